@@ -1,0 +1,21 @@
+"""Known models, and Gymnasium and PettingZoo environments that play them.
+
+Importing this package registers the `hf/...` ids.
+"""
+
+from hf_envs import _catalogue
+from hf_envs._auxiliary import AuxiliaryEnv, AuxiliaryGameEnv
+from hf_envs._environments import TabularEnv, TabularGameEnv, model_of
+from hf_envs._models import TabularGame, TabularMDP
+
+__all__ = [
+    "AuxiliaryEnv",
+    "AuxiliaryGameEnv",
+    "TabularEnv",
+    "TabularGame",
+    "TabularGameEnv",
+    "TabularMDP",
+    "model_of",
+]
+
+_catalogue.register()

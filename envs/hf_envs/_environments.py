@@ -1,0 +1,173 @@
+"""Gymnasium and PettingZoo environments that play a known model."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.utils import seeding
+from pettingzoo import ParallelEnv
+
+from hf_envs._inputs import Range
+from hf_envs._models import PLAYERS, TabularGame, TabularMDP, TabularModel
+from hf_envs._wrapping import exposes_outcomes, is_unaltered, time_limit
+
+_RENDER_MODES = ["ansi", "human"]
+
+
+class _Episode:
+    """Samples a model one step at a time."""
+
+    def __init__(self, model: TabularModel, render_mode: str | None) -> None:
+        if render_mode not in (None, *_RENDER_MODES):
+            raise ValueError(f"render_mode must be one of {_RENDER_MODES}, not {render_mode!r}.")
+        self.model = model
+        self.render_mode = render_mode
+        self.starts = np.cumsum(model.initial)
+        self.state = self.steps = 0
+        self.running = False
+
+    def reset(self, rng: np.random.Generator) -> None:
+        self.state = int(self.starts.searchsorted(rng.random() * self.starts[-1], "right"))
+        self.steps, self.running = 0, True
+        self._show()
+
+    def step(self, actions: tuple[Any, Any], rng: np.random.Generator) -> tuple[float, bool, bool]:
+        if not self.running:
+            raise gym.error.ResetNeeded("No episode is running. Call reset() before step().")
+        model, outcomes = self.model, self.model._outcomes
+        pair = self.state
+        for action, size in zip(actions, model._action_shape, strict=True):
+            if not (action == int(action) and 0 <= action < size):
+                raise ValueError(f"The action must be from 0 to {size - 1}, not {action!r}.")
+            pair = pair * size + int(action)
+        row, last = model._offsets[pair], model._offsets[pair + 1] - 1
+        draw = rng.random()
+        while row < last and (draw := draw - outcomes.probabilities[row]) >= 0:
+            row += 1
+        reward = outcomes.rewards[row]
+        if outcomes.spreads[row]:
+            reward += outcomes.spreads[row] * rng.uniform(-1, 1)
+        self.state, self.steps = int(outcomes.successors[row]), self.steps + 1
+        terminated = bool(outcomes.terminated[row])
+        truncated = self.steps == model.horizon and not terminated
+        self.running = not (terminated or truncated)
+        self._show()
+        return float(reward), terminated, truncated
+
+    def render(self) -> str | None:
+        return self.model._draw(self.state) if self.render_mode == "ansi" else None
+
+    def _show(self) -> None:
+        if self.render_mode == "human":
+            print(self.model._draw(self.state))
+
+
+class TabularEnv(gym.Env):
+    """Plays a `TabularMDP`. State i is the observation `np.int64(i)`."""
+
+    metadata = {"render_modes": _RENDER_MODES, "render_fps": 4}  # noqa: RUF012
+
+    def __init__(self, mdp: TabularMDP, render_mode: str | None = None) -> None:
+        if not isinstance(mdp, TabularMDP):
+            raise TypeError(f"TabularEnv plays a TabularMDP, not {mdp!r}. See TabularGameEnv.")
+        self.model = mdp
+        self.render_mode = render_mode
+        self.observation_space = spaces.Discrete(mdp.num_states)
+        self.action_space = spaces.Discrete(mdp.num_actions)
+        self.reward_range: Range | None = mdp.reward_range
+        self._time_limit = mdp.horizon
+        self._episode = _Episode(mdp, render_mode)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.int64, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._episode.reset(self.np_random)
+        return np.int64(self._episode.state), {}
+
+    def step(self, action: Any) -> tuple[np.int64, float, bool, bool, dict[str, Any]]:
+        reward, terminated, truncated = self._episode.step((action, 0), self.np_random)
+        return np.int64(self._episode.state), reward, terminated, truncated, {}
+
+    def render(self) -> Any:
+        return self._episode.render()
+
+
+class TabularGameEnv(ParallelEnv):
+    """Plays a `TabularGame`. Both players observe state i as `np.int64(i)`."""
+
+    metadata = {"name": "tabular_game", "render_modes": _RENDER_MODES}  # noqa: RUF012
+
+    def __init__(self, game: TabularGame, render_mode: str | None = None) -> None:
+        if not isinstance(game, TabularGame):
+            raise TypeError(f"TabularGameEnv plays a TabularGame, not {game!r}. See TabularEnv.")
+        self.model = game
+        self.render_mode = render_mode
+        self.possible_agents = list(PLAYERS)
+        self.agents = []
+        self.state_space: spaces.Discrete = spaces.Discrete(game.num_states)
+        self.observation_spaces = {player: spaces.Discrete(game.num_states) for player in PLAYERS}
+        self.action_spaces = dict(zip(PLAYERS, map(spaces.Discrete, game.num_actions), strict=True))
+        self.reward_range: Range | None = game.reward_range
+        self._time_limit = game.horizon
+        self._episode = _Episode(game, render_mode)
+        self._rng, _ = seeding.np_random()
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def state(self) -> Any:
+        return np.int64(self._episode.state)
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        if seed is not None:
+            self._rng, _ = seeding.np_random(seed)
+        self._episode.reset(self._rng)
+        self.agents = list(PLAYERS)
+        return dict.fromkeys(PLAYERS, self.state()), {player: {} for player in PLAYERS}
+
+    def step(self, actions: dict) -> tuple[dict, dict, dict, dict, dict]:
+        first, second = PLAYERS
+        moves = actions[first], actions[second]
+        reward, terminated, truncated = self._episode.step(moves, self._rng)
+        if terminated or truncated:
+            self.agents = []
+        return (
+            dict.fromkeys(PLAYERS, self.state()),
+            {first: reward, second: -reward},
+            dict.fromkeys(PLAYERS, terminated),
+            dict.fromkeys(PLAYERS, truncated),
+            {player: {} for player in PLAYERS},
+        )
+
+    def render(self) -> str | None:
+        return self._episode.render()
+
+
+def plays_own_model(env: Any) -> bool:
+    """Whether `env` is one of ours, unaltered: its model is then all that it does."""
+    return type(getattr(env, "unwrapped", None)) in (TabularEnv, TabularGameEnv) and is_unaltered(
+        env
+    )
+
+
+def model_of(env: Any) -> TabularMDP | TabularGame | None:
+    """The model of `env` as wrapped, or None if it has none or a wrapper may have changed it."""
+    if plays_own_model(env):
+        model: TabularMDP | TabularGame = env.unwrapped.model
+        return model._with_horizon(time_limit(env))
+    if isinstance(env, gym.Env) and exposes_outcomes(env):
+        return TabularMDP.from_gymnasium(env)
+    return None
+
+
+def play(model: TabularModel, render_mode: str | None = None) -> TabularEnv | TabularGameEnv:
+    """The environment of either kind of model."""
+    if isinstance(model, TabularMDP):
+        return TabularEnv(model, render_mode)
+    assert isinstance(model, TabularGame)
+    return TabularGameEnv(model, render_mode)

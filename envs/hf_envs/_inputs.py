@@ -1,0 +1,88 @@
+"""Turn arguments, as users write them, into clean values or errors that name the cure."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+Range = tuple[float, float]
+
+MAX_HORIZON = 10**10
+
+
+def as_number(value: Any, name: str) -> float:
+    try:
+        number = math.nan if isinstance(value, bool | np.bool_) else float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be a finite number, not {value!r}.")
+    return number
+
+
+def as_count(value: Any, name: str, minimum: int = 1) -> int:
+    """Accept 1000, 1e3, "1e3" and NumPy's numbers."""
+    number = as_number(value, name)
+    if not number.is_integer() or number < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    # Large seeds do not survive a float.
+    return (
+        int(value) if isinstance(value, int | np.integer) or str(value).isdigit() else int(number)
+    )
+
+
+def as_horizon(value: Any) -> int:
+    horizon = as_count(value, "horizon")
+    if horizon > MAX_HORIZON:
+        raise ValueError(
+            f"A horizon of {horizon:.3g} steps is past the limit of {MAX_HORIZON:.0e}, beyond "
+            "which rounding errors blur the bounds. Use a shorter horizon or a smaller stretch."
+        )
+    return horizon
+
+
+def as_positive(value: Any, name: str) -> float:
+    number = as_number(value, name)
+    if number <= 0:
+        raise ValueError(f"{name} must be greater than 0, such as 0.1, not {value!r}.")
+    return number
+
+
+def as_fraction(value: Any, name: str) -> float:
+    number = as_number(value, name)
+    if not 0 < number < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, such as 0.05, not {value!r}.")
+    return number
+
+
+def as_range(value: Any, name: str) -> Range | None:
+    if value is None:
+        return None
+    if np.shape(value) != (2,):
+        raise ValueError(f"{name} must be a pair (low, high), such as (0, 1), not {value!r}.")
+    low, high = (as_number(end, f"Each end of {name}") for end in value)
+    if low > high:
+        raise ValueError(f"{name} is reversed: write the low end first, as ({high:g}, {low:g}).")
+    return low, high
+
+
+def as_choice(value: Any, name: str, known: Iterable[str]) -> str:
+    """Match one of `known`, whatever the letter case, and with `_` for `-`."""
+
+    def plain(text: Any) -> str:
+        return str(text).strip().lower().replace("_", "-")
+
+    choices = list(known)
+    if value in choices:
+        return str(value)
+    for choice in choices:
+        if plain(choice) == plain(value):
+            return choice
+    raise ValueError(f"Unknown {name} {value!r}. Choose from: {', '.join(map(str, choices))}.")
+
+
+def as_flag(value: Any, name: str) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)

@@ -1,0 +1,42 @@
+"""Tabular reinforcement learning that needs few episodes and proves how good its answer is.
+
+The names in `__all__`, here and in `assumptions` and `average_reward`, are the public interface.
+"""
+
+from hf_agents import assumptions, average_reward
+from hf_agents._agents.agents import Agent, SelfPlay
+from hf_agents._agents.certify import certify
+from hf_agents._agents.certifying import NotMarkovWarning
+from hf_agents._agents.exploration import Exploration, explore
+from hf_agents._agents.opponent import FixedOpponent
+from hf_agents._core.counts import Batch
+from hf_agents._core.learner import Learner, Moment, Plan
+from hf_agents._core.policy import Policy
+from hf_agents._core.states import StateLimitError
+from hf_agents._core.task import Task
+from hf_agents._planning.certificate import Certificate
+from hf_agents._planning.exact import best_response, duality_gap, evaluate, solve
+
+__all__ = [
+    "Agent",
+    "Batch",
+    "Certificate",
+    "Exploration",
+    "FixedOpponent",
+    "Learner",
+    "Moment",
+    "NotMarkovWarning",
+    "Plan",
+    "Policy",
+    "SelfPlay",
+    "StateLimitError",
+    "Task",
+    "assumptions",
+    "average_reward",
+    "best_response",
+    "certify",
+    "duality_gap",
+    "evaluate",
+    "explore",
+    "solve",
+]

@@ -1,0 +1,1 @@
+"""Agents join an environment to a learner, and certify what it recommends."""

@@ -1,0 +1,85 @@
+"""The two agents: one for Gymnasium, one for PettingZoo."""
+
+from typing import Any
+
+import numpy as np
+
+from hf_agents._agents.base import BaseAgent
+from hf_agents._core.policy import Policy
+from hf_envs._inputs import as_choice
+
+State = tuple[np.ndarray, ...] | None
+
+
+class Agent(BaseAgent):
+    """Learns a discrete Gymnasium environment, and proves how good its policy is."""
+
+    __doc__ += "\n" + (BaseAgent.__doc__ or "").partition("\n")[2]  # type: ignore[operator]
+    _plays_games = False
+
+    @property
+    def policy(self) -> Policy:
+        """The recommended policy as it is now; further learning does not change it."""
+        return self._policies()[0]
+
+    def predict(
+        self,
+        observation: Any,
+        state: State = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, tuple[np.ndarray]]:
+        """The recommended action, and a state that counts the steps; see `Policy.predict`."""
+        return self._predict(0, observation, state, episode_start, action_masks=action_masks)
+
+    def probabilities(self, observation: Any, step: int = 0) -> np.ndarray:
+        """The recommended probability of each action at `step`, which counts from 0."""
+        return self.policy.probabilities(observation, step)
+
+
+class SelfPlay(BaseAgent):
+    """Learns both sides of a zero-sum PettingZoo game, and proves how hard they are to exploit.
+
+    The first of `possible_agents` maximises, and the ranges are of its rewards. An observation is
+    the dict of both players' observations in a Parallel game, and the mover's in a turn-based one.
+    """
+
+    __doc__ += "\n" + (BaseAgent.__doc__ or "").partition("\n")[2]  # type: ignore[operator]
+    _plays_games = True
+
+    @property
+    def policy(self) -> dict[str, Policy]:
+        """Each player's recommended policy as it is now."""
+        return dict(zip(self._environment["players"], self._policies(), strict=True))
+
+    def predict(
+        self,
+        observation: Any,
+        state: State = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        player: str | None = None,
+        action_masks: Any = None,
+    ) -> tuple[Any, tuple[np.ndarray]]:
+        """Sample `player`'s strategy, even if `deterministic`: its likeliest move is exploitable.
+
+        The state counts steps, and in a turn-based game every move is a step: pass one state
+        through both players' calls.
+        """
+        side = self._side(player)
+        return self._predict(side, observation, state, episode_start, action_masks=action_masks)
+
+    def probabilities(
+        self, observation: Any, step: int = 0, *, player: str | None = None
+    ) -> np.ndarray:
+        """`player`'s probability of each action at `step`, which counts from 0."""
+        return self._policies()[self._side(player)].probabilities(observation, step)
+
+    def _side(self, player: str | None) -> int:
+        players = self._environment["players"]
+        if player is None:
+            raise ValueError(f"Say whose move it is: player={players[0]!r} or {players[1]!r}.")
+        return players.index(as_choice(player, "player", players))

@@ -1,0 +1,127 @@
+"""Stable-Baselines3's callbacks, logger and vector wrapper. It is imported only if already in use."""
+
+import sys
+import time
+from collections import deque
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hf_agents._agents.session import Session
+from hf_agents._agents.training import Budget, Watcher
+from hf_agents._drivers.vector import VectorPort
+from hf_envs._wrapping import time_limit, wrappers
+
+
+def new_logger(verbose: int) -> Any:
+    from stable_baselines3.common.logger import HumanOutputFormat, Logger
+
+    return Logger(None, [HumanOutputFormat(sys.stdout)] if verbose else [])
+
+
+def as_sb3_would(env: Any, horizon: int | None) -> Any:
+    """`env` as a monitored `VecEnv`, if the program uses Stable-Baselines3."""
+    if "stable_baselines3" not in sys.modules or not isinstance(env, gym.Env):
+        return env
+    from stable_baselines3.common.env_util import is_wrapped
+    from stable_baselines3.common.monitor import Monitor
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    if horizon is not None and horizon != time_limit(env):
+        env = gym.wrappers.TimeLimit(env, horizon)
+    return DummyVecEnv([lambda: env if is_wrapped(env, Monitor) else Monitor(env)])
+
+
+class Callbacks(Watcher):
+    """Calls `BaseCallback`s and plain functions of (locals, globals), in Stable-Baselines3's order."""
+
+    every_step = True
+
+    def __init__(self, callback: Any, agent: Any, session: Session) -> None:
+        self._all = list(callback) if isinstance(callback, list | tuple) else [callback]
+        self._objects = [each for each in self._all if hasattr(each, "on_step")]
+        for each in self._all:
+            if each not in self._objects and not callable(each):
+                raise TypeError(
+                    f"callback must be a BaseCallback, a function of (locals, globals), or a list "
+                    f"of those, not {each!r}."
+                )
+        self._agent, self._session = agent, session
+        self._locals: dict[str, Any] = {"self": agent, "callback": callback}
+        self._timesteps, self._episodes = session.timesteps, session.episodes
+        self._totals_at_reset = session.total_reward, session.timesteps
+        self._began = time.monotonic()
+
+    def started(self, budget: Budget) -> None:
+        steps = None if budget.steps is None else self._agent.num_timesteps + budget.steps
+        self._locals["total_timesteps"] = steps
+        for each in self._objects:
+            each.init_callback(self._agent)
+            each.on_training_start(self._locals, {})
+        for each in self._objects:
+            each.on_rollout_start()
+
+    def after_batch(self) -> bool:
+        session = self._session
+        ended, self._episodes = session.episodes > self._episodes, session.episodes
+        if session.timesteps == self._timesteps:
+            return True
+        self._timesteps = session.timesteps
+        names = "actions", "new_obs", "rewards", "dones", "infos"
+        self._locals.update(zip(names, self._last_step(ended), strict=True))
+        episodes: deque = self._agent.ep_info_buffer
+        episodes.extend(info["episode"] for info in self._locals["infos"] if "episode" in info)
+
+        clocks, predictions = self._clocks(), self._agent._predictions
+        carry_on = True
+        for each in self._all:
+            if each in self._objects:
+                each.update_locals(self._locals)
+                carry_on &= bool(each.on_step())
+            else:
+                carry_on &= bool(each(self._locals, {}))
+        evaluated = self._agent._predictions > predictions + 1
+        if self._clocks() != clocks or (evaluated and not any(clocks)):
+            # The callback has, or may have, played in our environment. Carrying on from the
+            # state that we remember would record a transition that never happened.
+            session.driver.forget_episodes()
+            self._totals_at_reset = session.total_reward, session.timesteps
+        return carry_on
+
+    def finished(self) -> None:
+        for each in self._objects:
+            if hasattr(each, "model"):
+                each.on_rollout_end()
+                each.on_training_end()
+
+    def _last_step(self, ended: bool) -> tuple[Any, ...]:
+        session, port = self._session, self._session.port
+        assert port is not None
+        if isinstance(port, VectorPort):
+            return port.last
+        action, (observation, reward, _, _, info) = port.last
+        if ended:
+            total, steps = self._totals_at_reset
+            seconds = time.monotonic() - self._began
+            summary = {
+                "r": session.total_reward - total,
+                "l": session.timesteps - steps,
+                "t": seconds,
+            }
+            info = {"episode": summary, **info}
+            self._totals_at_reset = session.total_reward, session.timesteps
+        if port.players:
+            actions, observations = [action], [observation]
+        else:
+            actions = port.actions[0].batch([action])
+            observations = port.observations[0].batch([observation])
+        return actions, observations, np.array([reward], float), np.array([ended]), [info]
+
+    def _clocks(self) -> list[int]:
+        """The step counters that show in this process."""
+        env = self._agent.env
+        lanes = getattr(env.unwrapped, "envs", [env] if isinstance(env, gym.Env) else [])
+        timers = [vars(layer).get("_elapsed_steps") for lane in lanes for layer in wrappers(lane)]
+        episodes = [vars(lane.unwrapped).get("_episode") for lane in lanes]
+        return [t for t in timers + [getattr(e, "steps", None) for e in episodes] if t is not None]

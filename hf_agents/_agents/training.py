@@ -1,0 +1,150 @@
+"""The outer loop of learning: budgets, checks of the gap, watchers and Ctrl-C."""
+
+import math
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from hf_agents._agents.session import Session
+from hf_agents._core.learner import Learner
+from hf_agents._drivers.assignment import UNLIMITED
+from hf_agents._drivers.driver import Driver
+from hf_agents._planning.certificate import Certificate
+from hf_envs._inputs import as_count, as_positive
+
+_REACHABLE_EPISODES = 1e9
+
+
+class Budget(NamedTuple):
+    """The limits of one call. The first to be reached ends it."""
+
+    steps: int | None
+    episodes: int | None
+    epsilon: float | None
+
+    @classmethod
+    def of(cls, steps: Any, episodes: Any, epsilon: Any) -> "Budget":
+        if steps is None and episodes is None and epsilon is None:
+            raise ValueError(
+                "Learning needs a budget. Give total_timesteps, episodes or epsilon "
+                "(--steps, --episodes or --epsilon)."
+            )
+        return cls(
+            None if steps is None else as_count(steps, "The number of steps", 0),
+            None if episodes is None else as_count(episodes, "episodes", 0),
+            None if epsilon is None else as_positive(epsilon, "epsilon"),
+        )
+
+    @property
+    def capped(self) -> bool:
+        return self.steps is not None or self.episodes is not None
+
+
+def require_reachable(learner: Learner, name: str, budget: Budget) -> None:
+    needed = learner.episodes_needed(budget.epsilon)
+    if needed is not None and needed > _REACHABLE_EPISODES and not budget.capped:
+        raise ValueError(
+            f"With these constants {name} needs {needed:.3g} episodes, which is out of reach. "
+            "Cap it with episodes (--episodes), or use the practical preset."
+        )
+
+
+class Watcher:
+    """Follows a spell of learning."""
+
+    every_step = False  # Whether batches must hold a single step of the environment itself.
+    wants_bounds = False  # Whether to certify now and then even without an epsilon.
+
+    def started(self, budget: Budget) -> None:
+        pass
+
+    def episodes_allowed(self) -> int:
+        """The most episodes that the next batch may hold."""
+        return UNLIMITED
+
+    def after_batch(self) -> bool:
+        """Return False to stop learning."""
+        return True
+
+    def certified(self, certificate: Certificate) -> None:
+        pass
+
+    def finished(self) -> None:
+        pass
+
+
+def train(
+    session: Session,
+    budget: Budget,
+    certify: Callable[[], Certificate] | None = None,
+    watchers: Sequence[Watcher] = (),
+) -> str:
+    """Learn until the budget ends, and return what ended it."""
+    every_step = any(watcher.every_step for watcher in watchers)
+    driver = session.begin(budget.epsilon, every_step)
+    last_step = session.timesteps + (UNLIMITED if budget.steps is None else budget.steps)
+    last_episode = session.episodes + (UNLIMITED if budget.episodes is None else budget.episodes)
+    target = None if session.learner.staged else budget.epsilon
+    checking = target is not None or any(watcher.wants_bounds for watcher in watchers)
+    due = session.episodes if checking and certify else last_episode + UNLIMITED
+
+    with _deferring_interrupt(driver):
+        try:
+            for watcher in watchers:
+                watcher.started(budget)
+            while not driver.interrupted:
+                if certify and session.episodes >= due:
+                    certificate = certify()
+                    for watcher in watchers:
+                        watcher.certified(certificate)
+                    if target is not None and certificate.gap <= target:
+                        return "epsilon"
+                    due = next_check(session.episodes, certificate.gap, target)
+                if session.timesteps >= last_step:
+                    return "steps"
+                if session.episodes >= last_episode:
+                    return "episodes"
+                steps = 1 if every_step else min(last_step - session.timesteps, UNLIMITED)
+                episodes = min(due, last_episode) - session.episodes
+                allowed = [watcher.episodes_allowed() for watcher in watchers]
+                if not session.advance(steps, min(episodes, UNLIMITED, *allowed)):
+                    return "learner"
+                if not all([watcher.after_batch() for watcher in watchers]):  # noqa: C419
+                    return "callback"
+        finally:
+            for watcher in watchers:
+                watcher.finished()
+    raise KeyboardInterrupt
+
+
+def next_check(episodes: int, gap: float, target: float | None) -> int:
+    """A gap seldom shrinks faster than 1/episodes, so checking sooner would be wasted."""
+    growth = 1.3 if target is None else min(1.3, max(1.01, gap / target))
+    return max(episodes + 1, math.ceil(episodes * growth))
+
+
+@contextmanager
+def _deferring_interrupt(driver: Driver) -> Iterator[None]:
+    """Let Ctrl-C wait for the end of a step, so that no table is left half updated.
+
+    A second Ctrl-C does not wait.
+    """
+    in_charge = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not in_charge or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def note(*_: Any) -> None:
+        if driver.interrupted:
+            raise KeyboardInterrupt
+        driver.interrupted = True
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if driver.interrupted:
+        raise KeyboardInterrupt

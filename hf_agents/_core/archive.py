@@ -1,0 +1,123 @@
+"""The saved file: a zip of one JSON manifest and NumPy arrays. See docs/saving.md."""
+
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+FORMAT, VERSION = "hf-agents", 1
+MAX_UNPACKED_BYTES = 4 * 2**30
+_MAX_MANIFEST_BYTES = 64 * 2**20
+_MANIFEST = "manifest.json"
+
+PathLike = str | os.PathLike[str]
+
+
+def destination(path: PathLike) -> Path:
+    """Where `path` is saved: as in Stable-Baselines3, `.zip` is added if there is no suffix."""
+    path = Path(path).expanduser()
+    return path if path.suffix else path.with_name(f"{path.name}.zip")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
+    """Save nested dicts and lists of JSON values and arrays."""
+    arrays: list[np.ndarray] = []
+
+    def set_aside(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            raise TypeError(
+                f"Cannot save a {type(value).__name__}. A learner's options and state_dict() may "
+                "hold only dicts, lists, strings, numbers and NumPy arrays of numbers."
+            )
+        arrays.append(value)
+        return {"$array": f"arrays/{len(arrays) - 1}.npy"}
+
+    header = {"format": FORMAT, "version": VERSION, "kind": kind}
+    manifest = json.dumps({**header, "content": content}, default=set_aside)
+    with (
+        replacing(destination(path)) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr(_MANIFEST, manifest)
+        for number, array in enumerate(arrays):
+            with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+@contextmanager
+def refusing_damage(path: PathLike) -> Iterator[None]:
+    """Blame the file for whatever goes wrong while its content is taken apart."""
+    try:
+        yield
+    except (
+        *(ValueError, TypeError, LookupError, AttributeError, AssertionError, EOFError),
+        *(MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error),
+    ) as error:
+        raise ValueError(
+            f"{path} is damaged, truncated, or was not saved by hf-agents ({error}). "
+            "Load a whole file that save() wrote."
+        ) from None
+
+
+def read(path: PathLike, *kinds: str) -> tuple[str, dict[str, Any]]:
+    """The kind and the content of a file, which must be of one of `kinds`."""
+    given = Path(path).expanduser()
+    path = given if given.is_file() else destination(given)
+    with path.open("rb") as file:
+        with refusing_damage(path):
+            archive = zipfile.ZipFile(file)
+            manifest_bytes = archive.getinfo(_MANIFEST).file_size
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MAX_UNPACKED_BYTES or manifest_bytes > _MAX_MANIFEST_BYTES:
+            raise ValueError(
+                f"{path} would unpack to {unpacked:,} bytes, past the limit of 4 GiB in all and "
+                "64 MiB for the manifest. It was not loaded."
+            )
+        with refusing_damage(path):
+            text = archive.read(_MANIFEST)
+            header = json.loads(text)
+            if header["format"] != FORMAT:
+                raise ValueError(f"its format is {header['format']!r}")
+            version, kind = int(header["version"]), str(header["kind"])
+        if version > VERSION:
+            raise ValueError(
+                f"{path} has format version {version}, newer than the {VERSION} that this "
+                "hf-agents reads. Upgrade hf-agents to load it."
+            )
+        if kind not in kinds:
+            raise ValueError(f"{path} holds a saved {kind}. Load it with {kind}.load().")
+        unread = set(archive.namelist())
+
+        def fetch(value: dict[str, Any]) -> Any:
+            if set(value) != {"$array"}:
+                return value
+            unread.remove(value["$array"])  # Reading one twice would evade the limit on size.
+            with archive.open(value["$array"]) as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
+
+        with refusing_damage(path):
+            return kind, json.loads(text, object_hook=fetch)["content"]

@@ -1,0 +1,133 @@
+"""Which actions are legal in each state, and the numbering of pairs that follows from it.
+
+Side 0 maximises and side 1 minimises; in an MDP, side 1 has one action. A *pair* is a state with
+a legal action of each side. Pairs are numbered state by state, with side 0's action varying slowest.
+"""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+END = -1  # The successor of a transition that terminates the episode.
+
+
+class Menu(NamedTuple):
+    """State s offers `actions[first[s]:first[s + 1]]`, in increasing order."""
+
+    first: np.ndarray
+    actions: np.ndarray
+
+    @classmethod
+    def full(cls, num_states: int, num_actions: int) -> "Menu":
+        return cls(
+            np.arange(num_states + 1) * num_actions, np.tile(np.arange(num_actions), num_states)
+        )
+
+    @property
+    def num_states(self) -> int:
+        return len(self.first) - 1
+
+    @property
+    def widths(self) -> np.ndarray:
+        return self.first[1:] - self.first[:-1]
+
+    def owners(self) -> np.ndarray:
+        """The state that each listed action belongs to."""
+        return np.repeat(np.arange(self.num_states), self.widths)
+
+    def best(self, scores: np.ndarray) -> np.ndarray:
+        """For each state, the place in `actions` of its highest score; the first on a tie."""
+        return np.lexsort((-scores, self.owners()))[self.first[:-1]]
+
+    def head(self, num_states: int) -> "Menu":
+        if num_states == self.num_states:
+            return self
+        return Menu(self.first[: num_states + 1], self.actions[: self.first[num_states]])
+
+    def equals(self, other: "Menu") -> bool:
+        return other is self or all(map(np.array_equal, self, other))
+
+
+class Menus(NamedTuple):
+    """A layout at one moment. A joint action is a × B + b, where side 1 has B actions."""
+
+    first_side: Menu
+    second_side: Menu
+    joint: Menu
+
+    @classmethod
+    def full(cls, num_states: int, action_shape: tuple[int, int]) -> "Menus":
+        sizes = *action_shape, action_shape[0] * action_shape[1]
+        return cls(*(Menu.full(num_states, size) for size in sizes))
+
+    def controlled_by(self, side: int) -> "Menus":
+        """The same pairs, with one side choosing the whole joint action."""
+        idle = Menu.full(self.joint.num_states, 1)
+        return Menus(*((self.joint, idle) if side == 0 else (idle, self.joint)), self.joint)
+
+
+class Layout:
+    """The menus of the states discovered so far. It only ever grows."""
+
+    def __init__(self, action_shape: tuple[int, int]) -> None:
+        self.action_shape = action_shape
+        self._columns = [(array("q", [0]), array("q")) for _ in Menus._fields]
+        self.first_pair, self.joint_actions = self._columns[-1]
+        self._menus = Menus.full(0, action_shape)
+
+    @property
+    def num_states(self) -> int:
+        return len(self.first_pair) - 1
+
+    @property
+    def num_pairs(self) -> int:
+        return len(self.joint_actions)
+
+    def add_state(self, first_legal: Sequence[int], second_legal: Sequence[int]) -> None:
+        joint = [a * self.action_shape[1] + b for a in first_legal for b in second_legal]
+        for (first, actions), legal in zip(
+            self._columns, (first_legal, second_legal, joint), strict=True
+        ):
+            actions.extend(legal)
+            first.append(len(actions))
+
+    def extend(self, menus: Menus) -> None:
+        for (first, actions), menu in zip(self._columns, menus, strict=True):
+            first.frombytes((menu.first[1:] + len(actions)).astype(np.int64).tobytes())
+            actions.frombytes(menu.actions.astype(np.int64).tobytes())
+
+    def legal(self, state: int, side: int) -> list[int]:
+        first, actions = self._columns[side]
+        return actions[first[state] : first[state + 1]].tolist()
+
+    def menus(self) -> Menus:
+        if self._menus.joint.num_states != self.num_states:
+            self._menus = Menus(*(Menu(np.array(f), np.array(a)) for f, a in self._columns))
+        return self._menus
+
+    def state_dict(self) -> dict[str, Any]:
+        menus = self.menus()
+        return {"first_side": menus[0]._asdict(), "second_side": menus[1]._asdict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        sides = Menu(**state["first_side"]), Menu(**state["second_side"])
+        for menu, size in zip(sides, self.action_shape, strict=True):
+            check_menu(menu, size)
+        legal = [np.split(menu.actions, menu.first[1:-1])[: menu.num_states] for menu in sides]
+        for first_legal, second_legal in zip(*legal, strict=True):
+            self.add_state(first_legal.tolist(), second_legal.tolist())
+
+
+def check_menu(menu: Menu, num_actions: int) -> None:
+    """Kernels do not check their indices, so whatever comes from a file passes through here."""
+    sound = (
+        all(column.dtype == np.int64 and column.ndim == 1 for column in menu)
+        and menu.first[0] == 0
+        and menu.first[-1] == len(menu.actions)
+        and (menu.widths >= 1).all()
+        and ((menu.actions >= 0) & (menu.actions < num_actions)).all()
+    )
+    if not sound:
+        raise ValueError("its lists of legal actions are inconsistent")

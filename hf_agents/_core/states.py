@@ -1,0 +1,89 @@
+"""Numbers the observations of an environment as they are discovered."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.layout import Layout, Menus
+from hf_envs._spaces import Codec, Key
+
+
+class StateLimitError(RuntimeError):
+    """An environment showed more than `max_states` states. All that was learned is kept."""
+
+
+class StateIndex:
+    """Maps keys of observations to states, and grows a `Layout` in step.
+
+    It has one *view*, a codec with its table of keys, for each player of a turn-based game, since
+    the same observation can mean different positions to different movers; otherwise only one.
+    """
+
+    def __init__(self, codecs: Sequence[Codec], actions: Sequence[Codec], max_states: int) -> None:
+        self.codecs, self.actions = tuple(codecs), tuple(actions)
+        self.tables: tuple[dict[Key, int], ...] = tuple({} for _ in codecs)
+        self.layout = Layout((actions[0].size, actions[1].size if actions[1:] else 1))
+        self.max_states = max_states
+        self.declared_states = sum(codec.size for codec in codecs)
+        self.log_declared_states = math.log(self.declared_states)
+
+    def add(self, view: int, key: Key, first_legal: list[int], second_legal: list[int]) -> int:
+        state = self.layout.num_states
+        self.layout.add_state(first_legal, second_legal)
+        self.tables[view][key] = state
+        return state
+
+    def add_unmasked(self, keys: list[int]) -> None:
+        """Add many states of the only view, in which every action is legal."""
+        known = self.layout.num_states
+        self.layout.extend(Menus.full(len(keys), self.layout.action_shape))
+        self.tables[0].update(zip(keys, range(known, known + len(keys)), strict=True))
+
+    def observations(self) -> list[Any]:
+        """The observation of each state."""
+        found = {
+            state: codec.element(key)
+            for codec, table in zip(self.codecs, self.tables, strict=True)
+            for key, state in table.items()
+        }
+        return [found[state] for state in range(len(found))]
+
+    def require_room(self, discoveries: int = 1) -> None:
+        """Call before a step. Refusing a state after it would drop a sample and bias the counts."""
+        if min(self.layout.num_states + discoveries, self.declared_states) > self.max_states + 1:
+            raise StateLimitError(
+                f"The environment has more than max_states={self.max_states:,} states, which may "
+                "be too many for a table. What was learned is kept; raise max_states to go on."
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        views = [pack_keys(table) for table in self.tables]
+        return {"views": views, "layout": self.layout.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.layout.load_state_dict(state["layout"])
+        for codec, table, packed in zip(self.codecs, self.tables, state["views"], strict=True):
+            table.update(unpack_keys(packed, codec))
+        numbers = sorted(number for table in self.tables for number in table.values())
+        if numbers != list(range(self.layout.num_states)):
+            raise ValueError("its observations do not match its states")
+
+
+def pack_keys(table: dict[Key, int]) -> dict[str, np.ndarray]:
+    states = np.array(list(table.values()), np.int64)
+    raw = [key for key in table if isinstance(key, bytes)]
+    if not raw:
+        return {"states": states, "numbers": np.array(list(table), np.int64)}
+    ends = np.cumsum([len(key) for key in raw])
+    return {"states": states, "bytes": np.frombuffer(b"".join(raw), np.uint8), "ends": ends}
+
+
+def unpack_keys(packed: dict[str, np.ndarray], codec: Codec) -> dict[Key, int]:
+    if "numbers" in packed:
+        keys = packed["numbers"].tolist()
+    else:
+        raw = np.split(packed["bytes"], packed["ends"][:-1])
+        keys = [codec.refreshed(key.tobytes()) for key in raw]
+    return dict(zip(keys, packed["states"].tolist(), strict=True))

@@ -1,0 +1,99 @@
+"""From whatever users call an environment to a port and its drivers."""
+
+import difflib
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import pettingzoo
+from pettingzoo.env_registry.exceptions import PettingZooRegistryError
+from pettingzoo.utils import aec_to_parallel
+
+from hf_agents._drivers.driver import Driver
+from hf_agents._drivers.game_ports import ParallelPort, TurnPort, refuse_hidden_information
+from hf_agents._drivers.port import GymPort, Port
+from hf_agents._drivers.stepping import SteppingDriver
+from hf_agents._drivers.vector import (
+    GymVectorPort,
+    SB3VectorPort,
+    VectorDriver,
+    VectorPort,
+    is_sb3_vector,
+)
+from hf_envs._environments import model_of, play
+from hf_envs._inputs import as_horizon, as_number
+from hf_envs._models import TabularModel
+
+
+def is_game(env: Any) -> bool:
+    return isinstance(env, pettingzoo.AECEnv | pettingzoo.ParallelEnv)
+
+
+def make_env(env: Any, options: dict[str, Any] | None = None, stretch: float | None = None) -> Any:
+    """An environment from an id in any letter case, from a model, or from itself."""
+    options = options or {}
+    if isinstance(env, str):
+        env = _make_by_id(env.strip(), options)
+    elif isinstance(env, TabularModel):
+        env = play(env)
+    if stretch is None:
+        return env
+    model = model_of(env)
+    if model is None:
+        raise ValueError(f"Only an environment with a known model can be stretched, not {env}.")
+    return play(model.stretch(as_number(stretch, "stretch")), options.get("render_mode"))
+
+
+def _make_by_id(name: str, options: dict[str, Any]) -> Any:
+    refuse_hidden_information(name)
+    registries = {
+        "gymnasium": gym.registry,
+        "parallel": pettingzoo.parallel_registry,
+        "aec": pettingzoo.aec_registry,
+    }
+    spellings = name.lower(), name.lower().replace("_v", "-v")
+    found = [
+        (known != name, library, known)
+        for library, registry in registries.items()
+        for known in registry
+        if known.lower() in spellings
+    ]
+    library: Any
+    _, library, name = min(found, key=lambda match: match[0], default=(True, "gymnasium", name))
+    if options.get("max_episode_steps") is not None:  # Gymnasium insists on an int.
+        options = {**options, "max_episode_steps": as_horizon(options["max_episode_steps"])}
+    try:
+        if library == "gymnasium":
+            return gym.make(name, **options)
+        return pettingzoo.make(library, name, **options)
+    except (gym.error.Error, PettingZooRegistryError, ImportError) as error:
+        known = [known for registry in registries.values() for known in registry]
+        nearest = difflib.get_close_matches(name, known, 1)
+        hint = f" The nearest id is {nearest[0]}." if nearest and nearest[0] != name else ""
+        raise ValueError(
+            f"Cannot make the environment {name!r}: {error}{hint} For all ids, see "
+            "gymnasium.pprint_registry() and pettingzoo.pprint_registry()."
+        ) from None
+    except (TypeError, KeyError) as error:
+        raise ValueError(f"{name} does not take the options {options}: {error}") from None
+
+
+def open_port(env: Any) -> Port:
+    if isinstance(env, gym.Env):
+        return GymPort(env)
+    if isinstance(env, gym.vector.VectorEnv):
+        return GymVectorPort(env)
+    if is_sb3_vector(env):
+        return SB3VectorPort(env)
+    if isinstance(env, pettingzoo.ParallelEnv):
+        return ParallelPort(env)
+    if isinstance(env, pettingzoo.AECEnv):
+        # Taken in turns, a simultaneous game would let the second player answer the first.
+        simultaneous = env.metadata.get("is_parallelizable")
+        return ParallelPort(aec_to_parallel(env)) if simultaneous else TurnPort(env)
+    raise TypeError(f"Expected a Gymnasium or PettingZoo environment, or its id, not {env!r}.")
+
+
+def stepping_driver(port: Port, rng: np.random.Generator) -> Driver:
+    seed = int(rng.integers(2**63))
+    return VectorDriver(port, seed) if isinstance(port, VectorPort) else SteppingDriver(port, seed)

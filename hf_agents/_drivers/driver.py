@@ -1,0 +1,62 @@
+"""What all drivers have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.counts import ROW, Batch
+from hf_agents._core.states import StateIndex
+from hf_agents._drivers.assignment import Assignment
+
+NO_EPISODE = -1
+
+
+class Driver(ABC):
+    """Plays assignments, and keeps what happened until it is taken, even after an error."""
+
+    lanes = 1  # How many episodes run at once.
+
+    def __init__(self, index: StateIndex, horizon: int | None) -> None:
+        self.index = index
+        self.horizon = horizon
+        self.interrupted = False  # Set from a signal handler, to end `play` soon.
+        self._rows: Any = []
+        self._starts: Any = []
+        self._episodes = 0
+
+    @abstractmethod
+    def position(self) -> tuple[int, int]:
+        """The current state and step, after starting an episode if none is running."""
+
+    @abstractmethod
+    def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
+        """Play until the assignment ends, for at most so many steps and episodes, or fewer."""
+
+    @abstractmethod
+    def forget_episodes(self) -> int:
+        """Drop the running episodes, and return how many of them had taken a step."""
+
+    def restart(self) -> None:
+        """Abandon the running episodes, which count as finished."""
+        self._episodes += self.forget_episodes()
+
+    def take(self) -> Batch:
+        rows, starts = np.array(self._rows, ROW), np.array(self._starts, np.int64)
+        batch = Batch.of(rows, starts, self._episodes, self.index.layout)
+        self._rows, self._starts, self._episodes = [], [], 0
+        return batch
+
+    def _early_ending(self, step: int, terminated: bool) -> ValueError | None:
+        """The error to raise if the environment may not end an episode after `step` steps."""
+        if self.horizon is None:
+            return ValueError(
+                "The environment ended an episode, but this learner is for tasks that never end. "
+                "Use an episodic learner, such as horizon-free, and give a horizon."
+            )
+        if terminated or step >= self.horizon:
+            return None
+        return ValueError(
+            f"The environment truncated an episode after {step} steps, before the horizon of "
+            f"{self.horizon}. Pass horizon={step}, or raise the environment's time limit."
+        )

@@ -1,0 +1,308 @@
+"""Plays a known model in compiled code. The learner still sees nothing but samples."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._core.compiled import inner_kernel, kernel
+from hf_agents._core.counts import ROW, Batch
+from hf_agents._core.layout import END
+from hf_agents._core.states import StateIndex
+from hf_agents._core.strategy import Strategy, weight
+from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
+from hf_agents._drivers.driver import NO_EPISODE, Driver
+from hf_envs._models import TabularModel
+
+_BUFFER = 1 << 16
+_DRAWS_PER_CALL = 1 << 21  # Some tens of milliseconds, so that Ctrl-C is heard.
+_LAZY = 0.25  # Idle runs are drawn whole in states where some pair moves less often than this.
+
+_OUTCOME = np.dtype([("bound", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8")])
+_CURSOR = np.dtype(
+    [
+        (name, "i8")
+        for name in ("place", "step", "known", "rows", "starts", "played", "ended", "spent")
+    ]
+)
+
+
+class _World(NamedTuple):
+    """A model's states are called places here, to tell them from states as discovered."""
+
+    width: int
+    offsets: np.ndarray
+    outcomes: np.ndarray  # `bound` is the cumulative probability. Idling comes last.
+    move_chances: np.ndarray
+    lazy: np.ndarray
+    start_bounds: np.ndarray
+    states: np.ndarray  # Of each place, or -1.
+    places: np.ndarray  # Of each state.
+    latest_rows: np.ndarray  # Where each outcome was last reported, to merge repeats.
+
+
+class _Orders(NamedTuple):
+    strategy: Strategy
+    tried: np.ndarray
+    limits: np.ndarray
+    planned_states: int
+    patience: int
+    already_played: int
+    last_step: int
+    ordered: bool
+    steps: int
+    episodes: int
+    most_states: int
+
+
+def _world_of(model: TabularModel) -> _World:
+    table, width, size = model._outcomes, model._width, model.num_states
+    idle = (table.successors == table.pairs // width) & ~table.terminated
+    idle &= (table.rewards == 0) & (table.spreads == 0)
+    move_chances = np.bincount(table.pairs, table.probabilities * ~idle)
+    table = table.where(np.lexsort((idle, table.pairs)))
+    outcomes = np.zeros(len(idle), _OUTCOME)
+    outcomes["bound"] = _running_totals(table.probabilities, model._offsets)
+    outcomes["successor"] = np.where(table.terminated, END, table.successors)
+    outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
+    lazy = (move_chances < _LAZY).reshape(size, width).any(axis=1)
+    numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(2 * len(idle), np.int32)
+    return _World(
+        width, model._offsets, outcomes, move_chances, lazy, model.initial.cumsum(), *numbering
+    )
+
+
+def _running_totals(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Within each pair. One sum over all pairs would drown a chance of 1e-8 in rounding."""
+    totals, rows = probabilities.copy(), offsets[:-1] + 1
+    ends = offsets[1:]
+    while (inside := rows < ends).any():
+        rows, ends = rows[inside], ends[inside]
+        totals[rows] += totals[rows - 1]
+        rows = rows + 1
+    return totals
+
+
+class Simulator(Driver):
+    def __init__(
+        self, model: TabularModel, index: StateIndex, horizon: int | None, rng: np.random.Generator
+    ) -> None:
+        super().__init__(index, horizon)
+        self._model, self._world, self._rng = model, _world_of(model), rng
+        self._cursor = np.zeros(1, _CURSOR)
+        self._cursor["place"] = NO_EPISODE
+        self._buffers = np.zeros(_BUFFER + 2 * model._width, ROW), np.zeros(_BUFFER, np.int64)
+
+    def position(self) -> tuple[int, int]:
+        cursor, bounds = self._cursor[0], self._world.start_bounds
+        if cursor["place"] == NO_EPISODE:
+            self.index.require_room()
+            place = int(bounds.searchsorted(self._rng.random() * bounds[-1], "right"))
+            self._discover([place])
+            cursor["place"], cursor["step"] = place, 0
+            self._starts = np.append(self._starts, self._world.states[place])
+        return int(self._world.states[cursor["place"]]), int(cursor["step"])
+
+    def _discover(self, places: list[int]) -> None:
+        """Add any new `places` to the index, and catch up with what other drivers added."""
+        table, world = self.index.tables[0], self._world
+        if new := [place for place in places if place not in table]:
+            self.index.add_unmasked(new)
+        if self._cursor["known"][0] < len(table):
+            world.states[list(table)] = list(table.values())
+            world.places[list(table.values())] = list(table)
+            self._cursor["known"] = len(table)
+
+    def forget_episodes(self) -> int:
+        cursor = self._cursor[0]
+        begun = cursor["place"] != NO_EPISODE and cursor["step"] > 0
+        cursor["place"] = NO_EPISODE
+        return int(begun)
+
+    def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
+        self.index.require_room()
+        self._discover([])
+        world, known = self._world, self.index.layout.num_states
+        assignment.cover(min(known + 64, len(world.states)) * world.width)
+        room = len(assignment.tried) // world.width
+        orders = _Orders(
+            assignment.strategy,
+            assignment.tried,
+            assignment.limits,
+            assignment.planned_states,
+            assignment.patience,
+            assignment.played,
+            assignment.last_step,
+            bool(assignment.ordered),
+            min(steps, assignment.steps_left),
+            min(episodes, assignment.episodes_left),
+            min(room, self.index.max_states),
+        )
+        _simulate(world, orders, self._cursor, *self._buffers, self._rng)
+        _, _, now_known, rows, starts, played, ended, spent = self._cursor[0].item()
+        if now_known > known:
+            self.index.add_unmasked(world.places[known:now_known].tolist())
+        self._rows = self._buffers[0][:rows]
+        self._starts = np.append(self._starts, self._buffers[1][:starts])
+        self._episodes += ended
+        assignment.spent = bool(spent)
+        assignment.advance(played, ended)
+        if ended and self.horizon is None and (self._rows["next_state"] == END).any():
+            raise self._early_ending(0, True) or AssertionError
+
+    def sample_everywhere(self, samples: int) -> Batch:
+        """`samples` outcomes of every pair, each pair's at the price of one episode."""
+        model, world, table = self._model, self._world, self._model._outcomes
+        self.index.require_room(model.num_states)
+        self._discover(list(range(model.num_states)))
+        chances = np.split(table.probabilities, model._offsets[1:-1])
+        counts = np.concatenate([self._rng.multinomial(samples, p) for p in chances])
+        # A continuous reward needs a row for each sample.
+        noisy = table.spreads > 0
+        copies = np.repeat(np.arange(len(counts)), np.where(noisy, counts, counts > 0))
+        table = table.where(copies)
+        rows = np.ones(len(copies), ROW)
+        place, action = np.divmod(table.pairs, world.width)
+        rows["pair"] = world.states[place] * world.width + action
+        rows["reward"] = table.rewards + table.spreads * self._rng.uniform(-1, 1, len(copies))
+        rows["next_state"] = np.where(table.terminated, END, world.states[table.successors])
+        rows["count"] = np.where(noisy, 1, counts)[copies]
+        return Batch.of(rows, np.zeros(0, np.int64), len(chances), self.index.layout)
+
+
+@kernel
+def _simulate(
+    world: _World,
+    orders: _Orders,
+    cursor: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Play `orders` from the cursor, filling `rows` and `starts`, until a limit or a full buffer."""
+    width, offsets, outcomes, move_chances, lazy, start_bounds, states, places, latest_rows = world
+    (run_starts, choices, mixtures), tried, limits = orders[:3]
+    at = cursor[0]
+    place, step, known = at.place, at.step, at.known
+    used = begun = played = ended = run = run_end = at.spent = np.int64(0)
+    weights = np.zeros(width)
+
+    for _ in range(_DRAWS_PER_CALL):
+        if played >= orders.steps or ended >= orders.episodes or max(used, begun) >= _BUFFER:
+            break
+        if known > orders.most_states:
+            break
+        if place == NO_EPISODE:
+            place = _first_above(start_bounds, rng.random() * start_bounds[-1])
+            if states[place] < 0:
+                states[place], places[known], known = known, place, known + 1
+            starts[begun], begun, step, run, run_end = states[place], begun + 1, 0, 0, 0
+            continue
+        if step >= run_end:
+            while run + 1 < len(run_starts) and run_starts[run + 1] <= step:
+                run += 1
+            run_end = run_starts[run + 1] if run + 1 < len(run_starts) else UNLIMITED
+        state = states[place]
+        first = state * width
+        choice = np.int64(choices[run, state]) if state < orders.planned_states else 0
+        position = choice if choice >= 0 else draw(choice, mixtures, width, rng.random())
+
+        # An idle run under a mixed choice spends all its pairs at once.
+        mixing = lazy[place] and choice < 0 and not orders.ordered
+        if mixing:
+            for j in range(width):
+                if mixtures[~choice + j] > 0 and tried[first + j] >= limits[first + j]:
+                    position = j
+        allowed = limits[first + position] - tried[first + position]
+        if allowed <= 0:
+            so_far = orders.already_played + played
+            pair = substitute(tried, first, width, orders.patience, so_far, rng.random())
+            if pair == NO_PAIR:
+                at.spent = 1
+                break
+            position, allowed, mixing = pair - first, max(tried[pair], 1), False
+
+        uniform, idles, moved = rng.random(), 0, True
+        if lazy[place] and step > 0 and (mixing or choice >= 0):
+            # The idle steps before the next move are geometric; cutting the run short is harmless.
+            most = min(orders.last_step - step, run_end - step, orders.steps - played)
+            chances, chance = move_chances[place * width :], 0.0
+            for j in range(width):
+                weights[j] = weight(choice if mixing else position, mixtures, j)
+                chance += weights[j] * chances[j]
+                if weights[j] > 0:
+                    share = (
+                        (limits[first + j] - tried[first + j]) / weights[j] if mixing else allowed
+                    )
+                    most = math.ceil(share) if share < most else most
+            wait = math.log(1 - rng.random()) / math.log1p(-min(chance, 1.0)) if chance else np.inf
+            idles, moved = (int(wait), True) if wait < most else (most, False)
+            left, mass, target = idles, 1 - chance, rng.random() * chance
+            for j in range(width):
+                if weights[j] * chances[j] > 0 and target >= 0:
+                    position, target = j, target - weights[j] * chances[j]
+                part = weights[j] * (1 - chances[j])
+                if part > 0 and left > 0:
+                    count = left if part >= mass - 1e-15 else rng.binomial(left, part / mass)
+                    left, mass, tried[first + j] = (
+                        left - count,
+                        mass - part,
+                        tried[first + j] + count,
+                    )
+                    if count > 0:
+                        used = _report(rows, used, first + j, 0.0, state, count, step)
+            idles -= left
+            step, played, uniform = step + idles, played + idles, uniform * chances[position]
+
+        if moved:
+            e, last = offsets[place * width + position], offsets[place * width + position + 1] - 1
+            while e < last and outcomes[e].bound <= uniform:
+                e += 1
+            place, reward, pair = outcomes[e].successor, outcomes[e].reward, first + position
+            if outcomes[e].spread > 0:
+                reward += outcomes[e].spread * (2 * rng.random() - 1)
+            if place != END and states[place] < 0:
+                states[place], places[known], known = known, place, known + 1
+            next_state, slot = END if place == END else states[place], 2 * e + (step == 0)
+            row = rows[latest_rows[slot]]
+            if (
+                latest_rows[slot] < used
+                and not orders.ordered
+                and (row.pair, row.next_state, row.reward) == (pair, next_state, reward)
+                and (row.step == 0) == (step == 0)
+            ):
+                row.count += 1
+            else:
+                latest_rows[slot] = used
+                used = _report(rows, used, pair, reward, next_state, np.int64(1), step)
+            tried[pair] += 1
+            step, played = step + 1, played + 1
+        if place == END or step >= orders.last_step:
+            place, ended = NO_EPISODE, ended + 1
+
+    at.place, at.step, at.known = place, step, known
+    at.rows, at.starts, at.played, at.ended = used, begun, played, ended
+
+
+@inner_kernel
+def _report(
+    rows: np.ndarray, used: int, pair: int, reward: float, next_state: int, count: int, step: int
+) -> int:
+    row = rows[used]
+    row.pair, row.reward, row.next_state, row.count, row.step = (
+        pair,
+        reward,
+        next_state,
+        count,
+        step,
+    )
+    return used + 1
+
+
+@inner_kernel
+def _first_above(bounds: np.ndarray, value: float) -> int:
+    low, high = 0, len(bounds) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if bounds[middle] <= value else (low, middle)
+    return low

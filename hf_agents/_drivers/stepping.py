@@ -1,0 +1,88 @@
+"""Plays one environment through its own `step`."""
+
+import random
+from bisect import bisect_right
+
+from hf_agents._core.layout import END
+from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
+from hf_agents._drivers.driver import NO_EPISODE, Driver
+from hf_agents._drivers.port import Port
+
+_BATCH_STEPS = 2048
+
+
+class SteppingDriver(Driver):
+    def __init__(self, port: Port, seed: int) -> None:
+        super().__init__(port.index, port.horizon)
+        self.port = port
+        self._uniform = random.Random(
+            seed
+        ).random  # Several times quicker than NumPy's, one by one.
+        self._state, self._step = NO_EPISODE, 0
+
+    def position(self) -> tuple[int, int]:
+        if self._state == NO_EPISODE:
+            self.index.require_room()
+            self._state, self._step = self.port.reset(), 0
+            self._starts.append(self._state)
+        return self._state, self._step
+
+    def forget_episodes(self) -> int:
+        begun = self._state != NO_EPISODE and self._step > 0
+        self._state = NO_EPISODE
+        return int(begun)
+
+    def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
+        # This loop is all that learning adds to `env.step`, hence the locals and the memoryviews.
+        layout, step_port, record = self.index.layout, self.port.step, self._rows.append
+        first_pair, joint_actions = layout.first_pair, layout.joint_actions
+        starts = [*assignment.strategy.starts.tolist(), UNLIMITED]
+        choices, mixtures = assignment.strategy.choices, memoryview(assignment.strategy.mixtures)
+        tried, limits = memoryview(assignment.tried), memoryview(assignment.limits)
+        planned, last_step = assignment.planned_states, assignment.last_step
+        steps = min(steps, assignment.steps_left, _BATCH_STEPS)
+        episodes = min(episodes, assignment.episodes_left)
+        played = ended = run_end = 0
+        self.index.require_room()
+        state, step = self.position()
+        self._state = NO_EPISODE  # After an error, nobody knows where the environment stands.
+
+        while played < steps and ended < episodes and not self.interrupted:
+            if state == NO_EPISODE:
+                (state, step), self._state, run_end = self.position(), NO_EPISODE, 0
+            if step >= run_end:
+                run = bisect_right(starts, step)
+                row, run_end = memoryview(choices[run - 1]), starts[run]
+            pair = first = first_pair[state]
+            if state < planned:
+                choice = row[state]
+                if choice < 0:
+                    choice = draw(choice, mixtures, first_pair[state + 1] - first, self._uniform())
+                pair += choice
+            else:
+                self.index.require_room()
+                assignment.cover(layout.num_pairs)
+                tried, limits = memoryview(assignment.tried), memoryview(assignment.limits)
+            if tried[pair] >= limits[pair]:
+                width, so_far = first_pair[state + 1] - first, assignment.played + played
+                pair = substitute(tried, first, width, assignment.patience, so_far, self._uniform())
+                if pair == NO_PAIR:
+                    assignment.spent = True
+                    break
+
+            state, reward, truncated = step_port(joint_actions[pair])
+            record((pair, float(reward), state, 1, step))
+            tried[pair] += 1
+            step += 1
+            played += 1
+            if state == END or truncated or step >= last_step:
+                self._episodes += 1
+                ended += 1
+                if (state == END or truncated) and (
+                    error := self._early_ending(step, state == END)
+                ):
+                    raise error
+                state = NO_EPISODE
+
+        self._state, self._step = state, step
+        assignment.advance(played, ended)

@@ -1,0 +1,1 @@
+"""Learning algorithms. They see a task and its samples, and never an environment."""

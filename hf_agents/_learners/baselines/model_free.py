@@ -1,0 +1,39 @@
+"""What the model-free baselines share: tables over pairs that grow, and their pace."""
+
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.learner import Learner, Moment, Plan
+from hf_agents._core.strategy import Strategy
+from hf_agents._core.task import Task
+
+
+class ModelFree(Learner):
+    """Keeps named tables whose first axis runs over pairs."""
+
+    def __init__(self, task: Task, rng: np.random.Generator) -> None:
+        super().__init__(task, rng)
+        self._tables: dict[str, np.ndarray] = {}
+
+    def table(self, name: str, fill: Any, *shape: int) -> np.ndarray:
+        """The table, with `fill` for any pairs that are new to it."""
+        known = self._tables.get(name, np.zeros((0, *shape)))
+        if missing := self.task._index.layout.num_pairs - len(known):
+            known = np.concatenate([known, np.full((missing, *shape), fill, float)])
+        self._tables[name] = known
+        return known
+
+    def follow(self, joint: Strategy, now: Moment) -> Plan:
+        """Updates come in order but between plans, which last until a count has grown by a quarter."""
+        visits, episodes = np.maximum(self.task.visits // 4, 1), 1 + now.episodes // 100
+        return Plan(self.task._policy(joint), visits, episodes=episodes, ordered=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self._tables)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, table in state.items():
+            if table.dtype != float or len(table) > self.task._index.layout.num_pairs:
+                raise ValueError(f"its table {name!r} does not match its states")
+        self._tables = {name: table.copy() for name, table in state.items()}

@@ -1,0 +1,48 @@
+"""Posterior sampling for reinforcement learning (Osband, Russo & Van Roy, 2013).
+
+Draw a model from the posterior, and play its optimal policy. Each pair has a Dirichlet-process
+prior, of total weight `prior`, on outcomes: a uniform successor or the end, with a uniform reward.
+
+Departures: a draw from the prior is cut to a few outcomes, which keeps the model sparse. An untried
+pair is taken at its best. A model is drawn anew when a count has grown, and also as episodes pass.
+"""
+
+import numpy as np
+
+from hf_agents._core.layout import END
+from hf_agents._core.learner import Moment, Plan
+from hf_agents._core.task import Task
+from hf_agents._estimation.sets import Sets
+from hf_agents._learners.model_based import ModelBased
+from hf_agents._learners.pacing import exploring_horizon, hopeful_limits, until_grown
+from hf_agents._planning.estimates import plan_for
+from hf_envs._inputs import as_positive
+
+_ATOMS = 3
+
+
+class PSRL(ModelBased):
+    def __init__(self, task: Task, rng: np.random.Generator, prior: float = 1.0) -> None:
+        super().__init__(task, rng)
+        self._prior = as_positive(prior, "prior")
+
+    def plan(self, now: Moment) -> Plan:
+        task, horizon = self.task, exploring_horizon(self.task, now)
+        limits = hopeful_limits(task, 0, now)
+        greedy = plan_for(task, self._sample(now), 0, horizon=horizon, limits=limits).free
+        return until_grown(task, greedy, now, horizon, episodes=1 + now.episodes // 100)
+
+    def _sample(self, now: Moment) -> Sets:
+        task, rng, seen = self.task, self.rng, self.task._counts.entries
+        size, pairs = task.num_states, np.repeat(np.flatnonzero(task.visits), _ATOMS)
+        successors = rng.integers(END, min(task.max_states, 2 * size), size=len(pairs))
+        successors[successors >= size] = size + 1  # Undiscovered, and so at its best.
+        low, high = -hopeful_limits(task, 1, now).reward, hopeful_limits(task, 0, now).reward
+        mean_errors = np.sqrt(seen["scatter"]) / seen["count"] * rng.standard_normal(len(seen))
+        return Sets.of(
+            np.append(seen["pair"], pairs),
+            np.append(seen["successor"], successors),
+            rng.gamma(np.append(seen["count"], np.full(len(pairs), self._prior / _ATOMS))),
+            np.append(seen["reward"] + mean_errors, rng.uniform(low, high, len(pairs))),
+            (size, len(task.visits)),
+        )

@@ -1,0 +1,60 @@
+"""Q-learning (Watkins & Dayan, 1992), with ε-greedy play.
+
+    Q(s, a) += α·(r + γ·max Q(s', ·) - Q(s, a)),   α = 1/n^decay,   γ = 1 - 1/H
+
+Q starts at the highest reward, which explores better than ε alone. The end of an episode is worth
+0, and a time limit is not an end.
+"""
+
+import numpy as np
+
+from hf_agents._core.compiled import kernel
+from hf_agents._core.counts import Batch
+from hf_agents._core.layout import END
+from hf_agents._core.learner import Moment, Plan
+from hf_agents._core.policy import Policy
+from hf_agents._core.strategy import Strategy
+from hf_agents._core.task import Task
+from hf_agents._learners.baselines.model_free import ModelFree
+from hf_agents._planning.limits import working_limits
+from hf_envs._inputs import as_fraction
+
+
+class QLearning(ModelFree):
+    def __init__(
+        self, task: Task, rng: np.random.Generator, exploration: float = 0.1, decay: float = 0.4
+    ) -> None:
+        super().__init__(task, rng)
+        self._exploration = as_fraction(exploration, "exploration")
+        self._decay = as_fraction(decay, "decay")
+
+    @property
+    def _q(self) -> np.ndarray:
+        return self.table("q", max(working_limits(self.task, 0).reward, 0))
+
+    def plan(self, now: Moment) -> Plan:
+        menu = self.task._menus.joint
+        weights = np.repeat(self._exploration / menu.widths, menu.widths)
+        weights[menu.best(self._q + 1e-12 * self.rng.random(len(weights)))] += 1 - self._exploration
+        return self.follow(Strategy.mixed(weights[None], menu), now)
+
+    def observe(self, batch: Batch) -> None:
+        discount, first = 1 - 1 / self.task._steps, self.task._menus.joint.first
+        _update(self._q, self.table("n", 0), first, batch, discount, self._decay)
+
+    def recommend(self) -> Policy | tuple[Policy, Policy]:
+        menu = self.task._menus.joint
+        best = menu.best(np.where(self.table("n", 0) > 0, self._q, -np.inf))
+        return self.task._recommendation(Strategy.pure(best - menu.first[:-1]))
+
+
+@kernel
+def _update(
+    q: np.ndarray, n: np.ndarray, first: np.ndarray, batch: Batch, discount: float, decay: float
+) -> None:
+    for row, pair in enumerate(batch.pairs):
+        after = batch.next_states[row]
+        for _ in range(batch.counts[row]):
+            n[pair] += 1
+            future = 0.0 if after == END else q[first[after] : first[after + 1]].max()
+            q[pair] += (batch.rewards[row] + discount * future - q[pair]) / n[pair] ** decay

@@ -1,0 +1,106 @@
+"""The default learner: the practical core of Li & Yang (2023), Algorithms 2 and 3.
+
+    repeat:
+        Q_h(s, a) = max over q in the set of (s, a) of  q·(r + V_{h+1})      for h = H, ..., 1
+        V_h(s)    = max_a Q_h(s, a), or in a game the value of the matrix Q_h(s, ·, ·)
+        play greedily on Q until the pair about to be played has doubled its count
+
+Departures from the paper:
+
+- The sets are KL balls, which need 50 times fewer episodes than the printed boxes.
+- There is no reward-free stage and no omitted set: nothing here grows with H without them.
+- Without an epsilon, the balls are much smaller than a proof needs. The certificate is computed
+  apart from the learner, so it stays rigorous.
+- In a game each side plays for its own upper bound, in place of the joint equilibrium.
+- The result is the best policy of the data, and not the policy of a random episode.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.learner import Moment, Plan
+from hf_agents._core.policy import Policy
+from hf_agents._core.task import Task
+from hf_agents._estimation.confidence import confidence_sets
+from hf_agents._estimation.sets import empirical
+from hf_agents._learners.model_based import ModelBased
+from hf_agents._learners.pacing import exploring_horizon, hopeful_limits, until_grown
+from hf_agents._planning.certificate import coarseness_for
+from hf_agents._planning.estimates import cautious, choosing_sides, hopeful, plan_for
+from hf_agents._planning.sweep import COARSENESS
+from hf_envs._inputs import as_positive
+
+_EXPLORING = 3  # A policy to explore with may be planned in blocks this many times coarser.
+
+
+class HorizonFree(ModelBased):
+    """Option: `radius`. Without an epsilon, a pair with n samples starts with a ball of radius/n."""
+
+    suits = ("mdp", "game")
+    closes_gap = True
+
+    def __init__(self, task: Task, rng: np.random.Generator, radius: float = 0.6) -> None:
+        super().__init__(task, rng)
+        self._radius = as_positive(radius, "radius")
+        self._epsilon: float | None = None
+        self._value_size = 0.0
+
+    def plan(self, now: Moment) -> Plan:
+        if now.epsilon is not None:
+            self._epsilon = now.epsilon
+            return self._plan_to_prove(now)
+        task, horizon = self.task, exploring_horizon(self.task, now)
+        # A fixed radius can rule out the best action for good, so it grows slowly with time.
+        radius = self._radius * (1 + math.log1p(now.episodes / 100))
+        sets = empirical(task._counts).with_balls(radius / np.maximum(task.visits, 1))
+        sweeps = [
+            plan_for(
+                task,
+                sets,
+                side,
+                None,
+                _EXPLORING * COARSENESS,
+                horizon,
+                hopeful_limits(task, side, now),
+            )
+            for side in choosing_sides(task)
+        ]
+        return until_grown(task, hopeful(task, sweeps), now, cutoff=horizon)
+
+    def _plan_to_prove(self, now: Moment) -> Plan:
+        """Only play that is optimistic in the certificate's own sets brings its upper bound down."""
+        task, sets, coarseness = (
+            self.task,
+            confidence_sets(self.task),
+            _EXPLORING * self._coarseness,
+        )
+        sweeps = [plan_for(task, sets, side, None, coarseness) for side in choosing_sides(task)]
+        self._value_size = max(abs(planned.value) for planned in sweeps)
+        return until_grown(task, hopeful(task, sweeps), now)
+
+    @property
+    def _coarseness(self) -> float:
+        return coarseness_for(2 * (self._epsilon or math.inf), self._value_size)
+
+    def recommend(self) -> Policy | tuple[Policy, Policy]:
+        """Once a proof is near, the policy with the best lower bound; until then, the likely best."""
+        task = self.task
+        if self._epsilon is not None and task.reward_range is not None:
+            sets = confidence_sets(task)
+            safest = cautious(task, sets, self._coarseness)
+            upper = (
+                safest[1]
+                if task.kind == "game"
+                else plan_for(task, sets, 0, None, self._coarseness)
+            )
+            if upper.value + safest[0].value <= 1.5 * self._epsilon:
+                return task._recommendation(*(planned.held for planned in safest))
+        return super().recommend()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epsilon": self._epsilon, "value_size": self._value_size}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._epsilon, self._value_size = state["epsilon"], state["value_size"]

@@ -1,0 +1,70 @@
+"""The printed confidence boxes, on the auxiliary environment.
+
+    iota  = ln(2/delta_conf)
+    w(s') = 5·sqrt(p̂(s')·iota/N) + 5·iota/N
+    wr    = sqrt(4·v̂·iota/N) + 10·iota/N
+    Qup   = min(min(r̂ + wr, 1) + BoxMax(Vup), 1)
+
+Departures: the declared ranges take the place of ±1. The successors are the discovered states, the
+end of the episode, and one that stands for all the undiscovered states together.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._core.counts import Counts
+from hf_agents._core.task import Task
+from hf_agents._estimation.sets import BOX, Sets, reward_moments, successor_counts
+from hf_agents._planning.limits import working_limits
+
+
+def iota_for(task: Task, episodes: int, delta: float = 1.0) -> float:
+    """ln(2/delta_conf), where delta_conf = delta/(16·S²·A·K)."""
+    return math.log(32 * task.num_actions * episodes / delta) + 2 * task._index.log_declared_states
+
+
+class Boxes(NamedTuple):
+    task: Task
+    counts: Counts
+    omitted: np.ndarray
+    iota: float
+    width: float
+
+    def for_rewards(self, side: int) -> Sets:
+        """The sets in which `side` plans. An omitted pair pays 0 and ends the episode."""
+        means, variances = reward_moments(self.counts)
+        highest = working_limits(self.task, side).reward
+        size = max(highest, working_limits(self.task, 1 - side).reward)
+        rate = self.iota / np.maximum(self.counts.visits, 1)
+        wr = self.width * (np.sqrt(4 * variances * rate) + 10 * size * rate)
+        rewards = np.minimum((1 - 2 * side) * means + wr, highest)
+        return self._sets(np.where(self.omitted, 0, rewards))
+
+    def for_reaching(self) -> Sets:
+        """The sets of Algorithm 4, in which only the omitted pairs pay."""
+        return self._sets(self.omitted * 1.0)
+
+    def _sets(self, rewards: np.ndarray) -> Sets:
+        counts = successor_counts(self.counts)  # The last row is the start.
+        size = self.task.num_states
+        samples = counts.sum(axis=1, keepdims=True)
+        p = np.pad(counts / np.maximum(samples, 1), ((0, 0), (0, 1)))
+        rate = self.iota / np.maximum(samples, 1)
+        w = self.width * (5 * np.sqrt(p * rate) + 5 * rate)
+        w[:, size + 1] *= min(self.task._index.declared_states - size, 10**12)
+        omitted = np.append(self.omitted, False)
+        p[omitted], w[omitted], w[-1] = np.eye(1, size + 2, size), 0, 0
+        low, high = np.maximum(p - w, 0), np.minimum(p + w, 1)
+
+        listed = (high > 0) & ((samples > 0) | omitted[:, None])
+        return Sets(
+            BOX,
+            offsets=np.append(0, listed.sum(axis=1).cumsum()).astype(np.uint32),
+            successors=np.nonzero(listed)[1].astype(np.uint32),
+            probabilities=low[listed],
+            rewards=np.zeros(listed.sum()),
+            bonuses=np.append(rewards, 0.0),
+            rooms=(high - low)[listed],
+        )

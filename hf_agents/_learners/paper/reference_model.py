@@ -1,0 +1,46 @@
+"""The reference model of Algorithms 5 and 6, and the two discounted problems solved on it."""
+
+import numpy as np
+
+from hf_agents._core.counts import Counts
+from hf_agents._estimation.sets import successor_counts
+
+
+class ReferenceModel:
+    """Only the known triples, those seen `known_count` times; the rest of a pair leads nowhere."""
+
+    def __init__(self, counts: Counts, known_count: int, discount: float) -> None:
+        triples = successor_counts(counts)[:-1]
+        self.known = triples >= known_count
+        self.known_totals = np.maximum((triples * self.known).sum(axis=1), 1)
+        self._onward = discount * (triples * self.known / self.known_totals[:, None])[:, :-1]
+        self._menu = counts.layout.menus().joint
+        self.owners = self._menu.owners()
+
+    def reaching(self, target: int, forced_pair: int) -> tuple[np.ndarray, float]:
+        """The policy for reaching `target` that plays `forced_pair`, and its value there."""
+        source = self.owners[forced_pair]
+        allowed = (self.owners != source) | (np.arange(len(self.owners)) == forced_pair)
+        arrived = self.owners == target
+        positions, values = self._solve(self._onward * ~arrived[:, None], arrived * 1.0, allowed)
+        return positions, values[source]
+
+    def revisiting(self, pair: int) -> tuple[np.ndarray, float]:
+        """The policy for playing `pair` most often, and its value in the pair's state."""
+        paid = np.arange(len(self.owners)) == pair
+        positions, values = self._solve(self._onward, paid * 1.0, np.ones(len(paid), bool))
+        return positions, values[self.owners[pair]]
+
+    def _solve(
+        self, onward: np.ndarray, rewards: np.ndarray, allowed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Policy iteration."""
+        pairs = self._menu.best(np.where(allowed, rewards, -np.inf))
+        while True:
+            values = np.linalg.solve(np.eye(len(pairs)) - onward[pairs], rewards[pairs])
+            worths = np.where(allowed, rewards + onward @ values, -np.inf)
+            best = self._menu.best(worths)
+            better = worths[best] > worths[pairs] + 1e-10 * values.max()
+            if not better.any():
+                return pairs - self._menu.first[:-1], values
+            pairs = np.where(better, best, pairs)

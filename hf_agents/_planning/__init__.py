@@ -1,0 +1,1 @@
+"""From sets of models to values, strategies and proofs."""

@@ -1,0 +1,43 @@
+"""The most that one reward and the remaining rewards can be worth to the maximising side."""
+
+import math
+from typing import NamedTuple
+
+from hf_agents._core.compiled import inner_kernel
+from hf_agents._core.task import Task
+from hf_envs._inputs import Range
+
+
+class Limits(NamedTuple):
+    reward: float
+    value: float = math.inf
+    unseen: float = math.inf  # A guess at the most that one outcome is worth. Proofs make none.
+
+    @classmethod
+    def of(cls, reward_range: Range, value_range: Range | None, side: int) -> "Limits":
+        """The upper ends for side 0. Side 1 maximises the negated rewards."""
+        sign, end = (1.0, 1) if side == 0 else (-1.0, 0)
+        return cls(sign * reward_range[end], sign * value_range[end] if value_range else math.inf)
+
+
+def working_limits(task: Task, side: int) -> Limits:
+    """The declared limits. Undeclared rewards are taken to reach ±1, or further once seen to.
+
+    Trusting only the rewards seen so far would let a small lure hide a large prize.
+    """
+    low, high = task._counts.reward_span or (0, 0)
+    return Limits.of(task.reward_range or (min(low, -1), max(high, 1)), task.value_range, side)
+
+
+@inner_kernel
+def value_cap(limits: Limits, steps: int) -> float:
+    """The most that `steps` remaining steps can be worth; an episode may end after the first."""
+    if steps == 0:
+        return 0.0
+    return min(limits.value, max(limits.reward, steps * limits.reward))
+
+
+@inner_kernel
+def unseen_worth(limits: Limits, cap: float) -> float:
+    """The best reward, and then the best state or the end of the episode."""
+    return min(limits.reward + max(cap, 0.0), limits.unseen)

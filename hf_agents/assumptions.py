@@ -1,0 +1,185 @@
+"""The assumptions and definitions of Li & Yang (2023), as exact checks on a known model.
+
+In a game both players are taken to act together, and an action is one for each of them. An episode
+that terminates is padded with steps that pay nothing.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from hf_agents._planning.exact import KnownModel, solve
+from hf_agents._planning.sweep import COARSENESS
+from hf_envs._inputs import Range, as_positive
+from hf_envs._models import TabularMDP, TabularModel
+from hf_envs._outcomes import Outcomes
+
+__all__ = [
+    "has_bounded_expectations",
+    "has_bounded_totals",
+    "has_uniform_rewards",
+    "is_good_conditioned",
+    "max_expected_visits",
+    "omitted_reach",
+    "tightest_value_range",
+]
+
+_ROUNDING = 1e-9
+_STEPWISE_WORK = 2e8
+
+
+def has_uniform_rewards(model: TabularModel) -> bool:
+    """Assumption 3.1: every possible reward lies in [0, 1/H]."""
+    low, high = _possible(model).reward_range()
+    return low >= 0 and high * _horizon(model) <= 1 + _ROUNDING
+
+
+def has_bounded_totals(model: TabularModel) -> bool:
+    """Assumption 3.2: rewards lie in [0, 1], and no possible episode pays more than 1 in all."""
+    table, most = _possible(model), np.zeros(model.num_states)
+    if table.reward_range()[0] < 0:
+        return False
+    for _ in range(_horizon(model)):
+        longer = np.zeros(model.num_states)
+        totals = table.rewards + table.spreads + most[table.successors] * ~table.terminated
+        np.maximum.at(longer, table.pairs // model._width, totals)
+        if longer[model.initial > 0].max() > 1 + _ROUNDING:
+            return False
+        if np.array_equal(longer, most):
+            break
+        most = longer
+    return True
+
+
+def has_bounded_expectations(model: TabularModel) -> bool:
+    """Assumption 3.3: from any reachable state, no policy expects a sum of |reward| above 1."""
+    table = model._outcomes  # Noise never carries a reward across 0, so E|r| is |mean| row by row.
+    sizes = _as_mdp(model, table._replace(rewards=np.abs(table.rewards)))
+    return tightest_value_range(sizes)[1] <= 1 + _slack(model)
+
+
+def tightest_value_range(model: TabularModel) -> Range:
+    """The least and the most that any policy expects from any reachable state and step.
+
+    If stepping through the horizon would take too long, the range is true but may be wider: it
+    then covers every reachable state with any number of steps left.
+    """
+    horizon, size = _horizon(model), model.num_states
+    if _slack(model) > _ROUNDING:
+        return _range_with_stopping(model)
+    table = model._outcomes
+    onward = table.probabilities * ~table.terminated
+    moves = sparse.csr_array((onward, (table.pairs, table.successors)), (size * model._width, size))
+    paid = np.bincount(table.pairs, table.probabilities * table.rewards)
+    graph, reachable = _graph(model).T, [model.initial > 0]
+    for _ in range(horizon - 1):
+        reachable.append(graph @ reachable[-1] > 0)
+    values, ends = np.zeros((size, 2)), np.full(2, -np.inf)
+    for states in reversed(reachable):
+        values = (np.outer(paid, [-1, 1]) + moves @ values).reshape(size, -1, 2).max(axis=1)
+        ends = np.maximum(ends, values[states].max(axis=0, initial=-np.inf))
+    return float(-ends[0]) + 0.0, float(ends[1]) + 0.0
+
+
+def _range_with_stopping(model: TabularModel) -> Range:
+    """An extra action that stops for nothing makes H steps at least as good as any fewer."""
+    states, width = np.arange(model.num_states), model._width + 1
+    table = model._outcomes._replace(
+        pairs=model._outcomes.pairs + model._outcomes.pairs // model._width
+    )
+    table = table.joined(Outcomes.of(states * width + width - 1, 1, states, 0, True))
+    known = KnownModel(TabularMDP._from_table(table, len(states), (width,), model.horizon))
+    ends = [
+        known.sweep(side, None, COARSENESS / 10, known.menus.controlled_by(side)) for side in (1, 0)
+    ]
+    low, high = (float(end.values[_reachable(model)].max() + end.rounding) for end in ends)
+    return -low + 0.0, high
+
+
+def max_expected_visits(model: TabularModel) -> np.ndarray:
+    """U(s, a), of shape (S, A) or (S, A, B): the most visits to each pair that a policy expects."""
+    table, shape = model._outcomes, (model.num_states, *model._action_shape[: model._players])
+    padding = table._replace(
+        terminated=table.terminated & ~np.isin(table.successors, model.terminal)
+    )
+    visits = np.zeros(math.prod(shape))
+    for pair in range(len(visits)):
+        counting = _as_mdp(model, padding._replace(rewards=(table.pairs == pair) * 1.0))
+        visits[pair] = solve(counting, max(1e-3, 1e-6 * _horizon(model))).value
+    return visits.reshape(shape)
+
+
+def omitted_reach(model: TabularModel, omitted: Iterable[tuple[Any, Any]]) -> float:
+    """The best chance that any policy has of meeting an `omitted` (state, action) pair."""
+    table = model._outcomes
+    met = np.isin(table.pairs, model._pair_numbers(omitted))
+    return solve(
+        _as_mdp(model, table._replace(rewards=met * 1.0, terminated=table.terminated | met))
+    ).value
+
+
+def is_good_conditioned(
+    model: TabularModel,
+    omitted: Iterable[tuple[Any, Any]],
+    counts: Mapping[tuple[Any, Any], int] | np.ndarray,
+    epsilon: float,
+) -> bool:
+    """Definition 5.2: `omitted_reach` ≤ epsilon, and each other pair has U/(S(S+1)·ln S) samples.
+
+    `counts` is a dict, as from `explore`, or an array shaped like U. A pair that the dict does not
+    list was never discovered, and so counts as omitted. Terminal states need no samples.
+    """
+    needed = max_expected_visits(model)
+    shape, size = needed.shape, model.num_states
+    if isinstance(counts, Mapping):
+        samples = np.full(needed.size, np.nan)
+        for pair, count in counts.items():
+            samples[model._pair_numbers([pair])] = count
+    else:
+        samples = np.reshape(counts, needed.size).astype(float)
+    samples[model._pair_numbers(omitted)] = np.nan
+    left_out = [
+        (state, actions[0] if len(actions) == 1 else actions)
+        for state, *actions in np.argwhere(np.isnan(samples).reshape(shape)).tolist()
+    ]
+    needed[model.terminal] = 0
+    short = samples < needed.ravel() / max(1, size * (size + 1) * math.log(size))
+    return not short.any() and omitted_reach(model, left_out) <= as_positive(epsilon, "epsilon")
+
+
+def _horizon(model: TabularModel) -> int:
+    return KnownModel(model).horizon
+
+
+def _slack(model: TabularModel) -> float:
+    """How far a computed value may exceed the truth."""
+    work = _horizon(model) * (len(model._outcomes.pairs) + 5000)
+    return _ROUNDING if work <= _STEPWISE_WORK else 1e-3
+
+
+def _as_mdp(model: TabularModel, table: Outcomes) -> TabularMDP:
+    exact = table._replace(spreads=np.zeros(len(table.pairs)))
+    return TabularMDP._from_table(
+        exact, model.num_states, (model._width,), model.horizon, model.initial
+    )
+
+
+def _graph(model: TabularModel) -> sparse.csr_array:
+    table = model._outcomes.where(~model._outcomes.terminated)
+    edges = (table.pairs // model._width).astype(np.int32), table.successors.astype(np.int32)
+    return sparse.csr_array((np.ones(len(table.pairs)), edges), (model.num_states,) * 2)
+
+
+def _reachable(model: TabularModel) -> np.ndarray:
+    starts = np.flatnonzero(model.initial)
+    depths = csgraph.dijkstra(_graph(model), indices=starts, unweighted=True, min_only=True)
+    return depths < _horizon(model)
+
+
+def _possible(model: TabularModel) -> Outcomes:
+    """The outcomes of the states that an episode can reach."""
+    return model._outcomes.where(_reachable(model)[model._outcomes.pairs // model._width])
