@@ -14,6 +14,9 @@ from hf_agents._core.learner import Learner, Moment, Plan
 from hf_agents._core.policy import Policy
 from hf_agents._core.states import StateLimitError
 from hf_agents._core.task import Task
+from hf_agents._experiments.compare import compare
+from hf_agents._experiments.contract import check_learner
+from hf_agents._experiments.results import Comparison
 from hf_agents._planning.certificate import Certificate
 from hf_agents._planning.exact import best_response, duality_gap, evaluate, solve
 
@@ -21,6 +24,7 @@ __all__ = [
     "Agent",
     "Batch",
     "Certificate",
+    "Comparison",
     "Exploration",
     "FixedOpponent",
     "Learner",
@@ -35,6 +39,8 @@ __all__ = [
     "average_reward",
     "best_response",
     "certify",
+    "check_learner",
+    "compare",
     "duality_gap",
     "evaluate",
     "explore",

@@ -79,7 +79,7 @@ class AuxiliaryGameEnv(BaseParallelWrapper):
         widened = {player: _with_one_more(env.observation_space(player)) for player in players}
         self.observation_spaces = {player: space for player, (space, _) in widened.items()}
         self.absorbing_observation = {player: extra for player, (_, extra) in widened.items()}
-        self.agents = []
+        self.agents: list[str] = []
 
     def _in_order(self, observation: Any, action: Any) -> tuple[Any, Any]:
         def each(value: Any) -> bool:

@@ -105,7 +105,7 @@ class TabularGameEnv(ParallelEnv):
         self.model = game
         self.render_mode = render_mode
         self.possible_agents = list(PLAYERS)
-        self.agents = []
+        self.agents: list[str] = []
         self.state_space: spaces.Discrete = spaces.Discrete(game.num_states)
         self.observation_spaces = {player: spaces.Discrete(game.num_states) for player in PLAYERS}
         self.action_spaces = dict(zip(PLAYERS, map(spaces.Discrete, game.num_actions), strict=True))

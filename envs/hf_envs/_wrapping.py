@@ -58,7 +58,7 @@ def time_limit(env: Any) -> int | None:
 def exposes_outcomes(env: Any) -> bool:
     """Whether `env` has a toy-text table `P` that describes what `step` does."""
     core = env.unwrapped
-    from_toy_text = [cls for cls in type(core).__mro__ if ".toy_text." in cls.__module__]
+    from_toy_text: list[Any] = [cls for cls in type(core).__mro__ if ".toy_text." in cls.__module__]
     return (
         hasattr(core, "P")
         and hasattr(core, "initial_state_distrib")

@@ -38,6 +38,14 @@ class Actor:
             )
         self.memory: Any = None
 
+    @property
+    def heeds_info_masks(self) -> bool:
+        """A mask in `info` may be mere advice. It binds only a policy that was learned with it."""
+        policy = self.policy
+        return isinstance(policy, Policy) and bool(
+            (policy._menu.widths < policy._num_actions).any()
+        )
+
     def probabilities(self, observation: Any, step: int, mask: Any = None) -> np.ndarray:
         if isinstance(self.policy, Policy):
             return self.policy._probabilities(self.policy._shared(observation), step, mask)

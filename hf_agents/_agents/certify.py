@@ -8,6 +8,7 @@ import numpy as np
 
 from hf_agents._agents.actors import Actor, unwrapped_policy
 from hf_agents._agents.certifying import warn_unless_markov
+from hf_agents._agents.episodes import episode_return
 from hf_agents._agents.session import Session, horizon_of, new_task, random_stream, require_horizon
 from hf_agents._agents.training import Budget, next_check, train
 from hf_agents._core.policy import Policy
@@ -73,7 +74,7 @@ def certify(
         raise ValueError("certify needs bounds. Declare return_range, or else reward_range.")
     require_reward_range(task)
     if isinstance(port, GymPort) and isinstance(policy, Policy):
-        port.reads_info = _was_masked(policy)
+        port.reads_info = actors[0].heeds_info_masks
     elif isinstance(port, GymPort):
         port, actors = GymPort(_Autopilot(env, actors[0], rng)), []
         port.reads_info = False
@@ -90,26 +91,6 @@ def certify(
     return certificate()
 
 
-def _was_masked(policy: Policy) -> bool:
-    """A mask in `info` may be mere advice. It binds only a policy that was learned with it."""
-    return bool((policy._menu.widths < policy._num_actions).any())
-
-
-def sample_return(env: gym.Env, actor: Actor, horizon: int, rng: np.random.Generator) -> float:
-    """Play one episode of an environment that is already seeded."""
-    masked = isinstance(actor.policy, Policy) and _was_masked(actor.policy)
-    (observation, info), total = env.reset(), 0.0
-    for step in range(horizon):
-        mask = info.get("action_mask") if masked else None
-        observation, reward, *endings, info = env.step(
-            actor.act(observation, step, rng.random, mask)
-        )
-        total += float(reward)
-        if any(endings):
-            break
-    return total
-
-
 def _from_returns(
     env: gym.Env,
     actor: Actor,
@@ -119,7 +100,6 @@ def _from_returns(
     budget: Budget,
     rng: np.random.Generator,
 ) -> Certificate:
-    env.reset(seed=int(rng.integers(2**31)))
     (low, high), returns = return_range, list[float]()
     cap, rounding = math.inf if budget.episodes is None else budget.episodes, 1e-9 * (high - low)
     while True:
@@ -128,7 +108,7 @@ def _from_returns(
             return Certificate(lower, upper, delta, len(returns))
         due = min(cap, next_check(len(returns), upper - lower, budget.epsilon))
         while len(returns) < due:
-            returns.append(sample_return(env, actor, horizon, rng))
+            returns.append(episode_return(env, [actor], horizon, rng))
             if not low - rounding <= returns[-1] <= high + rounding:
                 raise ValueError(
                     f"An episode returned {returns[-1]:g}, outside return_range={return_range}. "

@@ -52,7 +52,7 @@ def certificate_of(task: Task, strategies: list[Strategy], episodes: int) -> Cer
 def warn_unless_markov(task: Task) -> bool:
     """Return whether it warned."""
     span = task.reward_range or task._counts.reward_span
-    suspects = step_dependent_pairs(task, span) if span and task.horizon else ()
+    suspects = step_dependent_pairs(task, span) if span and task.horizon else np.zeros(0)
     if len(suspects) == 0:
         return False
     state = int(task._menus.joint.owners()[suspects[0]])

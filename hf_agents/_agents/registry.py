@@ -1,6 +1,7 @@
 """The learners that have names, and the building of any learner."""
 
 import inspect
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,15 @@ _TASKS = {"mdp": "an episodic MDP", "game": "a game", "endless": "a task that ne
 
 
 def learner_class(learner: Any) -> type[Learner]:
+    """From a name, "module:Class", or the class itself. Never call it with a name from a file."""
+    if isinstance(learner, str) and ":" in learner:
+        try:
+            learner = pkgutil.resolve_name(learner)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ValueError(
+                f"Cannot import the learner {learner!r}: {error}. Write module:Class, with the "
+                "module installed or in the current folder."
+            ) from None
     if isinstance(learner, type) and issubclass(learner, Learner):
         return learner
     if not isinstance(learner, str):

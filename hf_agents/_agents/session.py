@@ -106,7 +106,7 @@ class Session:
         """Choose the driver for a spell of learning; `watched` if every step must be visible."""
         assert self.port is not None
         compiled = self._simulator if not watched and is_unwatched(self.port.env) else None
-        self._stepper.forget_episodes()  # The user may have stepped the environment meanwhile.
+        self._stepper.forget_episodes()
         self.driver = compiled or self._stepper
         self.driver.interrupted = False
         if epsilon != self._epsilon:

@@ -80,10 +80,14 @@ def train(
     budget: Budget,
     certify: Callable[[], Certificate] | None = None,
     watchers: Sequence[Watcher] = (),
+    resuming: bool = False,
 ) -> str:
-    """Learn until the budget ends, and return what ended it."""
+    """Learn until the budget ends, and return what ended it.
+
+    Unless `resuming`, the user may have stepped the environment, so a new episode begins.
+    """
     every_step = any(watcher.every_step for watcher in watchers)
-    driver = session.begin(budget.epsilon, every_step)
+    driver = session.driver if resuming else session.begin(budget.epsilon, every_step)
     last_step = session.timesteps + (UNLIMITED if budget.steps is None else budget.steps)
     last_episode = session.episodes + (UNLIMITED if budget.episodes is None else budget.episodes)
     target = None if session.learner.staged else budget.epsilon

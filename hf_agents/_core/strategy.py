@@ -74,14 +74,14 @@ def weight(choice: int, mixtures: np.ndarray, position: int) -> float:
     return 1.0 if choice == position else 0.0
 
 
-def product(first: Strategy, second: Strategy, menus: Menus) -> Strategy:
+def product(menus: Menus, first: Strategy, second: Strategy) -> Strategy:
     """The strategy over pairs of two sides that choose independently."""
     if len(menus.second_side.actions) == menus.joint.num_states:
         return first
     starts = np.union1d(first.starts, second.starts)
     rows = [side.choices[side.starts.searchsorted(starts, "right") - 1] for side in (first, second)]
     widths = menus.first_side.widths, menus.second_side.widths
-    return Strategy(starts, *_product(*rows, first.mixtures, second.mixtures, *widths))
+    return Strategy(starts, *_product(rows[0], rows[1], first.mixtures, second.mixtures, *widths))
 
 
 @kernel

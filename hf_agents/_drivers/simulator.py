@@ -65,7 +65,7 @@ def _world_of(model: TabularModel) -> _World:
     outcomes["bound"] = _running_totals(table.probabilities, model._offsets)
     outcomes["successor"] = np.where(table.terminated, END, table.successors)
     outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
-    lazy = (move_chances < _LAZY).reshape(size, width).any(axis=1)
+    lazy = move_chances.reshape(size, width).min(axis=1) < _LAZY
     numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(2 * len(idle), np.int32)
     return _World(
         width, model._offsets, outcomes, move_chances, lazy, model.initial.cumsum(), *numbering
@@ -109,8 +109,8 @@ class Simulator(Driver):
         if new := [place for place in places if place not in table]:
             self.index.add_unmasked(new)
         if self._cursor["known"][0] < len(table):
-            world.states[list(table)] = list(table.values())
-            world.places[list(table.values())] = list(table)
+            known, states = np.array(list(table)), np.array(list(table.values()))
+            world.states[known], world.places[states] = states, known
             self._cursor["known"] = len(table)
 
     def forget_episodes(self) -> int:
@@ -184,7 +184,7 @@ def _simulate(
     (run_starts, choices, mixtures), tried, limits = orders[:3]
     at = cursor[0]
     place, step, known = at.place, at.step, at.known
-    used = begun = played = ended = run = run_end = at.spent = np.int64(0)
+    used = begun = played = ended = run = run_end = at.spent = 0
     weights = np.zeros(width)
 
     for _ in range(_DRAWS_PER_CALL):
@@ -204,7 +204,7 @@ def _simulate(
             run_end = run_starts[run + 1] if run + 1 < len(run_starts) else UNLIMITED
         state = states[place]
         first = state * width
-        choice = np.int64(choices[run, state]) if state < orders.planned_states else 0
+        choice = int(choices[run, state]) if state < orders.planned_states else 0
         position = choice if choice >= 0 else draw(choice, mixtures, width, rng.random())
 
         # An idle run under a mixed choice spends all its pairs at once.
@@ -274,7 +274,7 @@ def _simulate(
                 row.count += 1
             else:
                 latest_rows[slot] = used
-                used = _report(rows, used, pair, reward, next_state, np.int64(1), step)
+                used = _report(rows, used, pair, reward, next_state, 1, step)
             tried[pair] += 1
             step, played = step + 1, played + 1
         if place == END or step >= orders.last_step:

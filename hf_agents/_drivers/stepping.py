@@ -37,8 +37,8 @@ class SteppingDriver(Driver):
         layout, step_port, record = self.index.layout, self.port.step, self._rows.append
         first_pair, joint_actions = layout.first_pair, layout.joint_actions
         starts = [*assignment.strategy.starts.tolist(), UNLIMITED]
-        choices, mixtures = assignment.strategy.choices, memoryview(assignment.strategy.mixtures)
-        tried, limits = memoryview(assignment.tried), memoryview(assignment.limits)
+        choices, mixtures = assignment.strategy.choices, assignment.strategy.mixtures.data
+        tried, limits = assignment.tried.data, assignment.limits.data
         planned, last_step = assignment.planned_states, assignment.last_step
         steps = min(steps, assignment.steps_left, _BATCH_STEPS)
         episodes = min(episodes, assignment.episodes_left)
@@ -52,7 +52,7 @@ class SteppingDriver(Driver):
                 (state, step), self._state, run_end = self.position(), NO_EPISODE, 0
             if step >= run_end:
                 run = bisect_right(starts, step)
-                row, run_end = memoryview(choices[run - 1]), starts[run]
+                row, run_end = choices[run - 1].data, starts[run]
             pair = first = first_pair[state]
             if state < planned:
                 choice = row[state]
@@ -62,7 +62,7 @@ class SteppingDriver(Driver):
             else:
                 self.index.require_room()
                 assignment.cover(layout.num_pairs)
-                tried, limits = memoryview(assignment.tried), memoryview(assignment.limits)
+                tried, limits = assignment.tried.data, assignment.limits.data
             if tried[pair] >= limits[pair]:
                 width, so_far = first_pair[state + 1] - first, assignment.played + played
                 pair = substitute(tried, first, width, assignment.patience, so_far, self._uniform())

@@ -41,13 +41,9 @@ class Sets(NamedTuple):
         cls, pairs: Any, successors: Any, weights: Any, rewards: Any, sizes: tuple[int, int]
     ) -> "Sets":
         """EXACT sets from weighted outcomes in any order; `sizes` is (states, pairs)."""
-        columns = (
-            np.ascontiguousarray(column, dtype)
-            for column, dtype in zip(
-                (pairs, successors, weights, rewards), ("i8", "i8", "f8", "f8"), strict=True
-            )
-        )
-        return cls(EXACT, *_grouped(*columns, *sizes))
+        pairs, successors = (np.ascontiguousarray(c, np.int64) for c in (pairs, successors))
+        weights, rewards = (np.ascontiguousarray(c, float) for c in (weights, rewards))
+        return cls(EXACT, *_grouped(pairs, successors, weights, rewards, *sizes))
 
     def owners(self) -> np.ndarray:
         """The pair of each outcome."""
@@ -64,7 +60,7 @@ class Sets(NamedTuple):
 def empirical(counts: Counts) -> Sets:
     """The model that the counts spell out."""
     entries, layout = counts.entries, counts.layout
-    columns = (entries[name] for name in ("pair", "successor", "count", "reward"))
+    columns = entries["pair"], entries["successor"], entries["count"], entries["reward"]
     return Sets.of(*columns, (layout.num_states, layout.num_pairs))
 
 

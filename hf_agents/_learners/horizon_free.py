@@ -63,7 +63,7 @@ class HorizonFree(ModelBased):
                 None,
                 _EXPLORING * COARSENESS,
                 horizon,
-                hopeful_limits(task, side, now),
+                hopeful_limits(task, side, now.episodes),
             )
             for side in choosing_sides(task)
         ]

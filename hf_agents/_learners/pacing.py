@@ -59,7 +59,7 @@ def _waits(task: Task) -> np.ndarray:
     return task._counts.visits[moves > 0] / moves[moves > 0]
 
 
-def hopeful_limits(task: Task, side: int, now: Moment) -> Limits:
+def hopeful_limits(task: Task, side: int, episodes: int) -> Limits:
     """What an explorer that owes no proof takes an unseen outcome to be worth.
 
     No more than the best value. And while rewards have come only with the end of an episode, about
@@ -68,5 +68,5 @@ def hopeful_limits(task: Task, side: int, now: Moment) -> Limits:
     limits, entries = working_limits(task, side), task._counts.entries
     hope = limits.value
     if not ((entries["cell"] != 0) & (entries["successor"] != END)).any():
-        hope = min(hope, max(limits.reward, 0) * (1 + now.episodes / 300))
+        hope = min(hope, max(limits.reward, 0) * (1 + episodes / 300))
     return limits._replace(unseen=hope)

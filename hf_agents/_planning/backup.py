@@ -58,12 +58,12 @@ def back_up(
     _, owners, _, needed, leaks, _, advantages, tilted = work
     for pair in range(np.uint64(first), np.uint64(last)):
         if needed[pair]:
-            e, end = np.uint64(offsets[pair]), offsets[pair + np.uint64(1)]
+            at, end = np.uint64(offsets[pair]), offsets[pair + np.uint64(1)]
             here = values[owners[pair]]
-            mean = work.mean_rewards[pair] if e < end else top - here
-            while e < end:  # A `for` would be unrolled, which is slower on rows this short.
-                mean += p[e] * (values[successors[e]] - here)
-                e += np.uint64(1)
+            mean = work.mean_rewards[pair] if at < end else top - here
+            while at < end:  # A `for` would be unrolled, which is slower on rows this short.
+                mean += p[at] * (values[successors[at]] - here)
+                at += np.uint64(1)
             advantages[pair] = mean
     if kind == EXACT:
         return

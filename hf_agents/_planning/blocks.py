@@ -68,7 +68,7 @@ def cross(block: Block, values: np.ndarray) -> tuple[np.ndarray, float]:
     the block outlasts the ripples, V is first raised to a smooth V' ≥ V, which pays only once.
     """
     size = len(block.stages.held)
-    reached, slack = _advanced(block, values, block.length, np.bool_(True))
+    reached, slack = _advanced(block, values, block.length, True)
     moves = 0.0
     for e in range(block.system.offsets[size]):
         moves = max(moves, block.system.weights[e])
@@ -76,14 +76,14 @@ def cross(block: Block, values: np.ndarray) -> tuple[np.ndarray, float]:
         return reached, slack
 
     # An implicit step damps the ripples, and a second one measures the drift to take back.
-    smooth, _ = _advanced(block, values, block.length - 1, np.bool_(False))
-    smooth, _ = _advanced(block, smooth, 1 - block.length, np.bool_(False))
+    smooth, _ = _advanced(block, values, block.length - 1, False)
+    smooth, _ = _advanced(block, smooth, 1 - block.length, False)
     shortfall = gain = 0.0
     for s in range(size):
         shortfall = max(shortfall, values[s] - smooth[s])
     for s in range(size):
         smooth[s] += shortfall
-    other, other_slack = _advanced(block, smooth, block.length, np.bool_(True))
+    other, other_slack = _advanced(block, smooth, block.length, True)
     for s in range(size):
         gain += reached[s] - other[s]
     return (other, other_slack + shortfall) if gain > 0 else (reached, slack)
@@ -105,8 +105,8 @@ def _advanced(
     # cap stays on that line throughout: taking the lesser at each step would not be convex.
     cap = value_cap(limits, done)
     rise = limits.reward if limits.reward > 0 and cap < limits.value else 0.0
-    back_up(work, values, unseen_worth(limits, cap), np.int64(0), pairs, np.bool_(False))
-    respond(stages, work.advantages, mixtures, values, cap + rise, np.inf, np.bool_(False))
+    back_up(work, values, unseen_worth(limits, cap), 0, pairs, False)
+    respond(stages, work.advantages, mixtures, values, cap + rise, np.inf, False)
     capped = np.empty(pairs, np.bool_)
     for pair in range(pairs):
         capped[pair] = work.advantages[pair] >= cap + rise - values[work.owners[pair]]
@@ -116,11 +116,11 @@ def _advanced(
     for attempt in range(_NEWTON_STEPS):
         for s in range(size):
             far[s] = values[s] + span * slopes[s]
-        back_up(work, far, unseen_worth(limits, far[size + 1]), np.int64(0), pairs, np.bool_(True))
+        back_up(work, far, unseen_worth(limits, far[size + 1]), 0, pairs, True)
         for pair in range(pairs):
             if capped[pair]:
                 work.advantages[pair] = far[size + 1] + rise - far[work.owners[pair]]
-        respond(stages, work.advantages, mixtures, far, np.inf, np.inf, np.bool_(False))
+        respond(stages, work.advantages, mixtures, far, np.inf, np.inf, False)
         residual = slack = 0.0
         for s in range(size):
             system.right[s] = stages.changes[s] - slopes[s]

@@ -94,10 +94,10 @@ def _interval(task: Task, sets: Sets, *held: tuple[Menus, Strategy]) -> Range:
     return float(lower) + 0.0, float(upper) + 0.0  # No negative zero.
 
 
-def checked_sets(task: Task) -> Sets:
+def checked_sets(task: Task, delta: float | None = None) -> Sets:
     """The task's confidence sets, unless the data contradict its declarations."""
     require_reward_range(task)
-    sets = confidence_sets(task)
+    sets = confidence_sets(task, delta)
     _check_value_range(task, sets)
     return sets
 

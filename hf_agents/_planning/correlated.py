@@ -1,5 +1,7 @@
 """Planning with coarse correlated equilibria, as in Li & Yang's Algorithm 3."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hf_agents._core.compiled import kernel
@@ -8,7 +10,7 @@ from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
 from hf_agents._estimation.sets import Sets
 from hf_agents._planning.backup import Backups, back_up, backups_of
-from hf_agents._planning.limits import Limits, unseen_worth, value_cap, working_limits
+from hf_agents._planning.limits import Limits, unseen_worth, value_cap
 from hf_agents._planning.matrix_game import solve_matrix_game
 
 _MAX_HORIZON = 100_000
@@ -43,7 +45,9 @@ def require_short_horizon(task: Task) -> None:
         )
 
 
-def plan_jointly(task: Task, sets: tuple[Sets, Sets]) -> tuple[Strategy, Strategy, Strategy]:
+def plan_jointly(
+    task: Task, sets: Sequence[Sets], limits: Sequence[Limits]
+) -> tuple[Strategy, Strategy, Strategy]:
     """Each side's marginal, and then the joint strategy, of an equilibrium of both upper bounds."""
     menus = task._menus
     owners, pairs = menus.joint.owners(), len(menus.joint.actions)
@@ -52,8 +56,7 @@ def plan_jointly(task: Task, sets: tuple[Sets, Sets]) -> tuple[Strategy, Strateg
     work = [
         backups_of(sets[side], np.append(owners, task.num_states), 1 - 2 * side) for side in (0, 1)
     ]
-    limits = working_limits(task, 0), working_limits(task, 1)
-    weights, waiting = _sweep(tuple(work), limits, menus, task._steps)
+    weights, waiting = _sweep((work[0], work[1]), (limits[0], limits[1]), menus, task._steps)
 
     def as_strategy(table: np.ndarray, side: int) -> Strategy:
         strategy = Strategy.mixed(table, menus[side])
@@ -80,7 +83,7 @@ def _sweep(
         for side in range(2):
             cap = values[side, size + 1] = value_cap(limits[side], done)
             top = unseen_worth(limits[side], cap)
-            back_up(work[side], values[side], top, np.int64(0), pairs, np.bool_(False))
+            back_up(work[side], values[side], top, 0, pairs, False)
             moved += abs(value_cap(limits[side], done + 1) - cap)
         for s in range(size):
             begin, end = first[s], first[s + 1]

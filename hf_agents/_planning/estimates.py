@@ -34,7 +34,7 @@ def hopeful(task: Task, sweeps: list[Sweep]) -> Strategy:
     """Each choosing side plays for its own upper bound."""
     if len(sweeps) == 1:
         return sweeps[0].free
-    return product(sweeps[0].free, sweeps[1].free, task._menus)
+    return product(task._menus, sweeps[0].free, sweeps[1].free)
 
 
 def cautious(task: Task, sets: Sets, coarseness: float = COARSENESS) -> list[Sweep]:

@@ -133,7 +133,7 @@ class KnownModel:
         if coarseness == STEPWISE:
             return best.value, best.value
         sides = (best.free, against) if side == 0 else (against, best.free)
-        joint = product(*sides, self.menus)
+        joint = product(self.menus, *sides)
         worst = self.sweep(1 - side, joint, coarseness, self.menus.controlled_by(side))
         return -worst.bound, best.bound
 
@@ -159,7 +159,7 @@ def solve(model: TabularModel, tolerance: float = 1e-3) -> Solution:
     Otherwise it is proven within `tolerance`, or raises an `ArithmeticError` that says how near.
     """
     known = KnownModel(model)
-    strategies = []
+    strategies: list[Strategy] = []
 
     def bracket(coarseness: float) -> Bracket:
         high = known.sweep(0, None, coarseness)
@@ -180,7 +180,7 @@ def solve(model: TabularModel, tolerance: float = 1e-3) -> Solution:
 def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float:
     """The expected return of a `Policy` or a table; in a game, of {player: policy} to `player_0`."""
     known = KnownModel(model)
-    joint = product(*known.strategies(policy), known.menus)
+    joint = product(known.menus, *known.strategies(policy))
     return known.prove(lambda coarseness: known.value_bracket(joint, coarseness), tolerance)
 
 

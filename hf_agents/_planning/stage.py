@@ -40,9 +40,11 @@ def stages_of(menus: Menus, side: int) -> Stages:
     strides[:, side] = menus.second_side.widths
     mixed = (rows > 1) & (columns > 1)
     game = np.zeros((rows[mixed].max(initial=0) + 1, columns[mixed].max(initial=0) + 1))
-    choices = [np.zeros(size, np.int32) for _ in range(3)]
+    free, held, best_rows = np.zeros((3, size), np.int32)
     scratch = game, np.zeros(tall + wide, np.int64), np.zeros(tall), np.zeros(wide)
-    return Stages(menus.joint.first, rows, columns, strides, *choices, np.zeros(size), *scratch)
+    return Stages(
+        menus.joint.first, rows, columns, strides, free, held, best_rows, np.zeros(size), *scratch
+    )
 
 
 @inner_kernel

@@ -105,7 +105,7 @@ def _sweep(
     run, choosing = len(given.starts), len(given.starts) == 0
     mixtures, used = given.mixtures, len(given.mixtures)
     free_log = held_log = np.zeros(0, np.int64), np.zeros(0, np.int32)
-    free_runs = held_runs = done = backups = np.int64(0)
+    free_runs = held_runs = done = backups = 0
     run_start = 0 if choosing else horizon
     rounding, magnitude, stride = 0.0, 0.0, 1.0
 
@@ -123,7 +123,7 @@ def _sweep(
         tie = scale * max(1e-9 / horizon, 16 * ULP)
         cap, next_cap = value_cap(limits, done), value_cap(limits, done + 1)
         values[size + 1] = cap
-        back_up(work, values, unseen_worth(limits, cap), np.int64(0), pairs, np.bool_(False))
+        back_up(work, values, unseen_worth(limits, cap), 0, pairs, False)
         if choosing:
             if len(stages.game) > 1:
                 mixtures = with_room(mixtures, used + pairs + size)
@@ -150,7 +150,7 @@ def _sweep(
         held_log, held_runs = _logged(held_log, held_runs, stages.held, horizon - done)
 
     cap = values[size + 1] = value_cap(limits, horizon)
-    back_up(work, values, cap, pairs, pairs + 1, np.bool_(False))
+    back_up(work, values, cap, pairs, pairs + 1, False)
     work.advantages[pairs] = min(work.advantages[pairs], cap)
     return (
         (free_log[0][:free_runs], free_log[1][: free_runs * size]),

@@ -17,7 +17,7 @@ from hf_envs._inputs import as_positive
 
 def value_span(task: Task, now: Moment, horizon: int) -> float:
     """The range of values, which takes the place of H in the papers' bonuses."""
-    ends = [hopeful_limits(task, side, now) for side in (0, 1)]
+    ends = [hopeful_limits(task, side, now.episodes) for side in (0, 1)]
     return sum(max(unseen_worth(limits, value_cap(limits, horizon - 1)), 0) for limits in ends)
 
 
@@ -39,6 +39,9 @@ class BonusLearner(ModelBased):
 
     def plan(self, now: Moment) -> Plan:
         task, horizon = self.task, exploring_horizon(self.task, now)
-        sets, limits = self.sets(now, value_span(task, now, horizon)), hopeful_limits(task, 0, now)
+        sets, limits = (
+            self.sets(now, value_span(task, now, horizon)),
+            hopeful_limits(task, 0, now.episodes),
+        )
         greedy = plan_for(task, sets, 0, horizon=horizon, limits=limits).free
         return until_grown(task, greedy, now, cutoff=horizon)

@@ -42,7 +42,7 @@ class MinimaxQ(ModelFree):
 
     def plan(self, now: Moment) -> Plan:
         # Most pairs of a game are rare, so replanning as each count grows would dwarf the playing.
-        joint = product(*self._strategies(self._exploration), self.task._menus)
+        joint = product(self.task._menus, *self._strategies(self._exploration))
         steps = max(patience(self.task, now), 1 + now.timesteps // 50)
         return Plan(self.task._policy(joint), steps=steps, patience=0, ordered=True)
 

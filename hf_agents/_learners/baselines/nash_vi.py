@@ -12,7 +12,7 @@ from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.task import Task
 from hf_agents._estimation.sets import Sets, empirical
 from hf_agents._learners.baselines.bonuses import BonusLearner, value_span
-from hf_agents._learners.pacing import until_grown
+from hf_agents._learners.pacing import hopeful_limits, until_grown
 from hf_agents._planning.correlated import plan_jointly, require_short_horizon
 
 
@@ -29,5 +29,6 @@ class NashVI(BonusLearner):
 
     def plan(self, now: Moment) -> Plan:
         sets = self.sets(now, value_span(self.task, now, self.task._steps))
-        *_, joint = plan_jointly(self.task, (sets, sets))
+        limits = [hopeful_limits(self.task, side, now.episodes) for side in (0, 1)]
+        *_, joint = plan_jointly(self.task, (sets, sets), limits)
         return until_grown(self.task, joint, now)

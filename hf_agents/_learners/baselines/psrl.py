@@ -28,7 +28,7 @@ class PSRL(ModelBased):
 
     def plan(self, now: Moment) -> Plan:
         task, horizon = self.task, exploring_horizon(self.task, now)
-        limits = hopeful_limits(task, 0, now)
+        limits = hopeful_limits(task, 0, now.episodes)
         greedy = plan_for(task, self._sample(now), 0, horizon=horizon, limits=limits).free
         return until_grown(task, greedy, now, horizon, episodes=1 + now.episodes // 100)
 
@@ -37,7 +37,10 @@ class PSRL(ModelBased):
         size, pairs = task.num_states, np.repeat(np.flatnonzero(task.visits), _ATOMS)
         successors = rng.integers(END, min(task.max_states, 2 * size), size=len(pairs))
         successors[successors >= size] = size + 1  # Undiscovered, and so at its best.
-        low, high = -hopeful_limits(task, 1, now).reward, hopeful_limits(task, 0, now).reward
+        low, high = (
+            -hopeful_limits(task, 1, now.episodes).reward,
+            hopeful_limits(task, 0, now.episodes).reward,
+        )
         mean_errors = np.sqrt(seen["scatter"]) / seen["count"] * rng.standard_normal(len(seen))
         return Sets.of(
             np.append(seen["pair"], pairs),

@@ -43,7 +43,7 @@ class Estimates(NamedTuple):
 
     @property
     def tried(self) -> np.ndarray:
-        return self.p.any(axis=1)
+        return self.p.sum(axis=1) > 0
 
     def upper_rewards(self, bonuses: np.ndarray) -> np.ndarray:
         return np.where(self.tried, np.minimum(self.rewards + bonuses, 1), 1)

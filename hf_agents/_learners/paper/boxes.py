@@ -17,12 +17,19 @@ import numpy as np
 from hf_agents._core.counts import Counts
 from hf_agents._core.task import Task
 from hf_agents._estimation.sets import BOX, Sets, reward_moments, successor_counts
-from hf_agents._planning.limits import working_limits
+from hf_agents._learners.pacing import hopeful_limits
+from hf_agents._planning.limits import Limits, working_limits
 
 
 def iota_for(task: Task, episodes: int, delta: float = 1.0) -> float:
     """ln(2/delta_conf), where delta_conf = delta/(16·S²·A·K)."""
     return math.log(32 * task.num_actions * episodes / delta) + 2 * task._index.log_declared_states
+
+
+def assumed_limits(task: Task, side: int) -> Limits:
+    """The paper takes values to be about one reward. Undeclared, so do we, until rewards repeat."""
+    limits = hopeful_limits(task, side, episodes=0)
+    return Limits(limits.reward, limits.unseen)
 
 
 class Boxes(NamedTuple):

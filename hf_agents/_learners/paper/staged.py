@@ -15,13 +15,12 @@ from hf_agents._core.strategy import Strategy, check_strategy, product
 from hf_agents._core.task import JOINT, Task
 from hf_agents._estimation.sets import empirical
 from hf_agents._learners.paper import program
-from hf_agents._learners.paper.boxes import Boxes, iota_for
+from hf_agents._learners.paper.boxes import Boxes, assumed_limits, iota_for
 from hf_agents._learners.paper.constants import Constants, constants_for
 from hf_agents._learners.paper.exploration import Exploration
 from hf_agents._learners.paper.program import Step
 from hf_agents._planning.correlated import plan_jointly, require_short_horizon
 from hf_agents._planning.estimates import cautious, plan_for
-from hf_agents._planning.limits import working_limits
 from hf_agents._planning.sweep import sweep
 from hf_envs._inputs import as_flag
 
@@ -150,16 +149,20 @@ class StagedLearner(Learner):
         if self._episodes >= episodes and not endless and self._result:
             return None
         boxes = self._boxes(episodes, step, constants)
+        limits = [assumed_limits(task, side) for side in (0, 1)]
         if step.side is not None:
             sides = [self._current(s, side) for side, s in enumerate(self._candidates[-1])]
-            reply = plan_for(task, boxes.for_rewards(step.side), step.side, sides[1 - step.side])
+            sets, against = boxes.for_rewards(step.side), sides[1 - step.side]
+            reply = plan_for(task, sets, step.side, against, limits=limits[step.side])
             sides[step.side] = reply.free
-            joint = product(*sides, task._menus)
+            joint = product(task._menus, *sides)
             result = [joint]
         elif task.kind == "game":
-            *result, joint = plan_jointly(task, (boxes.for_rewards(0), boxes.for_rewards(1)))
+            *result, joint = plan_jointly(
+                task, (boxes.for_rewards(0), boxes.for_rewards(1)), limits
+            )
         else:
-            joint = plan_for(task, boxes.for_rewards(0), 0).free
+            joint = plan_for(task, boxes.for_rewards(0), 0, limits=limits[0]).free
             result = [joint]
         if endless or not self._result or self._episodes <= self._kept_episode(episodes, constants):
             self._result = result
@@ -178,7 +181,7 @@ class StagedLearner(Learner):
             sets = self._boxes(episodes, step, constants).for_rewards(side)
             menus = task._menus.controlled_by(1 - side)
             self._score = sweep(
-                sets, menus, task._steps, working_limits(task, side), side, joint
+                sets, menus, task._steps, assumed_limits(task, side), side, joint
             ).value
         left = (kept if self._score is None else episodes) - self._episodes
         return Plan(task._policy(joint), episodes=left) if left > 0 else None

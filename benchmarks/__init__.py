@@ -1,0 +1,1 @@
+"""Scripts that regenerate every published figure. Run `python -m benchmarks [NAME...]`."""

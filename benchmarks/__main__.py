@@ -1,0 +1,31 @@
+"""Runs benchmarks, and writes each one's table between its markers in docs/benchmarks.md."""
+
+import importlib
+import re
+import sys
+import time
+
+from benchmarks.common import DOCS
+
+PUBLISHED = [
+    "episodes",
+    "soundness",
+    "games",
+    "paper",
+    "endless",
+    "drop_in",
+    "suite",
+    "horizon",
+    "speed",
+    "limits",
+]
+
+for name in sys.argv[1:] or PUBLISHED:
+    began = time.perf_counter()
+    text = importlib.import_module(f"benchmarks.{name}").run()
+    print(f"{name} ({time.perf_counter() - began:.0f} s)\n\n{text}\n", flush=True)
+    page = DOCS / "benchmarks.md"
+    before, _, after = re.split(
+        f"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page.read_text("utf-8")
+    )
+    page.write_text(f"{before}{text}\n{after}", "utf-8")

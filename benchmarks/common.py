@@ -1,0 +1,101 @@
+"""What the benchmarks share."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from joblib import Parallel, delayed
+
+from hf_agents._drivers.connect import make_env
+from hf_envs import TabularEnv, model_of
+
+ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs"
+UNIT = {"reward_range": (0, 1), "value_range": (0, 1)}
+
+
+def model(name, **options):
+    return model_of(make_env(name, options))
+
+
+def undeclared(mdp):
+    """A compiled environment that tells the agent no range."""
+    env = TabularEnv(mdp)
+    env.reward_range = mdp.value_range = None
+    return env
+
+
+def over_seeds(function, seeds):
+    return Parallel(2)(delayed(function)(seed) for seed in range(seeds))
+
+
+def seconds(function):
+    began = time.perf_counter()
+    function()
+    return time.perf_counter() - began
+
+
+def bare_step_seconds(steps=300_000):
+    """The time of one step of FrozenLake-v1, resets included, with the actions drawn beforehand."""
+    env, actions = (
+        gym.make("FrozenLake-v1"),
+        np.random.default_rng(0).integers(4, size=steps).tolist(),
+    )
+    env.reset(seed=0)
+
+    def loop():
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+
+    return seconds(loop) / steps
+
+
+def in_new_process(module, function, *arguments, **environment):
+    """The function's result, and the process's peak memory in MB."""
+    code = (
+        f"import json; from benchmarks.{module} import {function}; from benchmarks.common import peak_mb;"
+        f"print(json.dumps([{function}(*{arguments!r}), peak_mb()]))"
+    )
+    options = {"cwd": ROOT, "env": {**os.environ, **environment}}
+    return json.loads(
+        subprocess.check_output([sys.executable, "-c", code], **options).splitlines()[-1]
+    )
+
+
+def peak_mb():
+    """From Linux's high-water mark, which unlike ru_maxrss is not inherited from the parent."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def shown(value):
+    if isinstance(value, str):
+        return value
+    if math.isinf(value):
+        return "not reached"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def at_most(what, value, target):
+    return what, value, f"≤ {shown(target)}", "yes" if value <= target else "**no**"
+
+
+def at_least(what, value, target):
+    return what, value, f"≥ {shown(target)}", "yes" if value >= target else "**no**"
+
+
+def noted(what, value):
+    return what, value, "", ""
+
+
+def table(rows, header=("What", "Measured", "Target", "Met")):
+    lines = [header, ["---"] * len(header), *([shown(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,0 +1,43 @@
+"""Regret on tasks that never end."""
+
+import numpy as np
+
+from benchmarks.common import at_least, at_most, model, noted, over_seeds, table
+from hf_agents import compare
+from hf_agents.average_reward import learn_diameter
+
+LEARNERS = {"ucrl2": "ucrl2", "ebf": "ebf"}
+
+
+def regrets(mdp, learners):
+    ranking = compare([mdp], learners, total_timesteps=1e6, seeds=10, jobs=2).ranking
+    return {standing.learner: standing.regret for standing in ranking}
+
+
+def run():
+    river = regrets(model("hf/EndlessRiverSwim-v0"), LEARNERS)
+    informed = {**LEARNERS, "ebf, told that the span is at most 1": ("ebf", {"span": 1})}
+    near, far = (regrets(model("hf/RemoteCorner-v0", diameter=d), informed) for d in (10, 1000))
+    estimates = over_seeds(
+        lambda s: learn_diameter(model("hf/EndlessRiverSwim-v0", size=3), 3e6, s), 10
+    )
+    rows = [noted(f"Six-state river: regret of {name}", regret) for name, regret in river.items()]
+    rows.append(at_most("… ebf over ucrl2", river["ebf"] / river["ucrl2"], 0.5))
+    for name in informed:
+        rows.append(
+            noted(
+                f"Remote corner, diameter 10 and 1,000: regret of {name}",
+                f"{near[name]:,.0f} and {far[name]:,.0f}",
+            )
+        )
+        ratio = "… their ratio", far[name] / near[name]
+        rows.append(noted(*ratio) if name == "ucrl2" else at_most(*ratio, 2))
+    within = (np.abs(np.array(estimates) - 40 / 7) <= 1).sum()
+    return table(
+        [
+            *rows,
+            at_least(
+                "`learn_diameter` on the three-state river: seeds of 10 within 1 of 40/7", within, 9
+            ),
+        ]
+    )

@@ -1,0 +1,123 @@
+"""Episodes, seconds and memory against the horizon."""
+
+import time
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, table
+from hf_agents import Agent, SelfPlay, compare
+from hf_agents._estimation.confidence import confidence_sets
+from hf_agents._planning.estimates import plan_for
+from hf_agents._planning.sweep import STEPWISE
+from hf_envs import TabularGame
+
+TASKS = {
+    "stay alive": "hf/StayAlive-v0",
+    "FrozenLake": "FrozenLake-v1",
+    "the duel": "hf/StayAliveDuel-v0",
+}
+HORIZONS = [10**2, 10**3, 10**4, 10**6, 10**8]
+LEARNERS = ["horizon-free", "psrl", "ucbvi", "mvp", "q-learning", "ucb-q"]
+SLOW_SECONDS = 3  # A learner whose 300 episodes take longer is not run at the next horizon.
+
+
+def proven(name, horizon, seed):
+    known = model(name).stretch(horizon / 100)
+    agent = (
+        SelfPlay(known, seed=seed)
+        if isinstance(known, TabularGame)
+        else Agent(known, seed=seed, **UNIT)
+    )
+    return agent.learn(epsilon=0.1)
+
+
+def cost(name, horizon):
+    """Median episodes and seconds. Every process first loads the same kernels."""
+    proven("hf/StayAliveDuel-v0", 10**4, 0), proven("hf/StayAlive-v0", 100, 0)
+    runs = []
+    for seed in range(5):
+        began = time.perf_counter()
+        runs.append((proven(name, horizon, seed).num_episodes, time.perf_counter() - began))
+    return np.median(runs, axis=0).tolist()
+
+
+def added_width(name):
+    agent = proven(name, 10**5, 0)
+    task, held = agent.learner.task, agent._strategies()
+    stepwise = [
+        plan_for(task, confidence_sets(task), s, held[1 - s], STEPWISE).value for s in (0, 1)
+    ]
+    return agent.certificate().gap - sum(stepwise)
+
+
+def baseline_costs():
+    costs = {learner: {} for learner in LEARNERS}
+    for learner, by_horizon in costs.items():
+        for horizon in HORIZONS:
+            lake = model("FrozenLake-v1").stretch(horizon / 100)
+            [standing] = compare([lake], [learner], episodes=300, seeds=5, jobs=2, **UNIT).ranking
+            by_horizon[horizon] = standing.seconds / 300
+            if learner in LEARNERS[4:] and (standing.seconds > SLOW_SECONDS or horizon >= 10**4):
+                break
+    return costs
+
+
+def draw(costs, baselines):
+    figure = Figure(figsize=(12, 3.3), layout="constrained")
+    titles = ["Episodes to prove a gap of 0.1", "Seconds to prove it", "Peak memory, MB"]
+    panels = figure.subplots(1, 4)
+    for column, (axes, title) in enumerate(zip(panels, titles, strict=False)):
+        for number, (name, by_horizon) in enumerate(costs.items()):
+            axes.plot(
+                HORIZONS,
+                [by_horizon[h][column] for h in HORIZONS],
+                "o-",
+                label=name,
+                color=f"C{number}",
+            )
+        axes.set(title=title, yscale="log" if column < 2 else "linear")
+    panels[0].set_ylim(1e2, 1e6)
+    panels[1].set_ylim(1e-2, 1e3)
+    panels[2].set_ylim(0, 500)
+    panels[2].legend(loc="lower right")
+    for number, (learner, by_horizon) in enumerate(baselines.items(), 3):
+        style = (
+            {"color": "black"}
+            if learner == LEARNERS[0]
+            else {"color": f"C{number}", "linestyle": "--"}
+        )
+        panels[3].plot(
+            list(by_horizon), list(by_horizon.values()), marker=".", label=learner, **style
+        )
+    panels[3].set(title="Seconds an episode, by learner", yscale="log", ylim=(1e-4, 1))
+    panels[3].legend(fontsize="x-small", ncols=2, loc="upper right")
+    for axes in panels:
+        axes.set(xscale="log", xlabel="steps in an episode, H")
+        axes.grid(alpha=0.3)
+    figure.savefig(DOCS / "horizon.png", dpi=120)
+
+
+def run():
+    costs = {label: {} for label in TASKS}
+    for label, name in TASKS.items():
+        for horizon in HORIZONS:
+            figures, memory = in_new_process("horizon", "cost", name, horizon)
+            costs[label][horizon] = [*figures, memory]
+    draw(costs, baseline_costs())
+    rows, figures = [], []
+    for label, at in costs.items():
+        figures += [
+            [label, f"{horizon:.0e}".replace("+0", ""), *at[horizon]] for horizon in HORIZONS[::2]
+        ]
+        rows += [
+            at_most(
+                f"{label[0].upper()}{label[1:]}: episodes at H = 1e8, over H = 100",
+                at[10**8][0] / at[100][0],
+                1.6,
+            ),
+            at_most("… time at H = 1e8, over H = 1e4", at[10**8][1] / at[10**4][1], 4),
+            at_most("… more memory at H = 1e8 than at H = 100, MB", at[10**8][2] - at[100][2], 100),
+            at_most("… width added to the certificate at H = 1e5", added_width(TASKS[label]), 0.01),
+        ]
+    return f"{table(figures, ['Task', 'H', 'Episodes', 'Seconds', 'Peak MB'])}\n\n{table(rows)}"

@@ -1,0 +1,222 @@
+"""Speed, as ratios within one run wherever there is something to compare with."""
+
+import subprocess
+import sys
+import tempfile
+import warnings
+
+import gymnasium as gym
+import numba
+import numpy as np
+import pettingzoo
+from quantecon.markov import DiscreteDP, backward_induction
+from quantecon.optimize import minmax
+from scipy import optimize, sparse
+
+from benchmarks.common import (
+    UNIT,
+    at_least,
+    at_most,
+    bare_step_seconds,
+    in_new_process,
+    model,
+    noted,
+    seconds,
+    table,
+)
+from benchmarks.games import TIC_TAC_TOE
+from hf_agents import Agent, SelfPlay, compare, evaluate, solve
+from hf_agents._planning.matrix_game import solve_matrix_game
+
+
+def best_of(function, repeats=3):
+    return min(seconds(function) for _ in range(repeats))
+
+
+def seconds_a_step(agent, **budget):
+    return seconds(lambda: agent.learn(**budget)) / agent.num_timesteps
+
+
+def against_quantecon(mdp, repeats):
+    """How many times faster `solve` is, and how far apart the two answers are."""
+    table, pairs, answers = mdp._outcomes, np.arange(mdp.num_states * mdp.num_actions), []
+    moves = sparse.csr_matrix((table.probabilities, (table.pairs, table.successors)))
+    with warnings.catch_warnings(action="ignore"):
+        rewards = np.bincount(table.pairs, table.probabilities * table.rewards)
+        theirs = DiscreteDP(rewards, moves, 1, *np.divmod(pairs, mdp.num_actions))
+    backward_induction(theirs, 1)
+    slow = best_of(
+        lambda: answers.append(backward_induction(theirs, mdp.horizon)[0][0] @ mdp.initial), repeats
+    )
+    return slow / best_of(lambda: solve(mdp)), abs(solve(mdp).value - answers[0])
+
+
+@numba.njit
+def _solve_all(games):
+    game, labels, x, y = np.empty((6, 6)), np.empty(10, np.int64), np.empty(5), np.empty(5)
+    for payoffs in games:
+        for i in range(5):
+            for j in range(5):
+                game[i, j] = payoffs[i, j]
+        solve_matrix_game(game, labels, 5, 5, x, y)
+
+
+@numba.njit
+def _minmax_all(games):
+    for payoffs in games:
+        minmax(payoffs)
+
+
+def stage_games():
+    games = np.random.default_rng(0).uniform(-1, 1, (20_000, 5, 5))
+    ours, theirs = (best_of(lambda f=f: f(games)) / len(games) for f in (_solve_all, _minmax_all))
+    highs = (
+        seconds(
+            lambda: [optimize.linprog(-np.ones(5), game + 2, np.ones(5)) for game in games[:200]]
+        )
+        / 200
+    )
+    return theirs / ours, highs / ours
+
+
+def tic_tac_toe():
+    SelfPlay("classic/tictactoe-v3", **TIC_TAC_TOE).learn(episodes=5).certificate()
+    agent = SelfPlay("classic/tictactoe-v3", seed=0, **TIC_TAC_TOE)
+    learning, env = (
+        seconds(lambda: agent.learn(episodes=10_000)),
+        pettingzoo.make("aec", "classic/tictactoe-v3"),
+    )
+
+    def bare():
+        env.reset()
+        for uniform in np.random.default_rng(0).random(agent.num_timesteps).tolist():
+            legal = env.observe(env.agent_selection)["action_mask"].nonzero()[0]
+            env.step(legal[int(uniform * len(legal))])
+            if any(env.terminations.values()):
+                env.reset()
+
+    return learning / seconds(bare)
+
+
+def predict_against_dqn():
+    from stable_baselines3 import DQN
+
+    agents = DQN("MlpPolicy", "FrozenLake-v1"), Agent("FrozenLake-v1").learn(episodes=100)
+    theirs, ours = (
+        best_of(lambda a=a: [a.predict(0, deterministic=True) for _ in range(2000)]) for a in agents
+    )
+    return theirs / ours
+
+
+def first_and_second_use(stretch):
+    def use():
+        Agent(model("hf/StayAlive-v0").stretch(stretch)).learn(epsilon=0.5).predict(0)
+
+    return seconds(use) - seconds(use)
+
+
+def compilation(stretch):
+    with tempfile.TemporaryDirectory() as cache:
+        return [
+            in_new_process("speed", "first_and_second_use", stretch, NUMBA_CACHE_DIR=cache)[0]
+            for _ in range(2)
+        ]
+
+
+def command(line):
+    def call():
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(
+                [sys.executable, "-m", "hf_agents", *line.split()],
+                cwd=folder,
+                check=True,
+                capture_output=True,
+            )
+
+    return seconds(call)
+
+
+def two_workers():
+    def timed(jobs):
+        return seconds(
+            lambda: compare(
+                ["FrozenLake8x8-v1"], ["horizon-free"], episodes=1000, seeds=12, jobs=jobs
+            )
+        )
+
+    return timed(1) / timed(2)
+
+
+def huge_time_limit():
+    agent = Agent(gym.make("FrozenLake-v1", max_episode_steps=1_000_000), seed=0)
+    taken = seconds(lambda: agent.learn(episodes=1000).policy)
+    return taken, 14 / 17 - evaluate(model("FrozenLake-v1", max_episode_steps=1e6), agent.policy)
+
+
+def run():
+    lake, river = model("FrozenLake-v1"), model("hf/EndlessRiverSwim-v0")
+    Agent(lake, **UNIT).learn(epsilon=0.9), Agent(river, "ebf").learn(100)
+    certified = (
+        seconds_a_step(Agent("FrozenLake-v1", seed=0, **UNIT), epsilon=0.1) / bare_step_seconds()
+    )
+    compiled = [
+        bare_step_seconds() / seconds_a_step(Agent(lake, seed=0, **UNIT), **budget)
+        for budget in ({"total_timesteps": 5e7}, {"epsilon": 0.1})
+    ]
+    endless = bare_step_seconds() / seconds_a_step(Agent(river, "ebf", seed=0), total_timesteps=1e6)
+    short, _ = against_quantecon(model("hf/RandomMDP-v0", size=500, num_actions=6, horizon=1000), 5)
+    long, error = against_quantecon(lake.stretch(1e4), 1)
+    (quantecon, highs), (huge_seconds, huge_loss) = stage_games(), huge_time_limit()
+    (cold, cached), (cold_long, _) = compilation(1), compilation(1e6)
+    comparison = (
+        "compare FrozenLake-v1 hf/RiverSwim-v0 --learners horizon-free psrl ucbvi q-learning"
+    )
+    stretched = (
+        "learn FrozenLake-v1 --stretch 1e6 --reward-range 0 1 --value-range 0 1 --epsilon 0.1"
+    )
+    return table(
+        [
+            at_most("A certified run of FrozenLake-v1, time over the bare loop's", certified, 1.3),
+            at_least(
+                "Learning its `TabularEnv` for 5e7 steps, speed over the bare loop's",
+                compiled[0],
+                100,
+            ),
+            at_least("… for a certified run, which is 2e6 steps", compiled[1], 100),
+            at_least("`ebf` on the river for 1e6 steps, speed over the bare loop's", endless, 50),
+            at_most("Learning tic-tac-toe, time over a bare loop of its moves", tic_tac_toe(), 2),
+            at_least("`solve` with 500 states and H = 1,000, speed over QuantEcon's", short, 1),
+            at_least(
+                "`solve` on FrozenLake stretched to H = 1e6, speed over QuantEcon's", long, 50
+            ),
+            at_most("… the difference in value", error, 0.001),
+            at_least(
+                "A 5×5 stage game, speed over QuantEcon's `minmax`, both called from compiled code",
+                quantecon,
+                3,
+            ),
+            at_least("… over HiGHS", highs, 500),
+            at_least("`predict`, speed over DQN's", predict_against_dqn(), 3),
+            at_most(
+                "FrozenLake-v1 with a limit of 1e6 steps: seconds for 1,000 episodes",
+                huge_seconds,
+                60,
+            ),
+            at_most("… shortfall from 14/17", huge_loss, 0.05),
+            at_most("Compilation on first use, seconds", cold, 30),
+            at_most("… if the horizon is over 2,000", cold_long, 30),
+            noted("… loading the cache afterwards", cached),
+            at_most("`learn FrozenLake-v1 --stretch 1e6`, seconds", command(stretched), 60),
+            at_most(
+                "`self-play hf/StayAliveDuel-v0 --stretch 1e6`, seconds",
+                command("self-play hf/StayAliveDuel-v0 --stretch 1e6 --epsilon 0.1"),
+                60,
+            ),
+            at_most(
+                "`compare` of four learners on two tasks, seconds",
+                command(f"{comparison} --episodes 1000 --out results"),
+                60,
+            ),
+            at_least("`compare` with two workers, speed over one", two_workers(), 1.7),
+        ]
+    )

@@ -1,0 +1,3 @@
+from hf_agents._cli.app import main
+
+main()

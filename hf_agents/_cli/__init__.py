@@ -1,0 +1,1 @@
+"""The `hf-agents` command."""

@@ -1,0 +1,78 @@
+"""The options that commands share. Counts arrive as text, so that `1e6` is one."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_BUDGET, _TASK, _OUTPUT = "When to stop (the first one reached)", "The task", "Output"
+
+
+def _text(metavar: str, text: str, panel: str | None = None, *names: str) -> Any:
+    return typer.Option(
+        *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+    )
+
+
+Env = Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium or PettingZoo id.")]
+Epsilon = Annotated[
+    float | None, _text("GAP", "Once the policy is proven within this of the best.", _BUDGET)
+]
+Episodes = Annotated[str | None, _text("N", "After this many episodes; 1e6 is fine.", _BUDGET)]
+Steps = Annotated[str | None, _text("N", "After this many steps.", _BUDGET)]
+Horizon = Annotated[
+    str | None, _text("N", "Steps in an episode. Default: the environment's time limit.", _TASK)
+]
+RewardRange = Annotated[
+    tuple[float, float] | None,
+    _text("LOW HIGH", "Bounds on one reward. A proof needs them.", _TASK),
+]
+ValueRange = Annotated[
+    tuple[float, float] | None,
+    _text(
+        "LOW HIGH",
+        "Bounds on the expected total of the remaining rewards, from any state under any policy. "
+        "They make a proof much quicker.",
+        _TASK,
+    ),
+]
+Stretch = Annotated[
+    float | None,
+    _text("FACTOR", "Slow a known model down, so that episodes are this many times longer.", _TASK),
+]
+EnvKwargs = Annotated[
+    str | None, _text("JSON", """The environment's options, such as '{"size": 20}'.""", _TASK)
+]
+Seed = Annotated[str | None, _text("N", "Makes the run repeatable.")]
+Delta = Annotated[
+    float | None, _text("CHANCE", "The chance that the proof is wrong. Default: 0.05.")
+]
+Learner = Annotated[
+    str | None, _text("NAME", "A learner, or module:Class for your own. Default: horizon-free.")
+]
+LearnerKwargs = Annotated[str | None, _text("JSON", "The learner's options.")]
+MaxStates = Annotated[str | None, _text("N", "Stop beyond this many states. Default: 1e6.")]
+Resume = Annotated[Path | None, _text("FILE", "Continue a saved agent, with its own settings.")]
+Save = Annotated[
+    Path | None, _text("FILE", "Save the agent, now and then and at the end.", _OUTPUT)
+]
+CheckpointSeconds = Annotated[float, _text("SECONDS", "Time between saves. Default: 60.", _OUTPUT)]
+Plot = Annotated[Path | None, _text("FILE", "Draw the bounds as they close.", _OUTPUT)]
+Json = Annotated[
+    bool,
+    typer.Option("--json", help="Print one JSON object, and no prose.", rich_help_panel=_OUTPUT),
+]
+
+
+def json_object(text: str | None, flag: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text or "{}")
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        raise ValueError(
+            f"""{flag} must be a JSON object, such as '{{"size": 20, "is_slippery": false}}', """
+            f"with double quotes and lower-case true and false, not {text}"
+        )
+    return value

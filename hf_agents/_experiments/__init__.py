@@ -1,0 +1,1 @@
+"""Comparisons of learners, and the contract that each must meet."""

@@ -1,0 +1,176 @@
+"""Runs several learners on the same tasks and seeds."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from hf_agents._agents.identity import identify
+from hf_agents._agents.registry import LEARNERS, learner_class, name_of
+from hf_agents._agents.training import Budget
+from hf_agents._core.archive import PathLike
+from hf_agents._drivers.connect import open_port
+from hf_agents._experiments import deep, workers
+from hf_agents._experiments.folder import Folder
+from hf_agents._experiments.results import Comparison, RunKey, tabulate
+from hf_agents._experiments.runs import Entry, Problem, Run
+from hf_envs._inputs import Range, as_choice, as_count, as_positive, as_range
+
+
+def compare(
+    envs: Any,
+    learners: Any,
+    *,
+    episodes: int | None = None,
+    total_timesteps: int | None = None,
+    seeds: int | Iterable[int] = 5,
+    tolerance: float = 0.05,
+    jobs: int = 1,
+    out: PathLike | None = None,
+    cluster: str | None = None,
+    horizon: int | None = None,
+    reward_range: Range | None = None,
+    value_range: Range | None = None,
+) -> Comparison:
+    """Run every learner on every task with every seed, and score each from outside.
+
+    Args:
+        envs: A list of ids, models, environments or functions that make one; or a dict by name.
+        learners: A list of names, `Learner` subclasses or (learner, options); or a dict by name.
+        episodes, total_timesteps: The budget of each run.
+        seeds: How many, counted from 0, or which.
+        tolerance: The suboptimality, or duality gap, that counts as solved.
+        jobs: Local worker processes; -1 is one for each core. Only `seconds` depends on it.
+        out: A folder for results.csv and curves.png. Repeat the call to continue a killed one.
+        cluster: The address of a Dask scheduler, to run there instead.
+        horizon, reward_range, value_range: Declared for every task, as for `Agent`.
+    """
+    if episodes is None and total_timesteps is None:
+        raise ValueError("A comparison needs a budget: episodes, or total_timesteps (--steps).")
+    budget = Budget(
+        None if total_timesteps is None else as_count(total_timesteps, "The number of steps"),
+        None if episodes is None else as_count(episodes, "episodes"),
+        None,
+    )
+    tolerance, jobs = (
+        as_positive(tolerance, "tolerance"),
+        -1 if str(jobs) == "-1" else as_count(jobs, "jobs"),
+    )
+    declared = {
+        "horizon": horizon,
+        "reward_range": as_range(reward_range, "reward_range"),
+        "value_range": as_range(value_range, "value_range"),
+    }
+    problems = [
+        Problem(name, env, declared) for name, env in _named(envs, _env_name, "environment")
+    ]
+    entries = [
+        Entry(name, *_resolved(given)) for name, given in _named(learners, _entry_name, "learner")
+    ]
+    seeds = _seed_list(seeds)
+    runs = [Run(p, e, seed, budget, tolerance) for p in problems for e in entries for seed in seeds]
+    tasks = {run.problem.name: _vetted(run) for run in runs if run.seed == seeds[0]}
+
+    settings = {
+        "envs": tasks,
+        "learners": {e.name: [_entry_name(e.learner), e.options] for e in entries},
+        **{
+            "episodes": budget.episodes,
+            "steps": budget.steps,
+            "seeds": seeds,
+            "tolerance": tolerance,
+        },
+    }
+    folder = None if out is None else Folder(out, settings)
+    records = {_key(run): folder and folder.load(_key(run)) for run in runs}
+    pending = [run for run in runs if not records[_key(run)]]
+    finished = workers.on_cluster(pending, cluster) if cluster else workers.locally(pending, jobs)
+    console = Console(stderr=True)
+    if console.is_terminal:
+        finished = iter(track(finished, "runs", len(pending), console=console, transient=True))
+    for run, record in finished:
+        records[_key(run)] = record
+        if folder and not record["error"]:
+            folder.store(_key(run), record)
+
+    endless = frozenset(name for name, task in tasks.items() if task["horizon"] is None)
+    rows = tabulate({key: record for key, record in records.items() if record}, endless)
+    comparison = Comparison(rows, tolerance, endless)
+    if folder:
+        from hf_agents._experiments import plots  # Matplotlib is slow to import.
+
+        folder.write("results.csv", comparison._csv().encode())
+        folder.write("curves.png", plots.rendered(plots.curves_figure(comparison)))
+    return comparison
+
+
+def _key(run: Run) -> RunKey:
+    return run.problem.name, run.entry.name, run.seed
+
+
+def _vetted(run: Run) -> dict[str, Any]:
+    """Refuse a run that cannot work, and describe its task."""
+    env = run.problem.make()
+    try:
+        horizon = run.horizon(env)
+        if run.entry.learner in deep.NAMES:
+            deep.require_suited(run.entry.learner, env, horizon)
+        else:
+            run.agent(env)._budget(*run.budget)
+    except ValueError as error:
+        raise ValueError(f"On {run.problem.name}: {error}") from None
+    identity = identify(open_port(env), None)
+    moments = identity["moments"] and [f"{round(m, 13):.6g}" for m in identity["moments"]]
+    return {**identity, **run.problem.declared, "horizon": horizon, "moments": moments}
+
+
+def _named(given: Any, name: Any, kind: str) -> list[tuple[str, Any]]:
+    if isinstance(given, Mapping):
+        named = [(str(label), each) for label, each in given.items()]
+    else:
+        alone = not isinstance(given, list | tuple | np.ndarray) or _has_options(given)
+        named = [(name(each), each) for each in ([given] if alone else given)]
+    names = [label for label, _ in named]
+    if not names or len(set(names)) < len(names):
+        raise ValueError(
+            f"Give at least one {kind}, each with a different name, not {names}. To choose the "
+            "names, pass a dict."
+        )
+    return named
+
+
+def _has_options(given: Any) -> bool:
+    return isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[1], Mapping)
+
+
+def _env_name(env: Any) -> str:
+    if isinstance(env, str):
+        return str(env)
+    return (
+        getattr(getattr(env, "spec", None), "id", None)
+        or getattr(env, "__name__", None)
+        or str(env)
+    )
+
+
+def _resolved(given: Any) -> tuple[Any, dict[str, Any]]:
+    learner, options = given if _has_options(given) else (given, {})
+    if isinstance(learner, str) and ":" not in learner:
+        learner = as_choice(learner, "learner", [*LEARNERS, *deep.NAMES])
+    return learner if learner in deep.NAMES else learner_class(learner), dict(options)
+
+
+def _entry_name(given: Any) -> str:
+    learner, _ = _resolved(given)
+    return learner if learner in deep.NAMES else name_of(learner)
+
+
+def _seed_list(seeds: Any) -> list[int]:
+    if isinstance(seeds, str) or not np.iterable(seeds):
+        return list(range(as_count(seeds, "seeds")))
+    listed = [as_count(seed, "A seed", 0) for seed in seeds]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"seeds must be a count, or a list of different seeds, not {listed}.")
+    return listed

@@ -1,0 +1,124 @@
+"""One learner on one task with one seed, scored as it goes."""
+
+import copy
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from hf_agents._agents.agents import Agent, SelfPlay
+from hf_agents._agents.base import BaseAgent
+from hf_agents._agents.session import horizon_of
+from hf_agents._agents.training import Budget, train
+from hf_agents._drivers.connect import is_game, make_env, open_port
+from hf_agents._experiments import deep
+from hf_agents._experiments.scoring import ExactScorer, SampledScorer, Scorer, known_model
+
+_CHECKPOINT_GROWTH = 1.1
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    source: Any  # An id, a model, an environment, or a function that makes one.
+    declared: dict[str, Any] = field(default_factory=dict)  # `horizon` and the ranges.
+
+    def make(self) -> Any:
+        return make_env(self.source() if callable(self.source) else copy.deepcopy(self.source))
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    learner: Any  # A subclass of `Learner`, or one of `deep.NAMES`.
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class Progress(NamedTuple):
+    """Where a run stands at a checkpoint."""
+
+    episodes: int
+    timesteps: int
+    reward: float
+    policies: Callable[[], list[Any]]
+
+
+@dataclass(frozen=True)
+class Run:
+    problem: Problem
+    entry: Entry
+    seed: int
+    budget: Budget
+    tolerance: float
+
+    def agent(self, env: Any) -> BaseAgent:
+        cls, options = SelfPlay if is_game(env) else Agent, self.entry.options
+        return cls(
+            env, self.entry.learner, seed=self.seed, learner_kwargs=options, **self.problem.declared
+        )
+
+    def horizon(self, env: Any) -> int | None:
+        return horizon_of(open_port(env), self.problem.declared.get("horizon"))
+
+    def scorer(self) -> Scorer:
+        env = self.problem.make()
+        model = known_model(env, horizon := self.horizon(env))
+        if model is None:
+            return SampledScorer(env, horizon, self.seed)
+        return ExactScorer(model, self.tolerance / 20)
+
+
+def execute(run: Run) -> dict[str, Any]:
+    """The run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
+    record: dict[str, Any] = {"checkpoints": [], "exact": None, "error": None}
+    try:
+        scorer, env, seconds = run.scorer(), run.problem.make(), 0.0
+        record.update(exact=scorer.exact, optimum=scorer.optimum, best_score=scorer.best_score)
+        resumed = time.perf_counter()
+
+        def checkpoint(progress: Progress) -> None:
+            nonlocal seconds, resumed
+            seconds += time.perf_counter() - resumed
+            record["checkpoints"].append(
+                [*progress[:3], seconds, scorer.score(progress.policies())]
+            )
+            resumed = time.perf_counter()
+
+        if run.entry.learner in deep.NAMES:
+            setting = run.entry.learner, run.entry.options, run.horizon(env), run.seed, scorer.exact
+            deep.learn(
+                env, *setting, _checkpoints(run.budget), lambda *at: checkpoint(Progress(*at))
+            )
+        else:
+            _learn(run.agent(env), run.budget, checkpoint)
+    except Exception as error:
+        record["error"] = traceback.format_exception_only(error)[-1].strip()
+    return record
+
+
+def _learn(agent: BaseAgent, budget: Budget, checkpoint: Callable[[Progress], None]) -> None:
+    session = agent._session
+    for number, (steps, episodes) in enumerate(_checkpoints(budget)):
+        left = Budget(
+            steps and steps - session.timesteps, episodes and episodes - session.episodes, None
+        )
+        train(session, left, resuming=number > 0)
+        checkpoint(
+            Progress(
+                session.episodes, session.timesteps, session.total_reward, agent._stepwise_policies
+            )
+        )
+        if budget.steps is not None and session.timesteps >= budget.steps:
+            return
+
+
+def _checkpoints(budget: Budget) -> Iterator[tuple[int | None, int | None]]:
+    """Totals of (steps, episodes) that grow geometrically, in episodes if those are limited."""
+    total, due = budget.episodes or budget.steps or 0, 0
+    while due < total:
+        due = min(
+            total,
+            max(due + 1, int(due * _CHECKPOINT_GROWTH), 0 if budget.episodes else total // 1000),
+        )
+        yield (budget.steps, due) if budget.episodes else (due, None)

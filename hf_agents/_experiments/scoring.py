@@ -1,0 +1,81 @@
+"""Scores a learner's policy from outside: exactly on a known model, and otherwise by sampling."""
+
+from typing import Any
+
+import numpy as np
+
+from hf_agents import average_reward
+from hf_agents._agents.actors import Actor
+from hf_agents._agents.episodes import episode_return
+from hf_agents._core.layout import Menu
+from hf_agents._core.policy import Binding, Policy
+from hf_agents._core.strategy import Strategy
+from hf_agents._drivers.connect import open_port
+from hf_agents._planning.exact import duality_gap, evaluate, solve
+from hf_envs._environments import model_of
+from hf_envs._models import PLAYERS, TabularGame, TabularMDP
+
+SAMPLED_EPISODES = 100
+_ENDLESS_STEPS = 100  # Of each sampled stretch of a task that never ends.
+
+
+class ExactScorer:
+    """A score is the policy's value or gain; in a game, minus its duality gap."""
+
+    exact = True
+
+    def __init__(self, model: TabularMDP | TabularGame, precision: float) -> None:
+        self._model, self._precision = model, precision
+        if model.horizon is None and isinstance(model, TabularMDP):
+            self.optimum = average_reward.solve(model).gain
+        else:
+            self.optimum = solve(model, precision).value
+        self.best_score = 0.0 if isinstance(model, TabularGame) else self.optimum
+
+    def score(self, policies: list[Any]) -> float:
+        if isinstance(self._model, TabularGame):
+            return -duality_gap(
+                self._model, dict(zip(PLAYERS, policies, strict=True)), self._precision
+            )
+        if self._model.horizon is None:
+            return average_reward.evaluate(self._model, policies[0])
+        return evaluate(self._model, policies[0], self._precision)
+
+
+class SampledScorer:
+    """A score is a mean return; in a game, the sum of both sides' against uniformly random play."""
+
+    exact = False
+    optimum = best_score = None
+
+    def __init__(self, env: Any, horizon: int | None, seed: int) -> None:
+        self._port, self._horizon, self._seed = open_port(env), horizon, seed
+
+    def score(self, policies: list[Any]) -> float:
+        actors = [Actor(*each) for each in zip(policies, self._port.actions, strict=True)]
+        if len(actors) == 1:
+            return self._mean_return(actors) / (1 if self._horizon else _ENDLESS_STEPS)
+        random = [self._uniform(actor) for actor in actors]
+        return self._mean_return([actors[0], random[1]]) - self._mean_return([random[0], actors[1]])
+
+    def _mean_return(self, actors: list[Actor]) -> float:
+        rng, steps = np.random.default_rng([self._seed, 1]), self._horizon or _ENDLESS_STEPS
+        returns = [
+            episode_return(self._port.env, actors, steps, rng) for _ in range(SAMPLED_EPISODES)
+        ]
+        return float(np.mean(returns))
+
+    @staticmethod
+    def _uniform(actor: Actor) -> Actor:
+        """A policy that has seen nothing plays uniformly."""
+        observations, _, actions = actor.policy._spaces
+        blank = Policy._of(Strategy.pure(np.zeros(0)), Menu.full(0, actions.size), actions.size)
+        return Actor(blank._bound(Binding(observations, {}, actions)), actions)
+
+
+Scorer = ExactScorer | SampledScorer
+
+
+def known_model(env: Any, horizon: int | None) -> TabularMDP | TabularGame | None:
+    model = model_of(env)
+    return None if model is None else model._with_horizon(horizon)
