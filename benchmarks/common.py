@@ -61,8 +61,8 @@ def bare_step_seconds(steps=300_000):
 def in_new_process(module, function, *arguments, **environment):
     """The function's result, and the process's peak memory in MB."""
     code = (
-        f"import json; from benchmarks.{module} import {function}; from benchmarks.common import peak_mb;"
-        f"print(json.dumps([{function}(*{arguments!r}), peak_mb()]))"
+        f"import json; from benchmarks import common, {module};"
+        f"print(json.dumps([{module}.{function}(*{arguments!r}), common.peak_mb()]))"
     )
     options = {"cwd": ROOT, "env": {**os.environ, **environment}}
     return json.loads(

@@ -12,11 +12,11 @@ from benchmarks.suite import GAME_BASELINES, MDP_BASELINES, SUITE, is_game, stan
 
 GRIDS = {
     "horizon-free": ("radius", [0.15, 0.3, 0.6, 1.2]),
-    "ucbvi": ("scale", [0.001, 0.003, 0.01, 0.03]),
-    "mvp": ("scale", [1e-7, 1e-6, 1e-5, 1e-4]),
+    "ucbvi": ("scale", [0.003, 0.01, 0.03, 0.1]),
+    "mvp": ("scale", [0.0003, 0.001, 0.003, 0.01]),
     "psrl": ("prior", [0.1, 0.3, 1, 3]),
-    "ucb-q": ("scale", [0.01, 0.1, 1, 10]),
-    "q-learning": ("decay", [0.2, 0.35, 0.5, 0.65]),
+    "ucb-q": ("memory", [3, 10, 30, 100]),
+    "q-learning": ("memory", [3, 10, 30, 100]),
     "nash-vi": ("scale", [0.03, 0.1, 0.3, 1]),
     "minimax-q": ("exploration", [0.2, 0.5, 0.8, 0.99]),
 }

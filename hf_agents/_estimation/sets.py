@@ -23,7 +23,8 @@ class Sets(NamedTuple):
 
     - EXACT: the outcomes as they are.
     - KL_BALL: every distribution q, over any outcomes, with KL(probabilities ‖ q) ≤ `radii[p]`.
-    - BONUS: the mean may be off by `radii[p]` standard deviations plus `bonuses[p]`.
+    - BONUS: the mean may be off by `radii[p]` standard deviations, plus the share `bonuses[p]` of the
+      way to the best outcome. The sum is bent so as never to get there, or it would hide untried pairs.
     - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
     """
 

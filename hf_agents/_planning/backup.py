@@ -85,7 +85,8 @@ def back_up(
                 highest, lowest = max(highest, d), min(lowest, d)
         c = radii[pair]
         if kind == BONUS:
-            advantages[pair] = mean + c * math.sqrt(m2) + bonuses[pair]
+            room = max(top - here - mean, 1e-300)
+            advantages[pair] = mean - room * math.expm1(-c * math.sqrt(m2) / room - bonuses[pair])
             continue
 
         least = max(top - here - mean, highest * (1 + 1e-9))

@@ -2,9 +2,8 @@
 
     bonus = c1·sqrt(Var(V')·L/n) + c2·sqrt(r̂·L/n) + c3·L/n,   c1 = 460/9, c2 = 2√2, c3 = 544/9
 
-Departures: L is scaled down, and the variance includes the reward's. The paper's values lie in
-[0, 1]; here the bonus is in units of their span, and |r̂| admits negative rewards. With a scaled L
-the printed c3 would vanish beside c1², so it is scaled by the square root instead.
+Departures: those of `BonusLearner`, with `scale` on the whole bonus. The variance includes the
+reward's. The paper's rewards lie in [0, 1]; here |r̂| is taken times the size of a reward.
 """
 
 import math
@@ -15,17 +14,19 @@ from hf_agents._core.learner import Moment
 from hf_agents._core.task import Task
 from hf_agents._estimation.sets import Sets, empirical, reward_moments
 from hf_agents._learners.baselines.bonuses import BonusLearner
+from hf_agents._planning.limits import working_limits
 
 C1, C2, C3 = 460 / 9, 2 * math.sqrt(2), 544 / 9
 
 
 class MVP(BonusLearner):
-    def __init__(self, task: Task, rng: np.random.Generator, scale: float = 1e-5) -> None:
+    def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.001) -> None:
         super().__init__(task, rng, scale)
 
-    def sets(self, now: Moment, span: float) -> Sets:
-        rate, (means, _) = self.rate(now), reward_moments(self.task._counts)
-        bonuses = C2 * np.sqrt(np.abs(means) * span * rate) + C3 * span * rate / math.sqrt(
-            self._scale
-        )
-        return empirical(self.task._counts).with_bonuses(bonuses, C1 * np.sqrt(rate))
+    def sets(self, now: Moment) -> Sets:
+        task, rate = self.task, self.rate(now)
+        sets, (means, _) = empirical(task._counts), reward_moments(task._counts)
+        size = max(working_limits(task, side).reward for side in (0, 1))
+        extra = np.append(self._scale * C2 * np.sqrt(np.abs(means) * size * rate), 0)
+        sets = sets._replace(rewards=sets.rewards + extra[sets.owners()])
+        return sets.with_bonuses(self._scale * C3 * rate, self._scale * C1 * np.sqrt(rate))

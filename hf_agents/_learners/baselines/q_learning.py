@@ -1,9 +1,9 @@
 """Q-learning (Watkins & Dayan, 1992), with ε-greedy play.
 
-    Q(s, a) += α·(r + γ·max Q(s', ·) - Q(s, a)),   α = 1/n^decay,   γ = 1 - 1/H
+    Q(s, a) += α·(r + γ·max Q(s', ·) - Q(s, a)),   α = (memory + 1)/(memory + n),   γ = 1 - 1/H
 
-Q starts at the highest reward, which explores better than ε alone. The end of an episode is worth
-0, and a time limit is not an end.
+Q starts at the highest value that the default learner would hope for, which explores better than
+ε alone. The end of an episode is worth 0, and a time limit is not an end.
 """
 
 import numpy as np
@@ -16,21 +16,23 @@ from hf_agents._core.policy import Policy
 from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
 from hf_agents._learners.baselines.model_free import ModelFree
-from hf_agents._planning.limits import working_limits
-from hf_envs._inputs import as_fraction
+from hf_agents._learners.pacing import hopeful_limits
+from hf_agents._planning.limits import unseen_worth, value_cap
+from hf_envs._inputs import as_fraction, as_positive
 
 
 class QLearning(ModelFree):
     def __init__(
-        self, task: Task, rng: np.random.Generator, exploration: float = 0.1, decay: float = 0.4
+        self, task: Task, rng: np.random.Generator, exploration: float = 0.1, memory: float = 10
     ) -> None:
         super().__init__(task, rng)
         self._exploration = as_fraction(exploration, "exploration")
-        self._decay = as_fraction(decay, "decay")
+        self._memory = as_positive(memory, "memory")
 
     @property
     def _q(self) -> np.ndarray:
-        return self.table("q", max(working_limits(self.task, 0).reward, 0))
+        limits = hopeful_limits(self.task, 0, episodes=0)
+        return self.table("q", unseen_worth(limits, value_cap(limits, self.task._steps - 1)))
 
     def plan(self, now: Moment) -> Plan:
         menu = self.task._menus.joint
@@ -40,7 +42,7 @@ class QLearning(ModelFree):
 
     def observe(self, batch: Batch) -> None:
         discount, first = 1 - 1 / self.task._steps, self.task._menus.joint.first
-        _update(self._q, self.table("n", 0), first, batch, discount, self._decay)
+        _update(self._q, self.table("n", 0), first, batch, discount, self._memory)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         menu = self.task._menus.joint
@@ -50,11 +52,12 @@ class QLearning(ModelFree):
 
 @kernel
 def _update(
-    q: np.ndarray, n: np.ndarray, first: np.ndarray, batch: Batch, discount: float, decay: float
+    q: np.ndarray, n: np.ndarray, first: np.ndarray, batch: Batch, discount: float, memory: float
 ) -> None:
     for row, pair in enumerate(batch.pairs):
         after = batch.next_states[row]
         for _ in range(batch.counts[row]):
             n[pair] += 1
             future = 0.0 if after == END else q[first[after] : first[after + 1]].max()
-            q[pair] += (batch.rewards[row] + discount * future - q[pair]) / n[pair] ** decay
+            rate = (memory + 1) / (memory + n[pair])
+            q[pair] += rate * (batch.rewards[row] + discount * future - q[pair])

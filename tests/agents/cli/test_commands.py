@@ -1,0 +1,171 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hf_agents import Agent
+from hf_agents._cli.app import main
+from hf_agents._cli.report import outward
+
+FIELDS = """episodes timesteps seconds lower upper gap delta
+policy_value optimal_value duality_gap stopped_by"""
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def call(line, status=0):
+        with pytest.raises(SystemExit) as exit_:
+            main(shlex.split(line))
+        output = capsys.readouterr()
+        assert exit_.value.code == status, output.err
+        return output.err if status == 2 else output.out
+
+    return call
+
+
+def test_learn_reports_in_words_and_plots(run):
+    output = run("learn hf/StayAlive-v0 --epsilon 0.1 --seed 0 --plot out/bounds.png")
+    assert "the policy is within 0.09" in output
+    assert "the policy's value is 1.0000 and the optimum is 1.0000" in output
+    assert Path("out/bounds.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_json_has_every_field(run):
+    report = json.loads(run("learn Taxi-v4 --steps 1e2 --json"))
+    assert list(report) == FIELDS.split()
+    assert (report["timesteps"], report["gap"], report["stopped_by"]) == (100, None, "steps")
+    game = json.loads(
+        run("""self-play hf/MatrixGame-v0 --env-kwargs '{"horizon": 2}' --epsilon 1 --json""")
+    )
+    assert game["lower"] <= game["optimal_value"] <= game["upper"]
+    assert game["duality_gap"] <= game["gap"] <= 1
+
+
+def test_bounds_are_rounded_outward():
+    assert (outward(0.12349, -1), outward(0.12341, 1), outward(-1e-9, 1)) == (
+        "0.1234",
+        "0.1235",
+        "0.0000",
+    )
+
+
+def test_save_resume_and_play(run):
+    run("learn Taxi-v4 --reward-range -10 20 --episodes 50 --save taxi.zip --seed 0")
+    assert "Stopped after 100 episodes" in run(
+        "learn Taxi-v4 --resume taxi.zip --episodes 50 --save taxi.zip"
+    )
+    shown = run("play taxi.zip --seed 0 --episodes 2")
+    assert "+---------+" in shown
+    assert shown.count("reward 20") == 2
+    assert "cannot change" in run("learn Taxi-v4 --resume taxi.zip --episodes 1 --horizon 9", 2)
+    assert "does not match" in run("learn FrozenLake-v1 --resume taxi.zip --episodes 1", 2)
+
+
+def test_games_and_stretched_models_are_made_again_from_the_file(run):
+    run("self-play classic/tictactoe-v3 --horizon 9 --reward-range -1 1 --episodes 20 --save game")
+    assert "Episode 1: return" in run("play game")
+    run("self-play hf/StayAliveDuel-v0 --stretch 1e6 --episodes 20 --save duel")
+    assert (
+        json.loads(run("self-play hf/StayAliveDuel-v0 --resume duel --episodes 20 --json"))[
+            "timesteps"
+        ]
+        > 1e7
+    )
+    assert "both alive" in run("play duel --steps 3")
+
+
+def test_play_imports_nothing_that_a_file_names(run):
+    agent = Agent("FrozenLake-v1")
+    agent._environment["recipe"] = {"id": "this:FrozenLake-v1"}
+    agent.save("strange")
+    assert "Pass --env" in run("play strange", 2)
+    assert "Episode 1" in run("play strange --env FrozenLake-v1")
+
+
+def test_staged_and_endless_learners(run):
+    assert "evaluate" in run("learn hf/StayAlive-v0 --learner mdp-full --epsilon 0.3")
+    assert "against the optimal 0.8572" in run(
+        "learn hf/EndlessRiverSwim-v0 --learner ebf --steps 1e4"
+    )
+
+
+def test_inspect(run):
+    facts = json.loads(run("inspect hf/StayAlive-v0 --json"))
+    assert (
+        facts["total_boundedness"],
+        facts["expected_boundedness"],
+        facts["good_conditioned"],
+    ) == (False, True, True)
+    assert "--value-range: 0.0000 1.0000" in run("inspect hf/StayAlive-v0")
+    assert "2 by 2" in run("inspect hf/StayAliveDuel-v0")
+    assert "Diameter: 10" in run("inspect hf/RemoteCorner-v0")
+
+
+def test_compare_takes_a_users_class(run):
+    Path("my_learner.py").write_text(
+        (Path(__file__).parents[3] / "examples" / "own_learner.py").read_text()
+    )
+    output = run(
+        "compare hf/StayAlive-v0 hf/DeepSea-v0 --learners psrl my_learner:Explorer "
+        "--episodes 5 --seeds 2 --out r"
+    )
+    assert output.count("Explorer") == 2
+    assert Path("r/results.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("learn CartPole-v1 --episodes 1", "DiscretizeObservation"),
+        ("learn Nope-v0 --episodes 1", "Cannot make"),
+        ("learn Taxi-v4", "needs a budget"),
+        ("learn Taxi-v4 --episodes many", "episodes must be"),
+        ("learn Taxi-v4 --episodes 1 --env-kwargs {is_rainy:True}", "JSON object"),
+        ("""learn Taxi-v4 --episodes 1 --env-kwargs '{"wet": 1}'""", "does not take"),
+        ("""learn hf/DeepSea-v0 --episodes 1 --env-kwargs '{"wet": 1}'""", "It takes: size"),
+        ("learn Taxi-v4 --episodes 1 --reward-range 0 1", "outside reward_range"),
+        ("learn Taxi-v4 --episodes 1 --plot a.png", "Declare reward_range"),
+        ("learn FrozenLake-v1 --episodes 1e12 --plot a.docx", "Cannot draw"),
+        ("learn FrozenLake-v1 --episodes 1e12 --save /dev/null/a.zip", "Cannot write"),
+        ("learn FrozenLake-v1 --episodes 1 --stretch 1e12", "past the limit"),
+        ("learn Blackjack-v1 --episodes 1 --stretch 10", "known model"),
+        ("learn FrozenLake-v1 --episodes 1 --resume missing.zip", "No such file"),
+        (
+            "self-play classic/connect_four-v3 --horizon 42 --episodes 99 --max-states 50",
+            "max_states",
+        ),
+        ("self-play FrozenLake-v1 --episodes 1", "hf-agents learn"),
+        ("inspect Blackjack-v1", "does not expose"),
+    ],
+)
+def test_bad_input_exits_with_2(run, line, message):
+    assert message in run(line, 2)
+
+
+def test_ctrl_c_reports_and_saves(tmp_path):
+    line = "learn FrozenLake-v1 --value-range 0 1 --epsilon 0.001 --json --save lake"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": tmp_path}
+
+    def heed_interrupts():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(
+        [sys.executable, "-m", "hf_agents", *line.split()], preexec_fn=heed_interrupts, **pipes
+    ) as process:
+        assert "gap" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        output, errors = process.communicate(timeout=200)
+    report = json.loads(output)
+    assert (process.returncode, report["stopped_by"], "Traceback" in errors) == (
+        130,
+        "interrupt",
+        False,
+    )
+    assert Agent.load(tmp_path / "lake").certificate().gap == report["gap"]
