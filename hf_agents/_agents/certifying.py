@@ -8,7 +8,7 @@ from hf_agents._core.learner import Learner
 from hf_agents._core.policy import Policy
 from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
-from hf_agents._estimation.markov import step_dependent_pairs
+from hf_agents._estimation.markov import step_dependent_pair
 from hf_agents._planning.certificate import (
     Certificate,
     checked_sets,
@@ -52,10 +52,10 @@ def certificate_of(task: Task, strategies: list[Strategy], episodes: int) -> Cer
 def warn_unless_markov(task: Task) -> bool:
     """Return whether it warned."""
     span = task.reward_range or task._counts.reward_span
-    suspects = step_dependent_pairs(task, span) if span and task.horizon else np.zeros(0)
-    if len(suspects) == 0:
+    suspect = step_dependent_pair(task, span) if span and task.horizon else None
+    if suspect is None:
         return False
-    state = int(task._menus.joint.owners()[suspects[0]])
+    state = int(task._menus.joint.owners()[suspect])
     observation = task._index.observations()[state]
     warnings.warn(
         f"The environment is not Markov: after the observation {observation!r}, outcomes differ "

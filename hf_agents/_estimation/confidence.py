@@ -117,7 +117,7 @@ def _excess(x: np.ndarray, a: np.ndarray | float) -> np.ndarray:
     return np.where(x > 1e4, series, gammaln(x + a) - xlogy(x, x) + x)
 
 
-def log_inverse_shares(task: Task, delta: float) -> np.ndarray:
+def _log_inverse_shares(task: Task, delta: float) -> np.ndarray:
     """ln(1/δ') for each pair and then the start.
 
     A small declared space shares δ evenly. In a large one the start is number 0, the i-th pair to
@@ -135,7 +135,7 @@ def confidence_sets(task: Task, delta: float | None = None) -> Sets:
     assert task.reward_range is not None
     entries, sizes = task._counts.entries, (task.num_states, task._index.layout.num_pairs)
     seen = tally(task, entries["count"], entries["reward"], task.reward_range)
-    budgets = log_inverse_shares(task, delta or task.delta) + mixture_regret(seen, sizes[1] + 1)
+    budgets = _log_inverse_shares(task, delta or task.delta) + mixture_regret(seen, sizes[1] + 1)
     radii = budgets / np.maximum(np.bincount(seen.pairs, seen.counts, sizes[1] + 1), 1)
     sets = Sets.of(seen.pairs, seen.successors, seen.counts, seen.rewards, sizes)
     return sets.with_balls(radii[:-1], radii[-1])

@@ -1,35 +1,38 @@
 """A test of one consequence of the Markov assumption."""
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import logsumexp, xlogy
 
 from hf_agents._core.counts import cell_edges
 from hf_agents._core.task import Task
-from hf_agents._estimation.confidence import Tally, log_inverse_shares, mixture_regret, tally
+from hf_agents._estimation.confidence import Tally, mixture_regret, tally
 from hf_envs._inputs import Range
 
+_FAULTY_SHARES = 0.25 ** np.arange(1, 9)[:, None]
 
-def step_dependent_pairs(task: Task, reward_range: Range) -> np.ndarray:
-    """The pairs whose outcomes at the first step of an episode differ from their later ones.
 
-    If a pair has one distribution p, then M(first)·M(later)/p(all) is a supermartingale, where M
-    is the mixture of the confidence sets. The best-fitting p is the pooled frequencies, so an
-    alarm at 1/δ' is false with probability at most δ', however often the test is run.
+def step_dependent_pair(task: Task, reward_range: Range) -> int | None:
+    """A pair whose outcomes at the first step of an episode differ from its later ones, if any.
+
+    If a pair has one distribution p, then E = M(first)·M(later)/p(all) is a supermartingale, where
+    M is the mixture of the confidence sets. So is the product over pairs of 1 - ε + ε·E, and its
+    mean over several ε. Putting the pooled frequencies for p only lowers it. So an alarm at 1/δ is
+    false with probability at most δ, however often the test is run.
     """
-    counts, size = task._counts, len(task._counts.visits) + 1
-    total, first = counts.entries["count"], counts.entries["openings"]
-    # Entries keep one mean reward for all steps, so the test reads the cell's outer edge instead.
-    edges = cell_edges(counts.entries["cell"])
-
-    def tallied(weights: np.ndarray) -> Tally:
-        return tally(task, weights, edges, reward_range)
+    entries, size = task._counts.entries, len(task._counts.visits) + 1
+    # An entry keeps one mean reward for all steps, so the test reads its cell's edge instead.
+    edges = cell_edges(entries["cell"])
 
     def best_fit(seen: Tally) -> np.ndarray:
         samples = np.bincount(seen.pairs, seen.counts, size)
-        terms = xlogy(seen.counts, seen.counts / samples[seen.pairs])
-        return np.bincount(seen.pairs, terms, size)
+        return np.bincount(seen.pairs, xlogy(seen.counts, seen.counts / samples[seen.pairs]), size)
 
-    evidence = -best_fit(tallied(total))
-    for part in map(tallied, (first, total - first)):
+    evidence = -best_fit(tally(task, entries["count"], edges, reward_range))
+    for weights in (entries["openings"], entries["count"] - entries["openings"]):
+        part = tally(task, weights, edges, reward_range)
         evidence = evidence + best_fit(part) - mixture_regret(part, size)
-    return np.flatnonzero(evidence > log_inverse_shares(task, task.delta))
+    evidence = np.where(task._counts.visits > 0, evidence[:-1], 0)
+
+    terms = np.logaddexp(np.log1p(-_FAULTY_SHARES), np.log(_FAULTY_SHARES) + evidence)
+    alarmed = logsumexp(terms.sum(axis=1)) > np.log(len(_FAULTY_SHARES) / task.delta)
+    return int(evidence.argmax()) if alarmed else None

@@ -1,5 +1,7 @@
 """How long model-based learners follow a plan, how far ahead they explore, and what they hope for."""
 
+import math
+
 import numpy as np
 
 from hf_agents._core.counts import START
@@ -9,7 +11,7 @@ from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
 from hf_agents._planning.limits import Limits, working_limits
 
-_LONG_ENOUGH = 1000  # Moves, before any allowance for size and experience.
+_SHORT = 1000  # An episode of up to this many steps is always played in full.
 
 
 def patience(task: Task, now: Moment) -> int:
@@ -31,7 +33,7 @@ def until_grown(
     counts = task._counts.visits
     eagerness = np.clip(200 / len(counts), 1, 4) if now.epsilon is None else 1
     visits = np.maximum(np.where(counts < 500, counts / eagerness, counts), 1).astype(np.int64)
-    if task._steps > _LONG_ENOUGH and len(waits := _waits(task)):
+    if task._steps > _SHORT and len(waits := _waits(task)):
         visits = np.maximum(visits, int(np.median(waits)))  # Sooner, it has probably only idled.
     policy = task._policy(joint)
     return Plan(policy, visits, episodes=episodes, patience=patience(task, now), cutoff=cutoff)
@@ -42,12 +44,12 @@ def exploring_horizon(task: Task, now: Moment) -> int:
 
     Under a time limit of a million steps, an optimist walks any safe loop to the end, in case it
     hides a one-in-a-million exit. So explore for a number of moves that grows with experience.
-    A move is as long as the slowest pair takes to stop idling.
+    Moves are longer where some pair idles for long.
     """
-    moves = _LONG_ENOUGH + 10 * task.num_states + now.episodes
-    if task._steps <= moves or len(waits := _waits(task)) == 0:
+    if task._steps <= _SHORT or len(waits := _waits(task)) == 0:
         return task._steps
-    return min(task._steps, int(moves * waits.max()))
+    moves = 100 + 10 * task.num_states + 5 * math.sqrt(now.episodes)
+    return min(task._steps, int(moves * max(1, waits.max() / 3)))
 
 
 def _waits(task: Task) -> np.ndarray:

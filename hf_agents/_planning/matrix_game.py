@@ -5,7 +5,7 @@ import numpy as np
 from hf_agents._core.compiled import kernel
 
 _NEGLIGIBLE = 1e-13  # Relative to the spread of the payoffs.
-_SMALLEST_PIVOT = 1e-11
+_SMALLEST_PIVOT = 1e-8  # Smaller pivots would magnify rounding by more than ignoring them costs.
 
 
 @kernel

@@ -78,8 +78,13 @@ def test_trips_do_not_overlap():
 
 
 def test_trips_measure_the_bias():
-    learner = Agent(RIVER, "ebf", seed=0).learn(300_000).learner
-    assert learner._trips.differences(3)[1][0] == pytest.approx([0, 28 / 13, 64 / 13], abs=0.25)
+    rng, states, trips = np.random.default_rng(0), [0], Trips()
+    upstream = np.cumsum([[0.6, 0.4, 0], [0.05, 0.6, 0.35], [0, 0.05, 0.95]], axis=1).tolist()
+    for uniform in rng.random(1_000_000).tolist():
+        states.append((uniform > upstream[states[-1]][0]) + (uniform > upstream[states[-1]][1]))
+    states, ones = np.array(states), np.ones(len(states), int)
+    trips.add(Batch(states, ones, (states == 2) * 1.0, states, ones, ones, ones, ones, 0), 3)
+    assert trips.differences(3)[1][0] == pytest.approx([0, 28 / 13, 64 / 13], abs=0.25)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -176,3 +176,11 @@ def test_fixed_opponents_in_pettingzoos_games(tic_tac_toe):
     check_env(rock, skip_render_check=True)
     PPO("MultiInputPolicy", rock, n_steps=64).learn(64)
     assert Agent(rock, seed=0).learn(episodes=20).predict(rock.reset()[0])[0] == 1
+
+
+def test_a_stepped_game_agrees_with_its_model():
+    env = pettingzoo.make("aec", "hf/MatrixGame-v0", payoffs=[[1, 2, 3], [8, 5, 9]], horizon=1)
+    agent = SelfPlay(env, reward_range=(-9, 9), seed=0).learn(
+        episodes=600, callback=lambda *_: True
+    )
+    assert 0 < agent.certificate().lower <= 5 <= agent.certificate().upper

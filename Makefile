@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test package lowest sabotage benchmarks
+
+demo: .venv/installed
+	$(BIN)/hf-agents learn FrozenLake-v1 --reward-range 0 1 --value-range 0 1 --epsilon 0.1
+
+test: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+package: .venv/dev-installed
+	$(BIN)/python tests/project/release.py wheel
+
+lowest: .venv/dev-installed
+	$(BIN)/python tests/project/release.py lowest
+
+sabotage: .venv/dev-installed
+	$(BIN)/python tests/project/sabotage.py
+
+# Numba does not notice a change to a kernel that another file calls, so start from no cache.
+benchmarks: .venv/dev-installed
+	rm -rf .cache/benchmarks
+	NUMBA_CACHE_DIR=$(CURDIR)/.cache/benchmarks $(BIN)/python -m benchmarks
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# Left to choose, pip would fetch a build of torch that takes several GB.
+.venv/dev-installed: .venv/installed
+	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@

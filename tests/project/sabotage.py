@@ -1,0 +1,134 @@
+"""Breaks the certificate on purpose, in a copy of the project, and demands that a test fails."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+CONFIDENCE, SWEEPS = "hf_agents/_estimation/confidence.py", "hf_agents/_planning"
+
+# The fault: the file, a piece of it, what replaces that, and which tests to run.
+FAULTS = {
+    "halve the radius": (
+        CONFIDENCE,
+        "radii = budgets /",
+        "radii = budgets / 2 /",
+        "test_confidence",
+    ),
+    "skip the split of delta": (
+        CONFIDENCE,
+        "math.log(declared / delta)",
+        "-math.log(delta)",
+        "test_confidence",
+    ),
+    "give late pairs too much of delta": (
+        CONFIDENCE,
+        "* (order + _K + 1) /",
+        "* _K /",
+        "test_confidence",
+    ),
+    "charge nothing for the support": (
+        CONFIDENCE,
+        "(support + shares",
+        "(shares",
+        "test_confidence",
+    ),
+    "round rewards down": (CONFIDENCE, "(rewards - levels[below]) / gaps", "0", "test_confidence"),
+    "trust the start distribution": (CONFIDENCE, "radii[-1])", "0)", "start_distribution"),
+    "drop the unseen outcome": (
+        f"{SWEEPS}/backup.py",
+        "max(top - here - mean, highest * (1 + 1e-9))",
+        "highest * (1 + 1e-9)",
+        "not_yet_seen",
+    ),
+    "drop a long block's residual": (
+        f"{SWEEPS}/blocks.py",
+        "(slopes[s] + residual)",
+        "slopes[s]",
+        "whatever_the_solver",
+    ),
+    "check only the far end of a block": (
+        f"{SWEEPS}/blocks.py",
+        "if bounding else",
+        "if False else",
+        "whatever_the_solver",
+    ),
+    "swap the players": (
+        "hf_agents/_drivers/game_ports.py",
+        "        return reward\n",
+        "        return other\n",
+        "stepped_game",
+    ),
+    "swap the ends of the ranges": (
+        f"{SWEEPS}/limits.py",
+        "(1.0, 1) if side == 0 else (-1.0, 0)",
+        "(1.0, 0) if side == 0 else (-1.0, 1)",
+        "declared_range",
+    ),
+    "treat truncation as termination": (
+        "hf_agents/_drivers/port.py",
+        "if terminated:",
+        "if terminated or truncated:",
+        "truncation_is_not",
+    ),
+    "count a reset as a transition": (
+        "hf_agents/_drivers/vector.py",
+        'info["terminal_observation"], info',
+        "observation, info",
+        "no_reset and sb3",
+    ),
+    "continue an episode that the user stepped": (
+        "hf_agents/_agents/session.py",
+        "self._stepper.forget_episodes()",
+        "pass",
+        "between_spells",
+    ),
+    "replay the exploration's samples": (
+        "hf_agents/_agents/session.py",
+        ", *purpose.encode()]",
+        "]",
+        "never_drawn_again",
+    ),
+    "keep value_range when stretching": (
+        "envs/hf_envs/_models.py",
+        "self._value_range_over(most)",
+        "self.value_range",
+        "widened_when_more",
+    ),
+}
+
+
+def survives(fault):
+    file, old, new, selection = FAULTS[fault]
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch)
+        for folder in ("hf_agents", "envs", "tests", "benchmarks"):
+            shutil.copytree(
+                ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__")
+            )
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        source = (copy / file).read_text("utf-8")
+        assert source.count(old) == 1, f"{fault}: {file} no longer holds {old!r} exactly once."
+        (copy / file).write_text(source.replace(old, new), "utf-8")
+        # Uncompiled, each of these tests takes less time than compiling would.
+        environment = {
+            **os.environ,
+            "PYTHONPATH": f"{copy}:{copy / 'envs'}",
+            "NUMBA_DISABLE_JIT": "1",
+        }
+        command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", "-k", selection]
+        result = subprocess.run(
+            command, cwd=copy, env=environment, capture_output=True, text=True, check=False
+        )
+    caught = result.returncode == 1 and ("assert" in result.stdout.lower())
+    print(f"{'caught' if caught else 'SURVIVED'}: {fault}", flush=True)
+    return not caught
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(2) as pool:
+        sys.exit(sum(pool.map(survives, FAULTS)))

@@ -1,0 +1,51 @@
+"""Every example in the README, the docs and examples/ runs."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from hf_agents._cli.app import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# Each script, what it prints, and the range that this must lie in.
+EXAMPLES = {
+    "drop_in": (r"Mean return: (\S+)", 0.6, 0.85),
+    "self_play": (r"Duality gap: (\S+)", 0, 0.1),
+    "own_learner": (r"horizon-free +(\d+)", 1, 100),
+    "mountain_car": (r"Mean return: (\S+)", -190, -90),
+}
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_examples_run_and_its_links_lead_somewhere(page):
+    text, variables = page.read_text("utf-8"), {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, variables)
+        for line in re.findall(r"^hf-agents (.*)", code.replace("\\\n", ""), re.MULTILINE):
+            with pytest.raises(SystemExit) as exit_:
+                main(shlex.split(line))
+            assert exit_.value.code == 0, line
+    for link in re.findall(r"\]\(([^)#:]+)[#)]", text):
+        assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize(
+    "script", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
+)
+def test_an_example_learns(script, capsys):
+    pattern, low, high = EXAMPLES[script.stem]
+    runpy.run_path(str(script), run_name="__main__")
+    assert low <= float(re.search(pattern, capsys.readouterr().out)[1]) <= high

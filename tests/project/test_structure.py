@@ -1,0 +1,35 @@
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+LAYERS = [
+    "_core",
+    "_estimation",
+    "_planning",
+    "_learners",
+    "_drivers",
+    "_agents",
+    "_experiments",
+    "_cli",
+]
+
+
+def imported(folder):
+    text = "".join(path.read_text("utf-8") for path in folder.rglob("*.py"))
+    return set(re.findall(r"^\s*(?:from|import) (hf_\w+(?:\.\w+){0,2})", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    later = tuple(f"hf_agents.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :])
+    assert not [name for name in imported(ROOT / "hf_agents" / layer) if name.startswith(later)]
+
+
+def test_the_world_and_the_learners_do_not_know_each_other():
+    assert not [name for name in imported(ROOT / "envs") if name.startswith("hf_agents")]
+    assert not [name for name in imported(ROOT / "hf_agents/_drivers") if "_learners" in name]
+    by_learners = imported(ROOT / "hf_agents/_learners")
+    assert {name for name in by_learners if name.startswith("hf_envs")} == {"hf_envs._inputs"}
+    assert "hf_agents._planning.exact" not in by_learners
