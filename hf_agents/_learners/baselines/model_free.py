@@ -26,7 +26,8 @@ class ModelFree(Learner):
 
     def follow(self, joint: Strategy, now: Moment) -> Plan:
         """Updates come in order but between plans, which last until a count has grown by a quarter."""
-        visits, episodes = np.maximum(self.task.visits // 4, 1), 1 + now.episodes // 100
+        counts, episodes = self.task.visits, 1 + now.episodes // 100
+        visits = np.maximum(counts // 4, 1 + len(counts) // 500)  # Large tables are slow to replan.
         return Plan(self.task._policy(joint), visits, episodes=episodes, ordered=True)
 
     def state_dict(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class UCBQ(ModelFree):
     """Options: `scale`; and `memory`, the most that H may be in α, since a large H barely averages."""
 
     def __init__(
-        self, task: Task, rng: np.random.Generator, scale: float = 0.1, memory: float = 3
+        self, task: Task, rng: np.random.Generator, scale: float = 0.1, memory: float = 100
     ) -> None:
         super().__init__(task, rng)
         if task._steps > _MAX_HORIZON:
