@@ -12,11 +12,11 @@ test: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
-package: .venv/dev-installed
-	$(BIN)/python tests/project/release.py wheel
+package:
+	$(PYTHON) tests/project/release.py wheel
 
-lowest: .venv/dev-installed
-	$(BIN)/python tests/project/release.py lowest
+lowest:
+	$(PYTHON) tests/project/release.py lowest
 
 sabotage: .venv/dev-installed
 	$(BIN)/python tests/project/sabotage.py

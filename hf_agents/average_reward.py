@@ -26,6 +26,10 @@ __all__ = ["Solution", "evaluate", "learn_diameter", "solve"]
 class Solution:
     """The optimum of a model: gain + bias(s) = max_a (r + P·bias), with a least bias of 0."""
 
+    gain: float
+    bias: np.ndarray
+    policy: Policy
+
     def __init__(self, dynamics: Dynamics, rewards: np.ndarray, num_actions: int) -> None:
         self._dynamics = dynamics
         self.gain, self.bias, pairs = dynamics.optimum(rewards)

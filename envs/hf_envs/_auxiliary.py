@@ -22,6 +22,8 @@ class AuxiliaryEnv(gym.Wrapper, RecordConstructorArgs):
     The observation is then `absorbing_observation`, which the observation space is widened to hold.
     """
 
+    absorbing_observation: Any
+
     def __init__(self, env: gym.Env, omitted: Iterable[tuple[Any, Any]]) -> None:
         if not isinstance(env, gym.Env):
             raise TypeError(
@@ -60,6 +62,8 @@ class AuxiliaryGameEnv(BaseParallelWrapper):
     In each pair of `omitted`, the action is one for each player, as a tuple or a dict. The
     observation is the dict of theirs, or the one that they share. `absorbing_observation` is a dict.
     """
+
+    absorbing_observation: Any
 
     def __init__(self, env: ParallelEnv | AECEnv, omitted: Iterable[tuple[Any, Any]]) -> None:
         if isinstance(env, AECEnv) and env.metadata.get("is_parallelizable"):

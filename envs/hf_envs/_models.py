@@ -35,6 +35,13 @@ class TabularModel:
 
     _players = 1
 
+    num_states: int
+    horizon: int | None
+    initial: np.ndarray
+    terminal: np.ndarray
+    reward_range: Range
+    value_range: Range | None
+
     def __init__(
         self,
         transitions: Any,

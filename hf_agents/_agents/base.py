@@ -54,6 +54,12 @@ class BaseAgent:
 
     _plays_games: ClassVar[bool]
 
+    env: Any
+    verbose: int
+    ep_info_buffer: deque[
+        dict[str, Any]
+    ]  # As in Stable-Baselines3; filled while there is a callback.
+
     def __init__(
         self,
         env: Any,
@@ -102,9 +108,9 @@ class BaseAgent:
         self._cached_revision = session.revision
         self._uncounted_steps = self._predictions = self._steps_checked = 0
         self._warned = False
-        self.env: Any = None
+        self.env = None
         self.verbose = 0
-        self.ep_info_buffer: deque[dict[str, Any]] = deque(maxlen=100)
+        self.ep_info_buffer = deque(maxlen=100)
 
     def _open(self, env: Any) -> Port:
         port = open_port(env)

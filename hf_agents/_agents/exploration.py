@@ -21,6 +21,8 @@ class Exploration:
     observations are listed; the paper's learners treat any other as omitted.
     """
 
+    episodes: int
+
     def __init__(self, session: Session, omitted: np.ndarray, environment: dict[str, Any]) -> None:
         self._task, self._omitted, self._environment = session.task, omitted, environment
         self.episodes = session.episodes

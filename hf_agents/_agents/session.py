@@ -153,7 +153,7 @@ class Session:
     def _record(self, batch: Batch) -> None:
         finite = np.isfinite(batch.rewards)
         if not finite.all():
-            self._record(batch.where(finite))
+            self._record(batch._where(finite))
             raise ValueError(
                 f"The environment paid a reward of {batch.rewards[~finite][0]}. Make every reward "
                 "a finite number. The other transitions were kept."

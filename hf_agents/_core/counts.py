@@ -37,7 +37,7 @@ class Batch(NamedTuple):
     episodes: int
 
     @classmethod
-    def of(cls, rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout) -> "Batch":
+    def _of(cls, rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout) -> "Batch":
         """From rows of type `ROW`."""
         pairs, rewards, next_states, counts, steps = (rows[name].copy() for name in ROW.names or ())
         joint = layout.menus().joint
@@ -45,7 +45,7 @@ class Batch(NamedTuple):
         actions = joint.actions[pairs]
         return cls(states, actions, rewards, next_states, counts, steps, pairs, starts, episodes)
 
-    def where(self, rows: np.ndarray) -> "Batch":
+    def _where(self, rows: np.ndarray) -> "Batch":
         return Batch(*(column[rows] for column in self[:7]), *self[7:])  # type: ignore[arg-type, call-arg]
 
 

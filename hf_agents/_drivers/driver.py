@@ -43,7 +43,7 @@ class Driver(ABC):
 
     def take(self) -> Batch:
         rows, starts = np.array(self._rows, ROW), np.array(self._starts, np.int64)
-        batch = Batch.of(rows, starts, self._episodes, self.index.layout)
+        batch = Batch._of(rows, starts, self._episodes, self.index.layout)
         self._rows, self._starts, self._episodes = [], [], 0
         return batch
 

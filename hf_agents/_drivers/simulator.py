@@ -167,7 +167,7 @@ class Simulator(Driver):
         rows["reward"] = table.rewards + table.spreads * self._rng.uniform(-1, 1, len(copies))
         rows["next_state"] = np.where(table.terminated, END, world.states[table.successors])
         rows["count"] = np.where(noisy, 1, counts)[copies]
-        return Batch.of(rows, np.zeros(0, np.int64), len(chances), self.index.layout)
+        return Batch._of(rows, np.zeros(0, np.int64), len(chances), self.index.layout)
 
 
 @kernel

@@ -40,13 +40,14 @@ def bounds_figure(
     episodes, lower, upper = np.array([(c.episodes, c.lower, c.upper) for c in shown]).T
     ends = ("the minimiser concedes at most", "the maximiser secures at least")
     labels = ends if is_game else ("no policy is worth more than", "the policy is worth at least")
+    axes.set(xscale="log" if episodes.all() else "linear", xlabel="episodes")
     axes.fill_between(episodes, lower, upper, alpha=0.15)
     for values, label in zip((upper, lower), labels, strict=True):
         axes.plot(episodes, values, label=label)
     if optimum is not None:
         axes.axhline(optimum, color="black", linestyle=":", label="exact optimum")
-    title = f"{_plain(title)}: bounds at {1 - shown[0].delta:.4g} confidence"
-    axes.set(title=title, xlabel="episodes", ylabel="expected return", xscale="symlog")
+    title = f"{_plain(title)}: bounds at {100 * (1 - shown[0].delta):.10g}% confidence"
+    axes.set(title=title, ylabel="expected return")
     axes.legend()
     return figure
 

@@ -46,7 +46,7 @@ def run_main_job_read_only(folder, requirement):
 
 
 def wheel(folder):
-    run(sys.executable, "-m", "build", "--outdir", folder, ROOT, stdout=subprocess.DEVNULL)
+    run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, ROOT)
     run_main_job_read_only(folder, next(folder.glob("*.whl")))
 
 

@@ -12,8 +12,10 @@ import hf_agents
 import hf_envs
 from hf_agents._agents.registry import LEARNERS
 from hf_agents._cli.app import app
+from hf_agents._experiments.results import Standing
 from hf_agents._learners.paper.constants import Constants
 from hf_agents._learners.paper.staged import Stage
+from hf_agents._planning.exact import Solution
 from hf_envs import _catalogue
 
 MODULES = [hf_agents, hf_agents.assumptions, hf_agents.average_reward, hf_envs]
@@ -62,6 +64,8 @@ def surface():
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
     yield from members("stage", Stage)
+    yield from members("solution", Solution)
+    yield from members("standing", Standing)
     yield from members("constant", Constants)
     for name, cls in LEARNERS.items():
         yield from parameters(f"learner {name}", cls)

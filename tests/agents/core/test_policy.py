@@ -86,7 +86,7 @@ def test_counts_agree_with_dense_sums(rng):
     rows["pair"], rows["next_state"] = rng.integers(10, size=300), rng.integers(-1, 5, 300)
     rows["reward"], rows["count"] = rng.normal(size=300).round(1), rng.integers(1, 10**12, 300)
     for part in np.split(rows, 3):
-        counts.add(Batch.of(part, np.array([1, 1, 4]), 0, layout))
+        counts.add(Batch._of(part, np.array([1, 1, 4]), 0, layout))
     expected = np.zeros((11, 6))
     np.add.at(expected, (rows["pair"], rows["next_state"]), rows["count"])
     expected[-1, [1, 4]] = 6, 3

@@ -143,7 +143,7 @@ def test_generative_samples_follow_the_model():
     river = model("hf/RiverSwim-v0", size=3, horizon=20_000, noise="uniform")
     agent = follow(river, [[1, 0]] * 3, samples=20_000).learn(episodes=6)
     [batch] = agent.learner.batches
-    swum = batch.where((batch.states == 1) & (batch.actions == 1))
+    swum = batch._where((batch.states == 1) & (batch.actions == 1))
     assert np.bincount(swum.next_states, swum.counts) / 20_000 == pytest.approx(
         [0.05, 0.6, 0.35], abs=0.015
     )

@@ -24,7 +24,7 @@ def task_with(rows, states=2, declared=None, reward_range=(0, 1), starts=()):
     task = new_task(port, 10, reward_range)
     task._index.add_unmasked(list(range(states)))
     table = np.array([(*row, 1) for row in rows], ROW)
-    task._counts.add(Batch.of(table, np.array(starts, np.int64), 0, task._index.layout))
+    task._counts.add(Batch._of(table, np.array(starts, np.int64), 0, task._index.layout))
     return task
 
 
