@@ -1,7 +1,6 @@
 """Runs benchmarks, and writes each one's table between its markers in docs/benchmarks.md."""
 
 import importlib
-import re
 import sys
 import time
 
@@ -25,7 +24,5 @@ for name in sys.argv[1:] or PUBLISHED:
     text = importlib.import_module(f"benchmarks.{name}").run()
     print(f"{name} ({time.perf_counter() - began:.0f} s)\n\n{text}\n", flush=True)
     page = DOCS / "benchmarks.md"
-    before, _, after = re.split(
-        f"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page.read_text("utf-8")
-    )
-    page.write_text(f"{before}{text}\n{after}", "utf-8")
+    before, marker, rest = page.read_text("utf-8").partition(f"<!-- {name} -->\n")
+    page.write_text(f"{before}{marker}{text}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")

@@ -73,7 +73,7 @@ class Callbacks(Watcher):
         episodes: deque = self._agent.ep_info_buffer
         episodes.extend(info["episode"] for info in self._locals["infos"] if "episode" in info)
 
-        clocks, predictions = self._clocks(), self._agent._predictions
+        (clocks, streams), predictions = self._traces(), self._agent._predictions
         carry_on = True
         for each in self._all:
             if each in self._objects:
@@ -82,10 +82,8 @@ class Callbacks(Watcher):
             else:
                 carry_on &= bool(each(self._locals, {}))
         evaluated = self._agent._predictions > predictions + 1
-        if self._clocks() != clocks or (evaluated and not any(clocks)):
-            # The callback has, or may have, played in our environment. Carrying on from the
-            # state that we remember would record a transition that never happened.
-            session.driver.forget_episodes()
+        if self._traces() != (clocks, streams) or (evaluated and not any(clocks)):
+            session.reclaim_env()  # The callback has, or may have, played in it.
             self._totals_at_reset = session.total_reward, session.timesteps
         return carry_on
 
@@ -118,10 +116,11 @@ class Callbacks(Watcher):
             observations = port.observations[0].batch([observation])
         return actions, observations, np.array([reward], float), np.array([ended]), [info]
 
-    def _clocks(self) -> list[int]:
-        """The step counters that show in this process."""
+    def _traces(self) -> tuple[list[int], list[Any]]:
+        """The step counters and the random states that show in this process."""
         env = self._agent.env
         lanes = getattr(env.unwrapped, "envs", [env] if isinstance(env, gym.Env) else [])
-        timers = [vars(layer).get("_elapsed_steps") for lane in lanes for layer in wrappers(lane)]
-        episodes = [vars(lane.unwrapped).get("_episode") for lane in lanes]
-        return [t for t in timers + [getattr(e, "steps", None) for e in episodes] if t is not None]
+        clocks = [vars(layer).get("_elapsed_steps") for lane in lanes for layer in wrappers(lane)]
+        clocks += [getattr(vars(lane.unwrapped).get("_episode"), "steps", None) for lane in lanes]
+        streams = [repr(lane.np_random.bit_generator.state) for lane in lanes]
+        return [clock for clock in clocks if clock is not None], streams

@@ -22,6 +22,7 @@ from hf_agents._planning.certificate import Certificate, require_reward_range
 from hf_agents._planning.exact import by_player, require_covered
 from hf_envs._environments import plays_own_model
 from hf_envs._inputs import Range, as_fraction, as_range
+from hf_envs._spaces import action_mask
 
 
 def certify(
@@ -74,10 +75,11 @@ def certify(
         raise ValueError("certify needs bounds. Declare return_range, or else reward_range.")
     require_reward_range(task)
     if isinstance(port, GymPort) and isinstance(policy, Policy):
-        port.reads_info = actors[0].heeds_info_masks
+        if not actors[0].heeds_info_masks:
+            port.find_mask = lambda observation, _: action_mask(observation, {})
     elif isinstance(port, GymPort):
         port, actors = GymPort(_Autopilot(env, actors[0], rng)), []
-        port.reads_info = False
+        port.find_mask = lambda *_: None
         task = new_task(port, steps, task.reward_range, task.value_range, delta)
     auditor = Auditor(task, rng, _Tables(task, port, actors))
     session = Session(task, auditor, rng)

@@ -20,6 +20,7 @@ def identify(port: Port, recipe: dict[str, Any] | None) -> dict[str, Any]:
         "observation_spaces": [describe_space(codec.space) for codec in port.observations],
         "action_spaces": [describe_space(codec.space) for codec in port.actions],
         "moments": None if model is None else _moments(model),
+        "spec": _as_json(_recipe_of(port.env)),
         "recipe": _as_json(recipe or _recipe_of(port.env)),
     }
 
@@ -57,6 +58,13 @@ def require_same(saved: dict[str, Any], given: dict[str, Any]) -> None:
     if saved["moments"] and given["moments"]:
         if not np.allclose(saved["moments"], given["moments"], rtol=1e-7, atol=1e-13):
             raise _mismatch("its transitions, rewards or start states differ")
+    elif saved["spec"] and given["spec"]:
+        old, new = (
+            {**spec["options"], "id": spec["id"]} for spec in (saved["spec"], given["spec"])
+        )
+        for name in sorted((old.keys() | new.keys()) - {"max_episode_steps"}):
+            if old.get(name) != new.get(name):
+                raise _mismatch(f"its {name} is {new.get(name)!r}, not {old.get(name)!r}")
     elif saved["recipe"] and given["recipe"]:
         names = [recipe["id"] for recipe in (saved["recipe"], given["recipe"])]
         if len({name.lower().replace("_v", "-v") for name in names}) > 1:

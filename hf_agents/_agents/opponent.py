@@ -21,8 +21,8 @@ class FixedOpponent(gym.Env):
     """Lets any single-agent learner try to exploit `policy`, which `player` plays.
 
     Rewards are the other player's own. That player sees its own observation, or both players' in a
-    simultaneous game where they differ. Unless the policy is stationary it also sees the game's
-    step: as the last entry beside an integer, and otherwise under the key "step".
+    simultaneous game where they differ. It also sees the game's step, if the policy is not stationary
+    or the turns are limited: as the last entry beside an integer, or else under the key "step".
 
     Args:
         policy: A `Policy`, a `SelfPlay`, {player: policy}, a table, or a function.
@@ -48,9 +48,11 @@ class FixedOpponent(gym.Env):
         self._time_limit = horizon_of(port, horizon) or covered
         if horizon is None and covered is not None and self._time_limit is not None:
             self._time_limit = min(self._time_limit, covered)
+        self._simultaneous = isinstance(self._game, ParallelEnv)
+        # A limit on both players' turns ends an episode at no fixed step, so it has to terminate.
+        self._timed |= not self._simultaneous and self._time_limit is not None
         if self._timed:
             require_horizon(self._time_limit)
-        self._simultaneous = isinstance(self._game, ParallelEnv)
         self._joint_view = self._simultaneous and not plays_own_model(game)
 
         self.metadata = {"render_modes": [*game.metadata.get("render_modes", ())], "render_fps": 4}

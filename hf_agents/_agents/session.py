@@ -92,8 +92,7 @@ class Session:
             raise ValueError(
                 "A staged learner steers one episode at a time. Give it one environment."
             )
-        # Seeds come from the session's stream, which is saved, so a resumed run draws new samples.
-        port.attach(self.task._index, self.task.horizon, int(self.rng.integers(2**31 - 2**16)))
+        port.attach(self.task._index, self.task.horizon)
         self.port, self._assignment = port, None
         self.driver = self._stepper = stepping_driver(port, self.rng)
         self._simulator = None
@@ -106,12 +105,22 @@ class Session:
         """Choose the driver for a spell of learning; `watched` if every step must be visible."""
         assert self.port is not None
         compiled = self._simulator if not watched and is_unwatched(self.port.env) else None
-        self._stepper.forget_episodes()
+        self.reclaim_env()
         self.driver = compiled or self._stepper
         self.driver.interrupted = False
         if epsilon != self._epsilon:
             self._epsilon, self._assignment = epsilon, None
         return self.driver
+
+    def reclaim_env(self) -> None:
+        """Someone else may have stepped or seeded the environment, so start afresh in it.
+
+        Carrying on would record a transition that never happened, or replay old random numbers.
+        The seed comes from the session's stream, which is saved, so it is new after loading too.
+        """
+        assert self.port is not None
+        self._stepper.forget_episodes()
+        self.port.seed = int(self.rng.integers(2**31))
 
     def replan(self) -> None:
         """Discard the plan and all that was derived, because the task's declarations changed."""

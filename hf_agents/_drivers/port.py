@@ -1,6 +1,6 @@
 """Ports translate one environment's observations and actions to states and pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -40,8 +40,8 @@ class Port:
     def time_limit(self) -> int | None:
         return time_limit(self.env)
 
-    def attach(self, index: StateIndex, horizon: int | None, seed: int) -> None:
-        self.index, self.horizon, self.seed = index, horizon, seed
+    def attach(self, index: StateIndex, horizon: int | None) -> None:
+        self.index, self.horizon = index, horizon
 
     def reset(self) -> int:
         """Start an episode, and return its state."""
@@ -106,12 +106,12 @@ class GymPort(Port):
     def __init__(self, env: Any, spaces: tuple[gym.Space, gym.Space] | None = None) -> None:
         observations, actions = spaces or (env.observation_space, env.action_space)
         super().__init__(env, [observations], [actions])
-        self.reads_info = True  # Whether a mask in `info` restricts the actions.
+        self.find_mask: Callable[[Any, dict[str, Any]], Any] = action_mask
         self._unrank = self.actions[0].unrank
         self._unmasked: dict[Any, int] = {}  # A short cut for plain integer observations.
 
     def state_of(self, observation: Any, info: dict[str, Any]) -> int:
-        mask = action_mask(observation, info if self.reads_info else {})
+        mask = self.find_mask(observation, info)
         state = self._state(0, observation, (mask,), None)
         if mask is None and self.observations[0].is_scalar:
             self._unmasked[int(observation)] = state

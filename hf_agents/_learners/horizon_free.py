@@ -53,7 +53,7 @@ class HorizonFree(ModelBased):
             return self._plan_to_prove(now)
         task, horizon = self.task, exploring_horizon(self.task, now)
         # A fixed radius can rule out the best action for good, so it grows slowly with time.
-        radius = self._radius * (1 + math.log1p(now.episodes / 100))
+        radius = self._radius * (1 + math.log1p(now.episodes / max(100, len(task.visits))))
         sets = empirical(task._counts).with_balls(radius / np.maximum(task.visits, 1))
         sweeps = [
             plan_for(

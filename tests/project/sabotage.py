@@ -87,6 +87,12 @@ FAULTS = {
         "pass",
         "between_spells",
     ),
+    "keep a seed that the user set": (
+        "hf_agents/_agents/session.py",
+        "self.port.seed = int(self.rng.integers(2**31))",
+        "pass",
+        "never_drawn_again",
+    ),
     "replay the exploration's samples": (
         "hf_agents/_agents/session.py",
         ", *purpose.encode()]",

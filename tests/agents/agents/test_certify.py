@@ -31,6 +31,17 @@ def test_any_kind_of_policy(declared):
         assert certificate.lower <= value <= certificate.upper <= certificate.lower + 0.5
 
 
+def test_a_function_may_read_a_mask_in_the_observation():
+    space = gym.spaces.Dict(action_mask=gym.spaces.MultiBinary(2), state=gym.spaces.Discrete(4))
+    env = gym.wrappers.TransformObservation(
+        ring(), lambda s: {"action_mask": [1, s % 2], "state": s}, space
+    )
+    certificate = certify(
+        env, lambda seen: seen["action_mask"][1], epsilon=0.5, reward_range=(0, 1)
+    )
+    assert certificate.lower <= 3 <= certificate.upper
+
+
 def test_advisory_masks_do_not_improve_the_policy():
     stubborn = np.tile(np.eye(6)[4], (500, 1))
     env = gym.make("Taxi-v4", max_episode_steps=5)

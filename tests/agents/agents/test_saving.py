@@ -69,7 +69,7 @@ def test_self_play_comes_back_exactly(tmp_path):
     assert loaded.learn(episodes=5).num_episodes == 205
 
 
-@pytest.mark.parametrize("origin", ["loaded", "explored", "reconnected"])
+@pytest.mark.parametrize("origin", ["loaded", "explored", "reconnected", "reseeded"])
 def test_earlier_samples_are_never_drawn_again(origin, tmp_path):
     """Replaying a seed would count the same samples twice, and so narrow the certificate falsely."""
     draws = []
@@ -80,6 +80,11 @@ def test_earlier_samples_are_never_drawn_again(origin, tmp_path):
 
     if origin == "explored":
         agent = Agent(noisy(), seed=0, exploration=explore(noisy(), epsilon=0.5, seed=0))
+    elif origin == "reseeded":
+        agent = Agent(noisy(), seed=0)
+        for _ in range(2):
+            agent.env.reset(seed=0)
+            agent.learn(30)
     else:
         (agent := Agent(noisy(), seed=0).learn(30)).save(tmp_path / "agent")
         agent = Agent.load(tmp_path / "agent") if origin == "loaded" else agent
@@ -154,6 +159,13 @@ def test_truncated_foreign_and_oversized_files_are_refused(saved, monkeypatch):
 def test_another_environment_is_refused(saved, env, message):
     with pytest.raises(ValueError, match=message):
         Agent.load(saved, env).learn(1)
+
+
+def test_other_options_are_refused_where_the_model_is_unknown():
+    agent = Agent("Blackjack-v1", horizon=21)
+    agent.set_env(gym.make("Blackjack-v1", max_episode_steps=30))
+    with pytest.raises(ValueError, match="its natural is True, not False"):
+        agent.set_env(gym.make("Blackjack-v1", natural=True))
 
 
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):

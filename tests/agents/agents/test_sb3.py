@@ -9,7 +9,7 @@ from stable_baselines3.common.monitor import Monitor
 
 from benchmarks.drop_in import loss_without_state
 from hf_agents import Agent, evaluate
-from tests.support import follows_the_ring, model, ring
+from tests.support import follows_the_ring, model, ring, successors_seen
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -88,6 +88,21 @@ def test_eval_callback_saves_the_best_and_stops(tmp_path):
 def test_evaluating_in_the_training_environment_corrupts_nothing(env):
     callback = callbacks.EvalCallback(env, eval_freq=7, n_eval_episodes=2)
     assert follows_the_ring(Agent(env, seed=0).learn(300, callback=callback))
+
+
+def test_a_rollout_that_leaves_the_step_counter_as_it_was_is_noticed():
+    def replay(*_):
+        steps = env._elapsed_steps
+        env.reset()
+        for _ in range(steps):
+            env.step(3)
+        return True
+
+    env = gym.make("FrozenLake-v1")
+    for (state, action), after in successors_seen(
+        Agent(env, seed=0).learn(300, callback=replay)
+    ).items():
+        assert after <= {None if ends else to for _, to, _, ends in env.unwrapped.P[state][action]}
 
 
 def test_checkpoints_logs_and_progress(tmp_path, capsys):

@@ -184,3 +184,13 @@ def test_a_stepped_game_agrees_with_its_model():
         episodes=600, callback=lambda *_: True
     )
     assert 0 < agent.certificate().lower <= 5 <= agent.certificate().upper
+
+
+def test_a_limit_on_turns_is_visible():
+    def first_free(observation):
+        return observation["action_mask"].argmax()
+
+    env = FixedOpponent("classic/tictactoe-v3", first_free, "player_2", horizon=2)
+    env.reset()
+    observation, _, terminated, *_ = env.step(4)
+    assert (observation["step"], terminated) == (2, True)
