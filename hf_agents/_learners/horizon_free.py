@@ -52,8 +52,10 @@ class HorizonFree(ModelBased):
             self._epsilon = now.epsilon
             return self._plan_to_prove(now)
         task, horizon = self.task, exploring_horizon(self.task, now)
-        # A fixed radius can rule out the best action for good, so it grows slowly with time.
-        radius = self._radius * (1 + math.log1p(now.episodes / max(100, len(task.visits))))
+        # A pair can be ruled out wrongly with a chance of about exp(-radius), so the radius grows:
+        # gently until each pair has had a couple of episodes, and faster from then on.
+        age = now.episodes / max(100, len(task.visits))
+        radius = self._radius * (1 + math.log1p(age) + 3 * math.log(max(age / 2, 1)))
         sets = empirical(task._counts).with_balls(radius / np.maximum(task.visits, 1))
         sweeps = [
             plan_for(
