@@ -164,7 +164,12 @@ def test_an_error_mid_episode_loses_nothing(error):
     assert follows_the_ring(agent.learn(100))
 
 
-def test_ctrl_c_waits_for_the_end_of_the_step():
+def test_ctrl_c_waits_for_the_end_of_the_step(request):
+    inherited = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # Background jobs ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def reward(*_):
         if env.unwrapped.steps == 15:
             os.kill(os.getpid(), signal.SIGINT)
