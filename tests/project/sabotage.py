@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -108,33 +107,37 @@ FAULTS = {
 }
 
 
-def survives(fault):
+def survives(copy, fault):
     file, old, new, selection = FAULTS[fault]
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch)
-        for folder in ("hf_agents", "envs", "tests", "benchmarks"):
-            shutil.copytree(
-                ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__")
-            )
-        shutil.copy(ROOT / "pyproject.toml", copy)
-        source = (copy / file).read_text("utf-8")
-        assert source.count(old) == 1, f"{fault}: {file} no longer holds {old!r} exactly once."
-        (copy / file).write_text(source.replace(old, new), "utf-8")
-        # Uncompiled, each of these tests takes less time than compiling would.
-        environment = {
-            **os.environ,
-            "PYTHONPATH": f"{copy}:{copy / 'envs'}",
-            "NUMBA_DISABLE_JIT": "1",
-        }
-        command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", "-k", selection]
-        result = subprocess.run(
-            command, cwd=copy, env=environment, capture_output=True, text=True, check=False
-        )
-    caught = result.returncode == 1 and ("assert" in result.stdout.lower())
-    print(f"{'caught' if caught else 'SURVIVED'}: {fault}", flush=True)
+    source, keyword = (copy / file).read_text("utf-8"), selection.split()[0]
+    assert source.count(old) == 1, f"{fault}: {file} no longer holds {old!r} exactly once."
+    tests = [t for t in copy.rglob("test_*.py") if keyword in t.name + t.read_text("utf-8")]
+    command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", "-k", selection, *tests]
+    environment = {
+        **os.environ,
+        "PYTHONPATH": f"{copy}:{copy / 'envs'}",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    times = (copy / file).stat()
+    (copy / file).write_text(source.replace(old, new), "utf-8")
+    result = subprocess.run(
+        command, cwd=copy, env=environment, capture_output=True, text=True, check=False
+    )
+    (copy / file).write_text(source, "utf-8")
+    os.utime(copy / file, ns=(times.st_atime_ns, times.st_mtime_ns))  # Keeps Numba's cache valid.
+
+    caught = result.returncode == 1 and "assert" in result.stdout.lower()  # A crash does not count.
+    print(
+        f"caught: {fault}" if caught else f"SURVIVED: {fault}\n{result.stdout[-600:]}", flush=True
+    )
     return not caught
 
 
 if __name__ == "__main__":
-    with ThreadPoolExecutor(2) as pool:
-        sys.exit(sum(pool.map(survives, FAULTS)))
+    with tempfile.TemporaryDirectory() as scratch:
+        for folder in ("hf_agents", "envs", "tests", "benchmarks"):
+            shutil.copytree(
+                ROOT / folder, Path(scratch) / folder, ignore=shutil.ignore_patterns("__pycache__")
+            )
+        shutil.copy(ROOT / "pyproject.toml", scratch)
+        sys.exit(sum(survives(Path(scratch), fault) for fault in FAULTS))
