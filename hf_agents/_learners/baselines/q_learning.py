@@ -3,8 +3,7 @@
     Q(s, a) += α·(r + γ·max Q(s', ·) - Q(s, a)),   α = (memory + 1)/(memory + n),   γ = max(1 - 2/H, 0.9)
 
 Q starts at the highest value that the default learner would hope for, which explores better than
-ε alone. The end of an episode is worth 0, and a time limit is not an end. The recommendation
-is greedy on an average of recent Q, which is much less noisy.
+ε alone. The end of an episode is worth 0, and a time limit is not an end.
 """
 
 import numpy as np
@@ -24,7 +23,7 @@ from hf_envs._inputs import as_fraction, as_positive
 
 class QLearning(ModelFree):
     def __init__(
-        self, task: Task, rng: np.random.Generator, exploration: float = 0.1, memory: float = 30
+        self, task: Task, rng: np.random.Generator, exploration: float = 0.1, memory: float = 10
     ) -> None:
         super().__init__(task, rng)
         self._exploration = as_fraction(exploration, "exploration")
@@ -44,13 +43,10 @@ class QLearning(ModelFree):
     def observe(self, batch: Batch) -> None:
         discount, first = max(1 - 2 / self.task._steps, 0.9), self.task._menus.joint.first
         _update(self._q, self.table("n", 0), first, batch, discount, self._memory)
-        n, average = self.table("n", 0), self.table("average", 0)
-        fresh = np.bincount(batch.pairs, batch.counts, len(n))
-        average += np.minimum(4 * fresh / np.maximum(n, 1), 1) * (self._q - average)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         menu = self.task._menus.joint
-        best = menu.best(np.where(self.table("n", 0) > 0, self.table("average", 0), -np.inf))
+        best = menu.best(np.where(self.table("n", 0) > 0, self._q, -np.inf))
         return self.task._recommendation(Strategy.pure(best - menu.first[:-1]))
 
 
