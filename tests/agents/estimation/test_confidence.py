@@ -47,9 +47,9 @@ def test_the_mixture_is_at_most_a_probability(length):
     assert 0.05 < total <= 1
 
 
-@pytest.mark.parametrize("declared", [3000, 10**12])
+@pytest.mark.parametrize("declared", [7000, 10**12])
 def test_the_shares_of_delta_sum_to_no_more_than_delta(declared):
-    task = task_with([(pair, 0, -1, 5) for pair in range(3000)], 3000, declared, starts=[0] * 5)
+    task = task_with([(pair, 0, -1, 5) for pair in range(7000)], 7000, declared, starts=[0] * 5)
     shares = np.exp(regrets(task) - 5 * confidence_sets(task).radii)
     assert 0.5 * task.delta < shares.sum() <= task.delta * (1 + 1e-9)
 
