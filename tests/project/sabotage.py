@@ -62,11 +62,11 @@ FAULTS = {
         "        return other\n",
         "stepped_game",
     ),
-    "swap the ends of the ranges": (
+    "forget the unseen outcome's reward": (
         f"{SWEEPS}/limits.py",
-        "(1.0, 1) if side == 0 else (-1.0, 0)",
-        "(1.0, 0) if side == 0 else (-1.0, 1)",
-        "declared_range",
+        "limits.reward + max(cap, 0.0)",
+        "max(cap, 0.0)",
+        "never_seen_may",
     ),
     "treat truncation as termination": (
         "hf_agents/_drivers/port.py",

@@ -51,10 +51,11 @@ def test_a_prize_not_yet_seen_is_allowed_for(prize):
 
 
 def test_the_start_distribution_is_uncertain_too():
-    mdp = TabularMDP(np.eye(2)[:, None], [[0], [1]], 10_000, initial=[0.99, 0.01])
-    agent = Agent(mdp, seed=0).learn(episodes=3)
-    assert agent.learner.task.num_states == 1
-    assert agent.certificate().upper >= solve(mdp).value == pytest.approx(100)
+    """The start alone decides the reward, so its sampling error is nearly all the error."""
+    mdp = TabularMDP(np.eye(2)[:, None], [[0], [1]], 1, initial=[0.5, 0.5])
+    for seed in range(5):
+        certificate = Agent(mdp, seed=seed).learn(episodes=40_000).certificate()
+        assert certificate.lower <= 0.5 <= certificate.upper
 
 
 def test_without_data_the_certificate_is_the_declared_range():
