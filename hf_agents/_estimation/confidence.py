@@ -5,8 +5,13 @@ outcome i, and let M be their probability under a prior fixed in advance. By Vil
 with probability 1 - δ' the true distribution p satisfies, for all n at once,
 
     n·KL(p̂ ‖ p) ≤ ln(1/δ') + Σ n_i·ln(n_i/n) - ln M.
+
+To *idle* is to keep the state and pay nothing; any other outcome is a *move*. Once a pair has idled,
+this is applied twice: to where its moves lead, and to how often it moves. So a million idle steps
+add nothing to the price of learning the moves.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -21,7 +26,9 @@ from hf_envs._inputs import Range
 
 _END_SHARE = 1 / 3  # Of the prior on successors; the declared states share the rest evenly.
 _MOVE_SHAPE = 1 / 16  # Beta(1/16, 1) on the chance of a move is nearly even over its magnitudes.
+_NEVER_IDLE, _MOVES, _RATE = 1 / 2, 3 / 8, 1 / 8  # The shares of a pair's δ' for its three bounds.
 _K = 2000  # In a large space, about this many pairs share delta evenly; later ones get less.
+_STIRLING = 1e4
 
 
 class Tally(NamedTuple):
@@ -34,7 +41,15 @@ class Tally(NamedTuple):
     log_priors: np.ndarray  # The prior's chance of drawing this outcome into a support.
     idle: np.ndarray  # Whether the outcome keeps the state and pays nothing.
 
+    def where(self, rows: np.ndarray) -> "Tally":
+        return Tally(*(column[rows] for column in self))
 
+    def totals(self, size: int) -> np.ndarray:
+        """The samples of each of `size` pairs."""
+        return np.bincount(self.pairs, self.counts, size).astype(float)
+
+
+@functools.lru_cache
 def reward_levels(reward_range: Range) -> np.ndarray:
     """The ends of the range, and within it 0, ±1 and the last power of two before each end."""
     low, high = reward_range
@@ -78,43 +93,42 @@ def tally(task: Task, weights: np.ndarray, rewards: np.ndarray, reward_range: Ra
     return Tally(pairs, successors, paid, np.bincount(merged, shares[shares > 0]), log_priors, idle)
 
 
-def mixture_regret(seen: Tally, size: int) -> np.ndarray:
-    """An upper bound on Σ n_i·ln(n_i/n) - ln M for each of `size` pairs.
+def moves_regret(moves: Tally, size: int) -> np.ndarray:
+    """An upper bound on Σ n_i·ln(n_i/n) - ln M, over the moves of each of `size` pairs.
 
-    The prior first draws the chance of a move, as against idling: 1, 0 or Beta(1/16, 1), at
-    odds of 2:1:1. For the moves it draws a size k with probability 2^-k, then k outcomes
-    independently, then Dirichlet(1/2) weights on them. M is at least the term of the support that
-    was seen. Idling is kept apart so that a million idle steps cost little more than one.
+    The prior draws a size k with probability 2^-k, then k outcomes independently, then
+    Dirichlet(1/2) weights on them. M is at least the term of the support that was seen.
     """
-    moving = ~seen.idle
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(seen.pairs[moving], values[moving], size)
-
-    idles = np.bincount(seen.pairs, seen.counts * seen.idle, size)
-    moves, k = total(seen.counts), np.maximum(total(np.ones(len(moving))), 1)
-
+    n, k = moves.totals(size), np.maximum(np.bincount(moves.pairs, minlength=size), 1)
+    support = k * math.log(2) - gammaln(k + 1) - np.bincount(moves.pairs, moves.log_priors, size)
     # With Γ(x + a) = exp(x·ln x - x + _excess(x, a)), the large terms cancel on paper.
-    support = k * math.log(2) - gammaln(k + 1) - total(seen.log_priors)
-    shares = (
-        _excess(moves, k / 2) - gammaln(k / 2) - total(_excess(seen.counts, 0.5) - gammaln(0.5))
-    )
-    idling = (
-        _excess(moves + idles, _MOVE_SHAPE + 1)
-        - _excess(moves, _MOVE_SHAPE)
-        - _excess(idles, 1)
-        - math.log(_MOVE_SHAPE)
-    )
-    branch = np.where(idles > 0, math.log(4), math.log(2))
-    return branch + (moves > 0) * (support + shares + (idles > 0) * idling)
+    each = np.bincount(moves.pairs, _excess(moves.counts, 0.5) - gammaln(0.5), size)
+    shares = _excess(n, k / 2) - gammaln(k / 2) - each
+    return (n > 0) * (support + shares)
+
+
+def rate_regret(moves: np.ndarray, idles: np.ndarray) -> np.ndarray:
+    """Σ n_i·ln(n_i/n) - ln M for moving against idling, under Beta(1/16, 1) on the chance to move."""
+    a = _MOVE_SHAPE
+    return _excess(moves + idles, a + 1) - _excess(moves, a) - _excess(idles, 1) - math.log(a)
+
+
+def rate_interval(rate: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds on every chance q with KL(rate ‖ q) ≤ c."""
+    deviation, skew = np.sqrt(2 * rate * (1 - rate) * c), (1 - 2 * rate) * c
+    floor = rate * np.exp(-1 - c / np.maximum(rate, 1e-100))
+    low = np.maximum(rate - deviation + np.minimum(skew, 0), floor)
+    return low, np.minimum(rate + deviation + np.maximum(skew, 0), 1)
 
 
 def _excess(x: np.ndarray, a: np.ndarray | float) -> np.ndarray:
     """ln Γ(x + a) - (x·ln x - x), by Stirling's series where the subtraction would lose digits."""
+    direct = gammaln(x + a) - xlogy(x, x) + x
+    if x.max(initial=0) <= _STIRLING:
+        return direct
     y = np.maximum(x, 1) + a
     series = xlog1py(x, a / np.maximum(x, 1)) + (a - 0.5) * np.log(y) - a
-    series += 0.5 * math.log(2 * math.pi) + 1 / (12 * y)
-    return np.where(x > 1e4, series, gammaln(x + a) - xlogy(x, x) + x)
+    return np.where(x > _STIRLING, series + 0.5 * math.log(2 * math.pi) + 1 / (12 * y), direct)
 
 
 def _log_inverse_shares(task: Task, delta: float) -> np.ndarray:
@@ -135,7 +149,18 @@ def confidence_sets(task: Task, delta: float | None = None) -> Sets:
     assert task.reward_range is not None
     entries, sizes = task._counts.entries, (task.num_states, task._index.layout.num_pairs)
     seen = tally(task, entries["count"], entries["reward"], task.reward_range)
-    budgets = _log_inverse_shares(task, delta or task.delta) + mixture_regret(seen, sizes[1] + 1)
-    radii = budgets / np.maximum(np.bincount(seen.pairs, seen.counts, sizes[1] + 1), 1)
-    sets = Sets.of(seen.pairs, seen.successors, seen.counts, seen.rewards, sizes)
-    return sets.with_balls(radii[:-1], radii[-1])
+    moving, size = seen.where(~seen.idle), sizes[1] + 1
+    moves, idles = moving.totals(size), np.bincount(seen.pairs, seen.counts * seen.idle, size)
+    idled, confidence = idles > 0, _log_inverse_shares(task, delta or task.delta)
+
+    budgets = confidence - np.log(np.where(idled, _MOVES, _NEVER_IDLE)) + moves_regret(moving, size)
+    radii = budgets / np.where(moves > 0, moves, 1)
+    sets = Sets.of(moving.pairs, moving.successors, moving.counts, moving.rewards, sizes)
+    sets = sets.with_balls(radii[:-1], radii[-1])
+    if not idled.any():
+        return sets
+
+    moves, idles, rates = moves[idled], idles[idled], np.ones((2, size))
+    rate_budgets = confidence[idled] - math.log(_RATE) + rate_regret(moves, idles)
+    rates[:, idled] = rate_interval(moves / (moves + idles), rate_budgets / (moves + idles))
+    return sets._replace(least_rates=rates[0], most_rates=rates[1])

@@ -5,7 +5,7 @@ from scipy.special import logsumexp, xlogy
 
 from hf_agents._core.counts import cell_edges
 from hf_agents._core.task import Task
-from hf_agents._estimation.confidence import Tally, mixture_regret, tally
+from hf_agents._estimation.confidence import Tally, moves_regret, rate_regret, tally
 from hf_envs._inputs import Range
 
 _FAULTY_SHARES = 0.25 ** np.arange(1, 9)[:, None]
@@ -15,7 +15,7 @@ def step_dependent_pair(task: Task, reward_range: Range) -> int | None:
     """A pair whose outcomes at the first step of an episode differ from its later ones, if any.
 
     If a pair has one distribution p, then E = M(first)·M(later)/p(all) is a supermartingale, where
-    M is the mixture of the confidence sets. So is the product over pairs of 1 - ε + ε·E, and its
+    M is a sequence's chance under a prior. So is the product over pairs of 1 - ε + ε·E, and its
     mean over several ε. Putting the pooled frequencies for p only lowers it. So an alarm at 1/δ is
     false with probability at most δ, however often the test is run.
     """
@@ -24,15 +24,22 @@ def step_dependent_pair(task: Task, reward_range: Range) -> int | None:
     edges = cell_edges(entries["cell"])
 
     def best_fit(seen: Tally) -> np.ndarray:
-        samples = np.bincount(seen.pairs, seen.counts, size)
+        samples = seen.totals(size)
         return np.bincount(seen.pairs, xlogy(seen.counts, seen.counts / samples[seen.pairs]), size)
 
     evidence = -best_fit(tally(task, entries["count"], edges, reward_range))
     for weights in (entries["openings"], entries["count"] - entries["openings"]):
         part = tally(task, weights, edges, reward_range)
-        evidence = evidence + best_fit(part) - mixture_regret(part, size)
+        evidence = evidence + best_fit(part) - _mixture_regret(part, size)
     evidence = np.where(task._counts.visits > 0, evidence[:-1], 0)
 
     terms = np.logaddexp(np.log1p(-_FAULTY_SHARES), np.log(_FAULTY_SHARES) + evidence)
     alarmed = logsumexp(terms.sum(axis=1)) > np.log(len(_FAULTY_SHARES) / task.delta)
     return int(evidence.argmax()) if alarmed else None
+
+
+def _mixture_regret(seen: Tally, size: int) -> np.ndarray:
+    """Under the priors of the confidence sets, at even odds that a pair never idles."""
+    moving, idles = seen.where(~seen.idle), seen.where(seen.idle).totals(size)
+    idling = (idles > 0) * rate_regret(moving.totals(size), idles)
+    return np.log(2) + moves_regret(moving, size) + idling

@@ -26,6 +26,9 @@ class Sets(NamedTuple):
     - BONUS: the mean may be off by `radii[p]` standard deviations, plus the share `bonuses[p]` of the
       way to the best outcome. The sum is bent so as never to get there, or it would hide untried pairs.
     - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
+
+    If there are rates, that set tells only where the pair leads when it moves. It does so with any
+    chance from `least_rates[p]` to `most_rates[p]`, and otherwise keeps the state and pays nothing.
     """
 
     kind: int
@@ -36,6 +39,8 @@ class Sets(NamedTuple):
     radii: np.ndarray = _NONE
     bonuses: np.ndarray = _NONE
     rooms: np.ndarray = _NONE
+    least_rates: np.ndarray = _NONE
+    most_rates: np.ndarray = _NONE
 
     @classmethod
     def of(

@@ -24,6 +24,7 @@ class Backups(NamedTuple):
     order: np.ndarray  # Boxes keep each pair's outcomes sorted by worth here.
     advantages: np.ndarray
     tilted: np.ndarray  # The maximising distribution; what it lacks of 1 goes to an unseen outcome.
+    rates: np.ndarray  # The maximising chance of a move.
 
 
 def backups_of(sets: Sets, owners: np.ndarray, sign: int) -> Backups:
@@ -37,6 +38,7 @@ def backups_of(sets: Sets, owners: np.ndarray, sign: int) -> Backups:
         np.arange(len(sets.rooms)),
         np.zeros(pairs),
         sets.probabilities.copy(),
+        np.ones(pairs),
     )
 
 
@@ -54,8 +56,8 @@ def back_up(
     Any such ν gives an upper bound, so the search for it need not converge. Below, ν is the mean
     plus x, and z_i = (u_i - mean)/x, so that nothing large cancels when c is tiny.
     """
-    kind, offsets, successors, p, rewards, radii, bonuses, _ = work.sets
-    _, owners, _, needed, leaks, _, advantages, tilted = work
+    kind, offsets, successors, p, rewards, radii, bonuses = work.sets[:7]
+    _, owners, _, needed, leaks, _, advantages, tilted, rates = work
     for pair in range(np.uint64(first), np.uint64(last)):
         if needed[pair]:
             at, end = np.uint64(offsets[pair]), offsets[pair + np.uint64(1)]
@@ -128,6 +130,12 @@ def back_up(
             if x > least or total > 1:  # The unseen outcome gets nothing.
                 for e in range(begin, end):
                     tilted[e] /= total
+
+    if len(work.sets.most_rates):  # Idling has no advantage, so move all one can, or all one must.
+        for pair in range(np.uint64(first), np.uint64(last)):
+            gains = advantages[pair] > 0
+            rates[pair] = work.sets.most_rates[pair] if gains else work.sets.least_rates[pair]
+            advantages[pair] *= rates[pair] if needed[pair] else 1.0
 
 
 @inner_kernel

@@ -150,7 +150,7 @@ def _linearise(
     """The Markov chain of the best rows, the held columns and the maximising distributions."""
     size, used = len(stages.held), 0
     for s in range(size):
-        leaving = 1.0
+        leaving = 0.0
         for j in range(stages.columns[s]):
             share = weight(stages.held[s], mixtures, j)
             pair = (
@@ -158,6 +158,8 @@ def _linearise(
                 + stages.best_rows[s] * stages.strides[s, 0]
                 + j * stages.strides[s, 1]
             )
+            share *= 1.0 if capped[pair] else work.rates[pair]
+            leaving += share
             if share == 0 or capped[pair]:
                 continue
             for e in range(work.sets.offsets[pair], work.sets.offsets[pair + 1]):

@@ -36,6 +36,30 @@ FAULTS = {
         "(shares",
         "test_confidence",
     ),
+    "trust the rate of moving": (
+        CONFIDENCE,
+        "rate_budgets / (moves + idles)",
+        "0 * rate_budgets",
+        "sequential_forecasters",
+    ),
+    "give each bound of a pair all its delta": (
+        CONFIDENCE,
+        "1 / 2, 3 / 8, 1 / 8",
+        "1, 1, 1",
+        "test_confidence",
+    ),
+    "swap the ends of the rate": (
+        f"{SWEEPS}/backup.py",
+        "advantages[pair] > 0",
+        "advantages[pair] < 0",
+        "as_often_as",
+    ),
+    "spend certify's delta twice": (
+        "hf_agents/_learners/auditor.py",
+        "(task, task.delta / 2)",
+        "(task, task.delta)",
+        "share_delta",
+    ),
     "round rewards down": (CONFIDENCE, "(rewards - levels[below]) / gaps", "0", "test_confidence"),
     "trust the start distribution": (CONFIDENCE, "radii[-1])", "0)", "start_distribution"),
     "drop the unseen outcome": (

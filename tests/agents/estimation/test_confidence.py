@@ -8,12 +8,19 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given
-from scipy import stats
+from scipy import special, stats
 
 from hf_agents._agents.session import new_task
 from hf_agents._core.counts import ROW, Batch
 from hf_agents._drivers.port import GymPort
-from hf_agents._estimation.confidence import confidence_sets, mixture_regret, reward_levels, tally
+from hf_agents._estimation.confidence import (
+    confidence_sets,
+    moves_regret,
+    rate_interval,
+    rate_regret,
+    reward_levels,
+    tally,
+)
 from hf_agents._estimation.returns import mean_bounds
 from tests.support import Ring, rngs
 
@@ -31,13 +38,14 @@ def task_with(rows, states=2, declared=None, reward_range=(0, 1), starts=()):
 def regrets(task):
     entries = task._counts.entries
     seen = tally(task, entries["count"], entries["reward"], task.reward_range)
-    return mixture_regret(seen, task.num_states + 1)
+    return moves_regret(seen, task.num_states + 1)
 
 
 @pytest.mark.parametrize("length", [1, 2, 4])
 def test_the_mixture_is_at_most_a_probability(length):
     """Summed over every sequence, the M that the radius charges for is at most 1, and not far less."""
     outcomes, total = list(itertools.product([0, 0.5, 1], [-1, 0, 1])), 0
+    outcomes.remove((0, 0))  # It idles.
     for sample in itertools.combinations_with_replacement(outcomes, length):
         counts = Counter(sample)
         orders = math.factorial(length) / math.prod(map(math.factorial, counts.values()))
@@ -50,30 +58,56 @@ def test_the_mixture_is_at_most_a_probability(length):
 @pytest.mark.parametrize("declared", [7000, 10**12])
 def test_the_shares_of_delta_sum_to_no_more_than_delta(declared):
     task = task_with([(pair, 0, -1, 5) for pair in range(7000)], 7000, declared, starts=[0] * 5)
-    shares = np.exp(regrets(task) - 5 * confidence_sets(task).radii)
+    shares = 2 * np.exp(regrets(task) - 5 * confidence_sets(task).radii)  # Half is for idling.
     assert 0.5 * task.delta < shares.sum() <= task.delta * (1 + 1e-9)
 
 
-def test_the_radius_matches_a_sequential_forecaster():
-    """One idle outcome and two moves, against the product of the mixture's own predictions."""
-    idles, moves, a = 40, [7, 3], 1 / 16
-    log_m = math.log(1 / 4 * 1 / 4 * 2 * (1 / 3 * 1 / 4) * (1 / 3 * 1 / 2))
-    log_m += sum(math.log((1 + i) / (1 + a + i)) for i in range(idles))
-    for made, own in enumerate([*range(7), *range(3)]):
-        log_m += math.log((a + made) / (1 + a + idles + made) * (own + 0.5) / (made + 1))
-    best_fit = sum(n * math.log(n / 50) for n in [idles, *moves])
-    task = task_with([(0, 0, 0, idles), (0, 1, -1, 7), (0, 0, 1, 3)])
-    assert 50 * confidence_sets(task).radii[0] == pytest.approx(
-        math.log(3 / 0.05) + best_fit - log_m
-    )
+def divergence(rate, other):
+    return special.rel_entr(rate, other) + special.rel_entr(1 - rate, 1 - other)
 
 
-def test_idling_costs_little_and_huge_counts_keep_their_digits():
-    def budget(idles):
-        return regrets(task_with([(0, 0, 0, idles), (0, 1, -1, 500), (0, 0, 1, 500)]))[0]
+def test_both_bounds_of_an_idling_pair_match_sequential_forecasters():
+    """One idle outcome and two moves, against the products of the mixtures' own predictions."""
+    idles, moves, a = 4000, [700, 300], 1 / 16
+    sets = confidence_sets(task_with([(0, 0, 0, idles), (0, 1, -1, 700), (0, 0, 1, 300)]))
+    where = math.log(1 / 4 * 2 * (1 / 3 * 1 / 4) * (1 / 3 * 1 / 2))
+    whether = sum(math.log((1 + i) / (1 + a + i)) for i in range(idles))
+    for made, own in enumerate([*range(700), *range(300)]):
+        where += math.log((own + 0.5) / (made + 1))
+        whether += math.log((a + made) / (1 + a + idles + made))
 
+    def budget(counts, log_m, share):
+        best_fit = sum(n * math.log(n / sum(counts)) for n in counts)
+        return math.log(3 / 0.05 / share) + best_fit - log_m
+
+    assert 1000 * sets.radii[0] == pytest.approx(budget(moves, where, 3 / 8))
+    ends = rate_interval(0.2, budget([idles, 1000], whether, 1 / 8) / 5000)
+    assert (sets.least_rates[0], sets.most_rates[0]) == pytest.approx(ends)
+
+
+@given(rngs)
+def test_the_interval_on_a_rate_holds_its_whole_ball(rng):
+    rate = rng.choice([0, rng.random(), 10 ** rng.uniform(-9, 0), 1 - 10 ** rng.uniform(-6, 0)])
+    radius = max(min(rate, 1 - rate), 1e-6) * 10 ** rng.uniform(-4, 2)
+    low, high = rate_interval(rate, radius)
+    assert 0 <= low <= rate <= high <= 1
+    for end in {low, high} - {0, 1}:
+        assert divergence(rate, end) >= radius * (1 - 1e-6)
+        assert divergence(rate, end) <= 1.2 * radius or radius > 0.01 * min(rate, 1 - rate)
+
+
+def test_idling_leaves_the_ball_on_moves_as_it_is():
+    def radius(idles):
+        rows = [(0, 0, 0, idles), (0, 1, -1, 500), (0, 0, 1, 500)]
+        return confidence_sets(task_with(rows)).radii[0]
+
+    assert radius(10**17) == radius(1)
+
+
+def test_huge_counts_keep_their_digits():
+    few, many = rate_regret(np.full(2, 1000.0), np.array([1e9, 1e17]))
     # Only the prior's density on the chance of a move changes, by 1/16 of its logarithm.
-    assert budget(10**17) - budget(10**9) == pytest.approx(math.log(1e8) / 16, abs=1e-4)
+    assert many - few == pytest.approx(math.log(1e8) / 16, abs=1e-4)
 
 
 @given(rngs)

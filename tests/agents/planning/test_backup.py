@@ -59,6 +59,15 @@ def test_an_outcome_never_seen_may_still_be_the_best():
     assert one_step(ending([], []), 100) == 100
 
 
+@pytest.mark.parametrize(("reward", "rate"), [(1, 0.3), (-1, 0.1)])
+def test_a_pair_moves_as_often_as_suits_it_best(reward, rate):
+    """It pays once and ends, so over four steps it is worth the chance of having moved."""
+    rates = {"least_rates": np.array([0.1, 1]), "most_rates": np.array([0.3, 1])}
+    sets = ending([1], [reward]).with_balls(np.zeros(1))._replace(**rates)
+    planned = sweep(sets, Menus.full(1, (1, 1)), 4, Limits(1.0), 0)
+    assert planned.values[0] == pytest.approx(reward * (1 - (1 - rate) ** 4))
+
+
 def test_box_max():
     box = ending([0.5, 0.3, 0.2], [0, 1, 0.5])._replace(
         kind=BOX,

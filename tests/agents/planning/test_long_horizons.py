@@ -38,15 +38,15 @@ def test_blocks_bound_what_stepping_gives(players, rng):
     known, side = KnownModel(awkward_model(rng, players)), rng.integers(2)
     radii = 10 ** rng.uniform(-9, -3, len(known.menus.joint.actions))
     sets = known.sets.with_balls(radii) if rng.random() < 0.6 else known.sets
+    if sets is not known.sets and rng.random() < 0.5:
+        rates = np.append(np.full(len(radii), 10 ** rng.uniform(-3, 0)), 1)
+        sets = sets._replace(least_rates=rates * rng.uniform(0.9, 1, len(rates)), most_rates=rates)
     problem = sets, known.menus, HORIZON, Limits(1.0, rng.choice([np.inf, 3.0, 1000.0])), side
     coarse = sweep(*problem)
     fine = sweep(*problem, coarse.held, STEPWISE)
     # Both search for the same duals only roughly, so stepping can itself be a little loose.
-    looseness = (
-        0
-        if sets is known.sets
-        else 0.02 * np.abs(fine.values - known.sweep(side, coarse.held, STEPWISE).values).max()
-    )
+    centres = sweep(sets.with_balls(0 * radii), *problem[1:], coarse.held, STEPWISE)
+    looseness = 0 if sets is known.sets else 0.02 * np.abs(fine.values - centres.values).max()
     assert (coarse.values + coarse.rounding + looseness >= fine.values - 1e-9).all()
     best = sweep(*problem, None, STEPWISE).values
     assert (coarse.values - best).max() <= 0.03 * np.abs(best).max() + 8
