@@ -58,7 +58,7 @@ def _solve_all(games):
         for i in range(5):
             for j in range(5):
                 game[i, j] = payoffs[i, j]
-        solve_matrix_game(game, labels, 5, 5, x, y)
+        solve_matrix_game(game, labels, payoffs.shape[0], payoffs.shape[1], x, y)
 
 
 @numba.njit

@@ -10,16 +10,21 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     try:
-        return numba.njit(function, cache=True, error_model="numpy")
+        return numba.njit(function, cache=True, error_model="numpy", **options)
     except RuntimeError:  # Neither the installation nor the home folder can hold a cache.
-        return numba.njit(function, error_model="numpy")
+        return numba.njit(function, error_model="numpy", **options)
 
 
 def inner_kernel(function: Function) -> Function:
     """Compiled inside kernels, and plain Python elsewhere. It compiles faster than a `kernel`."""
     return register_jitable(error_model="numpy")(function)
+
+
+def inlined_kernel(function: Function) -> Function:
+    """A kernel so brief that a call from another would cost much of its time."""
+    return kernel(function, forceinline=True)
 
 
 @inner_kernel

@@ -1,80 +1,21 @@
-"""A compiled solver for small zero-sum matrix games, in which the rows maximise."""
+"""A compiled solver for small zero-sum matrix games, in which the rows maximise.
+
+The games are tiny and number in the millions, so branches cost more than arithmetic. Hence the
+choices made by multiplying with a condition, and the unsigned indices, which cannot wrap round.
+"""
 
 import numpy as np
 
-from hf_agents._core.compiled import kernel
+from hf_agents._core.compiled import inlined_kernel
 
 _NEGLIGIBLE = 1e-13  # Relative to the spread of the payoffs.
 _SMALLEST_PIVOT = 1e-8  # Smaller pivots would magnify rounding by more than ignoring them costs.
+_ZERO, _ONE, _TWO = np.arange(3, dtype=np.uint64)
+
+Index = np.uint64
 
 
-@kernel
-def simplex(tableau: np.ndarray, labels: np.ndarray, rows: int, columns: int) -> bool:
-    """Maximise c·y subject to A·y ≤ b and y ≥ 0, where b ≥ 0; return whether that succeeded.
-
-    `tableau[:rows + 1, :columns + 1]` holds [[A, b], [-c, 0]] and is pivoted in place. Afterwards
-    `labels[j]` names the variable of column j and `labels[columns + i]` that of row i, where y
-    comes first and then the slacks. Degenerate programs can cycle under the steepest column, so
-    Bland's rule takes over after a while.
-    """
-    for variable in range(rows + columns):
-        labels[variable] = variable
-    for pivots in range(50 * (rows + columns)):
-        bland = pivots > 2 * (rows + columns)
-        column = -1
-        for j in range(columns):
-            if tableau[rows, j] < -_NEGLIGIBLE and (
-                column < 0
-                or (
-                    labels[j] < labels[column]
-                    if bland
-                    else tableau[rows, j] < tableau[rows, column]
-                )
-            ):
-                column = j
-        if column < 0:
-            return True
-
-        # Harris's ratio test: of the rows that nearly tie, take the safest pivot.
-        limit = np.inf
-        for i in range(rows):
-            if tableau[i, column] > _SMALLEST_PIVOT:
-                limit = min(limit, (max(tableau[i, columns], 0) + _NEGLIGIBLE) / tableau[i, column])
-        row = -1
-        for i in range(rows):
-            entry = tableau[i, column]
-            if (
-                entry > _SMALLEST_PIVOT
-                and tableau[i, columns] <= limit * entry
-                and (
-                    row < 0
-                    or (
-                        labels[columns + i] < labels[columns + row]
-                        if bland
-                        else entry > tableau[row, column]
-                    )
-                )
-            ):
-                row = i
-        if row < 0:
-            return False
-
-        inverse = 1 / tableau[row, column]
-        tableau[row, column] = 1
-        tableau[row, columns] = max(tableau[row, columns], 0)
-        for j in range(columns + 1):
-            tableau[row, j] *= inverse
-        for i in range(rows + 1):
-            factor = tableau[i, column]
-            if i != row and factor != 0:
-                tableau[i, column] = 0
-                for j in range(columns + 1):
-                    tableau[i, j] -= factor * tableau[row, j]
-        labels[column], labels[columns + row] = labels[columns + row], labels[column]
-    return False
-
-
-@kernel
+@inlined_kernel
 def solve_matrix_game(
     game: np.ndarray, labels: np.ndarray, rows: int, columns: int, x: np.ndarray, y: np.ndarray
 ) -> None:
@@ -84,47 +25,107 @@ def solve_matrix_game(
     No value is returned: callers compute what a strategy really guarantees, so that an error here
     can only widen a bound.
     """
-    best_row, floor, low = 0, -np.inf, np.inf
-    for i in range(rows):
+    m, n = np.uint64(rows), np.uint64(columns)
+    best_row, floor, low = _ZERO, -np.inf, np.inf
+    for i in range(m):
         x[i], worst = 0, np.inf
-        for j in range(columns):
+        for j in range(n):
             worst = min(worst, game[i, j])
-        low = min(low, worst)
-        if worst > floor:
-            best_row, floor = i, worst
-    best_column, ceiling, high = 0, np.inf, -np.inf
-    for j in range(columns):
+        best_row += (i - best_row) * np.uint64(worst > floor)
+        floor, low = max(floor, worst), min(low, worst)
+    best_column, ceiling, high = _ZERO, np.inf, -np.inf
+    for j in range(n):
         y[j], worst = 0, -np.inf
-        for i in range(rows):
+        for i in range(m):
             worst = max(worst, game[i, j])
-        high = max(high, worst)
-        if worst < ceiling:
-            best_column, ceiling = j, worst
+        best_column += (j - best_column) * np.uint64(worst < ceiling)
+        ceiling, high = min(ceiling, worst), max(high, worst)
 
     x_total = y_total = 0.0
     if floor < ceiling:  # No saddle point. With payoffs in [1, 2], maximise Σy subject to A·y ≤ 1.
         scale = 1 / (high - low)
-        for i in range(rows):
-            for j in range(columns):
+        for j in range(n):
+            for i in range(m):
                 game[i, j] = 1 + (game[i, j] - low) * scale
-            game[i, columns] = 1
-        for j in range(columns):
-            game[rows, j] = -1
-        game[rows, columns] = 0
-        simplex(game, labels, rows, columns)
-        for j in range(columns):
-            if labels[j] >= columns and game[rows, j] > 0:
-                x[labels[j] - columns] = game[rows, j]
-                x_total += game[rows, j]
-        for i in range(rows):
-            if labels[columns + i] < columns and game[i, columns] > 0:
-                y[labels[columns + i]] = game[i, columns]
-                y_total += game[i, columns]
+            game[m, j], labels[j] = -1, j
+        for i in range(m):
+            game[i, n], labels[n + i] = 1, n + i
+        game[m, n] = 0
+        _simplex(game, labels, m, n, best_column)
+        for j in range(n):  # The price of each slack that is used up.
+            share = max(game[m, j], 0.0) * (labels[j] >= columns)
+            x[np.uint64(max(labels[j] - columns, 0))] += share
+            x_total += share
+        for i in range(m):
+            share = max(game[i, n], 0.0) * (labels[n + i] < columns)
+            y[np.uint64(min(labels[n + i], columns - 1))] += share
+            y_total += share
     if x_total == 0:
         x[best_row] = x_total = 1.0
     if y_total == 0:
         y[best_column] = y_total = 1.0
-    for i in range(rows):
+    for i in range(m):
         x[i] /= x_total
-    for j in range(columns):
+    for j in range(n):
         y[j] /= y_total
+
+
+@inlined_kernel
+def _simplex(tableau: np.ndarray, labels: np.ndarray, m: Index, n: Index, column: Index) -> None:
+    """Maximise c·y subject to A·y ≤ b and y ≥ 0, where b ≥ 0, by first raising y[column].
+
+    `tableau[:m + 1, :n + 1]` holds [[A, b], [-c, 0]] and is pivoted in place. `labels[j]` names the
+    variable of column j and `labels[n + i]` that of row i, where y comes first and then the slacks.
+    """
+    for pivots in range(50 * np.int64(m + n)):
+        if pivots > 2 * np.int64(m + n):  # Degenerate programs can cycle, except by Bland's rule.
+            for j in range(n):
+                if tableau[m, j] < -_NEGLIGIBLE and labels[j] < labels[column]:
+                    column = np.uint64(j)
+
+        # The ratio test, upside down. Of the rows that are already tight, the safest pivot wins.
+        row, tightest = _ZERO, 0.0
+        for i in range(m):
+            entry, room = tableau[i, column], max(tableau[i, n], 0.0)
+            tightness = entry * (entry > _SMALLEST_PIVOT) / (room + _NEGLIGIBLE)
+            row += (i - row) * np.uint64(tightness > tightest)
+            tightest = max(tightest, tightness)
+        if tightest == 0:
+            return
+        if pivots > 2 * np.int64(m + n):
+            for i in range(m):
+                entry = tableau[i, column]
+                tied = entry > _SMALLEST_PIVOT and tableau[i, n] * tightest <= entry
+                if tied and labels[n + i] < labels[n + row]:
+                    row = np.uint64(i)
+
+        _pivot(tableau, m, n, row, column)
+        labels[column], labels[n + row] = labels[n + row], labels[column]
+
+        column, steepest = _ZERO, 0.0
+        for j in range(n):
+            column += (j - column) * np.uint64(tableau[m, j] < steepest)
+            steepest = min(steepest, tableau[m, j])
+        if steepest >= -_NEGLIGIBLE:
+            return
+
+
+@inlined_kernel
+def _pivot(tableau: np.ndarray, m: Index, n: Index, row: Index, column: Index) -> None:
+    inverse = 1 / tableau[row, column]
+    tableau[row, n] = max(tableau[row, n], 0.0)
+    for other in range(m):
+        i = other + np.uint64(other >= row)
+        factor, j = tableau[i, column] * inverse, _ZERO
+        while j < n:  # Two at a time: a `for` would be prepared for rows far longer than these.
+            tableau[i, j] -= factor * tableau[row, j]
+            tableau[i, j + _ONE] -= factor * tableau[row, j + _ONE]
+            j += _TWO
+        if j == n:
+            tableau[i, j] -= factor * tableau[row, j]
+        tableau[i, column] = -factor
+    j = _ZERO
+    while j <= n:
+        tableau[row, j] *= inverse
+        j += _ONE
+    tableau[row, column] = inverse
