@@ -23,6 +23,7 @@ _WATCHING = {
     "RenderCollection",
     "HumanRendering",
 }
+_FORWARDING = {"OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper"}
 
 
 def wrappers(env: Any) -> Iterator[Any]:
@@ -32,9 +33,19 @@ def wrappers(env: Any) -> Iterator[Any]:
         env = vars(env).get("env", vars(env).get("aec_env"))
 
 
+def _is_one_of(wrapper: Any, names: set[str]) -> bool:
+    return type(wrapper).__name__ in names and type(wrapper).__module__.startswith(_LIBRARIES)
+
+
 def _wrapped_only_in(env: Any, names: set[str]) -> bool:
-    classes = map(type, wrappers(env))
-    return all(cls.__name__ in names and cls.__module__.startswith(_LIBRARIES) for cls in classes)
+    return all(_is_one_of(wrapper, names) for wrapper in wrappers(env))
+
+
+def attribute_holder(env: Any) -> Any:
+    """An AEC environment less the outer wrappers that only forward its attributes, slowly."""
+    while _is_one_of(env, _FORWARDING):
+        env = env.env
+    return env
 
 
 def is_unaltered(env: Any) -> bool:

@@ -1,6 +1,7 @@
 """Transitions in batches, and the sparse counts that they add up to."""
 
 import math
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,9 +41,7 @@ class Batch(NamedTuple):
     def _of(cls, rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout) -> "Batch":
         """From rows of type `ROW`."""
         pairs, rewards, next_states, counts, steps = (rows[name].copy() for name in ROW.names or ())
-        joint = layout.menus().joint
-        states = joint.first.searchsorted(pairs, "right") - 1
-        actions = joint.actions[pairs]
+        states, actions = layout.owners()[pairs], layout.menus().joint.actions[pairs]
         return cls(states, actions, rewards, next_states, counts, steps, pairs, starts, episodes)
 
     def _where(self, rows: np.ndarray) -> "Batch":
@@ -52,6 +51,7 @@ class Batch(NamedTuple):
 ROW = np.dtype(
     [("pair", "i8"), ("reward", "f8"), ("next_state", "i8"), ("count", "i8"), ("step", "i8")]
 )
+packed_row = struct.Struct("=qdqqq").pack  # Much quicker than converting tuples to `ROW`.
 
 # One entry for each pair, successor and cell of rewards. The cells lie between neighbouring powers
 # of two, so that a range declared at any time can put the rewards on its grid exactly.

@@ -76,6 +76,7 @@ class Layout:
         self._columns = [(array("q", [0]), array("q")) for _ in Menus._fields]
         self.first_pair, self.joint_actions = self._columns[-1]
         self._menus = Menus.full(0, action_shape)
+        self._owners = np.zeros(0, np.int64)
 
     @property
     def num_states(self) -> int:
@@ -106,6 +107,12 @@ class Layout:
         if self._menus.joint.num_states != self.num_states:
             self._menus = Menus(*(Menu(np.array(f), np.array(a)) for f, a in self._columns))
         return self._menus
+
+    def owners(self) -> np.ndarray:
+        """The state of each pair."""
+        if len(self._owners) != self.num_pairs:
+            self._owners = self.menus().joint.owners()
+        return self._owners
 
     def state_dict(self) -> dict[str, Any]:
         menus = self.menus()

@@ -21,7 +21,7 @@ class Driver(ABC):
         self.index = index
         self.horizon = horizon
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
-        self._rows: Any = []
+        self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0
 
@@ -42,9 +42,9 @@ class Driver(ABC):
         self._episodes += self.forget_episodes()
 
     def take(self) -> Batch:
-        rows, starts = np.array(self._rows, ROW), np.array(self._starts, np.int64)
+        rows, starts = np.frombuffer(self._rows, ROW), np.array(self._starts, np.int64)
         batch = Batch._of(rows, starts, self._episodes, self.index.layout)
-        self._rows, self._starts, self._episodes = [], [], 0
+        self._rows, self._starts, self._episodes = bytearray(), [], 0
         return batch
 
     def _early_ending(self, step: int, terminated: bool) -> ValueError | None:

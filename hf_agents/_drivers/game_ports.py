@@ -11,6 +11,7 @@ from hf_agents._core.layout import END
 from hf_agents._drivers.port import Port
 from hf_envs._environments import plays_own_model
 from hf_envs._spaces import Codec, Key, action_mask
+from hf_envs._wrapping import attribute_holder
 
 _HIDDEN_INFORMATION = ("leduc", "holdem", "hanabi", "gin_rummy", "kuhn")
 _FULLY_OBSERVED = ("rps_", "tictactoe_", "connect_four_", "chess_", "go_")
@@ -54,7 +55,8 @@ class GamePort(Port):
 
     def _reward(self, rewards: dict[str, Any], ended: bool) -> float:
         """The maximiser's reward. The two must have a constant sum, by step or by episode."""
-        reward, other = (float(rewards.get(player, 0)) for player in self.players)
+        first, second = self.players
+        reward, other = float(rewards.get(first, 0)), float(rewards.get(second, 0))
         self._episode_sum += reward + other
         self._steps += 1
         scale = abs(reward) + abs(other)
@@ -125,15 +127,17 @@ class TurnPort(GamePort):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env, [env.observation_space(player) for player in players_of(env)])
-        self._mover = 0
+        self._mover, self._holder = 0, attribute_holder(env)
 
     def _movers_state(self) -> tuple[int, Any]:
         env = self.env
-        player = env.agent_selection
+        player = self._holder.agent_selection
         side = self._mover = self.players.index(player)
         observation = env.observe(player)
         masked = isinstance(observation, dict) and "action_mask" in observation
-        mask = observation["action_mask"] if masked else env.infos[player].get("action_mask")
+        mask = (
+            observation["action_mask"] if masked else self._holder.infos[player].get("action_mask")
+        )
         state = self._state(side, observation, (mask,), side)
         if self._comparisons_left > 0:
             self._compare_views(side, observation, env.observe(self.players[1 - side]))
@@ -145,12 +149,12 @@ class TurnPort(GamePort):
         return self._opening(self._movers_state()[0])
 
     def step(self, action: int) -> tuple[int, float, bool]:
-        env = self.env
         move = self.actions[self._mover].unrank(divmod(action, self.actions[1].size)[self._mover])
-        env.step(move)
-        terminated, truncated = any(env.terminations.values()), any(env.truncations.values())
+        self.env.step(move)
+        now = self._holder
+        terminated, truncated = any(now.terminations.values()), any(now.truncations.values())
         # Not `last()`, which adds up the rewards since that player's previous move.
-        reward = self._reward(env.rewards, terminated or truncated)
+        reward = self._reward(now.rewards, terminated or truncated)
         state, observation = (END, None) if terminated else self._movers_state()
         self.last = move, (observation, reward, terminated, truncated, {})
         return state, reward, truncated and not terminated

@@ -107,7 +107,8 @@ class GymPort(Port):
         observations, actions = spaces or (env.observation_space, env.action_space)
         super().__init__(env, [observations], [actions])
         self.find_mask: Callable[[Any, dict[str, Any]], Any] = action_mask
-        self._unrank = self.actions[0].unrank
+        codec = self.actions[0]
+        self._unrank = None if codec.is_scalar and codec.unrank(0) == 0 else codec.unrank
         self._unmasked: dict[Any, int] = {}  # A short cut for plain integer observations.
 
     def state_of(self, observation: Any, info: dict[str, Any]) -> int:
@@ -121,7 +122,8 @@ class GymPort(Port):
         return self._opening(self.state_of(*self.env.reset(seed=self._first_seed())))
 
     def step(self, action: int) -> tuple[int, float, bool]:
-        action = self._unrank(action)
+        if self._unrank:
+            action = self._unrank(action)
         observation, reward, terminated, truncated, info = result = self.env.step(action)
         self.last = action, result
         if terminated:

@@ -17,6 +17,7 @@ from hf_envs._models import TabularModel
 _BUFFER = 1 << 16
 _DRAWS_PER_CALL = 1 << 21  # Some tens of milliseconds, so that Ctrl-C is heard.
 _LAZY = 0.25  # Idle runs are drawn whole in states where some pair moves less often than this.
+_NO_MOVE = -1
 
 _OUTCOME = np.dtype([("bound", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8")])
 _CURSOR = np.dtype(
@@ -185,7 +186,7 @@ def _simulate(
     at = cursor[0]
     place, step, known = at.place, at.step, at.known
     used = begun = played = ended = run = run_end = at.spent = 0
-    weights = np.zeros(width)
+    weights, idles = np.zeros(width), np.zeros(width, np.int64)
 
     for _ in range(_DRAWS_PER_CALL):
         if played >= orders.steps or ended >= orders.episodes or max(used, begun) >= _BUFFER:
@@ -222,39 +223,25 @@ def _simulate(
                 break
             position, allowed, mixing = pair - first, max(tried[pair], 1), False
 
-        uniform, idles, moved = rng.random(), 0, True
+        uniform = rng.random()
         if lazy[place] and step > 0 and (mixing or choice >= 0):
-            # The idle steps before the next move are geometric; cutting the run short is harmless.
             most = min(orders.last_step - step, run_end - step, orders.steps - played)
-            chances, chance = move_chances[place * width :], 0.0
             for j in range(width):
                 weights[j] = weight(choice if mixing else position, mixtures, j)
-                chance += weights[j] * chances[j]
                 if weights[j] > 0:
-                    share = (
-                        (limits[first + j] - tried[first + j]) / weights[j] if mixing else allowed
-                    )
-                    most = math.ceil(share) if share < most else most
-            wait = math.log(1 - rng.random()) / math.log1p(-min(chance, 1.0)) if chance else np.inf
-            idles, moved = (int(wait), True) if wait < most else (most, False)
-            left, mass, target = idles, 1 - chance, rng.random() * chance
+                    room = (limits[first + j] - tried[first + j]) / weights[j]
+                    room = room if mixing else allowed
+                    most = math.ceil(room) if room < most else most
+            position = _idle_run(weights, move_chances, place * width, most, idles, rng)
+            began = step
             for j in range(width):
-                if weights[j] * chances[j] > 0 and target >= 0:
-                    position, target = j, target - weights[j] * chances[j]
-                part = weights[j] * (1 - chances[j])
-                if part > 0 and left > 0:
-                    count = left if part >= mass - 1e-15 else rng.binomial(left, part / mass)
-                    left, mass, tried[first + j] = (
-                        left - count,
-                        mass - part,
-                        tried[first + j] + count,
-                    )
-                    if count > 0:
-                        used = _report(rows, used, first + j, 0.0, state, count, step)
-            idles -= left
-            step, played, uniform = step + idles, played + idles, uniform * chances[position]
+                if idles[j] > 0:
+                    used = _report(rows, used, first + j, 0.0, state, idles[j], began)
+                    tried[first + j] += idles[j]
+                    step, played = step + idles[j], played + idles[j]
+            uniform *= move_chances[place * width + max(position, 0)]
 
-        if moved:
+        if position != _NO_MOVE:
             e, last = offsets[place * width + position], offsets[place * width + position + 1] - 1
             while e < last and outcomes[e].bound <= uniform:
                 e += 1
@@ -285,17 +272,43 @@ def _simulate(
 
 
 @inner_kernel
+def _idle_run(
+    weights: np.ndarray,
+    chances: np.ndarray,
+    first: int,
+    most: int,
+    idles: np.ndarray,
+    rng: np.random.Generator,
+) -> int:
+    """Fill `idles` with each position's idle steps before the next move, and return the mover.
+
+    Position j is played with probability `weights[j]`, and then moves with `chances[first + j]`.
+    The wait is geometric, so cutting it short after `most` steps is harmless.
+    """
+    chance = 0.0
+    for j in range(len(weights)):
+        chance += weights[j] * chances[first + j]
+    wait = math.log(1 - rng.random()) / math.log1p(-min(chance, 1.0)) if chance else np.inf
+    left = int(wait) if wait < most else most
+    mover, mass, target = _NO_MOVE, 1 - chance, rng.random() * chance
+    for j in range(len(weights)):
+        moving, idling = weights[j] * chances[first + j], weights[j] * (1 - chances[first + j])
+        if moving > 0 and target >= 0:
+            mover, target = j, target - moving
+        idles[j] = 0
+        if idling > 0 and left > 0:
+            idles[j] = left if idling >= mass - 1e-15 else rng.binomial(left, idling / mass)
+            left, mass = left - idles[j], mass - idling
+    return mover if wait < most else _NO_MOVE
+
+
+@inner_kernel
 def _report(
     rows: np.ndarray, used: int, pair: int, reward: float, next_state: int, count: int, step: int
 ) -> int:
     row = rows[used]
-    row.pair, row.reward, row.next_state, row.count, row.step = (
-        pair,
-        reward,
-        next_state,
-        count,
-        step,
-    )
+    row.pair, row.reward, row.next_state = pair, reward, next_state
+    row.count, row.step = count, step
     return used + 1
 
 

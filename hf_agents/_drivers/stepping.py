@@ -1,23 +1,21 @@
 """Plays one environment through its own `step`."""
 
 import random
-from bisect import bisect_right
 
+from hf_agents._core.counts import packed_row
 from hf_agents._core.layout import END
 from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
 from hf_agents._drivers.driver import NO_EPISODE, Driver
 from hf_agents._drivers.port import Port
 
-_BATCH_STEPS = 2048
+_BATCH_STEPS = 8192
 
 
 class SteppingDriver(Driver):
     def __init__(self, port: Port, seed: int) -> None:
         super().__init__(port.index, port.horizon)
         self.port = port
-        self._uniform = random.Random(
-            seed
-        ).random  # Several times quicker than NumPy's, one by one.
+        self._uniform = random.Random(seed).random  # One by one, it is quicker than NumPy's.
         self._state, self._step = NO_EPISODE, 0
 
     def position(self) -> tuple[int, int]:
@@ -34,28 +32,31 @@ class SteppingDriver(Driver):
 
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
         # This loop is all that learning adds to `env.step`, hence the locals and the memoryviews.
-        layout, step_port, record = self.index.layout, self.port.step, self._rows.append
+        layout, step_port, record = self.index.layout, self.port.step, self._rows.extend
         first_pair, joint_actions = layout.first_pair, layout.joint_actions
-        starts = [*assignment.strategy.starts.tolist(), UNLIMITED]
-        choices, mixtures = assignment.strategy.choices, assignment.strategy.mixtures.data
+        run_ends = [*assignment.strategy.starts[1:].tolist(), UNLIMITED]
+        choices = assignment.strategy.choices.ravel().data
+        mixtures, row_length = (
+            assignment.strategy.mixtures.data,
+            assignment.strategy.choices.shape[1],
+        )
         tried, limits = assignment.tried.data, assignment.limits.data
         planned, last_step = assignment.planned_states, assignment.last_step
         steps = min(steps, assignment.steps_left, _BATCH_STEPS)
         episodes = min(episodes, assignment.episodes_left)
-        played = ended = run_end = 0
+        played = ended = run = 0
         self.index.require_room()
         state, step = self.position()
         self._state = NO_EPISODE  # After an error, nobody knows where the environment stands.
 
         while played < steps and ended < episodes and not self.interrupted:
             if state == NO_EPISODE:
-                (state, step), self._state, run_end = self.position(), NO_EPISODE, 0
-            if step >= run_end:
-                run = bisect_right(starts, step)
-                row, run_end = choices[run - 1].data, starts[run]
+                (state, step), self._state, run = self.position(), NO_EPISODE, 0
+            while step >= run_ends[run]:
+                run += 1
             pair = first = first_pair[state]
             if state < planned:
-                choice = row[state]
+                choice = choices[run * row_length + state]
                 if choice < 0:
                     choice = draw(choice, mixtures, first_pair[state + 1] - first, self._uniform())
                 pair += choice
@@ -71,7 +72,7 @@ class SteppingDriver(Driver):
                     break
 
             state, reward, truncated = step_port(joint_actions[pair])
-            record((pair, float(reward), state, 1, step))
+            record(packed_row(pair, float(reward), state, 1, step))
             tried[pair] += 1
             step += 1
             played += 1

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from hf_agents._core.counts import packed_row
 from hf_agents._core.layout import END
 from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
 from hf_agents._drivers.driver import NO_EPISODE, Driver
@@ -197,7 +198,7 @@ class VectorDriver(Driver):
     def _follow(self, lane: int, pair: int, outcome: Outcome, last_step: int) -> bool:
         """Record one lane's step, and return whether its episode ended."""
         state = END if outcome.terminated else self.port.state_of(*outcome.reached)
-        self._rows.append((pair, float(outcome.reward), state, 1, self._steps[lane]))
+        self._rows += packed_row(pair, float(outcome.reward), state, 1, self._steps[lane])
         self._steps[lane] += 1
         over = state == END or outcome.truncated
         if not over and self._steps[lane] < last_step:

@@ -55,7 +55,7 @@ def exploring_horizon(task: Task, now: Moment) -> int:
 def _waits(task: Task) -> np.ndarray:
     """The mean steps until the state changes or a reward comes, for the pairs where either has."""
     entries = task._counts.entries[task._counts.entries["pair"] != START]
-    owners = task._menus.joint.owners()[entries["pair"]]
+    owners = task._index.layout.owners()[entries["pair"]]
     moving = entries[(entries["successor"] != owners) | (entries["cell"] != 0)]
     moves = np.bincount(moving["pair"], moving["count"], len(task._counts.visits))
     return task._counts.visits[moves > 0] / moves[moves > 0]

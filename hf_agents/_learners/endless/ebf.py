@@ -60,7 +60,7 @@ class EBF(EpochLearner):
     def _span_bound(self, estimates: Estimates, t: int) -> float:
         if self._span is not None:
             return self._span / reward_scale(self.task)[1]
-        if t >= 2 * self._measured_at:
+        if t >= (2 if math.isinf(self._diameter) else 4) * self._measured_at:
             menu = Menu(estimates.first, np.zeros(len(estimates.n), np.int64))
             model = Dynamics(menu, sparse.csr_array(estimates.p))
             self._diameter = model.diameter() if model.is_communicating() else math.inf
