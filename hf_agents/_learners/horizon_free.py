@@ -20,19 +20,17 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._core.counts import START
 from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.policy import Policy
 from hf_agents._core.task import Task
 from hf_agents._estimation.confidence import confidence_sets
 from hf_agents._estimation.sets import empirical
-from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.pacing import exploring_horizon, hopeful_limits, until_grown
+from hf_agents._learners.model_based import EXPLORING, ModelBased
+from hf_agents._learners.pacing import until_grown
 from hf_agents._planning.certificate import coarseness_for
 from hf_agents._planning.estimates import cautious, choosing_sides, hopeful, plan_for
-from hf_agents._planning.sweep import COARSENESS
 from hf_envs._inputs import as_positive
-
-_EXPLORING = 3  # A policy to explore with may be planned in blocks this many times coarser.
 
 
 class HorizonFree(ModelBased):
@@ -51,33 +49,19 @@ class HorizonFree(ModelBased):
         if now.epsilon is not None:
             self._epsilon = now.epsilon
             return self._plan_to_prove(now)
-        task, horizon = self.task, exploring_horizon(self.task, now)
+        task = self.task
         # A pair can be ruled out wrongly with a chance of about exp(-radius), so the radius grows:
         # gently until each pair has had a couple of episodes, and faster from then on.
         age = now.episodes / max(100, len(task.visits))
-        radius = self._radius * (1 + math.log1p(age) + 3 * math.log(max(age / 2, 1)))
+        growth = math.log1p(age) + 3 * math.log(max(age / 2, 1))
+        radius = self._radius * (_randomness(task) + growth)
         sets = empirical(task._counts).with_balls(radius / np.maximum(task.visits, 1))
-        sweeps = [
-            plan_for(
-                task,
-                sets,
-                side,
-                None,
-                _EXPLORING * COARSENESS,
-                horizon,
-                hopeful_limits(task, side, now.episodes),
-            )
-            for side in choosing_sides(task)
-        ]
-        return until_grown(task, hopeful(task, sweeps), now, cutoff=horizon)
+        return self._explore(sets, now)
 
     def _plan_to_prove(self, now: Moment) -> Plan:
         """Only play that is optimistic in the certificate's own sets brings its upper bound down."""
-        task, sets, coarseness = (
-            self.task,
-            confidence_sets(self.task),
-            _EXPLORING * self._coarseness,
-        )
+        task, sets = self.task, confidence_sets(self.task)
+        coarseness = EXPLORING * self._coarseness
         sweeps = [plan_for(task, sets, side, None, coarseness) for side in choosing_sides(task)]
         self._value_size = max(abs(planned.value) for planned in sweeps)
         return until_grown(task, hopeful(task, sweeps), now)
@@ -106,3 +90,10 @@ class HorizonFree(ModelBased):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._epsilon, self._value_size = state["epsilon"], state["value_size"]
+
+
+def _randomness(task: Task) -> float:
+    """1, or as little as 1/4 while hardly any pair that was tried again did anything new."""
+    outcomes = np.count_nonzero(task._counts.entries["pair"] != START)
+    surprises = outcomes - np.count_nonzero(task.visits)
+    return min(max(10 * (surprises + 1) / (np.count_nonzero(task.visits > 1) + 1), 0.25), 1.0)

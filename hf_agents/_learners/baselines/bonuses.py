@@ -9,8 +9,6 @@ from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.task import Task
 from hf_agents._estimation.sets import Sets
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.pacing import exploring_horizon, hopeful_limits, until_grown
-from hf_agents._planning.estimates import plan_for
 from hf_envs._inputs import as_positive
 
 
@@ -35,10 +33,4 @@ class BonusLearner(ModelBased):
         return math.log(len(visits) * (now.episodes + 1) / self.task.delta) / visits
 
     def plan(self, now: Moment) -> Plan:
-        task, horizon = self.task, exploring_horizon(self.task, now)
-        sets, limits = (
-            self.sets(now),
-            hopeful_limits(task, 0, now.episodes),
-        )
-        greedy = plan_for(task, sets, 0, horizon=horizon, limits=limits).free
-        return until_grown(task, greedy, now, cutoff=horizon)
+        return self._explore(self.sets(now), now)

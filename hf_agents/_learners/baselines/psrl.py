@@ -14,8 +14,7 @@ from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.task import Task
 from hf_agents._estimation.sets import Sets
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.pacing import exploring_horizon, hopeful_limits, until_grown
-from hf_agents._planning.estimates import plan_for
+from hf_agents._learners.pacing import hopeful_limits
 from hf_envs._inputs import as_positive
 
 _ATOMS = 3
@@ -27,10 +26,7 @@ class PSRL(ModelBased):
         self._prior = as_positive(prior, "prior")
 
     def plan(self, now: Moment) -> Plan:
-        task, horizon = self.task, exploring_horizon(self.task, now)
-        limits = hopeful_limits(task, 0, now.episodes)
-        greedy = plan_for(task, self._sample(now), 0, horizon=horizon, limits=limits).free
-        return until_grown(task, greedy, now, horizon, episodes=1 + now.episodes // 100)
+        return self._explore(self._sample(now), now, episodes=1 + now.episodes // 100)
 
     def _sample(self, now: Moment) -> Sets:
         task, rng, seen = self.task, self.rng, self.task._counts.entries

@@ -300,3 +300,14 @@ def test_torch_is_never_loaded():
         "import sys, hf_agents as h; h.Agent('Taxi-v4').get_env(); sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_one_unreliable_door_in_a_deterministic_world_is_tried_again():
+    """A corridor of sure steps, each beside a sure lure, ends at a door that opens 3 times in 10."""
+    lure = [(1.0, 0, 0.1, True)]
+    table = {state: {0: lure, 1: [(1.0, state + 1, 0.0, False)]} for state in range(30)}
+    table[30] = {0: lure, 1: [(0.3, 0, 1.0, True), (0.7, 0, 0.0, True)]}
+    corridor = TabularMDP.from_outcomes(table, 40)
+    for seed in range(10):
+        agent = Agent(corridor, value_range=(0, 1), seed=seed).learn(episodes=1500)
+        assert evaluate(corridor, agent.policy) == pytest.approx(0.3)
