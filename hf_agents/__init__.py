@@ -6,8 +6,8 @@ The names in `__all__`, here and in `assumptions` and `average_reward`, are the 
 from hf_agents import assumptions, average_reward
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.certify import certify
-from hf_agents._agents.certifying import NotMarkovWarning
 from hf_agents._agents.exploration import Exploration, explore
+from hf_agents._agents.findings import NotMarkovWarning
 from hf_agents._agents.opponent import FixedOpponent
 from hf_agents._core.counts import Batch
 from hf_agents._core.learner import Learner, Moment, Plan

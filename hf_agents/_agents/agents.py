@@ -20,7 +20,7 @@ class Agent(BaseAgent):
     @property
     def policy(self) -> Policy:
         """The recommended policy as it is now; further learning does not change it."""
-        return self._policies()[0]
+        return self._findings.policies[0]
 
     def predict(
         self,
@@ -52,7 +52,7 @@ class SelfPlay(BaseAgent):
     @property
     def policy(self) -> dict[str, Policy]:
         """Each player's recommended policy as it is now."""
-        return dict(zip(self._environment["players"], self._policies(), strict=True))
+        return dict(zip(self._environment["players"], self._findings.policies, strict=True))
 
     def predict(
         self,
@@ -76,7 +76,7 @@ class SelfPlay(BaseAgent):
         self, observation: Any, step: int = 0, *, player: str | None = None
     ) -> np.ndarray:
         """`player`'s probability of each action at `step`, which counts from 0."""
-        return self._policies()[self._side(player)].probabilities(observation, step)
+        return self._findings.policies[self._side(player)].probabilities(observation, step)
 
     def _side(self, player: str | None) -> int:
         players = self._environment["players"]

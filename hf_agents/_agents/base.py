@@ -3,16 +3,16 @@
 import sys
 from collections import deque
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from hf_agents._agents import callbacks, identity, saving
-from hf_agents._agents.certifying import certificate_of, recommended_strategies, warn_unless_markov
 from hf_agents._agents.exploration import Exploration, hand_over
+from hf_agents._agents.findings import Findings, warn_unless_markov
 from hf_agents._agents.progress import EveryEpisodes, ProgressBar
 from hf_agents._agents.registry import build_learner, learner_class, name_of, names_that_suit
+from hf_agents._agents.sb3 import SB3Model
 from hf_agents._agents.session import (
     MAX_STATES,
     Session,
@@ -24,16 +24,13 @@ from hf_agents._agents.session import (
 from hf_agents._agents.training import Budget, Watcher, require_reachable, train
 from hf_agents._core import archive
 from hf_agents._core.learner import Learner
-from hf_agents._core.policy import Binding, Policy
-from hf_agents._core.strategy import Strategy
 from hf_agents._drivers.connect import is_game, make_env, open_port
 from hf_agents._drivers.port import Port
 from hf_agents._planning.certificate import Certificate, checked_sets, require_reward_range
-from hf_agents._planning.estimates import choosing_sides, timeless_row
 from hf_envs._inputs import Range, as_count, as_range
 
 
-class BaseAgent:
+class BaseAgent(SB3Model):
     """An environment, a learner, and the counts from which its policy is certified.
 
     Args:
@@ -53,12 +50,6 @@ class BaseAgent:
     """
 
     _plays_games: ClassVar[bool]
-
-    env: Any
-    verbose: int
-    ep_info_buffer: deque[
-        dict[str, Any]
-    ]  # As in Stable-Baselines3; filled while there is a callback.
 
     def __init__(
         self,
@@ -104,8 +95,7 @@ class BaseAgent:
         self._session, self._task = session, session.task
         self._learner_name, self._options, self._environment = learner_name, options, environment
         self._rng = rng
-        self._cache: dict[str, Any] = {}
-        self._cached_revision = session.revision
+        self._latest = Findings(session, rng)
         self._uncounted_steps = self._predictions = self._steps_checked = 0
         self._warned = False
         self.env = None
@@ -133,12 +123,6 @@ class BaseAgent:
         identity.require_same(self._environment, identity.identify(port, recipe))
         horizon_of(port, self.horizon)
         self._connect(made, port)
-
-    def get_env(self) -> Any:
-        """The environment. A program that has imported Stable-Baselines3 gets it as a `VecEnv`."""
-        if self.env is not None and self._sb3_env in (None, self.env):
-            self._sb3_env = callbacks.as_sb3_would(self.env, self.horizon)
-        return None if self.env is None else self._sb3_env
 
     @property
     def learner(self) -> Learner:
@@ -247,7 +231,7 @@ class BaseAgent:
         if needed is not None and (watchers or needed > 1e7):
             amount = f"{needed:,.0f}" if needed < 1e9 else f"{needed:.3g}"
             print(f"{self._learner_name} has a budget of {amount} episodes.", file=sys.stderr)
-        certify = self._certificate if self._certifiable else None
+        certify = (lambda: self._findings.certificate) if self._certifiable else None
         stopped_by = train(self._session, budget, certify, watchers)
         if self._session.timesteps >= 1.1 * self._steps_checked:  # Keeps many short calls cheap.
             self._steps_checked = self._session.timesteps
@@ -260,59 +244,29 @@ class BaseAgent:
     def _certifiable(self) -> bool:
         return self.reward_range is not None and self.horizon is not None
 
-    def _fresh(self) -> dict[str, Any]:
-        """What has been derived from the counts as they are now."""
-        if self._cached_revision != self._session.revision:
-            self._cache, self._cached_revision = {}, self._session.revision
-        return self._cache
-
-    def _strategies(self) -> list[Strategy]:
-        cache = self._fresh()
-        if "strategies" not in cache:
-            cache["strategies"] = recommended_strategies(self._task, self.learner)
-        return cache["strategies"]
-
-    def _certificate(self) -> Certificate:
-        cache = self._fresh()
-        if "certificate" not in cache:
-            cache["certificate"] = certificate_of(self._task, self._strategies(), self.num_episodes)
-        return cache["certificate"]
+    @property
+    def _findings(self) -> Findings:
+        if self._latest.revision != self._session.revision:
+            self._latest = Findings(self._session, self._rng)
+        return self._latest
 
     def certificate(self) -> Certificate:
         """Bounds on the recommended policy's value and on the optimum; see `Certificate`.
 
         They assume that the observations are Markov and that the declared ranges are true.
         """
-        certificate = self._certificate()
+        certificate = self._findings.certificate
         self._warned = self._warned or warn_unless_markov(self._task)
         return certificate
 
-    def _stepwise_policies(self) -> list[Policy]:
-        """Enough for scoring, and cheaper than `_policies`."""
-        index, strategies, policies = self._task._index, self._strategies(), []
-        for side in choosing_sides(self._task):
-            view = side if len(index.codecs) > 1 else 0
-            binding = Binding(index.codecs[view], index.tables[view], index.actions[side])
-            policies.append(self._task._policy(strategies[side], side)._bound(binding, self._rng))
-        return policies
-
-    def _policies(self) -> list[Policy]:
-        cache = self._fresh()
-        if "policies" not in cache:
-            policies = self._stepwise_policies()
-            for side, policy in enumerate(policies):
-                policy._timeless = timeless_row(self._task, policy._strategy, side)
-            cache["policies"] = policies
-        return cache["policies"]
-
     def _predict(self, side: int, *arguments: Any, action_masks: Any) -> tuple[Any, Any]:
         self._predictions += 1
-        return self._policies()[side].predict(*arguments, action_masks=action_masks)
+        return self._findings.policies[side].predict(*arguments, action_masks=action_masks)
 
     def save(self, path: archive.PathLike) -> None:
         """Write all that was learned, atomically. `.zip` is added to a path without a suffix."""
         parts = self._learner_name, self._options, self._environment, self._rng
-        content = saving.pack(self._session, *parts, self._policies())
+        content = saving.pack(self._session, *parts, self._findings.policies)
         kind = "SelfPlay" if self._plays_games else "Agent"
         archive.write(path, kind, {**content, "uncounted_steps": self._uncounted_steps})
 
@@ -339,37 +293,10 @@ class BaseAgent:
             *parts, policies = saving.unpack(content, chosen)
             agent._setup(*parts)
             agent._uncounted_steps = int(content["uncounted_steps"])
-            # Planning again could break ties differently, so keep what was recommended.
-            strategies = [policy._strategy for policy in policies]
-            strategies += [Strategy.pure(np.zeros(agent._task.num_states))] * (2 - len(policies))
-            agent._cache["strategies"] = strategies
-            agent._cache["policies"] = agent._stepwise_policies()
-            for bound, policy in zip(agent._cache["policies"], policies, strict=True):
-                bound._timeless = policy._timeless
+            agent._findings.restore(policies)
         if env is not None:
             agent.set_env(env)
         return agent
-
-    # What Stable-Baselines3's callbacks expect of a model.
-
-    @cached_property
-    def logger(self) -> Any:
-        return callbacks.new_logger(self.verbose)
-
-    def set_logger(self, logger: Any) -> None:
-        self.logger = logger
-
-    def dump_logs(self) -> None:
-        self.logger.record("time/episodes", self.num_episodes)
-        self.logger.record("time/total_timesteps", self.num_timesteps)
-        if self.ep_info_buffer:
-            for name, key in (("rew", "r"), ("len", "l")):
-                mean = np.mean([episode[key] for episode in self.ep_info_buffer])
-                self.logger.record(f"rollout/ep_{name}_mean", mean)
-        self.logger.dump(self.num_timesteps)
-
-    def get_vec_normalize_env(self) -> None:
-        return None
 
     def _print_status(self) -> None:
         mean = self._session.total_reward / self.num_episodes

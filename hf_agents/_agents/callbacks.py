@@ -1,6 +1,5 @@
-"""Stable-Baselines3's callbacks, logger and vector wrapper. It is imported only if already in use."""
+"""Calls Stable-Baselines3's callbacks as it would, without importing it."""
 
-import sys
 import time
 from collections import deque
 from typing import Any
@@ -11,26 +10,7 @@ import numpy as np
 from hf_agents._agents.session import Session
 from hf_agents._agents.training import Budget, Watcher
 from hf_agents._drivers.vector import VectorPort
-from hf_envs._wrapping import time_limit, wrappers
-
-
-def new_logger(verbose: int) -> Any:
-    from stable_baselines3.common.logger import HumanOutputFormat, Logger
-
-    return Logger(None, [HumanOutputFormat(sys.stdout)] if verbose else [])
-
-
-def as_sb3_would(env: Any, horizon: int | None) -> Any:
-    """`env` as a monitored `VecEnv`, if the program uses Stable-Baselines3."""
-    if "stable_baselines3" not in sys.modules or not isinstance(env, gym.Env):
-        return env
-    from stable_baselines3.common.env_util import is_wrapped
-    from stable_baselines3.common.monitor import Monitor
-    from stable_baselines3.common.vec_env import DummyVecEnv
-
-    if horizon is not None and horizon != time_limit(env):
-        env = gym.wrappers.TimeLimit(env, horizon)
-    return DummyVecEnv([lambda: env if is_wrapped(env, Monitor) else Monitor(env)])
+from hf_envs._wrapping import wrappers
 
 
 class Callbacks(Watcher):

@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 
 from hf_agents._agents.actors import Actor, unwrapped_policy
-from hf_agents._agents.certifying import warn_unless_markov
 from hf_agents._agents.episodes import episode_return
+from hf_agents._agents.findings import warn_unless_markov
 from hf_agents._agents.session import Session, horizon_of, new_task, random_stream, require_horizon
 from hf_agents._agents.training import Budget, next_check, train
 from hf_agents._core.policy import Policy

@@ -47,7 +47,8 @@ def play(
     assert agent._session.port is not None
     game, rng = agent._session.port.env, random_stream(seed, "play")
     actors = [
-        Actor(*each) for each in zip(agent._policies(), agent._task._index.actions, strict=True)
+        Actor(*each)
+        for each in zip(agent._findings.policies, agent._task._index.actions, strict=True)
     ]
     length = min(as_count(steps, "--steps"), agent.horizon or as_count(steps, "--steps"))
     for episode in range(1, as_count(episodes, "--episodes") + 1):

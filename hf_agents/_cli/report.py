@@ -33,7 +33,7 @@ def summarise(
 
 
 def _score_exactly(agent: BaseAgent, exact: dict[str, Any]) -> None:
-    model, policies = known_model(agent.env, agent.horizon), agent._stepwise_policies()
+    model, policies = known_model(agent.env, agent.horizon), agent._findings.stepwise_policies()
     if isinstance(model, TabularMDP) and model.horizon is None:
         exact["regret"] = None
         with contextlib.suppress(ValueError):  # A model that does not communicate has no one gain.

@@ -92,7 +92,7 @@ def _check(cls: Any, options: dict[str, Any], make: Any, kind: type[BaseAgent]) 
 def _recommended(agent: BaseAgent) -> np.ndarray:
     agent._session.revision += 1  # Ask the learner itself, and not a cache.
     steps, observations = range(agent.horizon or 1), agent._task._index.observations()
-    policies = agent._stepwise_policies()
+    policies = agent._findings.stepwise_policies()
     table = np.array([p.probabilities(o, h) for p in policies for o in observations for h in steps])
     _require(np.allclose(table.sum(axis=1), 1), "Its probabilities do not sum to 1.")
     return table

@@ -104,11 +104,8 @@ def _learn(agent: BaseAgent, budget: Budget, checkpoint: Callable[[Progress], No
             steps and steps - session.timesteps, episodes and episodes - session.episodes, None
         )
         train(session, left, resuming=number > 0)
-        checkpoint(
-            Progress(
-                session.episodes, session.timesteps, session.total_reward, agent._stepwise_policies
-            )
-        )
+        totals = session.episodes, session.timesteps, session.total_reward
+        checkpoint(Progress(*totals, agent._findings.stepwise_policies))
         if budget.steps is not None and session.timesteps >= budget.steps:
             return
 
