@@ -5,7 +5,7 @@ import time
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, table
+from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, over_seeds, table
 from hf_agents import Agent, SelfPlay, compare
 from hf_agents._estimation.confidence import confidence_sets
 from hf_agents._planning.estimates import plan_for
@@ -19,6 +19,7 @@ TASKS = {
 }
 HORIZONS = [10**2, 10**3, 10**4, 10**6, 10**8]
 LEARNERS = ["horizon-free", "psrl", "ucbvi", "mvp", "q-learning", "ucb-q"]
+MANY_SEEDS = 101
 SLOW_SECONDS = 3  # A learner whose 300 episodes take longer is not run at the next horizon.
 
 
@@ -42,9 +43,17 @@ def cost(name, horizon):
     return np.median(runs, axis=0).tolist()
 
 
+def ratio_over_many_seeds(name):
+    short, long = (
+        np.median(over_seeds(lambda seed, h=h: proven(name, h, seed).num_episodes, MANY_SEEDS))
+        for h in (100, 10**8)
+    )
+    return long / short
+
+
 def added_width(name):
     agent = proven(name, 10**5, 0)
-    task, held = agent.learner.task, agent._strategies()
+    task, held = agent.learner.task, agent._findings.strategies
     stepwise = [
         plan_for(task, confidence_sets(task), s, held[1 - s], STEPWISE).value for s in (0, 1)
     ]
@@ -110,12 +119,12 @@ def run():
         figures += [
             [label, f"{horizon:.0e}".replace("+0", ""), *at[horizon]] for horizon in HORIZONS[::2]
         ]
+        what = f"{label[0].upper()}{label[1:]}: episodes at H = 1e8, over H = 100"
+        rows.append(at_most(what, at[10**8][0] / at[100][0], 1.6))
+        if label == "stay alive":  # Its count is small, and varies most from seed to seed.
+            ratio = ratio_over_many_seeds(TASKS[label])
+            rows.append(at_most(f"… the same over {MANY_SEEDS} seeds", ratio, 1.6))
         rows += [
-            at_most(
-                f"{label[0].upper()}{label[1:]}: episodes at H = 1e8, over H = 100",
-                at[10**8][0] / at[100][0],
-                1.6,
-            ),
             at_most("… time at H = 1e8, over H = 1e4", at[10**8][1] / at[10**4][1], 4),
             at_most("… more memory at H = 1e8 than at H = 100, MB", at[10**8][2] - at[100][2], 100),
             at_most("… width added to the certificate at H = 1e5", added_width(TASKS[label]), 0.01),

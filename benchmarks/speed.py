@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 
 import gymnasium as gym
 import numba
@@ -33,8 +34,14 @@ def best_of(function, repeats=3):
     return min(seconds(function) for _ in range(repeats))
 
 
-def seconds_a_step(agent, **budget):
-    return seconds(lambda: agent.learn(**budget)) / agent.num_timesteps
+def speed_over_bare(make, **budget):
+    """The median of three runs, each timed next to its own bare loop."""
+
+    def ratio(agent):
+        taken = seconds(lambda: agent.learn(**budget))
+        return bare_step_seconds() * agent.num_timesteps / taken
+
+    return np.median([ratio(make(seed=seed)) for seed in range(3)])
 
 
 def against_quantecon(mdp, repeats):
@@ -69,7 +76,9 @@ def _minmax_all(games):
 
 def stage_games():
     games = np.random.default_rng(0).uniform(-1, 1, (20_000, 5, 5))
-    ours, theirs = (best_of(lambda f=f: f(games)) / len(games) for f in (_solve_all, _minmax_all))
+    ours, theirs = (
+        best_of(lambda f=f: f(games), 30) / len(games) for f in (_solve_all, _minmax_all)
+    )
     highs = (
         seconds(
             lambda: [optimize.linprog(-np.ones(5), game + 2, np.ones(5)) for game in games[:200]]
@@ -156,14 +165,12 @@ def huge_time_limit():
 def run():
     lake, river = model("FrozenLake-v1"), model("hf/EndlessRiverSwim-v0")
     Agent(lake, **UNIT).learn(epsilon=0.9), Agent(river, "ebf").learn(100)
-    certified = (
-        seconds_a_step(Agent("FrozenLake-v1", seed=0, **UNIT), epsilon=0.1) / bare_step_seconds()
-    )
+    certified = 1 / speed_over_bare(partial(Agent, "FrozenLake-v1", **UNIT), epsilon=0.1)
     compiled = [
-        bare_step_seconds() / seconds_a_step(Agent(lake, seed=0, **UNIT), **budget)
+        speed_over_bare(partial(Agent, lake, **UNIT), **budget)
         for budget in ({"total_timesteps": 5e7}, {"epsilon": 0.1})
     ]
-    endless = bare_step_seconds() / seconds_a_step(Agent(river, "ebf", seed=0), total_timesteps=1e6)
+    endless = speed_over_bare(partial(Agent, river, "ebf"), total_timesteps=1e6)
     short, _ = against_quantecon(model("hf/RandomMDP-v0", size=500, num_actions=6, horizon=1000), 5)
     long, error = against_quantecon(lake.stretch(1e4), 1)
     (quantecon, highs), (huge_seconds, huge_loss) = stage_games(), huge_time_limit()

@@ -40,6 +40,7 @@ SUITE = {
         2000,
     ),
 }
+SEEDS = 21
 MDP_BASELINES = ["ucbvi", "mvp", "psrl", "ucb-q", "q-learning"]
 GAME_BASELINES = ["nash-vi", "minimax-q"]
 
@@ -59,7 +60,7 @@ def run():
     rows, ratios = {False: [], True: []}, []
     for name, task in SUITE.items():
         learners = ["horizon-free", *(GAME_BASELINES if is_game(task) else MDP_BASELINES)]
-        needed = {s.learner: s.to_tolerance for s in standings(task, learners, 9).ranking}
+        needed = {s.learner: s.to_tolerance for s in standings(task, learners, SEEDS).ranking}
         ours, *theirs = (needed[learner] for learner in learners)
         ratios.append(ours / min(theirs) if ours < math.inf else math.inf)
         cells = [f"> {task.episodes:,}" if needed[n] == math.inf else needed[n] for n in learners]
