@@ -29,6 +29,7 @@ _MOVE_SHAPE = 1 / 16  # Beta(1/16, 1) on the chance of a move is nearly even ove
 _NEVER_IDLE, _MOVES, _RATE = 1 / 2, 3 / 8, 1 / 8  # The shares of a pair's δ' for its three bounds.
 _K = 2000  # In a large space, about this many pairs share delta evenly; later ones get less.
 _STIRLING = 1e4
+_NEXT_TO_NONE = 1e-100  # Stands in for 0 as a divisor.
 
 
 class Tally(NamedTuple):
@@ -116,7 +117,7 @@ def rate_regret(moves: np.ndarray, idles: np.ndarray) -> np.ndarray:
 def rate_interval(rate: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Bounds on every chance q with KL(rate ‖ q) ≤ c."""
     deviation, skew = np.sqrt(2 * rate * (1 - rate) * c), (1 - 2 * rate) * c
-    floor = rate * np.exp(-1 - c / np.maximum(rate, 1e-100))
+    floor = rate * np.exp(-1 - c / np.maximum(rate, _NEXT_TO_NONE))
     low = np.maximum(rate - deviation + np.minimum(skew, 0), floor)
     return low, np.minimum(rate + deviation + np.maximum(skew, 0), 1)
 
@@ -154,7 +155,7 @@ def confidence_sets(task: Task, delta: float | None = None) -> Sets:
     idled, confidence = idles > 0, _log_inverse_shares(task, delta or task.delta)
 
     budgets = confidence - np.log(np.where(idled, _MOVES, _NEVER_IDLE)) + moves_regret(moving, size)
-    radii = budgets / np.where(moves > 0, moves, 1)
+    radii = budgets / np.maximum(moves, _NEXT_TO_NONE)
     sets = Sets.of(moving.pairs, moving.successors, moving.counts, moving.rewards, sizes)
     sets = sets.with_balls(radii[:-1], radii[-1])
     if not idled.any():

@@ -91,7 +91,8 @@ def back_up(
             advantages[pair] = mean - room * math.expm1(-c * math.sqrt(m2) / room - bonuses[pair])
             continue
 
-        least = max(top - here - mean, highest * (1 + 1e-9))
+        # Rounding can put the mean on the best outcome, and x must not be 0.
+        least = max(top - here - mean, highest * (1 + 1e-9), -1e-18 * lowest)
         if highest - lowest <= 1e-15 * least or m2 == 0:  # In effect a single outcome.
             x, kept = least, 1 - leaks[pair]
             advantages[pair] = mean + leaks[pair] * least + highest
@@ -121,6 +122,8 @@ def back_up(
                     x = max(least, highest + room * math.exp(stride))
                 lost = -math.expm1(logs - c)
                 advantages[pair], kept = mean + x * lost, 1 - lost
+        if math.isnan(advantages[pair]):  # A maximum would skip it. The least ν is a bound too.
+            advantages[pair] = mean + least
         if tilt:
             total = 0.0
             for e in range(begin, end):

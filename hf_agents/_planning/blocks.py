@@ -11,6 +11,7 @@ Newton's method is used. Whatever residual it leaves is added to every slope, wh
 because T(V + c) ≤ T(V) + c. So the bound holds whether or not any solver converged.
 """
 
+import math
 from typing import NamedTuple
 
 import numba
@@ -132,7 +133,8 @@ def _advanced(
         _linearise(work, stages, system, mixtures, capped, span)
         _solve(system, enough / 4)
         for s in range(size):
-            slopes[s] += max(system.delta[s], system.floor[s])
+            if math.isfinite(system.delta[s]):
+                slopes[s] += max(system.delta[s], system.floor[s])
     for s in range(size):
         far[s] = values[s] + steps * (slopes[s] + residual)
     return far, length * (slack + residual)

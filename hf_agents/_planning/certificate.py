@@ -80,7 +80,7 @@ def _interval(task: Task, sets: Sets, *held: tuple[Menus, Strategy]) -> Range:
     def bound(side: int, coarseness: float) -> float:
         limits, (menus, against) = working_limits(task, side), held[1 - side]
         planned = sweep(sets, menus, task._steps, limits, side, against, coarseness)
-        return min(planned.bound, value_cap(limits, task._steps))
+        return min(value_cap(limits, task._steps), planned.bound)
 
     lower, upper = -bound(1, COARSENESS), bound(0, COARSENESS)
     finer = coarseness_for(upper - lower, max(abs(lower), abs(upper)))

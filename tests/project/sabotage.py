@@ -64,8 +64,8 @@ FAULTS = {
     "trust the start distribution": (CONFIDENCE, "radii[-1])", "0)", "start_distribution"),
     "drop the unseen outcome": (
         f"{SWEEPS}/backup.py",
-        "max(top - here - mean, highest * (1 + 1e-9))",
-        "highest * (1 + 1e-9)",
+        "max(top - here - mean, highest *",
+        "max(highest *",
         "not_yet_seen",
     ),
     "drop a long block's residual": (
