@@ -25,7 +25,7 @@ class MinimaxQ(ModelFree):
     suits = ("game",)
 
     def __init__(
-        self, task: Task, rng: np.random.Generator, exploration: float = 0.5, decay: float = 0.8
+        self, task: Task, rng: np.random.Generator, exploration: float = 0.8, decay: float = 0.8
     ) -> None:
         super().__init__(task, rng)
         self._exploration = as_fraction(exploration, "exploration")

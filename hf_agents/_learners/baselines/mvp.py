@@ -20,7 +20,7 @@ C1, C2, C3 = 460 / 9, 2 * math.sqrt(2), 544 / 9
 
 
 class MVP(BonusLearner):
-    def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.003) -> None:
+    def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.0003) -> None:
         super().__init__(task, rng, scale)
 
     def sets(self, now: Moment) -> Sets:

@@ -21,7 +21,7 @@ _ATOMS = 3
 
 
 class PSRL(ModelBased):
-    def __init__(self, task: Task, rng: np.random.Generator, prior: float = 0.3) -> None:
+    def __init__(self, task: Task, rng: np.random.Generator, prior: float = 1) -> None:
         super().__init__(task, rng)
         self._prior = as_positive(prior, "prior")
 

@@ -14,7 +14,7 @@ from hf_agents._learners.baselines.bonuses import BonusLearner
 
 
 class UCBVI(BonusLearner):
-    def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.01) -> None:
+    def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.003) -> None:
         super().__init__(task, rng, scale)
 
     def sets(self, now: Moment) -> Sets:
