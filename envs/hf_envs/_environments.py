@@ -157,6 +157,10 @@ def plays_own_model(env: Any) -> bool:
 
 def model_of(env: Any) -> TabularMDP | TabularGame | None:
     """The model of `env` as wrapped, or None if it has none or a wrapper may have changed it."""
+    if isinstance(env, str):
+        raise TypeError(
+            f"model_of takes an environment, such as gymnasium.make({env!r}), not an id."
+        )
     if plays_own_model(env):
         model: TabularMDP | TabularGame = env.unwrapped.model
         return model._with_horizon(time_limit(env))

@@ -17,7 +17,9 @@ def as_number(value: Any, name: str) -> float:
     except (TypeError, ValueError):
         number = math.nan
     if not math.isfinite(number):
-        raise ValueError(f"{name} must be a finite number, not {value!r}.")
+        raise ValueError(
+            f"{name} must be a finite number, written like 1000 or 1e3, not {value!r}."
+        )
     return number
 
 

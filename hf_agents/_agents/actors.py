@@ -51,6 +51,11 @@ class Actor:
             return self.policy._probabilities(self.policy._shared(observation), step, mask)
         answer = self._ask(observation, step)
         size = self._actions.size
+        if self._actions.is_scalar and isinstance(answer, tuple) and not np.isscalar(answer[-1]):
+            raise TypeError(
+                f"The policy returned {answer!r}, which is not an action. Return predict(...)[0], "
+                "or pass the agent itself."
+            )
         if self._actions.is_scalar and np.shape(answer) == (size,) and size > 1:
             return Policy([answer]).probabilities(0)
         rank = self._actions.rank(np.reshape(answer, ()) if self._actions.is_scalar else answer)

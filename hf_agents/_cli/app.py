@@ -37,7 +37,8 @@ def _with_flag_repeated(arguments: list[str]) -> Iterator[str]:
     names = None
     for argument in arguments:
         if argument.startswith("-"):
-            names = 0 if argument == "--learners" else None
+            flag, _, first = argument.partition("=")
+            names = int(bool(first)) if flag == "--learners" else None
         elif names is not None:
             if names:
                 yield "--learners"

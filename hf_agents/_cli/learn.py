@@ -70,6 +70,8 @@ def command_for(cls: type[BaseAgent]) -> Callable[..., None]:
             _require_plottable(agent)
             kind = plots.image_format(plot)
             _require_writable(plot)
+            if save is not None and save.resolve() == plot.resolve():
+                raise ValueError(f"--save and --plot both name {plot}. Give each its own file.")
 
         began, steps_before, stop = time.perf_counter(), agent.num_timesteps, None
         try:

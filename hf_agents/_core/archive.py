@@ -23,6 +23,8 @@ PathLike = str | os.PathLike[str]
 def destination(path: PathLike) -> Path:
     """Where `path` is saved: as in Stable-Baselines3, `.zip` is added if there is no suffix."""
     path = Path(path).expanduser()
+    if path.name in ("", ".."):
+        raise ValueError(f"{path} is a folder. Name a file in it, such as {path / 'agent.zip'}.")
     return path if path.suffix else path.with_name(f"{path.name}.zip")
 
 

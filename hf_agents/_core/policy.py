@@ -122,6 +122,11 @@ class Policy:
         observation = self._shared(observation)
         batch = self._spaces.observations.unbatch(observation)
         size = 1 if batch is None else len(batch)
+        if isinstance(state, bool | int):
+            raise TypeError(
+                f"state must be None or what predict last returned, not {state!r}. "
+                "Pass deterministic= by name."
+            )
         steps = np.zeros(size, np.int64) if state is None else np.ravel(state[0])
         if len(steps) != size:
             raise ValueError(f"state counts {len(steps)} episodes, but {size} were observed.")
@@ -225,6 +230,11 @@ class Policy:
 
 def _read_table(table: Any) -> np.ndarray:
     """Probabilities of shape (H, S, A)."""
+    if callable(table) or hasattr(table, "predict"):
+        raise TypeError(
+            f"Expected a Policy or a table of probabilities, not a {type(table).__name__}. For an "
+            "agent, pass agent.policy; certify() can bound the value of a function."
+        )
     try:
         weights = np.array(table, float)
     except (TypeError, ValueError):

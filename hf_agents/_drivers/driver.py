@@ -10,6 +10,8 @@ from hf_agents._core.states import StateIndex
 from hf_agents._drivers.assignment import Assignment
 
 NO_EPISODE = -1
+BATCH_STEPS = 8192
+BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, however slow a step is.
 
 
 class Driver(ABC):

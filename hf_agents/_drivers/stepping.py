@@ -1,14 +1,13 @@
 """Plays one environment through its own `step`."""
 
 import random
+import time
 
 from hf_agents._core.counts import packed_row
 from hf_agents._core.layout import END
 from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
-from hf_agents._drivers.driver import NO_EPISODE, Driver
+from hf_agents._drivers.driver import BATCH_SECONDS, BATCH_STEPS, NO_EPISODE, Driver
 from hf_agents._drivers.port import Port
-
-_BATCH_STEPS = 8192
 
 
 class SteppingDriver(Driver):
@@ -42,9 +41,10 @@ class SteppingDriver(Driver):
         )
         tried, limits = assignment.tried.data, assignment.limits.data
         planned, last_step = assignment.planned_states, assignment.last_step
-        steps = min(steps, assignment.steps_left, _BATCH_STEPS)
+        steps = min(steps, assignment.steps_left, BATCH_STEPS)
         episodes = min(episodes, assignment.episodes_left)
         played = ended = run = 0
+        deadline = time.monotonic() + BATCH_SECONDS
         self.index.require_room()
         state, step = self.position()
         self._state = NO_EPISODE  # After an error, nobody knows where the environment stands.
@@ -84,6 +84,8 @@ class SteppingDriver(Driver):
                 ):
                     raise error
                 state = NO_EPISODE
+            if played % 16 == 0 and time.monotonic() > deadline:
+                break
 
         self._state, self._step = state, step
         assignment.advance(played, ended)

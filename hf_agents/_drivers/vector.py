@@ -1,6 +1,7 @@
 """Plays Stable-Baselines3's and Gymnasium's vector environments. No reset becomes a transition."""
 
 import random
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from hf_agents._core.counts import packed_row
 from hf_agents._core.layout import END
 from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
-from hf_agents._drivers.driver import NO_EPISODE, Driver
+from hf_agents._drivers.driver import BATCH_SECONDS, BATCH_STEPS, NO_EPISODE, Driver
 from hf_agents._drivers.port import GymPort
 from hf_envs._wrapping import time_limit
-
-_BATCH_STEPS = 2048
 
 Seen = tuple[Any, dict[str, Any]]  # An observation with its info.
 
@@ -162,7 +161,7 @@ class VectorDriver(Driver):
 
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
         layout, unrank = self.index.layout, self.port.actions[0].unrank
-        steps = min(steps, _BATCH_STEPS)
+        steps, deadline = min(steps, BATCH_STEPS), time.monotonic() + BATCH_SECONDS
         while steps > 0 and episodes > 0 and not (assignment.finished or self.interrupted):
             self.position()
             assignment.cover(layout.num_pairs)
@@ -175,6 +174,8 @@ class VectorDriver(Driver):
             )
             assignment.advance(self.lanes, ended)
             steps, episodes = steps - self.lanes, episodes - ended
+            if time.monotonic() > deadline:
+                break
 
     def _pick(self, assignment: Assignment, lane: int) -> int:
         state, strategy, tried = self._states[lane], assignment.strategy, assignment.tried

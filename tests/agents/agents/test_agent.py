@@ -11,8 +11,8 @@ from gymnasium import spaces
 from hypothesis import given
 
 from benchmarks.soundness import ever_wrong
-from hf_agents import Agent, NotMarkovWarning, StateLimitError, evaluate, solve
-from hf_envs import TabularMDP
+from hf_agents import Agent, NotMarkovWarning, StateLimitError, certify, evaluate, solve
+from hf_envs import TabularMDP, model_of
 from tests.support import UNIT, Ring, follows_the_ring, model, ring, rngs
 
 
@@ -311,3 +311,29 @@ def test_one_unreliable_door_in_a_deterministic_world_is_tried_again():
     for seed in range(10):
         agent = Agent(corridor, value_range=(0, 1), seed=seed).learn(episodes=1500)
         assert evaluate(corridor, agent.policy) == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("ends", [(0, 1), (0.3, 1), (-1, 0), (-0.7, 0.7)])
+@pytest.mark.parametrize("horizon", [5, 100, 10**5])
+def test_a_reward_a_rounding_error_inside_its_range_is_certified_rightly(ends, horizon):
+    for end, other in (ends, ends[::-1]):
+        reward = np.nextafter(end, other)
+        for rewards in ([reward], [reward, np.mean(ends)]):
+            mdp = TabularMDP(np.ones((1, len(rewards), 1)), [rewards], horizon)
+            for steps in (150, 1500):
+                agent = Agent(mdp, reward_range=ends, seed=0).learn(steps)
+                certificate, slack = agent.certificate(), 1e-12 * horizon
+                assert certificate.lower - slack <= evaluate(mdp, agent.policy)
+                assert horizon * max(rewards) <= certificate.upper + slack
+
+
+def test_habits_that_do_not_fit_are_named():
+    agent = Agent("FrozenLake-v1", seed=0).learn(episodes=1)
+    with pytest.raises(TypeError, match="deterministic= by name"):
+        agent.predict(0, True)
+    with pytest.raises(TypeError, match=r"agent\.policy"):
+        evaluate(model("FrozenLake-v1"), agent)
+    with pytest.raises(TypeError, match=r"predict\(\.\.\.\)\[0\]"):
+        certify("FrozenLake-v1", lambda observation: agent.predict(observation), episodes=1)
+    with pytest.raises(TypeError, match="not an id"):
+        model_of("FrozenLake-v1")

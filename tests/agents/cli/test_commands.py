@@ -169,3 +169,15 @@ def test_ctrl_c_reports_and_saves(tmp_path):
         False,
     )
     assert Agent.load(tmp_path / "lake").certificate().gap == report["gap"]
+
+
+def test_no_output_takes_the_place_of_another(run):
+    line = "learn hf/StayAlive-v0 --episodes 5"
+    assert "its own file" in run(f"{line} --save same.png --plot ./same.png", 2)
+    assert "is a folder" in run(f"{line} --save .", 2)
+
+
+def test_the_first_learner_may_follow_an_equals_sign(run):
+    table = run("compare hf/StayAlive-v0 --learners=psrl uniform --episodes 2 --seeds 1")
+    assert "psrl" in table
+    assert "uniform" in table

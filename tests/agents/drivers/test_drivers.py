@@ -148,3 +148,14 @@ def test_generative_samples_follow_the_model():
         [0.05, 0.6, 0.35], abs=0.015
     )
     assert batch.rewards[batch.pairs == 0].std() == pytest.approx(0.1 / 12**0.5, rel=0.05)
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_a_slow_environment_gives_short_batches(vector, monkeypatch):
+    """By this clock a step takes a second, and checkpoints wait for the end of a batch."""
+    env = ring()
+    monkeypatch.setattr("time.monotonic", lambda: env.unwrapped.steps)
+    options = {"table": np.full((4, 2), 0.5)}
+    agent = Agent(SyncVectorEnv([lambda: env]) if vector else env, Follower, learner_kwargs=options)
+    batches = agent.learn(200).learner.batches
+    assert max(batch.counts.sum() for batch in batches) <= 16
