@@ -60,14 +60,16 @@ def solve_matrix_game(
             share = max(game[i, n], 0.0) * (labels[n + i] < columns)
             y[np.uint64(min(labels[n + i], columns - 1))] += share
             y_total += share
-    if x_total == 0:
-        x[best_row] = x_total = 1.0
-    if y_total == 0:
-        y[best_column] = y_total = 1.0
-    for i in range(m):
-        x[i] /= x_total
-    for j in range(n):
-        y[j] /= y_total
+    if 0 < x_total < np.inf and 0 < y_total < np.inf:
+        for i in range(m):
+            x[i] /= x_total
+        for j in range(n):
+            y[j] /= y_total
+    else:  # A saddle point, or payoffs too extreme to scale.
+        for i in range(m):
+            x[i] = i == best_row
+        for j in range(n):
+            y[j] = j == best_column
 
 
 @inlined_kernel

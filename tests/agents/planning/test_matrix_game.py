@@ -40,6 +40,15 @@ def test_agrees_with_highs_at_any_scale(rng):
     assert secured == pytest.approx(matrix_value(payoffs), abs=1e-6)
 
 
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf, 1e308, 0])
+@pytest.mark.parametrize("scale", [1, 1e-320])
+def test_strategies_are_distributions_whatever_the_payoffs(odd, scale):
+    payoffs = scale * np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], float)
+    payoffs[0, 0] = odd
+    x, y = strategies(payoffs)
+    assert np.isfinite([x, y]).all()
+
+
 def test_a_game_solved_by_hand():
     payoffs = np.array([[0.75, -0.25], [-0.5, 0.25]])
     x, y = strategies(payoffs)
