@@ -96,4 +96,4 @@ def _randomness(task: Task) -> float:
     """1, or as little as 1/4 while hardly any pair that was tried again did anything new."""
     outcomes = np.count_nonzero(task._counts.entries["pair"] != START)
     surprises = outcomes - np.count_nonzero(task.visits)
-    return min(max(10 * (surprises + 1) / (np.count_nonzero(task.visits > 1) + 1), 0.25), 1.0)
+    return min(max((10 + 30 * surprises) / (np.count_nonzero(task.visits > 1) + 1), 0.25), 1.0)
