@@ -109,6 +109,7 @@ def draw(costs, baselines):
 
 def run():
     costs = {label: {} for label in TASKS}
+    cost(TASKS["stay alive"], 100)  # Fills Numba's cache: compiling would count as memory.
     for label, name in TASKS.items():
         for horizon in HORIZONS:
             figures, memory = in_new_process("horizon", "cost", name, horizon)
