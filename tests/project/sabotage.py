@@ -1,4 +1,7 @@
-"""Breaks the certificate on purpose, in a copy of the project, and demands that a test fails."""
+"""Breaks the certificate on purpose, in a copy of the project, and demands that a test fails.
+
+Name faults as arguments to try only those.
+"""
 
 import os
 import shutil
@@ -61,7 +64,7 @@ FAULTS = {
         "share_delta",
     ),
     "round rewards down": (CONFIDENCE, "(rewards - levels[below]) / gaps", "0", "test_confidence"),
-    "trust the start distribution": (CONFIDENCE, "radii[-1])", "0)", "start_distribution"),
+    "trust the start distribution": (CONFIDENCE, "radii[-1])", "1e-12)", "start_distribution"),
     "drop the unseen outcome": (
         f"{SWEEPS}/backup.py",
         "max(top - here - mean, highest *",
@@ -164,4 +167,4 @@ if __name__ == "__main__":
                 ROOT / folder, Path(scratch) / folder, ignore=shutil.ignore_patterns("__pycache__")
             )
         shutil.copy(ROOT / "pyproject.toml", scratch)
-        sys.exit(sum(survives(Path(scratch), fault) for fault in FAULTS))
+        sys.exit(sum(survives(Path(scratch), fault) for fault in sys.argv[1:] or FAULTS))

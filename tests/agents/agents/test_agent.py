@@ -43,8 +43,11 @@ def test_certificates_hold_on_random_models(players):
 
 
 @pytest.mark.parametrize("prize", [1000, -1000])
-def test_a_prize_not_yet_seen_is_allowed_for(prize):
-    mdp = TabularMDP([[[0.9995, 0.0005]], [[0, 1]]], [[[0, prize]], [[0, 0]]], 2, terminal=1)
+@pytest.mark.parametrize("usually_ends", [False, True])
+def test_a_prize_not_yet_seen_is_allowed_for(prize, usually_ends):
+    mdp = TabularMDP.from_outcomes(
+        {0: {0: [(0.9995, 0, 0, usually_ends), (0.0005, 0, prize, True)]}}, 2
+    )
     agent = Agent(mdp, seed=0).learn(episodes=100)
     assert agent.learner.task._counts.reward_span == (0, 0)
     assert agent.certificate().lower <= solve(mdp).value <= agent.certificate().upper
@@ -56,6 +59,7 @@ def test_the_start_distribution_is_uncertain_too():
     for seed in range(5):
         certificate = Agent(mdp, seed=seed).learn(episodes=40_000).certificate()
         assert certificate.lower <= 0.5 <= certificate.upper
+        assert certificate.gap >= 2 * 1.96 * 0.5 / 40_000**0.5  # No 95% interval can be narrower.
 
 
 def test_without_data_the_certificate_is_the_declared_range():

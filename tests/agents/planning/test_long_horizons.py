@@ -45,7 +45,7 @@ def test_blocks_bound_what_stepping_gives(players, rng):
     coarse = sweep(*problem)
     fine = sweep(*problem, coarse.held, STEPWISE)
     # Both search for the same duals only roughly, so stepping can itself be a little loose.
-    centres = sweep(sets.with_balls(0 * radii), *problem[1:], coarse.held, STEPWISE)
+    centres = sweep(sets.with_balls(1e-20 * radii), *problem[1:], coarse.held, STEPWISE)
     looseness = 0 if sets is known.sets else 0.02 * np.abs(fine.values - centres.values).max()
     assert (coarse.values + coarse.rounding + looseness >= fine.values - 1e-9).all()
     best = sweep(*problem, None, STEPWISE).values
