@@ -99,7 +99,7 @@ def draw(costs, baselines):
         panels[3].plot(
             list(by_horizon), list(by_horizon.values()), marker=".", label=learner, **style
         )
-    panels[3].set(title="Seconds an episode, by learner", yscale="log", ylim=(1e-4, 1))
+    panels[3].set(title="Seconds an episode, by learner", yscale="log", ylim=(1e-4, 30))
     panels[3].legend(fontsize="x-small", ncols=2, loc="upper right")
     for axes in panels:
         axes.set(xscale="log", xlabel="steps in an episode, H")
