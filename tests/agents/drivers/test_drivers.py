@@ -1,13 +1,15 @@
 import gymnasium as gym
 import numpy as np
+import pettingzoo
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from pettingzoo.utils.wrappers import BaseWrapper, OrderEnforcingWrapper
 from scipy import stats
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from hf_agents import Agent, Learner, Plan, Policy
+from hf_agents import Agent, Learner, Plan, Policy, SelfPlay
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import Ring, follows_the_ring, model, random_arrays, ring, successors_seen
 
@@ -159,3 +161,15 @@ def test_a_slow_environment_gives_short_batches(vector, monkeypatch):
     agent = Agent(SyncVectorEnv([lambda: env]) if vector else env, Follower, learner_kwargs=options)
     batches = agent.learn(200).learner.batches
     assert max(batch.counts.sum() for batch in batches) <= 16
+
+
+@pytest.mark.parametrize("outermost", [False, True])
+def test_rewards_are_read_through_a_wrapper_that_changes_them(outermost):
+    class Doubled(BaseWrapper):
+        @property
+        def rewards(self):
+            return {player: 2 * reward for player, reward in self.env.rewards.items()}
+
+    game = Doubled(pettingzoo.make("aec", "classic/tictactoe-v3"))
+    agent = SelfPlay(game if outermost else OrderEnforcingWrapper(game), horizon=9, seed=0)
+    assert agent.learn(episodes=50).learner.task._counts.reward_span == (-2, 2)
