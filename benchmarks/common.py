@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from joblib import Parallel, delayed
 
-from hf_agents._drivers.connect import make_env
+from hf_agents._boundary.connect import EnvRecipe
 from hf_envs import TabularEnv, model_of
 
 ROOT = Path(__file__).parent.parent
@@ -21,7 +21,7 @@ UNIT = {"reward_range": (0, 1), "value_range": (0, 1)}
 
 
 def model(name, **options):
-    return model_of(make_env(name, options))
+    return model_of(EnvRecipe(name, options).make())
 
 
 def undeclared(mdp):

@@ -6,20 +6,22 @@ import numpy as np
 
 from benchmarks.common import at_least, at_most, model, noted, over_seeds, table
 from hf_agents import Agent
+from hf_agents._core.task import problem_of
 from hf_agents.average_reward import learn_diameter, solve
+from hf_envs._models import model_table
 
 LEARNERS = {"ucrl2": ("ucrl2", {}), "ebf": ("ebf", {})}
 
 
 def regrets(mdp, learners):
     """Each step is charged its mean reward: the noise of 1e6 rewards would drown a small regret."""
-    outcomes = mdp._outcomes
+    outcomes = model_table(mdp).outcomes
     means = np.bincount(outcomes.pairs, outcomes.probabilities * outcomes.rewards)
     losses = solve(mdp).gain - means.reshape(mdp.num_states, -1)
 
     def regret(learner, options, seed):
         task = Agent(mdp, learner, seed=seed, learner_kwargs=options).learn(1e6).learner.task
-        return task.visits @ [losses[pair] for pair in task._pair_names()]
+        return task.visits @ [losses[pair] for pair in problem_of(task).index.pair_names()]
 
     return {
         name: np.median(over_seeds(partial(regret, *entry), 10)) for name, entry in learners.items()

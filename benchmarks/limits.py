@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks.common import in_new_process, model, seconds, table
 from hf_agents import Agent
+from hf_agents._core.task import problem_of
 
 # States, actions, horizon and steps.
 SIZES = [
@@ -26,7 +27,11 @@ def measure(states, actions, horizon, steps):
     times = seconds(lambda: agent.learn(steps)), seconds(agent.certificate)
     with tempfile.TemporaryDirectory() as folder:
         agent.save(path := Path(folder) / "agent.zip")
-        return len(agent.learner.task._counts.entries), *times, path.stat().st_size / 2**20
+        return (
+            len(problem_of(agent.learner.task).counts.entries),
+            *times,
+            path.stat().st_size / 2**20,
+        )
 
 
 def run():

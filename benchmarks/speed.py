@@ -28,6 +28,7 @@ from benchmarks.common import (
 from benchmarks.games import TIC_TAC_TOE
 from hf_agents import Agent, SelfPlay, compare, evaluate, solve
 from hf_agents._planning.matrix_game import solve_matrix_game
+from hf_envs._models import model_table
 
 
 def best_of(function, repeats=3):
@@ -46,7 +47,11 @@ def speed_over_bare(make, **budget):
 
 def against_quantecon(mdp, repeats):
     """How many times faster `solve` is, and how far apart the two answers are."""
-    table, pairs, answers = mdp._outcomes, np.arange(mdp.num_states * mdp.num_actions), []
+    table, pairs, answers = (
+        model_table(mdp).outcomes,
+        np.arange(mdp.num_states * mdp.num_actions),
+        [],
+    )
     moves = sparse.csr_matrix((table.probabilities, (table.pairs, table.successors)))
     with warnings.catch_warnings(action="ignore"):
         rewards = np.bincount(table.pairs, table.probabilities * table.rewards)

@@ -17,8 +17,9 @@ class Explorer(Learner):
         return Plan(self.recommend(), episodes=1, ordered=True)
 
     def observe(self, batch):
-        rows = zip(batch.states, batch.actions, batch.rewards, batch.next_states, strict=True)
-        for state, action, reward, after in rows:
+        rows = np.repeat(np.arange(len(batch.counts)), batch.counts)  # Idle steps come merged.
+        columns = batch.states, batch.actions, batch.rewards, batch.next_states
+        for state, action, reward, after in zip(*(c[rows] for c in columns), strict=True):
             future = 0 if after == -1 else self.q[after].max()
             self.q[state, action] += self.rate * (reward + 0.99 * future - self.q[state, action])
 

@@ -4,11 +4,14 @@ The names in `__all__`, here and in `assumptions` and `average_reward`, are the 
 """
 
 from hf_agents import assumptions, average_reward
-from hf_agents._agents.agents import Agent, SelfPlay
+from hf_agents._agents.agents import Agent, SelfPlay, load
 from hf_agents._agents.certify import certify
 from hf_agents._agents.exploration import Exploration, explore
-from hf_agents._agents.findings import NotMarkovWarning
-from hf_agents._agents.opponent import FixedOpponent
+from hf_agents._agents.playing.opponent import FixedOpponent
+from hf_agents._agents.report import Report
+from hf_agents._boundary.connect import EnvRecipe
+from hf_agents._certificates.certificate import Certificate
+from hf_agents._certificates.checks import NotMarkovWarning
 from hf_agents._core.counts import Batch
 from hf_agents._core.learner import Learner, Moment, Plan
 from hf_agents._core.policy import Policy
@@ -17,7 +20,6 @@ from hf_agents._core.task import Task
 from hf_agents._experiments.compare import compare
 from hf_agents._experiments.contract import check_learner
 from hf_agents._experiments.results import Comparison
-from hf_agents._planning.certificate import Certificate
 from hf_agents._planning.exact import best_response, duality_gap, evaluate, solve
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "Batch",
     "Certificate",
     "Comparison",
+    "EnvRecipe",
     "Exploration",
     "FixedOpponent",
     "Learner",
@@ -32,6 +35,7 @@ __all__ = [
     "NotMarkovWarning",
     "Plan",
     "Policy",
+    "Report",
     "SelfPlay",
     "StateLimitError",
     "Task",
@@ -44,5 +48,6 @@ __all__ = [
     "duality_gap",
     "evaluate",
     "explore",
+    "load",
     "solve",
 ]

@@ -12,13 +12,18 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from hf_agents._agents.exploration import explore
+from hf_agents._agents.opening import horizon_of, known_model, require_horizon
+from hf_agents._boundary.connect import make_env, open_port
+from hf_agents._planning import gains
 from hf_agents._planning.exact import KnownModel, solve
-from hf_agents._planning.sweep import COARSENESS
+from hf_agents._planning.sweep import COARSENESS, uses_blocks
 from hf_envs._inputs import Range, as_positive
-from hf_envs._models import TabularMDP, TabularModel
+from hf_envs._models import TabularMDP, TabularModel, from_table, model_table, pair_numbers
 from hf_envs._outcomes import Outcomes
 
 __all__ = [
+    "describe",
     "has_bounded_expectations",
     "has_bounded_totals",
     "has_uniform_rewards",
@@ -30,6 +35,38 @@ __all__ = [
 
 _ROUNDING = 1e-9
 _STEPWISE_WORK = 2e8
+_MOST_PAIRS = 400  # Visits take one solution for each pair.
+
+
+def describe(
+    env: Any, *, horizon: int | None = None, epsilon: float = 0.1, seed: int | None = 0
+) -> dict[str, Any]:
+    """What `hf-agents inspect` prints. `epsilon` and `seed` are those of one exploration."""
+    made = make_env(env)
+    if (model := known_model(made, horizon_of(open_port(made), horizon))) is None:
+        raise ValueError(f"{made} does not expose its model. Inspect a toy-text or an hf/ one.")
+    table = model_table(model)
+    facts: dict[str, Any] = {"states": model.num_states, "actions": model.num_actions}
+    endless = model.horizon is None and not table.outcomes.terminated.any()
+    if endless and isinstance(model, TabularMDP):
+        best = gains.solve(model)
+        return facts | {"gain": best.gain, "bias_span": best.bias.max(), "diameter": best.diameter}
+    facts |= {
+        "horizon": require_horizon(model.horizon),
+        "optimal_value": solve(model).value,
+        "reward_range": _possible(model).reward_range(),
+        "value_range": tightest_value_range(model),
+        "reward_uniformity": has_uniform_rewards(model),
+        "total_boundedness": has_bounded_totals(model),
+        "expected_boundedness": has_bounded_expectations(model),
+        **dict.fromkeys(("max_expected_visits", "omitted_pairs", "good_conditioned")),
+    }
+    if model.num_states * table.width <= _MOST_PAIRS and not uses_blocks(facts["horizon"]):
+        found = explore(model, epsilon=epsilon, seed=seed, episodes=5000)
+        facts["max_expected_visits"] = max_expected_visits(model).max()
+        facts["omitted_pairs"] = len(found.omitted)
+        facts["good_conditioned"] = is_good_conditioned(model, found.omitted, found.counts, epsilon)
+    return facts
 
 
 def has_uniform_rewards(model: TabularModel) -> bool:
@@ -46,7 +83,7 @@ def has_bounded_totals(model: TabularModel) -> bool:
     for _ in range(_horizon(model)):
         longer = np.zeros(model.num_states)
         totals = table.rewards + table.spreads + most[table.successors] * ~table.terminated
-        np.maximum.at(longer, table.pairs // model._width, totals)
+        np.maximum.at(longer, table.pairs // model_table(model).width, totals)
         if longer[model.initial > 0].max() > 1 + _ROUNDING:
             return False
         if np.array_equal(longer, most):
@@ -57,7 +94,9 @@ def has_bounded_totals(model: TabularModel) -> bool:
 
 def has_bounded_expectations(model: TabularModel) -> bool:
     """Assumption 3.3: from any reachable state, no policy expects a sum of |reward| above 1."""
-    table = model._outcomes  # Noise never carries a reward across 0, so E|r| is |mean| row by row.
+    table = model_table(
+        model
+    ).outcomes  # Noise never carries a reward across 0, so E|r| is |mean| row by row.
     sizes = _as_mdp(model, table._replace(rewards=np.abs(table.rewards)))
     return tightest_value_range(sizes)[1] <= 1 + _slack(model)
 
@@ -71,9 +110,11 @@ def tightest_value_range(model: TabularModel) -> Range:
     horizon, size = _horizon(model), model.num_states
     if _slack(model) > _ROUNDING:
         return _range_with_stopping(model)
-    table = model._outcomes
+    table = model_table(model).outcomes
     onward = table.probabilities * ~table.terminated
-    moves = sparse.csr_array((onward, (table.pairs, table.successors)), (size * model._width, size))
+    moves = sparse.csr_array(
+        (onward, (table.pairs, table.successors)), (size * model_table(model).width, size)
+    )
     paid = np.bincount(table.pairs, table.probabilities * table.rewards)
     graph, reachable = _graph(model).T, [model.initial > 0]
     for _ in range(horizon - 1):
@@ -87,14 +128,15 @@ def tightest_value_range(model: TabularModel) -> Range:
 
 def _range_with_stopping(model: TabularModel) -> Range:
     """An extra action that stops for nothing makes H steps at least as good as any fewer."""
-    states, width = np.arange(model.num_states), model._width + 1
-    table = model._outcomes._replace(
-        pairs=model._outcomes.pairs + model._outcomes.pairs // model._width
+    states, width = np.arange(model.num_states), model_table(model).width + 1
+    table = model_table(model).outcomes._replace(
+        pairs=model_table(model).outcomes.pairs
+        + model_table(model).outcomes.pairs // model_table(model).width
     )
     table = table.joined(Outcomes.of(states * width + width - 1, 1, states, 0, True))
-    known = KnownModel(TabularMDP._from_table(table, len(states), (width,), model.horizon))
+    known = KnownModel(from_table(TabularMDP, table, len(states), (width,), model.horizon))
     ends = [
-        known.sweep(side, None, COARSENESS / 10, known.menus.controlled_by(side)) for side in (1, 0)
+        known.sweep(side, None, COARSENESS / 10, known.arena.controlled_by(side)) for side in (1, 0)
     ]
     low, high = (float(end.values[_reachable(model)].max() + end.rounding) for end in ends)
     return -low + 0.0, high
@@ -102,7 +144,7 @@ def _range_with_stopping(model: TabularModel) -> Range:
 
 def max_expected_visits(model: TabularModel) -> np.ndarray:
     """U(s, a), of shape (S, A) or (S, A, B): the most visits to each pair that a policy expects."""
-    table, shape = model._outcomes, (model.num_states, *model._action_shape[: model._players])
+    table, shape = model_table(model).outcomes, (model.num_states, *model_table(model).actions)
     padding = table._replace(
         terminated=table.terminated & ~np.isin(table.successors, model.terminal)
     )
@@ -115,8 +157,8 @@ def max_expected_visits(model: TabularModel) -> np.ndarray:
 
 def omitted_reach(model: TabularModel, omitted: Iterable[tuple[Any, Any]]) -> float:
     """The best chance that any policy has of meeting an `omitted` (state, action) pair."""
-    table = model._outcomes
-    met = np.isin(table.pairs, model._pair_numbers(omitted))
+    table = model_table(model).outcomes
+    met = np.isin(table.pairs, pair_numbers(model, omitted))
     return solve(
         _as_mdp(model, table._replace(rewards=met * 1.0, terminated=table.terminated | met))
     ).value
@@ -138,10 +180,10 @@ def is_good_conditioned(
     if isinstance(counts, Mapping):
         samples = np.full(needed.size, np.nan)
         for pair, count in counts.items():
-            samples[model._pair_numbers([pair])] = count
+            samples[pair_numbers(model, [pair])] = count
     else:
         samples = np.reshape(counts, needed.size).astype(float)
-    samples[model._pair_numbers(omitted)] = np.nan
+    samples[pair_numbers(model, omitted)] = np.nan
     left_out = [
         (state, actions[0] if len(actions) == 1 else actions)
         for state, *actions in np.argwhere(np.isnan(samples).reshape(shape)).tolist()
@@ -157,20 +199,28 @@ def _horizon(model: TabularModel) -> int:
 
 def _slack(model: TabularModel) -> float:
     """How far a computed value may exceed the truth."""
-    work = _horizon(model) * (len(model._outcomes.pairs) + 5000)
+    work = _horizon(model) * (len(model_table(model).outcomes.pairs) + 5000)
     return _ROUNDING if work <= _STEPWISE_WORK else 1e-3
 
 
 def _as_mdp(model: TabularModel, table: Outcomes) -> TabularMDP:
     exact = table._replace(spreads=np.zeros(len(table.pairs)))
-    return TabularMDP._from_table(
-        exact, model.num_states, (model._width,), model.horizon, model.initial
+    return from_table(
+        TabularMDP,
+        exact,
+        model.num_states,
+        (model_table(model).width,),
+        model.horizon,
+        initial=model.initial,
     )
 
 
 def _graph(model: TabularModel) -> sparse.csr_array:
-    table = model._outcomes.where(~model._outcomes.terminated)
-    edges = (table.pairs // model._width).astype(np.int32), table.successors.astype(np.int32)
+    table = model_table(model).outcomes.where(~model_table(model).outcomes.terminated)
+    edges = (
+        (table.pairs // model_table(model).width).astype(np.int32),
+        table.successors.astype(np.int32),
+    )
     return sparse.csr_array((np.ones(len(table.pairs)), edges), (model.num_states,) * 2)
 
 
@@ -182,4 +232,6 @@ def _reachable(model: TabularModel) -> np.ndarray:
 
 def _possible(model: TabularModel) -> Outcomes:
     """The outcomes of the states that an episode can reach."""
-    return model._outcomes.where(_reachable(model)[model._outcomes.pairs // model._width])
+    return model_table(model).outcomes.where(
+        _reachable(model)[model_table(model).outcomes.pairs // model_table(model).width]
+    )

@@ -5,7 +5,8 @@ import numpy as np
 from hypothesis import strategies
 from scipy import optimize
 
-from hf_agents._drivers.connect import make_env
+from hf_agents._boundary.connect import EnvRecipe
+from hf_agents._core.task import problem_of
 from hf_envs import TabularGame, TabularMDP, model_of
 
 UNIT = {"reward_range": (0, 1), "value_range": (0, 1)}
@@ -14,7 +15,7 @@ rngs = strategies.integers(0, 2**32).map(np.random.default_rng)
 
 
 def model(name, **options):
-    return model_of(make_env(name, options))
+    return model_of(EnvRecipe(name, options).make())
 
 
 def random_arrays(rng, size, *actions):
@@ -50,9 +51,12 @@ def induction(transitions, rewards, horizon, choose=lambda q, step: q.max(axis=1
 def successors_seen(agent):
     """{(observation, action): the observations that followed}, with None for the end."""
     task = agent.learner.task
-    names, observations = task._pair_names(), [*task._index.observations(), None]
+    names, observations = (
+        problem_of(task).index.pair_names(),
+        [*problem_of(task).index.observations(), None],
+    )
     seen = {}
-    for pair, successor in task._counts.entries[["pair", "successor"]].tolist():
+    for pair, successor in problem_of(task).counts.entries[["pair", "successor"]].tolist():
         if pair >= 0:
             seen.setdefault(names[pair], set()).add(observations[successor])
     return seen

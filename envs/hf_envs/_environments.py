@@ -9,7 +9,14 @@ from gymnasium.utils import seeding
 from pettingzoo import ParallelEnv
 
 from hf_envs._inputs import Range
-from hf_envs._models import PLAYERS, TabularGame, TabularMDP, TabularModel
+from hf_envs._models import (
+    PLAYERS,
+    TabularGame,
+    TabularMDP,
+    TabularModel,
+    model_table,
+    with_horizon,
+)
 from hf_envs._wrapping import exposes_outcomes, is_unaltered, time_limit
 
 _RENDER_MODES = ["ansi", "human"]
@@ -21,8 +28,8 @@ class _Episode:
     def __init__(self, model: TabularModel, render_mode: str | None) -> None:
         if render_mode not in (None, *_RENDER_MODES):
             raise ValueError(f"render_mode must be one of {_RENDER_MODES}, not {render_mode!r}.")
-        self.model = model
-        self.render_mode = render_mode
+        self.model, self.table = model, model_table(model)
+        self.offsets, self.render_mode = self.table.offsets(), render_mode
         self.starts = np.cumsum(model.initial)
         self.state = self.steps = 0
         self.running = False
@@ -35,13 +42,12 @@ class _Episode:
     def step(self, actions: tuple[Any, Any], rng: np.random.Generator) -> tuple[float, bool, bool]:
         if not self.running:
             raise gym.error.ResetNeeded("No episode is running. Call reset() before step().")
-        model, outcomes = self.model, self.model._outcomes
-        pair = self.state
-        for action, size in zip(actions, model._action_shape, strict=True):
+        pair, outcomes = self.state, self.table.outcomes
+        for action, size in zip(actions, self.table.action_shape, strict=True):
             if not (action == int(action) and 0 <= action < size):
                 raise ValueError(f"The action must be from 0 to {size - 1}, not {action!r}.")
             pair = pair * size + int(action)
-        row, last = model._offsets[pair], model._offsets[pair + 1] - 1
+        row, last = self.offsets[pair], self.offsets[pair + 1] - 1
         draw = rng.random()
         while row < last and (draw := draw - outcomes.probabilities[row]) >= 0:
             row += 1
@@ -50,17 +56,17 @@ class _Episode:
             reward += outcomes.spreads[row] * rng.uniform(-1, 1)
         self.state, self.steps = int(outcomes.successors[row]), self.steps + 1
         terminated = bool(outcomes.terminated[row])
-        truncated = self.steps == model.horizon and not terminated
+        truncated = self.steps == self.model.horizon and not terminated
         self.running = not (terminated or truncated)
         self._show()
         return float(reward), terminated, truncated
 
     def render(self) -> str | None:
-        return self.model._draw(self.state) if self.render_mode == "ansi" else None
+        return self.table.draw(self.state) if self.render_mode == "ansi" else None
 
     def _show(self) -> None:
         if self.render_mode == "human":
-            print(self.model._draw(self.state))
+            print(self.table.draw(self.state))
 
 
 class TabularEnv(gym.Env):
@@ -163,7 +169,7 @@ def model_of(env: Any) -> TabularMDP | TabularGame | None:
         )
     if plays_own_model(env):
         model: TabularMDP | TabularGame = env.unwrapped.model
-        return model._with_horizon(time_limit(env))
+        return with_horizon(model, time_limit(env))
     if isinstance(env, gym.Env) and exposes_outcomes(env):
         return TabularMDP.from_gymnasium(env)
     return None

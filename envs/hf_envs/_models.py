@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,27 @@ from hf_envs._wrapping import exposes_outcomes, time_limit
 PLAYERS = ("player_0", "player_1")
 
 _NOISES = {"bernoulli": _outcomes.with_bernoulli_noise, "uniform": _outcomes.with_uniform_noise}
+
+
+class ModelTable(NamedTuple):
+    """A model as the planners and the simulators read it."""
+
+    outcomes: Outcomes
+    num_states: int
+    actions: tuple[int, ...]  # How many each player has.
+    draw: Callable[[int], str] = "state {}".format
+
+    @property
+    def action_shape(self) -> tuple[int, int]:
+        return self.actions[0], math.prod(self.actions[1:])
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.actions)
+
+    def offsets(self) -> np.ndarray:
+        """Pair p has the outcomes `offsets[p]:offsets[p + 1]`."""
+        return np.searchsorted(self.outcomes.pairs, np.arange(self.num_states * self.width + 1))
 
 
 class TabularModel:
@@ -53,41 +74,17 @@ class TabularModel:
         reward_range: Range | None = None,
         value_range: Range | None = None,
     ) -> None:
-        outcomes, num_states, actions = _outcomes.read_arrays(transitions, rewards, self._players)
-        self._build(
-            outcomes, num_states, actions, horizon, initial, terminal, reward_range, value_range
-        )
-
-    @classmethod
-    def _from_table(cls, *arguments: Any, **options: Any) -> Self:
-        model = cls.__new__(cls)
-        model._build(*arguments, **options)
-        return model
-
-    def _build(
-        self,
-        outcomes: Outcomes,
-        num_states: int,
-        actions: tuple[int, ...],
-        horizon: int | None,
-        initial: Any = 0,
-        terminal: Any = (),
-        reward_range: Range | None = None,
-        value_range: Range | None = None,
-        draw: Callable[[int], str] = "state {}".format,
-    ) -> None:
-        self.num_states = num_states
+        if not isinstance(transitions, ModelTable):
+            transitions = ModelTable(*_outcomes.read_arrays(transitions, rewards, self._players))
+        self._table, self.num_states = transitions, transitions.num_states
         self.horizon = None if horizon is None else as_horizon(horizon)
-        self.initial = _start_distribution(initial, num_states)
-        self.terminal = _state_list(terminal, num_states, "terminal")
+        self.initial = _start_distribution(initial, self.num_states)
+        self.terminal = _state_list(terminal, self.num_states, "terminal")
         self.value_range = as_range(value_range, "value_range")
-        self._action_shape = (actions[0], math.prod(actions[1:]))
-        self._width = math.prod(actions)
-        self._draw = draw
-        self._set_outcomes(self._absorbing(outcomes))
-        playable = ~np.isin(self._outcomes.pairs // self._width, self.terminal)
-        playable |= self.initial[self._outcomes.pairs // self._width] > 0
-        low, high = self._outcomes.where(playable).reward_range()
+        self._set_outcomes(self._absorbing(transitions.outcomes))
+        playable = ~np.isin(self._table.outcomes.pairs // self._table.width, self.terminal)
+        playable |= self.initial[self._table.outcomes.pairs // self._table.width] > 0
+        low, high = self._table.outcomes.where(playable).reward_range()
         self.reward_range = as_range(reward_range, "reward_range") or (low, high)
         if low < self.reward_range[0] or high > self.reward_range[1]:
             raise ValueError(
@@ -100,13 +97,16 @@ class TabularModel:
         entering = np.isin(outcomes.successors, self.terminal)
         outcomes = outcomes._replace(terminated=outcomes.terminated | entering)
         states = self.terminal[:, None]
-        loops = Outcomes.of(states * self._width + np.arange(self._width), 1, states, 0, True)
-        return outcomes.where(~np.isin(outcomes.pairs // self._width, self.terminal)).joined(loops)
+        loops = Outcomes.of(
+            states * self._table.width + np.arange(self._table.width), 1, states, 0, True
+        )
+        return outcomes.where(~np.isin(outcomes.pairs // self._table.width, self.terminal)).joined(
+            loops
+        )
 
     def _set_outcomes(self, outcomes: Outcomes) -> None:
-        self._outcomes = _outcomes.normalised(outcomes, self.num_states, self._width)
-        pairs = np.arange(self.num_states * self._width + 1)
-        self._offsets = np.searchsorted(self._outcomes.pairs, pairs)
+        outcomes = _outcomes.normalised(outcomes, self.num_states, self._table.width)
+        self._table = self._table._replace(outcomes=outcomes)
 
     def with_noise(self, noise: str) -> Self:
         """The same model with random rewards of the same means: "bernoulli" or "uniform".
@@ -117,8 +117,8 @@ class TabularModel:
         add_noise = _NOISES[as_choice(noise, "noise", _NOISES)]
         low, high = self.reward_range
         ends = min(low, -1.0), max(high, 1.0)
-        noisy = copy.copy(self)
-        noisy._set_outcomes(add_noise(self._outcomes, ends))
+        noisy: Self = copy.copy(self)
+        noisy._set_outcomes(add_noise(self._table.outcomes, ends))
         noisy.reward_range = (ends[0] if low < 0 else 0.0, ends[1] if high > 0 else 0.0)
         return noisy
 
@@ -130,12 +130,12 @@ class TabularModel:
         factor = as_number(factor, "The stretch factor")
         if factor < 1:
             raise ValueError(f"The stretch factor must be at least 1, not {factor:g}.")
-        slow = copy.copy(self)
+        slow: Self = copy.copy(self)
         if factor == 1:
             return slow
-        pairs = np.arange(self.num_states * self._width)
-        idle = Outcomes.of(pairs, 1 - 1 / factor, pairs // self._width)
-        slow._set_outcomes(self._absorbing(self._outcomes.scaled(1 / factor).joined(idle)))
+        pairs = np.arange(self.num_states * self._table.width)
+        idle = Outcomes.of(pairs, 1 - 1 / factor, pairs // self._table.width)
+        slow._set_outcomes(self._absorbing(self._table.outcomes.scaled(1 / factor).joined(idle)))
         low, high = slow.reward_range = min(self.reward_range[0], 0), max(self.reward_range[1], 0)
         if self.horizon is not None:
             slow.horizon = as_horizon(round(self.horizon * factor))
@@ -143,7 +143,7 @@ class TabularModel:
             # probability below 1e-25.
             moves = slow.horizon / factor
             most = math.ceil(moves + 12 * math.sqrt(moves) + 40)
-            slow.value_range = self._value_range_over(most) or (moves * low, moves * high)
+            slow.value_range = _value_range_over(self, most) or (moves * low, moves * high)
         return slow
 
     def auxiliary(self, omitted: Iterable[tuple[Any, Any]]) -> Self:
@@ -151,50 +151,23 @@ class TabularModel:
 
         In a game, an action is one for each player.
         """
-        pairs, absorbing = self._pair_numbers(omitted), self.num_states
-        kept = self._outcomes.where(~np.isin(self._outcomes.pairs, pairs))
-        return self._from_table(
+        pairs, absorbing = pair_numbers(self, omitted), self.num_states
+        kept = self._table.outcomes.where(~np.isin(self._table.outcomes.pairs, pairs))
+        return from_table(
+            type(self),
             kept.joined(Outcomes.of(pairs, 1, absorbing)),
             absorbing + 1,
-            self._action_shape,
+            self._table.actions,
             self.horizon,
-            np.append(self.initial, 0),
-            np.append(self.terminal, absorbing),
-            (min(self.reward_range[0], 0), max(self.reward_range[1], 0)),
-            None if self.horizon is None else self._value_range_over(self.horizon),
-            lambda state: "omitted" if state == absorbing else self._draw(state),
+            initial=np.append(self.initial, 0),
+            terminal=np.append(self.terminal, absorbing),
+            reward_range=(min(self.reward_range[0], 0), max(self.reward_range[1], 0)),
+            value_range=None if self.horizon is None else _value_range_over(self, self.horizon),
+            draw=lambda state: "omitted" if state == absorbing else self._table.draw(state),
         )
 
-    def _pair_numbers(self, pairs: Iterable[tuple[Any, Any]]) -> np.ndarray:
-        """Of (state, action) pairs, in order and without repeats."""
-        sides = [gym.spaces.Discrete(size) for size in self._action_shape[: self._players]]
-        states = Codec(gym.spaces.Discrete(self.num_states))
-        actions = Codec(gym.spaces.Tuple(sides) if sides[1:] else sides[0], "action")
-        keys = omitted_keys(pairs, states, actions)
-        numbers = [
-            states.element(s) * self._width + actions.rank(actions.element(a)) for s, a in keys
-        ]
-        return np.array(sorted(numbers), np.int64)
-
-    def _with_horizon(self, horizon: int | None) -> Self:
-        if horizon == self.horizon:
-            return self
-        cut = copy.copy(self)
-        cut.horizon = horizon
-        cut.value_range = None if horizon is None else self._value_range_over(horizon)
-        return cut
-
-    def _value_range_over(self, steps: int) -> Range | None:
-        """`value_range`, widened as needed: it was declared for one horizon only."""
-        if self.value_range is None:
-            return None
-        envelope = _outcomes.value_envelope(self._outcomes, self.num_states, steps)
-        if envelope is None:
-            return None
-        return min(self.value_range[0], envelope[0]), max(self.value_range[1], envelope[1])
-
     def __repr__(self) -> str:
-        actions = "×".join(map(str, self._action_shape[: self._players]))
+        actions = "×".join(map(str, self._table.actions))
         sizes = f"{self.num_states} states, {actions} actions, horizon {self.horizon}"
         return f"<{type(self).__name__}: {sizes}>"
 
@@ -204,7 +177,7 @@ class TabularMDP(TabularModel):
 
     @property
     def num_actions(self) -> int:
-        return self._width
+        return self._table.width
 
     @classmethod
     def from_outcomes(
@@ -237,7 +210,8 @@ class TabularMDP(TabularModel):
         live = np.union1d(live, outcomes.successors[~outcomes.terminated])
         terminal = np.setdiff1d(outcomes.successors[outcomes.terminated], live)
         sizes = num_states, (num_actions,), horizon
-        return cls._from_table(outcomes, *sizes, initial, terminal, reward_range, value_range)
+        ranges: Any = {"reward_range": reward_range, "value_range": value_range}
+        return from_table(cls, outcomes, *sizes, initial=initial, terminal=terminal, **ranges)
 
     @classmethod
     def from_gymnasium(cls, env: gym.Env | str, horizon: int | None = None) -> Self:
@@ -269,7 +243,57 @@ class TabularGame(TabularModel):
 
     @property
     def num_actions(self) -> tuple[int, int]:
-        return self._action_shape
+        return self._table.action_shape
+
+
+Model = TypeVar("Model", bound=TabularModel)
+
+
+def model_table(model: TabularModel) -> ModelTable:
+    """The project's one way behind a model's public face."""
+    return model._table  # noqa: SLF001
+
+
+def from_table(
+    cls: type[Model],
+    outcomes: Outcomes,
+    num_states: int,
+    actions: tuple[int, ...],
+    horizon: int | None,
+    draw: Callable[[int], str] = "state {}".format,
+    **options: Any,
+) -> Model:
+    return cls(ModelTable(outcomes, num_states, actions, draw), None, horizon, **options)
+
+
+def pair_numbers(model: TabularModel, pairs: Iterable[tuple[Any, Any]]) -> np.ndarray:
+    """Of (state, action) pairs, in order and without repeats."""
+    table = model_table(model)
+    sides = [gym.spaces.Discrete(size) for size in table.actions]
+    states = Codec(gym.spaces.Discrete(model.num_states))
+    actions = Codec(gym.spaces.Tuple(sides) if sides[1:] else sides[0], "action")
+    keys = omitted_keys(pairs, states, actions)
+    numbers = [states.element(s) * table.width + actions.rank(actions.element(a)) for s, a in keys]
+    return np.array(sorted(numbers), np.int64)
+
+
+def with_horizon(model: Model, horizon: int | None) -> Model:
+    if horizon == model.horizon:
+        return model
+    cut = copy.copy(model)
+    cut.horizon = horizon
+    cut.value_range = None if horizon is None else _value_range_over(model, horizon)
+    return cut
+
+
+def _value_range_over(model: TabularModel, steps: int) -> Range | None:
+    """`value_range`, widened as needed: it was declared for one horizon only."""
+    if model.value_range is None:
+        return None
+    envelope = _outcomes.value_envelope(model_table(model).outcomes, model.num_states, steps)
+    if envelope is None:
+        return None
+    return min(model.value_range[0], envelope[0]), max(model.value_range[1], envelope[1])
 
 
 def _state_list(states: Any, num_states: int, name: str) -> np.ndarray:

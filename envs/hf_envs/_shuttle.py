@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from hf_envs._environments import TabularEnv, plays_own_model
-from hf_envs._models import TabularMDP
+from hf_envs._models import TabularMDP, from_table, model_table
 from hf_envs._spaces import Codec
 
 
@@ -15,15 +15,15 @@ def with_heading(env: Any, ends: tuple[int, int]) -> gym.Env:
     if not plays_own_model(env):
         return _Heading(env, ends)
     model, copies = env.unwrapped.model, []
-    size, table = model.num_states, model._outcomes
+    table, size, (width,), _ = model_table(model)
     for heading in (0, 1):
         successors = _observed(table.successors, heading, ends, size)
         copies.append(
-            table._replace(pairs=table.pairs + heading * size * model._width, successors=successors)
+            table._replace(pairs=table.pairs + heading * size * width, successors=successors)
         )
     initial = np.bincount(_observed(np.arange(size), 0, ends, size), model.initial, 2 * size)
     doubled = copies[0].joined(copies[1])
-    return TabularEnv(TabularMDP._from_table(doubled, 2 * size, (model._width,), None, initial))
+    return TabularEnv(from_table(TabularMDP, doubled, 2 * size, (width,), None, initial=initial))
 
 
 def _observed(state: Any, heading: int, ends: tuple[int, int], size: int) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._agents.base import BaseAgent
+from hf_agents._core import archive
 from hf_agents._core.policy import Policy
 from hf_envs._inputs import as_choice
 
@@ -14,13 +15,12 @@ State = tuple[np.ndarray, ...] | None
 class Agent(BaseAgent):
     """Learns a discrete Gymnasium environment, and proves how good its policy is."""
 
-    __doc__ += "\n" + (BaseAgent.__doc__ or "").partition("\n")[2]  # type: ignore[operator]
     _plays_games = False
 
     @property
     def policy(self) -> Policy:
         """The recommended policy as it is now; further learning does not change it."""
-        return self._findings.policies[0]
+        return self._state.recommendation.policies[0]
 
     def predict(
         self,
@@ -46,13 +46,16 @@ class SelfPlay(BaseAgent):
     the dict of both players' observations in a Parallel game, and the mover's in a turn-based one.
     """
 
-    __doc__ += "\n" + (BaseAgent.__doc__ or "").partition("\n")[2]  # type: ignore[operator]
     _plays_games = True
 
     @property
     def policy(self) -> dict[str, Policy]:
         """Each player's recommended policy as it is now."""
-        return dict(zip(self._environment["players"], self._findings.policies, strict=True))
+        return dict(
+            zip(
+                self._state.environment["players"], self._state.recommendation.policies, strict=True
+            )
+        )
 
     def predict(
         self,
@@ -76,10 +79,18 @@ class SelfPlay(BaseAgent):
         self, observation: Any, step: int = 0, *, player: str | None = None
     ) -> np.ndarray:
         """`player`'s probability of each action at `step`, which counts from 0."""
-        return self._findings.policies[self._side(player)].probabilities(observation, step)
+        return self._state.recommendation.policies[self._side(player)].probabilities(
+            observation, step
+        )
 
     def _side(self, player: str | None) -> int:
-        players = self._environment["players"]
+        players = self._state.environment["players"]
         if player is None:
             raise ValueError(f"Say whose move it is: player={players[0]!r} or {players[1]!r}.")
         return players.index(as_choice(player, "player", players))
+
+
+def load(path: archive.PathLike) -> Agent | SelfPlay:
+    """Read a saved agent of either kind."""
+    kind, _ = archive.read(path, "Agent", "SelfPlay")
+    return (Agent if kind == "Agent" else SelfPlay).load(path)

@@ -2,32 +2,50 @@
 
 import sys
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from hf_agents._agents import callbacks, identity, saving
+from hf_agents._agents.collector import Collector
 from hf_agents._agents.exploration import Exploration, hand_over
-from hf_agents._agents.findings import Findings, warn_unless_markov
-from hf_agents._agents.progress import EveryEpisodes, ProgressBar
-from hf_agents._agents.registry import build_learner, learner_class, name_of, names_that_suit
-from hf_agents._agents.sb3 import SB3Model
-from hf_agents._agents.session import (
+from hf_agents._agents.opening import (
     MAX_STATES,
-    Session,
     horizon_of,
-    new_task,
+    new_problem,
     random_stream,
     require_horizon,
 )
+from hf_agents._agents.playing.actors import Actor
+from hf_agents._agents.playing.episodes import play_episode
+from hf_agents._agents.progress import EveryEpisodes, History, ProgressBar
+from hf_agents._agents.registry import build_learner, learner_class, name_of, names_that_suit
+from hf_agents._agents.report import Report, report_on
+from hf_agents._agents.saving.absent_learner import require_learner
+from hf_agents._agents.saving.agent_file import pack, unpack
+from hf_agents._agents.sb3.callbacks import Callbacks
+from hf_agents._agents.sb3.model import SB3Model
+from hf_agents._agents.state import AgentState
 from hf_agents._agents.training import Budget, Watcher, require_reachable, train
+from hf_agents._boundary.connect import EnvRecipe, is_game, make_env, open_port
+from hf_agents._boundary.identity import identify, require_same
+from hf_agents._boundary.port import Port
+from hf_agents._certificates.certificate import Certificate
+from hf_agents._certificates.checks import checked_sets, require_reward_range, warn_unless_markov
 from hf_agents._core import archive
 from hf_agents._core.learner import Learner
-from hf_agents._drivers.connect import is_game, make_env, open_port
-from hf_agents._drivers.port import Port
-from hf_agents._planning.certificate import Certificate, checked_sets, require_reward_range
-from hf_envs._inputs import Range, as_count, as_range
+from hf_agents._core.states import StateLimitError
+from hf_agents._core.task import Task
+from hf_agents._core.terms import Declarations
+from hf_agents._drivers.assignment import UNLIMITED
+from hf_envs._inputs import Range, as_count
+
+
+def _declaration(name: str) -> Any:
+    return property(
+        attrgetter(f"_problem.declared.{name}"),
+        lambda agent, value: agent_state(agent).collector.declare(**{name: value}),
+        doc="As declared. It can be set later, without losing any data.",
+    )
 
 
 class BaseAgent(SB3Model):
@@ -49,7 +67,13 @@ class BaseAgent(SB3Model):
         learner_kwargs: The learner's options.
     """
 
+    reward_range: Range | None = _declaration("reward_range")
+    value_range: Range | None = _declaration("value_range")
     _plays_games: ClassVar[bool]
+
+    def __init_subclass__(cls) -> None:
+        if cls.__doc__ and BaseAgent in cls.__bases__:  # Python's -OO drops docstrings.
+            cls.__doc__ += "\n" + str(BaseAgent.__doc__).partition("\n")[2]
 
     def __init__(
         self,
@@ -74,33 +98,23 @@ class BaseAgent(SB3Model):
         horizon = horizon_of(port, horizon)
         if self._plays_games:
             require_horizon(horizon)
-        task = new_task(port, horizon, reward_range, value_range, delta, max_states)
-        environment = identity.identify(port, {"id": env} if isinstance(env, str) else None)
+        declared = Declarations(reward_range, value_range, delta)
+        problem, environment = new_problem(port, horizon, declared, max_states), identify(port, env)
         if exploration is not None:
-            hand_over(exploration, task, environment)
+            hand_over(exploration, problem, environment)
         learning, playing, predicting = random_stream(seed, "agent").spawn(3)
-        session = Session(task, build_learner(cls, task, learning, options), playing)
-        self._setup(session, name_of(cls), options, environment, predicting)
+        collector = Collector(
+            problem, build_learner(cls, Task(problem), learning, options), playing
+        )
+        self._setup(AgentState(collector, name_of(cls), options, environment, predicting))
         self.verbose = int(verbose)
         self._connect(made, port)
 
-    def _setup(
-        self,
-        session: Session,
-        learner_name: str,
-        options: dict[str, Any],
-        environment: dict[str, Any],
-        rng: np.random.Generator,
-    ) -> None:
-        self._session, self._task = session, session.task
-        self._learner_name, self._options, self._environment = learner_name, options, environment
-        self._rng = rng
-        self._latest = Findings(session, rng)
-        self._uncounted_steps = self._predictions = self._steps_checked = 0
-        self._warned = False
-        self.env = None
-        self.verbose = 0
-        self.ep_info_buffer = deque(maxlen=100)
+    def _setup(self, state: AgentState) -> None:
+        self._state, self._collector = state, state.collector
+        self._problem, self._seen = state.collector.problem, state.collector.experience
+        self._history, self._steps_checked, self._warned = History(), 0, False
+        self.env, self.verbose, self.ep_info_buffer = None, 0, deque(maxlen=100)
 
     def _open(self, env: Any) -> Port:
         port = open_port(env)
@@ -112,60 +126,50 @@ class BaseAgent(SB3Model):
         return port
 
     def _connect(self, env: Any, port: Port) -> None:
-        self._session.connect(port)
+        self._collector.connect(port)
         self.env, self._sb3_env = env, None
 
     def set_env(self, env: Any) -> None:
         """Continue in another copy of the same environment."""
         made = make_env(env)
         port = self._open(made)
-        recipe = {"id": env} if isinstance(env, str) else None
-        identity.require_same(self._environment, identity.identify(port, recipe))
+        require_same(self._state.environment, identify(port, env))
         horizon_of(port, self.horizon)
         self._connect(made, port)
 
     @property
     def learner(self) -> Learner:
-        return self._session.learner
+        return self._collector.learner
 
     @property
     def num_episodes(self) -> int:
-        return self._session.episodes
+        return self._seen.episodes
 
     @property
     def num_timesteps(self) -> int:
-        return self._session.timesteps - self._uncounted_steps
+        return self._seen.timesteps - self._state.uncounted_steps
 
     @property
     def horizon(self) -> int | None:
-        return self._task.horizon
+        return self._problem.horizon
 
     @property
-    def reward_range(self) -> Range | None:
-        """As declared. It can be set later, and so can `value_range`, without losing any data."""
-        return self._task.reward_range
-
-    @reward_range.setter
-    def reward_range(self, ends: Range | None) -> None:
-        self._task.reward_range = as_range(ends, "reward_range")
-        self._session.replan()
+    def learner_kwargs(self) -> dict[str, Any]:
+        return dict(self._state.options)
 
     @property
-    def value_range(self) -> Range | None:
-        return self._task.value_range
-
-    @value_range.setter
-    def value_range(self, ends: Range | None) -> None:
-        self._task.value_range = as_range(ends, "value_range")
-        self._session.replan()
+    def recipe(self) -> EnvRecipe | None:
+        """How to make the environment again, if that is known."""
+        saved = self._state.environment["recipe"]
+        return saved and EnvRecipe(**saved)
 
     @property
     def max_states(self) -> int:
-        return self._task._index.max_states
+        return self._problem.index.max_states
 
     @max_states.setter
     def max_states(self, limit: int) -> None:
-        self._task._index.max_states = as_count(limit, "max_states")
+        self._problem.index.max_states = as_count(limit, "max_states")
 
     def learn(
         self,
@@ -177,6 +181,7 @@ class BaseAgent(SB3Model):
         progress_bar: bool = False,
         log_interval: int | None = None,
         reset_num_timesteps: bool = False,
+        after_batch: Callable[[], object] | None = None,
     ) -> Self:
         """Learn until the first of this call's budgets is reached. A later call continues.
 
@@ -187,88 +192,109 @@ class BaseAgent(SB3Model):
             callback: A Stable-Baselines3 callback, a function of (locals, globals) that returns
                 True to go on, or a list of those.
             reset_num_timesteps: Restart `num_timesteps` from 0. Nothing is forgotten.
+            after_batch: Called at least once a second or so. Unlike a callback, it costs no speed.
         """
         budget = self._budget(total_timesteps, episodes, epsilon)
         watchers: list[Watcher] = []
         if callback is not None and callback != []:
-            watchers.append(callbacks.Callbacks(callback, self, self._session))
+            watchers.append(Callbacks(callback, self, self._state))
         if progress_bar:
-            watchers.append(ProgressBar(self._session))
+            watchers.append(ProgressBar(self._collector))
         interval = 100 if log_interval is None else as_count(log_interval, "log_interval")
         if self.verbose > 0:
-            watchers.append(EveryEpisodes(self._session, interval, self._print_status))
+            watchers.append(EveryEpisodes(self._collector, interval, self._print_status))
         if reset_num_timesteps:
-            self._uncounted_steps = self._session.timesteps
-        self._train(budget, watchers)
+            self._state.uncounted_steps = self._seen.timesteps
+        self._train(budget, watchers, after_batch)
         return self
+
+    def _require_env(self) -> None:
+        if self.env is None:
+            raise ValueError("The agent has no environment. Pass it to load() or set_env().")
 
     def _budget(self, steps: Any, episodes: Any, epsilon: Any) -> Budget:
         """Refuse a call that has no meaning or no end."""
         budget, learner = Budget.of(steps, episodes, epsilon), self.learner
-        if self.env is None:
-            raise ValueError(
-                "The agent has no environment. Pass env= to load(), or call set_env()."
-            )
-        saving.require_learner(learner)
+        self._require_env()
+        require_learner(learner)
         if self.horizon is None and (episodes is not None or epsilon is not None):
             raise ValueError(
-                f"{self._learner_name} learns a task that never ends, where episodes and epsilon "
+                f"{self._state.learner_name} learns a task that never ends, where episodes and epsilon "
                 "have no meaning. Give total_timesteps (--steps). The learners for episodes are: "
                 f"{names_that_suit('mdp')}."
             )
         if epsilon is not None and not learner.staged:
-            require_reward_range(self._task)
+            require_reward_range(self._problem)
             if not (learner.closes_gap or budget.capped):
                 raise ValueError(
-                    f"{self._learner_name} may never close the gap to epsilon. Add a second "
+                    f"{self._state.learner_name} may never close the gap to epsilon. Add a second "
                     "budget, episodes or total_timesteps, or use horizon-free."
                 )
-        require_reachable(learner, self._learner_name, budget)
+        require_reachable(learner, self._state.learner_name, budget)
         return budget
 
-    def _train(self, budget: Budget, watchers: Sequence[Watcher]) -> str:
+    def _train(self, budget: Budget, watchers: Sequence[Watcher], hook: Any) -> None:
         needed = self.learner.episodes_needed(budget.epsilon)
         if needed is not None and (watchers or needed > 1e7):
             amount = f"{needed:,.0f}" if needed < 1e9 else f"{needed:.3g}"
-            print(f"{self._learner_name} has a budget of {amount} episodes.", file=sys.stderr)
-        certify = (lambda: self._findings.certificate) if self._certifiable else None
-        stopped_by = train(self._session, budget, certify, watchers)
-        if self._session.timesteps >= 1.1 * self._steps_checked:  # Keeps many short calls cheap.
-            self._steps_checked = self._session.timesteps
-            self._warned = self._warned or warn_unless_markov(self._task)
+            print(f"{self._state.learner_name} has a budget of {amount} episodes.", file=sys.stderr)
+        certify = (lambda: self._state.recommendation.certificate) if self._certifiable else None
+        history = self._history = History(hook)
+        try:
+            history.stopped_by = train(self._collector, budget, certify, [*watchers, history])
+        except (KeyboardInterrupt, StateLimitError) as error:
+            history.stopped_by = "max_states" if isinstance(error, StateLimitError) else "interrupt"
+            raise
+        if self._seen.timesteps >= 1.1 * self._steps_checked:  # Keeps many short calls cheap.
+            self._steps_checked = self._seen.timesteps
+            self._warned = self._warned or warn_unless_markov(self._problem)
             if self._certifiable and self.value_range is not None:
-                checked_sets(self._task)
-        return stopped_by
+                checked_sets(self._problem)
 
     @property
     def _certifiable(self) -> bool:
         return self.reward_range is not None and self.horizon is not None
-
-    @property
-    def _findings(self) -> Findings:
-        if self._latest.revision != self._session.revision:
-            self._latest = Findings(self._session, self._rng)
-        return self._latest
 
     def certificate(self) -> Certificate:
         """Bounds on the recommended policy's value and on the optimum; see `Certificate`.
 
         They assume that the observations are Markov and that the declared ranges are true.
         """
-        certificate = self._findings.certificate
-        self._warned = self._warned or warn_unless_markov(self._task)
+        certificate = self._state.recommendation.certificate
+        self._warned = self._warned or warn_unless_markov(self._problem)
         return certificate
 
+    def report(self) -> Report:
+        """What has been learned and proved, and how the last call to `learn` ended."""
+        certificate = self.certificate() if self._certifiable else None
+        return report_on(self._state, self.env, certificate, self._history)
+
+    def play(
+        self, episodes: int = 1, steps: int = 1000, seed: int | None = None
+    ) -> Iterator[tuple[int, Any, float]]:
+        """Play the policy without learning, for up to `steps` steps an episode.
+
+        Yields (step, action, reward), and (0, None, 0) after each reset, so that you can render.
+        """
+        self._require_env()
+        pairs = zip(self._state.recommendation.policies, self._problem.index.actions, strict=True)
+        actors, rng = [Actor(*pair) for pair in pairs], random_stream(seed, "play")
+        length = min(as_count(steps, "steps"), self.horizon or UNLIMITED)
+        for _ in range(as_count(episodes, "episodes")):
+            for step, move in enumerate(
+                play_episode(self._collector.port.env, actors, length, rng)
+            ):
+                yield (step, move.action, move.reward) if move else (0, None, 0.0)
+
     def _predict(self, side: int, *arguments: Any, action_masks: Any) -> tuple[Any, Any]:
-        self._predictions += 1
-        return self._findings.policies[side].predict(*arguments, action_masks=action_masks)
+        self._state.predictions += 1
+        return self._state.recommendation.policies[side].predict(
+            *arguments, action_masks=action_masks
+        )
 
     def save(self, path: archive.PathLike) -> None:
         """Write all that was learned, atomically. `.zip` is added to a path without a suffix."""
-        parts = self._learner_name, self._options, self._environment, self._rng
-        content = saving.pack(self._session, *parts, self._findings.policies)
-        kind = "SelfPlay" if self._plays_games else "Agent"
-        archive.write(path, kind, {**content, "uncounted_steps": self._uncounted_steps})
+        archive.write(path, "SelfPlay" if self._plays_games else "Agent", pack(self._state))
 
     @classmethod
     def load(
@@ -281,7 +307,7 @@ class BaseAgent(SB3Model):
             learner: If the learner was your own class, that class, to go on learning.
         """
         _, content = archive.read(path, "SelfPlay" if cls._plays_games else "Agent")
-        agent = cls.__new__(cls)
+        agent: Self = cls.__new__(cls)
         chosen = None if learner is None else learner_class(learner)
         with archive.refusing_damage(path):
             name = content["learner"]["name"]
@@ -290,16 +316,18 @@ class BaseAgent(SB3Model):
                 f"{path} was learned by {name}, not {name_of(chosen)}. Pass that class."
             )
         with archive.refusing_damage(path):
-            *parts, policies = saving.unpack(content, chosen)
-            agent._setup(*parts)
-            agent._uncounted_steps = int(content["uncounted_steps"])
-            agent._findings.restore(policies)
+            agent._setup(unpack(content, chosen))
         if env is not None:
             agent.set_env(env)
         return agent
 
     def _print_status(self) -> None:
-        mean = self._session.total_reward / self.num_episodes
+        mean = self._seen.total_reward / self.num_episodes
         print(
             f"{self.num_episodes:,} episodes, {self.num_timesteps:,} steps, mean return {mean:.4g}"
         )
+
+
+def agent_state(agent: BaseAgent) -> AgentState:
+    """The project's one way behind an agent's public face."""
+    return agent._state  # noqa: SLF001

@@ -1,15 +1,19 @@
 """Reward-free exploration on its own, and its result."""
 
+import itertools
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hf_agents._agents import identity
-from hf_agents._agents.session import Session, horizon_of, new_task, random_stream, require_horizon
+from hf_agents._agents.collector import Collector
+from hf_agents._agents.opening import horizon_of, new_problem, random_stream, require_horizon
 from hf_agents._agents.training import Budget, require_reachable, train
+from hf_agents._boundary.connect import make_env, open_port
+from hf_agents._boundary.identity import identify, require_same
+from hf_agents._core.problem import Problem
 from hf_agents._core.task import Task
-from hf_agents._drivers.connect import make_env, open_port
+from hf_agents._core.terms import Declarations
 from hf_agents._learners.paper.staged import RewardFree
 from hf_envs._inputs import as_positive
 
@@ -23,33 +27,34 @@ class Exploration:
 
     episodes: int
 
-    def __init__(self, session: Session, omitted: np.ndarray, environment: dict[str, Any]) -> None:
-        self._task, self._omitted, self._environment = session.task, omitted, environment
-        self.episodes = session.episodes
+    def __init__(self, problem: Problem, environment: dict[str, Any]) -> None:
+        self._problem, self._environment = problem, environment
+        self.episodes = problem.experience.episodes
 
     @cached_property
     def omitted(self) -> frozenset[tuple[Any, Any]]:
         """The pairs that were too hard to reach to be sampled well."""
-        names = self._task._pair_names()
-        return frozenset(names[pair] for pair in np.flatnonzero(self._omitted))
+        return frozenset(itertools.compress(self.counts, np.asarray(self._problem.omitted)))
 
     @cached_property
     def counts(self) -> dict[tuple[Any, Any], int]:
         """The samples of each pair."""
-        return dict(zip(self._task._pair_names(), self._task.visits.tolist(), strict=True))
+        visits = self._problem.counts.visits.tolist()
+        return dict(zip(self._problem.index.pair_names(), visits, strict=True))
 
     def __repr__(self) -> str:
-        return f"<Exploration: {self.episodes} episodes, {self._omitted.sum()} pairs omitted>"
+        return f"<Exploration: {self.episodes} episodes, {len(self.omitted)} pairs omitted>"
 
 
-def hand_over(exploration: Exploration, task: Task, environment: dict[str, Any]) -> None:
-    """Copy an exploration's states and counts into a new task."""
+def hand_over(exploration: Exploration, problem: Problem, environment: dict[str, Any]) -> None:
+    """Copy an exploration's states and counts into a new problem."""
     if not isinstance(exploration, Exploration):
         raise TypeError(f"exploration must be a result of explore(), not {exploration!r}.")
-    identity.require_same(exploration._environment, environment)
-    task._index.load_state_dict(exploration._task._index.state_dict())
-    task._counts.load_state_dict(exploration._task._counts.state_dict())
-    task._omitted = exploration._omitted
+    explored, origin = exploration._problem, exploration._environment  # noqa: SLF001
+    require_same(origin, environment)
+    problem.index.load_state_dict(explored.index.state_dict())
+    problem.counts.load_state_dict(explored.counts.state_dict())
+    problem.omitted = explored.omitted
 
 
 def explore(
@@ -74,14 +79,15 @@ def explore(
         preset: "practical" or "paper". Further keywords override its constants.
     """
     port = open_port(make_env(env))
-    horizon = horizon_of(port, horizon)
-    require_horizon(horizon)
-    task = new_task(port, horizon, delta=delta)
+    problem = new_problem(
+        port, require_horizon(horizon_of(port, horizon)), Declarations(delta=delta)
+    )
     learning, playing = random_stream(seed, "explore").spawn(2)
-    learner = RewardFree(task, learning, preset, generative, **constants)
+    learner = RewardFree(Task(problem), learning, preset, generative, **constants)
     budget = Budget.of(None, episodes, as_positive(epsilon, "epsilon"))
     require_reachable(learner, "explore", budget)
-    session = Session(task, learner, playing)
-    session.connect(port)
-    train(session, budget)
-    return Exploration(session, learner.omitted, identity.identify(port, None))
+    collector = Collector(problem, learner, playing)
+    collector.connect(port)
+    train(collector, budget)
+    problem.omitted = learner.omitted
+    return Exploration(problem, identify(port))

@@ -1,13 +1,14 @@
 """Watchers that show how learning goes."""
 
+import time
 from collections.abc import Callable
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from hf_agents._agents.session import Session
+from hf_agents._agents.collector import Collector
 from hf_agents._agents.training import Budget, Watcher
-from hf_agents._planning.certificate import Certificate
+from hf_agents._certificates.certificate import Certificate
 
 
 class ProgressBar(Watcher):
@@ -15,9 +16,9 @@ class ProgressBar(Watcher):
 
     wants_bounds = True
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._first = session.timesteps, session.episodes
+    def __init__(self, collector: Collector) -> None:
+        self._collector, self._seen = collector, collector.experience
+        self._first = self._seen.timesteps, self._seen.episodes
         self._gap: float | None = None
         self._logged = 0, ""
         columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
@@ -36,7 +37,7 @@ class ProgressBar(Watcher):
         self.after_batch()
 
     def after_batch(self) -> bool:
-        episodes, stage = self._session.episodes, self._session.learner.status()
+        episodes, stage = self._seen.episodes, self._collector.learner.status()
         if self._live:
             self._display.update(self._bar, completed=self._share_done(), description=self._text())
         elif episodes > 3 * self._logged[0] or stage != self._logged[1]:
@@ -49,21 +50,21 @@ class ProgressBar(Watcher):
             self._display.stop()
 
     def _text(self) -> str:
-        session = self._session
-        parts = [f"{session.timesteps:,} steps"]
-        if session.task.horizon is not None:
-            parts.insert(0, f"{session.episodes:,} episodes")
+        collector = self._collector
+        parts = [f"{collector.experience.timesteps:,} steps"]
+        if collector.problem.horizon is not None:
+            parts.insert(0, f"{collector.experience.episodes:,} episodes")
         if self._gap is not None:
             parts.append(f"gap {self._gap:.4g}")
-        return ", ".join(filter(None, [*parts, session.learner.status()]))
+        return ", ".join(filter(None, [*parts, collector.learner.status()]))
 
     def _share_done(self) -> float:
         steps, episodes, epsilon = self._budget
         shares = [0.0]
         if steps:
-            shares.append((self._session.timesteps - self._first[0]) / steps)
+            shares.append((self._seen.timesteps - self._first[0]) / steps)
         if episodes:
-            shares.append((self._session.episodes - self._first[1]) / episodes)
+            shares.append((self._seen.episodes - self._first[1]) / episodes)
         if epsilon and self._gap:
             shares.append(min(1.0, epsilon / self._gap) ** 2)  # The gap falls like 1/√episodes.
         return max(shares)
@@ -72,15 +73,35 @@ class ProgressBar(Watcher):
 class EveryEpisodes(Watcher):
     """Does something once at least `interval` more episodes have finished."""
 
-    def __init__(self, session: Session, interval: int, action: Callable[[], None]) -> None:
-        self._session, self._interval, self._action = session, interval, action
-        self._due = session.episodes + interval
+    def __init__(self, collector: Collector, interval: int, action: Callable[[], None]) -> None:
+        self._seen, self._interval, self._action = collector.experience, interval, action
+        self._due = collector.experience.episodes + interval
 
     def episodes_allowed(self) -> int:
-        return self._due - self._session.episodes
+        return self._due - self._seen.episodes
 
     def after_batch(self) -> bool:
-        if self._session.episodes >= self._due:
-            self._due = self._session.episodes + self._interval
+        if self._seen.episodes >= self._due:
+            self._due = self._seen.episodes + self._interval
             self._action()
         return True
+
+
+class History(Watcher):
+    """Keeps the certificates, and calls `hook` after each batch."""
+
+    def __init__(self, hook: Callable[[], object] | None = None) -> None:
+        self.certificates: list[Certificate] = []
+        self.stopped_by: str | None = None
+        self._hook, self._began, self.seconds = hook, time.perf_counter(), 0.0
+
+    def certified(self, certificate: Certificate) -> None:
+        self.certificates.append(certificate)
+
+    def after_batch(self) -> bool:
+        if self._hook is not None:
+            self._hook()
+        return True
+
+    def finished(self) -> None:
+        self._hook, self.seconds = None, time.perf_counter() - self._began

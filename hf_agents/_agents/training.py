@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from hf_agents._agents.session import Session
+from hf_agents._agents.collector import Collector
+from hf_agents._certificates.certificate import Certificate
 from hf_agents._core.learner import Learner
 from hf_agents._drivers.assignment import UNLIMITED
 from hf_agents._drivers.driver import Driver
-from hf_agents._planning.certificate import Certificate
 from hf_envs._inputs import as_count, as_positive
 
 _REACHABLE_EPISODES = 1e9
@@ -76,7 +76,7 @@ class Watcher:
 
 
 def train(
-    session: Session,
+    collector: Collector,
     budget: Budget,
     certify: Callable[[], Certificate] | None = None,
     watchers: Sequence[Watcher] = (),
@@ -86,34 +86,34 @@ def train(
 
     Unless `resuming`, the user may have stepped the environment, so a new episode begins.
     """
-    every_step = any(watcher.every_step for watcher in watchers)
-    driver = session.driver if resuming else session.begin(budget.epsilon, every_step)
-    last_step = session.timesteps + (UNLIMITED if budget.steps is None else budget.steps)
-    last_episode = session.episodes + (UNLIMITED if budget.episodes is None else budget.episodes)
-    target = None if session.learner.staged else budget.epsilon
+    seen, every_step = collector.experience, any(watcher.every_step for watcher in watchers)
+    driver = collector.driver if resuming else collector.begin(budget.epsilon, every_step)
+    last_step = seen.timesteps + (UNLIMITED if budget.steps is None else budget.steps)
+    last_episode = seen.episodes + (UNLIMITED if budget.episodes is None else budget.episodes)
+    target = None if collector.learner.staged else budget.epsilon
     checking = target is not None or any(watcher.wants_bounds for watcher in watchers)
-    due = session.episodes if checking and certify else last_episode + UNLIMITED
+    due = seen.episodes if checking and certify else last_episode + UNLIMITED
 
     with _deferring_interrupt(driver):
         try:
             for watcher in watchers:
                 watcher.started(budget)
             while not driver.interrupted:
-                if certify and session.episodes >= due:
+                if certify and seen.episodes >= due:
                     certificate = certify()
                     for watcher in watchers:
                         watcher.certified(certificate)
                     if target is not None and certificate.gap <= target:
                         return "epsilon"
-                    due = next_check(session.episodes, certificate.gap, target)
-                if session.timesteps >= last_step:
+                    due = next_check(seen.episodes, certificate.gap, target)
+                if seen.timesteps >= last_step:
                     return "steps"
-                if session.episodes >= last_episode:
+                if seen.episodes >= last_episode:
                     return "episodes"
-                steps = 1 if every_step else min(last_step - session.timesteps, UNLIMITED)
-                episodes = min(due, last_episode) - session.episodes
+                steps = 1 if every_step else min(last_step - seen.timesteps, UNLIMITED)
+                episodes = min(due, last_episode) - seen.episodes
                 allowed = [watcher.episodes_allowed() for watcher in watchers]
-                if not session.advance(steps, min(episodes, UNLIMITED, *allowed)):
+                if not collector.advance(steps, min(episodes, UNLIMITED, *allowed)):
                     return "learner"
                 if not all([watcher.after_batch() for watcher in watchers]):  # noqa: C419
                     return "callback"

@@ -8,12 +8,11 @@ from typing import Any
 
 import typer
 
-from hf_agents._agents.agents import Agent, SelfPlay
+from hf_agents import Agent, SelfPlay, StateLimitError
 from hf_agents._cli.compare import compare
 from hf_agents._cli.inspect import inspect
 from hf_agents._cli.learn import command_for
 from hf_agents._cli.play import play
-from hf_agents._core.states import StateLimitError
 
 app = typer.Typer(
     help="Learn small discrete environments and games from few episodes, with proof of the result.",

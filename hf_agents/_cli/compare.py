@@ -1,14 +1,13 @@
 """`hf-agents compare`."""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from hf_agents import EnvRecipe
+from hf_agents import compare as run_comparison
 from hf_agents._cli import options
-from hf_agents._drivers.connect import make_env
-from hf_agents._experiments.compare import compare as run_comparison
 
 
 def compare(
@@ -47,14 +46,12 @@ def compare(
 ) -> None:
     """Rank learners on the same tasks and seeds, scored exactly where the model is known."""
     settings = options.json_object(env_kwargs, "--env-kwargs")
+    counts: Any = {"episodes": episodes, "total_timesteps": steps, "seeds": seeds, "jobs": jobs}
     comparison = run_comparison(
-        {env: partial(make_env, env, settings, stretch) for env in envs},
+        {env: EnvRecipe(env, settings, stretch) for env in envs},
         [name for listed in learners for name in listed.split(",") if name],
-        episodes=episodes,  # type: ignore[arg-type]
-        total_timesteps=steps,  # type: ignore[arg-type]
-        seeds=seeds,  # type: ignore[arg-type]
+        **counts,
         tolerance=tolerance,
-        jobs=jobs,  # type: ignore[arg-type]
         out=out,
         cluster=cluster,
         horizon=horizon,  # type: ignore[arg-type]

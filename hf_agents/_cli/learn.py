@@ -7,19 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from hf_agents._agents.base import BaseAgent
-from hf_agents._agents.progress import ProgressBar
-from hf_agents._agents.training import Watcher
+from hf_agents import EnvRecipe, SelfPlay, StateLimitError
 from hf_agents._cli import options
-from hf_agents._cli.report import in_words, summarise
-from hf_agents._core import archive
-from hf_agents._core.states import StateLimitError
-from hf_agents._drivers.connect import make_env
-from hf_agents._planning.certificate import Certificate, require_reward_range
-from hf_envs._inputs import as_horizon, as_positive
 
 
-def command_for(cls: type[BaseAgent]) -> Callable[..., None]:
+def command_for(cls: Any) -> Callable[..., None]:
     def command(
         env: options.Env,
         epsilon: options.Epsilon = None,
@@ -41,7 +33,7 @@ def command_for(cls: type[BaseAgent]) -> Callable[..., None]:
         plot: options.Plot = None,
         as_json: options.Json = False,
     ) -> None:
-        given = {
+        given: dict[str, Any] = {
             "learner": learner,
             "learner_kwargs": options.json_object(learner_kwargs, "--learner-kwargs") or None,
             "horizon": horizon,
@@ -51,119 +43,82 @@ def command_for(cls: type[BaseAgent]) -> Callable[..., None]:
             "max_states": max_states,
         }
         given = {name: value for name, value in given.items() if value is not None}
-        recipe = {
-            "id": env,
-            "options": options.json_object(env_kwargs, "--env-kwargs"),
-            "stretch": stretch,
-        }
-        agent = _resumed(cls, resume, recipe, given) if resume else _new(cls, recipe, seed, given)
-        budget = agent._budget(steps, episodes, epsilon)
+        recipe = EnvRecipe(env, options.json_object(env_kwargs, "--env-kwargs"), stretch)
+        agent = _resumed(cls, resume, recipe, given) if resume else cls(recipe, seed=seed, **given)
+        save, plot = _outputs(agent, save, plot)
+        if not checkpoint_seconds > 0:
+            raise ValueError("--checkpoint-seconds must be greater than 0.")
+        steps_before, saved_at, stop = agent.num_timesteps, time.monotonic(), None
 
-        history = _History()
-        watchers = [ProgressBar(agent._session), history]
-        if save is not None:
-            _require_writable(save := archive.destination(save))
-            watchers.append(_Checkpoints(agent, save, checkpoint_seconds))
-        if plot is not None:
-            from hf_agents._experiments import plots  # Matplotlib is slow to import.
-
-            _require_plottable(agent)
-            kind = plots.image_format(plot)
-            _require_writable(plot)
-            if save is not None and save.resolve() == plot.resolve():
-                raise ValueError(f"--save and --plot both name {plot}. Give each its own file.")
-
-        began, steps_before, stop = time.perf_counter(), agent.num_timesteps, None
-        try:
-            stopped_by = agent._train(budget, watchers)
-        except (KeyboardInterrupt, StateLimitError) as error:
-            stopped_by, stop = (
-                "max_states" if isinstance(error, StateLimitError) else "interrupt",
-                error,
-            )
-        finally:
-            if save is not None and (agent.num_timesteps > steps_before or not save.exists()):
+        def checkpoint() -> None:
+            nonlocal saved_at
+            if save is not None and time.monotonic() >= saved_at + checkpoint_seconds:
                 agent.save(save)
+                saved_at = time.monotonic()
 
-        certificate = agent.certificate() if agent._certifiable else None
-        report = summarise(agent, certificate, time.perf_counter() - began, stopped_by)
-        print(json.dumps(report) if as_json else in_words(agent, report))
-        if plot is not None and certificate is not None:
-            bounds = [*history.certificates, certificate]
-            figure = plots.bounds_figure(env, bounds, report["optimal_value"], cls._plays_games)
-            with archive.replacing(plot) as file:
-                file.write(plots.rendered(figure, kind))
+        budget: Any = {"total_timesteps": steps, "episodes": episodes, "epsilon": epsilon}
+        try:
+            agent.learn(**budget, progress_bar=True, after_batch=checkpoint)
+        except (KeyboardInterrupt, StateLimitError) as error:
+            stop = error
+        finally:
+            if save is not None and agent.num_timesteps > steps_before:
+                agent.save(save)
+        if save is not None and not save.exists():
+            agent.save(save)
+
+        report = agent.report()
+        print(json.dumps(report.figures) if as_json else report)
+        if plot is not None:
+            from hf_agents._cli.plot import bounds_figure, image_format
+
+            optimum = report.figures["optimal_value"]
+            figure = bounds_figure(env, report.history, optimum, cls is SelfPlay)
+            figure.savefig(plot, format=image_format(plot), dpi=130)
         if stop is not None:
             raise stop
 
     return command
 
 
-def _new(
-    cls: type[BaseAgent], recipe: dict[str, Any], seed: Any, given: dict[str, Any]
-) -> BaseAgent:
-    agent = cls(make_env(*recipe.values()), seed=seed, **given)
-    agent._environment["recipe"] = recipe
-    return agent
-
-
-def _resumed(
-    cls: type[BaseAgent], path: Path, recipe: dict[str, Any], given: dict[str, Any]
-) -> BaseAgent:
+def _resumed(cls: Any, path: Path, recipe: EnvRecipe, given: dict[str, Any]) -> Any:
     agent = cls.load(path, learner=given.get("learner"))
-    saved = agent._environment["recipe"] or {}
-    if saved.get("id") == recipe["id"] and not recipe["options"] and recipe["stretch"] is None:
-        recipe = saved
-    agent.set_env(make_env(recipe["id"], recipe.get("options"), recipe.get("stretch")))
-
-    if "horizon" in given:
-        given["horizon"] = as_horizon(given["horizon"])
-    fixed = {"horizon": agent.horizon, "delta": agent._task.delta, "learner_kwargs": agent._options}
-    for name, value in fixed.items():
-        if given.get(name, value) != value:
+    same_id = agent.recipe is not None and recipe == EnvRecipe(agent.recipe.id)
+    agent.set_env(agent.recipe if same_id else recipe)
+    delta = agent.learner.task.delta
+    fixed = {"horizon": agent.horizon, "delta": delta, "learner_kwargs": agent.learner_kwargs}
+    for name, value in given.items():
+        if name not in (*fixed, "learner"):
+            setattr(agent, name, value)
+        elif name in fixed and fixed[name] != (float(value) if name == "horizon" else value):
             raise ValueError(
-                f"{path} was learned with --{name.replace('_', '-')} {json.dumps(value)}, which "
-                "cannot change. Leave that option out, or start a new agent."
+                f"{path} was learned with --{name.replace('_', '-')} {json.dumps(fixed[name])}, "
+                "which cannot change. Leave that option out, or start a new agent."
             )
-    for name in given.keys() & {"reward_range", "value_range", "max_states"}:
-        setattr(agent, name, given[name])
     return agent
 
 
-def _require_writable(path: Path) -> None:
-    try:
-        if path.is_dir():
-            raise IsADirectoryError("it is a folder")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise ValueError(f"Cannot write {path}: {error}. Choose another path.") from None
+def _outputs(agent: Any, save: Path | None, plot: Path | None) -> tuple[Path | None, Path | None]:
+    """Refuse now what would fail only once learning is over."""
+    if save is not None:
+        save = save.expanduser()
+        save = save if save.suffix or save.name in ("", "..") else Path(f"{save}.zip")
+    if plot is not None:
+        from hf_agents._cli.plot import image_format  # Matplotlib is slow to import.
 
-
-def _require_plottable(agent: BaseAgent) -> None:
-    if agent.horizon is None:
-        raise ValueError(
-            "An endless task has no bounds to plot. hf-agents compare plots its regret."
-        )
-    require_reward_range(agent._task)
-
-
-class _History(Watcher):
-    def __init__(self) -> None:
-        self.certificates: list[Certificate] = []
-
-    def certified(self, certificate: Certificate) -> None:
-        self.certificates.append(certificate)
-
-
-class _Checkpoints(Watcher):
-    def __init__(self, agent: BaseAgent, path: Path, seconds: float) -> None:
-        self._agent, self._path = agent, path
-        self._interval = as_positive(seconds, "--checkpoint-seconds")
-        self._due = time.monotonic() + self._interval
-
-    def after_batch(self) -> bool:
-        if time.monotonic() >= self._due:
-            self._agent.save(self._path)
-            self._due = time.monotonic() + self._interval
-        return True
+        image_format(plot := plot.expanduser())
+        if agent.horizon is None:
+            raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
+        if agent.reward_range is None:
+            raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")
+        if save is not None and save.resolve() == plot.resolve():
+            raise ValueError(f"--save and --plot both name {plot}. Give each its own file.")
+    for path in filter(None, (save, plot)):
+        try:
+            if path.is_dir():
+                raise IsADirectoryError("it is a folder")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path.parent).close()
+        except OSError as error:
+            raise ValueError(f"Cannot write {path}: {error}. Choose another path.") from None
+    return save, plot

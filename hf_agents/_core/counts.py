@@ -11,6 +11,7 @@ from hf_agents._core.layout import END, Layout
 from hf_envs._inputs import Range, as_range
 
 START = -1  # The pair whose outcomes are the first states of episodes.
+_EMPTY = -1  # A slot with no entry.
 _CELL_OF_ONE = 2000  # Keeps the cells of all positive floats above 0.
 
 
@@ -37,21 +38,23 @@ class Batch(NamedTuple):
     starts: np.ndarray
     episodes: int
 
-    @classmethod
-    def _of(cls, rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout) -> "Batch":
-        """From rows of type `ROW`."""
-        pairs, rewards, next_states, counts, steps = (rows[name].copy() for name in ROW.names or ())
-        states, actions = layout.owners()[pairs], layout.menus().joint.actions[pairs]
-        return cls(states, actions, rewards, next_states, counts, steps, pairs, starts, episodes)
-
-    def _where(self, rows: np.ndarray) -> "Batch":
-        return Batch(*(column[rows] for column in self[:7]), *self[7:])  # type: ignore[arg-type, call-arg]
-
 
 ROW = np.dtype(
     [("pair", "i8"), ("reward", "f8"), ("next_state", "i8"), ("count", "i8"), ("step", "i8")]
 )
 packed_row = struct.Struct("=qdqqq").pack  # Much quicker than converting tuples to `ROW`.
+
+
+def batch_of(rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout) -> Batch:
+    """From rows of type `ROW`."""
+    pairs, rewards, next_states, counts, steps = (rows[name].copy() for name in ROW.names or ())
+    states, actions = layout.owners()[pairs], layout.arena().joint.actions[pairs]
+    return Batch(states, actions, rewards, next_states, counts, steps, pairs, starts, episodes)
+
+
+def rows_of(batch: Batch, rows: np.ndarray) -> Batch:
+    return Batch(*(column[rows] for column in batch[:7]), *batch[7:])  # type: ignore[arg-type, call-arg]
+
 
 # One entry for each pair, successor and cell of rewards. The cells lie between neighbouring powers
 # of two, so that a range declared at any time can put the rewards on its grid exactly.
@@ -75,7 +78,7 @@ class Counts:
         self.layout = layout
         self._entries = np.zeros(16, ENTRY)
         self._size = 0
-        self._slots = np.full(32, -1)  # An open-addressing table of positions in `_entries`.
+        self._slots = np.full(32, _EMPTY)  # An open-addressing table of positions in `_entries`.
         self._visits = np.zeros(0, np.int64)
         self.reward_span: Range | None = None  # The least and the greatest reward seen.
 
@@ -107,7 +110,7 @@ class Counts:
 
     def _rehash(self, capacity: int) -> None:
         self._entries = padded(self.entries, capacity)
-        self._slots = np.full(2 * capacity, -1)
+        self._slots = np.full(2 * capacity, _EMPTY)
         _index(self._entries, self._size, self._slots)
 
     def state_dict(self) -> dict[str, Any]:
@@ -135,7 +138,7 @@ def _slot(entries: np.ndarray, slots: np.ndarray, pair: int, successor: int, cel
     """Where the entry is listed, or would be."""
     mixed = ((pair * 1_000_003 + successor) * 8191 + cell) * 0x2545F4914F6CDD1D
     slot = (mixed >> 24) & (len(slots) - 1)
-    while slots[slot] >= 0:
+    while slots[slot] != _EMPTY:
         entry = entries[slots[slot]]
         if entry.pair == pair and entry.successor == successor and entry.cell == cell:
             break
@@ -188,7 +191,7 @@ def _add(
             pair, successor, reward, count = START, starts[row - len(pairs)], 0.0, 1
         cell = _cell(reward)
         slot = _slot(entries, slots, pair, successor, cell)
-        if slots[slot] < 0:
+        if slots[slot] == _EMPTY:
             slots[slot], size = size, size + 1
             new = entries[slots[slot]]
             new.pair, new.successor, new.cell, new.reward = pair, successor, cell, reward

@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 END = -1  # The successor of a transition that terminates the episode.
+JOINT = 2  # Beside sides 0 and 1: both together.
 
 
-class Menu(NamedTuple):
+class ActionSets(NamedTuple):
     """State s offers `actions[first[s]:first[s + 1]]`, in increasing order."""
 
     first: np.ndarray
     actions: np.ndarray
 
     @classmethod
-    def full(cls, num_states: int, num_actions: int) -> "Menu":
+    def full(cls, num_states: int, num_actions: int) -> "ActionSets":
         return cls(
             np.arange(num_states + 1) * num_actions, np.tile(np.arange(num_actions), num_states)
         )
@@ -41,41 +42,41 @@ class Menu(NamedTuple):
         """For each state, the place in `actions` of its highest score; the first on a tie."""
         return np.lexsort((-scores, self.owners()))[self.first[:-1]]
 
-    def head(self, num_states: int) -> "Menu":
+    def head(self, num_states: int) -> "ActionSets":
         if num_states == self.num_states:
             return self
-        return Menu(self.first[: num_states + 1], self.actions[: self.first[num_states]])
+        return ActionSets(self.first[: num_states + 1], self.actions[: self.first[num_states]])
 
-    def equals(self, other: "Menu") -> bool:
+    def equals(self, other: "ActionSets") -> bool:
         return other is self or all(map(np.array_equal, self, other))
 
 
-class Menus(NamedTuple):
+class Arena(NamedTuple):
     """A layout at one moment. A joint action is a × B + b, where side 1 has B actions."""
 
-    first_side: Menu
-    second_side: Menu
-    joint: Menu
+    first_side: ActionSets
+    second_side: ActionSets
+    joint: ActionSets
 
     @classmethod
-    def full(cls, num_states: int, action_shape: tuple[int, int]) -> "Menus":
+    def full(cls, num_states: int, action_shape: tuple[int, int]) -> "Arena":
         sizes = *action_shape, action_shape[0] * action_shape[1]
-        return cls(*(Menu.full(num_states, size) for size in sizes))
+        return cls(*(ActionSets.full(num_states, size) for size in sizes))
 
-    def controlled_by(self, side: int) -> "Menus":
+    def controlled_by(self, side: int) -> "Arena":
         """The same pairs, with one side choosing the whole joint action."""
-        idle = Menu.full(self.joint.num_states, 1)
-        return Menus(*((self.joint, idle) if side == 0 else (idle, self.joint)), self.joint)
+        idle = ActionSets.full(self.joint.num_states, 1)
+        return Arena(*((self.joint, idle) if side == 0 else (idle, self.joint)), self.joint)
 
 
 class Layout:
-    """The menus of the states discovered so far. It only ever grows."""
+    """The arena of the states discovered so far. It only ever grows."""
 
     def __init__(self, action_shape: tuple[int, int]) -> None:
         self.action_shape = action_shape
-        self._columns = [(array("q", [0]), array("q")) for _ in Menus._fields]
+        self._columns = [(array("q", [0]), array("q")) for _ in Arena._fields]
         self.first_pair, self.joint_actions = self._columns[-1]
-        self._menus = Menus.full(0, action_shape)
+        self._arena = Arena.full(0, action_shape)
         self._owners = np.zeros(0, np.int64)
 
     @property
@@ -88,53 +89,53 @@ class Layout:
 
     def add_state(self, first_legal: Sequence[int], second_legal: Sequence[int]) -> None:
         joint = [a * self.action_shape[1] + b for a in first_legal for b in second_legal]
-        for (first, actions), legal in zip(
+        for (first, actions), listed in zip(
             self._columns, (first_legal, second_legal, joint), strict=True
         ):
-            actions.extend(legal)
+            actions.extend(listed)
             first.append(len(actions))
 
-    def extend(self, menus: Menus) -> None:
-        for (first, actions), menu in zip(self._columns, menus, strict=True):
-            first.frombytes((menu.first[1:] + len(actions)).astype(np.int64).tobytes())
-            actions.frombytes(menu.actions.astype(np.int64).tobytes())
+    def extend(self, arena: Arena) -> None:
+        for (first, actions), legal in zip(self._columns, arena, strict=True):
+            first.frombytes((legal.first[1:] + len(actions)).astype(np.int64).tobytes())
+            actions.frombytes(legal.actions.astype(np.int64).tobytes())
 
     def legal(self, state: int, side: int) -> list[int]:
         first, actions = self._columns[side]
         return actions[first[state] : first[state + 1]].tolist()
 
-    def menus(self) -> Menus:
-        if self._menus.joint.num_states != self.num_states:
-            self._menus = Menus(*(Menu(np.array(f), np.array(a)) for f, a in self._columns))
-        return self._menus
+    def arena(self) -> Arena:
+        if self._arena.joint.num_states != self.num_states:
+            self._arena = Arena(*(ActionSets(np.array(f), np.array(a)) for f, a in self._columns))
+        return self._arena
 
     def owners(self) -> np.ndarray:
         """The state of each pair."""
         if len(self._owners) != self.num_pairs:
-            self._owners = self.menus().joint.owners()
+            self._owners = self.arena().joint.owners()
         return self._owners
 
     def state_dict(self) -> dict[str, Any]:
-        menus = self.menus()
-        return {"first_side": menus[0]._asdict(), "second_side": menus[1]._asdict()}
+        arena = self.arena()
+        return {"first_side": arena[0]._asdict(), "second_side": arena[1]._asdict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        sides = Menu(**state["first_side"]), Menu(**state["second_side"])
-        for menu, size in zip(sides, self.action_shape, strict=True):
-            check_menu(menu, size)
-        legal = [np.split(menu.actions, menu.first[1:-1])[: menu.num_states] for menu in sides]
-        for first_legal, second_legal in zip(*legal, strict=True):
+        sides = ActionSets(**state["first_side"]), ActionSets(**state["second_side"])
+        for legal, size in zip(sides, self.action_shape, strict=True):
+            check_action_sets(legal, size)
+        lists = [np.split(legal.actions, legal.first[1:-1])[: legal.num_states] for legal in sides]
+        for first_legal, second_legal in zip(*lists, strict=True):
             self.add_state(first_legal.tolist(), second_legal.tolist())
 
 
-def check_menu(menu: Menu, num_actions: int) -> None:
+def check_action_sets(legal: ActionSets, num_actions: int) -> None:
     """Kernels do not check their indices, so whatever comes from a file passes through here."""
     sound = (
-        all(column.dtype == np.int64 and column.ndim == 1 for column in menu)
-        and menu.first[0] == 0
-        and menu.first[-1] == len(menu.actions)
-        and (menu.widths >= 1).all()
-        and ((menu.actions >= 0) & (menu.actions < num_actions)).all()
+        all(column.dtype == np.int64 and column.ndim == 1 for column in legal)
+        and legal.first[0] == 0
+        and legal.first[-1] == len(legal.actions)
+        and (legal.widths >= 1).all()
+        and ((legal.actions >= 0) & (legal.actions < num_actions)).all()
     )
     if not sound:
         raise ValueError("its lists of legal actions are inconsistent")

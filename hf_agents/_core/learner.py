@@ -8,7 +8,7 @@ import numpy as np
 
 from hf_agents._core.counts import Batch
 from hf_agents._core.policy import Policy
-from hf_agents._core.task import Task
+from hf_agents._core.task import Task, problem_of
 
 
 class Moment(NamedTuple):
@@ -88,3 +88,11 @@ class Learner(ABC):
     def status(self) -> str:
         """A few words to show beside the progress."""
         return ""
+
+
+class BuiltInLearner(Learner):
+    """Shares the agent's counts, and only reads them."""
+
+    def __init__(self, task: Task, rng: np.random.Generator) -> None:
+        super().__init__(task, rng)
+        self._problem = problem_of(task)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.layout import Layout, Menus
-from hf_envs._spaces import Codec, Key
+from hf_agents._core.layout import Arena, Layout
+from hf_envs._spaces import Codec, Key, hashable
 
 
 class StateLimitError(RuntimeError):
@@ -29,6 +29,11 @@ class StateIndex:
         self.declared_states = sum(codec.size for codec in codecs)
         self.log_declared_states = math.log(self.declared_states)
 
+    @property
+    def capacity(self) -> int:
+        """How many states there can ever be."""
+        return min(self.declared_states, self.max_states + 1)
+
     def add(self, view: int, key: Key, first_legal: list[int], second_legal: list[int]) -> int:
         state = self.layout.num_states
         self.layout.add_state(first_legal, second_legal)
@@ -38,7 +43,7 @@ class StateIndex:
     def add_unmasked(self, keys: list[int]) -> None:
         """Add many states of the only view, in which every action is legal."""
         known = self.layout.num_states
-        self.layout.extend(Menus.full(len(keys), self.layout.action_shape))
+        self.layout.extend(Arena.full(len(keys), self.layout.action_shape))
         self.tables[0].update(zip(keys, range(known, known + len(keys)), strict=True))
 
     def observations(self) -> list[Any]:
@@ -49,6 +54,15 @@ class StateIndex:
             for key, state in table.items()
         }
         return [found[state] for state in range(len(found))]
+
+    def pair_names(self) -> list[tuple[Any, Any]]:
+        """Each pair as users know it: (observation, action), with two actions in a game."""
+        observations, names = list(map(hashable, self.observations())), []
+        for state, joint in zip(self.layout.owners(), self.layout.joint_actions, strict=True):
+            ranks = divmod(joint, self.layout.action_shape[1])
+            actions = [hashable(c.unrank(r)) for c, r in zip(self.actions, ranks, strict=False)]
+            names.append((observations[state], tuple(actions) if actions[1:] else actions[0]))
+        return names
 
     def require_room(self, discoveries: int = 1) -> None:
         """Call before a step. Refusing a state after it would drop a sample and bias the counts."""

@@ -1,18 +1,20 @@
-"""Strategies: what to choose from each state's menu at each step, stored as runs of steps."""
+"""Strategies: what to choose from each state's action set at each step, stored as runs of steps."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from hf_agents._core.compiled import inner_kernel, kernel, with_room
-from hf_agents._core.layout import Menu, Menus
+from hf_agents._core.layout import ActionSets, Arena
+
+UNSEEN = -1  # In place of a state that a strategy does not cover.
 
 
 class Strategy(NamedTuple):
     """Run r lasts from step `starts[r]` until the next run starts; the last never ends.
 
-    `choices[r, s]` is a position in the menu of state s. A negative choice c stands for the
-    probabilities `mixtures[~c:~c + width of the menu]`, which runs can share.
+    `choices[r, s]` is a position in the action set of state s. A negative choice c stands for the
+    probabilities `mixtures[~c:~c + its width]`, which runs can share.
     """
 
     starts: np.ndarray
@@ -21,22 +23,27 @@ class Strategy(NamedTuple):
 
     @classmethod
     def pure(cls, positions: np.ndarray) -> "Strategy":
-        """The same position of each menu at every step."""
+        """The same position of each action set at every step."""
         return cls(np.zeros(1, np.int64), positions.astype(np.int32)[None], np.zeros(0))
 
     @classmethod
-    def uniform(cls, menu: Menu) -> "Strategy":
-        return cls.mixed(np.repeat(1 / menu.widths, menu.widths)[None], menu)
+    def trivial(cls, num_states: int) -> "Strategy":
+        """Of a side that has no choice."""
+        return cls.pure(np.zeros(num_states))
 
     @classmethod
-    def mixed(cls, weights: np.ndarray, menu: Menu) -> "Strategy":
-        """From a row of probabilities for each step, laid out like `menu.actions`."""
+    def uniform(cls, legal: ActionSets) -> "Strategy":
+        return cls.mixed(np.repeat(1 / legal.widths, legal.widths)[None], legal)
+
+    @classmethod
+    def mixed(cls, weights: np.ndarray, legal: ActionSets) -> "Strategy":
+        """From a row of probabilities for each step, laid out like `legal.actions`."""
         starts = np.flatnonzero(np.append(True, (weights[1:] != weights[:-1]).any(axis=1)))
         weights = weights[starts]
-        choices = ~(np.arange(len(starts))[:, None] * weights.shape[1] + menu.first[:-1])
+        choices = ~(np.arange(len(starts))[:, None] * weights.shape[1] + legal.first[:-1])
         runs, sure = np.nonzero(weights == 1)
-        states = menu.owners()[sure]
-        choices[runs, states] = sure - menu.first[states]
+        states = legal.owners()[sure]
+        choices[runs, states] = sure - legal.first[states]
         mixtures = weights.ravel() if (choices < 0).any() else np.zeros(0)
         return cls(starts, choices.astype(np.int32), mixtures)
 
@@ -48,17 +55,17 @@ class Strategy(NamedTuple):
         return Strategy(np.zeros(1, np.int64), row[None], self.mixtures)
 
 
-def check_strategy(strategy: Strategy, menu: Menu) -> None:
+def check_strategy(strategy: Strategy, legal: ActionSets) -> None:
     """Kernels do not check their indices, so whatever comes from a file passes through here."""
     starts, choices, mixtures = strategy
     sound = (
         (starts.dtype, choices.dtype, mixtures.dtype) == (np.int64, np.int32, np.float64)
         and starts.ndim == mixtures.ndim == 1
-        and choices.shape == (len(starts), menu.num_states)
+        and choices.shape == (len(starts), legal.num_states)
         and starts[0] == 0
         and (np.diff(starts) > 0).all()
         and np.where(
-            choices < 0, ~choices + menu.widths <= len(mixtures), choices < menu.widths
+            choices < 0, ~choices + legal.widths <= len(mixtures), choices < legal.widths
         ).all()
         and (mixtures >= 0).all()
     )
@@ -68,19 +75,19 @@ def check_strategy(strategy: Strategy, menu: Menu) -> None:
 
 @inner_kernel
 def weight(choice: int, mixtures: np.ndarray, position: int) -> float:
-    """The probability that a choice gives to one position of the menu."""
+    """The probability that a choice gives to one position of the action set."""
     if choice < 0:
         return mixtures[~choice + position]
     return 1.0 if choice == position else 0.0
 
 
-def product(menus: Menus, first: Strategy, second: Strategy) -> Strategy:
+def product(arena: Arena, first: Strategy, second: Strategy) -> Strategy:
     """The strategy over pairs of two sides that choose independently."""
-    if len(menus.second_side.actions) == menus.joint.num_states:
+    if len(arena.second_side.actions) == arena.joint.num_states:
         return first
     starts = np.union1d(first.starts, second.starts)
     rows = [side.choices[side.starts.searchsorted(starts, "right") - 1] for side in (first, second)]
-    widths = menus.first_side.widths, menus.second_side.widths
+    widths = arena.first_side.widths, arena.second_side.widths
     return Strategy(starts, *_product(rows[0], rows[1], first.mixtures, second.mixtures, *widths))
 
 
@@ -114,9 +121,13 @@ def _product(
 
 
 def transferred(
-    strategy: Strategy, source: Menu, rows: np.ndarray, target: Menu, uniform_unseen: bool
+    strategy: Strategy,
+    source: ActionSets,
+    rows: np.ndarray,
+    target: ActionSets,
+    uniform_unseen: bool,
 ) -> Strategy:
-    """`strategy` on other menus: state s of `target` is state `rows[s]` of `source`, or -1.
+    """`strategy` on other action sets: state s of `target` is state `rows[s]` of `source`, or UNSEEN.
 
     Probability moves from the actions that `target` lacks to the rest, in proportion. If none is
     left, the choice is uniform, or else the first action; `Policy.probabilities` does the same.
@@ -129,20 +140,20 @@ def transferred(
 def _transferred(
     old: np.ndarray,
     old_mixtures: np.ndarray,
-    source: Menu,
+    source: ActionSets,
     rows: np.ndarray,
-    target: Menu,
+    target: ActionSets,
     uniform_unseen: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     choices, mixtures, used = np.empty((len(old), len(rows)), np.int32), np.empty(0), 0
     for s, row in enumerate(rows):
         width = target.first[s + 1] - target.first[s]
         for run in range(len(old)):
-            if run > 0 and (row < 0 or old[run, row] == old[run - 1, row]):
+            if run > 0 and (row == UNSEEN or old[run, row] == old[run - 1, row]):
                 choices[run, s] = choices[run - 1, s]
                 continue
             mixtures = with_room(mixtures, used + width)
-            at, end = (source.first[row], source.first[row + 1]) if row >= 0 else (0, 0)
+            at, end = (source.first[row], source.first[row + 1]) if row != UNSEEN else (0, 0)
             total, support, last = 0.0, 0, 0
             for i in range(width):
                 action = target.actions[target.first[s] + i]

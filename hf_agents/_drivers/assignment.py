@@ -6,8 +6,8 @@ import numpy as np
 
 from hf_agents._core.compiled import inner_kernel, padded
 from hf_agents._core.learner import Plan
-from hf_agents._core.policy import Policy
-from hf_agents._core.task import Task
+from hf_agents._core.policy import Policy, policy_table
+from hf_agents._core.problem import Problem
 
 UNLIMITED = 2**62
 NO_PAIR = -1
@@ -17,17 +17,18 @@ NEVER = -1  # The patience of a plan that allows no substitutes.
 class Assignment:
     """The arrays and the countdowns of one plan. Drivers update them as they play."""
 
-    def __init__(self, plan: Plan, task: Task) -> None:
+    def __init__(self, plan: Plan, problem: Problem) -> None:
         if not isinstance(plan, Plan) or not isinstance(plan.policy, Policy):
             raise TypeError(f"A learner's plan() must return Plan(Policy(...)) or None: {plan!r}.")
-        if plan.policy._num_actions != task.num_actions:
+        table = policy_table(plan.policy)
+        if table.num_actions != problem.num_actions:
             raise ValueError(
-                f"The plan's policy has {plan.policy._num_actions} actions, but the task has "
-                f"{task.num_actions}. Give it task.num_actions columns."
+                f"The plan's policy has {table.num_actions} actions, but the task has "
+                f"{problem.num_actions}. Give it task.num_actions columns."
             )
-        self.strategy = plan.policy._on(task._menus.joint)
-        self.planned_states = task.num_states
-        self.tried = task.visits
+        self.strategy = table.on(problem.arena.joint)
+        self.planned_states = problem.num_states
+        self.tried = problem.counts.visits.copy()
         allowed = np.asarray(UNLIMITED if plan.visits is None else plan.visits, np.int64)
         if allowed.ndim and allowed.shape != self.tried.shape:
             raise ValueError("Plan.visits must be one number, or be shaped like task.visits.")
@@ -35,7 +36,7 @@ class Assignment:
         self.steps_left = UNLIMITED if plan.steps is None else int(plan.steps)
         self.episodes_left = UNLIMITED if plan.episodes is None else int(plan.episodes)
         self.patience = NEVER if plan.patience is None else int(plan.patience)
-        self.last_step = min(task.horizon or UNLIMITED, int(plan.cutoff or UNLIMITED))
+        self.last_step = min(problem.horizon or UNLIMITED, int(plan.cutoff or UNLIMITED))
         self.ordered = plan.ordered
         self.played = 0
         self.spent = False

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.counts import ROW, Batch
+from hf_agents._core.counts import ROW, Batch, batch_of
 from hf_agents._core.states import StateIndex
 from hf_agents._drivers.assignment import Assignment
 
@@ -23,6 +23,8 @@ class Driver(ABC):
         self.index = index
         self.horizon = horizon
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
+        self.to_score = 0  # How many of the next episodes add their totals to `returns`.
+        self.returns: list[float] = []
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0
@@ -45,9 +47,13 @@ class Driver(ABC):
 
     def take(self) -> Batch:
         rows, starts = np.frombuffer(self._rows, ROW), np.array(self._starts, np.int64)
-        batch = Batch._of(rows, starts, self._episodes, self.index.layout)
+        batch = batch_of(rows, starts, self._episodes, self.index.layout)
         self._rows, self._starts, self._episodes = bytearray(), [], 0
         return batch
+
+    def _score(self, totals: list[float]) -> None:
+        self.returns += totals[: self.to_score]
+        self.to_score = max(self.to_score - len(totals), 0)
 
     def _early_ending(self, step: int, terminated: bool) -> ValueError | None:
         """The error to raise if the environment may not end an episode after `step` steps."""

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.compiled import inner_kernel, kernel
-from hf_agents._core.counts import ROW, Batch
+from hf_agents._core.counts import ROW, Batch, batch_of
 from hf_agents._core.layout import END
 from hf_agents._core.states import StateIndex
 from hf_agents._core.strategy import Strategy, weight
 from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
 from hf_agents._drivers.driver import NO_EPISODE, Driver
-from hf_envs._models import TabularModel
+from hf_envs._models import TabularModel, model_table
 
 _BUFFER = 1 << 16
 _DRAWS_PER_CALL = 1 << 21  # Some tens of milliseconds, so that Ctrl-C is heard.
@@ -20,16 +20,12 @@ _LAZY = 0.25  # Idle runs are drawn whole in states where some pair moves less o
 _NO_MOVE = -1
 
 _OUTCOME = np.dtype([("bound", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8")])
-_CURSOR = np.dtype(
-    [
-        (name, "i8")
-        for name in ("place", "step", "known", "rows", "starts", "played", "ended", "spent")
-    ]
-)
+_COUNTERS = "observation", "step", "known", "rows", "starts", "played", "ended", "spent"
+_CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8")])
 
 
 class _World(NamedTuple):
-    """A model's states are called places here, to tell them from states as discovered."""
+    """A model's own numbers are observations, and states are numbered as discovered."""
 
     width: int
     offsets: np.ndarray
@@ -37,8 +33,8 @@ class _World(NamedTuple):
     move_chances: np.ndarray
     lazy: np.ndarray
     start_bounds: np.ndarray
-    states: np.ndarray  # Of each place, or -1.
-    places: np.ndarray  # Of each state.
+    states: np.ndarray  # Of each observation, or -1.
+    observations: np.ndarray  # Of each state.
     latest_rows: np.ndarray  # Where each outcome was last reported, to merge repeats.
 
 
@@ -57,20 +53,19 @@ class _Orders(NamedTuple):
 
 
 def _world_of(model: TabularModel) -> _World:
-    table, width, size = model._outcomes, model._width, model.num_states
+    listed, size = model_table(model), model.num_states
+    table, width, offsets = listed.outcomes, listed.width, listed.offsets()
     idle = (table.successors == table.pairs // width) & ~table.terminated
     idle &= (table.rewards == 0) & (table.spreads == 0)
     move_chances = np.bincount(table.pairs, table.probabilities * ~idle)
     table = table.where(np.lexsort((idle, table.pairs)))
     outcomes = np.zeros(len(idle), _OUTCOME)
-    outcomes["bound"] = _running_totals(table.probabilities, model._offsets)
+    outcomes["bound"] = _running_totals(table.probabilities, offsets)
     outcomes["successor"] = np.where(table.terminated, END, table.successors)
     outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
     lazy = move_chances.reshape(size, width).min(axis=1) < _LAZY
     numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(2 * len(idle), np.int32)
-    return _World(
-        width, model._offsets, outcomes, move_chances, lazy, model.initial.cumsum(), *numbering
-    )
+    return _World(width, offsets, outcomes, move_chances, lazy, model.initial.cumsum(), *numbering)
 
 
 def _running_totals(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -91,33 +86,34 @@ class Simulator(Driver):
         super().__init__(index, horizon)
         self._model, self._world, self._rng = model, _world_of(model), rng
         self._cursor = np.zeros(1, _CURSOR)
-        self._cursor["place"] = NO_EPISODE
-        self._buffers = np.zeros(_BUFFER + 2 * model._width, ROW), np.zeros(_BUFFER, np.int64)
+        self._cursor["observation"] = NO_EPISODE
+        rows = np.zeros(_BUFFER + 2 * self._world.width, ROW)
+        self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros(_BUFFER + 1)
 
     def position(self) -> tuple[int, int]:
         cursor, bounds = self._cursor[0], self._world.start_bounds
-        if cursor["place"] == NO_EPISODE:
+        if cursor["observation"] == NO_EPISODE:
             self.index.require_room()
-            place = int(bounds.searchsorted(self._rng.random() * bounds[-1], "right"))
-            self._discover([place])
-            cursor["place"], cursor["step"] = place, 0
-            self._starts = np.append(self._starts, self._world.states[place])
-        return int(self._world.states[cursor["place"]]), int(cursor["step"])
+            observation = int(bounds.searchsorted(self._rng.random() * bounds[-1], "right"))
+            self._discover([observation])
+            cursor["observation"], cursor["step"] = observation, 0
+            self._starts = np.append(self._starts, self._world.states[observation])
+        return int(self._world.states[cursor["observation"]]), int(cursor["step"])
 
-    def _discover(self, places: list[int]) -> None:
-        """Add any new `places` to the index, and catch up with what other drivers added."""
+    def _discover(self, observations: list[int]) -> None:
+        """Add any new `observations` to the index, and catch up with what other drivers added."""
         table, world = self.index.tables[0], self._world
-        if new := [place for place in places if place not in table]:
+        if new := [observation for observation in observations if observation not in table]:
             self.index.add_unmasked(new)
         if self._cursor["known"][0] < len(table):
             known, states = np.array(list(table)), np.array(list(table.values()))
-            world.states[known], world.places[states] = states, known
+            world.states[known], world.observations[states] = states, known
             self._cursor["known"] = len(table)
 
     def forget_episodes(self) -> int:
         cursor = self._cursor[0]
-        begun = cursor["place"] != NO_EPISODE and cursor["step"] > 0
-        cursor["place"] = NO_EPISODE
+        begun = cursor["observation"] != NO_EPISODE and cursor["step"] > 0
+        cursor["observation"] = NO_EPISODE
         return int(begun)
 
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
@@ -140,12 +136,13 @@ class Simulator(Driver):
             min(room, self.index.max_states),
         )
         _simulate(world, orders, self._cursor, *self._buffers, self._rng)
-        _, _, now_known, rows, starts, played, ended, spent = self._cursor[0].item()
+        _, _, now_known, rows, starts, played, ended, spent, _ = self._cursor[0].item()
         if now_known > known:
-            self.index.add_unmasked(world.places[known:now_known].tolist())
+            self.index.add_unmasked(world.observations[known:now_known].tolist())
         self._rows = self._buffers[0][:rows]
         self._starts = np.append(self._starts, self._buffers[1][:starts])
         self._episodes += ended
+        self._score(self._buffers[2][: min(ended, self.to_score)].tolist())
         assignment.spent = bool(spent)
         assignment.advance(played, ended)
         if ended and self.horizon is None and (self._rows["next_state"] == END).any():
@@ -153,22 +150,22 @@ class Simulator(Driver):
 
     def sample_everywhere(self, samples: int) -> Batch:
         """`samples` outcomes of every pair, each pair's at the price of one episode."""
-        model, world, table = self._model, self._world, self._model._outcomes
+        model, world, table = self._model, self._world, model_table(self._model).outcomes
         self.index.require_room(model.num_states)
         self._discover(list(range(model.num_states)))
-        chances = np.split(table.probabilities, model._offsets[1:-1])
+        chances = np.split(table.probabilities, world.offsets[1:-1])
         counts = np.concatenate([self._rng.multinomial(samples, p) for p in chances])
         # A continuous reward needs a row for each sample.
         noisy = table.spreads > 0
         copies = np.repeat(np.arange(len(counts)), np.where(noisy, counts, counts > 0))
         table = table.where(copies)
         rows = np.ones(len(copies), ROW)
-        place, action = np.divmod(table.pairs, world.width)
-        rows["pair"] = world.states[place] * world.width + action
+        observation, action = np.divmod(table.pairs, world.width)
+        rows["pair"] = world.states[observation] * world.width + action
         rows["reward"] = table.rewards + table.spreads * self._rng.uniform(-1, 1, len(copies))
         rows["next_state"] = np.where(table.terminated, END, world.states[table.successors])
         rows["count"] = np.where(noisy, 1, counts)[copies]
-        return Batch._of(rows, np.zeros(0, np.int64), len(chances), self.index.layout)
+        return batch_of(rows, np.zeros(0, np.int64), len(chances), self.index.layout)
 
 
 @kernel
@@ -178,13 +175,24 @@ def _simulate(
     cursor: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
+    returns: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Play `orders` from the cursor, filling `rows` and `starts`, until a limit or a full buffer."""
-    width, offsets, outcomes, move_chances, lazy, start_bounds, states, places, latest_rows = world
+    """Play `orders` from the cursor, filling the three buffers, until a limit or one is full."""
+    (
+        width,
+        offsets,
+        outcomes,
+        move_chances,
+        lazy,
+        start_bounds,
+        states,
+        observations,
+        latest_rows,
+    ) = world
     (run_starts, choices, mixtures), tried, limits = orders[:3]
     at = cursor[0]
-    place, step, known = at.place, at.step, at.known
+    observation, step, known, total = at.observation, at.step, at.known, at.total * (at.step > 0)
     used = begun = played = ended = run = run_end = at.spent = 0
     weights, idles = np.zeros(width), np.zeros(width, np.int64)
 
@@ -193,23 +201,24 @@ def _simulate(
             break
         if known > orders.most_states:
             break
-        if place == NO_EPISODE:
-            place = _first_above(start_bounds, rng.random() * start_bounds[-1])
-            if states[place] < 0:
-                states[place], places[known], known = known, place, known + 1
-            starts[begun], begun, step, run, run_end = states[place], begun + 1, 0, 0, 0
+        if observation == NO_EPISODE:
+            total = 0.0
+            observation = _first_above(start_bounds, rng.random() * start_bounds[-1])
+            if states[observation] < 0:
+                states[observation], observations[known], known = known, observation, known + 1
+            starts[begun], begun, step, run, run_end = states[observation], begun + 1, 0, 0, 0
             continue
         if step >= run_end:
             while run + 1 < len(run_starts) and run_starts[run + 1] <= step:
                 run += 1
             run_end = run_starts[run + 1] if run + 1 < len(run_starts) else UNLIMITED
-        state = states[place]
+        state = states[observation]
         first = state * width
         choice = int(choices[run, state]) if state < orders.planned_states else 0
         position = choice if choice >= 0 else draw(choice, mixtures, width, rng.random())
 
         # An idle run under a mixed choice spends all its pairs at once.
-        mixing = lazy[place] and choice < 0 and not orders.ordered
+        mixing = lazy[observation] and choice < 0 and not orders.ordered
         if mixing:
             for j in range(width):
                 if mixtures[~choice + j] > 0 and tried[first + j] >= limits[first + j]:
@@ -224,7 +233,7 @@ def _simulate(
             position, allowed, mixing = pair - first, max(tried[pair], 1), False
 
         uniform = rng.random()
-        if lazy[place] and step > 0 and (mixing or choice >= 0):
+        if lazy[observation] and step > 0 and (mixing or choice >= 0):
             most = min(orders.last_step - step, run_end - step, orders.steps - played)
             for j in range(width):
                 weights[j] = weight(choice if mixing else position, mixtures, j)
@@ -232,25 +241,31 @@ def _simulate(
                     room = (limits[first + j] - tried[first + j]) / weights[j]
                     room = room if mixing else allowed
                     most = math.ceil(room) if room < most else most
-            position = _idle_run(weights, move_chances, place * width, most, idles, rng)
+            position = _idle_run(weights, move_chances, observation * width, most, idles, rng)
             began = step
             for j in range(width):
                 if idles[j] > 0:
                     used = _report(rows, used, first + j, 0.0, state, idles[j], began)
                     tried[first + j] += idles[j]
                     step, played = step + idles[j], played + idles[j]
-            uniform *= move_chances[place * width + max(position, 0)]
+            uniform *= move_chances[observation * width + max(position, 0)]
 
         if position != _NO_MOVE:
-            e, last = offsets[place * width + position], offsets[place * width + position + 1] - 1
+            e, last = (
+                offsets[observation * width + position],
+                offsets[observation * width + position + 1] - 1,
+            )
             while e < last and outcomes[e].bound <= uniform:
                 e += 1
-            place, reward, pair = outcomes[e].successor, outcomes[e].reward, first + position
+            observation, reward, pair = outcomes[e].successor, outcomes[e].reward, first + position
             if outcomes[e].spread > 0:
                 reward += outcomes[e].spread * (2 * rng.random() - 1)
-            if place != END and states[place] < 0:
-                states[place], places[known], known = known, place, known + 1
-            next_state, slot = END if place == END else states[place], 2 * e + (step == 0)
+            if observation != END and states[observation] < 0:
+                states[observation], observations[known], known = known, observation, known + 1
+            next_state, slot = (
+                END if observation == END else states[observation],
+                2 * e + (step == 0),
+            )
             row = rows[latest_rows[slot]]
             if (
                 latest_rows[slot] < used
@@ -263,11 +278,12 @@ def _simulate(
                 latest_rows[slot] = used
                 used = _report(rows, used, pair, reward, next_state, 1, step)
             tried[pair] += 1
-            step, played = step + 1, played + 1
-        if place == END or step >= orders.last_step:
-            place, ended = NO_EPISODE, ended + 1
+            step, played, total = step + 1, played + 1, total + reward
+        if observation == END or step >= orders.last_step:
+            returns[ended] = total
+            observation, ended = NO_EPISODE, ended + 1
 
-    at.place, at.step, at.known = place, step, known
+    at.observation, at.step, at.known, at.total = observation, step, known, total
     at.rows, at.starts, at.played, at.ended = used, begun, played, ended
 
 

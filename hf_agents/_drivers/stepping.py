@@ -3,11 +3,11 @@
 import random
 import time
 
+from hf_agents._boundary.port import Port
 from hf_agents._core.counts import packed_row
 from hf_agents._core.layout import END
 from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
 from hf_agents._drivers.driver import BATCH_SECONDS, BATCH_STEPS, NO_EPISODE, Driver
-from hf_agents._drivers.port import Port
 
 
 class SteppingDriver(Driver):
@@ -15,7 +15,7 @@ class SteppingDriver(Driver):
         super().__init__(port.index, port.horizon)
         self.port = port
         self._uniform = random.Random(seed).random  # One by one, it is quicker than NumPy's.
-        self._state, self._step = NO_EPISODE, 0
+        self._state, self._step, self._total = NO_EPISODE, 0, 0.0
 
     def position(self) -> tuple[int, int]:
         if self._state == NO_EPISODE:
@@ -35,10 +35,7 @@ class SteppingDriver(Driver):
         first_pair, joint_actions = layout.first_pair, layout.joint_actions
         run_ends = [*assignment.strategy.starts[1:].tolist(), UNLIMITED]
         choices = assignment.strategy.choices.ravel().data
-        mixtures, row_length = (
-            assignment.strategy.mixtures.data,
-            assignment.strategy.choices.shape[1],
-        )
+        mixtures, row_length = assignment.strategy.mixtures.data, assignment.planned_states
         tried, limits = assignment.tried.data, assignment.limits.data
         planned, last_step = assignment.planned_states, assignment.last_step
         steps = min(steps, assignment.steps_left, BATCH_STEPS)
@@ -47,6 +44,7 @@ class SteppingDriver(Driver):
         deadline = time.monotonic() + BATCH_SECONDS
         self.index.require_room()
         state, step = self.position()
+        total = self._total if step else 0.0
         self._state = NO_EPISODE  # After an error, nobody knows where the environment stands.
 
         while played < steps and ended < episodes and not self.interrupted:
@@ -72,7 +70,8 @@ class SteppingDriver(Driver):
                     break
 
             state, reward, truncated = step_port(joint_actions[pair])
-            record(packed_row(pair, float(reward), state, 1, step))
+            record(packed_row(pair, reward := float(reward), state, 1, step))
+            total += reward
             tried[pair] += 1
             step += 1
             played += 1
@@ -83,9 +82,11 @@ class SteppingDriver(Driver):
                     error := self._early_ending(step, state == END)
                 ):
                     raise error
-                state = NO_EPISODE
+                if self.to_score:
+                    self._score([total])
+                state, total = NO_EPISODE, 0.0
             if played % 16 == 0 and time.monotonic() > deadline:
                 break
 
-        self._state, self._step = state, step
+        self._state, self._step, self._total = state, step, total
         assignment.advance(played, ended)

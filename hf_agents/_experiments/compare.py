@@ -7,15 +7,15 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from hf_agents._agents.identity import identify
 from hf_agents._agents.registry import LEARNERS, learner_class, name_of
 from hf_agents._agents.training import Budget
+from hf_agents._boundary.connect import EnvRecipe, open_port
+from hf_agents._boundary.identity import identify
 from hf_agents._core.archive import PathLike
-from hf_agents._drivers.connect import open_port
 from hf_agents._experiments import deep, workers
 from hf_agents._experiments.folder import Folder
-from hf_agents._experiments.results import Comparison, RunKey, tabulate
-from hf_agents._experiments.runs import Entry, Problem, Run
+from hf_agents._experiments.results import Comparison, RunKey, as_csv, tabulate
+from hf_agents._experiments.runs import Entry, Run, Scenario
 from hf_envs._inputs import Range, as_choice, as_count, as_positive, as_range
 
 
@@ -63,15 +63,17 @@ def compare(
         "reward_range": as_range(reward_range, "reward_range"),
         "value_range": as_range(value_range, "value_range"),
     }
-    problems = [
-        Problem(name, env, declared) for name, env in _named(envs, _env_name, "environment")
+    scenarios = [
+        Scenario(name, env, declared) for name, env in _named(envs, _env_name, "environment")
     ]
     entries = [
         Entry(name, *_resolved(given)) for name, given in _named(learners, _entry_name, "learner")
     ]
     seeds = _seed_list(seeds)
-    runs = [Run(p, e, seed, budget, tolerance) for p in problems for e in entries for seed in seeds]
-    tasks = {run.problem.name: _vetted(run) for run in runs if run.seed == seeds[0]}
+    runs = [
+        Run(p, e, seed, budget, tolerance) for p in scenarios for e in entries for seed in seeds
+    ]
+    tasks = {run.scenario.name: _vetted(run) for run in runs if run.seed == seeds[0]}
 
     settings = {
         "envs": tasks,
@@ -101,29 +103,29 @@ def compare(
     if folder:
         from hf_agents._experiments import plots  # Matplotlib is slow to import.
 
-        folder.write("results.csv", comparison._csv().encode())
-        folder.write("curves.png", plots.rendered(plots.curves_figure(comparison)))
+        folder.write("results.csv", as_csv(rows).encode())
+        folder.write("curves.png", plots.curves_png(rows, tolerance, endless))
     return comparison
 
 
 def _key(run: Run) -> RunKey:
-    return run.problem.name, run.entry.name, run.seed
+    return run.scenario.name, run.entry.name, run.seed
 
 
 def _vetted(run: Run) -> dict[str, Any]:
     """Refuse a run that cannot work, and describe its task."""
-    env = run.problem.make()
+    env = run.scenario.make()
     try:
         horizon = run.horizon(env)
         if run.entry.learner in deep.NAMES:
             deep.require_suited(run.entry.learner, env, horizon)
         else:
-            run.agent(env)._budget(*run.budget)
+            run.agent(env).learn(0, episodes=run.budget.episodes and 0)
     except ValueError as error:
-        raise ValueError(f"On {run.problem.name}: {error}") from None
-    identity = identify(open_port(env), None)
+        raise ValueError(f"On {run.scenario.name}: {error}") from None
+    identity = identify(open_port(env))
     moments = identity["moments"] and [f"{round(m, 13):.6g}" for m in identity["moments"]]
-    return {**identity, **run.problem.declared, "horizon": horizon, "moments": moments}
+    return {**identity, **run.scenario.declared, "horizon": horizon, "moments": moments}
 
 
 def _named(given: Any, name: Any, kind: str) -> list[tuple[str, Any]]:
@@ -146,8 +148,8 @@ def _has_options(given: Any) -> bool:
 
 
 def _env_name(env: Any) -> str:
-    if isinstance(env, str):
-        return str(env)
+    if isinstance(env, str | EnvRecipe):
+        return str(getattr(env, "id", env))
     return (
         getattr(getattr(env, "spec", None), "id", None)
         or getattr(env, "__name__", None)

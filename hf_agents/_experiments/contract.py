@@ -9,9 +9,10 @@ import gymnasium as gym
 import numpy as np
 
 from hf_agents._agents.agents import Agent, SelfPlay
-from hf_agents._agents.base import BaseAgent
+from hf_agents._agents.base import BaseAgent, agent_state
+from hf_agents._agents.recommendation import Recommendation
 from hf_agents._agents.registry import learner_class
-from hf_agents._drivers.connect import make_env
+from hf_agents._boundary.connect import EnvRecipe
 
 _STEPS = 600
 
@@ -33,16 +34,13 @@ class _Masked(gym.Wrapper):
 
 def _tasks(kinds: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     if "mdp" in kinds:
-        yield "a task that terminates", lambda: make_env("hf/DeepSea-v0", {"size": 4})
-        yield (
-            "a noisy task",
-            lambda: make_env("hf/RandomMDP-v0", {"horizon": 8, "noise": "uniform"}),
-        )
-        yield "a task with masks", lambda: _Masked(make_env("hf/RandomMDP-v0", {"horizon": 6}))
+        yield "a task that terminates", EnvRecipe("hf/DeepSea-v0", {"size": 4}).make
+        yield "a noisy task", EnvRecipe("hf/RandomMDP-v0", {"horizon": 8, "noise": "uniform"}).make
+        yield "a task with masks", lambda: _Masked(gym.make("hf/RandomMDP-v0", horizon=6))
     if "game" in kinds:
-        yield "a game", lambda: make_env("hf/RandomGame-v0", {"horizon": 6})
+        yield "a game", lambda: EnvRecipe("hf/RandomGame-v0", {"horizon": 6}).make()
     if "endless" in kinds:
-        yield "an endless task", lambda: make_env("hf/Queue-v0")
+        yield "an endless task", EnvRecipe("hf/Queue-v0").make
 
 
 def check_learner(cls: Any, **options: Any) -> None:
@@ -66,7 +64,7 @@ def _check(cls: Any, options: dict[str, Any], make: Any, kind: type[BaseAgent]) 
         return kind(make(), cls, seed=0, learner_kwargs=options)
 
     def same(first: BaseAgent, second: BaseAgent) -> bool:
-        equal_counts = np.array_equal(first._task.visits, second._task.visits)
+        equal_counts = np.array_equal(first.learner.task.visits, second.learner.task.visits)
         return equal_counts and np.array_equal(_recommended(first), _recommended(second))
 
     agent = new().learn(_STEPS)
@@ -82,17 +80,18 @@ def _check(cls: Any, options: dict[str, Any], make: Any, kind: type[BaseAgent]) 
 
     with tempfile.TemporaryDirectory() as folder:
         agent.save(path := Path(folder) / "agent.zip")
-        loaded, again = (kind.load(path, make(), learner=cls) for _ in range(2))
-    _require(same(agent, loaded), "It forgets when saved. Put all its state in state_dict().")
+        loaded = kind.load(path, make(), learner=cls)
+    agent.set_env(make())  # As after loading: a new plan, in a new episode.
     _require(
-        same(loaded.learn(_STEPS), again.learn(_STEPS)), "Two loaded copies learn differently."
+        same(agent, loaded) and same(agent.learn(_STEPS), loaded.learn(_STEPS)),
+        "It forgets when saved. Put all its state in state_dict().",
     )
 
 
 def _recommended(agent: BaseAgent) -> np.ndarray:
-    agent._session.revision += 1  # Ask the learner itself, and not a cache.
-    steps, observations = range(agent.horizon or 1), agent._task._index.observations()
-    policies = agent._findings.stepwise_policies()
+    recorder = agent_state(agent).collector.recorder
+    steps, observations = range(agent.horizon or 1), recorder.problem.index.observations()
+    policies = Recommendation(recorder, np.random.default_rng()).stepwise_policies()  # No cache.
     table = np.array([p.probabilities(o, h) for p in policies for o in observations for h in steps])
     _require(np.allclose(table.sum(axis=1), 1), "Its probabilities do not sum to 1.")
     return table

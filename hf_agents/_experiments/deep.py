@@ -46,7 +46,7 @@ def learn(
     )
     due = list(checkpoints)
     most_steps, most_episodes = due[-1]
-    episodes, reward = 0, 0.0
+    episodes, reward, schedule = 0, 0.0, vars(model).get("exploration_schedule", float)
 
     def policies() -> list[Any]:
         if not as_table:
@@ -56,16 +56,11 @@ def learn(
 
     def on_step(variables: dict[str, Any], _: Any) -> bool:
         nonlocal episodes, reward
-        episodes, reward = (
-            episodes + int(variables["dones"][0]),
-            reward + float(variables["rewards"][0]),
-        )
-        if (
-            name == "dqn" and most_episodes
-        ):  # Its exploration fades with the share of the budget used.
-            variables["self"]._total_timesteps = (
-                model.num_timesteps * most_episodes / (episodes + 1)
-            )
+        episodes += int(variables["dones"][0])
+        reward += float(variables["rewards"][0])
+        if name == "dqn" and most_episodes:  # It explores less as the budget is used up.
+            remaining = 1 - (episodes + 1) / most_episodes
+            model.exploration_schedule = lambda _: schedule(remaining)
         steps_due, episodes_due = due[0]
         if model.num_timesteps == steps_due or episodes == episodes_due:
             report(episodes, model.num_timesteps, reward, policies)

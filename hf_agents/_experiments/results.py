@@ -2,9 +2,11 @@
 
 import csv
 import io
+import itertools
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,24 +44,11 @@ class Comparison:
     tolerance: float
     _endless: frozenset[str]
 
-    def _runs(self) -> dict[str, dict[str, list[list[Row]]]]:
-        """By environment and learner, the rows of each seed."""
-        runs: dict[RunKey, list[Row]] = defaultdict(list)
-        for row in self.rows:
-            runs[row["env"], row["learner"], row["seed"]].append(row)
-        nested: dict[str, dict[str, list[list[Row]]]] = {}
-        for (env, learner, _), rows in runs.items():
-            nested.setdefault(env, {}).setdefault(learner, []).append(rows)
-        return nested
-
-    def _clock(self, env: str) -> str:
-        return "timesteps" if env in self._endless else "episodes"
-
     @property
     def ranking(self) -> list[Standing]:
         """Task by task, the best learner first: by episodes needed, or if endless by regret."""
         ranking = []
-        for env, learners in self._runs().items():
+        for env, learners in runs_of(self.rows).items():
             standings = [self._standing(env, *each) for each in learners.items()]
             first = "regret" if env in self._endless else "to_tolerance"
             ranking += sorted(
@@ -73,7 +62,7 @@ class Comparison:
             for row in reversed(rows):
                 if row["error"] or row["suboptimality"] > self.tolerance:
                     break
-                since = row[self._clock(env)]
+                since = row["timesteps" if env in self._endless else "episodes"]
             return since
 
         def final(column: str) -> float:
@@ -88,7 +77,7 @@ class Comparison:
         lines, ranking = [], self.ranking
         width = max(len("learner"), *(len(standing.learner) for standing in ranking))
         line = f"{{:>4}}  {{:<{width}}}  {{:>18}}  {{:>7}}  {{:>13}}  {{:>11}}  {{:>7}}"
-        for env, learners in self._runs().items():
+        for env, learners in runs_of(self.rows).items():
             unit = "steps" if env in self._endless else "episodes"
             columns = f"{unit} to {self.tolerance:g}", "seeds", "suboptimality", "regret", "seconds"
             lines += [env, line.format("rank", "learner", *columns)]
@@ -118,12 +107,20 @@ class Comparison:
 
     __repr__ = __str__
 
-    def _csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, COLUMNS)
-        writer.writeheader()
-        writer.writerows({name: _inert(value) for name, value in row.items()} for row in self.rows)
-        return text.getvalue()
+
+def runs_of(rows: list[Row]) -> dict[str, dict[str, list[list[Row]]]]:
+    """By environment and learner, the rows of each seed."""
+    nested: dict[str, dict[str, list[list[Row]]]] = {}
+    for (env, learner, _), run in itertools.groupby(rows, itemgetter(*COLUMNS[:3])):
+        nested.setdefault(env, {}).setdefault(learner, []).append(list(run))
+    return nested
+
+
+def as_csv(rows: list[Row]) -> str:
+    writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
+    writer.writeheader()
+    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+    return text.getvalue()
 
 
 def _inert(value: Any) -> Any:

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hf_agents._agents.agents import Agent, SelfPlay
-from hf_agents._agents.base import BaseAgent
-from hf_agents._agents.session import horizon_of
+from hf_agents._agents.base import BaseAgent, agent_state
+from hf_agents._agents.opening import horizon_of, known_model
 from hf_agents._agents.training import Budget, train
-from hf_agents._drivers.connect import is_game, make_env, open_port
+from hf_agents._boundary.connect import is_game, make_env, open_port
 from hf_agents._experiments import deep
-from hf_agents._experiments.scoring import ExactScorer, SampledScorer, Scorer, known_model
+from hf_agents._experiments.scoring import ExactScorer, SampledScorer, Scorer
 
 _CHECKPOINT_GROWTH = 1.1
 
 
 @dataclass(frozen=True)
-class Problem:
+class Scenario:
     name: str
     source: Any  # An id, a model, an environment, or a function that makes one.
     declared: dict[str, Any] = field(default_factory=dict)  # `horizon` and the ranges.
@@ -35,7 +35,7 @@ class Entry:
     options: dict[str, Any] = field(default_factory=dict)
 
 
-class Progress(NamedTuple):
+class Checkpoint(NamedTuple):
     """Where a run stands at a checkpoint."""
 
     episodes: int
@@ -46,7 +46,7 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    problem: Problem
+    scenario: Scenario
     entry: Entry
     seed: int
     budget: Budget
@@ -55,14 +55,18 @@ class Run:
     def agent(self, env: Any) -> BaseAgent:
         cls, options = SelfPlay if is_game(env) else Agent, self.entry.options
         return cls(
-            env, self.entry.learner, seed=self.seed, learner_kwargs=options, **self.problem.declared
+            env,
+            self.entry.learner,
+            seed=self.seed,
+            learner_kwargs=options,
+            **self.scenario.declared,
         )
 
     def horizon(self, env: Any) -> int | None:
-        return horizon_of(open_port(env), self.problem.declared.get("horizon"))
+        return horizon_of(open_port(env), self.scenario.declared.get("horizon"))
 
     def scorer(self) -> Scorer:
-        env = self.problem.make()
+        env = self.scenario.make()
         model = known_model(env, horizon := self.horizon(env))
         if model is None:
             return SampledScorer(env, horizon, self.seed)
@@ -73,11 +77,11 @@ def execute(run: Run) -> dict[str, Any]:
     """The run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
     record: dict[str, Any] = {"checkpoints": [], "exact": None, "error": None}
     try:
-        scorer, env, seconds = run.scorer(), run.problem.make(), 0.0
+        scorer, env, seconds = run.scorer(), run.scenario.make(), 0.0
         record.update(exact=scorer.exact, optimum=scorer.optimum, best_score=scorer.best_score)
         resumed = time.perf_counter()
 
-        def checkpoint(progress: Progress) -> None:
+        def checkpoint(progress: Checkpoint) -> None:
             nonlocal seconds, resumed
             seconds += time.perf_counter() - resumed
             record["checkpoints"].append(
@@ -88,7 +92,7 @@ def execute(run: Run) -> dict[str, Any]:
         if run.entry.learner in deep.NAMES:
             setting = run.entry.learner, run.entry.options, run.horizon(env), run.seed, scorer.exact
             deep.learn(
-                env, *setting, _checkpoints(run.budget), lambda *at: checkpoint(Progress(*at))
+                env, *setting, _checkpoints(run.budget), lambda *at: checkpoint(Checkpoint(*at))
             )
         else:
             _learn(run.agent(env), run.budget, checkpoint)
@@ -97,16 +101,15 @@ def execute(run: Run) -> dict[str, Any]:
     return record
 
 
-def _learn(agent: BaseAgent, budget: Budget, checkpoint: Callable[[Progress], None]) -> None:
-    session = agent._session
+def _learn(agent: BaseAgent, budget: Budget, checkpoint: Callable[[Checkpoint], None]) -> None:
+    state = agent_state(agent)
+    seen = state.collector.experience
     for number, (steps, episodes) in enumerate(_checkpoints(budget)):
-        left = Budget(
-            steps and steps - session.timesteps, episodes and episodes - session.episodes, None
-        )
-        train(session, left, resuming=number > 0)
-        totals = session.episodes, session.timesteps, session.total_reward
-        checkpoint(Progress(*totals, agent._findings.stepwise_policies))
-        if budget.steps is not None and session.timesteps >= budget.steps:
+        left = Budget(steps and steps - seen.timesteps, episodes and episodes - seen.episodes, None)
+        train(state.collector, left, resuming=number > 0)
+        totals = seen.episodes, seen.timesteps, seen.total_reward
+        checkpoint(Checkpoint(*totals, state.recommendation.stepwise_policies))
+        if budget.steps is not None and seen.timesteps >= budget.steps:
             return
 
 

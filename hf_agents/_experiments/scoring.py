@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from hf_agents import average_reward
-from hf_agents._agents.actors import Actor
-from hf_agents._agents.episodes import episode_return
-from hf_agents._core.layout import Menu
-from hf_agents._core.policy import Binding, Policy
+from hf_agents._agents.playing.actors import Actor
+from hf_agents._agents.playing.episodes import episode_return
+from hf_agents._boundary.connect import open_port
+from hf_agents._core.layout import ActionSets
+from hf_agents._core.policy import Policy, policy_table
+from hf_agents._core.policy_table import Binding, PolicyTable
 from hf_agents._core.strategy import Strategy
-from hf_agents._drivers.connect import open_port
 from hf_agents._planning.exact import duality_gap, evaluate, solve
-from hf_envs._environments import model_of
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP
 
 SAMPLED_EPISODES = 100
@@ -55,7 +55,7 @@ class SampledScorer:
         actors = [Actor(*each) for each in zip(policies, self._port.actions, strict=True)]
         if len(actors) == 1:
             return self._mean_return(actors) / (1 if self._horizon else _ENDLESS_STEPS)
-        random = [self._uniform(actor) for actor in actors]
+        random = [_uniform(actor) for actor in actors]
         return self._mean_return([actors[0], random[1]]) - self._mean_return([random[0], actors[1]])
 
     def _mean_return(self, actors: list[Actor]) -> float:
@@ -65,17 +65,12 @@ class SampledScorer:
         ]
         return float(np.mean(returns))
 
-    @staticmethod
-    def _uniform(actor: Actor) -> Actor:
-        """A policy that has seen nothing plays uniformly."""
-        observations, _, actions = actor.policy._spaces
-        blank = Policy._of(Strategy.pure(np.zeros(0)), Menu.full(0, actions.size), actions.size)
-        return Actor(blank._bound(Binding(observations, {}, actions)), actions)
+
+def _uniform(actor: Actor) -> Actor:
+    """A policy that has seen nothing plays uniformly."""
+    observations, _, actions = policy_table(actor.policy).spaces
+    blank = Strategy.trivial(0), ActionSets.full(0, actions.size), actions.size
+    return Actor(Policy(PolicyTable(*blank, binding=Binding(observations, {}, actions))), actions)
 
 
 Scorer = ExactScorer | SampledScorer
-
-
-def known_model(env: Any, horizon: int | None) -> TabularMDP | TabularGame | None:
-    model = model_of(env)
-    return None if model is None else model._with_horizon(horizon)

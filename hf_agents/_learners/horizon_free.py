@@ -20,16 +20,18 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._certificates.balls import confidence_sets
+from hf_agents._certificates.induction import coarseness_for
 from hf_agents._core.counts import START
 from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.policy import Policy
+from hf_agents._core.problem import Problem
 from hf_agents._core.task import Task
-from hf_agents._estimation.confidence import confidence_sets
-from hf_agents._estimation.sets import empirical
-from hf_agents._learners.model_based import EXPLORING, ModelBased
+from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import until_grown
-from hf_agents._planning.certificate import coarseness_for
-from hf_agents._planning.estimates import cautious, choosing_sides, hopeful, plan_for
+from hf_agents._learners.tuning import TUNING
+from hf_agents._planning.estimates import cautious, optimistic, plan_for
+from hf_agents._planning.sets import empirical
 from hf_envs._inputs import as_positive
 
 
@@ -46,25 +48,25 @@ class HorizonFree(ModelBased):
         self._value_size = 0.0
 
     def plan(self, now: Moment) -> Plan:
+        self._epsilon = now.epsilon
         if now.epsilon is not None:
-            self._epsilon = now.epsilon
             return self._plan_to_prove(now)
-        task = self.task
+        problem = self._problem
         # A pair can be ruled out wrongly with a chance of about exp(-radius), so the radius grows:
         # gently until each pair has had a couple of episodes, and faster from then on.
-        age = now.episodes / max(100, len(task.visits))
-        growth = math.log1p(age) + 3 * math.log(max(age / 2, 1))
-        radius = self._radius * (_randomness(task) + growth)
-        sets = empirical(task._counts).with_balls(radius / np.maximum(task.visits, 1))
+        age = now.episodes / max(TUNING.young_episodes, problem.num_pairs)
+        growth = math.log1p(age) + TUNING.late_growth * math.log(max(age / 2, 1))
+        radius = self._radius * (_randomness(problem) + growth)
+        sets = empirical(problem.counts).with_balls(radius / np.maximum(problem.counts.visits, 1))
         return self._explore(sets, now)
 
     def _plan_to_prove(self, now: Moment) -> Plan:
         """Only play that is optimistic in the certificate's own sets brings its upper bound down."""
-        task, sets = self.task, confidence_sets(self.task)
-        coarseness = EXPLORING * self._coarseness
-        sweeps = [plan_for(task, sets, side, None, coarseness) for side in choosing_sides(task)]
+        problem, sets = self._problem, confidence_sets(self._problem)
+        coarseness = TUNING.coarser * self._coarseness
+        sweeps = [plan_for(problem, sets, side, None, coarseness) for side in problem.sides]
         self._value_size = max(abs(planned.value) for planned in sweeps)
-        return until_grown(task, hopeful(task, sweeps), now)
+        return until_grown(problem, optimistic(problem, sweeps), now)
 
     @property
     def _coarseness(self) -> float:
@@ -72,17 +74,13 @@ class HorizonFree(ModelBased):
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         """Once a proof is near, the policy with the best lower bound; until then, the likely best."""
-        task = self.task
-        if self._epsilon is not None and task.reward_range is not None:
-            sets = confidence_sets(task)
-            safest = cautious(task, sets, self._coarseness)
-            upper = (
-                safest[1]
-                if task.kind == "game"
-                else plan_for(task, sets, 0, None, self._coarseness)
-            )
-            if upper.value + safest[0].value <= 1.5 * self._epsilon:
-                return task._recommendation(*(planned.held for planned in safest))
+        problem = self._problem
+        if self._epsilon is not None and problem.declared.reward_range is not None:
+            sets = confidence_sets(problem)
+            safest = cautious(problem, sets, self._coarseness)
+            upper = safest[1] if safest[1:] else plan_for(problem, sets, 0, None, self._coarseness)
+            if upper.value + safest[0].value <= TUNING.proof_near * self._epsilon:
+                return problem.recommendation(*(planned.held for planned in safest))
         return super().recommend()
 
     def state_dict(self) -> dict[str, Any]:
@@ -92,8 +90,10 @@ class HorizonFree(ModelBased):
         self._epsilon, self._value_size = state["epsilon"], state["value_size"]
 
 
-def _randomness(task: Task) -> float:
-    """1, or as little as 1/4 while hardly any pair that was tried again did anything new."""
-    outcomes = np.count_nonzero(task._counts.entries["pair"] != START)
-    surprises = outcomes - np.count_nonzero(task.visits)
-    return min(max((10 + 30 * surprises) / (np.count_nonzero(task.visits > 1) + 1), 0.25), 1.0)
+def _randomness(problem: Problem) -> float:
+    """1, or less while hardly any pair that was tried again did anything new."""
+    outcomes = np.count_nonzero(problem.counts.entries["pair"] != START)
+    surprises = outcomes - np.count_nonzero(problem.counts.visits)
+    evidence = TUNING.assumed_surprises + TUNING.surprise_weight * surprises
+    retried = np.count_nonzero(problem.counts.visits > 1) + 1
+    return min(max(evidence / retried, TUNING.least_radius), 1.0)

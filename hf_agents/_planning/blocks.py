@@ -21,9 +21,10 @@ from scipy.sparse.linalg import spsolve
 
 from hf_agents._core.compiled import inner_kernel
 from hf_agents._core.strategy import weight
-from hf_agents._planning.backup import Backups, back_up
+from hf_agents._planning.backup import back_up
 from hf_agents._planning.limits import Limits, unseen_worth, value_cap
 from hf_agents._planning.stage import Stages, respond
+from hf_agents._planning.workspace import Backups
 
 _NEWTON_STEPS = 12
 _RELAXATIONS = 150

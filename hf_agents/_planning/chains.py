@@ -7,17 +7,17 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import spsolve
 
-from hf_agents._core.layout import Menu
+from hf_agents._core.layout import ActionSets
 
 
 class Dynamics(NamedTuple):
-    menu: Menu
+    legal: ActionSets
     moves: sparse.csr_array  # Of shape (pairs, states).
 
     def _graph(self) -> sparse.csr_array:
         pairs, successors = self.moves.nonzero()
-        edges = self.menu.owners()[pairs].astype(np.int32), successors.astype(np.int32)
-        return sparse.csr_array((np.ones(len(pairs)), edges), (self.menu.num_states,) * 2)
+        edges = self.legal.owners()[pairs].astype(np.int32), successors.astype(np.int32)
+        return sparse.csr_array((np.ones(len(pairs)), edges), (self.legal.num_states,) * 2)
 
     def is_communicating(self) -> bool:
         return bool(csgraph.connected_components(self._graph(), connection="strong")[0] == 1)
@@ -28,17 +28,17 @@ class Dynamics(NamedTuple):
             self._graph().T, indices=targets, unweighted=True, min_only=True
         )
         table = self.moves.tocoo()
-        nearer = distances[table.col] < distances[self.menu.owners()[table.row]]
-        return self.menu.best(np.bincount(table.row, table.data * nearer, table.shape[0]))
+        nearer = distances[table.col] < distances[self.legal.owners()[table.row]]
+        return self.legal.best(np.bincount(table.row, table.data * nearer, table.shape[0]))
 
     def _improved(self, pairs: np.ndarray, worths: np.ndarray) -> np.ndarray:
-        best = self.menu.best(worths)
+        best = self.legal.best(worths)
         margin = 1e-11 * max(1.0, np.abs(worths).max())
         return np.where(worths[best] > worths[pairs] + margin, best, pairs)
 
     def hitting_times(self, target: int) -> np.ndarray:
         """The least expected steps from each state to `target`, by policy iteration."""
-        pairs, away = self.towards(np.array([target])), np.arange(self.menu.num_states) != target
+        pairs, away = self.towards(np.array([target])), np.arange(self.legal.num_states) != target
         while True:
             times = _totals(sparse.diags_array(away * 1.0) @ self.moves[pairs], away * 1.0)
             pairs, before = self._improved(pairs, -(self.moves @ times)), pairs
@@ -46,7 +46,7 @@ class Dynamics(NamedTuple):
                 return times
 
     def diameter(self) -> float:
-        return max(float(self.hitting_times(s).max()) for s in range(self.menu.num_states))
+        return max(float(self.hitting_times(s).max()) for s in range(self.legal.num_states))
 
     def optimum(self, rewards: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The gain, the bias and the optimal pairs of a communicating model.
@@ -54,7 +54,7 @@ class Dynamics(NamedTuple):
         This is policy iteration, so periods do not matter. When a policy has several recurrent
         classes, every state outside the best is sent to it (Haviv & Puterman, 1991).
         """
-        pairs = self.menu.best(rewards)
+        pairs = self.legal.best(rewards)
         while True:
             classes = _recurrent_classes(self.moves[pairs])
             gains = [

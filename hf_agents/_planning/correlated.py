@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_agents._core.compiled import kernel
-from hf_agents._core.layout import Menus
+from hf_agents._core.layout import Arena
+from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
-from hf_agents._core.task import Task
-from hf_agents._estimation.sets import Sets
-from hf_agents._planning.backup import Backups, back_up, backups_of
+from hf_agents._planning.backup import back_up
 from hf_agents._planning.limits import Limits, unseen_worth, value_cap
 from hf_agents._planning.matrix_game import solve_matrix_game
+from hf_agents._planning.sets import Sets
+from hf_agents._planning.workspace import Backups, backups_of
 
 _MAX_HORIZON = 100_000
 _MAX_WEIGHTS = 50_000_000
@@ -37,8 +38,8 @@ def correlated_equilibrium(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return x
 
 
-def require_short_horizon(task: Task) -> None:
-    if task._steps > _MAX_HORIZON:
+def require_short_horizon(problem: Problem) -> None:
+    if problem.steps > _MAX_HORIZON:
         raise ValueError(
             f"Correlated play is planned step by step, up to a horizon of {_MAX_HORIZON:,}. "
             "For a longer game, use horizon-free."
@@ -46,37 +47,38 @@ def require_short_horizon(task: Task) -> None:
 
 
 def plan_jointly(
-    task: Task, sets: Sequence[Sets], limits: Sequence[Limits]
+    problem: Problem, sets: Sequence[Sets], limits: Sequence[Limits]
 ) -> tuple[Strategy, Strategy, Strategy]:
     """Each side's marginal, and then the joint strategy, of an equilibrium of both upper bounds."""
-    menus = task._menus
-    owners, pairs = menus.joint.owners(), len(menus.joint.actions)
-    if task._steps * pairs > _MAX_WEIGHTS:
+    arena = problem.arena
+    owners, pairs = arena.joint.owners(), len(arena.joint.actions)
+    if problem.steps * pairs > _MAX_WEIGHTS:
         raise ValueError("This game is too large for correlated play. Use horizon-free.")
     work = [
-        backups_of(sets[side], np.append(owners, task.num_states), 1 - 2 * side) for side in (0, 1)
+        backups_of(sets[side], np.append(owners, problem.num_states), 1 - 2 * side)
+        for side in (0, 1)
     ]
-    weights, waiting = _sweep((work[0], work[1]), (limits[0], limits[1]), menus, task._steps)
+    weights, waiting = _sweep((work[0], work[1]), (limits[0], limits[1]), arena, problem.steps)
 
     def as_strategy(table: np.ndarray, side: int) -> Strategy:
-        strategy = Strategy.mixed(table, menus[side])
+        strategy = Strategy.mixed(table, arena[side])
         return strategy._replace(starts=np.append(0, strategy.starts[1:] + waiting))
 
-    positions = np.divmod(np.arange(pairs) - menus.joint.first[owners], menus[1].widths[owners])
+    positions = np.divmod(np.arange(pairs) - arena.joint.first[owners], arena[1].widths[owners])
     marginals = []
     for side in (0, 1):
-        table = np.zeros((len(menus[side].actions), len(weights)))
-        np.add.at(table, menus[side].first[owners] + positions[side], weights.T)
+        table = np.zeros((len(arena[side].actions), len(weights)))
+        np.add.at(table, arena[side].first[owners] + positions[side], weights.T)
         marginals.append(as_strategy(table.T, side))
     return marginals[0], marginals[1], as_strategy(weights, 2)
 
 
 @kernel
 def _sweep(
-    work: tuple[Backups, Backups], limits: tuple[Limits, Limits], menus: Menus, horizon: int
+    work: tuple[Backups, Backups], limits: tuple[Limits, Limits], arena: Arena, horizon: int
 ) -> tuple[np.ndarray, int]:
     """The weights of the last steps, and how many earlier steps repeat the first of them."""
-    first, size, pairs = menus.joint.first, len(menus.joint.first) - 1, len(menus.joint.actions)
+    first, size, pairs = arena.joint.first, len(arena.joint.first) - 1, len(arena.joint.actions)
     values, weights = np.zeros((2, size + 2)), np.empty((horizon, pairs))
     for done in range(horizon):
         step, moved = horizon - 1 - done, 0.0
@@ -87,7 +89,7 @@ def _sweep(
             moved += abs(value_cap(limits[side], done + 1) - cap)
         for s in range(size):
             begin, end = first[s], first[s + 1]
-            rows = menus.first_side.first[s + 1] - menus.first_side.first[s]
+            rows = arena.first_side.first[s + 1] - arena.first_side.first[s]
             shape = rows, (end - begin) // rows
             upper = work[0].advantages[begin:end].reshape(shape)
             x = correlated_equilibrium(upper, work[1].advantages[begin:end].reshape(shape))

@@ -1,19 +1,21 @@
 """Strategies planned on a task's own counts, which the model-based learners share."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hf_agents._core.counts import START
+from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy, product
-from hf_agents._core.task import Task
-from hf_agents._estimation.sets import Sets, empirical
 from hf_agents._planning.limits import Limits, working_limits
+from hf_agents._planning.sets import Sets, empirical
 from hf_agents._planning.sweep import COARSENESS, Sweep, sweep
 
-_TIMELESS_CANDIDATES = 12
+_STATIONARY_CANDIDATES = 12
 
 
 def plan_for(
-    task: Task,
+    problem: Problem,
     sets: Sets,
     side: int,
     against: Strategy | None = None,
@@ -22,27 +24,36 @@ def plan_for(
     limits: Limits | None = None,
 ) -> Sweep:
     """`sweep`, by default with the task's own horizon and limits."""
-    limits = limits or working_limits(task, side)
-    return sweep(sets, task._menus, horizon or task._steps, limits, side, against, coarseness)
+    limits = limits or working_limits(problem, side)
+    return sweep(sets, problem.arena, horizon or problem.steps, limits, side, against, coarseness)
 
 
-def choosing_sides(task: Task) -> tuple[int, ...]:
-    return (0, 1) if task.kind == "game" else (0,)
-
-
-def hopeful(task: Task, sweeps: list[Sweep]) -> Strategy:
+def optimistic(problem: Problem, sweeps: list[Sweep]) -> Strategy:
     """Each choosing side plays for its own upper bound."""
     if len(sweeps) == 1:
         return sweeps[0].free
-    return product(task._menus, sweeps[0].free, sweeps[1].free)
+    return product(problem.arena, sweeps[0].free, sweeps[1].free)
 
 
-def cautious(task: Task, sets: Sets, coarseness: float = COARSENESS) -> list[Sweep]:
+def with_reply(
+    problem: Problem,
+    sets: Sets,
+    strategies: Sequence[Strategy],
+    side: int,
+    limits: Limits | None = None,
+) -> Strategy:
+    """The joint strategy in which `side` replies at its best to the other's."""
+    sides = list(strategies)
+    sides[side] = plan_for(problem, sets, side, sides[1 - side], limits=limits).free
+    return product(problem.arena, *sides)
+
+
+def cautious(problem: Problem, sets: Sets, coarseness: float = COARSENESS) -> list[Sweep]:
     """For each choosing side, the sweep whose `held` strategy is the safest for it."""
-    return [plan_for(task, sets, 1 - side, None, coarseness) for side in choosing_sides(task)]
+    return [plan_for(problem, sets, 1 - side, None, coarseness) for side in problem.sides]
 
 
-def timeless_row(task: Task, strategy: Strategy, side: int) -> np.ndarray:
+def stationary_row(problem: Problem, strategy: Strategy, side: int) -> np.ndarray:
     """The row of choices that does best on the counts when played at every step.
 
     The first row is often too patient for that. In start states it is kept all the same: a first
@@ -50,10 +61,10 @@ def timeless_row(task: Task, strategy: Strategy, side: int) -> np.ndarray:
     """
     if len(strategy.starts) == 1:
         return strategy.choices[0]
-    entries, sets = task._counts.entries, empirical(task._counts)
+    entries, sets = problem.counts.entries, empirical(problem.counts)
     starts = entries["successor"][entries["pair"] == START]
-    runs = np.linspace(0, len(strategy.starts) - 1, _TIMELESS_CANDIDATES).astype(int)
+    runs = np.linspace(0, len(strategy.starts) - 1, _STATIONARY_CANDIDATES).astype(int)
     rows = strategy.choices[np.unique(runs)]
     rows[:, starts] = strategy.choices[0, starts]
-    conceded = [plan_for(task, sets, 1 - side, strategy.holding(row)).value for row in rows]
+    conceded = [plan_for(problem, sets, 1 - side, strategy.holding(row)).value for row in rows]
     return rows[np.argmin(conceded)]

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.counts import START
-from hf_agents._core.layout import END, Menus
-from hf_agents._core.policy import Policy
-from hf_agents._core.strategy import Strategy, product
-from hf_agents._estimation.sets import Sets
+from hf_agents._core.layout import END, Arena
+from hf_agents._core.policy import Policy, policy_table
+from hf_agents._core.policy_table import PolicyTable
+from hf_agents._core.strategy import UNSEEN, Strategy, product
 from hf_agents._planning.limits import Limits
+from hf_agents._planning.sets import Sets
 from hf_agents._planning.sweep import COARSENESS, STEPWISE, ULP, Sweep, sweep, uses_blocks
 from hf_envs._inputs import as_choice, as_positive
-from hf_envs._models import PLAYERS, TabularGame, TabularModel
+from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table
 
 # In backups of one outcome, each of which takes a few nanoseconds.
 _CHEAP_WORK, _AFFORDABLE_WORK = 3e7, 4e9
@@ -42,16 +43,16 @@ class KnownModel:
                 f"Expected a TabularMDP or a TabularGame, not {model!r}. For an environment, "
                 "pass hf_envs.model_of(env), which is None if its model is unknown."
             )
-        self.model = model
+        self.model, self.action_shape = model, model_table(model).action_shape
         self.is_game = isinstance(model, TabularGame)
-        self.menus = Menus.full(model.num_states, model._action_shape)
-        outcomes, starts = model._outcomes, np.flatnonzero(model.initial)
+        self.arena = Arena.full(model.num_states, self.action_shape)
+        outcomes, starts = model_table(model).outcomes, np.flatnonzero(model.initial)
         self.sets = Sets.of(
             np.append(outcomes.pairs, np.full(len(starts), START)),
             np.append(np.where(outcomes.terminated, END, outcomes.successors), starts),
             np.append(outcomes.probabilities, model.initial[starts]),
             np.append(outcomes.rewards, np.zeros(len(starts))),
-            (model.num_states, len(self.menus.joint.actions)),
+            (model.num_states, len(self.arena.joint.actions)),
         )
 
     @property
@@ -64,36 +65,38 @@ class KnownModel:
         return self.model.horizon
 
     def sweep(
-        self, side: int, against: Strategy | None, coarseness: float, menus: Menus | None = None
+        self, side: int, against: Strategy | None, coarseness: float, arena: Arena | None = None
     ) -> Sweep:
         limits = Limits.of(self.model.reward_range, None, side)
         return sweep(
-            self.sets, menus or self.menus, self.horizon, limits, side, against, coarseness
+            self.sets, arena or self.arena, self.horizon, limits, side, against, coarseness
         )
 
     def strategy(self, policy: Any, side: int) -> Strategy:
         """One side's policy, or table, on this model's states."""
-        policy = policy if isinstance(policy, Policy) else Policy(policy)
-        observations, states, _ = policy._spaces
-        expected = self.model.num_states, self.model._action_shape[side]
-        if not observations.is_scalar or (observations.size, policy._num_actions) != expected:
+        table = policy_table(policy if isinstance(policy, Policy) else Policy(policy))
+        observations, states, _ = table.spaces
+        expected = self.model.num_states, self.action_shape[side]
+        if not observations.is_scalar or (observations.size, table.num_actions) != expected:
             raise ValueError(
-                f"The policy is for {observations.space} and {policy._num_actions} actions, but "
+                f"The policy is for {observations.space} and {table.num_actions} actions, but "
                 f"the model has {expected[0]} states and {expected[1]} actions."
             )
-        require_covered(policy, self.model.horizon)
-        rows = np.full(self.model.num_states, -1)
-        rows[list(states)] = list(states.values())
-        return policy._on(self.menus[side], rows)
+        require_covered(table, self.model.horizon)
+        rows = np.full(self.model.num_states, UNSEEN)
+        rows[np.array(list(states), np.int64)] = list(states.values())
+        return table.on(self.arena[side], rows)
 
     def strategies(self, policy: Any) -> tuple[Strategy, Strategy]:
         if not self.is_game:
-            return self.strategy(policy, 0), Strategy.pure(np.zeros(self.model.num_states))
+            return self.strategy(policy, 0), Strategy.trivial(self.model.num_states)
         first, second = by_player(policy, PLAYERS)
         return self.strategy(first, 0), self.strategy(second, 1)
 
     def policy(self, strategy: Strategy, side: int) -> Policy:
-        return Policy._of(strategy, self.menus[side], self.model._action_shape[side], self.horizon)
+        return Policy(
+            PolicyTable(strategy, self.arena[side], self.action_shape[side], self.horizon)
+        )
 
     def prove(self, bracket: Callable[[float], Bracket], tolerance: float) -> float:
         """Call `bracket` with ever finer blocks until its ends lie within `tolerance`."""
@@ -122,10 +125,10 @@ class KnownModel:
 
     def value_bracket(self, joint: Strategy, coarseness: float) -> Bracket:
         """The value of a strategy over pairs."""
-        high = self.sweep(0, joint, coarseness, self.menus.controlled_by(1))
+        high = self.sweep(0, joint, coarseness, self.arena.controlled_by(1))
         if coarseness == STEPWISE:
             return high.value, high.value
-        return -self.sweep(1, joint, coarseness, self.menus.controlled_by(0)).bound, high.bound
+        return -self.sweep(1, joint, coarseness, self.arena.controlled_by(0)).bound, high.bound
 
     def reply_bracket(self, side: int, against: Strategy, coarseness: float) -> Bracket:
         """What the best reply of `side` gets, in its own sign."""
@@ -133,15 +136,15 @@ class KnownModel:
         if coarseness == STEPWISE:
             return best.value, best.value
         sides = (best.free, against) if side == 0 else (against, best.free)
-        joint = product(self.menus, *sides)
-        worst = self.sweep(1 - side, joint, coarseness, self.menus.controlled_by(side))
+        joint = product(self.arena, *sides)
+        worst = self.sweep(1 - side, joint, coarseness, self.arena.controlled_by(side))
         return -worst.bound, best.bound
 
 
-def require_covered(policy: Policy, horizon: int | None) -> None:
-    if not policy.is_stationary and (horizon or math.inf) > (policy._horizon or math.inf):
+def require_covered(table: PolicyTable, horizon: int | None) -> None:
+    if len(table.strategy.starts) > 1 and (horizon or math.inf) > (table.horizon or math.inf):
         raise ValueError(
-            f"The policy covers {policy._horizon} steps, but the horizon is {horizon}. Give a "
+            f"The policy covers {table.horizon} steps, but the horizon is {horizon}. Give a "
             "table for every step, or one table of shape (states, actions) for all."
         )
 
@@ -180,7 +183,7 @@ def solve(model: TabularModel, tolerance: float = 1e-3) -> Solution:
 def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float:
     """The expected return of a `Policy` or a table; in a game, of {player: policy} to `player_0`."""
     known = KnownModel(model)
-    joint = product(known.menus, *known.strategies(policy))
+    joint = product(known.arena, *known.strategies(policy))
     return known.prove(lambda coarseness: known.value_bracket(joint, coarseness), tolerance)
 
 

@@ -36,7 +36,7 @@ class Region(NamedTuple):
 
 @kernel
 def extended_value_iteration(region: Region, tolerance: float) -> tuple[np.ndarray, float]:
-    """The greedy position in each state's menu, and the optimistic gain."""
+    """The greedy position in each state's action set, and the optimistic gain."""
     size = len(region.first) - 1
     u, best, positions = np.zeros(size), np.zeros(size), np.zeros(size, np.int64)
     order, gain = np.arange(size), 0.0

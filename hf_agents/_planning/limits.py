@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from hf_agents._core.compiled import inner_kernel
-from hf_agents._core.task import Task
+from hf_agents._core.problem import Problem
 from hf_envs._inputs import Range
 
 
@@ -20,13 +20,14 @@ class Limits(NamedTuple):
         return cls(sign * reward_range[end], sign * value_range[end] if value_range else math.inf)
 
 
-def working_limits(task: Task, side: int) -> Limits:
+def working_limits(problem: Problem, side: int) -> Limits:
     """The declared limits. Undeclared rewards are taken to reach ±1, or further once seen to.
 
     Trusting only the rewards seen so far would let a small lure hide a large prize.
     """
-    low, high = task._counts.reward_span or (0, 0)
-    return Limits.of(task.reward_range or (min(low, -1), max(high, 1)), task.value_range, side)
+    low, high = problem.counts.reward_span or (0, 0)
+    rewards = problem.declared.reward_range or (min(low, -1), max(high, 1))
+    return Limits.of(rewards, problem.declared.value_range, side)
 
 
 @inner_kernel

@@ -6,13 +6,11 @@ choices made by multiplying with a condition, and the unsigned indices, which ca
 
 import numpy as np
 
-from hf_agents._core.compiled import inlined_kernel
+from hf_agents._core.compiled import Index, inlined_kernel
 
 _NEGLIGIBLE = 1e-13  # Relative to the spread of the payoffs.
 _SMALLEST_PIVOT = 1e-8  # Smaller pivots would magnify rounding by more than ignoring them costs.
 _ZERO, _ONE, _TWO = np.arange(3, dtype=np.uint64)
-
-Index = np.uint64
 
 
 @inlined_kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.compiled import inner_kernel
-from hf_agents._core.layout import Menus
+from hf_agents._core.layout import Arena
 from hf_agents._core.strategy import weight
 from hf_agents._planning.matrix_game import solve_matrix_game
 
@@ -32,18 +32,18 @@ class Stages(NamedTuple):
     y: np.ndarray
 
 
-def stages_of(menus: Menus, side: int) -> Stages:
+def stages_of(arena: Arena, side: int) -> Stages:
     """The stage games in which `side` is free."""
-    rows, columns = menus[side].widths, menus[1 - side].widths
+    rows, columns = arena[side].widths, arena[1 - side].widths
     size, tall, wide = len(rows), rows.max(initial=1), columns.max(initial=1)
     strides = np.ones((size, 2), np.int64)
-    strides[:, side] = menus.second_side.widths
+    strides[:, side] = arena.second_side.widths
     mixed = (rows > 1) & (columns > 1)
     game = np.zeros((rows[mixed].max(initial=0) + 1, columns[mixed].max(initial=0) + 1))
     free, held, best_rows = np.zeros((3, size), np.int32)
     scratch = game, np.zeros(tall + wide, np.int64), np.zeros(tall), np.zeros(wide)
     return Stages(
-        menus.joint.first, rows, columns, strides, free, held, best_rows, np.zeros(size), *scratch
+        arena.joint.first, rows, columns, strides, free, held, best_rows, np.zeros(size), *scratch
     )
 
 

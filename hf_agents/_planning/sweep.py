@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.compiled import inner_kernel, kernel, with_room
-from hf_agents._core.layout import Menus
+from hf_agents._core.layout import Arena
 from hf_agents._core.strategy import Strategy
-from hf_agents._estimation.sets import Sets
-from hf_agents._planning.backup import Backups, back_up, backups_of
+from hf_agents._planning.backup import back_up
 from hf_agents._planning.blocks import Block, System, cross, system_of
 from hf_agents._planning.limits import Limits, unseen_worth, value_cap
+from hf_agents._planning.sets import Sets
 from hf_agents._planning.stage import Stages, choose, mark_needed, respond, stages_of
+from hf_agents._planning.workspace import Backups, backups_of
 
 STEPWISE = 0.0  # The coarseness at which no steps are merged.
 COARSENESS = 0.01
@@ -49,7 +50,7 @@ def uses_blocks(horizon: int) -> bool:
 
 def sweep(
     sets: Sets,
-    menus: Menus,
+    arena: Arena,
     horizon: int,
     limits: Limits,
     side: int,
@@ -61,10 +62,10 @@ def sweep(
     Long horizons are crossed in blocks, which loosen the bound by a fraction of `coarseness` times
     the size of the values, and number about ln(horizon)/coarseness at most.
     """
-    size = menus.joint.num_states
-    work = backups_of(sets, np.append(menus.joint.owners(), size), 1 - 2 * side)
+    size = arena.joint.num_states
+    work = backups_of(sets, np.append(arena.joint.owners(), size), 1 - 2 * side)
     reward_size = float(np.abs(sets.rewards).max(initial=0))
-    planner = _Planner(work, stages_of(menus, side), limits, min(reward_size, abs(limits.value)))
+    planner = _Planner(work, stages_of(arena, side), limits, min(reward_size, abs(limits.value)))
     values = np.zeros(size + 2)
     blocks = None
     if uses_blocks(horizon) and coarseness != STEPWISE:

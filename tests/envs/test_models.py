@@ -7,6 +7,7 @@ from scipy import sparse
 from hf_agents import evaluate, solve
 from hf_agents.assumptions import tightest_value_range
 from hf_envs import TabularEnv, TabularGame, TabularMDP
+from hf_envs._models import model_table, with_horizon
 from tests.support import induction, model, random_arrays, random_model, rngs
 
 STAY = [[[1.0]]]
@@ -72,7 +73,7 @@ def test_noise_keeps_values_and_stays_in_range(noise, players, rng):
     exact, *_ = random_model(rng, 5, players)
     noisy = exact.with_noise(noise)
     assert solve(noisy).value == pytest.approx(solve(exact).value, abs=1e-8)
-    low, high = noisy._outcomes.reward_range()
+    low, high = model_table(noisy).outcomes.reward_range()
     assert noisy.reward_range[0] <= low <= high <= noisy.reward_range[1]
 
 
@@ -120,7 +121,7 @@ def test_a_value_range_is_widened_when_more_moves_could_break_it():
 
 def test_a_value_range_is_widened_when_the_episode_is_cut_short():
     loan = TabularMDP(np.eye(3)[[1, 2, 2], None], [[5], [-5], [0]], 2, value_range=(-5, 0))
-    assert loan._with_horizon(1).value_range == (-5, 5)
+    assert with_horizon(loan, 1).value_range == (-5, 5)
 
 
 def test_soccer_follows_littmans_rules():

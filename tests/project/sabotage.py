@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-CONFIDENCE, SWEEPS = "hf_agents/_estimation/confidence.py", "hf_agents/_planning"
+PROOF, SWEEPS = "hf_agents/_certificates", "hf_agents/_planning"
+CONFIDENCE, SHARES = f"{PROOF}/balls.py", f"{PROOF}/shares.py"
 
 # The fault: the file, a piece of it, what replaces that, and which tests to run.
 FAULTS = {
@@ -22,13 +23,13 @@ FAULTS = {
         "test_confidence",
     ),
     "skip the split of delta": (
-        CONFIDENCE,
-        "math.log(declared / delta)",
-        "-math.log(delta)",
+        SHARES,
+        "else declared + 0 * order",
+        "else 1 + 0 * order",
         "test_confidence",
     ),
     "give late pairs too much of delta": (
-        CONFIDENCE,
+        SHARES,
         "* (order + _K + 1) /",
         "* _K /",
         "test_confidence",
@@ -46,27 +47,32 @@ FAULTS = {
         "sequential_forecasters",
     ),
     "give each bound of a pair all its delta": (
-        CONFIDENCE,
+        SHARES,
         "1 / 2, 3 / 8, 1 / 8",
         "1, 1, 1",
         "test_confidence",
     ),
     "swap the ends of the rate": (
-        f"{SWEEPS}/backup.py",
+        f"{SWEEPS}/ball_backup.py",
         "advantages[pair] > 0",
         "advantages[pair] < 0",
         "as_often_as",
     ),
     "spend certify's delta twice": (
-        "hf_agents/_learners/auditor.py",
-        "(task, task.delta / 2)",
-        "(task, task.delta)",
+        f"{PROOF}/certificate.py",
+        "(problem, BALLS_AND_RETURNS)",
+        "(problem, RETURNS_ALONE._replace(balls=1))",
         "share_delta",
     ),
-    "round rewards down": (CONFIDENCE, "(rewards - levels[below]) / gaps", "0", "test_confidence"),
+    "round rewards down": (
+        f"{PROOF}/outcomes.py",
+        "(rewards - levels[below]) / gaps",
+        "0",
+        "test_confidence",
+    ),
     "trust the start distribution": (CONFIDENCE, "radii[-1])", "1e-12)", "start_distribution"),
     "drop the unseen outcome": (
-        f"{SWEEPS}/backup.py",
+        f"{SWEEPS}/ball_backup.py",
         "max(top - here - mean, highest *",
         "max(highest *",
         "not_yet_seen",
@@ -84,7 +90,7 @@ FAULTS = {
         "whatever_the_solver",
     ),
     "swap the players": (
-        "hf_agents/_drivers/game_ports.py",
+        "hf_agents/_boundary/game_ports.py",
         "        return reward\n",
         "        return other\n",
         "stepped_game",
@@ -96,38 +102,38 @@ FAULTS = {
         "never_seen_may",
     ),
     "treat truncation as termination": (
-        "hf_agents/_drivers/port.py",
+        "hf_agents/_boundary/port.py",
         "if terminated:",
         "if terminated or truncated:",
         "truncation_is_not",
     ),
     "count a reset as a transition": (
-        "hf_agents/_drivers/vector.py",
+        "hf_agents/_boundary/vector_ports.py",
         'info["terminal_observation"], info',
         "observation, info",
         "no_reset and sb3",
     ),
     "continue an episode that the user stepped": (
-        "hf_agents/_agents/session.py",
+        "hf_agents/_agents/collector.py",
         "self._stepper.forget_episodes()",
         "pass",
         "between_spells",
     ),
     "keep a seed that the user set": (
-        "hf_agents/_agents/session.py",
+        "hf_agents/_agents/collector.py",
         "self.port.seed = int(self.rng.integers(2**31))",
         "pass",
         "never_drawn_again",
     ),
     "replay the exploration's samples": (
-        "hf_agents/_agents/session.py",
+        "hf_agents/_agents/opening.py",
         ", *purpose.encode()]",
         "]",
         "never_drawn_again",
     ),
     "keep value_range when stretching": (
         "envs/hf_envs/_models.py",
-        "self._value_range_over(most)",
+        "_value_range_over(self, most)",
         "self.value_range",
         "widened_when_more",
     ),

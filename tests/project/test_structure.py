@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,9 +8,10 @@ import pytest
 ROOT = Path(__file__).parents[2]
 LAYERS = [
     "_core",
-    "_estimation",
     "_planning",
+    "_certificates",
     "_learners",
+    "_boundary",
     "_drivers",
     "_agents",
     "_experiments",
@@ -33,3 +36,15 @@ def test_the_world_and_the_learners_do_not_know_each_other():
     by_learners = imported(ROOT / "hf_agents/_learners")
     assert {name for name in by_learners if name.startswith("hf_envs")} == {"hf_envs._inputs"}
     assert "hf_agents._planning.exact" not in by_learners
+
+
+def test_the_command_line_uses_the_public_interface_alone():
+    private = {name for name in imported(ROOT / "hf_agents/_cli") if "._" in name}
+    assert all(name.startswith("hf_agents._cli") for name in private)
+
+
+def test_the_package_imports_without_docstrings():
+    assert (
+        subprocess.run([sys.executable, "-OO", "-c", "import hf_agents"], check=False).returncode
+        == 0
+    )

@@ -52,6 +52,7 @@ RESULTS = {
     "Certificate",
     "Comparison",
     "Exploration",
+    "Report",
     "Solution",
     "Stage",
     "Task",

@@ -4,7 +4,7 @@ import numpy as np
 
 from hf_envs._catalogue.mdps import draw_line, river_swim
 from hf_envs._inputs import as_count, as_fraction, as_number
-from hf_envs._models import TabularMDP
+from hf_envs._models import TabularMDP, from_table
 from hf_envs._outcomes import Outcomes
 
 
@@ -33,7 +33,8 @@ def queue(size: int = 6, arrival: float = 0.5, service: float = 0.4) -> TabularM
         .joined(Outcomes.of(pairs, service, np.maximum(jobs - 1, 0), comfort))
         .joined(Outcomes.of(pairs, max(1 - arrival - service, 0), jobs, comfort))
     )
-    return TabularMDP._from_table(
+    return from_table(
+        TabularMDP,
         outcomes,
         size,
         (2,),
@@ -63,4 +64,4 @@ def remote_corner(diameter: float = 10) -> TabularMDP:
         (5, 1, 1, 0),
     ]
     outcomes = Outcomes.of(*zip(*table, strict=True))
-    return TabularMDP._from_table(outcomes, 3, (2,), None, draw=lambda state: draw_line(3, state))
+    return from_table(TabularMDP, outcomes, 3, (2,), None, draw=lambda state: draw_line(3, state))

@@ -6,7 +6,7 @@ import numpy as np
 
 from hf_envs._catalogue.mdps import random_outcomes
 from hf_envs._inputs import as_count
-from hf_envs._models import TabularGame
+from hf_envs._models import TabularGame, from_table
 from hf_envs._outcomes import Outcomes, as_floats
 
 _ROCK_PAPER_SCISSORS = ((0, -1, 1), (1, 0, -1), (-1, 1, 0))
@@ -18,7 +18,7 @@ def matrix_game(payoffs: Any = _ROCK_PAPER_SCISSORS, horizon: int = 100) -> Tabu
     if matrix.ndim != 2 or matrix.size == 0:
         raise ValueError(f"payoffs must be a matrix, such as [[1, -1], [-1, 1]], not {payoffs!r}.")
     outcomes = Outcomes.of(np.arange(matrix.size), 1, 0, matrix.ravel())
-    return TabularGame._from_table(outcomes, 1, matrix.shape, horizon, draw=lambda _: str(matrix))
+    return from_table(TabularGame, outcomes, 1, matrix.shape, horizon, draw=lambda _: str(matrix))
 
 
 def stay_alive_duel(horizon: int = 100) -> TabularGame:
@@ -29,7 +29,8 @@ def stay_alive_duel(horizon: int = 100) -> TabularGame:
     """
     wins = np.array([7 / 8, 3 / 8, 1 / 4, 5 / 8])
     chances = np.stack([np.ones(4), wins, 1 - wins], axis=1) / 2
-    return TabularGame._from_table(
+    return from_table(
+        TabularGame,
         Outcomes.of(np.arange(4)[:, None], chances, [0, 1, 1], [0, 1, -1]),
         2,
         (2, 2),
@@ -56,7 +57,8 @@ def random_game(
     onward = random_outcomes(live, actions**2, branching, -1, instance_seed)
     onward = onward._replace(rewards=onward.rewards / 4)
     ending = onward._replace(successors=np.full_like(onward.successors, live))
-    return TabularGame._from_table(
+    return from_table(
+        TabularGame,
         onward.scaled(3 / 4).joined(ending.scaled(1 / 4)),
         live + 1,
         (actions, actions),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hf_envs._inputs import as_count
-from hf_envs._models import TabularMDP
+from hf_envs._models import TabularMDP, from_table
 from hf_envs._outcomes import Outcomes
 
 
@@ -23,7 +23,8 @@ def stay_alive(size: int = 2, horizon: int = 100) -> TabularMDP:
         .joined(Outcomes.of(2 * alive, 0.5, dead, 0.5))
         .joined(Outcomes.of(2 * alive + 1, 1, dead))
     )
-    return TabularMDP._from_table(
+    return from_table(
+        TabularMDP,
         outcomes,
         dead + 1,
         (2,),
@@ -48,8 +49,8 @@ def river_swim(size: int = 6, horizon: int | None = 100) -> TabularMDP:
         (np.select([states == 0, far_bank], [0.4, 0], 0.35), right),
     ):
         outcomes = outcomes.joined(Outcomes.of(2 * states + 1, probability, successors, far_bank))
-    return TabularMDP._from_table(
-        outcomes, size, (2,), horizon, draw=lambda state: draw_line(size, state)
+    return from_table(
+        TabularMDP, outcomes, size, (2,), horizon, draw=lambda state: draw_line(size, state)
     )
 
 
@@ -74,7 +75,8 @@ def deep_sea(size: int = 10, horizon: int | None = None, instance_seed: int = 0)
     outcomes = Outcomes.of(2 * cells + goes_right, 1, below(column + 1), pay).joined(
         Outcomes.of(2 * cells + 1 - goes_right, 1, below(column - 1))
     )
-    return TabularMDP._from_table(
+    return from_table(
+        TabularMDP,
         outcomes,
         floor + 1,
         (2,),
@@ -109,4 +111,4 @@ def random_mdp(
     """A sparse random MDP with rewards in (0, 1)."""
     size, num_actions = as_count(size, "size"), as_count(num_actions, "num_actions")
     outcomes = random_outcomes(size, num_actions, branching, 0, instance_seed)
-    return TabularMDP._from_table(outcomes, size, (num_actions,), horizon, reward_range=(0, 1))
+    return from_table(TabularMDP, outcomes, size, (num_actions,), horizon, reward_range=(0, 1))

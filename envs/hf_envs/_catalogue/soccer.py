@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hf_envs._inputs import as_count
-from hf_envs._models import TabularGame
+from hf_envs._models import TabularGame, from_table
 from hf_envs._outcomes import Outcomes
 
 Cell = tuple[int, int]
@@ -61,12 +61,13 @@ def soccer(size: Any = (4, 5), horizon: int = 30) -> TabularGame:
     kickoff = (rows // 2, columns - 1 - inset), ((rows - 1) // 2, inset)
     initial = np.zeros(scored + 1)
     initial[[number[*kickoff, ball] for ball in (0, 1)]] = 0.5
-    return TabularGame._from_table(
+    return from_table(
+        TabularGame,
         Outcomes.of(*zip(*table, strict=True)),
         scored + 1,
         (len(_MOVES), len(_MOVES)),
         horizon,
-        initial,
+        initial=initial,
         terminal=scored,
         reward_range=(-1, 1),
         value_range=(-1, 1),

@@ -7,13 +7,13 @@ import numpy as np
 
 from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.task import Task
-from hf_agents._estimation.sets import Sets
 from hf_agents._learners.model_based import ModelBased
+from hf_agents._planning.sets import Sets
 from hf_envs._inputs import as_positive
 
 
 class BonusLearner(ModelBased):
-    """Optimistic value iteration, with the default learner's pace and hopes.
+    """Optimistic value iteration, with the default learner's pace and limits.
 
     The printed bonuses are far too wide to learn quickly, so `scale` shrinks them. And where a paper
     has H for the most that an error can cost, these have the room up to the best outcome.
@@ -29,8 +29,8 @@ class BonusLearner(ModelBased):
 
     def rate(self, now: Moment) -> np.ndarray:
         """L/n for each pair, where L = ln(S·A·K/delta)."""
-        visits = np.maximum(self.task.visits, 1)
-        return math.log(len(visits) * (now.episodes + 1) / self.task.delta) / visits
+        visits = np.maximum(self._problem.counts.visits, 1)
+        return math.log(len(visits) * (now.episodes + 1) / self._problem.declared.delta) / visits
 
     def plan(self, now: Moment) -> Plan:
         return self._explore(self.sets(now), now)

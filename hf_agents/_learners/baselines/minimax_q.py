@@ -10,7 +10,7 @@ import numpy as np
 
 from hf_agents._core.compiled import kernel
 from hf_agents._core.counts import Batch
-from hf_agents._core.layout import END, Menus
+from hf_agents._core.layout import END, Arena
 from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.policy import Policy
 from hf_agents._core.strategy import Strategy, product
@@ -32,60 +32,60 @@ class MinimaxQ(ModelFree):
         self._decay = as_fraction(decay, "decay")
 
     def _strategies(self, exploration: float) -> list[Strategy]:
-        menus = self.task._menus
+        arena = self._problem.arena
         return [
             Strategy.mixed(
                 (1 - exploration) * x[None] + np.repeat(exploration / m.widths, m.widths), m
             )
-            for x, m in zip(_equilibria(self.table("q", 0), menus), menus[:2], strict=True)
+            for x, m in zip(_equilibria(self.table("q", 0), arena), arena[:2], strict=True)
         ]
 
     def plan(self, now: Moment) -> Plan:
         # Most pairs of a game are rare, so replanning as each count grows would dwarf the playing.
-        joint = product(self.task._menus, *self._strategies(self._exploration))
-        steps = max(patience(self.task, now), 1 + now.timesteps // 50)
-        return Plan(self.task._policy(joint), steps=steps, patience=0, ordered=True)
+        joint = product(self._problem.arena, *self._strategies(self._exploration))
+        steps = max(patience(self._problem, now), 1 + now.timesteps // 50)
+        return Plan(self._problem.policy(joint), steps=steps, patience=0, ordered=True)
 
     def observe(self, batch: Batch) -> None:
         tables = self.table("q", 0), self.table("n", 0)
-        _update(*tables, self.task._menus, batch, 1 - 1 / self.task._steps, self._decay)
+        _update(*tables, self._problem.arena, batch, 1 - 1 / self._problem.steps, self._decay)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        return self.task._recommendation(*self._strategies(0))
+        return self._problem.recommendation(*self._strategies(0))
 
 
 @kernel
-def _solve_state(q: np.ndarray, menus: Menus, s: int) -> tuple[np.ndarray, np.ndarray, float]:
-    rows = menus.first_side.first[s + 1] - menus.first_side.first[s]
-    columns = menus.second_side.first[s + 1] - menus.second_side.first[s]
+def _solve_state(q: np.ndarray, arena: Arena, s: int) -> tuple[np.ndarray, np.ndarray, float]:
+    rows = arena.first_side.first[s + 1] - arena.first_side.first[s]
+    columns = arena.second_side.first[s + 1] - arena.second_side.first[s]
     game, x, y, value = np.empty((rows + 1, columns + 1)), np.empty(rows), np.empty(columns), 0.0
     for k in range(rows * columns):
-        game[k // columns, k % columns] = q[menus.joint.first[s] + k]
+        game[k // columns, k % columns] = q[arena.joint.first[s] + k]
     solve_matrix_game(game, np.empty(rows + columns, np.int64), rows, columns, x, y)
     for k in range(rows * columns):
-        value += x[k // columns] * y[k % columns] * q[menus.joint.first[s] + k]
+        value += x[k // columns] * y[k % columns] * q[arena.joint.first[s] + k]
     return x, y, value
 
 
 @kernel
-def _equilibria(q: np.ndarray, menus: Menus) -> tuple[np.ndarray, np.ndarray]:
-    weights = np.empty(len(menus.first_side.actions)), np.empty(len(menus.second_side.actions))
-    for s in range(len(menus.joint.first) - 1):
-        x, y, _ = _solve_state(q, menus, s)
+def _equilibria(q: np.ndarray, arena: Arena) -> tuple[np.ndarray, np.ndarray]:
+    weights = np.empty(len(arena.first_side.actions)), np.empty(len(arena.second_side.actions))
+    for s in range(len(arena.joint.first) - 1):
+        x, y, _ = _solve_state(q, arena, s)
         for i in range(len(x)):
-            weights[0][menus.first_side.first[s] + i] = x[i]
+            weights[0][arena.first_side.first[s] + i] = x[i]
         for j in range(len(y)):
-            weights[1][menus.second_side.first[s] + j] = y[j]
+            weights[1][arena.second_side.first[s] + j] = y[j]
     return weights
 
 
 @kernel
 def _update(
-    q: np.ndarray, n: np.ndarray, menus: Menus, batch: Batch, discount: float, decay: float
+    q: np.ndarray, n: np.ndarray, arena: Arena, batch: Batch, discount: float, decay: float
 ) -> None:
     for row, pair in enumerate(batch.pairs):
         after = batch.next_states[row]
         for _ in range(batch.counts[row]):
             n[pair] += 1
-            future = 0.0 if after == END else _solve_state(q, menus, after)[2]
+            future = 0.0 if after == END else _solve_state(q, arena, after)[2]
             q[pair] += (batch.rewards[row] + discount * future - q[pair]) / n[pair] ** decay

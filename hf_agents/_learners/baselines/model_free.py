@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.learner import Learner, Moment, Plan
+from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
 
 
-class ModelFree(Learner):
+class ModelFree(BuiltInLearner):
     """Keeps named tables whose first axis runs over pairs."""
 
     def __init__(self, task: Task, rng: np.random.Generator) -> None:
@@ -19,22 +19,22 @@ class ModelFree(Learner):
     def table(self, name: str, fill: Any, *shape: int) -> np.ndarray:
         """The table, with `fill` for any pairs that are new to it."""
         known = self._tables.get(name, np.zeros((0, *shape)))
-        if missing := self.task._index.layout.num_pairs - len(known):
+        if missing := self._problem.num_pairs - len(known):
             known = np.concatenate([known, np.full((missing, *shape), fill, float)])
         self._tables[name] = known
         return known
 
     def follow(self, joint: Strategy, now: Moment) -> Plan:
         """Updates come in order but between plans, which last until a count has grown by a quarter."""
-        counts, episodes = self.task.visits, 1 + now.episodes // 100
+        counts, episodes = self._problem.counts.visits, 1 + now.episodes // 100
         visits = np.maximum(counts // 4, 1 + len(counts) // 500)  # Large tables are slow to replan.
-        return Plan(self.task._policy(joint), visits, episodes=episodes, ordered=True)
+        return Plan(self._problem.policy(joint), visits, episodes=episodes, ordered=True)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self._tables)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, table in state.items():
-            if table.dtype != float or len(table) > self.task._index.layout.num_pairs:
+            if table.dtype != float or len(table) > self._problem.num_pairs:
                 raise ValueError(f"its table {name!r} does not match its states")
         self._tables = {name: table.copy() for name, table in state.items()}

@@ -12,9 +12,9 @@ import numpy as np
 
 from hf_agents._core.learner import Moment
 from hf_agents._core.task import Task
-from hf_agents._estimation.sets import Sets, empirical, reward_moments
 from hf_agents._learners.baselines.bonuses import BonusLearner
 from hf_agents._planning.limits import working_limits
+from hf_agents._planning.sets import Sets, empirical, reward_moments
 
 C1, C2, C3 = 460 / 9, 2 * math.sqrt(2), 544 / 9
 
@@ -24,9 +24,9 @@ class MVP(BonusLearner):
         super().__init__(task, rng, scale)
 
     def sets(self, now: Moment) -> Sets:
-        task, rate = self.task, self.rate(now)
-        sets, (means, _) = empirical(task._counts), reward_moments(task._counts)
-        size = max(working_limits(task, side).reward for side in (0, 1))
+        problem, rate = self._problem, self.rate(now)
+        sets, (means, _) = empirical(problem.counts), reward_moments(problem.counts)
+        size = max(working_limits(problem, side).reward for side in (0, 1))
         extra = np.append(self._scale * C2 * np.sqrt(np.abs(means) * size * rate), 0)
         sets = sets._replace(rewards=sets.rewards + extra[sets.owners()])
         return sets.with_bonuses(self._scale * C3 * rate, self._scale * C1 * np.sqrt(rate))

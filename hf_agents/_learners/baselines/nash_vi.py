@@ -10,10 +10,10 @@ import numpy as np
 
 from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.task import Task
-from hf_agents._estimation.sets import Sets, empirical
 from hf_agents._learners.baselines.bonuses import BonusLearner
-from hf_agents._learners.pacing import hopeful_limits, until_grown
+from hf_agents._learners.pacing import optimistic_limits, until_grown
 from hf_agents._planning.correlated import plan_jointly, require_short_horizon
+from hf_agents._planning.sets import Sets, empirical
 
 
 class NashVI(BonusLearner):
@@ -21,14 +21,14 @@ class NashVI(BonusLearner):
 
     def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.3) -> None:
         super().__init__(task, rng, scale)
-        require_short_horizon(task)
+        require_short_horizon(self._problem)
 
     def sets(self, now: Moment) -> Sets:
         rate = self._scale * self.rate(now)
-        return empirical(self.task._counts).with_bonuses(rate, np.sqrt(rate))
+        return empirical(self._problem.counts).with_bonuses(rate, np.sqrt(rate))
 
     def plan(self, now: Moment) -> Plan:
         sets = self.sets(now)
-        limits = [hopeful_limits(self.task, side, now.episodes) for side in (0, 1)]
-        *_, joint = plan_jointly(self.task, (sets, sets), limits)
-        return until_grown(self.task, joint, now)
+        limits = [optimistic_limits(self._problem, side, now.episodes) for side in (0, 1)]
+        *_, joint = plan_jointly(self._problem, (sets, sets), limits)
+        return until_grown(self._problem, joint, now)

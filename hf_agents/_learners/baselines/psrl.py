@@ -12,9 +12,9 @@ import numpy as np
 from hf_agents._core.layout import END
 from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.task import Task
-from hf_agents._estimation.sets import Sets
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.pacing import hopeful_limits
+from hf_agents._learners.pacing import optimistic_limits
+from hf_agents._planning.sets import Sets
 from hf_envs._inputs import as_positive
 
 _ATOMS = 3
@@ -29,13 +29,13 @@ class PSRL(ModelBased):
         return self._explore(self._sample(now), now, episodes=1 + now.episodes // 100)
 
     def _sample(self, now: Moment) -> Sets:
-        task, rng, seen = self.task, self.rng, self.task._counts.entries
-        size, pairs = task.num_states, np.repeat(np.flatnonzero(task.visits), _ATOMS)
-        successors = rng.integers(END, min(task.max_states, 2 * size), size=len(pairs))
+        problem, rng, seen = self._problem, self.rng, self._problem.counts.entries
+        size, pairs = problem.num_states, np.repeat(np.flatnonzero(problem.counts.visits), _ATOMS)
+        successors = rng.integers(END, min(problem.index.capacity, 2 * size), size=len(pairs))
         successors[successors >= size] = size + 1  # Undiscovered, and so at its best.
         low, high = (
-            -hopeful_limits(task, 1, now.episodes).reward,
-            hopeful_limits(task, 0, now.episodes).reward,
+            -optimistic_limits(problem, 1, now.episodes).reward,
+            optimistic_limits(problem, 0, now.episodes).reward,
         )
         mean_errors = np.sqrt(seen["scatter"]) / seen["count"] * rng.standard_normal(len(seen))
         return Sets.of(
@@ -43,5 +43,5 @@ class PSRL(ModelBased):
             np.append(seen["successor"], successors),
             rng.gamma(np.append(seen["count"], np.full(len(pairs), self._prior / _ATOMS))),
             np.append(seen["reward"] + mean_errors, rng.uniform(low, high, len(pairs))),
-            (size, len(task.visits)),
+            (size, len(problem.counts.visits)),
         )

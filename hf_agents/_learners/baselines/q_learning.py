@@ -2,7 +2,7 @@
 
     Q(s, a) += α·(r + γ·max Q(s', ·) - Q(s, a)),   α = (memory + 1)/(memory + n),   γ = max(1 - 2/H, 0.9)
 
-Q starts at the highest value that the default learner would hope for, which explores better than
+Q starts at what the default learner expects of an untried pair, which explores better than
 ε alone. The end of an episode is worth 0, and a time limit is not an end.
 """
 
@@ -16,7 +16,7 @@ from hf_agents._core.policy import Policy
 from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
 from hf_agents._learners.baselines.model_free import ModelFree
-from hf_agents._learners.pacing import hopeful_limits
+from hf_agents._learners.pacing import optimistic_limits
 from hf_agents._planning.limits import unseen_worth, value_cap
 from hf_envs._inputs import as_fraction, as_positive
 
@@ -31,23 +31,25 @@ class QLearning(ModelFree):
 
     @property
     def _q(self) -> np.ndarray:
-        limits = hopeful_limits(self.task, 0, episodes=0)
-        return self.table("q", unseen_worth(limits, value_cap(limits, self.task._steps - 1)))
+        limits = optimistic_limits(self._problem, 0, episodes=0)
+        return self.table("q", unseen_worth(limits, value_cap(limits, self._problem.steps - 1)))
 
     def plan(self, now: Moment) -> Plan:
-        menu = self.task._menus.joint
-        weights = np.repeat(self._exploration / menu.widths, menu.widths)
-        weights[menu.best(self._q + 1e-12 * self.rng.random(len(weights)))] += 1 - self._exploration
-        return self.follow(Strategy.mixed(weights[None], menu), now)
+        legal = self._problem.arena.joint
+        weights = np.repeat(self._exploration / legal.widths, legal.widths)
+        weights[legal.best(self._q + 1e-12 * self.rng.random(len(weights)))] += (
+            1 - self._exploration
+        )
+        return self.follow(Strategy.mixed(weights[None], legal), now)
 
     def observe(self, batch: Batch) -> None:
-        discount, first = max(1 - 2 / self.task._steps, 0.9), self.task._menus.joint.first
+        discount, first = max(1 - 2 / self._problem.steps, 0.9), self._problem.arena.joint.first
         _update(self._q, self.table("n", 0), first, batch, discount, self._memory)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        menu = self.task._menus.joint
-        best = menu.best(np.where(self.table("n", 0) > 0, self._q, -np.inf))
-        return self.task._recommendation(Strategy.pure(best - menu.first[:-1]))
+        legal = self._problem.arena.joint
+        best = legal.best(np.where(self.table("n", 0) > 0, self._q, -np.inf))
+        return self._problem.recommendation(Strategy.pure(best - legal.first[:-1]))
 
 
 @kernel

@@ -30,34 +30,35 @@ class UCBQ(ModelFree):
         self, task: Task, rng: np.random.Generator, scale: float = 0.1, memory: float = 100
     ) -> None:
         super().__init__(task, rng)
-        if task._steps > _MAX_HORIZON:
+        problem = self._problem
+        if problem.steps > _MAX_HORIZON:
             raise ValueError(
                 f"ucb-q keeps a table for every step, up to a horizon of {_MAX_HORIZON:,}. "
                 "For a longer one, use a model-based learner."
             )
         self._scale = as_positive(scale, "scale")
-        self._memory = min(as_positive(memory, "memory"), task._steps)
-        limits = working_limits(task, 0)
-        self._caps = np.array([value_cap(limits, left) for left in range(task._steps, 0, -1)])
+        self._memory = min(as_positive(memory, "memory"), problem.steps)
+        limits = working_limits(problem, 0)
+        self._caps = np.array([value_cap(limits, left) for left in range(problem.steps, 0, -1)])
 
     @property
     def _q(self) -> np.ndarray:
-        return self.table("q", self._caps, self.task._steps)
+        return self.table("q", self._caps, self._problem.steps)
 
     def plan(self, now: Moment) -> Plan:
         return self.follow(self._greedy(self._q), now)
 
     def observe(self, batch: Batch) -> None:
-        bonus = self._scale * max(self._caps[0], 1) / self.task._steps
-        tables = self._q, self.table("n", 0), self._caps, self.task._menus.joint.first
+        bonus = self._scale * max(self._caps[0], 1) / self._problem.steps
+        tables = self._q, self.table("n", 0), self._caps, self._problem.arena.joint.first
         _update(*tables, batch, bonus, float(self._memory))
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         tried = self.table("n", 0)[:, None] > 0
-        return self.task._recommendation(self._greedy(np.where(tried, self._q, -np.inf)))
+        return self._problem.recommendation(self._greedy(np.where(tried, self._q, -np.inf)))
 
     def _greedy(self, q: np.ndarray) -> Strategy:
-        choices = _best_positions(q, self.task._menus.joint.first)
+        choices = _best_positions(q, self._problem.arena.joint.first)
         return Strategy(np.arange(len(choices)), choices, np.zeros(0))
 
 

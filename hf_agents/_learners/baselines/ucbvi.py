@@ -9,8 +9,8 @@ import numpy as np
 
 from hf_agents._core.learner import Moment
 from hf_agents._core.task import Task
-from hf_agents._estimation.sets import Sets, empirical
 from hf_agents._learners.baselines.bonuses import BonusLearner
+from hf_agents._planning.sets import Sets, empirical
 
 
 class UCBVI(BonusLearner):
@@ -19,4 +19,4 @@ class UCBVI(BonusLearner):
 
     def sets(self, now: Moment) -> Sets:
         rate = self._scale * self.rate(now)
-        return empirical(self.task._counts).with_bonuses(14 * rate / 3, np.sqrt(8 * rate))
+        return empirical(self._problem.counts).with_bonuses(14 * rate / 3, np.sqrt(8 * rate))

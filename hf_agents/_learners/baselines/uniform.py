@@ -1,16 +1,16 @@
 """The floor of any comparison: it plays and recommends uniformly random actions."""
 
-from hf_agents._core.learner import Learner, Moment, Plan
+from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.policy import Policy
 from hf_agents._core.strategy import Strategy
 
 
-class Uniform(Learner):
+class Uniform(BuiltInLearner):
     suits = ("mdp", "game")
 
     def plan(self, now: Moment) -> Plan:
         # With patience, a new state gets an untried action and does not force a new plan.
-        return Plan(self.task._policy(Strategy.uniform(self.task._menus.joint)), patience=0)
+        return Plan(self._problem.policy(Strategy.uniform(self._problem.arena.joint)), patience=0)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        return self.task._recommendation(*map(Strategy.uniform, self.task._menus[:2]))
+        return self._problem.recommendation(*map(Strategy.uniform, self._problem.arena[:2]))

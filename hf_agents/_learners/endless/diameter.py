@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from hf_agents._core.counts import START, Batch
-from hf_agents._core.learner import Learner, Moment, Plan
+from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.policy import Policy
 from hf_agents._core.task import Task
 from hf_agents._learners.endless.ucrl2 import l1_radius
 from hf_agents._planning.extended import Region, extended_value_iteration
 
 
-class Shuttle(Learner):
+class Shuttle(BuiltInLearner):
     """Two UCRL2 learners, one heading for each of `ends`, take over from each other on arrival.
 
     It runs on an environment whose observation is heading × S + state, so the two have separate
@@ -28,33 +28,36 @@ class Shuttle(Learner):
         self, task: Task, rng: np.random.Generator, ends: tuple[int, int], steps: int
     ) -> None:
         super().__init__(task, rng)
-        self._ends, self._steps, self._size = ends, steps, task._index.declared_states // 2
+        self._ends, self._steps, self._size = ends, steps, self._problem.index.declared_states // 2
         self._arrived_at: int | None = None
         self._trips, self._lengths = np.zeros(2), np.zeros(2)
 
     def _observations(self) -> np.ndarray:
-        return np.array(list(self.task._index.tables[0]))
+        return np.array(list(self._problem.index.tables[0]))
 
     def plan(self, now: Moment) -> Plan:
-        S, A, menu = self._size, self.task.num_actions, self.task._menus.joint
-        observations, seen = self._observations(), self.task._counts.entries
+        S, A, legal = self._size, self._problem.num_actions, self._problem.arena.joint
+        observations, seen = self._observations(), self._problem.counts.entries
         seen = seen[seen["pair"] != START]
         counts = np.zeros((2 * S, A, S))
         counts[observations, :, observations % S] = 1e18  # A masked action goes nowhere.
-        counts[observations[menu.owners()], menu.actions] = 0
-        sources = observations[menu.owners()[seen["pair"]]], menu.actions[seen["pair"]]
+        counts[observations[legal.owners()], legal.actions] = 0
+        sources = observations[legal.owners()[seen["pair"]]], legal.actions[seen["pair"]]
         np.add.at(counts, (*sources, observations[seen["successor"]] % S), seen["count"])
 
         actions = []
         for heading, own in enumerate(counts.reshape(2, S, A, S)):
             target, n = self._ends[heading], np.maximum(own.sum(axis=2), 1)
-            p, radii = own / n[..., None], l1_radius(S, A, self._steps, self.task.delta, n)
+            p, radii = (
+                own / n[..., None],
+                l1_radius(S, A, self._steps, self._problem.declared.delta, n),
+            )
             p[target], radii[target] = np.eye(S)[self._ends[1 - heading]], 0
             rewards = np.repeat(np.arange(S) == target, A) * 1.0
             region = Region.ball(np.arange(S + 1) * A, rewards, p.reshape(-1, S), radii.ravel())
             actions.append(extended_value_iteration(region, 1 / math.sqrt(self._steps))[0])
         table = np.eye(A)[np.concatenate(actions)[observations]]
-        return Plan(Policy(table), np.maximum(self.task.visits, 1), ordered=True)
+        return Plan(Policy(table), np.maximum(self._problem.counts.visits, 1), ordered=True)
 
     def observe(self, batch: Batch) -> None:
         headings = self._observations() // self._size

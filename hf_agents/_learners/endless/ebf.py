@@ -21,7 +21,7 @@ import numpy as np
 from scipy import sparse
 
 from hf_agents._core.counts import Batch
-from hf_agents._core.layout import Menu
+from hf_agents._core.layout import ActionSets
 from hf_agents._core.task import Task
 from hf_agents._learners.endless.epochs import EpochLearner, Estimates, reward_scale
 from hf_agents._learners.endless.trips import Trips
@@ -48,7 +48,7 @@ class EBF(EpochLearner):
         self._diameter, self._measured_at = math.inf, 0
 
     def optimistic_positions(self, estimates: Estimates, t: int) -> np.ndarray:
-        L, span = math.log(2 / self.task.delta), self._span_bound(estimates, t)
+        L, span = math.log(2 / self._problem.declared.delta), self._span_bound(estimates, t)
         rate = L / estimates.n
         rewards = estimates.upper_rewards(2 * np.sqrt(estimates.variances * rate) + 3 * rate)
         gaps = self._bias_set(len(estimates.first) - 1, t, span, L)
@@ -59,10 +59,10 @@ class EBF(EpochLearner):
 
     def _span_bound(self, estimates: Estimates, t: int) -> float:
         if self._span is not None:
-            return self._span / reward_scale(self.task)[1]
+            return self._span / reward_scale(self._problem)[1]
         if t >= (2 if math.isinf(self._diameter) else 4) * self._measured_at:
-            menu = Menu(estimates.first, np.zeros(len(estimates.n), np.int64))
-            model = Dynamics(menu, sparse.csr_array(estimates.p))
+            legal = ActionSets(estimates.first, np.zeros(len(estimates.n), np.int64))
+            model = Dynamics(legal, sparse.csr_array(estimates.p))
             self._diameter = model.diameter() if model.is_communicating() else math.inf
             self._measured_at = t
         # An early estimate can be too low, so the bound also grows slowly by itself.
@@ -70,7 +70,7 @@ class EBF(EpochLearner):
 
     def _bias_set(self, size: int, t: int, span: float, L: float) -> np.ndarray:
         """W(x, y), the most that h(y) - h(x) can be."""
-        low, unit = reward_scale(self.task)
+        low, unit = reward_scale(self._problem)
         trips, differences = self._trips.differences(size)
         shortfall = max(0, t * self._lowest_gain - (self._trips.total_reward - low * t) / unit)
         error = 3 * span + (1 + span) * (1 + math.sqrt(8 * t * L)) + 2 * shortfall
@@ -78,7 +78,7 @@ class EBF(EpochLearner):
         return tightened(np.minimum(gaps, span), span)
 
     def observe(self, batch: Batch) -> None:
-        self._trips.add(batch, self.task.num_states)
+        self._trips.add(batch, self._problem.num_states)
 
     def state_dict(self) -> dict[str, Any]:
         return {"trips": self._trips.state_dict(), "lowest_gain": self._lowest_gain}

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.learner import Learner, Moment, Plan
+from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.policy import Policy
+from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
-from hf_agents._core.task import Task
-from hf_agents._estimation.sets import reward_moments, successor_counts
 from hf_agents._planning.extended import Region, extended_value_iteration
 from hf_agents._planning.limits import working_limits
+from hf_agents._planning.sets import reward_moments, successor_counts
 
 
 class Estimates(NamedTuple):
@@ -28,18 +28,18 @@ class Estimates(NamedTuple):
     states: float  # S, as declared.
 
     @classmethod
-    def of(cls, task: Task) -> "Estimates":
-        counts, first = successor_counts(task._counts), task._menus.joint.first
+    def of(cls, problem: Problem) -> "Estimates":
+        counts, first = successor_counts(problem.counts), problem.arena.joint.first
         counts[-1] = 0  # The rows and columns of the start and the end make room for that state.
-        low, size = reward_scale(task)
-        means, variances = reward_moments(task._counts)
+        low, size = reward_scale(problem)
+        means, variances = reward_moments(problem.counts)
         columns = [np.append((means - low) / size, 0), np.append(variances / size**2, 0)]
-        if task.num_states < task._index.declared_states:
+        if problem.num_states < problem.index.declared_states:
             first = np.append(first, first[-1] + 1)
         else:
             counts, columns = counts[:-1, :-1], [column[:-1] for column in columns]
         n = np.maximum(counts.sum(axis=1), 1)
-        return cls(first, n, counts / n[:, None], columns[0], columns[1], task.max_states)
+        return cls(first, n, counts / n[:, None], columns[0], columns[1], problem.index.capacity)
 
     @property
     def tried(self) -> np.ndarray:
@@ -49,13 +49,13 @@ class Estimates(NamedTuple):
         return np.where(self.tried, np.minimum(self.rewards + bonuses, 1), 1)
 
 
-def reward_scale(task: Task) -> tuple[float, float]:
+def reward_scale(problem: Problem) -> tuple[float, float]:
     """The lowest reward, and the width of the range."""
-    low = -working_limits(task, 1).reward
-    return low, (working_limits(task, 0).reward - low) or 1.0
+    low = -working_limits(problem, 1).reward
+    return low, (working_limits(problem, 0).reward - low) or 1.0
 
 
-class EpochLearner(Learner):
+class EpochLearner(BuiltInLearner):
     """Follows the optimistic policy until the pair about to be played has doubled its count."""
 
     suits = ("endless",)
@@ -63,20 +63,20 @@ class EpochLearner(Learner):
 
     @abstractmethod
     def optimistic_positions(self, estimates: Estimates, t: int) -> np.ndarray:
-        """The action to take in each state, as a position in its menu."""
+        """The action to take in each state, as a position in its action set."""
 
     def plan(self, now: Moment) -> Plan:
-        positions = self.optimistic_positions(Estimates.of(self.task), now.timesteps + 1)
-        policy = self.task._policy(Strategy.pure(positions[: self.task.num_states]))
-        return Plan(policy, np.maximum(self.task.visits, 1), ordered=self._ordered)
+        positions = self.optimistic_positions(Estimates.of(self._problem), now.timesteps + 1)
+        policy = self._problem.policy(Strategy.pure(positions[: self._problem.num_states]))
+        return Plan(policy, np.maximum(self._problem.counts.visits, 1), ordered=self._ordered)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         """The best policy of the empirical model, in which an untried pair loops and pays least."""
-        seen = Estimates.of(self.task)
+        seen = Estimates.of(self._problem)
         owners = np.repeat(np.arange(len(seen.first) - 1), np.diff(seen.first))
         p = np.where(seen.tried[:, None], seen.p, np.eye(seen.p.shape[1])[owners])
         region = Region.ball(
             seen.first, np.where(seen.tried, seen.rewards, -1), p, np.zeros(len(p))
         )
         positions, _ = extended_value_iteration(region, 1e-7)
-        return self.task._recommendation(Strategy.pure(positions[: self.task.num_states]))
+        return self._problem.recommendation(Strategy.pure(positions[: self._problem.num_states]))

@@ -17,7 +17,12 @@ def l1_radius(states: float, actions: int, t: int, delta: float, n: np.ndarray) 
 
 class UCRL2(EpochLearner):
     def optimistic_positions(self, estimates: Estimates, t: int) -> np.ndarray:
-        S, A, delta, n = estimates.states, self.task.num_actions, self.task.delta, estimates.n
+        S, A, delta, n = (
+            estimates.states,
+            self._problem.num_actions,
+            self._problem.declared.delta,
+            estimates.n,
+        )
         rewards = estimates.upper_rewards(np.sqrt(7 * math.log(2 * S * A * t / delta) / (2 * n)))
         region = Region.ball(estimates.first, rewards, estimates.p, l1_radius(S, A, t, delta, n))
         return extended_value_iteration(region, 1 / math.sqrt(t))[0]

@@ -15,25 +15,28 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.counts import Counts
-from hf_agents._core.task import Task
-from hf_agents._estimation.sets import BOX, Sets, reward_moments, successor_counts
-from hf_agents._learners.pacing import hopeful_limits
+from hf_agents._core.problem import Problem
+from hf_agents._learners.pacing import optimistic_limits
 from hf_agents._planning.limits import Limits, working_limits
+from hf_agents._planning.sets import BOX, Sets, reward_moments, successor_counts
 
 
-def iota_for(task: Task, episodes: int, delta: float = 1.0) -> float:
+def iota_for(problem: Problem, episodes: int, delta: float = 1.0) -> float:
     """ln(2/delta_conf), where delta_conf = delta/(16·S²·A·K)."""
-    return math.log(32 * task.num_actions * episodes / delta) + 2 * task._index.log_declared_states
+    return (
+        math.log(32 * problem.num_actions * episodes / delta)
+        + 2 * problem.index.log_declared_states
+    )
 
 
-def assumed_limits(task: Task, side: int) -> Limits:
+def assumed_limits(problem: Problem, side: int) -> Limits:
     """The paper takes values to be about one reward. Undeclared, so do we, until rewards repeat."""
-    limits = hopeful_limits(task, side, episodes=0)
+    limits = optimistic_limits(problem, side, episodes=0)
     return Limits(limits.reward, limits.unseen)
 
 
 class Boxes(NamedTuple):
-    task: Task
+    problem: Problem
     counts: Counts
     omitted: np.ndarray
     iota: float
@@ -42,8 +45,8 @@ class Boxes(NamedTuple):
     def for_rewards(self, side: int) -> Sets:
         """The sets in which `side` plans. An omitted pair pays 0 and ends the episode."""
         means, variances = reward_moments(self.counts)
-        highest = working_limits(self.task, side).reward
-        size = max(highest, working_limits(self.task, 1 - side).reward)
+        highest = working_limits(self.problem, side).reward
+        size = max(highest, working_limits(self.problem, 1 - side).reward)
         rate = self.iota / np.maximum(self.counts.visits, 1)
         wr = self.width * (np.sqrt(4 * variances * rate) + 10 * size * rate)
         rewards = np.minimum((1 - 2 * side) * means + wr, highest)
@@ -55,12 +58,12 @@ class Boxes(NamedTuple):
 
     def _sets(self, rewards: np.ndarray) -> Sets:
         counts = successor_counts(self.counts)  # The last row is the start.
-        size = self.task.num_states
+        size = self.problem.num_states
         samples = counts.sum(axis=1, keepdims=True)
         p = np.pad(counts / np.maximum(samples, 1), ((0, 0), (0, 1)))
         rate = self.iota / np.maximum(samples, 1)
         w = self.width * (5 * np.sqrt(p * rate) + 5 * rate)
-        w[:, size + 1] *= min(self.task._index.declared_states - size, 10**12)
+        w[:, size + 1] *= min(self.problem.index.declared_states - size, 10**12)
         omitted = np.append(self.omitted, False)
         p[omitted], w[omitted], w[-1] = np.eye(1, size + 2, size), 0, 0
         low, high = np.maximum(p - w, 0), np.minimum(p + w, 1)

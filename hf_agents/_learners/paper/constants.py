@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hf_agents._core.task import Task
+from hf_agents._core.problem import Problem
 from hf_envs._inputs import as_choice, as_count, as_flag, as_number
 
 PRESETS = ("practical", "paper")
@@ -36,10 +36,10 @@ class Constants:
 
 
 def constants_for(
-    task: Task, preset: str, epsilon: float, delta: float, overrides: Mapping[str, Any]
+    problem: Problem, preset: str, epsilon: float, delta: float, overrides: Mapping[str, Any]
 ) -> Constants:
     """`delta` is that of the stage in hand. The paper's hidden factors and logarithms are 1."""
-    S, A, H = float(min(task._index.declared_states, 10**12)), task.num_actions, task._steps
+    S, A, H = float(min(problem.index.declared_states, 10**12)), problem.num_actions, problem.steps
 
     def halvings(failure: float) -> int:
         return math.ceil(math.log2(2 / failure))
@@ -47,11 +47,11 @@ def constants_for(
     def whole(value: float) -> int:
         return max(1, math.ceil(value * (1 - 1e-12)))
 
-    repeats, reply_repeats = halvings(task.delta), 1
-    evaluation_delta = task.delta / (2 * repeats)
-    if task.kind == "game":
-        reply_repeats = halvings(task.delta / (4 * repeats))
-        evaluation_delta = task.delta / (4 * repeats) / (2 * reply_repeats)
+    repeats, reply_repeats = halvings(problem.declared.delta), 1
+    evaluation_delta = problem.declared.delta / (2 * repeats)
+    if problem.kind == "game":
+        reply_repeats = halvings(problem.declared.delta / (4 * repeats))
+        evaluation_delta = problem.declared.delta / (4 * repeats) / (2 * reply_repeats)
     seek_steps = math.floor((S + 1) * H / (S + 2))
     episodes = whole(S**2 * A / epsilon**2)
     constants = Constants(

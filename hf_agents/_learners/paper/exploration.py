@@ -8,8 +8,8 @@ import numpy as np
 from hf_agents._core.compiled import padded
 from hf_agents._core.counts import Batch, Counts
 from hf_agents._core.learner import Moment, Plan
+from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
-from hf_agents._core.task import Task
 from hf_agents._learners.paper.boxes import Boxes, iota_for
 from hf_agents._learners.paper.constants import Constants
 from hf_agents._learners.paper.reference_model import ReferenceModel
@@ -19,7 +19,7 @@ from hf_agents._planning.sweep import sweep
 _ANY = 2**60
 
 
-class Exploration:
+class KeyStateSearch:
     """Each episode seeks an omitted pair for d steps, and spends the other d' on it.
 
     1. seek: follow the plan most likely to meet a state with an omitted pair (s1, a1).
@@ -32,8 +32,8 @@ class Exploration:
     With `generative`, every pair is sampled H times instead, and none is omitted.
     """
 
-    def __init__(self, task: Task, counts: Counts, generative: bool) -> None:
-        self.task, self.counts, self.generative = task, counts, generative
+    def __init__(self, problem: Problem, counts: Counts, generative: bool) -> None:
+        self._problem, self.counts, self.generative = problem, counts, generative
         self.episodes = 0
         self._collections = np.zeros(0, np.int64)
         self._removed = np.zeros(0, bool)
@@ -48,13 +48,13 @@ class Exploration:
 
     @property
     def omitted(self) -> np.ndarray:
-        return ~padded(self._removed, self.task._index.layout.num_pairs)
+        return ~padded(self._removed, self._problem.num_pairs)
 
     def plan(self, now: Moment, constants: Constants, epsilon: float, delta: float) -> Plan | None:
-        task, menu = self.task, self.task._menus.joint
+        problem, legal = self._problem, self._problem.arena.joint
         if self.generative:
-            self._removed = np.ones(len(menu.actions), bool)
-            sampling = Plan(task._policy(Strategy.uniform(menu)), samples=task._steps)
+            self._removed = np.ones(len(legal.actions), bool)
+            sampling = Plan(problem.policy(Strategy.uniform(legal)), samples=problem.steps)
             return None if self.episodes else sampling
         if now.step == 0:
             # By then, a start state that is likelier than epsilon has probably been seen.
@@ -66,9 +66,9 @@ class Exploration:
             self._begin_episode()
 
         if self._phase == "seek":
-            here = np.arange(menu.first[now.state], menu.first[now.state + 1])
+            here = np.arange(legal.first[now.state], legal.first[now.state + 1])
             if len(candidates := here[self.omitted[here]]):
-                self._collections = padded(self._collections, len(menu.actions))
+                self._collections = padded(self._collections, len(legal.actions))
                 self._examine(candidates[self._collections[candidates].argmin()], now, constants)
             elif now.step < constants.seek_steps and self.omitted.any():
                 return self._seek(now, constants, delta)
@@ -77,32 +77,32 @@ class Exploration:
 
         if self._phase == "seek" or now.step >= self._deadline:
             self._phase = "wander"
-            return Plan(task._policy(Strategy.uniform(menu)), episodes=1)
+            return Plan(problem.policy(Strategy.uniform(legal)), episodes=1)
         if self._phase == "approach":
             return self._approach(now)
-        loop = task._policy(Strategy.pure(padded(self._loop, task.num_states)))
+        loop = problem.policy(Strategy.pure(padded(self._loop, problem.num_states)))
         return Plan(loop, steps=self._deadline - now.step, episodes=1)
 
     def _seek(self, now: Moment, constants: Constants, delta: float) -> Plan:
-        task, menu = self.task, self.task._menus.joint
+        problem, legal = self._problem, self._problem.arena.joint
         if self._seeking is None:
-            iota = iota_for(task, constants.exploration_episodes, delta)
-            boxes = Boxes(task, self.counts, self.omitted, iota, constants.exploration_width)
+            iota = iota_for(problem, constants.exploration_episodes, delta)
+            boxes = Boxes(problem, self.counts, self.omitted, iota, constants.exploration_width)
             steps, limits = constants.seek_steps + 1, Limits(1.0, 1.0)
-            menus = task._menus.controlled_by(0)
-            self._seeking = sweep(boxes.for_reaching(), menus, steps, limits, 0).free
-        stops = np.logical_or.reduceat(self.omitted, menu.first[:-1])[menu.owners()]
+            arena = problem.arena.controlled_by(0)
+            self._seeking = sweep(boxes.for_reaching(), arena, steps, limits, 0).free
+        stops = np.logical_or.reduceat(self.omitted, legal.first[:-1])[legal.owners()]
         visits, steps = np.where(stops, 0, _ANY), constants.seek_steps - now.step
-        return Plan(task._policy(self._seeking), visits, steps, episodes=1)
+        return Plan(problem.policy(self._seeking), visits, steps, episodes=1)
 
     def _examine(self, pair: int, now: Moment, constants: Constants) -> None:
         """Choose between Algorithms 5 and 6 for the omitted pair that was found."""
-        d2, remaining = constants.revisit_steps, self.task._steps - constants.seek_steps
+        d2, remaining = constants.revisit_steps, self._problem.steps - constants.seek_steps
         model = ReferenceModel(self.counts, constants.known_count, 1 - 1 / d2)
         level = constants.trigger_factor * constants.known_count
-        unsure = model.known[:, :-1].sum(axis=1) < self.task._index.declared_states
-        first = self.task._menus.joint.first
-        for state in range(self.task.num_states) if d2 > 1 else [now.state]:
+        unsure = model.known[:, :-1].sum(axis=1) < self._problem.index.declared_states
+        first = self._problem.arena.joint.first
+        for state in range(self._problem.num_states) if d2 > 1 else [now.state]:
             route, u = model.reaching(state, pair)
             for other in (
                 range(first[state], first[state + 1]) if u >= constants.reach_threshold else ()
@@ -121,10 +121,10 @@ class Exploration:
 
     def _approach(self, now: Moment) -> Plan:
         """Up to the next change of state, so that an unknown triple is noticed at once."""
-        pair = self.task._menus.joint.first[now.state] + self._route[now.state]
-        visits = np.zeros(self.task._index.layout.num_pairs, np.int64)
+        pair = self._problem.arena.joint.first[now.state] + self._route[now.state]
+        visits = np.zeros(self._problem.num_pairs, np.int64)
         visits[pair] = _ANY if self._known[pair, now.state] else 1
-        route = self.task._policy(Strategy.pure(padded(self._route, self.task.num_states)))
+        route = self._problem.policy(Strategy.pure(padded(self._route, self._problem.num_states)))
         return Plan(route, visits, self._deadline - now.step, episodes=1)
 
     def observe(self, batch: Batch) -> None:

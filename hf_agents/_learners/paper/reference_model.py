@@ -3,7 +3,7 @@
 import numpy as np
 
 from hf_agents._core.counts import Counts
-from hf_agents._estimation.sets import successor_counts
+from hf_agents._planning.sets import successor_counts
 
 
 class ReferenceModel:
@@ -14,8 +14,8 @@ class ReferenceModel:
         self.known = triples >= known_count
         self.known_totals = np.maximum((triples * self.known).sum(axis=1), 1)
         self._onward = discount * (triples * self.known / self.known_totals[:, None])[:, :-1]
-        self._menu = counts.layout.menus().joint
-        self.owners = self._menu.owners()
+        self._legal = counts.layout.arena().joint
+        self.owners = self._legal.owners()
 
     def reaching(self, target: int, forced_pair: int) -> tuple[np.ndarray, float]:
         """The policy for reaching `target` that plays `forced_pair`, and its value there."""
@@ -35,12 +35,12 @@ class ReferenceModel:
         self, onward: np.ndarray, rewards: np.ndarray, allowed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Policy iteration."""
-        pairs = self._menu.best(np.where(allowed, rewards, -np.inf))
+        pairs = self._legal.best(np.where(allowed, rewards, -np.inf))
         while True:
             values = np.linalg.solve(np.eye(len(pairs)) - onward[pairs], rewards[pairs])
             worths = np.where(allowed, rewards + onward @ values, -np.inf)
-            best = self._menu.best(worths)
+            best = self._legal.best(worths)
             better = worths[best] > worths[pairs] + 1e-10 * values.max()
             if not better.any():
-                return pairs - self._menu.first[:-1], values
+                return pairs - self._legal.first[:-1], values
             pairs = np.where(better, best, pairs)

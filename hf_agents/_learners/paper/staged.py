@@ -9,19 +9,21 @@ import numpy as np
 
 from hf_agents._core.compiled import padded
 from hf_agents._core.counts import Batch, Counts
-from hf_agents._core.learner import Learner, Moment, Plan
+from hf_agents._core.layout import JOINT
+from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.policy import Policy
-from hf_agents._core.strategy import Strategy, check_strategy, product
-from hf_agents._core.task import JOINT, Task
-from hf_agents._estimation.sets import empirical
+from hf_agents._core.strategy import Strategy, check_strategy
+from hf_agents._core.task import Task
 from hf_agents._learners.paper import program
-from hf_agents._learners.paper.boxes import Boxes, assumed_limits, iota_for
+from hf_agents._learners.paper.boxes import Boxes, iota_for
 from hf_agents._learners.paper.constants import Constants, constants_for
-from hf_agents._learners.paper.exploration import Exploration
+from hf_agents._learners.paper.evaluation import optimistic_reply, upper_value
+from hf_agents._learners.paper.exploration import KeyStateSearch
 from hf_agents._learners.paper.program import Step
-from hf_agents._planning.correlated import plan_jointly, require_short_horizon
-from hf_agents._planning.estimates import cautious, plan_for
-from hf_agents._planning.sweep import sweep
+from hf_agents._learners.paper.rbucbi import optimistic_play
+from hf_agents._planning.correlated import require_short_horizon
+from hf_agents._planning.estimates import cautious
+from hf_agents._planning.sets import empirical
 from hf_envs._inputs import as_flag
 
 _DEFAULT_EPSILON = 0.1
@@ -47,7 +49,7 @@ class Stage:
     score: float | None
 
 
-class StagedLearner(Learner):
+class StagedLearner(BuiltInLearner):
     """Options: `preset`, "practical" or "paper"; `generative`; and any field of `Constants`."""
 
     staged = True
@@ -61,22 +63,22 @@ class StagedLearner(Learner):
         **constants: Any,
     ) -> None:
         super().__init__(task, rng)
-        self._preset, self._overrides = preset, constants
+        problem, self._preset, self._overrides = self._problem, preset, constants
         self._generative = as_flag(generative, "generative")
         if self._generative:
-            task._require_generative()
+            problem.require_generative()
         self._epsilon: float | None = None
         self._steps = list(self._program(self._constants(1 / 4)))
-        if task.kind == "game" and self._steps[-1].name != "explore":
-            require_short_horizon(task)
+        if problem.kind == "game" and self._steps[-1].name != "explore":
+            require_short_horizon(problem)
         self._records: list[dict[str, Any]] = []
         self._candidates: list[list[Strategy]] = []
         self._reply: list[Strategy] = []
-        self._counts, self._omitted = Counts(task._index.layout), np.zeros(0, bool)
+        self._counts, self._omitted = Counts(problem.index.layout), np.zeros(0, bool)
         self._begin_stage()
-        if task._omitted is not None:  # An earlier exploration takes the place of the first.
-            self._counts.load_state_dict(task._counts.state_dict())
-            self._omitted = task._omitted
+        if problem.omitted is not None:  # An earlier exploration takes the place of the first.
+            self._counts.load_state_dict(problem.counts.state_dict())
+            self._omitted = problem.omitted
             if self._steps[0].name == "explore":
                 self._finish_stage()
 
@@ -85,7 +87,7 @@ class StagedLearner(Learner):
 
     def _constants(self, delta: float, epsilon: float | None = None) -> Constants:
         epsilon = epsilon or self._epsilon or _DEFAULT_EPSILON
-        return constants_for(self.task, self._preset, epsilon, delta, self._overrides)
+        return constants_for(self._problem, self._preset, epsilon, delta, self._overrides)
 
     @property
     def _step(self) -> Step | None:
@@ -96,8 +98,8 @@ class StagedLearner(Learner):
         self._result: list[Strategy] = []
         self._score: float | None = None
         if self._step is not None and self._step.name == "explore":
-            self._counts = Counts(self.task._index.layout)
-        self._exploration = Exploration(self.task, self._counts, self._generative)
+            self._counts = Counts(self._problem.index.layout)
+        self._exploration = KeyStateSearch(self._problem, self._counts, self._generative)
 
     def _finish_stage(self) -> None:
         step = self._step
@@ -134,61 +136,47 @@ class StagedLearner(Learner):
 
     def _boxes(self, episodes: int, step: Step, constants: Constants) -> Boxes:
         # What an exploration never discovered, it omitted.
-        explored = self.task._omitted is not None or self._steps[0].name == "explore"
-        omitted = padded(self._omitted, self.task._index.layout.num_pairs, explored)
-        iota = iota_for(self.task, episodes, step.delta)
-        return Boxes(self.task, self._counts, omitted, iota, constants.width)
+        explored = self._problem.omitted is not None or self._steps[0].name == "explore"
+        omitted = padded(self._omitted, self._problem.num_pairs, explored)
+        iota = iota_for(self._problem, episodes, step.delta)
+        return Boxes(self._problem, self._counts, omitted, iota, constants.width)
 
     def _kept_episode(self, episodes: int, constants: Constants) -> int:
         return int(self._luck * episodes) if constants.random_output else episodes
 
     def _learn(self, step: Step, constants: Constants) -> Plan | None:
         """Algorithms 2 and 3, and within Algorithm 9 a best reply to the latest candidate."""
-        task, episodes = self.task, constants.learning_episodes
+        problem, episodes = self._problem, constants.learning_episodes
         endless = self._epsilon is None and step is self._steps[-1]  # Until the caller's budget.
         if self._episodes >= episodes and not endless and self._result:
             return None
         boxes = self._boxes(episodes, step, constants)
-        limits = [assumed_limits(task, side) for side in (0, 1)]
-        if step.side is not None:
-            sides = [self._current(s, side) for side, s in enumerate(self._candidates[-1])]
-            sets, against = boxes.for_rewards(step.side), sides[1 - step.side]
-            reply = plan_for(task, sets, step.side, against, limits=limits[step.side])
-            sides[step.side] = reply.free
-            joint = product(task._menus, *sides)
-            result = [joint]
-        elif task.kind == "game":
-            *result, joint = plan_jointly(
-                task, (boxes.for_rewards(0), boxes.for_rewards(1)), limits
-            )
+        if step.side is None:
+            result, joint = optimistic_play(boxes)
         else:
-            joint = plan_for(task, boxes.for_rewards(0), 0, limits=limits[0]).free
-            result = [joint]
+            sides = [self._current(s, side) for side, s in enumerate(self._candidates[-1])]
+            result = [joint := optimistic_reply(boxes, sides, step.side)]
         if endless or not self._result or self._episodes <= self._kept_episode(episodes, constants):
             self._result = result
         span = max(1, math.floor(constants.replan_growth * self._episodes))
         left = span if endless else max(episodes - self._episodes, 1)
-        return Plan(task._policy(joint), episodes=min(span, left))
+        return Plan(problem.policy(joint), episodes=min(span, left))
 
     def _evaluate(self, step: Step, constants: Constants) -> Plan | None:
         """Step 2 of Algorithm 7: play the policy, and keep one episode's upper bound on its value."""
-        task, episodes, side = self.task, constants.evaluation_episodes, step.side or 0
+        problem, episodes, side = self._problem, constants.evaluation_episodes, step.side or 0
         joint = self._current(
             (self._candidates[-1] if step.side is None else self._reply)[0], JOINT
         )
         kept = self._kept_episode(episodes, constants)
         if self._score is None and self._episodes >= kept:
-            sets = self._boxes(episodes, step, constants).for_rewards(side)
-            menus = task._menus.controlled_by(1 - side)
-            self._score = sweep(
-                sets, menus, task._steps, assumed_limits(task, side), side, joint
-            ).value
+            self._score = upper_value(self._boxes(episodes, step, constants), joint, side)
         left = (kept if self._score is None else episodes) - self._episodes
-        return Plan(task._policy(joint), episodes=left) if left > 0 else None
+        return Plan(problem.policy(joint), episodes=left) if left > 0 else None
 
     def _current(self, strategy: Strategy, side: int) -> Strategy:
         """`strategy`, extended to the states discovered since it was planned."""
-        return self.task._policy(strategy, side)._on(self.task._menus[side])
+        return self._problem.table(strategy, side).on(self._problem.arena[side])
 
     def observe(self, batch: Batch) -> None:
         self._counts.add(batch)
@@ -199,10 +187,10 @@ class StagedLearner(Learner):
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         """The best-scoring candidate; before any is scored, the latest policy."""
         if scores := self.scores:
-            return self.task._recommendation(*self._candidates[int(np.argmax(scores))])
+            return self._problem.recommendation(*self._candidates[int(np.argmax(scores))])
         strategies = self._candidates[-1] if self._candidates else self._result
-        fallback = [] if strategies else cautious(self.task, empirical(self.task._counts))
-        return self.task._recommendation(*strategies, *(planned.held for planned in fallback))
+        fallback = [] if strategies else cautious(self._problem, empirical(self._problem.counts))
+        return self._problem.recommendation(*strategies, *(planned.held for planned in fallback))
 
     @property
     def scores(self) -> list[float]:
@@ -218,7 +206,7 @@ class StagedLearner(Learner):
     @property
     def stages(self) -> list[Stage]:
         """The finished stages, in order."""
-        names = self.task._pair_names()
+        names = self._problem.index.pair_names()
         return [
             Stage(
                 step.name,
@@ -235,7 +223,7 @@ class StagedLearner(Learner):
         if epsilon is None and self._epsilon is None:
             return None
         constants = self._constants(1 / 4, epsilon)
-        pairs = self.task._index.declared_states * self.task.num_actions
+        pairs = self._problem.index.declared_states * self._problem.num_actions
         each = {
             "explore": pairs if self._generative else constants.exploration_episodes,
             "learn": constants.learning_episodes,
@@ -271,8 +259,8 @@ class StagedLearner(Learner):
         def unpacked(saved: list[dict[str, Any]]) -> list[Strategy]:
             strategies = [Strategy(**each) for each in saved]
             for side, strategy in enumerate(strategies):
-                menu = self.task._menus[side if len(saved) > 1 else JOINT]
-                check_strategy(strategy, menu.head(strategy.choices.shape[1]))
+                legal = self._problem.arena[side if len(saved) > 1 else JOINT]
+                check_strategy(strategy, legal.head(strategy.choices.shape[1]))
             return strategies
 
         self._epsilon, self._records = state["epsilon"], list(state["records"])
@@ -291,11 +279,11 @@ class RewardFree(StagedLearner):
     suits = ("mdp", "game")
 
     def _program(self, constants: Constants) -> Iterable[Step]:
-        return [Step("explore", 0, self.task.delta)]
+        return [Step("explore", 0, self._problem.declared.delta)]
 
     @property
     def omitted(self) -> np.ndarray:
-        return padded(self._omitted, self.task._index.layout.num_pairs, True)
+        return padded(self._omitted, self._problem.num_pairs, True)
 
 
 class RBUCBI(StagedLearner):
@@ -315,7 +303,7 @@ class MDPFull(StagedLearner):
     """Algorithm 1."""
 
     def _program(self, constants: Constants) -> Iterable[Step]:
-        return program.mdp_full(constants, self.task.delta)
+        return program.mdp_full(constants, self._problem.declared.delta)
 
 
 class MGFull(StagedLearner):
@@ -324,4 +312,4 @@ class MGFull(StagedLearner):
     suits = ("game",)
 
     def _program(self, constants: Constants) -> Iterable[Step]:
-        return program.mg_full(constants, self.task.delta)
+        return program.mg_full(constants, self._problem.declared.delta)

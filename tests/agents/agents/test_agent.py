@@ -12,6 +12,10 @@ from hypothesis import given
 
 from benchmarks.soundness import ever_wrong
 from hf_agents import Agent, NotMarkovWarning, StateLimitError, certify, evaluate, solve
+from hf_agents._core.policy import policy_table
+from hf_agents._core.task import problem_of
+from hf_agents._learners.baselines.uniform import Uniform
+from hf_agents._learners.model_based import ModelBased
 from hf_envs import TabularMDP, model_of
 from tests.support import UNIT, Ring, follows_the_ring, model, ring, rngs
 
@@ -49,7 +53,7 @@ def test_a_prize_not_yet_seen_is_allowed_for(prize, usually_ends):
         {0: {0: [(0.9995, 0, 0, usually_ends), (0.0005, 0, prize, True)]}}, 2
     )
     agent = Agent(mdp, seed=0).learn(episodes=100)
-    assert agent.learner.task._counts.reward_span == (0, 0)
+    assert problem_of(agent.learner.task).counts.reward_span == (0, 0)
     assert agent.certificate().lower <= solve(mdp).value <= agent.certificate().upper
 
 
@@ -341,3 +345,36 @@ def test_habits_that_do_not_fit_are_named():
         certify("FrozenLake-v1", lambda observation: agent.predict(observation), episodes=1)
     with pytest.raises(TypeError, match="not an id"):
         model_of("FrozenLake-v1")
+
+
+class Meddler(Uniform):
+    """Writes to whatever it is handed, and to the policy that it hands back."""
+
+    def observe(self, batch):
+        for array in (*batch[:-1], self.task.visits):
+            array[...] = 1
+        self.task.legal_actions(0).clear()
+
+    def recommend(self):
+        self.recommended = super().recommend()
+        return self.recommended
+
+
+def test_a_learner_cannot_change_the_certificate():
+    honest, agent = (Agent("hf/RiverSwim-v0", cls, seed=0) for cls in (Uniform, Meddler))
+    for name in ("delta", "reward_range", "value_range", "horizon", "kind", "max_states"):
+        with pytest.raises(AttributeError):
+            setattr(agent.learner.task, name, 0.5)
+    policy = agent.learn(episodes=300).policy
+    policy_table(agent.learner.recommended).strategy.mixtures[:] = [0, 1] * 6
+    assert agent.certificate() == honest.learn(episodes=300).certificate()
+    assert policy.probabilities(0).tolist() == [0.5, 0.5]
+
+
+def test_an_epsilon_lasts_for_its_own_call_only():
+    agent = Agent(model("FrozenLake-v1"), seed=0, **UNIT).learn(epsilon=0.3).learn(episodes=1)
+    likeliest = ModelBased.recommend(agent.learner)
+    for state, observation in enumerate(problem_of(agent.learner.task).index.observations()):
+        for step in (0, 50, 90):
+            expected = likeliest.probabilities(state, step)
+            assert np.array_equal(agent.probabilities(observation, step), expected)

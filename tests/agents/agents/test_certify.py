@@ -4,7 +4,7 @@ import pytest
 from stable_baselines3 import DQN
 
 from hf_agents import Agent, SelfPlay, certify, duality_gap, evaluate, solve
-from hf_agents._learners import auditor
+from hf_agents._certificates import certificate as combiner
 from tests.support import UNIT, model, ring
 
 LAKE, DUEL = model("FrozenLake-v1"), model("hf/StayAliveDuel-v0")
@@ -125,12 +125,13 @@ def test_bad_input_is_explained(env, policy, options, message):
 def test_the_two_bounds_that_are_intersected_share_delta(monkeypatch):
     spent = {}
     for name in ("checked_sets", "mean_bounds"):
-        bound = getattr(auditor, name)
+        bound = getattr(combiner, name)
 
         def recording(*arguments, name=name, bound=bound):
             spent[name] = arguments[-1]
             return bound(*arguments)
 
-        monkeypatch.setattr(auditor, name, recording)
+        monkeypatch.setattr(combiner, name, recording)
     certificate = certify(ring(), [[1, 0]] * 4, episodes=3, reward_range=(0, 1), delta=0.2)
-    assert spent["checked_sets"] + spent["mean_bounds"] <= certificate.delta == 0.2
+    total = 0.2 * spent["checked_sets"].balls + 2 * np.exp(-spent["mean_bounds"])
+    assert total <= certificate.delta + 1e-12 and certificate.delta == 0.2

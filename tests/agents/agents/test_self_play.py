@@ -17,6 +17,7 @@ from hf_agents import (
     best_response,
     duality_gap,
 )
+from hf_agents._core.task import problem_of
 from tests.support import model
 
 PLAYERS = ("player_0", "player_1")
@@ -170,7 +171,7 @@ def test_fixed_opponents_in_pettingzoos_games(tic_tac_toe):
     env = FixedOpponent("classic/tictactoe-v3", tic_tac_toe, "player_1")
     check_env(env, skip_render_check=True)
     challenger = Agent(env, seed=0).learn(episodes=300)
-    assert challenger.learner.task._counts.reward_span == (-1, 0)
+    assert problem_of(challenger.learner.task).counts.reward_span == (-1, 0)
 
     rock = FixedOpponent("classic/rps-v2", lambda _: 0, "player_0")
     check_env(rock, skip_render_check=True)

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from hf_agents import Agent
+from hf_agents._agents.base import agent_state
+from hf_agents._agents.report import outward
 from hf_agents._cli.app import main
-from hf_agents._cli.report import outward
 
 FIELDS = """episodes timesteps seconds lower upper gap delta
 policy_value optimal_value duality_gap stopped_by"""
@@ -83,7 +84,7 @@ def test_games_and_stretched_models_are_made_again_from_the_file(run):
 
 def test_play_imports_nothing_that_a_file_names(run):
     agent = Agent("FrozenLake-v1")
-    agent._environment["recipe"] = {"id": "this:FrozenLake-v1"}
+    agent_state(agent).environment["recipe"] = {"id": "this:FrozenLake-v1"}
     agent.save("strange")
     assert "Pass --env" in run("play strange", 2)
     assert "Episode 1" in run("play strange --env FrozenLake-v1")

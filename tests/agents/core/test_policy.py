@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given
 
 from hf_agents import Policy
-from hf_agents._core.counts import ROW, Batch, Counts
-from hf_agents._core.layout import Layout, Menu, Menus
+from hf_agents._core.counts import ROW, Counts, batch_of
+from hf_agents._core.layout import ActionSets, Arena, Layout
+from hf_agents._core.policy import policy_table
+from hf_agents._core.policy_table import PolicyTable
 from hf_agents._core.strategy import product
-from hf_agents._estimation.sets import reward_moments, successor_counts
+from hf_agents._planning.sets import reward_moments, successor_counts
 from tests.support import rngs
 
 
@@ -24,31 +26,35 @@ def as_table(policy, steps, states):
 def test_a_table_is_kept_as_runs(rng):
     table = np.repeat(random_table(rng, 2, 6, 3), 50, axis=0)
     policy = Policy(table)
-    assert len(policy._strategy.starts) == 2
+    assert len(policy_table(policy).strategy.starts) == 2
     assert as_table(policy, 100, 6) == pytest.approx(table)
 
 
 @given(rngs)
 def test_the_product_of_two_sides(rng):
-    first, second, menus = (
+    first, second, arena = (
         random_table(rng, 4, 3, 2),
         random_table(rng, 3, 3),
-        Menus.full(3, (2, 3)),
+        Arena.full(3, (2, 3)),
     )
-    joint = product(menus, Policy(first)._strategy, Policy(second)._strategy)
+    joint = product(
+        arena, policy_table(Policy(first)).strategy, policy_table(Policy(second)).strategy
+    )
     expected = np.einsum("hsa,sb->hsab", first, second).reshape(4, 3, 6)
-    assert as_table(Policy._of(joint, menus.joint, 6), 4, 3) == pytest.approx(expected)
+    assert as_table(Policy(PolicyTable(joint, arena.joint, 6)), 4, 3) == pytest.approx(expected)
 
 
 @given(rngs)
 def test_kernels_and_predict_drop_illegal_actions_alike(rng):
     policy, legal = Policy(random_table(rng, 2, 4, 4)), rng.random((4, 4)) < 0.5
     legal[np.arange(4), rng.integers(4, size=4)] = True
-    menu = Menu(np.append(0, legal.sum(axis=1).cumsum()), legal.nonzero()[1].copy())
-    expected = [[policy._probabilities(s, h, legal[s]) for s in range(4)] for h in range(2)]
-    assert as_table(Policy._of(policy._on(menu), menu, 4), 2, 4) == pytest.approx(
-        np.array(expected)
-    )
+    sets = ActionSets(np.append(0, legal.sum(axis=1).cumsum()), legal.nonzero()[1].copy())
+    expected = [
+        [policy_table(policy).probabilities(s, h, legal[s]) for s in range(4)] for h in range(2)
+    ]
+    assert as_table(
+        Policy(PolicyTable(policy_table(policy).on(sets), sets, 4)), 2, 4
+    ) == pytest.approx(np.array(expected))
 
 
 def test_the_state_carries_each_episodes_step():
@@ -81,12 +87,12 @@ def test_misuse_is_explained(use, message):
 @given(rngs)
 def test_counts_agree_with_dense_sums(rng):
     layout = Layout((2, 1))
-    layout.extend(Menus.full(5, (2, 1)))
+    layout.extend(Arena.full(5, (2, 1)))
     rows, counts = np.zeros(300, ROW), Counts(layout)
     rows["pair"], rows["next_state"] = rng.integers(10, size=300), rng.integers(-1, 5, 300)
     rows["reward"], rows["count"] = rng.normal(size=300).round(1), rng.integers(1, 10**12, 300)
     for part in np.split(rows, 3):
-        counts.add(Batch._of(part, np.array([1, 1, 4]), 0, layout))
+        counts.add(batch_of(part, np.array([1, 1, 4]), 0, layout))
     expected = np.zeros((11, 6))
     np.add.at(expected, (rows["pair"], rows["next_state"]), rows["count"])
     expected[-1, [1, 4]] = 6, 3

@@ -10,6 +10,9 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from hf_agents import Agent, Learner, Plan, Policy, SelfPlay
+from hf_agents._agents.base import agent_state
+from hf_agents._core.counts import rows_of
+from hf_agents._core.task import problem_of
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import Ring, follows_the_ring, model, random_arrays, ring, successors_seen
 
@@ -20,7 +23,7 @@ class Follower(Learner):
         self.table, self.limits, self.batches = np.array(table), limits, []
 
     def plan(self, now):
-        rows = self.task._index.observations()
+        rows = problem_of(self.task).index.observations()
         return Plan(Policy(self.table[..., rows, :]), **self.limits)
 
     def observe(self, batch):
@@ -145,7 +148,7 @@ def test_generative_samples_follow_the_model():
     river = model("hf/RiverSwim-v0", size=3, horizon=20_000, noise="uniform")
     agent = follow(river, [[1, 0]] * 3, samples=20_000).learn(episodes=6)
     [batch] = agent.learner.batches
-    swum = batch._where((batch.states == 1) & (batch.actions == 1))
+    swum = rows_of(batch, (batch.states == 1) & (batch.actions == 1))
     assert np.bincount(swum.next_states, swum.counts) / 20_000 == pytest.approx(
         [0.05, 0.6, 0.35], abs=0.015
     )
@@ -172,4 +175,20 @@ def test_rewards_are_read_through_a_wrapper_that_changes_them(outermost):
 
     game = Doubled(pettingzoo.make("aec", "classic/tictactoe-v3"))
     agent = SelfPlay(game if outermost else OrderEnforcingWrapper(game), horizon=9, seed=0)
-    assert agent.learn(episodes=50).learner.task._counts.reward_span == (-2, 2)
+    assert problem_of(agent.learn(episodes=50).learner.task).counts.reward_span == (-2, 2)
+
+
+@pytest.mark.parametrize("route", [TabularEnv, lambda mdp: Monitor(TabularEnv(mdp)), "vector"])
+def test_the_returns_of_the_episodes_that_began_first_are_scored(route):
+    """Each step pays 1 and ends half the time, so a return is a length. Short ones finish first."""
+    mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
+    env = SyncVectorEnv([lambda: TabularEnv(mdp)] * 40) if route == "vector" else route(mdp)
+    collector, returns = agent_state(Agent(env, seed=0)).collector, []
+    for _ in range(25):
+        driver = collector.begin(None)
+        driver.to_score, driver.returns = 40, []
+        while len(driver.returns) < 40:
+            collector.advance(7, 1000)
+        returns += driver.returns
+    assert len(returns) == 1000
+    assert np.mean(returns) == pytest.approx(2, abs=0.15)

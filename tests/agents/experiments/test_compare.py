@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from hf_agents import Agent, compare, evaluate, solve
+from hf_agents._agents.base import agent_state
 from hf_agents._experiments import workers
 from hf_agents._learners.baselines.uniform import Uniform
 from tests.support import model, ring
@@ -54,7 +55,9 @@ def test_scores_are_exact_and_misses_are_kept(tmp_path):
         solve(river).value - evaluate(river, np.full((6, 2), 0.5))
     )
     alone = Agent(river, seed=4).learn(episodes=30)
-    assert best.regret == pytest.approx(30 * solve(river).value - alone._session.total_reward)
+    assert best.regret == pytest.approx(
+        30 * solve(river).value - agent_state(alone).collector.experience.total_reward
+    )
     assert "not reached" in str(comparison)
 
     rows = list(csv.DictReader((tmp_path / "results.csv").open()))

@@ -65,6 +65,20 @@ class Unseeded(Favourite):
         return Plan(super().plan(now).policy, steps=random.randint(1, 9), restart=True)
 
 
+class Amnesiac(Favourite):
+    """What it fails to save shows only in how it goes on."""
+
+    def plan(self, now):
+        table = np.eye(self.task.num_actions)[[self.action % 2] * self.task.max_states]
+        return Plan(Policy(table), episodes=1)
+
+    def observe(self, batch):
+        self.action = max(self.action, int(self.task.visits.sum() in range(300, 400)))
+
+    def recommend(self):
+        return super().plan(None).policy
+
+
 class Misshapen(Favourite):
     def recommend(self):
         return Policy([[1]])
@@ -74,6 +88,7 @@ class Misshapen(Favourite):
     ("cls", "message"),
     [
         (Favourite, "forgets when saved"),
+        (Amnesiac, "forgets when saved"),
         (Unseeded, "self.rng"),
         (Misshapen, "must return a Policy"),
     ],

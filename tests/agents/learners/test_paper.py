@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hf_agents import Agent, SelfPlay, assumptions, duality_gap, evaluate, explore, solve
+from hf_agents._core.task import problem_of
 from hf_agents._learners.paper.boxes import Boxes
 from hf_agents._learners.paper.constants import constants_for
 from hf_agents._learners.paper.reference_model import ReferenceModel
@@ -18,11 +19,13 @@ PAPER = {"preset": "paper"}
 
 def test_the_printed_constants():
     task = Agent(ALIVE, delta=0.1).learner.task
-    printed = constants_for(task, "Paper", 0.1, 1 / 4, {})
+    printed = constants_for(problem_of(task), "Paper", 0.1, 1 / 4, {})
     assert (printed.repeats, printed.evaluation_repeats, printed.known_count) == (5, 8, 1420)
     assert (printed.learning_episodes, printed.exploration_episodes) == (800, 40_960)
     assert printed.trigger_factor * printed.known_count == pytest.approx(4.6e6, rel=0.01)
-    assert constants_for(task, "paper", 0.1, 1 / 4, {"known_count": 1e1}).known_count == 10
+    assert (
+        constants_for(problem_of(task), "paper", 0.1, 1 / 4, {"known_count": 1e1}).known_count == 10
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,9 +53,11 @@ def test_an_unreachable_budget_needs_a_cap(capsys):
 
 def test_the_printed_boxes():
     task = Agent(ALIVE, "uniform", seed=0).learn(episodes=20_000).learner.task
-    n, entries = task.visits[0], task._counts.entries
+    n, entries = task.visits[0], problem_of(task).counts.entries
     p = entries["count"][(entries["pair"] == 0) & (entries["successor"] == 0)].sum() / n
-    sets = Boxes(task, task._counts, np.array([False, True]), 3.0, 1.0).for_rewards(0)
+    sets = Boxes(
+        problem_of(task), problem_of(task).counts, np.array([False, True]), 3.0, 1.0
+    ).for_rewards(0)
     width = 5 * math.sqrt(p * 3 / n) + 5 * 3 / n
     assert (sets.probabilities[0], sets.rooms[0]) == pytest.approx((p - width, 2 * width))
     assert sets.bonuses[:2] == pytest.approx([0.5 + 10 * 3 / n, 0])
@@ -62,13 +67,13 @@ def test_the_printed_boxes():
 def test_the_reference_model_solves_both_discounted_problems():
     line = TabularMDP(np.eye(3)[[[0, 1], [0, 2], [1, 2]]], np.zeros((3, 2)), 50)
     task = Agent(line, "uniform", seed=0).learn(2000).learner.task
-    reference = ReferenceModel(task._counts, 5, 0.5)
+    reference = ReferenceModel(problem_of(task).counts, 5, 0.5)
     route, u = reference.reaching(2, forced_pair=1)
     assert (route[:2].tolist(), u) == ([1, 1], 0.25)
     assert reference.reaching(2, forced_pair=0)[1] == 0
     loop, v = reference.revisiting(1)
     assert (loop[:2].tolist(), v) == ([1, 0], pytest.approx(1 / (1 - 0.25)))
-    assert ReferenceModel(task._counts, 10**6, 0.5).revisiting(1)[1] == 1
+    assert ReferenceModel(problem_of(task).counts, 10**6, 0.5).revisiting(1)[1] == 1
 
 
 @pytest.mark.parametrize(
@@ -95,7 +100,7 @@ def test_rbucbi_values_an_omitted_pair_at_nothing():
     mdp = TabularMDP([[[1], [1]]], [[1, 0.25]], 1)
     found = explore(mdp, epsilon=0.1, seed=0, episodes=1)
     assert found.omitted == {(0, 0), (0, 1)}
-    found._omitted = np.array([True, False])
+    found._problem.omitted = np.array([True, False])
     assert (
         evaluate(mdp, Agent(mdp, "rbucbi", exploration=found, seed=0).learn(epsilon=0.5).policy)
         == 0.25

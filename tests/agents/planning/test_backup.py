@@ -3,16 +3,16 @@ import pytest
 from hypothesis import given, settings
 from scipy import optimize
 
-from hf_agents._core.layout import Menus
-from hf_agents._estimation.sets import BOX, Sets
+from hf_agents._core.layout import Arena
 from hf_agents._planning.limits import Limits
+from hf_agents._planning.sets import BOX, Sets
 from hf_agents._planning.sweep import sweep
 from tests.support import rngs
 
 
 def one_step(sets, top, side=0):
     """The compiled backup of one pair whose outcomes all end the episode."""
-    return sweep(sets, Menus.full(1, (1, 1)), 1, Limits(top), side).values[0]
+    return sweep(sets, Arena.full(1, (1, 1)), 1, Limits(top), side).values[0]
 
 
 def ending(probabilities, rewards):
@@ -64,7 +64,7 @@ def test_a_pair_moves_as_often_as_suits_it_best(reward, rate):
     """It pays once and ends, so over four steps it is worth the chance of having moved."""
     rates = {"least_rates": np.array([0.1, 1]), "most_rates": np.array([0.3, 1])}
     sets = ending([1], [reward]).with_balls(np.zeros(1))._replace(**rates)
-    planned = sweep(sets, Menus.full(1, (1, 1)), 4, Limits(1.0), 0)
+    planned = sweep(sets, Arena.full(1, (1, 1)), 4, Limits(1.0), 0)
     assert planned.values[0] == pytest.approx(reward * (1 - (1 - rate) ** 4))
 
 

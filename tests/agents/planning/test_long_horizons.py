@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given, settings
 
 from hf_agents import duality_gap, evaluate, solve
-from hf_agents._core.layout import Menus
+from hf_agents._core.layout import Arena
 from hf_agents._planning import blocks
-from hf_agents._planning.backup import backups_of
 from hf_agents._planning.exact import KnownModel
 from hf_agents._planning.limits import Limits
 from hf_agents._planning.stage import stages_of
 from hf_agents._planning.sweep import STEPWISE, sweep
+from hf_agents._planning.workspace import backups_of
 from hf_envs import TabularGame, TabularMDP
 from tests.support import induction, model, random_arrays, random_model, rngs
 
@@ -36,12 +36,12 @@ def awkward_model(rng, players):
 @given(rng=rngs)
 def test_blocks_bound_what_stepping_gives(players, rng):
     known, side = KnownModel(awkward_model(rng, players)), rng.integers(2)
-    radii = 10 ** rng.uniform(-9, -3, len(known.menus.joint.actions))
+    radii = 10 ** rng.uniform(-9, -3, len(known.arena.joint.actions))
     sets = known.sets.with_balls(radii) if rng.random() < 0.6 else known.sets
     if sets is not known.sets and rng.random() < 0.5:
         rates = np.append(np.full(len(radii), 10 ** rng.uniform(-3, 0)), 1)
         sets = sets._replace(least_rates=rates * rng.uniform(0.9, 1, len(rates)), most_rates=rates)
-    problem = sets, known.menus, HORIZON, Limits(1.0, rng.choice([np.inf, 3.0, 1000.0])), side
+    problem = sets, known.arena, HORIZON, Limits(1.0, rng.choice([np.inf, 3.0, 1000.0])), side
     coarse = sweep(*problem)
     fine = sweep(*problem, coarse.held, STEPWISE)
     # Both search for the same duals only roughly, so stepping can itself be a little loose.
@@ -57,12 +57,12 @@ def test_blocks_bound_what_stepping_gives(players, rng):
 def test_a_block_is_a_bound_whatever_the_solver_does(solver, rng):
     """Called from Python, the inner kernels run uncompiled, so their solver can be replaced."""
     mdp, transitions, rewards = random_model(rng, 40)
-    size, menus = mdp.num_states, Menus.full(mdp.num_states, (mdp.num_actions, 1))
+    size, arena = mdp.num_states, Arena.full(mdp.num_states, (mdp.num_actions, 1))
     sets, start = KnownModel(mdp).sets, rng.uniform(-1, 0, size)
-    work = backups_of(sets, np.append(menus.joint.owners(), size), 1)
+    work = backups_of(sets, np.append(arena.joint.owners(), size), 1)
     system = blocks.system_of(size, len(sets.rewards))
     block = blocks.Block(
-        work, stages_of(menus, 0), system, np.zeros(0), Limits(100.0), 5, 40, 1e-6, 0.0
+        work, stages_of(arena, 0), system, np.zeros(0), Limits(100.0), 5, 40, 1e-6, 0.0
     )
 
     def solve_badly(system, _):
@@ -83,11 +83,11 @@ def test_a_block_is_a_bound_whatever_the_solver_does(solver, rng):
 def test_slopes_that_start_too_low_are_lifted_by_the_residual(monkeypatch):
     """The reward is two moves away, so at first the backup barely rises in state 0."""
     chain = np.array([[[0.9, 0.1]], [[0, 1.0]]])
-    mdp, menus = TabularMDP(chain, [[0], [1]], 50), Menus.full(2, (1, 1))
+    mdp, arena = TabularMDP(chain, [[0], [1]], 50), Arena.full(2, (1, 1))
     work = backups_of(KnownModel(mdp).sets, np.arange(3), 1)
     block = blocks.Block(
         work,
-        stages_of(menus, 0),
+        stages_of(arena, 0),
         blocks.system_of(2, 4),
         np.zeros(0),
         Limits(9.0),

@@ -1,0 +1,113 @@
+"""Asks a learner for plans, plays them in an environment, and feeds the recorder."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hf_agents._agents.recorder import Recorder
+from hf_agents._boundary.port import Port
+from hf_agents._boundary.vector_ports import VectorPort
+from hf_agents._core.counts import Batch
+from hf_agents._core.learner import Learner, Moment
+from hf_agents._core.problem import Problem
+from hf_agents._drivers.assignment import Assignment
+from hf_agents._drivers.driver import Driver
+from hf_agents._drivers.simulator import Simulator
+from hf_agents._drivers.stepping import SteppingDriver
+from hf_agents._drivers.vector import VectorDriver
+from hf_envs._environments import plays_own_model
+from hf_envs._wrapping import is_unwatched
+
+_MAX_EMPTY_PLANS = 1000
+
+
+class Collector:
+    port: Port
+
+    def __init__(self, problem: Problem, learner: Learner, rng: np.random.Generator) -> None:
+        self.problem, self.learner, self.rng = problem, learner, rng
+        self.experience, self.recorder = problem.experience, Recorder(problem, learner)
+        self._assignment: Assignment | None = None
+        self._epsilon: float | None = None
+        self._empty_plans = 0
+
+    def connect(self, port: Port) -> None:
+        if self.learner.staged and getattr(port.env, "num_envs", 1) > 1:
+            raise ValueError(
+                "A staged learner steers one episode at a time. Give it one environment."
+            )
+        port.attach(self.problem.index, self.problem.horizon)
+        self.port, self._assignment = port, None
+        stepper: Any = VectorDriver if isinstance(port, VectorPort) else SteppingDriver
+        self.driver: Driver = stepper(port, int(self.rng.integers(2**63)))
+        self._stepper = self.driver
+        self._simulator = None
+        self.problem.generative = plays_own_model(port.env)
+        if self.problem.generative:
+            model, rng = port.env.unwrapped.model, np.random.default_rng(self.rng.integers(2**63))
+            self._simulator = Simulator(model, self.problem.index, self.problem.horizon, rng)
+
+    def begin(self, epsilon: float | None, watched: bool = False) -> Driver:
+        """Choose the driver for a spell of learning; `watched` if every step must be visible."""
+        compiled = self._simulator if not watched and is_unwatched(self.port.env) else None
+        self.reclaim_env()
+        self.driver = compiled or self._stepper
+        self.driver.interrupted = False
+        if epsilon != self._epsilon:
+            self._epsilon, self._assignment = epsilon, None
+        return self.driver
+
+    def reclaim_env(self) -> None:
+        """Someone else may have stepped or seeded the environment, so start afresh in it.
+
+        Carrying on would record a transition that never happened, or replay old random numbers.
+        The seed comes from the collector's stream, which is saved, so it is new after loading too.
+        """
+        self._stepper.forget_episodes()
+        self.port.seed = int(self.rng.integers(2**31))
+
+    def declare(self, **changes: Any) -> None:
+        """Replace the declarations, and discard the plan and all that was derived from them."""
+        self.problem.declared = replace(self.problem.declared, **changes)
+        self._assignment = None
+        self.recorder.revision += 1
+
+    def advance(self, steps: int, episodes: int) -> bool:
+        """Play one batch within these limits; return False if the learner has finished."""
+        assignment, self._assignment = self._assignment, None  # An error discards the plan.
+        if assignment is None or assignment.finished:
+            spent = self.experience.episodes, self.experience.timesteps
+            now = Moment(*self.driver.position(), *spent, self._epsilon)
+            plan = self.learner.plan(now)
+            self.recorder.revision += 1
+            if plan is None:
+                return False
+            if plan.samples is not None:
+                self.problem.require_generative()
+                assert self._simulator is not None
+                self._record(self._simulator.sample_everywhere(plan.samples))
+                return True
+            assignment = Assignment(plan, self.problem)
+            if now.step > 0 and (plan.restart or now.step >= assignment.last_step):
+                self.driver.restart()
+                steps = 0  # That episode may have been the last of the budget.
+        try:
+            if steps > 0:
+                self.driver.play(assignment, steps, episodes)
+        except BaseException:
+            self.driver.forget_episodes()
+            raise
+        finally:
+            self._record(self.driver.take())
+        self._assignment = assignment
+        return True
+
+    def _record(self, batch: Batch) -> None:
+        self._empty_plans = 0 if len(batch.pairs) else self._empty_plans + 1
+        self.recorder.record(batch)
+        if self._empty_plans >= _MAX_EMPTY_PLANS:
+            raise RuntimeError(
+                f"{type(self.learner).__name__} keeps making plans that allow no step. Give the "
+                "current state's action at least one visit, step and episode."
+            )

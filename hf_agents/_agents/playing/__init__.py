@@ -1,0 +1,1 @@
+"""Plays finished policies, ours or anyone's."""

@@ -1,0 +1,72 @@
+"""A policy that was given from outside, in the terms that a certificate needs."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hf_agents._agents.playing.actors import Actor
+from hf_agents._boundary.port import Port
+from hf_agents._core.policy import Policy, policy_table
+from hf_agents._core.problem import Problem
+from hf_agents._core.strategy import UNSEEN, Strategy
+from hf_envs._environments import plays_own_model
+
+
+class Autopilot(gym.Wrapper):
+    """A black box folded into its environment, which leaves a Markov chain even if it is random."""
+
+    def __init__(self, env: gym.Env, actor: Actor, rng: np.random.Generator) -> None:
+        super().__init__(env)
+        self.action_space = gym.spaces.Discrete(1)
+        self._actor, self._rng = actor, rng
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self._observation, info = self.env.reset(**options)
+        return self._observation, info
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(self._actor.act(self._observation, 0, self._rng.random))
+        if self._actor.memory is not None:
+            raise ValueError(
+                "This policy has a state, so only its returns count. Declare return_range."
+            )
+        self._observation = result[0]
+        return result
+
+
+class GivenStrategies:
+    """Each side's given policy on the states discovered so far."""
+
+    def __init__(self, problem: Problem, port: Port, actors: list[Actor]) -> None:
+        self._problem, self._port, self._actors = problem, port, actors
+        self._rows: list[list[Any]] = [[] for _ in actors]
+        self._observations: list[Any] = []
+
+    def __call__(self) -> list[Strategy]:
+        if len(self._observations) < self._problem.num_states:
+            self._observations = self._problem.index.observations()
+        trivial = Strategy.trivial(self._problem.num_states)
+        return [*map(self._strategy, range(len(self._actors))), trivial, trivial][:2]
+
+    def _strategy(self, side: int) -> Strategy:
+        actor, rows, legal = self._actors[side], self._rows[side], self._problem.arena[side]
+        tables = self._problem.index.tables
+        moving = set(tables[side % len(tables)].values())
+        for state in range(len(rows), legal.num_states):
+            rows.append(self._row(actor, self._observations[state]) if state in moving else None)
+        if actor.table:
+            return actor.table.on(
+                legal, np.array([UNSEEN if r is None else r for r in rows], np.int64)
+            )
+        size = self._problem.action_shape[side]
+        table = [np.ones(size) / size if row is None else row for row in rows]
+        return policy_table(Policy(table or [[1]])).on(legal)
+
+    def _row(self, actor: Actor, observation: Any) -> Any:
+        """Our policy's number for the observation, or a black box's probabilities there."""
+        if actor.table:
+            return actor.table.state(actor.table.shared(observation))
+        if self._port.players and plays_own_model(self._port.env):
+            observation = dict.fromkeys(self._port.players, observation)
+        return actor.table_row(observation)

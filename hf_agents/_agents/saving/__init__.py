@@ -1,0 +1,1 @@
+"""An agent as the content of a saved file. See docs/saving.md."""

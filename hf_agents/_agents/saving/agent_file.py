@@ -1,0 +1,91 @@
+"""An agent's state as the content of a saved file, and back."""
+
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import numpy as np
+
+from hf_agents._agents.collector import Collector
+from hf_agents._agents.registry import LEARNERS, build_learner
+from hf_agents._agents.saving.absent_learner import AbsentLearner
+from hf_agents._agents.state import AgentState
+from hf_agents._core.experience import Experience
+from hf_agents._core.learner import Learner
+from hf_agents._core.policy import Policy, policy_table
+from hf_agents._core.policy_table import PolicyTable
+from hf_agents._core.problem import Problem
+from hf_agents._core.states import StateIndex
+from hf_agents._core.strategy import Strategy
+from hf_agents._core.task import Task
+from hf_agents._core.terms import Declarations, Objective
+from hf_envs._inputs import as_count, as_horizon
+from hf_envs._spaces import Codec, build_space
+
+
+def pack(state: AgentState) -> dict[str, Any]:
+    problem, learner = state.collector.problem, state.collector.learner
+    streams = {"learner": learner.rng, "play": state.collector.rng, "predict": state.rng}
+    tables = map(policy_table, state.recommendation.policies)
+    return {
+        "environment": state.environment,
+        "task": {
+            **asdict(problem.objective),
+            **asdict(problem.declared),
+            "generative": problem.generative,
+            "max_states": problem.index.max_states,
+            "omitted": problem.omitted,
+        },
+        **problem.experience.state_dict(),
+        "uncounted_steps": state.uncounted_steps,
+        "learner": {
+            "name": state.learner_name,
+            "options": state.options,
+            "state": learner.state_dict(),
+        },
+        "random": {name: stream.bit_generator.state for name, stream in streams.items()},
+        "policies": [
+            {**table.strategy._asdict(), "timeless": table.stationary} for table in tables
+        ],
+    }
+
+
+def unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
+    problem, saved = _unpack_problem(content), content["learner"]
+    streams = {name: np.random.default_rng() for name in ("learner", "play", "predict")}
+    tables = [_unpack_table(problem, side, p) for side, p in enumerate(content["policies"])]
+
+    cls = cls or LEARNERS.get(saved["name"])
+    learner: Learner
+    if cls is None:
+        learner = AbsentLearner(Task(problem), streams["learner"])
+        learner.name, learner.state = saved["name"], saved["state"]
+        learner.recommended = tuple(map(Policy, tables))
+    else:
+        learner = build_learner(cls, Task(problem), streams["learner"], saved["options"])
+        learner.load_state_dict(saved["state"])
+    for name, stream in streams.items():  # Last, since building a learner may draw numbers.
+        stream.bit_generator.state = content["random"][name]
+
+    collector = Collector(problem, learner, streams["play"])
+    parts = saved["name"], saved["options"], content["environment"], streams["predict"]
+    state = AgentState(collector, *parts, int(content["uncounted_steps"]))
+    state.recommendation.restore(tables)
+    return state
+
+
+def _unpack_problem(content: dict[str, Any]) -> Problem:
+    saved, environment = content["task"], content["environment"]
+    codecs = [Codec(build_space(space)) for space in environment["observation_spaces"]]
+    actions = [Codec(build_space(space), "action") for space in environment["action_spaces"]]
+    index = StateIndex(codecs, actions, as_count(saved["max_states"], "max_states"))
+    experience = Experience(index)
+    experience.load_state_dict(content)
+    horizon = None if saved["horizon"] is None else as_horizon(saved["horizon"])
+    declared = Declarations(*(saved[field.name] for field in fields(Declarations)))
+    objective = Objective(saved["kind"], horizon)
+    return Problem(objective, declared, experience, bool(saved["generative"]), saved["omitted"])
+
+
+def _unpack_table(problem: Problem, side: int, saved: dict[str, np.ndarray]) -> PolicyTable:
+    table = problem.table(Strategy(saved["starts"], saved["choices"], saved["mixtures"]), side)
+    return replace(table, legal=problem.arena[side], stationary=saved["timeless"]).checked()

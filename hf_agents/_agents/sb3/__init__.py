@@ -1,0 +1,1 @@
+"""What Stable-Baselines3's tools expect of an agent."""

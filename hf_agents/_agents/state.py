@@ -1,0 +1,27 @@
+"""All that an agent holds behind its public face."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hf_agents._agents.collector import Collector
+from hf_agents._agents.recommendation import Recommendation
+
+
+@dataclass(eq=False)
+class AgentState:
+    collector: Collector
+    learner_name: str
+    options: dict[str, Any]  # The learner's.
+    environment: dict[str, Any]  # As `identify` describes it.
+    rng: np.random.Generator  # For `predict`.
+    uncounted_steps: int = 0  # Those before `num_timesteps` was last reset.
+    predictions: int = 0
+    _latest: Recommendation | None = None
+
+    @property
+    def recommendation(self) -> Recommendation:
+        if self._latest is None or self._latest.revision != self.collector.recorder.revision:
+            self._latest = Recommendation(self.collector.recorder, self.rng)
+        return self._latest

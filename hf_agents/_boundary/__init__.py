@@ -1,0 +1,1 @@
+"""From what an environment says to checked transitions."""

@@ -1,0 +1,126 @@
+"""What a `Policy` holds: a strategy, its action sets, and the spaces that they stand for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from hf_agents._core.layout import ActionSets, check_action_sets
+from hf_agents._core.states import pack_keys, unpack_keys
+from hf_agents._core.strategy import UNSEEN, Strategy, check_strategy, transferred
+from hf_envs._spaces import Codec, Key, action_mask, build_space, describe_space, legal_ranks
+
+
+class Binding(NamedTuple):
+    """What ties a policy's states and actions to an environment's."""
+
+    observations: Codec
+    states: Mapping[Key, int]
+    actions: Codec
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyTable:
+    strategy: Strategy
+    legal: ActionSets
+    num_actions: int
+    horizon: int | None = None
+    uniform_unseen: bool = True  # Otherwise an unseen state gets its first legal action.
+    stationary: np.ndarray | None = (
+        None  # The choices if the step is unknown; else the first run's.
+    )
+    binding: Binding | None = None  # By default, state i is observation i.
+
+    @cached_property
+    def spaces(self) -> Binding:
+        size = self.legal.num_states
+        return self.binding or Binding(
+            Codec(spaces.Discrete(size)),
+            {state: state for state in range(size)},
+            Codec(spaces.Discrete(self.num_actions), "action"),
+        )
+
+    def on(self, legal: ActionSets, rows: np.ndarray | None = None) -> Strategy:
+        """The choices from `legal`, whose state s is `rows[s]` here, by default s."""
+        if rows is None:
+            if legal.equals(self.legal):
+                return self.strategy
+            rows = np.arange(legal.num_states)
+        rows = np.where(rows < self.legal.num_states, rows, UNSEEN)
+        return transferred(self.strategy, self.legal, rows, legal, self.uniform_unseen)
+
+    def row(self, step: int | None) -> np.ndarray:
+        if step is None or (self.horizon is not None and step >= self.horizon):
+            return self.strategy.choices[0] if self.stationary is None else self.stationary
+        return self.strategy.choices[self.strategy.run_at(step)]
+
+    def shared(self, observation: Any) -> Any:
+        """The players of a tabular game all observe the state, so one of them speaks for all."""
+        if isinstance(observation, Mapping) and self.spaces.observations.is_scalar:
+            views = list(observation.values())
+            if views and all(np.array_equal(view, views[0]) for view in views):
+                return views[0]
+        return observation
+
+    def state(self, observation: Any) -> int:
+        observations, states, _ = self.spaces
+        observations.check(observation)
+        state = states.get(observations.key(observation), UNSEEN)
+        return state if state < self.legal.num_states else UNSEEN
+
+    def probabilities(self, observation: Any, step: int | None, mask: Any = None) -> np.ndarray:
+        state, probabilities = self.state(observation), np.zeros(self.num_actions)
+        if state != UNSEEN:
+            offered = self.legal.actions[self.legal.first[state] : self.legal.first[state + 1]]
+            choice = int(self.row(step)[state])
+            if choice >= 0:
+                probabilities[offered[choice]] = 1
+            else:
+                probabilities[offered] = self.strategy.mixtures[~choice : ~choice + len(offered)]
+            if mask is None and not isinstance(observation, Mapping):
+                return probabilities
+        mask = action_mask(observation, {}) if mask is None else mask
+        legal, allowed = legal_ranks(mask, self.spaces.actions), np.zeros(self.num_actions)
+        if len(legal) == 0:
+            raise ValueError("The action mask allows no action. Is it this player's turn?")
+        allowed[legal] = probabilities[legal]
+        if not allowed.any():
+            allowed[legal if self.uniform_unseen else legal[0]] = 1
+        return allowed / allowed.sum()
+
+    def state_dict(self) -> dict[str, Any]:
+        observations, states, actions = self.spaces
+        covered = {key: state for key, state in states.items() if state < self.legal.num_states}
+        return {
+            "observation_space": describe_space(observations.space),
+            "action_space": describe_space(actions.space),
+            "observations": pack_keys(covered),
+            "menu": self.legal._asdict(),
+            "strategy": self.strategy._asdict(),
+            "timeless": self.row(None),
+            "horizon": self.horizon,
+            "uniform_unseen": self.uniform_unseen,
+        }
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any]) -> "PolicyTable":
+        observations = Codec(build_space(state["observation_space"]))
+        actions = Codec(build_space(state["action_space"]), "action")
+        legal, strategy = ActionSets(**state["menu"]), Strategy(**state["strategy"])
+        check_action_sets(legal, actions.size)
+        table = cls(strategy, legal, actions.size, state["horizon"], state["uniform_unseen"])
+        binding = Binding(observations, unpack_keys(state["observations"], observations), actions)
+        return replace(table, stationary=state["timeless"], binding=binding).checked()
+
+    def checked(self) -> "PolicyTable":
+        check_strategy(self.strategy, self.legal)
+        check_strategy(self.strategy.holding(self.row(None)), self.legal)
+        return self
+
+
+def sampled(probabilities: np.ndarray, uniform: float) -> int:
+    cumulative = probabilities.cumsum()
+    return int(cumulative.searchsorted(uniform * cumulative[-1], "right"))

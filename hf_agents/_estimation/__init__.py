@@ -1,1 +1,0 @@
-"""From counts to sets of plausible models."""

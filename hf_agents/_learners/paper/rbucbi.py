@@ -1,0 +1,18 @@
+"""Algorithms 2 and 3: one episode's optimistic play within the boxes."""
+
+from hf_agents._core.strategy import Strategy
+from hf_agents._learners.paper.boxes import Boxes, assumed_limits
+from hf_agents._planning.correlated import plan_jointly
+from hf_agents._planning.estimates import plan_for
+
+
+def optimistic_play(boxes: Boxes) -> tuple[list[Strategy], Strategy]:
+    """Each choosing side's strategy, and the joint one to play."""
+    problem = boxes.problem
+    sets = [boxes.for_rewards(side) for side in problem.sides]
+    limits = [assumed_limits(problem, side) for side in problem.sides]
+    if problem.kind == "game":
+        *marginals, joint = plan_jointly(problem, sets, limits)
+        return marginals, joint
+    best = plan_for(problem, sets[0], 0, limits=limits[0]).free
+    return [best], best

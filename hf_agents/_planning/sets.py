@@ -1,0 +1,121 @@
+"""Sets of plausible models, one for each pair, in the form that the planners read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_agents._core.compiled import kernel
+from hf_agents._core.counts import START, Counts
+from hf_agents._core.layout import END
+from hf_agents._core.states import StateLimitError
+
+EXACT, KL_BALL, BONUS, BOX = range(4)
+
+_MAX_DENSE = 20_000_000
+_NONE = np.zeros(0)
+
+
+class Sets(NamedTuple):
+    """Pair p has the outcomes `offsets[p]:offsets[p + 1]`; one more pair, the last, starts episodes.
+
+    With S states, successor S is the end of the episode and S + 1 any state yet to be discovered.
+    A pair without outcomes may do anything. Otherwise its set depends on `kind`:
+
+    - EXACT: the outcomes as they are.
+    - KL_BALL: every distribution q, over any outcomes, with KL(probabilities ‖ q) ≤ `radii[p]`.
+    - BONUS: the mean may be off by `deviations[p]` standard deviations, plus the share `bonuses[p]`
+      of the way to the best outcome. The sum never gets there, or it would hide untried pairs.
+    - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
+
+    If there are rates, that set tells only where the pair leads when it moves. It does so with any
+    chance from `least_rates[p]` to `most_rates[p]`, and otherwise keeps the state and pays nothing.
+    """
+
+    kind: int
+    offsets: np.ndarray
+    successors: np.ndarray
+    probabilities: np.ndarray
+    rewards: np.ndarray
+    radii: np.ndarray = _NONE
+    deviations: np.ndarray = _NONE
+    bonuses: np.ndarray = _NONE
+    rooms: np.ndarray = _NONE
+    least_rates: np.ndarray = _NONE
+    most_rates: np.ndarray = _NONE
+
+    @classmethod
+    def of(
+        cls, pairs: Any, successors: Any, weights: Any, rewards: Any, sizes: tuple[int, int]
+    ) -> "Sets":
+        """EXACT sets from weighted outcomes in any order; `sizes` is (states, pairs)."""
+        pairs, successors = (np.ascontiguousarray(c, np.int64) for c in (pairs, successors))
+        weights, rewards = (np.ascontiguousarray(c, float) for c in (weights, rewards))
+        return cls(EXACT, *_grouped(pairs, successors, weights, rewards, *sizes))
+
+    def owners(self) -> np.ndarray:
+        """The pair of each outcome."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets).astype(np.int64))
+
+    def with_balls(self, radii: np.ndarray, start_radius: float = 0) -> "Sets":
+        return self._replace(kind=KL_BALL, radii=np.append(radii, start_radius))
+
+    def with_bonuses(self, bonuses: np.ndarray, deviations: np.ndarray | float = 0) -> "Sets":
+        deviations = np.append(np.broadcast_to(deviations, bonuses.shape), 0.0)
+        return self._replace(kind=BONUS, deviations=deviations, bonuses=np.append(bonuses, 0.0))
+
+
+def empirical(counts: Counts) -> Sets:
+    """The model that the counts spell out."""
+    entries, layout = counts.entries, counts.layout
+    columns = entries["pair"], entries["successor"], entries["count"], entries["reward"]
+    return Sets.of(*columns, (layout.num_states, layout.num_pairs))
+
+
+def successor_counts(counts: Counts) -> np.ndarray:
+    """A dense table with a row for each pair and the start, and a column for each state and the end."""
+    shape = counts.layout.num_pairs + 1, counts.layout.num_states + 1
+    if shape[0] * shape[1] > _MAX_DENSE:
+        raise StateLimitError(
+            f"This learner keeps a number for each pair and successor, and {shape[1] - 1:,} states "
+            "are too many for that. What was learned is kept; horizon-free can go further."
+        )
+    table, entries = np.zeros(shape), counts.entries
+    np.add.at(table, (entries["pair"], entries["successor"]), entries["count"])  # START, END = -1
+    return table
+
+
+def reward_moments(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance (with divisor N) of each pair's rewards; 0 if untried."""
+    entries = counts.entries[counts.entries["pair"] != START]
+    pairs, size, visits = entries["pair"], len(counts.visits), np.maximum(counts.visits, 1)
+    means = np.bincount(pairs, entries["count"] * entries["reward"], size) / visits
+    scatter = entries["scatter"] + entries["count"] * (entries["reward"] - means[pairs]) ** 2
+    return means, np.bincount(pairs, scatter, size) / visits
+
+
+@kernel
+def _grouped(
+    pairs: np.ndarray,
+    successors: np.ndarray,
+    weights: np.ndarray,
+    rewards: np.ndarray,
+    num_states: int,
+    num_pairs: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A counting sort by pair, which also normalises the weights."""
+    offsets, totals = np.zeros(num_pairs + 2, np.uint32), np.zeros(num_pairs + 1)
+    for row in range(len(pairs)):
+        pair = num_pairs if pairs[row] == START else pairs[row]
+        offsets[pair] += 1
+        totals[pair] += weights[row]
+    for pair in range(1, num_pairs + 2):
+        offsets[pair] += offsets[pair - 1]
+    targets = np.empty(len(pairs), np.uint32)
+    probabilities, paid = np.empty(len(pairs)), np.empty(len(pairs))
+    for row in range(len(pairs) - 1, -1, -1):
+        pair = num_pairs if pairs[row] == START else pairs[row]
+        offsets[pair] -= 1
+        at = offsets[pair]
+        targets[at] = num_states if successors[row] == END else successors[row]
+        probabilities[at], paid[at] = weights[row] / totals[pair], rewards[row]
+    return offsets, targets, probabilities, paid
