@@ -9,7 +9,7 @@ import gymnasium as gym
 import pettingzoo
 from pettingzoo.utils import parallel_to_aec
 
-from hf_envs._catalogue import endless, games, mdps, soccer
+from hf_envs._catalogue import endless, games, inventory, mdps, soccer
 from hf_envs._environments import TabularEnv, play
 from hf_envs._models import TabularModel
 
@@ -18,6 +18,8 @@ _MDPS: dict[str, Callable[..., TabularModel]] = {
     "RiverSwim": mdps.river_swim,
     "DeepSea": mdps.deep_sea,
     "RandomMDP": mdps.random_mdp,
+    "Garnet": mdps.garnet,
+    "Inventory": inventory.inventory,
     "EndlessRiverSwim": endless.endless_river_swim,
     "Queue": endless.queue,
     "RemoteCorner": endless.remote_corner,

@@ -112,3 +112,20 @@ def random_mdp(
     size, num_actions = as_count(size, "size"), as_count(num_actions, "num_actions")
     outcomes = random_outcomes(size, num_actions, branching, 0, instance_seed)
     return from_table(TabularMDP, outcomes, size, (num_actions,), horizon, reward_range=(0, 1))
+
+
+def garnet(
+    size: int = 50,
+    horizon: int | None = 20,
+    num_actions: int = 4,
+    branching: int = 20,
+    instance_seed: int = 0,
+) -> TabularMDP:
+    """A random MDP in which each pair has `branching` distinct successors and one reward in (0, 1)."""
+    size, num_actions = as_count(size, "size"), as_count(num_actions, "num_actions")
+    pairs, branching = size * num_actions, min(as_count(branching, "branching"), size)
+    rng = np.random.default_rng(as_count(instance_seed, "instance_seed", 0))
+    successors = [rng.choice(size, branching, replace=False) for _ in range(pairs)]
+    chances, rewards = rng.dirichlet(np.ones(branching), pairs), rng.random((pairs, 1))
+    outcomes = Outcomes.of(np.arange(pairs)[:, None], chances, successors, rewards)
+    return from_table(TabularMDP, outcomes, size, (num_actions,), horizon, reward_range=(0, 1))

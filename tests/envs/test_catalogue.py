@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from hf_agents import assumptions, solve
+from hf_envs._models import model_table
+from tests.support import model
+
+
+def test_the_inventory_has_its_known_optimum_and_ranges():
+    mdp = model("hf/Inventory-v0")
+    assert solve(mdp).value == pytest.approx(83.398, abs=5e-4)
+    assert mdp.reward_range == (-27, 80)
+    low, high = assumptions.tightest_value_range(mdp)
+    assert -72 < low < high < 127
+
+
+def test_each_pair_of_a_garnet_has_twenty_successors_and_one_reward():
+    outcomes = model_table(model("hf/Garnet-v0", instance_seed=3)).outcomes
+    successors, rewards = outcomes.successors.reshape(200, 20), outcomes.rewards.reshape(200, 20)
+    assert all(len(set(row)) == 20 for row in successors)
+    assert (np.ptp(rewards, axis=1) == 0).all()
