@@ -50,7 +50,7 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 2 on bad input, 1 if a run of a comparison failed, and 130 after Ctrl-C."""
+    """Exits with 2 on bad input, 1 if a compared run failed, 130 on Ctrl-C and 143 on SIGTERM."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # For `module:Class`; last, so that it shadows nothing.
     try:

@@ -8,6 +8,7 @@ import typer
 from hf_agents import EnvRecipe
 from hf_agents import compare as run_comparison
 from hf_agents._cli import options
+from hf_agents._cli.termination import stopping_on_sigterm
 
 
 def compare(
@@ -33,9 +34,9 @@ def compare(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FOLDER",
-            help="Write results.csv and curves.png here. Repeat the command to continue a killed one.",
+        options.path(
+            "FOLDER",
+            "Write results.csv and curves.png here. Repeat the command to continue a killed one.",
         ),
     ] = None,
     reward_range: options.RewardRange = None,
@@ -47,18 +48,21 @@ def compare(
     """Rank learners on the same tasks and seeds, scored exactly where the model is known."""
     settings = options.json_object(env_kwargs, "--env-kwargs")
     counts: Any = {"episodes": episodes, "total_timesteps": steps, "seeds": seeds, "jobs": jobs}
-    comparison = run_comparison(
-        {env: EnvRecipe(env, settings, stretch) for env in envs},
-        [name for listed in learners for name in listed.split(",") if name],
-        **counts,
-        tolerance=tolerance,
-        out=out,
-        cluster=cluster,
-        horizon=horizon,  # type: ignore[arg-type]
-        reward_range=reward_range,
-        value_range=value_range,
-    )
+    with stopping_on_sigterm(at_once=True):
+        comparison = run_comparison(
+            {env: EnvRecipe(env, settings, stretch) for env in envs},
+            [name for listed in learners for name in listed.split(",") if name],
+            **counts,
+            tolerance=tolerance,
+            out=out,
+            cluster=cluster,
+            horizon=horizon,  # type: ignore[arg-type]
+            reward_range=reward_range,
+            value_range=value_range,
+        )
     print(comparison)
+    if comparison.unwritten:
+        raise OSError(" ".join(comparison.unwritten))
     if out is not None:
         print(f"Wrote {out / 'results.csv'} and {out / 'curves.png'}.")
     if any(row["error"] for row in comparison.rows):

@@ -1,14 +1,18 @@
 """`hf-agents learn` and `hf-agents self-play`, which differ only in the agent."""
 
 import json
-import tempfile
+import os
 import time
+import warnings
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from hf_agents import EnvRecipe, SelfPlay, StateLimitError
 from hf_agents._cli import options
+from hf_agents._cli.outputs import noting_failure, require_writable
+from hf_agents._cli.termination import stopping_on_sigterm
 
 
 def command_for(cls: Any) -> Callable[..., None]:
@@ -45,40 +49,69 @@ def command_for(cls: Any) -> Callable[..., None]:
         given = {name: value for name, value in given.items() if value is not None}
         recipe = EnvRecipe(env, options.json_object(env_kwargs, "--env-kwargs"), stretch)
         agent = _resumed(cls, resume, recipe, given) if resume else cls(recipe, seed=seed, **given)
-        save, plot = _outputs(agent, save, plot)
+        _check_outputs(agent, save, plot)
         if not checkpoint_seconds > 0:
             raise ValueError("--checkpoint-seconds must be greater than 0.")
-        steps_before, saved_at, stop = agent.num_timesteps, time.monotonic(), None
+        budget = {"total_timesteps": steps, "episodes": episodes, "epsilon": epsilon}
+        failures: list[str] = []
+        with stopping_on_sigterm(at_once=False) as stop_if_asked:
+            stop = _learn(agent, budget, save, checkpoint_seconds, stop_if_asked, failures)
+            report = agent.report()
+            print(json.dumps(report.figures) if as_json else report)
+            if plot is not None:
+                from hf_agents._cli.plot import bounds_figure, image_format
 
-        def checkpoint() -> None:
-            nonlocal saved_at
-            if save is not None and time.monotonic() >= saved_at + checkpoint_seconds:
-                agent.save(save)
-                saved_at = time.monotonic()
-
-        budget: Any = {"total_timesteps": steps, "episodes": episodes, "epsilon": epsilon}
-        try:
-            agent.learn(**budget, progress_bar=True, after_batch=checkpoint)
-        except (KeyboardInterrupt, StateLimitError) as error:
-            stop = error
-        finally:
-            if save is not None and agent.num_timesteps > steps_before:
-                agent.save(save)
-        if save is not None and not save.exists():
-            agent.save(save)
-
-        report = agent.report()
-        print(json.dumps(report.figures) if as_json else report)
-        if plot is not None:
-            from hf_agents._cli.plot import bounds_figure, image_format
-
-            optimum = report.figures["optimal_value"]
-            figure = bounds_figure(env, report.history, optimum, cls is SelfPlay)
-            figure.savefig(plot, format=image_format(plot), dpi=130)
-        if stop is not None:
-            raise stop
+                optimum = report.figures["optimal_value"]
+                figure = bounds_figure(env, report.history, optimum, cls is SelfPlay)
+                with noting_failure(plot, failures), plot.open("wb") as file:
+                    figure.savefig(file, format=image_format(plot), dpi=130)
+            if failures:
+                raise OSError(" ".join([*failures, str(stop or "")]).strip())
+            if stop is not None:
+                raise stop
 
     return command
+
+
+def _learn(
+    agent: Any,
+    budget: dict[str, Any],
+    save: Path | None,
+    checkpoint_seconds: float,
+    stop_if_asked: Callable[[], None],
+    failures: list[str],
+) -> BaseException | None:
+    """Learn and save, and return what cut learning short. A failed last save joins `failures`."""
+    steps_before, saved_at, stop = agent.num_timesteps, time.monotonic(), None
+
+    def save_noting(failures: list[str]) -> None:
+        if save is not None:
+            with noting_failure(save, failures):
+                agent.save(save)
+
+    def after_batch() -> None:
+        nonlocal saved_at
+        stop_if_asked()
+        if time.monotonic() >= saved_at + checkpoint_seconds:
+            missed: list[str] = []
+            save_noting(missed)
+            for failure in missed:
+                warnings.warn(f"{failure} Learning goes on without this checkpoint.", stacklevel=1)
+            saved_at = time.monotonic()
+
+    try:
+        agent.learn(**budget, progress_bar=True, after_batch=after_batch)
+    except (KeyboardInterrupt, StateLimitError) as error:
+        stop = error
+    except Exception:
+        if agent.num_timesteps > steps_before:
+            save_noting(failures)
+            for failure in failures:
+                warnings.warn(failure, stacklevel=1)
+        raise
+    if agent.num_timesteps > steps_before or (save and not _saved_as(save).exists()):
+        save_noting(failures)
+    return stop
 
 
 def _resumed(cls: Any, path: Path, recipe: EnvRecipe, given: dict[str, Any]) -> Any:
@@ -98,27 +131,25 @@ def _resumed(cls: Any, path: Path, recipe: EnvRecipe, given: dict[str, Any]) -> 
     return agent
 
 
-def _outputs(agent: Any, save: Path | None, plot: Path | None) -> tuple[Path | None, Path | None]:
+def _saved_as(path: Path) -> Path:
+    """The file that `Agent.save` writes, when it is given `path`."""
+    special = path.exists() and not (path.is_file() or path.is_dir())
+    named = special or (not path.is_dir() and (path.is_symlink() or zipfile.is_zipfile(path)))
+    return path if named or path.suffix or path.name in ("", "..") else Path(f"{path}.zip")
+
+
+def _check_outputs(agent: Any, save: Path | None, plot: Path | None) -> None:
     """Refuse now what would fail only once learning is over."""
-    if save is not None:
-        save = save.expanduser()
-        save = save if save.suffix or save.name in ("", "..") else Path(f"{save}.zip")
+    save = save and _saved_as(save)
     if plot is not None:
         from hf_agents._cli.plot import image_format  # Matplotlib is slow to import.
 
-        image_format(plot := plot.expanduser())
+        image_format(plot)
         if agent.horizon is None:
             raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
         if agent.reward_range is None:
             raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")
-        if save is not None and save.resolve() == plot.resolve():
+        if save is not None and os.path.realpath(save) == os.path.realpath(plot):
             raise ValueError(f"--save and --plot both name {plot}. Give each its own file.")
     for path in filter(None, (save, plot)):
-        try:
-            if path.is_dir():
-                raise IsADirectoryError("it is a folder")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=path.parent).close()
-        except OSError as error:
-            raise ValueError(f"Cannot write {path}: {error}. Choose another path.") from None
-    return save, plot
+        require_writable(path)

@@ -1,6 +1,9 @@
 """The options that commands share. Counts arrive as text, so that `1e6` is one."""
 
 import json
+import os
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +15,17 @@ _BUDGET, _TASK, _OUTPUT = "When to stop (the first one reached)", "The task", "O
 def _text(metavar: str, text: str, panel: str | None = None, *names: str) -> Any:
     return typer.Option(
         *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+    )
+
+
+def expanded(path: Path | None) -> Path | None:
+    """The callback of every path, since a shell leaves the `~` in `--flag=~/name`."""
+    return path and Path(os.path.expanduser(path))  # pathlib would refuse `~draft.zip`.
+
+
+def path(metavar: str, text: str, panel: str | None = None) -> Any:
+    return typer.Option(
+        metavar=metavar, help=text, rich_help_panel=panel, show_default=False, callback=expanded
     )
 
 
@@ -53,12 +67,10 @@ Learner = Annotated[
 ]
 LearnerKwargs = Annotated[str | None, _text("JSON", "The learner's options.")]
 MaxStates = Annotated[str | None, _text("N", "Stop beyond this many states. Default: 1e6.")]
-Resume = Annotated[Path | None, _text("FILE", "Continue a saved agent, with its own settings.")]
-Save = Annotated[
-    Path | None, _text("FILE", "Save the agent, now and then and at the end.", _OUTPUT)
-]
+Resume = Annotated[Path | None, path("FILE", "Continue a saved agent, with its own settings.")]
+Save = Annotated[Path | None, path("FILE", "Save the agent, now and then and at the end.", _OUTPUT)]
 CheckpointSeconds = Annotated[float, _text("SECONDS", "Time between saves. Default: 60.", _OUTPUT)]
-Plot = Annotated[Path | None, _text("FILE", "Draw the bounds as they close.", _OUTPUT)]
+Plot = Annotated[Path | None, path("FILE", "Draw the bounds as they close.", _OUTPUT)]
 Json = Annotated[
     bool,
     typer.Option("--json", help="Print one JSON object, and no prose.", rich_help_panel=_OUTPUT),
@@ -75,4 +87,21 @@ def json_object(text: str | None, flag: str) -> dict[str, Any]:
             f"""{flag} must be a JSON object, such as '{{"size": 20, "is_slippery": false}}', """
             f"with double quotes and lower-case true and false, not {text}"
         )
+    for name, word in _quoted_booleans(value, flag):
+        warnings.warn(
+            f'In {flag}, {name} is the quoted text "{word}", not a boolean, and any such text '
+            f"counts as true. For the boolean, write {word.strip().lower()} without quotes.",
+            stacklevel=2,
+        )
     return value
+
+
+def _quoted_booleans(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _quoted_booleans(each, key)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _quoted_booleans(each, name)
+    elif isinstance(value, str) and value.strip().lower() in ("true", "false"):
+        yield name, value

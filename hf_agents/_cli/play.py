@@ -10,7 +10,9 @@ from hf_agents._cli import options
 
 
 def play(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A saved agent.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A saved agent.", callback=options.expanded)
+    ],
     episodes: Annotated[str, typer.Option(metavar="N", help="How many to show.")] = "1",
     steps: Annotated[str, typer.Option(metavar="N", help="The most steps of each.")] = "1000",
     env: Annotated[

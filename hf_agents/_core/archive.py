@@ -1,46 +1,39 @@
 """The saved file: a zip of one JSON manifest and NumPy arrays. See docs/saving.md."""
 
+import io
 import json
 import os
-import secrets
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+
+from hf_agents._core import paths
 
 FORMAT, VERSION = "hf-agents", 1
 MAX_UNPACKED_BYTES = 4 * 2**30
 _MAX_MANIFEST_BYTES = 64 * 2**20
 _MANIFEST = "manifest.json"
 
-PathLike = str | os.PathLike[str]
+PathLike = paths.PathLike
 
 
 def destination(path: PathLike) -> Path:
-    """Where `path` is saved: as in Stable-Baselines3, `.zip` is added if there is no suffix."""
-    path = Path(path).expanduser()
+    """Where `path` is saved: as in Stable-Baselines3, `.zip` is added if there is no suffix.
+
+    Not so for a link, a pipe, a device or a zip that is already there, which `read` would open.
+    """
+    path = paths.expanded(path)
     if path.name in ("", ".."):
         raise ValueError(f"{path} is a folder. Name a file in it, such as {path / 'agent.zip'}.")
-    return path if path.suffix else path.with_name(f"{path.name}.zip")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` only once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    if path.suffix or paths.is_special(path):
+        return path
+    taken = not path.is_dir() and (path.is_symlink() or zipfile.is_zipfile(path))
+    return path if taken else path.with_name(f"{path.name}.zip")
 
 
 def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
@@ -61,7 +54,7 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     header = {"format": FORMAT, "version": VERSION, "kind": kind}
     manifest = json.dumps({**header, "content": content}, default=set_aside)
     with (
-        replacing(destination(path)) as file,
+        paths.replacing(destination(path)) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         archive.writestr(_MANIFEST, manifest)
@@ -87,11 +80,11 @@ def refusing_damage(path: PathLike) -> Iterator[None]:
 
 def read(path: PathLike, *kinds: str) -> tuple[str, dict[str, Any]]:
     """The kind and the content of a file, which must be of one of `kinds`."""
-    given = Path(path).expanduser()
-    path = given if given.is_file() else destination(given)
+    given, path = paths.expanded(path), destination(path)
+    path = given if given.is_file() and not os.path.exists(path) else path
     with path.open("rb") as file:
         with refusing_damage(path):
-            archive = zipfile.ZipFile(file)
+            archive = zipfile.ZipFile(file if file.seekable() else io.BytesIO(file.read()))
             manifest_bytes = archive.getinfo(_MANIFEST).file_size
         unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > MAX_UNPACKED_BYTES or manifest_bytes > _MAX_MANIFEST_BYTES:

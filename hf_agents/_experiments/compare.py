@@ -99,13 +99,13 @@ def compare(
 
     endless = frozenset(name for name, task in tasks.items() if task["horizon"] is None)
     rows = tabulate({key: record for key, record in records.items() if record}, endless)
-    comparison = Comparison(rows, tolerance, endless)
+    unwritten: list[str] = []
     if folder:
         from hf_agents._experiments import plots  # Matplotlib is slow to import.
 
-        folder.write("results.csv", as_csv(rows).encode())
-        folder.write("curves.png", plots.curves_png(rows, tolerance, endless))
-    return comparison
+        unwritten += folder.try_to_write("results.csv", as_csv(rows).encode())
+        unwritten += folder.try_to_write("curves.png", plots.curves_png(rows, tolerance, endless))
+    return Comparison(rows, tolerance, endless, tuple(unwritten))
 
 
 def _key(run: Run) -> RunKey:

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
-from hf_agents._core.archive import PathLike, replacing
+from hf_agents._core.paths import PathLike, expanded, replacing
 from hf_agents._experiments.results import RunKey
 
 _VERSION = 1
@@ -15,7 +16,7 @@ class Folder:
     """Holds settings.json, and a file in runs/ for each run that finished without an error."""
 
     def __init__(self, path: PathLike, settings: dict[str, Any]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = expanded(path)
         file = self.path / "settings.json"
         settings = json.loads(json.dumps({"version": _VERSION, **settings}, default=repr))
         if file.exists():
@@ -23,7 +24,7 @@ class Folder:
         elif (self.path / "results.csv").exists() or (self.path / "runs").exists():
             raise ValueError(f"{self.path} already holds other results. Choose another folder.")
         else:
-            self.write("settings.json", json.dumps(settings, indent=1).encode())
+            self._write("settings.json", json.dumps(settings, indent=1).encode())
 
     def _require_same(self, saved: dict[str, Any], settings: dict[str, Any]) -> None:
         if different := [name for name in settings if saved.get(name) != settings[name]]:
@@ -32,16 +33,26 @@ class Folder:
                 "Repeat the settings in its settings.json to continue it, or choose another folder."
             )
 
-    def write(self, name: str, content: bytes) -> None:
+    def _write(self, name: str, content: bytes) -> None:
         with replacing(self.path / name) as file:
             file.write(content)
+
+    def try_to_write(self, name: str, content: bytes) -> list[str]:
+        """A full disk must not cost the results, so a failure is warned of and returned."""
+        try:
+            self._write(name, content)
+        except OSError as error:
+            message = f"Cannot write {self.path / name}: {error.strerror}."
+            warnings.warn(message, stacklevel=3)
+            return [message]
+        return []
 
     def load(self, key: RunKey) -> dict[str, Any] | None:
         file = self.path / _run_file(key)
         return _read(file) if file.exists() else None
 
     def store(self, key: RunKey, record: dict[str, Any]) -> None:
-        self.write(_run_file(key), json.dumps({"run": key, **record}).encode())
+        self.try_to_write(_run_file(key), json.dumps({"run": key, **record}).encode())
 
 
 def _run_file(key: RunKey) -> str:

@@ -38,11 +38,15 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`rows` are those of results.csv, one for each checkpoint. Printing it gives a ranked table."""
+    """`rows` are those of results.csv, one for each checkpoint. Printing it gives a ranked table.
+
+    `unwritten` has a message for each file in `out` that could not be written at the end.
+    """
 
     rows: list[Row]
     tolerance: float
     _endless: frozenset[str]
+    unwritten: tuple[str, ...] = ()
 
     @property
     def ranking(self) -> list[Standing]:

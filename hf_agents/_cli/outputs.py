@@ -1,0 +1,36 @@
+"""The files that a command writes: checked before the work, and unable to take it with them."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def require_writable(path: Path) -> None:
+    """Refuse now what would fail only once the work is done."""
+    try:
+        if path.is_dir():
+            raise IsADirectoryError("it is a folder")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise PermissionError("it is read-only")
+        if path.is_file() or not path.exists():  # A pipe or a device needs no folder.
+            target = Path(os.path.realpath(path))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=target.parent) as trial:
+                Path(trial, target.name).touch()
+    except OSError as error:
+        raise ValueError(f"Cannot write {path}: {_cause(error)}. Choose another path.") from None
+
+
+@contextmanager
+def noting_failure(path: Path, failures: list[str]) -> Iterator[None]:
+    """Add to `failures` if the block cannot write `path`, and carry on."""
+    try:
+        yield
+    except Exception as error:  # A user's learner may raise anything as it is saved.
+        failures.append(f"Cannot write {path}: {_cause(error)}.")
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error).rstrip(".")
