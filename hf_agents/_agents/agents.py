@@ -92,5 +92,5 @@ class SelfPlay(BaseAgent):
 
 def load(path: archive.PathLike) -> Agent | SelfPlay:
     """Read a saved agent of either kind."""
-    kind, _ = archive.read(path, "Agent", "SelfPlay")
+    kind = archive.read(path, "Agent", "SelfPlay").kind
     return (Agent if kind == "Agent" else SelfPlay).load(path)

@@ -22,6 +22,7 @@ from hf_agents._agents.registry import build_learner, learner_class, name_of, na
 from hf_agents._agents.report import Report, report_on
 from hf_agents._agents.saving.absent_learner import require_learner
 from hf_agents._agents.saving.agent_file import pack, unpack
+from hf_agents._agents.saving.migrations import up_to_date
 from hf_agents._agents.sb3.callbacks import Callbacks
 from hf_agents._agents.sb3.model import SB3Model
 from hf_agents._agents.state import AgentState
@@ -306,10 +307,11 @@ class BaseAgent(SB3Model):
             env: Needed only to go on learning.
             learner: If the learner was your own class, that class, to go on learning.
         """
-        _, content = archive.read(path, "SelfPlay" if cls._plays_games else "Agent")
+        saved = archive.read(path, "SelfPlay" if cls._plays_games else "Agent")
         agent: Self = cls.__new__(cls)
         chosen = None if learner is None else learner_class(learner)
         with archive.refusing_damage(path):
+            content = up_to_date(saved.content, saved.version)
             name = content["learner"]["name"]
         if chosen is not None and name_of(chosen) != name:
             raise ValueError(

@@ -8,13 +8,13 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hf_agents._core import paths
 
-FORMAT, VERSION = "hf-agents", 1
+FORMAT, VERSION = "hf-agents", 2
 MAX_UNPACKED_BYTES = 4 * 2**30
 _MAX_MANIFEST_BYTES = 64 * 2**20
 _MANIFEST = "manifest.json"
@@ -78,8 +78,14 @@ def refusing_damage(path: PathLike) -> Iterator[None]:
         ) from None
 
 
-def read(path: PathLike, *kinds: str) -> tuple[str, dict[str, Any]]:
-    """The kind and the content of a file, which must be of one of `kinds`."""
+class Saved(NamedTuple):
+    kind: str
+    version: int
+    content: dict[str, Any]
+
+
+def read(path: PathLike, *kinds: str) -> Saved:
+    """What a file holds, which must be of one of `kinds`."""
     given, path = paths.expanded(path), destination(path)
     path = given if given.is_file() and not os.path.exists(path) else path
     with path.open("rb") as file:
@@ -115,4 +121,4 @@ def read(path: PathLike, *kinds: str) -> tuple[str, dict[str, Any]]:
                 return np.lib.format.read_array(member, allow_pickle=False)
 
         with refusing_damage(path):
-            return kind, json.loads(text, object_hook=fetch)["content"]
+            return Saved(kind, version, json.loads(text, object_hook=fetch)["content"])

@@ -85,7 +85,7 @@ class Policy:
     @classmethod
     def load(cls, path: archive.PathLike) -> Self:
         """Read a file that `Policy.save` wrote. No code in it is run."""
-        _, content = archive.read(path, "Policy")
+        content = archive.read(path, "Policy").content
         with archive.refusing_damage(path):
             return cls(PolicyTable.from_state_dict(content))
 

@@ -111,7 +111,7 @@ def test_a_users_learner_is_never_imported(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest, _: manifest.update(version=2), "Upgrade hf-agents"),
+        (lambda manifest, _: manifest.update(version=archive.VERSION + 1), "Upgrade hf-agents"),
         (lambda manifest, _: manifest.update(format="other"), "not saved by hf-agents"),
         (lambda manifest, _: manifest.update(kind="SelfPlay"), "SelfPlay.load"),
         (lambda manifest, _: manifest["content"].pop("counts"), "damaged"),
