@@ -247,10 +247,16 @@ def omitted_keys(
     return keys
 
 
+class Listed(tuple):
+    """A mask given as the legal actions themselves."""
+
+
 def action_mask(observation: Any, info: Mapping[str, Any]) -> Any:
     """The mask that an environment offers, in the observation or else in `info`, or None."""
     if isinstance(observation, dict) and "action_mask" in observation:
         return observation["action_mask"]
+    if "admissible_actions" in info and "action_mask" not in info:
+        return Listed(info["admissible_actions"])
     return info.get("action_mask")
 
 
@@ -258,6 +264,8 @@ def legal_ranks(mask: Any, actions: Codec) -> np.ndarray:
     """The ranks of the actions that `mask` allows: one flag an action, or one a component's value."""
     if mask is None:
         return np.arange(actions.size)
+    if isinstance(mask, Listed):
+        return np.unique([actions.rank(action) for action in mask])
     flags = np.hstack(mask) if isinstance(mask, tuple) else np.ravel(mask)
     if flags.size == actions.size and (actions.is_scalar or not isinstance(mask, tuple)):
         return flags.nonzero()[0]

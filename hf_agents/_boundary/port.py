@@ -128,7 +128,7 @@ class GymPort(Port):
         self.last = action, result
         if terminated:
             return END, reward, False
-        if self._unmasked and "action_mask" not in info:
+        if self._unmasked and "action_mask" not in info and "admissible_actions" not in info:
             state = self._unmasked.get(int(observation))
             if state is not None:
                 return state, reward, truncated
