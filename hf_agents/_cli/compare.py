@@ -1,5 +1,6 @@
 """`hf-agents compare`."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,21 +45,30 @@ def compare(
     horizon: options.Horizon = None,
     stretch: options.Stretch = None,
     env_kwargs: options.EnvKwargs = None,
+    per_env: Annotated[
+        str | None,
+        typer.Option(
+            metavar="JSON",
+            help="Each environment's own reward_range, value_range, horizon, stretch or env_kwargs, "
+            """such as '{"Taxi-v4": {"horizon": 50}}'. With an id too, ENV is any name.""",
+        ),
+    ] = None,
 ) -> None:
     """Rank learners on the same tasks and seeds, scored exactly where the model is known."""
-    settings = options.json_object(env_kwargs, "--env-kwargs")
+    declared = {"horizon": horizon, "reward_range": reward_range, "value_range": value_range}
+    shared = {"env_kwargs": options.json_object(env_kwargs, "--env-kwargs"), "stretch": stretch}
+    tasks = _tasks(envs, {**declared, **shared}, options.json_object(per_env, "--per-env"))
+    each: Any = {term: {env: task[term] for env, task in tasks.items()} for term in declared}
     counts: Any = {"episodes": episodes, "total_timesteps": steps, "seeds": seeds, "jobs": jobs}
     with stopping_on_sigterm(at_once=True):
         comparison = run_comparison(
-            {env: EnvRecipe(env, settings, stretch) for env in envs},
+            {env: EnvRecipe(t["id"], t["env_kwargs"], t["stretch"]) for env, t in tasks.items()},
             [name for listed in learners for name in listed.split(",") if name],
             **counts,
             tolerance=tolerance,
             out=out,
             cluster=cluster,
-            horizon=horizon,  # type: ignore[arg-type]
-            reward_range=reward_range,
-            value_range=value_range,
+            **each,
         )
     print(comparison)
     if comparison.unwritten:
@@ -67,3 +77,25 @@ def compare(
         print(f"Wrote {out / 'results.csv'} and {out / 'curves.png'}.")
     if any(row["error"] for row in comparison.rows):
         raise typer.Exit(1)
+
+
+def _tasks(envs: list[str], shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """The settings of each environment, where its own take the place of the shared ones."""
+    tasks = {env: {"id": env, **shared} for env in envs}
+    for name, given in own.items():
+        matches = [name] if name in tasks else [e for e in envs if e.lower() == name.lower()]
+        if not matches:
+            raise ValueError(f"--per-env names {name}, which is not among {', '.join(envs)}.")
+        task = tasks[matches[0]]
+        if not (
+            isinstance(given, dict)
+            and given.keys() <= task.keys()
+            and isinstance(given.get("id", ""), str)
+            and isinstance(given.get("env_kwargs", {}), dict)
+        ):
+            raise ValueError(
+                f"In --per-env, {name} needs an object with any of {', '.join(task)}, such as "
+                f"""{{"reward_range": [0, 1], "env_kwargs": {{"size": 5}}}}, not {json.dumps(given)}."""
+            )
+        task.update(given, env_kwargs={**shared["env_kwargs"], **given.get("env_kwargs", {})})
+    return tasks

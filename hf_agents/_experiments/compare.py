@@ -30,14 +30,15 @@ def compare(
     jobs: int = 1,
     out: PathLike | None = None,
     cluster: str | None = None,
-    horizon: int | None = None,
-    reward_range: Range | None = None,
-    value_range: Range | None = None,
+    horizon: int | Mapping[str, int] | None = None,
+    reward_range: Range | Mapping[str, Range] | None = None,
+    value_range: Range | Mapping[str, Range] | None = None,
 ) -> Comparison:
     """Run every learner on every task with every seed, and score each from outside.
 
     Args:
-        envs: A list of ids, models, environments or functions that make one; or a dict by name.
+        envs: A list of ids, (id, options), models, environments or functions that make one; or a
+            dict by name.
         learners: A list of names, `Learner` subclasses or (learner, options); or a dict by name.
         episodes, total_timesteps: The budget of each run.
         seeds: How many, counted from 0, or which.
@@ -45,7 +46,8 @@ def compare(
         jobs: Local worker processes; -1 is one for each core. Only `seconds` depends on it.
         out: A folder for results.csv and curves.png. Repeat the call to continue a killed one.
         cluster: The address of a Dask scheduler, to run there instead.
-        horizon, reward_range, value_range: Declared for every task, as for `Agent`.
+        horizon, reward_range, value_range: As for `Agent`: one for every task, or a dict by the
+            tasks' names.
     """
     if episodes is None and total_timesteps is None:
         raise ValueError("A comparison needs a budget: episodes, or total_timesteps (--steps).")
@@ -58,14 +60,8 @@ def compare(
         as_positive(tolerance, "tolerance"),
         -1 if str(jobs) == "-1" else as_count(jobs, "jobs"),
     )
-    declared = {
-        "horizon": horizon,
-        "reward_range": as_range(reward_range, "reward_range"),
-        "value_range": as_range(value_range, "value_range"),
-    }
-    scenarios = [
-        Scenario(name, env, declared) for name, env in _named(envs, _env_name, "environment")
-    ]
+    declared = {"horizon": horizon, "reward_range": reward_range, "value_range": value_range}
+    scenarios = _scenarios(envs, declared)
     entries = [
         Entry(name, *_resolved(given)) for name, given in _named(learners, _entry_name, "learner")
     ]
@@ -108,6 +104,27 @@ def compare(
     return Comparison(rows, tolerance, endless, tuple(unwritten))
 
 
+def _scenarios(envs: Any, declared: dict[str, Any]) -> list[Scenario]:
+    sources = dict(_named(envs, _env_name, "environment"))
+    own: dict[str, dict[str, Any]] = {name: {} for name in sources}
+    for term, given in declared.items():
+        each = given if isinstance(given, Mapping) else dict.fromkeys(sources, given)
+        by_name = {as_choice(name, f"environment in {term}", sources): each[name] for name in each}
+        for name, terms in own.items():
+            value = by_name.get(name)
+            terms[term] = value if term == "horizon" else as_range(value, f"{term} of {name}")
+    return [Scenario(name, _with_options(env), own[name]) for name, env in sources.items()]
+
+
+def _with_options(given: Any) -> Any:
+    if not _has_options(given):
+        return given
+    env, options = given
+    if not isinstance(env, str):
+        raise TypeError(f"Options go with an id, not {env!r}. Pass a function that makes it.")
+    return EnvRecipe(env, dict(options))
+
+
 def _key(run: Run) -> RunKey:
     return run.scenario.name, run.entry.name, run.seed
 
@@ -147,7 +164,8 @@ def _has_options(given: Any) -> bool:
     return isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[1], Mapping)
 
 
-def _env_name(env: Any) -> str:
+def _env_name(given: Any) -> str:
+    env = _with_options(given)
     if isinstance(env, str | EnvRecipe):
         return str(getattr(env, "id", env))
     return (

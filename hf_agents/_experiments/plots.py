@@ -15,6 +15,11 @@ def _plain(text: str) -> str:
 
 
 def curves_png(rows: list[Row], tolerance: float, endless: frozenset[str]) -> bytes:
+    curves(rows, tolerance, endless).savefig(image := io.BytesIO(), format="png", dpi=130)
+    return image.getvalue()
+
+
+def curves(rows: list[Row], tolerance: float, endless: frozenset[str]) -> Figure:
     """A row for each task: suboptimality and regret, as means with 95% confidence bands."""
     tasks = runs_of(rows)
     figure = Figure(figsize=(10, 0.4 + 3.2 * len(tasks)), layout="constrained")
@@ -32,9 +37,12 @@ def curves_png(rows: list[Row], tolerance: float, endless: frozenset[str]) -> by
         panels[0].set(title=_plain(env), xlabel=unit, ylabel="suboptimality", xscale="log")
         panels[0].set_ylim(bottom=0)
         panels[1].set(title=_plain(env), xlabel=unit, ylabel="regret")
-        panels[0].legend(fontsize="small")
-    figure.savefig(image := io.BytesIO(), format="png", dpi=130)
-    return image.getvalue()
+        # Matplotlib leaves out a label that starts with an underscore, so the texts come after.
+        lines = panels[0].get_lines()
+        legend = panels[0].legend(lines, ["-"] * len(lines), fontsize="small")
+        for text, line in zip(legend.get_texts(), lines, strict=True):
+            text.set_text(str(line.get_label()))
+    return figure
 
 
 def _band(

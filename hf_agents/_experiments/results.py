@@ -10,13 +10,16 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from hf_agents._experiments.scoring import SAMPLED_EPISODES
+from hf_envs._inputs import as_choice
 
 COLUMNS = (
     *("env", "learner", "seed", "episodes", "timesteps", "seconds"),
     *("suboptimality", "regret", "exact", "error"),
 )
+_FORMATS = {"to_tolerance": ",.0f", "suboptimality": ".4f", "regret": ",.1f", "seconds": ".2f"}
 
 Row = dict[str, Any]
 RunKey = tuple[str, str, int]  # The environment, the learner and the seed.
@@ -60,7 +63,17 @@ class Comparison:
             )
         return ranking
 
-    def _standing(self, env: str, learner: str, runs: list[list[Row]]) -> Standing:
+    def interval(self, standing: Standing, figure: str = "to_tolerance") -> tuple[float, float]:
+        """Where the true median of one of a standing's figures lies, whatever its distribution.
+
+        The confidence is at least 95% from six seeds on. With fewer, it spans all the seeds.
+        """
+        runs = runs_of(self.rows)[standing.env][standing.learner]
+        return _interval(self._figures(standing.env, runs)[as_choice(figure, "figure", _FORMATS)])
+
+    def _figures(self, env: str, runs: list[list[Row]]) -> dict[str, list[float]]:
+        """Each figure of a standing, seed by seed."""
+
         def needed(rows: list[Row]) -> float:
             since = math.inf
             for row in reversed(rows):
@@ -69,30 +82,30 @@ class Comparison:
                 since = row["timesteps" if env in self._endless else "episodes"]
             return since
 
-        def final(column: str) -> float:
-            return float(np.median([math.inf if r[-1]["error"] else r[-1][column] for r in runs]))
+        finals = {
+            column: [math.inf if rows[-1]["error"] else rows[-1][column] for rows in runs]
+            for column in ("suboptimality", "regret", "seconds")
+        }
+        return {"to_tolerance": list(map(needed, runs)), **finals}
 
-        times, failed = list(map(needed, runs)), sum(bool(rows[-1]["error"]) for rows in runs)
-        counts = sum(map(math.isfinite, times)), failed, len(runs)
-        finals = map(final, ("suboptimality", "regret", "seconds"))
-        return Standing(env, learner, float(np.median(times)), *counts, *finals)
+    def _standing(self, env: str, learner: str, runs: list[list[Row]]) -> Standing:
+        figures = self._figures(env, runs)
+        needed, *finals = (float(np.median(values)) for values in figures.values())
+        reached = sum(map(math.isfinite, figures["to_tolerance"]))
+        failed = sum(bool(rows[-1]["error"]) for rows in runs)
+        return Standing(env, learner, needed, reached, failed, len(runs), *finals)
 
     def __str__(self) -> str:
         lines, ranking = [], self.ranking
-        width = max(len("learner"), *(len(standing.learner) for standing in ranking))
-        line = f"{{:>4}}  {{:<{width}}}  {{:>18}}  {{:>7}}  {{:>13}}  {{:>11}}  {{:>7}}"
         for env, learners in runs_of(self.rows).items():
             unit = "steps" if env in self._endless else "episodes"
             columns = f"{unit} to {self.tolerance:g}", "seeds", "suboptimality", "regret", "seconds"
-            lines += [env, line.format("rank", "learner", *columns)]
+            table = [["rank", "learner", *columns]]
             for rank, s in enumerate((s for s in ranking if s.env == env), 1):
-                needed = (
-                    f"{s.to_tolerance:,.0f}" if math.isfinite(s.to_tolerance) else "not reached"
-                )
-                figures = f"{s.suboptimality:.4f}", f"{s.regret:,.1f}", f"{s.seconds:.2f}"
-                lines.append(
-                    line.format(rank, s.learner, needed, f"{s.reached}/{s.seeds}", *figures)
-                )
+                figures = self._figures(env, learners[s.learner])
+                needed, *finals = (_cell(name, values) for name, values in figures.items())
+                table.append([str(rank), s.learner, needed, f"{s.reached}/{s.seeds}", *finals])
+            lines += [env, *_aligned(table)]
             last_rows = [rows[-1] for runs in learners.values() for rows in runs]
             if any(row["exact"] is False for row in last_rows):
                 lines.append(
@@ -105,11 +118,45 @@ class Comparison:
                 if row["error"]
             ]
             lines.append("")
-        return "\n".join(
-            [*lines, "Medians over seeds; `seeds` counts those that reached the tolerance."]
-        )
+        lines.append("Medians over seeds; `seeds` counts those that reached the tolerance.")
+        if (seeds := ranking[0].seeds) > 1:
+            percent = math.floor(100 * _confidence(seeds, _trimmed(seeds)))
+            lines.append(
+                f"Each interval holds its true median with at least {percent}% confidence."
+            )
+        return "\n".join(lines)
 
     __repr__ = __str__
+
+
+def _confidence(seeds: int, trimmed: int) -> float:
+    """The chance that more than `trimmed` seeds fall on each side of the true median."""
+    return 1 - 2 * float(special.bdtr(trimmed, seeds, 0.5))
+
+
+def _trimmed(seeds: int) -> int:
+    """How many of the lowest values, and of the highest, an interval leaves out."""
+    return max((k for k in range(seeds // 2) if _confidence(seeds, k) >= 0.95), default=0)
+
+
+def _interval(values: list[float]) -> tuple[float, float]:
+    ordered, trimmed = sorted(values), _trimmed(len(values))
+    return float(ordered[trimmed]), float(ordered[-1 - trimmed])
+
+
+def _cell(figure: str, values: list[float]) -> str:
+    median, low, high = (
+        format(value, _FORMATS[figure]) for value in (np.median(values), *_interval(values))
+    )
+    shown = "not reached" if (figure, median) == ("to_tolerance", "inf") else median
+    return shown if len(values) == 1 or low == "inf" else f"{shown} [{low}, {high}]"
+
+
+def _aligned(table: list[list[str]]) -> list[str]:
+    """The learners' names to the left, and all else to the right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    line = "  ".join(f"{{:{'<' if n == 1 else '>'}{width}}}" for n, width in enumerate(widths))
+    return [line.format(*row) for row in table]
 
 
 def runs_of(rows: list[Row]) -> dict[str, dict[str, list[list[Row]]]]:

@@ -73,6 +73,11 @@ class Run:
         return ExactScorer(model, self.tolerance / 20)
 
 
+def failure(error: str) -> dict[str, Any]:
+    """The record of a run that left nothing behind."""
+    return {"checkpoints": [], "exact": None, "error": error}
+
+
 def execute(run: Run) -> dict[str, Any]:
     """The run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
     record: dict[str, Any] = {"checkpoints": [], "exact": None, "error": None}
@@ -96,7 +101,7 @@ def execute(run: Run) -> dict[str, Any]:
             )
         else:
             _learn(run.agent(env), run.budget, checkpoint)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         record["error"] = traceback.format_exception_only(error)[-1].strip()
     return record
 

@@ -1,32 +1,82 @@
-"""Spreads runs over local processes or a Dask cluster, and yields each record as it comes."""
+"""Spreads runs over local processes or a Dask cluster, and yields each record as it comes.
 
-import pickle
+A worker that dies takes other runs with it, so a run is blamed only for a death that it had alone.
+"""
+
 import sys
 from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from functools import partial
 from typing import Any
 
-from hf_agents._experiments.runs import Run, execute
+import cloudpickle
+
+from hf_agents._experiments.runs import Run, execute, failure
+from hf_agents._experiments.shipping import Specs, execute_packed, packed, registered
 
 Finished = Iterator[tuple[Run, dict[str, Any]]]
 
-
-def _numbered(number: int, run: Run) -> tuple[int, dict[str, Any]]:
-    return number, execute(run)
+_DIED = "Its worker died: it was killed, crashed, or ran out of memory."
 
 
 def locally(runs: list[Run], jobs: int) -> Finished:
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, effective_n_jobs
 
-    parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    for number, record in parallel(delayed(_numbered)(*each) for each in enumerate(runs)):
-        yield runs[number], record
+    if (jobs := effective_n_jobs(jobs)) == 1:
+        yield from ((run, execute(run)) for run in runs)
+        return
+    specs, unfinished = registered(), dict(enumerate(runs))
+    calls = (delayed(_numbered)(number, packed(run), specs) for number, run in enumerate(runs))
+    try:
+        for number, record in Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls):
+            yield unfinished.pop(number), record
+    except BrokenExecutor:
+        yield from _apart(list(unfinished.values()), jobs, specs)
+
+
+def _numbered(number: int, run: bytes, specs: Specs) -> tuple[int, dict[str, Any]]:
+    return number, execute_packed(run, specs)
+
+
+def _apart(runs: list[Run], jobs: int, specs: Specs) -> Finished:
+    """One death ends a whole pool, so here each worker is a pool of its own."""
+    from joblib import cpu_count
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    threads = str(max(cpu_count() // jobs, 1))
+    limits = {f"{library}_NUM_THREADS": threads for library in ("OMP", "OPENBLAS", "MKL")}
+    pools = [ProcessPoolExecutor(1, env=limits) for _ in range(jobs)]
+    waiting = iter(runs)
+    busy: dict[Future, tuple[Run, int]] = {}
+
+    def start_next(slot: int) -> None:
+        if (run := next(waiting, None)) is None:
+            return
+        try:
+            future = pools[slot].submit(execute_packed, packed(run), specs)
+        except BrokenExecutor:
+            pools[slot] = ProcessPoolExecutor(1, env=limits)
+            future = pools[slot].submit(execute_packed, packed(run), specs)
+        busy[future] = run, slot
+
+    try:
+        for slot in range(jobs):
+            start_next(slot)
+        while busy:
+            future = wait(busy, return_when=FIRST_COMPLETED).done.pop()
+            run, slot = busy.pop(future)
+            start_next(slot)
+            died = isinstance(future.exception(), BrokenExecutor)
+            yield run, failure(_DIED) if died else future.result()
+    finally:
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
 
 
 def on_cluster(runs: list[Run], address: str) -> Finished:
-    """The scheduler gives the runs of a lost worker to another."""
+    """The scheduler gives the runs of a lost worker to another, until they have met a few deaths."""
     try:
-        import cloudpickle
-        from distributed import Client, as_completed
+        from distributed import Client, KilledWorker, as_completed
     except ImportError:
         raise ValueError(
             "A cluster needs Dask. Install hf-agents with its [cluster] extra."
@@ -41,17 +91,28 @@ def on_cluster(runs: list[Run], address: str) -> Finished:
     for module in {getattr(run.entry.learner, "__module__", "hf_agents") for run in runs}:
         if not module.startswith("hf_agents"):  # The workers may not have the user's file.
             cloudpickle.register_pickle_by_value(sys.modules[module])
+    specs = registered()
+
+    def submit(run: Run) -> Any:
+        return client.submit(partial(execute_packed, packed(run), specs), pure=False)
+
+    def record_of(future: Any) -> dict[str, Any] | None:
+        """None if the scheduler gave the run up for the deaths of its workers."""
+        try:
+            return future.result()
+        except KilledWorker:
+            return None
+        except Exception as error:  # For instance, the scheduler has gone.
+            return failure(repr(error))
+
     with client:
-        futures = {
-            client.submit(_unpickled, cloudpickle.dumps(run), pure=False): run for run in runs
-        }
+        futures, suspects = {submit(run): run for run in runs}, []
         for future in as_completed(futures, loop=client.loop):
-            try:
-                record = future.result()
-            except Exception as error:  # For instance, the run kills each worker that takes it.
-                record = {"checkpoints": [], "exact": None, "error": repr(error)}
-            yield futures[future], record
-
-
-def _unpickled(run: bytes) -> dict[str, Any]:
-    return execute(pickle.loads(run))
+            run, record = futures.pop(future), record_of(future)
+            future.release()  # Or else the scheduler would run it again when its worker dies.
+            if record is None:
+                suspects.append(run)
+            else:
+                yield run, record
+        for run in suspects:
+            yield run, record_of(submit(run)) or failure(_DIED)

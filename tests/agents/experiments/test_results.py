@@ -1,0 +1,87 @@
+import json
+import math
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from hf_agents import Comparison, compare
+from hf_agents._cli.app import main
+from hf_agents._experiments import plots, workers
+from hf_agents._experiments.results import tabulate
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+
+
+def with_regrets(regrets, learner="mine"):
+    def record(regret):
+        checkpoints = [[1, 1, -regret, 0.5, 0.0]]
+        error = "failed" if regret == math.inf else None
+        return dict(checkpoints=checkpoints, exact=True, error=error, best_score=0, optimum=0)  # noqa: C408
+
+    records = {("task", learner, seed): record(regret) for seed, regret in enumerate(regrets)}
+    return Comparison(tabulate(records, frozenset()), 0.05, frozenset())
+
+
+@pytest.mark.parametrize("seeds", [6, 9, 20, 101])
+def test_the_interval_is_that_of_the_sign_test(seeds):
+    comparison = with_regrets(regrets := np.random.default_rng(seeds).exponential(size=seeds))
+    expected = stats.quantile_test(regrets).confidence_interval(0.95)
+    assert comparison.interval(comparison.ranking[0], "regret") == tuple(expected)
+
+
+def test_few_seeds_are_spanned_and_their_confidence_is_told():
+    table = str(with_regrets([3, 1, math.inf, 2, 4]))
+    assert "3.0 [1.0, inf]" in table
+    assert "at least 93% confidence" in table
+    assert "[" not in str(with_regrets([3]))
+
+
+def test_any_name_is_in_the_legend():
+    figure = plots.curves(with_regrets([1, 2], "_mine").rows, 0.05, frozenset())
+    assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == [
+        "_mine",
+        "tolerance",
+    ]
+
+
+def test_each_environment_has_its_own_options_and_ranges(tmp_path, monkeypatch):
+    envs = {"dry": ("FrozenLake-v1", {"is_slippery": False}), "Taxi-v4": "Taxi-v4"}
+    own = {"reward_range": {"dry": [0, 1], "taxi-v4": (-10, 20)}, "horizon": {"Taxi-v4": 5}}
+    comparison = compare(envs, "uniform", episodes=1, seeds=1, out=tmp_path, **own)
+    tasks = json.loads((tmp_path / "settings.json").read_text())["envs"].values()
+    assert [(t["reward_range"], t["horizon"]) for t in tasks] == [([0, 1], 100), ([-10, 20], 5)]
+    assert comparison.rows[0]["suboptimality"] > 0.98  # The slippery lake's optimum is 0.74.
+    with pytest.raises(ValueError, match="Unknown environment in horizon 'wet'"):
+        compare(envs, "uniform", episodes=1, horizon={"wet": 5})
+
+    per_env = {
+        "dry": {
+            "id": "FrozenLake-v1",
+            "env_kwargs": {"is_slippery": False},
+            "reward_range": [0, 1],
+        },
+        "taxi-v4": {"horizon": 5},
+    }
+    line = "compare dry Taxi-v4 --learners uniform --episodes 1 --seeds 1 --reward-range -10 20"
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for given, status in ((per_env, 0), ({"wet": {}}, 2), ({"dry": {"is_slippery": False}}, 2)):
+        with pytest.raises(SystemExit) as stopped:  # The folder would refuse other settings.
+            main([*shlex.split(line), "--out", str(tmp_path), "--per-env", json.dumps(given)])
+        assert stopped.value.code == status
+
+
+def test_a_folder_of_the_first_release_continues(tmp_path, monkeypatch):
+    folder = shutil.copytree(FIXTURES / "comparison-v1", tmp_path / "results")
+    execute, started = workers.execute, []
+    monkeypatch.setattr(workers, "execute", lambda run: started.append(run) or execute(run))
+    envs, learners = ["FrozenLake-v1", "Blackjack-v1"], ["uniform"]
+    comparison = compare(
+        envs, learners, episodes=2, seeds=2, horizon=9, reward_range=(-1, 1), out=folder
+    )
+    assert len(started) == 1
+    assert [standing.failed for standing in comparison.ranking] == [0, 0]
