@@ -8,6 +8,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+ULP = 2.0**-52
 Index = np.uint64  # Unsigned, so that kernels need not allow for wrapping round.
 
 

@@ -1,4 +1,4 @@
-"""The optimistic backup of each pair: the most that its set allows r + V(s') to be worth.
+"""The optimistic backup of each pair: the most that its set allows r + γ·V(s') to be worth.
 
 Everything is an *advantage*, the worth less V(s). When a step changes little, as in a stretched
 model, the difference then keeps all its digits.
@@ -15,13 +15,23 @@ from hf_agents._planning.workspace import Backups
 
 @inner_kernel
 def back_up(
-    work: Backups, values: np.ndarray, top: float, first: int, last: int, tilt: bool
+    work: Backups,
+    values: np.ndarray,
+    top: float,
+    discount: float,
+    first: int,
+    last: int,
+    tilt: bool,
 ) -> None:
     """Fill `work.advantages[first:last]`, and if `tilt` also `work.tilted`.
 
     `top` is the most that an unseen outcome can be worth, and the worth of an untried pair.
     """
-    sets, begin, end = work.sets, np.uint64(first), np.uint64(last)
+    sets, begin, end, undiscounted = work.sets, np.uint64(first), np.uint64(last), values
+    if discount < 1:
+        values = work.discounted
+        for s in range(len(values)):
+            values[s] = discount * undiscounted[s]
     for pair in range(begin, end):
         if work.needed[pair]:
             at, stop = np.uint64(sets.offsets[pair]), sets.offsets[pair + np.uint64(1)]
@@ -37,3 +47,6 @@ def back_up(
         add_bonuses(work, values, top, begin, end)
     elif sets.kind == BOX:
         fill_boxes(work, values, begin, end)
+    if discount < 1:
+        for pair in range(begin, end):
+            work.advantages[pair] -= (1 - discount) * undiscounted[work.owners[pair]]

@@ -4,7 +4,8 @@ Over a KL ball of radius c around outcomes of probability p_i and worth u_i, it 
 
     min over ν ≥ max(top, max u_i) of  ν - exp(Σ p_i·ln(ν - u_i) - c).
 
-Any such ν gives an upper bound, so the search for it need not converge. Below, ν is the mean plus x,
+A closed ball has no unseen outcome, and so no `top`. Any such ν gives an upper bound, so the search
+for it need not converge. Below, ν is the mean plus x,
 d_i = u_i - mean and z_i = d_i/x, so that nothing large cancels when c is tiny.
 """
 
@@ -24,7 +25,7 @@ def widen_by_balls(
     sets, advantages, p, d = work.sets, work.advantages, work.sets.probabilities, work.spreads
     for pair in range(first, last):
         begin, end = sets.offsets[pair], sets.offsets[pair + np.uint64(1)]
-        if begin == end or not work.needed[pair]:
+        if begin == end or not work.needed[pair] or sets.radii[pair] == 0:
             continue
         mean, here, c = advantages[pair], values[work.owners[pair]], sets.radii[pair]
         m2 = m3 = m4 = highest = lowest = d[begin] = 0.0
@@ -34,7 +35,8 @@ def widen_by_balls(
             highest, lowest = max(highest, y), min(lowest, y)
 
         # Rounding can put the mean on the best outcome, and x must not be 0.
-        least = max(top - here - mean, highest * (1 + 1e-9), -1e-18 * lowest)
+        unseen = 0.0 if sets.closed[pair] else top - here - mean
+        least = max(unseen, highest * (1 + 1e-9), -1e-18 * lowest)
         x = max(least, math.sqrt(m2 / (2 * c)) + 2 * m3 / (3 * m2))
         if highest - lowest <= 1e-15 * least or m2 == 0:  # In effect a single outcome.
             x, lost, mean = least, work.leaks[pair], mean + highest

@@ -106,8 +106,9 @@ def _advanced(
     # The cap is concave in time, so use the line that it follows now. A pair that has reached the
     # cap stays on that line throughout: taking the lesser at each step would not be convex.
     cap = value_cap(limits, done)
-    rise = limits.reward if limits.reward > 0 and cap < limits.value else 0.0
-    back_up(work, values, unseen_worth(limits, cap), 0, pairs, False)
+    rising = limits.reward > 0 and cap < limits.value
+    rise = limits.reward * limits.discount ** (done + limits.beyond) if rising else 0.0
+    back_up(work, values, unseen_worth(limits, cap), limits.discount, 0, pairs, False)
     respond(stages, work.advantages, mixtures, values, cap + rise, np.inf, False)
     capped = np.empty(pairs, np.bool_)
     for pair in range(pairs):
@@ -118,7 +119,7 @@ def _advanced(
     for attempt in range(_NEWTON_STEPS):
         for s in range(size):
             far[s] = values[s] + span * slopes[s]
-        back_up(work, far, unseen_worth(limits, far[size + 1]), 0, pairs, True)
+        back_up(work, far, unseen_worth(limits, far[size + 1]), limits.discount, 0, pairs, True)
         for pair in range(pairs):
             if capped[pair]:
                 work.advantages[pair] = far[size + 1] + rise - far[work.owners[pair]]
@@ -131,7 +132,7 @@ def _advanced(
             slack = max(slack, slopes[s] - min(opening[s], stages.changes[s]))
         if (attempt > 0 and residual <= enough) or attempt == _NEWTON_STEPS - 1:
             break
-        _linearise(work, stages, system, mixtures, capped, span)
+        _linearise(work, stages, system, mixtures, capped, span, limits.discount)
         _solve(system, enough / 4)
         for s in range(size):
             if math.isfinite(system.delta[s]):
@@ -149,6 +150,7 @@ def _linearise(
     mixtures: np.ndarray,
     capped: np.ndarray,
     span: int,
+    discount: float,
 ) -> None:
     """The Markov chain of the best rows, the held columns and the maximising distributions."""
     size, used = len(stages.held), 0
@@ -170,13 +172,11 @@ def _linearise(
                 if target == s:
                     leaving -= share * work.tilted[e]
                 elif target < size:
-                    system.targets[used], system.weights[used] = (
-                        target,
-                        span * share * work.tilted[e],
-                    )
+                    system.targets[used] = target
+                    system.weights[used] = span * discount * share * work.tilted[e]
                     used += 1
         system.offsets[s + 1] = used
-        system.diagonal[s] = 1 + span * max(leaving, 0.0)
+        system.diagonal[s] = 1 + span * (1 - discount + discount * max(leaving, 0.0))
 
 
 @inner_kernel

@@ -85,7 +85,7 @@ def _sweep(
         for side in range(2):
             cap = values[side, size + 1] = value_cap(limits[side], done)
             top = unseen_worth(limits[side], cap)
-            back_up(work[side], values[side], top, 0, pairs, False)
+            back_up(work[side], values[side], top, limits[side].discount, 0, pairs, False)
             moved += abs(value_cap(limits[side], done + 1) - cap)
         for s in range(size):
             begin, end = first[s], first[s + 1]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._core.compiled import ULP
 from hf_agents._core.counts import START
 from hf_agents._core.layout import END, Arena
 from hf_agents._core.policy import Policy, policy_table
@@ -14,7 +15,7 @@ from hf_agents._core.policy_table import PolicyTable
 from hf_agents._core.strategy import UNSEEN, Strategy, product
 from hf_agents._planning.limits import Limits
 from hf_agents._planning.sets import Sets
-from hf_agents._planning.sweep import COARSENESS, STEPWISE, ULP, Sweep, sweep, uses_blocks
+from hf_agents._planning.sweep import COARSENESS, STEPWISE, Sweep, sweep, uses_blocks
 from hf_envs._inputs import as_choice, as_positive
 from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table
 

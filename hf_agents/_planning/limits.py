@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from hf_agents._core.compiled import inner_kernel
 from hf_agents._core.problem import Problem
+from hf_agents._planning.timing import Timing
 from hf_envs._inputs import Range
 
 
@@ -12,12 +13,19 @@ class Limits(NamedTuple):
     reward: float
     value: float = math.inf
     unseen: float = math.inf  # A guess at the most that one outcome is worth. Proofs make none.
+    discount: float = 1.0
+    beyond: float = 0.0  # The steps that follow those being planned: none, or infinitely many.
 
     @classmethod
     def of(cls, reward_range: Range, value_range: Range | None, side: int) -> "Limits":
         """The upper ends for side 0. Side 1 maximises the negated rewards."""
         sign, end = (1.0, 1) if side == 0 else (-1.0, 0)
         return cls(sign * reward_range[end], sign * value_range[end] if value_range else math.inf)
+
+    def timed(self, timing: Timing) -> "Limits":
+        return self._replace(
+            discount=float(timing.discount), beyond=math.inf if timing.infinite else 0.0
+        )
 
 
 def working_limits(problem: Problem, side: int) -> Limits:
@@ -33,12 +41,15 @@ def working_limits(problem: Problem, side: int) -> Limits:
 @inner_kernel
 def value_cap(limits: Limits, steps: int) -> float:
     """The most that `steps` remaining steps can be worth; an episode may end after the first."""
-    if steps == 0:
+    weight = steps + limits.beyond
+    if weight == 0:
         return 0.0
-    return min(limits.value, max(limits.reward, steps * limits.reward))
+    if limits.discount < 1:
+        weight = (1 - limits.discount**weight) / (1 - limits.discount)
+    return min(limits.value, max(limits.reward, weight * limits.reward))
 
 
 @inner_kernel
 def unseen_worth(limits: Limits, cap: float) -> float:
     """The best reward, and then the best state or the end of the episode."""
-    return min(limits.reward + max(cap, 0.0), limits.unseen)
+    return min(limits.reward + limits.discount * max(cap, 0.0), limits.unseen)

@@ -23,6 +23,7 @@ class Sets(NamedTuple):
 
     - EXACT: the outcomes as they are.
     - KL_BALL: every distribution q, over any outcomes, with KL(probabilities ‖ q) ≤ `radii[p]`.
+      If `closed[p]`, only those over the listed outcomes.
     - BONUS: the mean may be off by `deviations[p]` standard deviations, plus the share `bonuses[p]`
       of the way to the best outcome. The sum never gets there, or it would hide untried pairs.
     - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
@@ -42,6 +43,7 @@ class Sets(NamedTuple):
     rooms: np.ndarray = _NONE
     least_rates: np.ndarray = _NONE
     most_rates: np.ndarray = _NONE
+    closed: np.ndarray = np.zeros(0, bool)
 
     @classmethod
     def of(
@@ -57,7 +59,8 @@ class Sets(NamedTuple):
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets).astype(np.int64))
 
     def with_balls(self, radii: np.ndarray, start_radius: float = 0) -> "Sets":
-        return self._replace(kind=KL_BALL, radii=np.append(radii, start_radius))
+        radii = np.append(radii, start_radius)
+        return self._replace(kind=KL_BALL, radii=radii, closed=np.zeros(len(radii), bool))
 
     def with_bonuses(self, bonuses: np.ndarray, deviations: np.ndarray | float = 0) -> "Sets":
         deviations = np.append(np.broadcast_to(deviations, bonuses.shape), 0.0)

@@ -32,6 +32,17 @@ class Stages(NamedTuple):
     y: np.ndarray
 
 
+PER_STATE = 8  # So many fields of `Stages` have an entry for each state.
+
+
+@inner_kernel
+def between(stages: Stages, a: int, b: int) -> Stages:
+    """A view of the states from a up to b."""
+    first, rows, columns, strides, free, held, best_rows, changes, game, labels, x, y = stages
+    shape = first[a:b], rows[a:b], columns[a:b], strides[a:b]
+    return Stages(*shape, free[a:b], held[a:b], best_rows[a:b], changes[a:b], game, labels, x, y)
+
+
 def stages_of(arena: Arena, side: int) -> Stages:
     """The stage games in which `side` is free."""
     rows, columns = arena[side].widths, arena[1 - side].widths

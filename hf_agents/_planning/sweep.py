@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.compiled import inner_kernel, kernel, with_room
+from hf_agents._core.compiled import ULP, inner_kernel, kernel, with_room
 from hf_agents._core.layout import Arena
 from hf_agents._core.strategy import Strategy
 from hf_agents._planning.backup import back_up
 from hf_agents._planning.blocks import Block, System, cross, system_of
+from hf_agents._planning.layered import sweep_layers
 from hf_agents._planning.limits import Limits, unseen_worth, value_cap
 from hf_agents._planning.sets import Sets
 from hf_agents._planning.stage import Stages, choose, mark_needed, respond, stages_of
+from hf_agents._planning.timing import Timing
 from hf_agents._planning.workspace import Backups, backups_of
 
 STEPWISE = 0.0  # The coarseness at which no steps are merged.
@@ -25,7 +27,6 @@ COARSENESS = 0.01
 
 _SHORT_HORIZON = 2000  # Up to here, blocks would save little.
 _SHORTEST_BLOCK = 6  # A block costs about this many steps.
-ULP = 2.0**-52
 _NO_STRATEGY = Strategy(np.zeros(0, np.int64), np.zeros((0, 0), np.int32), np.zeros(0))
 
 
@@ -51,7 +52,7 @@ def uses_blocks(horizon: int) -> bool:
 def sweep(
     sets: Sets,
     arena: Arena,
-    horizon: int,
+    timing: Timing | int,
     limits: Limits,
     side: int,
     against: Strategy | None = None,
@@ -61,21 +62,30 @@ def sweep(
 
     Long horizons are crossed in blocks, which loosen the bound by a fraction of `coarseness` times
     the size of the values, and number about ln(horizon)/coarseness at most.
+
+    An infinite sum is approached from above, so every backup is a bound. Its strategies are the
+    last ones found, and the bound holds for a given one only if that is stationary.
     """
-    size = arena.joint.num_states
+    timing = timing if isinstance(timing, Timing) else Timing(timing)
+    size, horizon, limits = arena.joint.num_states, timing.steps, limits.timed(timing)
     work = backups_of(sets, np.append(arena.joint.owners(), size), 1 - 2 * side)
+    if timing.layers is not None:
+        return Sweep(*sweep_layers(work, stages_of(arena, side), timing, limits, against), horizon)
     reward_size = float(np.abs(sets.rewards).max(initial=0))
     planner = _Planner(work, stages_of(arena, side), limits, min(reward_size, abs(limits.value)))
-    values = np.zeros(size + 2)
+    values = np.append(np.full(size, value_cap(limits, 0)), [0.0, 0.0])
+    settled = coarseness**2 * (1 - timing.discount) * timing.infinite
     blocks = None
     if uses_blocks(horizon) and coarseness != STEPWISE:
         blocks = _Blocks(system_of(size, len(sets.rewards)), coarseness)
     given = _NO_STRATEGY if against is None else against
-    *logs, mixtures, rounding, backups = _sweep(planner, values, horizon, given, blocks)
+    *logs, mixtures, rounding, backups = _sweep(planner, values, horizon, given, blocks, settled)
     free, held = (
         Strategy(starts[::-1].copy(), choices.reshape(len(starts), size)[::-1].copy(), mixtures)
         for starts, choices in logs
     )
+    if timing.infinite:
+        free, held = (strategy.holding(strategy.choices[0]) for strategy in (free, held))
     value = float(work.advantages[-1])
     return Sweep(
         value, values[:size], rounding, free, held if against is None else against, backups
@@ -99,7 +109,12 @@ Log = tuple[np.ndarray, np.ndarray]  # The start of each run and its choices, la
 
 @kernel
 def _sweep(
-    planner: _Planner, values: np.ndarray, horizon: int, given: Strategy, blocks: _Blocks | None
+    planner: _Planner,
+    values: np.ndarray,
+    horizon: int,
+    given: Strategy,
+    blocks: _Blocks | None,
+    tolerance: float,
 ) -> tuple[Log, Log, np.ndarray, float, int]:
     work, stages, limits, reward_size = planner
     size, pairs = len(stages.held), len(work.advantages) - 1
@@ -124,7 +139,7 @@ def _sweep(
         tie = scale * max(1e-9 / horizon, 16 * ULP)
         cap, next_cap = value_cap(limits, done), value_cap(limits, done + 1)
         values[size + 1] = cap
-        back_up(work, values, unseen_worth(limits, cap), 0, pairs, False)
+        back_up(work, values, unseen_worth(limits, cap), limits.discount, 0, pairs, False)
         if choosing:
             if len(stages.game) > 1:
                 mixtures = with_room(mixtures, used + pairs + size)
@@ -133,7 +148,9 @@ def _sweep(
 
         settled = done > 0 and cap == next_cap
         for s in range(size):
-            settled = settled and values[s] + stages.changes[s] == values[s]
+            settled = (
+                settled and abs(values[s] + stages.changes[s] - values[s]) <= tolerance * scale
+            )
         length = within_run if settled else 1
         if blocks is not None:  # noqa: SIM102  # Alone, so that short sweeps compile without it.
             if done > 0 and not settled:
@@ -144,14 +161,14 @@ def _sweep(
         for s in range(size):
             values[s] += stages.changes[s] if length == 1 else 0.0
             magnitude = max(magnitude, abs(values[s]))
-        rounding += 2 * ULP * length * max(magnitude, scale)
+        rounding += (2 + (limits.discount < 1)) * ULP * length * max(magnitude, scale)
         done, backups = done + length, backups + 1
 
         free_log, free_runs = _logged(free_log, free_runs, stages.free, horizon - done)
         held_log, held_runs = _logged(held_log, held_runs, stages.held, horizon - done)
 
     cap = values[size + 1] = value_cap(limits, horizon)
-    back_up(work, values, cap, pairs, pairs + 1, False)
+    back_up(work, values, cap, 1.0, pairs, pairs + 1, False)
     work.advantages[pairs] = min(work.advantages[pairs], cap)
     return (
         (free_log[0][:free_runs], free_log[1][: free_runs * size]),

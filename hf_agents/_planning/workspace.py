@@ -15,6 +15,7 @@ class Backups(NamedTuple):
     leaks: np.ndarray  # 1 - exp(-radius).
     order: np.ndarray  # Boxes keep each pair's outcomes sorted by worth here.
     advantages: np.ndarray
+    discounted: np.ndarray  # Room for the values, one step later.
     spreads: np.ndarray  # Each outcome's worth less its pair's mean.
     tilted: np.ndarray  # The maximising distribution; what it lacks of 1 goes to an unseen outcome.
     rates: np.ndarray  # The maximising chance of a move.
@@ -30,6 +31,7 @@ def backups_of(sets: Sets, owners: np.ndarray, sign: int) -> Backups:
         -np.expm1(-sets.radii),
         np.arange(len(sets.rooms)),
         np.zeros(pairs),
+        np.zeros(owners[-1] + 2),
         np.zeros(len(sets.rewards)),
         sets.probabilities.copy(),
         np.ones(pairs),

@@ -73,7 +73,7 @@ FAULTS = {
     "trust the start distribution": (CONFIDENCE, "radii[-1])", "1e-12)", "start_distribution"),
     "drop the unseen outcome": (
         f"{SWEEPS}/ball_backup.py",
-        "max(top - here - mean, highest *",
+        "max(unseen, highest *",
         "max(highest *",
         "not_yet_seen",
     ),
@@ -97,7 +97,7 @@ FAULTS = {
     ),
     "forget the unseen outcome's reward": (
         f"{SWEEPS}/limits.py",
-        "limits.reward + max(cap, 0.0)",
+        "limits.reward + limits.discount * max(cap, 0.0)",
         "max(cap, 0.0)",
         "never_seen_may",
     ),

@@ -1,0 +1,24 @@
+"""Which rewards a sweep adds up."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Timing(NamedTuple):
+    """`steps` rewards, each worth `discount` times the one before.
+
+    If `infinite`, all rewards count, and `steps` is only the most backups to make. With `layers`,
+    state s occurs at step `layers[s]` alone.
+    """
+
+    steps: int
+    discount: float = 1.0
+    infinite: bool = False
+    layers: np.ndarray | None = None
+
+    @classmethod
+    def forever(cls, discount: float) -> "Timing":
+        """Enough backups to shrink the highest value to a few millionths of one reward."""
+        return cls(math.ceil((12 - math.log1p(-discount)) / (1 - discount)), discount, True)
