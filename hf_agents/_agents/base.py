@@ -319,6 +319,7 @@ class BaseAgent(SB3Model):
             )
         with archive.refusing_damage(path):
             agent._setup(unpack(content, chosen))
+            saved.require_unedited()
         if env is not None:
             agent.set_env(env)
         return agent

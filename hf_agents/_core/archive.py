@@ -1,10 +1,10 @@
 """The saved file: a zip of one JSON manifest and NumPy arrays. See docs/saving.md."""
 
+import hashlib
 import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_agents._core import paths
+from hf_agents._core.encoding import decoder, encode
 
 FORMAT, VERSION = "hf-agents", 2
 MAX_UNPACKED_BYTES = 4 * 2**30
@@ -37,30 +38,54 @@ def destination(path: PathLike) -> Path:
 
 
 def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
-    """Save nested dicts and lists of JSON values and arrays."""
-    arrays: list[np.ndarray] = []
+    """Save what `read` will return. Anything else is refused, and the old file is left as it was."""
+    path = destination(path)
+    arrays: dict[str, np.ndarray] = {}
 
-    def set_aside(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
-            raise TypeError(
-                f"Cannot save a {type(value).__name__}. A learner's options and state_dict() may "
-                "hold only dicts, lists, strings, numbers and NumPy arrays of numbers."
+    def set_aside(array: np.ndarray) -> str:
+        arrays[name := f"arrays/{len(arrays)}.npy"] = array
+        return name
+
+    def require_loadable(manifest_bytes: int, unpacked: int) -> None:
+        if excess := _excess(manifest_bytes, unpacked):
+            raise ValueError(
+                f"{path} {excess} It was not saved. Keep a learner's state smaller, and its tables "
+                "in NumPy arrays, not lists or dicts."
             )
-        arrays.append(value)
-        return {"$array": f"arrays/{len(arrays) - 1}.npy"}
 
-    header = {"format": FORMAT, "version": VERSION, "kind": kind}
-    manifest = json.dumps({**header, "content": content}, default=set_aside)
+    manifest = {"format": FORMAT, "version": VERSION, "kind": kind}
+    manifest["content"] = encode(content, set_aside)
+    text = json.dumps(manifest)
+    require_loadable(len(text), len(text) + sum(array.nbytes for array in arrays.values()))
     with (
-        paths.replacing(destination(path)) as file,
+        paths.replacing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        archive.writestr(_MANIFEST, manifest)
-        for number, array in enumerate(arrays):
-            with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as member:
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+        checksum = _checksum(text, archive)
+        archive.writestr(_MANIFEST, json.dumps({**manifest, "checksum": checksum}))
+        require_loadable(*_sizes(archive))
+
+
+def _sizes(archive: zipfile.ZipFile) -> tuple[int, int]:
+    return archive.getinfo(_MANIFEST).file_size, sum(m.file_size for m in archive.infolist())
+
+
+def _excess(manifest_bytes: int, unpacked: int) -> str | None:
+    if unpacked <= MAX_UNPACKED_BYTES and manifest_bytes <= _MAX_MANIFEST_BYTES:
+        return None
+    return (
+        f"would unpack to {unpacked:,} bytes, past the limit of 4 GiB in all and 64 MiB for the "
+        "manifest."
+    )
+
+
+def _checksum(manifest: str, archive: zipfile.ZipFile) -> str:
+    """Of the manifest and of each array's CRC, which `zipfile` verifies. Zipping anew keeps it."""
+    arrays = sorted((m.filename, m.CRC) for m in archive.infolist() if m.filename.endswith(".npy"))
+    return hashlib.sha256(f"{manifest}{arrays}".encode()).hexdigest()
 
 
 @contextmanager
@@ -68,10 +93,7 @@ def refusing_damage(path: PathLike) -> Iterator[None]:
     """Blame the file for whatever goes wrong while its content is taken apart."""
     try:
         yield
-    except (
-        *(ValueError, TypeError, LookupError, AttributeError, AssertionError, EOFError),
-        *(MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error),
-    ) as error:
+    except Exception as error:  # zipfile, NumPy and Gymnasium each raise many kinds.
         raise ValueError(
             f"{path} is damaged, truncated, or was not saved by hf-agents ({error}). "
             "Load a whole file that save() wrote."
@@ -82,6 +104,12 @@ class Saved(NamedTuple):
     kind: str
     version: int
     content: dict[str, Any]
+    edited: bool
+
+    def require_unedited(self) -> None:
+        """Call it last, since the checks on the content can say what is wrong."""
+        if self.edited:
+            raise ValueError("it was edited after it was saved")
 
 
 def read(path: PathLike, *kinds: str) -> Saved:
@@ -91,19 +119,17 @@ def read(path: PathLike, *kinds: str) -> Saved:
     with path.open("rb") as file:
         with refusing_damage(path):
             archive = zipfile.ZipFile(file if file.seekable() else io.BytesIO(file.read()))
-            manifest_bytes = archive.getinfo(_MANIFEST).file_size
-        unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > MAX_UNPACKED_BYTES or manifest_bytes > _MAX_MANIFEST_BYTES:
-            raise ValueError(
-                f"{path} would unpack to {unpacked:,} bytes, past the limit of 4 GiB in all and "
-                "64 MiB for the manifest. It was not loaded."
-            )
+            excess = _excess(*_sizes(archive))
+        if excess:
+            raise ValueError(f"{path} {excess} It was not loaded.")
         with refusing_damage(path):
             text = archive.read(_MANIFEST)
-            header = json.loads(text)
-            if header["format"] != FORMAT:
-                raise ValueError(f"its format is {header['format']!r}")
-            version, kind = int(header["version"]), str(header["kind"])
+            manifest = json.loads(text)
+            if manifest["format"] != FORMAT:
+                raise ValueError(f"its format is {manifest['format']!r}")
+            version, kind = manifest["version"], str(manifest["kind"])
+            if type(version) is not int or version < 1:
+                raise ValueError(f"its version is {version!r}")
         if version > VERSION:
             raise ValueError(
                 f"{path} has format version {version}, newer than the {VERSION} that this "
@@ -113,12 +139,18 @@ def read(path: PathLike, *kinds: str) -> Saved:
             raise ValueError(f"{path} holds a saved {kind}. Load it with {kind}.load().")
         unread = set(archive.namelist())
 
-        def fetch(value: dict[str, Any]) -> Any:
-            if set(value) != {"$array"}:
-                return value
-            unread.remove(value["$array"])  # Reading one twice would evade the limit on size.
-            with archive.open(value["$array"]) as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
+        def fetch(name: str) -> np.ndarray:
+            unread.remove(name)  # Reading one twice would evade the limit on size.
+            with archive.open(name) as member:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+                if member.read(1):  # Its CRC is verified only at its end.
+                    raise ValueError(f"{name} is longer than its array")
+                return array
 
         with refusing_damage(path):
-            return Saved(kind, version, json.loads(text, object_hook=fetch)["content"])
+            checked = version > 1 or "checksum" in manifest
+            edited = checked and manifest.pop("checksum") != _checksum(
+                json.dumps(manifest), archive
+            )
+            content = json.loads(text, object_hook=decoder(fetch, version))["content"]
+            return Saved(kind, version, content, edited)

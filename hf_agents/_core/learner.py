@@ -75,7 +75,7 @@ class Learner(ABC):
         """The best policy so far; in a game, the maximiser's and the minimiser's."""
 
     def state_dict(self) -> dict[str, Any]:
-        """What to save beyond `task` and `rng`: dicts, lists, strings, numbers and arrays."""
+        """What to save beyond `task` and `rng`: dicts, lists, tuples, strings, numbers, arrays."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027

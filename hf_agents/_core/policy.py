@@ -85,9 +85,11 @@ class Policy:
     @classmethod
     def load(cls, path: archive.PathLike) -> Self:
         """Read a file that `Policy.save` wrote. No code in it is run."""
-        content = archive.read(path, "Policy").content
+        saved = archive.read(path, "Policy")
         with archive.refusing_damage(path):
-            return cls(PolicyTable.from_state_dict(content))
+            table = PolicyTable.from_state_dict(saved.content)
+            saved.require_unedited()
+        return cls(table)
 
     def __repr__(self) -> str:
         sizes = f"{self._table.legal.num_states} states, {self._table.num_actions} actions"
