@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_agents._core import paths
+from hf_agents._core import paths, version_1
 from hf_agents._core.encoding import decoder, encode
 
 FORMAT, VERSION = "hf-agents", 2
@@ -153,4 +153,6 @@ def read(path: PathLike, *kinds: str) -> Saved:
                 json.dumps(manifest), archive
             )
             content = json.loads(text, object_hook=decoder(fetch, version))["content"]
+            if version == 1:
+                version_1.require_sound(kind, content)
             return Saved(kind, version, content, edited)

@@ -266,6 +266,10 @@ class StagedLearner(BuiltInLearner):
         self._epsilon, self._records = state["epsilon"], list(state["records"])
         self._begin_stage()
         self._candidates = [unpacked(candidate) for candidate in state["candidates"]]
+        done = list(zip(self._steps, self._records, strict=False))
+        learned = sum(step.name == "learn" and step.side is None for step, _ in done)
+        if learned != len(self._candidates):
+            raise ValueError("its candidates do not match its stages")
         self._reply, self._result = unpacked(state["reply"]), unpacked(state["result"])
         self._score, self._episodes, self._luck = state["score"], state["episodes"], state["luck"]
         self._omitted = state["omitted"]

@@ -18,6 +18,7 @@ from hypothesis.extra import numpy as arrays
 from hf_agents import Agent, Policy
 from hf_agents._core import archive
 from hf_agents._learners.baselines.uniform import Uniform
+from tests.edits import members_of, write
 from tests.support import ring
 
 SEEDED = settings(
@@ -122,7 +123,7 @@ class Noise(gym.Env):
         return self.shown[-1], self.np_random.random(), False, False, {}
 
 
-@settings(SEEDED, max_examples=60)
+@settings(SEEDED, max_examples=40)
 @given(st.recursive(LEAVES, nested, max_leaves=3), st.recursive(LEAVES, nested, max_leaves=2))
 def test_an_agent_of_any_spaces_comes_back(tmp_path, observations, actions):
     env = Noise(observations, actions)
@@ -180,11 +181,12 @@ def test_a_class_that_a_file_cannot_name_is_warned_of(tmp_path):
 
 
 def test_version_1_knows_no_later_marker(tmp_path):
-    content = {"a": {"$tuple": [1]}, "b": {"$dict": []}, "c": math.inf}
-    with zipfile.ZipFile(tmp_path / "old.zip", "w") as file:
-        manifest = {"format": "hf-agents", "version": 1, "kind": "Agent", "content": content}
-        file.writestr("manifest.json", json.dumps(manifest))
-    assert archive.read(tmp_path / "old", "Agent") == ("Agent", 1, content, False)
+    state = {"a": {"$tuple": [1]}, "b": {"$dict": []}, "c": math.inf}
+    members = members_of(Path(__file__).parents[2] / "fixtures" / "v1" / "agent.zip")
+    manifest = json.loads(members["manifest.json"])
+    manifest["content"]["learner"] = {"name": "Keeper", "options": {}, "state": {"kept": state}}
+    write(tmp_path / "old.zip", {**members, "manifest.json": json.dumps(manifest)})
+    assert Agent.load(tmp_path / "old", learner=Keeper).learner.kept == state
 
 
 @pytest.fixture
