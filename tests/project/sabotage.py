@@ -137,6 +137,12 @@ FAULTS = {
         "self.value_range",
         "widened_when_more",
     ),
+    "trust an edited file": (
+        "hf_agents/_core/archive.py",
+        "if self.edited:",
+        "if False:",
+        "any_edit_is_refused",
+    ),
 }
 
 

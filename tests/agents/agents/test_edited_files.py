@@ -27,10 +27,13 @@ def test_any_edit_is_refused_by_name(tmp_path, kind):
     (agent.policy if kind is Policy else agent).save(path := tmp_path / "mine.zip")
     write(path, dict(reversed(members_of(path).items())))
     assert isinstance(kind.load(path), kind)  # Zipping it anew is no edit.
-    for _, members in some_edits(path, 300):
+    for what, members in some_edits(path, 300):
         write(path, members)
-        with pytest.raises(ValueError, match=r"mine\.zip"):
-            kind.load(path)
+        try:
+            outcome = kind.load(path)
+        except ValueError as error:
+            outcome = error
+        assert "mine.zip" in str(outcome), what
 
 
 def test_any_changed_byte_is_refused_by_name_or_is_harmless(tmp_path):
