@@ -1,5 +1,6 @@
 """Gymnasium and PettingZoo environments that play a known model."""
 
+import copy
 from typing import Any
 
 import gymnasium as gym
@@ -17,22 +18,43 @@ from hf_envs._models import (
     model_table,
     with_horizon,
 )
-from hf_envs._wrapping import exposes_outcomes, is_unaltered, time_limit
+from hf_envs._wrapping import exposes_outcomes, is_unaltered, time_limit, wrappers
 
 _RENDER_MODES = ["ansi", "human"]
 
 
 class _Episode:
-    """Samples a model one step at a time."""
+    """Samples a model one step at a time, as the model was when it was given."""
 
     def __init__(self, model: TabularModel, render_mode: str | None) -> None:
         if render_mode not in (None, *_RENDER_MODES):
             raise ValueError(f"render_mode must be one of {_RENDER_MODES}, not {render_mode!r}.")
-        self.model, self.table = model, model_table(model)
+        self.given, self.table = model, model_table(model)
+        self.horizon, self.gamma, self.initial = model.horizon, model.gamma, model.initial.copy()
+        self.value_range = model.value_range
         self.offsets, self.render_mode = self.table.offsets(), render_mode
         self.starts = np.cumsum(model.initial)
         self.state = self.steps = 0
         self.running = False
+
+    @property
+    def model(self) -> Any:
+        """The given model, unless it has since been changed into one that is not played here."""
+        given, timing = self.given, (self.horizon, self.gamma)
+        if (given.horizon, given.gamma) == timing and np.array_equal(given.initial, self.initial):
+            return given
+        played = copy.copy(given)
+        played.horizon, played.gamma, played.initial = *timing, self.initial.copy()
+        played.value_range = self.value_range
+        return played
+
+    @property
+    def observation(self) -> np.int64:
+        return np.int64(self.state % len(self.starts))
+
+    def info(self, side: int) -> dict[str, Any]:
+        legal = self.table.legal
+        return {"action_mask": legal[side][self.state].astype(np.int8)} if legal else {}
 
     def reset(self, rng: np.random.Generator) -> None:
         self.state = int(self.starts.searchsorted(rng.random() * self.starts[-1], "right"))
@@ -48,6 +70,14 @@ class _Episode:
                 raise ValueError(f"The action must be from 0 to {size - 1}, not {action!r}.")
             pair = pair * size + int(action)
         row, last = self.offsets[pair], self.offsets[pair + 1] - 1
+        if row > last:
+            offered = [np.flatnonzero(mask[self.state]).tolist() for mask in self.table.masks()]
+            played = " and ".join(map(str, actions[: len(offered)]))
+            raise ValueError(
+                f"Playing {played} is illegal in state {self.observation}. Choose from "
+                f"{' and '.join(map(str, offered))}, which info['action_mask'] flags; predict "
+                "takes it as action_masks=."
+            )
         draw = rng.random()
         while row < last and (draw := draw - outcomes.probabilities[row]) >= 0:
             row += 1
@@ -56,28 +86,30 @@ class _Episode:
             reward += outcomes.spreads[row] * rng.uniform(-1, 1)
         self.state, self.steps = int(outcomes.successors[row]), self.steps + 1
         terminated = bool(outcomes.terminated[row])
-        truncated = self.steps == self.model.horizon and not terminated
+        truncated = self.steps == self.horizon and not terminated
         self.running = not (terminated or truncated)
         self._show()
         return float(reward), terminated, truncated
 
     def render(self) -> str | None:
-        return self.table.draw(self.state) if self.render_mode == "ansi" else None
+        return self.table.draw(int(self.observation)) if self.render_mode == "ansi" else None
 
     def _show(self) -> None:
         if self.render_mode == "human":
-            print(self.table.draw(self.state))
+            print(self.table.draw(int(self.observation)))
 
 
 class TabularEnv(gym.Env):
-    """Plays a `TabularMDP`. State i is the observation `np.int64(i)`."""
+    """Plays a `TabularMDP`. State i is the observation `np.int64(i)`.
+
+    If the model forbids actions, `info["action_mask"]` flags the legal ones.
+    """
 
     metadata = {"render_modes": _RENDER_MODES, "render_fps": 4}  # noqa: RUF012
 
     def __init__(self, mdp: TabularMDP, render_mode: str | None = None) -> None:
         if not isinstance(mdp, TabularMDP):
             raise TypeError(f"TabularEnv plays a TabularMDP, not {mdp!r}. See TabularGameEnv.")
-        self.model = mdp
         self.render_mode = render_mode
         self.observation_space = spaces.Discrete(mdp.num_states)
         self.action_space = spaces.Discrete(mdp.num_actions)
@@ -85,16 +117,21 @@ class TabularEnv(gym.Env):
         self._time_limit = mdp.horizon
         self._episode = _Episode(mdp, render_mode)
 
+    @property
+    def model(self) -> TabularMDP:
+        """What is played. To play another model, make another environment."""
+        return self._episode.model
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.int64, dict[str, Any]]:
         super().reset(seed=seed)
         self._episode.reset(self.np_random)
-        return np.int64(self._episode.state), {}
+        return self._episode.observation, self._episode.info(0)
 
     def step(self, action: Any) -> tuple[np.int64, float, bool, bool, dict[str, Any]]:
         reward, terminated, truncated = self._episode.step((action, 0), self.np_random)
-        return np.int64(self._episode.state), reward, terminated, truncated, {}
+        return self._episode.observation, reward, terminated, truncated, self._episode.info(0)
 
     def render(self) -> Any:
         return self._episode.render()
@@ -108,7 +145,6 @@ class TabularGameEnv(ParallelEnv):
     def __init__(self, game: TabularGame, render_mode: str | None = None) -> None:
         if not isinstance(game, TabularGame):
             raise TypeError(f"TabularGameEnv plays a TabularGame, not {game!r}. See TabularEnv.")
-        self.model = game
         self.render_mode = render_mode
         self.possible_agents = list(PLAYERS)
         self.agents: list[str] = []
@@ -120,6 +156,11 @@ class TabularGameEnv(ParallelEnv):
         self._episode = _Episode(game, render_mode)
         self._rng, _ = seeding.np_random()
 
+    @property
+    def model(self) -> TabularGame:
+        """What is played. To play another model, make another environment."""
+        return self._episode.model
+
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
 
@@ -127,14 +168,14 @@ class TabularGameEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def state(self) -> Any:
-        return np.int64(self._episode.state)
+        return self._episode.observation
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         if seed is not None:
             self._rng, _ = seeding.np_random(seed)
         self._episode.reset(self._rng)
         self.agents = list(PLAYERS)
-        return dict.fromkeys(PLAYERS, self.state()), {player: {} for player in PLAYERS}
+        return dict.fromkeys(PLAYERS, self.state()), self._infos()
 
     def step(self, actions: dict) -> tuple[dict, dict, dict, dict, dict]:
         first, second = PLAYERS
@@ -147,17 +188,27 @@ class TabularGameEnv(ParallelEnv):
             {first: reward, second: -reward},
             dict.fromkeys(PLAYERS, terminated),
             dict.fromkeys(PLAYERS, truncated),
-            {player: {} for player in PLAYERS},
+            self._infos(),
         )
 
     def render(self) -> str | None:
         return self._episode.render()
 
+    def _infos(self) -> dict[str, dict[str, Any]]:
+        return {player: self._episode.info(side) for side, player in enumerate(PLAYERS)}
+
+
+_METHODS = {cls: (cls.step, cls.reset) for cls in (TabularEnv, TabularGameEnv)}
+
 
 def plays_own_model(env: Any) -> bool:
     """Whether `env` is one of ours, unaltered: its model is then all that it does."""
-    return type(getattr(env, "unwrapped", None)) in (TabularEnv, TabularGameEnv) and is_unaltered(
-        env
+    core = type(getattr(env, "unwrapped", None))
+    return (
+        core in _METHODS
+        and _METHODS[core] == (core.step, core.reset)  # type: ignore[attr-defined]
+        and is_unaltered(env)
+        and not any({"step", "reset"} & vars(e).keys() for e in (*wrappers(env), env.unwrapped))
     )
 
 
@@ -169,6 +220,8 @@ def model_of(env: Any) -> TabularMDP | TabularGame | None:
         )
     if plays_own_model(env):
         model: TabularMDP | TabularGame = env.unwrapped.model
+        if model.horizon is None and model.gamma < 1:  # A time limit then only restarts play.
+            return model
         return with_horizon(model, time_limit(env))
     if isinstance(env, gym.Env) and exposes_outcomes(env):
         return TabularMDP.from_gymnasium(env)

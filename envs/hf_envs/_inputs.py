@@ -44,6 +44,13 @@ def as_horizon(value: Any) -> int:
     return horizon
 
 
+def as_discount(value: Any) -> float:
+    gamma = as_number(value, "gamma")
+    if not 0 <= gamma <= 1:
+        raise ValueError(f"gamma must lie from 0 to 1, such as 0.99, not {value!r}.")
+    return gamma
+
+
 def as_positive(value: Any, name: str) -> float:
     number = as_number(value, name)
     if number <= 0:

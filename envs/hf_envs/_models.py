@@ -3,51 +3,36 @@
 import copy
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import gymnasium as gym
 import numpy as np
 
-from hf_envs import _outcomes
-from hf_envs._inputs import Range, as_choice, as_horizon, as_number, as_range
+from hf_envs import _arrays, _outcomes
+from hf_envs._inputs import Range, as_choice, as_discount, as_horizon, as_number, as_range
 from hf_envs._outcomes import Outcomes
 from hf_envs._spaces import Codec, omitted_keys
+from hf_envs._table import ModelTable, require_size, value_envelope
 from hf_envs._wrapping import exposes_outcomes, time_limit
 
 PLAYERS = ("player_0", "player_1")
 
+_LEAST_LEAK = 1e-13  # Of 1 - gamma, which below this keeps fewer than three digits.
 _NOISES = {"bernoulli": _outcomes.with_bernoulli_noise, "uniform": _outcomes.with_uniform_noise}
-
-
-class ModelTable(NamedTuple):
-    """A model as the planners and the simulators read it."""
-
-    outcomes: Outcomes
-    num_states: int
-    actions: tuple[int, ...]  # How many each player has.
-    draw: Callable[[int], str] = "state {}".format
-
-    @property
-    def action_shape(self) -> tuple[int, int]:
-        return self.actions[0], math.prod(self.actions[1:])
-
-    @property
-    def width(self) -> int:
-        return math.prod(self.actions)
-
-    def offsets(self) -> np.ndarray:
-        """Pair p has the outcomes `offsets[p]:offsets[p + 1]`."""
-        return np.searchsorted(self.outcomes.pairs, np.arange(self.num_states * self.width + 1))
 
 
 class TabularModel:
     """What MDPs and games share. An MDP is a game whose second player has one action.
 
     Args:
-        transitions: Probabilities of shape (S, A, S), or (S, A, B, S) for a game; or a SciPy
-            sparse matrix with one row for each state and action.
-        rewards: Of shape (S, A) or (S, A, S), with B after A in a game.
-        horizon: The steps in an episode, or None for a task that never ends.
+        transitions: Probabilities of shape (S, A, S), or (S, A, B, S) for a game; a SciPy sparse
+            matrix with one row for each state and action; or a list of one (S, S) sparse matrix
+            for each action. A leading axis of steps makes the model depend on the step.
+        rewards: Of shape (S, A) or (S, A, S), with B after A in a game, and with the leading axis
+            if the transitions have it. In an MDP, -inf marks an illegal action.
+        horizon: The steps in an episode. By default there is no limit but the axis of steps.
+        gamma: The discount of each step.
+        legal: Flags of shape (S, A), or in a game a pair of (S, A) and (S, B).
         initial: The start state, or a probability for each state.
         terminal: States whose entry ends the episode. Their own rows are ignored.
         reward_range: Bounds on one reward. By default, the least and the greatest.
@@ -58,6 +43,7 @@ class TabularModel:
 
     num_states: int
     horizon: int | None
+    gamma: float
     initial: np.ndarray
     terminal: np.ndarray
     reward_range: Range
@@ -67,24 +53,32 @@ class TabularModel:
         self,
         transitions: Any,
         rewards: Any,
-        horizon: int | None,
+        horizon: int | None = None,
         *,
+        gamma: float = 1.0,
+        legal: Any = None,
         initial: Any = 0,
         terminal: Any = (),
         reward_range: Range | None = None,
         value_range: Range | None = None,
     ) -> None:
-        if not isinstance(transitions, ModelTable):
-            transitions = ModelTable(*_outcomes.read_arrays(transitions, rewards, self._players))
-        self._table, self.num_states = transitions, transitions.num_states
-        self.horizon = None if horizon is None else as_horizon(horizon)
-        self.initial = _start_distribution(initial, self.num_states)
-        self.terminal = _state_list(terminal, self.num_states, "terminal")
+        table = transitions
+        if not isinstance(table, ModelTable):
+            table = _arrays.read_arrays(transitions, rewards, legal, self._players)
+        self.num_states, self.gamma = table.num_observations, as_discount(gamma)
+        self.horizon = table.steps if horizon in (None, math.inf) else as_horizon(horizon)
+        if table.steps not in (None, self.horizon):
+            raise ValueError(
+                f"The leading axis of the transitions has {table.steps} steps, but the horizon is "
+                f"{self.horizon}. Give a table for each step, or leave the horizon out."
+            )
+        self.initial = _arrays.read_start(initial, self.num_states)
+        self.terminal = _arrays.read_states(terminal, self.num_states, "terminal")
         self.value_range = as_range(value_range, "value_range")
-        self._set_outcomes(self._absorbing(transitions.outcomes))
-        playable = ~np.isin(self._table.outcomes.pairs // self._table.width, self.terminal)
-        playable |= self.initial[self._table.outcomes.pairs // self._table.width] > 0
-        low, high = self._table.outcomes.where(playable).reward_range()
+        self._table = table = table.absorbing(self.terminal).normalised()
+        playable = (self.initial > 0) | ~np.isin(np.arange(self.num_states), self.terminal)
+        played = playable[table.outcomes.pairs // table.width % self.num_states]
+        low, high = table.outcomes.where(played).reward_range()
         self.reward_range = as_range(reward_range, "reward_range") or (low, high)
         if low < self.reward_range[0] or high > self.reward_range[1]:
             raise ValueError(
@@ -92,21 +86,31 @@ class TabularModel:
                 "Widen the range, or leave it out."
             )
 
-    def _absorbing(self, outcomes: Outcomes) -> Outcomes:
-        """End the episode on entering a terminal state, which then loops and pays nothing."""
-        entering = np.isin(outcomes.successors, self.terminal)
-        outcomes = outcomes._replace(terminated=outcomes.terminated | entering)
-        states = self.terminal[:, None]
-        loops = Outcomes.of(
-            states * self._table.width + np.arange(self._table.width), 1, states, 0, True
-        )
-        return outcomes.where(~np.isin(outcomes.pairs // self._table.width, self.terminal)).joined(
-            loops
-        )
+    @property
+    def step_dependent(self) -> bool:
+        """Whether `transitions`, `rewards` and `legal` have a leading axis of steps."""
+        return self._table.steps is not None
 
-    def _set_outcomes(self, outcomes: Outcomes) -> None:
-        outcomes = _outcomes.normalised(outcomes, self.num_states, self._table.width)
-        self._table = self._table._replace(outcomes=outcomes)
+    @property
+    def transitions(self) -> Any:
+        """Of shape (S, A, S) or (S, A, B, S); past 1e8 entries, sparse with a row for each pair.
+
+        What a row lacks of 1 is its chance of ending the episode outside the `terminal` states.
+        The row of an illegal action is empty.
+        """
+        return _arrays.write_transitions(self._table, self.terminal)
+
+    @property
+    def rewards(self) -> np.ndarray:
+        """The means, of shape (S, A) or (S, A, B). An illegal action has -inf, or in a game 0."""
+        return _arrays.write_rewards(self._table)
+
+    @property
+    def legal(self) -> Any:
+        """Flags of shape (S, A), or in a game a pair of (S, A) and (S, B)."""
+        axes = _arrays.state_axes(self._table)
+        masks = tuple(mask.reshape(*axes, -1).copy() for mask in self._table.masks())
+        return masks if masks[1:] else masks[0]
 
     def with_noise(self, noise: str) -> Self:
         """The same model with random rewards of the same means: "bernoulli" or "uniform".
@@ -118,14 +122,17 @@ class TabularModel:
         low, high = self.reward_range
         ends = min(low, -1.0), max(high, 1.0)
         noisy: Self = copy.copy(self)
-        noisy._set_outcomes(add_noise(self._table.outcomes, ends))
+        noisy._table = self._table._replace(
+            outcomes=add_noise(self._table.outcomes, ends)
+        ).normalised()
         noisy.reward_range = (ends[0] if low < 0 else 0.0, ends[1] if high > 0 else 0.0)
         return noisy
 
     def stretch(self, factor: float) -> Self:
         """The same problem, `factor` times slower and with a horizon `factor` times longer.
 
-        With probability 1 - 1/factor a step changes nothing and pays nothing.
+        With probability 1 - 1/factor a step changes nothing and pays nothing. A discount is
+        slowed alike: 1/(1 - gamma) grows by `factor`, and with no horizon every value is unchanged.
         """
         factor = as_number(factor, "The stretch factor")
         if factor < 1:
@@ -133,9 +140,24 @@ class TabularModel:
         slow: Self = copy.copy(self)
         if factor == 1:
             return slow
-        pairs = np.arange(self.num_states * self._table.width)
-        idle = Outcomes.of(pairs, 1 - 1 / factor, pairs // self._table.width)
-        slow._set_outcomes(self._absorbing(self._table.outcomes.scaled(1 / factor).joined(idle)))
+        if self.step_dependent:
+            raise ValueError(
+                "A step-dependent model cannot be stretched, since it keeps a table for each step. "
+                "Stretch a stationary one."
+            )
+        follows = 1.0
+        if self.gamma < 1:
+            if (1 - self.gamma) / factor < _LEAST_LEAK:
+                raise ValueError(
+                    f"That stretch takes 1/(1 - gamma) past the limit of {1 / _LEAST_LEAK:.0e}, "
+                    "beyond which rounding errors blur the discount. Use a smaller one."
+                )
+            slow.gamma = 1 - (1 - self.gamma) / factor
+            factor = (1 - self.gamma) / (1 - slow.gamma)  # As rounding has left it.
+            # A move is now discounted less than it was, so it follows its reward less often.
+            follows = self.gamma / slow.gamma
+        slowed = _outcomes.slowed(self._table.outcomes, self._table.width, factor, follows)
+        slow._table = self._table._replace(outcomes=slowed).absorbing(self.terminal).normalised()
         low, high = slow.reward_range = min(self.reward_range[0], 0), max(self.reward_range[1], 0)
         if self.horizon is not None:
             slow.horizon = as_horizon(round(self.horizon * factor))
@@ -151,25 +173,24 @@ class TabularModel:
 
         In a game, an action is one for each player.
         """
-        pairs, absorbing = pair_numbers(self, omitted), self.num_states
-        kept = self._table.outcomes.where(~np.isin(self._table.outcomes.pairs, pairs))
-        return from_table(
-            type(self),
-            kept.joined(Outcomes.of(pairs, 1, absorbing)),
-            absorbing + 1,
-            self._table.actions,
+        return type(self)(
+            self._table.with_exit(pair_numbers(self, omitted)),
+            None,
             self.horizon,
+            gamma=self.gamma,
             initial=np.append(self.initial, 0),
-            terminal=np.append(self.terminal, absorbing),
+            terminal=np.append(self.terminal, self.num_states),
             reward_range=(min(self.reward_range[0], 0), max(self.reward_range[1], 0)),
-            value_range=None if self.horizon is None else _value_range_over(self, self.horizon),
-            draw=lambda state: "omitted" if state == absorbing else self._table.draw(state),
+            value_range=_value_range_over(self, self.horizon),
         )
 
     def __repr__(self) -> str:
         actions = "×".join(map(str, self._table.actions))
         sizes = f"{self.num_states} states, {actions} actions, horizon {self.horizon}"
-        return f"<{type(self).__name__}: {sizes}>"
+        discount = f", gamma {self.gamma}" * (self.gamma < 1)
+        return (
+            f"<{type(self).__name__}: {sizes}{discount}{', step-dependent' * self.step_dependent}>"
+        )
 
 
 class TabularMDP(TabularModel):
@@ -183,39 +204,29 @@ class TabularMDP(TabularModel):
     def from_outcomes(
         cls,
         P: Any,
-        horizon: int | None,
+        horizon: int | None = None,
         *,
+        gamma: float = 1.0,
         initial: Any = 0,
         reward_range: Range | None = None,
         value_range: Range | None = None,
     ) -> Self:
-        """Read `P[state][action]`, a list of (probability, successor, reward, terminated)."""
-        try:
-            num_states, num_actions = len(P), len(P[0])
-            rows = [
-                (state * num_actions + action, probability, successor, reward, terminated)
-                for state in range(num_states)
-                for action in range(max(num_actions, len(P[state])))
-                for probability, successor, reward, terminated in P[state][action]
-            ]
-            outcomes = Outcomes.of(*zip(*rows, strict=True))
-        except (TypeError, ValueError, LookupError) as error:
-            raise ValueError(
-                "P[state][action] must list (probability, successor, reward, terminated) for "
-                f"every state and action, both numbered from 0 ({error!r})."
-            ) from None
-        # A state is terminal if episodes only ever end there.
-        outcomes = _outcomes.normalised(outcomes, num_states, num_actions)
-        live = np.flatnonzero(_start_distribution(initial, num_states))
-        live = np.union1d(live, outcomes.successors[~outcomes.terminated])
-        terminal = np.setdiff1d(outcomes.successors[outcomes.terminated], live)
-        sizes = num_states, (num_actions,), horizon
+        """Read `P[state][action]`, a list of (probability, successor, reward, terminated).
+
+        An action that a state does not list is illegal there. A state with none is terminal.
+        """
+        table, terminal = _arrays.read_toy_text(P, initial)
         ranges: Any = {"reward_range": reward_range, "value_range": value_range}
-        return from_table(cls, outcomes, *sizes, initial=initial, terminal=terminal, **ranges)
+        return cls(table, None, horizon, gamma=gamma, initial=initial, terminal=terminal, **ranges)
 
     @classmethod
-    def from_gymnasium(cls, env: gym.Env | str, horizon: int | None = None) -> Self:
-        """Copy the model of a toy-text environment, by default with its time limit as horizon."""
+    def from_gymnasium(
+        cls, env: gym.Env | str, horizon: float | None = None, *, gamma: float = 1.0
+    ) -> Self:
+        """Copy the model of a toy-text environment.
+
+        The horizon is by default its time limit, or none under a discount. `math.inf` means none.
+        """
         env = gym.make(env) if isinstance(env, str) else env
         core: Any = env.unwrapped
         if not exposes_outcomes(env):
@@ -223,11 +234,12 @@ class TabularMDP(TabularModel):
                 f"{env} does not expose its model. That needs `P` and `initial_state_distrib`, "
                 "true to `step`, and no wrapper that may change rewards or observations."
             )
-        horizon = time_limit(env) if horizon is None else horizon
+        steps: Any = time_limit(env) if horizon is None and as_discount(gamma) == 1 else horizon
         declared = getattr(core, "reward_range", None)
         return cls.from_outcomes(
             core.P,
-            horizon,
+            steps,
+            gamma=gamma,
             initial=core.initial_state_distrib,
             reward_range=declared if declared is not None and np.isfinite(declared).all() else None,
         )
@@ -277,40 +289,43 @@ def pair_numbers(model: TabularModel, pairs: Iterable[tuple[Any, Any]]) -> np.nd
     return np.array(sorted(numbers), np.int64)
 
 
-def with_horizon(model: Model, horizon: int | None) -> Model:
-    if horizon == model.horizon:
+def with_horizon(model: Model, horizon: int | None, gamma: float | None = None) -> Model:
+    """The same dynamics under another horizon, and another discount if one is given."""
+    gamma = model.gamma if gamma is None else gamma
+    if (horizon, gamma) == (model.horizon, model.gamma):
         return model
-    cut = copy.copy(model)
-    cut.horizon = horizon
-    cut.value_range = None if horizon is None else _value_range_over(model, horizon)
+    cut, table = copy.copy(model), model_table(model)
+    if table.steps is not None and horizon != table.steps:
+        if horizon is None or horizon > table.steps:
+            raise ValueError(
+                f"The model depends on the step, and has only {table.steps} steps. Use a horizon "
+                "no longer than that."
+            )
+        cut._table = table.over(horizon)  # noqa: SLF001
+    cut.horizon, cut.gamma = horizon, gamma
+    cut.value_range = _value_range_over(cut, horizon)
     return cut
 
 
-def _value_range_over(model: TabularModel, steps: int) -> Range | None:
-    """`value_range`, widened as needed: it was declared for one horizon only."""
-    if model.value_range is None:
+def unrolled(model: Model, horizon: int | None = None) -> Model:
+    """The same problem as a step-dependent model, by default over its own horizon."""
+    steps = horizon or model.horizon
+    if steps is None:
+        raise ValueError("Only a model with a horizon can depend on the step. Give it one.")
+    model = with_horizon(model, steps)
+    if model.step_dependent:
+        return model
+    require_size(steps * len(model_table(model).outcomes.pairs), "Use a shorter horizon")
+    copied = copy.copy(model)
+    copied._table = model_table(model).over(steps)  # noqa: SLF001
+    return copied
+
+
+def _value_range_over(model: TabularModel, steps: int | None) -> Range | None:
+    """`value_range`, widened as needed: it was declared for one horizon and discount only."""
+    if model.value_range is None or (steps is None and model.gamma == 1):
         return None
-    envelope = _outcomes.value_envelope(model_table(model).outcomes, model.num_states, steps)
+    envelope = value_envelope(model_table(model), steps, model.gamma)
     if envelope is None:
         return None
     return min(model.value_range[0], envelope[0]), max(model.value_range[1], envelope[1])
-
-
-def _state_list(states: Any, num_states: int, name: str) -> np.ndarray:
-    listed = np.ravel(list(states) if isinstance(states, set | frozenset) else states)
-    if listed.dtype == bool and listed.size == num_states:
-        return np.flatnonzero(listed)
-    if not np.isin(listed, np.arange(num_states)).all():
-        raise ValueError(f"{name} must name states from 0 to {num_states - 1}, not {states!r}.")
-    return np.unique(listed.astype(np.int64))
-
-
-def _start_distribution(initial: Any, num_states: int) -> np.ndarray:
-    if np.ndim(initial) == 0:
-        return np.bincount(_state_list(initial, num_states, "initial"), minlength=num_states) * 1.0
-    weights = np.asarray(initial, float)
-    if weights.shape != (num_states,) or not (weights >= 0).all() or abs(weights.sum() - 1) > 1e-6:
-        raise ValueError(
-            f"initial must be one state, or {num_states} probabilities that sum to 1: {initial!r}."
-        )
-    return weights / weights.sum()

@@ -6,8 +6,9 @@ import gymnasium as gym
 import numpy as np
 
 from hf_envs._environments import TabularEnv, plays_own_model
-from hf_envs._models import TabularMDP, from_table, model_table
+from hf_envs._models import TabularMDP, model_table
 from hf_envs._spaces import Codec
+from hf_envs._table import ModelTable
 
 
 def with_heading(env: Any, ends: tuple[int, int]) -> gym.Env:
@@ -15,15 +16,17 @@ def with_heading(env: Any, ends: tuple[int, int]) -> gym.Env:
     if not plays_own_model(env):
         return _Heading(env, ends)
     model, copies = env.unwrapped.model, []
-    table, size, (width,), _ = model_table(model)
+    listed = model_table(model)
+    table, size, width = listed.outcomes, listed.num_states, listed.width
     for heading in (0, 1):
         successors = _observed(table.successors, heading, ends, size)
         copies.append(
             table._replace(pairs=table.pairs + heading * size * width, successors=successors)
         )
     initial = np.bincount(_observed(np.arange(size), 0, ends, size), model.initial, 2 * size)
-    doubled = copies[0].joined(copies[1])
-    return TabularEnv(from_table(TabularMDP, doubled, 2 * size, (width,), None, initial=initial))
+    legal = listed.legal and (np.tile(listed.legal[0], (2, 1)),)
+    doubled = ModelTable(copies[0].joined(copies[1]), 2 * size, (width,), legal=legal)
+    return TabularEnv(TabularMDP(doubled, None, initial=initial))
 
 
 def _observed(state: Any, heading: int, ends: tuple[int, int], size: int) -> Any:

@@ -25,9 +25,13 @@ _CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8")])
 
 
 class _World(NamedTuple):
-    """A model's own numbers are observations, and states are numbered as discovered."""
+    """A model's own numbers are observations, and states are numbered as discovered.
 
-    width: int
+    Only legal pairs are numbered. In an unrolled model, an observation includes the step.
+    """
+
+    widest: int
+    first_pairs: np.ndarray  # Of each observation.
     offsets: np.ndarray
     outcomes: np.ndarray  # `bound` is the cumulative probability. Idling comes last.
     move_chances: np.ndarray
@@ -35,6 +39,7 @@ class _World(NamedTuple):
     start_bounds: np.ndarray
     states: np.ndarray  # Of each observation, or -1.
     observations: np.ndarray  # Of each state.
+    state_pairs: np.ndarray  # The first pair of each state.
     latest_rows: np.ndarray  # Where each outcome was last reported, to merge repeats.
 
 
@@ -53,19 +58,22 @@ class _Orders(NamedTuple):
 
 
 def _world_of(model: TabularModel) -> _World:
-    listed, size = model_table(model), model.num_states
-    table, width, offsets = listed.outcomes, listed.width, listed.offsets()
-    idle = (table.successors == table.pairs // width) & ~table.terminated
+    listed = model_table(model)
+    size, offsets = listed.num_states, listed.legal_offsets()
+    table = listed.outcomes._replace(terminated=listed.endings())
+    first_pairs = np.append(0, listed.legal_pairs().reshape(size, -1).sum(axis=1).cumsum())
+    idle = (table.successors == table.pairs // listed.width) & ~table.terminated
     idle &= (table.rewards == 0) & (table.spreads == 0)
-    move_chances = np.bincount(table.pairs, table.probabilities * ~idle)
+    move_chances = np.bincount(table.pairs, table.probabilities * ~idle)[table.pairs[offsets[:-1]]]
     table = table.where(np.lexsort((idle, table.pairs)))
     outcomes = np.zeros(len(idle), _OUTCOME)
     outcomes["bound"] = _running_totals(table.probabilities, offsets)
     outcomes["successor"] = np.where(table.terminated, END, table.successors)
     outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
-    lazy = move_chances.reshape(size, width).min(axis=1) < _LAZY
-    numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(2 * len(idle), np.int32)
-    return _World(width, offsets, outcomes, move_chances, lazy, model.initial.cumsum(), *numbering)
+    lazy = np.minimum.reduceat(move_chances, first_pairs[:-1]) < _LAZY
+    dynamics = first_pairs, offsets, outcomes, move_chances, lazy, model.initial.cumsum()
+    numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(size + 1, np.int64)
+    return _World(listed.width, *dynamics, *numbering, np.zeros(2 * len(idle), np.int32))
 
 
 def _running_totals(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -84,10 +92,10 @@ class Simulator(Driver):
         self, model: TabularModel, index: StateIndex, horizon: int | None, rng: np.random.Generator
     ) -> None:
         super().__init__(index, horizon)
-        self._model, self._world, self._rng = model, _world_of(model), rng
+        self._table, self._world, self._rng = model_table(model), _world_of(model), rng
         self._cursor = np.zeros(1, _CURSOR)
         self._cursor["observation"] = NO_EPISODE
-        rows = np.zeros(_BUFFER + 2 * self._world.width, ROW)
+        rows = np.zeros(_BUFFER + 2 * self._world.widest, ROW)
         self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros(_BUFFER + 1)
 
     def position(self) -> tuple[int, int]:
@@ -104,11 +112,25 @@ class Simulator(Driver):
         """Add any new `observations` to the index, and catch up with what other drivers added."""
         table, world = self.index.tables[0], self._world
         if new := [observation for observation in observations if observation not in table]:
-            self.index.add_unmasked(new)
+            self._register(new)
         if self._cursor["known"][0] < len(table):
             known, states = np.array(list(table)), np.array(list(table.values()))
             world.states[known], world.observations[states] = states, known
+            world.state_pairs[: len(table) + 1] = first = self.index.layout.first_pair
+            if (np.diff(first)[states] != np.diff(world.first_pairs)[known]).any():
+                raise ValueError(
+                    "The model allows other actions than the environment that the agent learned "
+                    "in. Use the same model, or start a new agent."
+                )
             self._cursor["known"] = len(table)
+
+    def _register(self, observations: list[int]) -> None:
+        if self._table.legal is None:
+            self.index.add_unmasked(observations)
+            return
+        for observation in observations:
+            sides = [np.flatnonzero(mask[observation]).tolist() for mask in self._table.legal]
+            self.index.add(0, observation, sides[0], sides[1] if sides[1:] else [0])
 
     def forget_episodes(self) -> int:
         cursor = self._cursor[0]
@@ -120,8 +142,9 @@ class Simulator(Driver):
         self.index.require_room()
         self._discover([])
         world, known = self._world, self.index.layout.num_states
-        assignment.cover(min(known + 64, len(world.states)) * world.width)
-        room = len(assignment.tried) // world.width
+        pairs = self.index.layout.num_pairs
+        assignment.cover(pairs + min(64, len(world.states) - known) * world.widest)
+        room = known + (len(assignment.tried) - pairs) // world.widest
         orders = _Orders(
             assignment.strategy,
             assignment.tried,
@@ -138,7 +161,7 @@ class Simulator(Driver):
         _simulate(world, orders, self._cursor, *self._buffers, self._rng)
         _, _, now_known, rows, starts, played, ended, spent, _ = self._cursor[0].item()
         if now_known > known:
-            self.index.add_unmasked(world.observations[known:now_known].tolist())
+            self._register(world.observations[known:now_known].tolist())
         self._rows = self._buffers[0][:rows]
         self._starts = np.append(self._starts, self._buffers[1][:starts])
         self._episodes += ended
@@ -150,9 +173,10 @@ class Simulator(Driver):
 
     def sample_everywhere(self, samples: int) -> Batch:
         """`samples` outcomes of every pair, each pair's at the price of one episode."""
-        model, world, table = self._model, self._world, model_table(self._model).outcomes
-        self.index.require_room(model.num_states)
-        self._discover(list(range(model.num_states)))
+        world, size = self._world, self._table.num_states
+        table = self._table.outcomes._replace(terminated=self._table.endings())
+        self.index.require_room(size)
+        self._discover(list(range(size)))
         chances = np.split(table.probabilities, world.offsets[1:-1])
         counts = np.concatenate([self._rng.multinomial(samples, p) for p in chances])
         # A continuous reward needs a row for each sample.
@@ -160,8 +184,9 @@ class Simulator(Driver):
         copies = np.repeat(np.arange(len(counts)), np.where(noisy, counts, counts > 0))
         table = table.where(copies)
         rows = np.ones(len(copies), ROW)
-        observation, action = np.divmod(table.pairs, world.width)
-        rows["pair"] = world.states[observation] * world.width + action
+        observation = table.pairs // world.widest
+        position = world.offsets.searchsorted(copies, "right") - 1 - world.first_pairs[observation]
+        rows["pair"] = world.state_pairs[world.states[observation]] + position
         rows["reward"] = table.rewards + table.spreads * self._rng.uniform(-1, 1, len(copies))
         rows["next_state"] = np.where(table.terminated, END, world.states[table.successors])
         rows["count"] = np.where(noisy, 1, counts)[copies]
@@ -180,7 +205,8 @@ def _simulate(
 ) -> None:
     """Play `orders` from the cursor, filling the three buffers, until a limit or one is full."""
     (
-        width,
+        widest,
+        first_pairs,
         offsets,
         outcomes,
         move_chances,
@@ -188,13 +214,14 @@ def _simulate(
         start_bounds,
         states,
         observations,
+        state_pairs,
         latest_rows,
     ) = world
     (run_starts, choices, mixtures), tried, limits = orders[:3]
     at = cursor[0]
     observation, step, known, total = at.observation, at.step, at.known, at.total * (at.step > 0)
     used = begun = played = ended = run = run_end = at.spent = 0
-    weights, idles = np.zeros(width), np.zeros(width, np.int64)
+    weights, idles = np.zeros(widest), np.zeros(widest, np.int64)
 
     for _ in range(_DRAWS_PER_CALL):
         if played >= orders.steps or ended >= orders.episodes or max(used, begun) >= _BUFFER:
@@ -205,7 +232,7 @@ def _simulate(
             total = 0.0
             observation = _first_above(start_bounds, rng.random() * start_bounds[-1])
             if states[observation] < 0:
-                states[observation], observations[known], known = known, observation, known + 1
+                known = _number(observation, known, states, observations, state_pairs, first_pairs)
             starts[begun], begun, step, run, run_end = states[observation], begun + 1, 0, 0, 0
             continue
         if step >= run_end:
@@ -213,7 +240,8 @@ def _simulate(
                 run += 1
             run_end = run_starts[run + 1] if run + 1 < len(run_starts) else UNLIMITED
         state = states[observation]
-        first = state * width
+        first, own = state_pairs[state], first_pairs[observation]
+        width = first_pairs[observation + 1] - own
         choice = int(choices[run, state]) if state < orders.planned_states else 0
         position = choice if choice >= 0 else draw(choice, mixtures, width, rng.random())
 
@@ -241,27 +269,24 @@ def _simulate(
                     room = (limits[first + j] - tried[first + j]) / weights[j]
                     room = room if mixing else allowed
                     most = math.ceil(room) if room < most else most
-            position = _idle_run(weights, move_chances, observation * width, most, idles, rng)
+            position = _idle_run(weights[:width], move_chances, own, most, idles, rng)
             began = step
             for j in range(width):
                 if idles[j] > 0:
                     used = _report(rows, used, first + j, 0.0, state, idles[j], began)
                     tried[first + j] += idles[j]
                     step, played = step + idles[j], played + idles[j]
-            uniform *= move_chances[observation * width + max(position, 0)]
+            uniform *= move_chances[own + max(position, 0)]
 
         if position != _NO_MOVE:
-            e, last = (
-                offsets[observation * width + position],
-                offsets[observation * width + position + 1] - 1,
-            )
+            e, last = (offsets[own + position], offsets[own + position + 1] - 1)
             while e < last and outcomes[e].bound <= uniform:
                 e += 1
             observation, reward, pair = outcomes[e].successor, outcomes[e].reward, first + position
             if outcomes[e].spread > 0:
                 reward += outcomes[e].spread * (2 * rng.random() - 1)
             if observation != END and states[observation] < 0:
-                states[observation], observations[known], known = known, observation, known + 1
+                known = _number(observation, known, states, observations, state_pairs, first_pairs)
             next_state, slot = (
                 END if observation == END else states[observation],
                 2 * e + (step == 0),
@@ -285,6 +310,22 @@ def _simulate(
 
     at.observation, at.step, at.known, at.total = observation, step, known, total
     at.rows, at.starts, at.played, at.ended = used, begun, played, ended
+
+
+@inner_kernel
+def _number(
+    observation: int,
+    state: int,
+    states: np.ndarray,
+    observations: np.ndarray,
+    state_pairs: np.ndarray,
+    first_pairs: np.ndarray,
+) -> int:
+    """Make `observation` the next state, and return how many there now are."""
+    states[observation], observations[state] = state, observation
+    width = first_pairs[observation + 1] - first_pairs[observation]
+    state_pairs[state + 1] = state_pairs[state] + width
+    return state + 1
 
 
 @inner_kernel

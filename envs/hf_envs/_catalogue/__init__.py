@@ -11,7 +11,8 @@ from pettingzoo.utils import parallel_to_aec
 
 from hf_envs._catalogue import endless, games, inventory, mdps, soccer
 from hf_envs._environments import TabularEnv, play
-from hf_envs._models import TabularModel
+from hf_envs._inputs import as_discount
+from hf_envs._models import TabularModel, with_horizon
 
 _MDPS: dict[str, Callable[..., TabularModel]] = {
     "StayAlive": mdps.stay_alive,
@@ -20,6 +21,7 @@ _MDPS: dict[str, Callable[..., TabularModel]] = {
     "RandomMDP": mdps.random_mdp,
     "Garnet": mdps.garnet,
     "Inventory": inventory.inventory,
+    "SeasonalInventory": inventory.seasonal_inventory,
     "EndlessRiverSwim": endless.endless_river_swim,
     "Queue": endless.queue,
     "RemoteCorner": endless.remote_corner,
@@ -34,14 +36,26 @@ _NOISY = ("StayAlive", "RiverSwim")
 
 
 def make(
-    model: str, noise: str | None = None, render_mode: str | None = None, **options: Any
+    model: str,
+    noise: str | None = None,
+    render_mode: str | None = None,
+    gamma: float = 1.0,
+    **options: Any,
 ) -> Any:
     build = (_MDPS | _GAMES)[model]
-    known = [*inspect.signature(build).parameters, "noise", "render_mode"]
+    known = [*inspect.signature(build).parameters, "gamma", "noise", "render_mode"]
     if unknown := [name for name in options if name not in known]:
         raise ValueError(f"{model} has no option {unknown[0]!r}. It takes: {', '.join(known)}.")
-    built = build(**options)
-    return play(built if noise is None else built.with_noise(noise), render_mode)
+    try:
+        built = build(**options)
+        if (gamma := as_discount(gamma)) < 1:
+            finite = "horizon" in options or built.step_dependent
+            built = with_horizon(built, built.horizon if finite else None, gamma)
+        return play(built if noise is None else built.with_noise(noise), render_mode)
+    except MemoryError:
+        raise ValueError(
+            f"{model} with {options} does not fit in memory. Make it smaller."
+        ) from None
 
 
 make.metadata = TabularEnv.metadata  # type: ignore[attr-defined]  # Gymnasium reads render modes here.

@@ -6,6 +6,7 @@ from hf_envs._catalogue.mdps import draw_line, river_swim
 from hf_envs._inputs import as_count, as_fraction, as_number
 from hf_envs._models import TabularMDP, from_table
 from hf_envs._outcomes import Outcomes
+from hf_envs._table import require_size
 
 
 def endless_river_swim(size: int = 6) -> TabularMDP:
@@ -25,6 +26,7 @@ def queue(size: int = 6, arrival: float = 0.5, service: float = 0.4) -> TabularM
         raise ValueError(
             "arrival and service are chances within one step. Make their sum at most 1."
         )
+    require_size(6 * size)
     pairs = np.arange(2 * size)
     jobs, admit = np.divmod(pairs, 2)
     admitted, comfort = admit * (jobs < size - 1), (1 - jobs / (size - 1)) / 2

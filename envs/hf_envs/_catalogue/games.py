@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from hf_envs._arrays import as_floats
 from hf_envs._catalogue.mdps import random_outcomes
 from hf_envs._inputs import as_count
 from hf_envs._models import TabularGame, from_table
-from hf_envs._outcomes import Outcomes, as_floats
+from hf_envs._outcomes import Outcomes
+from hf_envs._table import require_size
 
 _ROCK_PAPER_SCISSORS = ((0, -1, 1), (1, 0, -1), (-1, 1, 0))
 
@@ -54,6 +56,7 @@ def random_game(
     as Li & Yang assume.
     """
     live, actions = as_count(size, "size", 2) - 1, as_count(num_actions, "num_actions")
+    require_size(2 * live * actions**2 * as_count(branching, "branching"))
     onward = random_outcomes(live, actions**2, branching, -1, instance_seed)
     onward = onward._replace(rewards=onward.rewards / 4)
     ending = onward._replace(successors=np.full_like(onward.successors, live))

@@ -5,6 +5,7 @@ import numpy as np
 from hf_envs._inputs import as_count
 from hf_envs._models import TabularMDP, from_table
 from hf_envs._outcomes import Outcomes
+from hf_envs._table import require_size
 
 
 def draw_line(size: int, state: int) -> str:
@@ -17,6 +18,7 @@ def stay_alive(size: int = 2, horizon: int = 100) -> TabularMDP:
     The last of the `size` states is death. A survivor moves round the others.
     """
     dead = as_count(size, "size", 2) - 1
+    require_size(3 * dead)
     alive = np.arange(dead)
     outcomes = (
         Outcomes.of(2 * alive, 0.5, (alive + 1) % dead, 0.5)
@@ -39,6 +41,7 @@ def stay_alive(size: int = 2, horizon: int = 100) -> TabularMDP:
 def river_swim(size: int = 6, horizon: int | None = 100) -> TabularMDP:
     """Drift left (0) to a lure of 0.05, or swim right (1) against the current to a reward of 1."""
     size = as_count(size, "size", 2)
+    require_size(4 * size)
     states = np.arange(size)
     left, right = np.maximum(states - 1, 0), np.minimum(states + 1, size - 1)
     far_bank = states == size - 1
@@ -60,6 +63,7 @@ def deep_sea(size: int = 10, horizon: int | None = None, instance_seed: int = 0)
     Each move right costs 0.01 / size, and which action goes right is drawn for each cell.
     """
     size = as_count(size, "size")
+    require_size(2 * size * size)
     rng = np.random.default_rng(as_count(instance_seed, "instance_seed", 0))
     cells, floor = np.arange(size * size), size * size
     row, column = np.divmod(cells, size)
@@ -93,6 +97,7 @@ def random_outcomes(
     """Give each pair a uniform reward up to 1, and a random distribution on a few successors."""
     rng = np.random.default_rng(as_count(instance_seed, "instance_seed", 0))
     shape = size * width, as_count(branching, "branching")
+    require_size(shape[0] * shape[1])
     return Outcomes.of(
         np.arange(shape[0])[:, None],
         rng.dirichlet(np.ones(shape[1]), shape[0]),
@@ -124,6 +129,7 @@ def garnet(
     """A random MDP in which each pair has `branching` distinct successors and one reward in (0, 1)."""
     size, num_actions = as_count(size, "size"), as_count(num_actions, "num_actions")
     pairs, branching = size * num_actions, min(as_count(branching, "branching"), size)
+    require_size(pairs * max(branching, 10))  # The successors are drawn pair by pair, slowly.
     rng = np.random.default_rng(as_count(instance_seed, "instance_seed", 0))
     successors = [rng.choice(size, branching, replace=False) for _ in range(pairs)]
     chances, rewards = rng.dirichlet(np.ones(branching), pairs), rng.random((pairs, 1))

@@ -8,6 +8,7 @@ import numpy as np
 from hf_envs._inputs import as_count
 from hf_envs._models import TabularGame, from_table
 from hf_envs._outcomes import Outcomes
+from hf_envs._table import require_size
 
 Cell = tuple[int, int]
 Position = tuple[Cell, Cell, int]  # Where the two players stand, and who has the ball.
@@ -22,6 +23,7 @@ def soccer(size: Any = (4, 5), horizon: int = 30) -> TabularGame:
     pays 1 and ends the episode. `size` is (rows, columns).
     """
     rows, columns = _pitch_size(size)
+    require_size(4 * (rows * columns * len(_MOVES)) ** 2)
     goal_rows = {(rows - 1) // 2, rows // 2}
     cells = list(itertools.product(range(rows), range(columns)))
     positions = [(a, b, ball) for a, b in itertools.permutations(cells, 2) for ball in (0, 1)]

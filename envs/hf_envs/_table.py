@@ -1,0 +1,206 @@
+"""A model as the planners and the simulators read it."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hf_envs._inputs import Range
+from hf_envs._outcomes import Outcomes
+
+_MOST_OUTCOMES = 30_000_000  # Some 1.2 GB, and several times that to build and to play.
+_ROW_TOLERANCE = 1e-6
+_FLOAT32_ROUNDING = 2.0**-24
+
+
+class ModelTable(NamedTuple):
+    """Outcomes for each legal pair, sorted by pair.
+
+    A table that depends on the step is *unrolled*: its state is step × S + the observation. The
+    last step leads back to the first, so that its outcomes still say what is observed.
+    """
+
+    outcomes: Outcomes
+    num_states: int
+    actions: tuple[int, ...]  # How many each player has.
+    draw: Callable[[int], str] = "state {}".format
+    legal: tuple[np.ndarray, ...] | None = None  # For each player, of shape (states, actions).
+    steps: int | None = None  # How many are unrolled.
+
+    @property
+    def action_shape(self) -> tuple[int, int]:
+        return self.actions[0], math.prod(self.actions[1:])
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.actions)
+
+    @property
+    def num_observations(self) -> int:
+        return self.num_states // (self.steps or 1)
+
+    def masks(self) -> tuple[np.ndarray, ...]:
+        return self.legal or tuple(np.ones((self.num_states, n), bool) for n in self.actions)
+
+    def legal_pairs(self) -> np.ndarray:
+        """A flag for each pair."""
+        first, *second = self.masks()
+        return (first[:, :, None] & second[0][:, None] if second else first).ravel()
+
+    def offsets(self) -> np.ndarray:
+        """Pair p has the outcomes `offsets[p]:offsets[p + 1]`."""
+        return np.searchsorted(self.outcomes.pairs, np.arange(self.num_states * self.width + 1))
+
+    def legal_offsets(self) -> np.ndarray:
+        """Likewise, with only the legal pairs numbered."""
+        return self.offsets()[np.append(self.legal_pairs(), True)]
+
+    def endings(self) -> np.ndarray:
+        """Whether each outcome is an episode's last: it terminates, or the unrolled steps run out."""
+        if self.steps is None:
+            return self.outcomes.terminated
+        return self.outcomes.terminated | (self.outcomes.successors < self.num_observations)
+
+    def moves(self) -> sparse.csr_array:
+        """The chance that each pair leads to each state, with the episode going on."""
+        onward = self.outcomes.where(~self.endings())
+        shape = self.num_states * self.width, self.num_states
+        return sparse.csr_array((onward.probabilities, (onward.pairs, onward.successors)), shape)
+
+    def over(self, steps: int) -> "ModelTable":
+        """Unrolled for `steps`, which are no more than any that it has."""
+        size = self.num_observations
+        if self.steps is None:
+            outcomes = unroll([self.outcomes] * steps, size, self.width)
+        else:
+            outcomes = self.outcomes.where(self.outcomes.pairs < steps * size * self.width)
+            outcomes = outcomes._replace(successors=outcomes.successors % (steps * size))
+        legal = self.legal and tuple(np.resize(m, (steps * size, m.shape[1])) for m in self.legal)
+        return self._replace(outcomes=outcomes, num_states=steps * size, legal=legal, steps=steps)
+
+    def with_exit(self, pairs: np.ndarray) -> "ModelTable":
+        """With a new, last observation, to which `pairs` lead at every step and for nothing."""
+        size, steps, outcomes = self.num_observations, self.steps or 1, self.outcomes
+        leaving = np.isin(outcomes.pairs % (size * self.width), pairs)
+        outcomes = outcomes._replace(
+            pairs=outcomes.pairs + outcomes.pairs // (size * self.width) * self.width,
+            successors=outcomes.successors + outcomes.successors // size,
+        )
+        left = np.unique(outcomes.pairs[leaving])
+        exits = (left // ((size + 1) * self.width) + 1) % steps * (size + 1) + size
+        ends = np.arange(1, steps + 1) * size
+        return self._replace(
+            outcomes=outcomes.where(~leaving).joined(Outcomes.of(left, 1, exits)),
+            num_states=steps * (size + 1),
+            draw=lambda state: "omitted" if state == size else self.draw(state),
+            legal=self.legal and tuple(np.insert(m, ends, True, axis=0) for m in self.legal),
+        )
+
+    def absorbing(self, terminal: np.ndarray) -> "ModelTable":
+        """End the episode on entering a terminal state, which then loops and pays nothing."""
+        if not len(terminal):
+            return self
+        flags = np.isin(np.arange(self.num_states) % self.num_observations, terminal)
+        outcomes, states = self.outcomes, np.flatnonzero(flags)[:, None]
+        entering = np.isin(outcomes.successors, states)
+        outcomes = outcomes._replace(terminated=outcomes.terminated | entering)
+        later = (states + self.num_observations) % self.num_states
+        loops = Outcomes.of(states * self.width + np.arange(self.width), 1, later, 0, True)
+        legal = self.legal and tuple(m | (flags & ~m.any(axis=1))[:, None] for m in self.legal)
+        kept = outcomes.where(~flags[outcomes.pairs // self.width])
+        return self._replace(outcomes=kept.joined(loops), legal=legal)
+
+    def normalised(self) -> "ModelTable":
+        """Check that each legal pair has a distribution; sort, and drop what cannot happen."""
+        allowed, outcomes = self.legal_pairs(), self.outcomes
+        if (stuck := ~allowed.reshape(self.num_states, -1).any(axis=1)).any():
+            raise ValueError(
+                f"The model allows no action in {self._name(int(stuck.argmax()))}. Allow one, or "
+                "list the state in `terminal`."
+            )
+        outcomes = outcomes.where(allowed[outcomes.pairs])
+        self._refuse_faults(outcomes)
+        totals = np.bincount(outcomes.pairs, outcomes.probabilities, len(allowed))
+        terms = np.bincount(outcomes.pairs, minlength=len(allowed))
+        if (wrong := allowed & ~sums_to_one(totals, terms)).any():
+            pair = int(wrong.argmax())
+            raise ValueError(
+                f"The probabilities of {self._pair_name(pair)} sum to {totals[pair]:.9g}. Make "
+                "each row sum to 1, list the states that end an episode in `terminal`, and rule "
+                "out impossible actions with `legal`."
+            )
+        outcomes = outcomes.where(outcomes.probabilities > 0)
+        outcomes = outcomes.scaled(1 / totals[outcomes.pairs])
+        if (outcomes.pairs[1:] < outcomes.pairs[:-1]).any():
+            outcomes = outcomes.where(np.argsort(outcomes.pairs, kind="stable"))
+        return self._replace(outcomes=outcomes, legal=None if allowed.all() else self.legal)
+
+    def _refuse_faults(self, outcomes: Outcomes) -> None:
+        faults = {
+            "a negative or NaN probability. Make each one at least 0": ~(
+                outcomes.probabilities >= 0
+            ),
+            "a reward that is NaN or infinite. Make each one finite, and forbid actions with "
+            "`legal`": ~np.isfinite(outcomes.rewards),
+            f"an unknown successor. Number the states from 0 to {self.num_observations - 1}": (
+                (outcomes.successors < 0) | (outcomes.successors >= self.num_states)
+            ),
+        }
+        for fault, rows in faults.items():
+            if rows.any():
+                pair = int(outcomes.pairs[rows.argmax()])
+                raise ValueError(f"The model gives {self._pair_name(pair)} {fault}.")
+
+    def _name(self, state: int) -> str:
+        step, observation = divmod(state, self.num_observations)
+        return f"state {observation}" if self.steps is None else f"step {step}, state {observation}"
+
+    def _pair_name(self, pair: int) -> str:
+        state, action = divmod(pair, self.width)
+        actions = divmod(action, self.actions[1]) if self.actions[1:] else action
+        return f"{self._name(state)}, action {actions}"
+
+
+def unroll(steps: list[Outcomes], num_states: int, width: int) -> Outcomes:
+    """The outcomes of an unrolled table, from those of each step."""
+    joined = Outcomes(*map(np.concatenate, zip(*steps, strict=True)))
+    step = np.repeat(np.arange(len(steps)), [len(each.pairs) for each in steps])
+    return joined._replace(
+        pairs=joined.pairs + step * num_states * width,
+        successors=joined.successors + (step + 1) % len(steps) * num_states,
+    )
+
+
+def require_size(outcomes: int, cure: str = "Use a smaller size, or fewer actions") -> None:
+    """Call before building a table, whose size the user has only named."""
+    if outcomes > _MOST_OUTCOMES:
+        raise ValueError(
+            f"That model would have about 1e{round(math.log10(outcomes))} transitions, past the "
+            f"limit of {_MOST_OUTCOMES:,} that a table in memory can serve. {cure}."
+        )
+
+
+def sums_to_one(totals: np.ndarray, terms: np.ndarray | int) -> np.ndarray:
+    """Up to what normalising so many terms in float32 can leave."""
+    return np.abs(totals - 1) <= _ROW_TOLERANCE + np.minimum(terms * _FLOAT32_ROUNDING, 1e-3)
+
+
+def value_envelope(table: ModelTable, steps: int | None, gamma: float) -> Range | None:
+    """Bound the expected reward from any state, under any policy, over any span up to `steps`.
+
+    Returns None if that takes too long to prove.
+    """
+    moves = gamma * table.moves()
+    affordable = 20_000 if table.steps is None else 10**9 // (moves.nnz + 1)
+    paid = table.outcomes.mean_rewards(moves.shape[0])  # An illegal pair stops, for nothing.
+    signed, best = np.stack([-paid, paid], axis=1), np.zeros((table.num_states, 2))
+    for done in range(affordable + 1 if steps is None else steps):
+        if done == affordable:
+            return None
+        longer = (signed + moves @ best).reshape(table.num_states, -1, 2).max(axis=1).clip(min=0)
+        if np.array_equal(longer, best):
+            break
+        best = longer
+    return -float(best[:, 0].max()), float(best[:, 1].max())
