@@ -13,14 +13,18 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from hf_agents._agents.exploration import explore
-from hf_agents._agents.opening import horizon_of, known_model, require_horizon
+from hf_agents._agents.opening import horizon_of, known_model
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._planning import gains
-from hf_agents._planning.exact import KnownModel, solve
-from hf_agents._planning.sweep import COARSENESS, uses_blocks
+from hf_agents._planning.exact import solve
+from hf_agents._planning.infinite import optimal_values
+from hf_agents._planning.known import KnownModel
+from hf_agents._planning.sweep import COARSENESS, STEPWISE, uses_blocks
+from hf_envs._environments import model_of
 from hf_envs._inputs import Range, as_positive
-from hf_envs._models import TabularMDP, TabularModel, from_table, model_table, pair_numbers
+from hf_envs._models import TabularMDP, TabularModel, model_table, pair_numbers
 from hf_envs._outcomes import Outcomes
+from hf_envs._table import ModelTable
 
 __all__ = [
     "describe",
@@ -43,25 +47,34 @@ def describe(
 ) -> dict[str, Any]:
     """What `hf-agents inspect` prints. `epsilon` and `seed` are those of one exploration."""
     made = make_env(env)
-    if (model := known_model(made, horizon_of(open_port(made), horizon))) is None:
+    model = model_of(made)
+    if horizon is not None:
+        model = known_model(made, horizon_of(open_port(made), horizon))
+    if model is None:
         raise ValueError(f"{made} does not expose its model. Inspect a toy-text or an hf/ one.")
     table = model_table(model)
     facts: dict[str, Any] = {"states": model.num_states, "actions": model.num_actions}
-    endless = model.horizon is None and not table.outcomes.terminated.any()
+    endless = model.horizon is None and model.gamma == 1 and not table.outcomes.terminated.any()
     if endless and isinstance(model, TabularMDP):
         best = gains.solve(model)
         return facts | {"gain": best.gain, "bias_span": best.bias.max(), "diameter": best.diameter}
     facts |= {
-        "horizon": require_horizon(model.horizon),
+        "horizon": model.horizon,
+        **({"gamma": model.gamma} if model.gamma < 1 else {}),
         "optimal_value": solve(model).value,
         "reward_range": _possible(model).reward_range(),
         "value_range": tightest_value_range(model),
+    }
+    if model.horizon is None:
+        return facts
+    facts |= {
         "reward_uniformity": has_uniform_rewards(model),
         "total_boundedness": has_bounded_totals(model),
         "expected_boundedness": has_bounded_expectations(model),
         **dict.fromkeys(("max_expected_visits", "omitted_pairs", "good_conditioned")),
     }
-    if model.num_states * table.width <= _MOST_PAIRS and not uses_blocks(facts["horizon"]):
+    plain = model.gamma == 1 and not model.step_dependent  # As the paper's exploration assumes.
+    if plain and model.num_states * table.width <= _MOST_PAIRS and not uses_blocks(model.horizon):
         found = explore(model, epsilon=epsilon, seed=seed, episodes=5000)
         facts["max_expected_visits"] = max_expected_visits(model).max()
         facts["omitted_pairs"] = len(found.omitted)
@@ -77,14 +90,15 @@ def has_uniform_rewards(model: TabularModel) -> bool:
 
 def has_bounded_totals(model: TabularModel) -> bool:
     """Assumption 3.2: rewards lie in [0, 1], and no possible episode pays more than 1 in all."""
-    table, most = _possible(model), np.zeros(model.num_states)
+    table, most = _possible(model), np.zeros(model_table(model).num_states)
+    starts = np.flatnonzero(model.initial)
     if table.reward_range()[0] < 0:
         return False
     for _ in range(_horizon(model)):
-        longer = np.zeros(model.num_states)
-        totals = table.rewards + table.spreads + most[table.successors] * ~table.terminated
+        longer, onward = np.zeros_like(most), model.gamma * most[table.successors]
+        totals = table.rewards + table.spreads + onward * ~table.terminated
         np.maximum.at(longer, table.pairs // model_table(model).width, totals)
-        if longer[model.initial > 0].max() > 1 + _ROUNDING:
+        if longer[starts].max() > 1 + _ROUNDING:
             return False
         if np.array_equal(longer, most):
             break
@@ -94,9 +108,8 @@ def has_bounded_totals(model: TabularModel) -> bool:
 
 def has_bounded_expectations(model: TabularModel) -> bool:
     """Assumption 3.3: from any reachable state, no policy expects a sum of |reward| above 1."""
-    table = model_table(
-        model
-    ).outcomes  # Noise never carries a reward across 0, so E|r| is |mean| row by row.
+    # Noise never carries a reward across 0, so E|r| is |mean| row by row.
+    table = model_table(model).outcomes
     sizes = _as_mdp(model, table._replace(rewards=np.abs(table.rewards)))
     return tightest_value_range(sizes)[1] <= 1 + _slack(model)
 
@@ -107,34 +120,41 @@ def tightest_value_range(model: TabularModel) -> Range:
     If stepping through the horizon would take too long, the range is true but may be wider: it
     then covers every reachable state with any number of steps left.
     """
-    horizon, size = _horizon(model), model.num_states
+    if model.horizon is None or model.step_dependent:  # One value for each state of the table.
+        table, reachable = model_table(model).outcomes, _reachable(model)
+        signed = (_as_mdp(model, table._replace(rewards=sign * table.rewards)) for sign in (-1, 1))
+        low, high = (float(_best_values(each)[reachable].max()) for each in signed)
+        return -low + 0.0, high + 0.0
     if _slack(model) > _ROUNDING:
         return _range_with_stopping(model)
-    table = model_table(model).outcomes
-    onward = table.probabilities * ~table.terminated
-    moves = sparse.csr_array(
-        (onward, (table.pairs, table.successors)), (size * model_table(model).width, size)
-    )
-    paid = np.bincount(table.pairs, table.probabilities * table.rewards)
-    graph, reachable = _graph(model).T, [model.initial > 0]
-    for _ in range(horizon - 1):
-        reachable.append(graph @ reachable[-1] > 0)
-    values, ends = np.zeros((size, 2)), np.full(2, -np.inf)
-    for states in reversed(reachable):
-        values = (np.outer(paid, [-1, 1]) + moves @ values).reshape(size, -1, 2).max(axis=1)
+    process, graph, layers = KnownModel(model).process, _graph(model).T, [model.initial > 0]
+    for _ in range(model.horizon - 1):
+        layers.append(graph @ layers[-1] > 0)
+    moves, paid = model.gamma * process.moves[:, :-1], np.outer(process.rewards, [-1, 1])
+    values, ends = np.zeros((model.num_states, 2)), np.full(2, -np.inf)
+    for states in reversed(layers):
+        values = np.maximum.reduceat(paid + moves @ values, process.legal.first[:-1])
         ends = np.maximum(ends, values[states].max(axis=0, initial=-np.inf))
     return float(-ends[0]) + 0.0, float(ends[1]) + 0.0
 
 
+def _best_values(mdp: TabularMDP) -> np.ndarray:
+    """Of each state of the table. With no horizon and no discount they may be infinite."""
+    known = KnownModel(mdp)
+    if mdp.horizon is None:
+        return optimal_values(known.process)[0]
+    return known.sweep(0, None, STEPWISE).values
+
+
 def _range_with_stopping(model: TabularModel) -> Range:
     """An extra action that stops for nothing makes H steps at least as good as any fewer."""
-    states, width = np.arange(model.num_states), model_table(model).width + 1
-    table = model_table(model).outcomes._replace(
-        pairs=model_table(model).outcomes.pairs
-        + model_table(model).outcomes.pairs // model_table(model).width
-    )
-    table = table.joined(Outcomes.of(states * width + width - 1, 1, states, 0, True))
-    known = KnownModel(from_table(TabularMDP, table, len(states), (width,), model.horizon))
+    table, states = model_table(model), np.arange(model.num_states)
+    outcomes, width = table.outcomes, table.width + 1
+    outcomes = outcomes._replace(pairs=outcomes.pairs + outcomes.pairs // table.width)
+    outcomes = outcomes.joined(Outcomes.of(states * width + width - 1, 1, states, 0, True))
+    legal = np.insert(table.legal_pairs().reshape(len(states), -1), table.width, True, axis=1)
+    stopping = ModelTable(outcomes, len(states), (width,), legal=(legal,))
+    known = KnownModel(TabularMDP(stopping, None, model.horizon, gamma=model.gamma))
     ends = [
         known.sweep(side, None, COARSENESS / 10, known.arena.controlled_by(side)) for side in (1, 0)
     ]
@@ -145,23 +165,26 @@ def _range_with_stopping(model: TabularModel) -> Range:
 def max_expected_visits(model: TabularModel) -> np.ndarray:
     """U(s, a), of shape (S, A) or (S, A, B): the most visits to each pair that a policy expects."""
     table, shape = model_table(model).outcomes, (model.num_states, *model_table(model).actions)
-    padding = table._replace(
-        terminated=table.terminated & ~np.isin(table.successors, model.terminal)
-    )
+    resting = np.isin(table.successors % model.num_states, model.terminal)
+    padding = table._replace(terminated=table.terminated & ~resting)
+    span = _horizon(model) if model.gamma == 1 else 1 / (1 - model.gamma)
     visits = np.zeros(math.prod(shape))
     for pair in range(len(visits)):
-        counting = _as_mdp(model, padding._replace(rewards=(table.pairs == pair) * 1.0))
-        visits[pair] = solve(counting, max(1e-3, 1e-6 * _horizon(model))).value
+        counting = _as_mdp(
+            model, padding._replace(rewards=(table.pairs % len(visits) == pair) * 1.0)
+        )
+        visits[pair] = solve(counting, max(1e-3, 1e-6 * span)).value
     return visits.reshape(shape)
 
 
 def omitted_reach(model: TabularModel, omitted: Iterable[tuple[Any, Any]]) -> float:
     """The best chance that any policy has of meeting an `omitted` (state, action) pair."""
     table = model_table(model).outcomes
-    met = np.isin(table.pairs, pair_numbers(model, omitted))
-    return solve(
-        _as_mdp(model, table._replace(rewards=met * 1.0, terminated=table.terminated | met))
-    ).value
+    pairs = table.pairs % (model.num_states * model_table(model).width)
+    met = np.isin(pairs, pair_numbers(model, omitted))
+    meeting = _as_mdp(model, table._replace(rewards=met * 1.0, terminated=table.terminated | met))
+    meeting.gamma = 1.0
+    return solve(meeting).value
 
 
 def is_good_conditioned(
@@ -199,35 +222,31 @@ def _horizon(model: TabularModel) -> int:
 
 def _slack(model: TabularModel) -> float:
     """How far a computed value may exceed the truth."""
-    work = _horizon(model) * (len(model_table(model).outcomes.pairs) + 5000)
+    if model.horizon is None or model.step_dependent:
+        return 10 * _ROUNDING
+    work = model.horizon * (len(model_table(model).outcomes.pairs) + 5000)
     return _ROUNDING if work <= _STEPWISE_WORK else 1e-3
 
 
 def _as_mdp(model: TabularModel, table: Outcomes) -> TabularMDP:
     exact = table._replace(spreads=np.zeros(len(table.pairs)))
-    return from_table(
-        TabularMDP,
-        exact,
-        model.num_states,
-        (model_table(model).width,),
-        model.horizon,
-        initial=model.initial,
-    )
+    listed = model_table(model)
+    legal = listed.legal and (listed.legal_pairs().reshape(listed.num_states, -1),)
+    joint = listed._replace(outcomes=exact, actions=(listed.width,), legal=legal)
+    return TabularMDP(joint, None, model.horizon, gamma=model.gamma, initial=model.initial)
 
 
 def _graph(model: TabularModel) -> sparse.csr_array:
-    table = model_table(model).outcomes.where(~model_table(model).outcomes.terminated)
-    edges = (
-        (table.pairs // model_table(model).width).astype(np.int32),
-        table.successors.astype(np.int32),
-    )
-    return sparse.csr_array((np.ones(len(table.pairs)), edges), (model.num_states,) * 2)
+    table = model_table(model)
+    onward = table.outcomes.where(~table.endings())
+    edges = (onward.pairs // table.width).astype(np.int32), onward.successors.astype(np.int32)
+    return sparse.csr_array((np.ones(len(onward.pairs)), edges), (table.num_states,) * 2)
 
 
 def _reachable(model: TabularModel) -> np.ndarray:
     starts = np.flatnonzero(model.initial)
     depths = csgraph.dijkstra(_graph(model), indices=starts, unweighted=True, min_only=True)
-    return depths < _horizon(model)
+    return depths < (model.horizon or np.inf)
 
 
 def _possible(model: TabularModel) -> Outcomes:

@@ -16,11 +16,12 @@ from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._boundary.port import GymPort
 from hf_agents._certificates.certificate import Certificate, of_duality_gap, of_policy, of_returns
 from hf_agents._certificates.checks import require_reward_range, warn_unless_markov
+from hf_agents._core.policy_table import require_covered
 from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations
 from hf_agents._drivers.assignment import UNLIMITED
 from hf_agents._learners.auditor import Auditor
-from hf_agents._planning.exact import by_player, require_covered
+from hf_agents._planning.exact import by_player
 from hf_envs._inputs import Range, as_fraction, as_range
 from hf_envs._spaces import action_mask
 
@@ -56,7 +57,7 @@ def certify(
         raise TypeError("certify plays one episode at a time. Give it a single environment.")
     port, rng = open_port(env), random_stream(seed, "certify")
     steps = require_horizon(horizon_of(port, horizon))
-    policy = unwrapped_policy(policy)
+    policy = unwrapped_policy(policy, port.actions[0].size)
     policies = by_player(policy, port.players) if port.players else [policy]
     actors = [Actor(*each) for each in zip(policies, port.actions, strict=True)]
     for actor in actors:

@@ -26,6 +26,11 @@ class ActionSets(NamedTuple):
             np.arange(num_states + 1) * num_actions, np.tile(np.arange(num_actions), num_states)
         )
 
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "ActionSets":
+        """From flags of shape (states, actions)."""
+        return cls(np.append(0, mask.sum(axis=1).cumsum()), np.flatnonzero(mask) % mask.shape[1])
+
     @property
     def num_states(self) -> int:
         return len(self.first) - 1
@@ -47,6 +52,10 @@ class ActionSets(NamedTuple):
             return self
         return ActionSets(self.first[: num_states + 1], self.actions[: self.first[num_states]])
 
+    def repeated(self, times: int) -> "ActionSets":
+        first = np.append(0, np.tile(self.widths, times).cumsum())
+        return ActionSets(first, np.tile(self.actions, times))
+
     def equals(self, other: "ActionSets") -> bool:
         return other is self or all(map(np.array_equal, self, other))
 
@@ -62,6 +71,24 @@ class Arena(NamedTuple):
     def full(cls, num_states: int, action_shape: tuple[int, int]) -> "Arena":
         sizes = *action_shape, action_shape[0] * action_shape[1]
         return cls(*(ActionSets.full(num_states, size) for size in sizes))
+
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each pair, where its two actions are in their sides' `actions`."""
+        owners = self.joint.owners()
+        positions = np.arange(len(owners)) - self.joint.first[owners]
+        rows, columns = np.divmod(positions, self.second_side.widths[owners])
+        return self.first_side.first[owners] + rows, self.second_side.first[owners] + columns
+
+    def between(self, start: int, stop: int) -> "Arena":
+        """Of these states alone."""
+        return Arena(
+            *(
+                ActionSets(
+                    first[start : stop + 1] - first[start], actions[first[start] : first[stop]]
+                )
+                for first, actions in self
+            )
+        )
 
     def controlled_by(self, side: int) -> "Arena":
         """The same pairs, with one side choosing the whole joint action."""

@@ -5,9 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from hf_agents._core import archive
-from hf_agents._core.layout import ActionSets
+from hf_agents._core.policy_arrays import read_table
 from hf_agents._core.policy_table import PolicyTable, sampled
-from hf_agents._core.strategy import Strategy
 from hf_envs._inputs import as_count
 
 
@@ -16,11 +15,11 @@ class Policy:
 
     Args:
         table: Probabilities of shape (S, A), or (H, S, A) if they depend on the step. Row i is
-            for observation i.
+            for observation i. A row of zeros marks a state in which nothing is played.
     """
 
     def __init__(self, table: Any) -> None:
-        self._table = table if isinstance(table, PolicyTable) else _read_table(table)
+        self._table = table if isinstance(table, PolicyTable) else read_table(table)
         self._rng: np.random.Generator | None = None
 
     @property
@@ -105,32 +104,3 @@ def seeded_policy(table: PolicyTable, rng: np.random.Generator) -> Policy:
     policy = Policy(table)
     policy._rng = rng  # noqa: SLF001
     return policy
-
-
-def _read_table(table: Any) -> PolicyTable:
-    if callable(table) or hasattr(table, "predict"):
-        raise TypeError(
-            f"Expected a Policy or a table of probabilities, not a {type(table).__name__}. For an "
-            "agent, pass agent.policy; certify() can bound the value of a function."
-        )
-    try:
-        weights = np.array(table, float)
-    except (TypeError, ValueError):
-        weights = np.zeros(0)
-    if weights.ndim not in (2, 3) or weights.size == 0:
-        raise ValueError(
-            "A policy's table must hold probabilities of shape (states, actions) or (steps, states, "
-            "actions). For one action in each state, pass np.eye(num_actions)[actions]."
-        )
-    totals = weights.sum(axis=-1, keepdims=True)
-    faulty = ~((weights >= 0).all(axis=-1) & (np.abs(totals[..., 0] - 1) <= 1e-6))
-    if faulty.any():
-        row = tuple(np.argwhere(faulty)[0].tolist())
-        raise ValueError(
-            f"Row {list(row)} of the policy's table is {weights[row]}. Make each row "
-            "probabilities that are at least 0 and sum to 1."
-        )
-    legal = ActionSets.full(*weights.shape[-2:])
-    strategy = Strategy.mixed((weights / totals).reshape(-1, len(legal.actions)), legal)
-    horizon = len(weights) if weights.ndim == 3 else None
-    return PolicyTable(strategy, legal, weights.shape[-1], horizon)

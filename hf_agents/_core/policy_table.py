@@ -1,5 +1,6 @@
 """What a `Policy` holds: a strategy, its action sets, and the spaces that they stand for."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,6 +34,7 @@ class PolicyTable:
         None  # The choices if the step is unknown; else the first run's.
     )
     binding: Binding | None = None  # By default, state i is observation i.
+    blank: np.ndarray | None = None  # Flags the rows given as zeros, of shape (steps or 1, states).
 
     @cached_property
     def spaces(self) -> Binding:
@@ -69,10 +71,16 @@ class PolicyTable:
         observations, states, _ = self.spaces
         observations.check(observation)
         state = states.get(observations.key(observation), UNSEEN)
+        if self.blank is not None and self.blank[:, state].all():
+            raise _blank_row(observation)
         return state if state < self.legal.num_states else UNSEEN
 
     def probabilities(self, observation: Any, step: int | None, mask: Any = None) -> np.ndarray:
         state, probabilities = self.state(observation), np.zeros(self.num_actions)
+        if self.blank is not None:
+            row = step if step is not None and step < len(self.blank) else 0
+            if self.blank[row, state]:
+                raise _blank_row(observation)
         if state != UNSEEN:
             offered = self.legal.actions[self.legal.first[state] : self.legal.first[state + 1]]
             choice = int(self.row(step)[state])
@@ -103,6 +111,7 @@ class PolicyTable:
             "timeless": self.row(None),
             "horizon": self.horizon,
             "uniform_unseen": self.uniform_unseen,
+            **({} if self.blank is None else {"blank": self.blank}),
         }
 
     @classmethod
@@ -112,6 +121,7 @@ class PolicyTable:
         legal, strategy = ActionSets(**state["menu"]), Strategy(**state["strategy"])
         check_action_sets(legal, actions.size)
         table = cls(strategy, legal, actions.size, state["horizon"], state["uniform_unseen"])
+        table = replace(table, blank=state.get("blank"))
         binding = Binding(observations, unpack_keys(state["observations"], observations), actions)
         return replace(table, stationary=state["timeless"], binding=binding).checked()
 
@@ -119,6 +129,23 @@ class PolicyTable:
         check_strategy(self.strategy, self.legal)
         check_strategy(self.strategy.holding(self.row(None)), self.legal)
         return self
+
+
+def require_covered(table: PolicyTable, horizon: int | None) -> None:
+    if len(table.strategy.starts) > 1 and (
+        horizon is None or horizon > (table.horizon or math.inf)
+    ):
+        raise ValueError(
+            f"The policy covers {table.horizon} steps, but the horizon is {horizon}. Give a "
+            "table for every step, or one table of shape (states, actions) for all."
+        )
+
+
+def _blank_row(observation: Any) -> ValueError:
+    return ValueError(
+        f"The policy has reached state {observation}, and there its row is all zeros. Give it "
+        "probabilities that sum to 1."
+    )
 
 
 def sampled(probabilities: np.ndarray, uniform: float) -> int:

@@ -50,6 +50,20 @@ class Strategy(NamedTuple):
     def run_at(self, step: int) -> int:
         return int(self.starts.searchsorted(step, "right")) - 1
 
+    def weights(self, legal: ActionSets, step: int = 0) -> np.ndarray:
+        """The probabilities at `step`, laid out like `legal.actions`."""
+        owners = legal.owners()
+        choices = self.choices[self.run_at(step), owners]
+        positions = np.arange(len(owners)) - legal.first[owners]
+        weights, mixed = (choices == positions) * 1.0, choices < 0
+        weights[mixed] = self.mixtures[~choices[mixed] + positions[mixed]]
+        return weights
+
+    def after(self, step: int) -> "Strategy":
+        """What remains from `step` on, which becomes step 0."""
+        run = self.run_at(step)
+        return Strategy((self.starts[run:] - step).clip(min=0), self.choices[run:], self.mixtures)
+
     def holding(self, row: np.ndarray) -> "Strategy":
         """One row of choices at every step."""
         return Strategy(np.zeros(1, np.int64), row[None], self.mixtures)

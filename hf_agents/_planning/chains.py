@@ -46,25 +46,44 @@ class Dynamics(NamedTuple):
                 return times
 
     def diameter(self) -> float:
+        if not self.is_communicating():
+            return np.inf
         return max(float(self.hitting_times(s).max()) for s in range(self.legal.num_states))
 
-    def optimum(self, rewards: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The gain, the bias and the optimal pairs of a communicating model.
+    def optimum(self, rewards: np.ndarray) -> tuple[float, np.ndarray, np.ndarray] | None:
+        """The gain, the bias and the optimal pairs; None unless every start can be led to the best.
 
-        This is policy iteration, so periods do not matter. When a policy has several recurrent
-        classes, every state outside the best is sent to it (Haviv & Puterman, 1991).
+        That holds in a weakly communicating model. Its one closed class is solved first, so a loop
+        that turns up outside it gains more, and is out of its reach.
         """
-        pairs = self.legal.best(rewards)
+        closed, *others = recurrent_classes(self._graph())
+        if others:
+            return None
+        inside = np.isin(np.arange(self.legal.num_states), closed)
+        pairs = np.where(inside, self.legal.best(rewards), self.towards(closed))
+        found = self._iterate(rewards, pairs, inside, inside)
+        everywhere = np.ones_like(inside)
+        return found and self._iterate(rewards, found[2], inside, everywhere)
+
+    def _iterate(
+        self, rewards: np.ndarray, pairs: np.ndarray, closed: np.ndarray, free: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray] | None:
+        """Policy iteration on the `free` states, so periods do not matter. When a policy has several
+        recurrent classes, every state outside the best is sent to it (Haviv & Puterman, 1991).
+        """
         while True:
-            classes = _recurrent_classes(self.moves[pairs])
+            classes = recurrent_classes(self.moves[pairs])
+            if not all(closed[c].all() for c in classes):
+                return None
             gains = [
-                _gain_and_bias(self.moves[pairs[c]][:, c], rewards[pairs[c]])[0] for c in classes
+                gain_and_bias(self.moves[pairs[c]][:, c], rewards[pairs[c]])[0] for c in classes
             ]
             if len(classes) > 1:
                 best = classes[int(np.argmax(gains))]
                 pairs = np.where(np.isin(np.arange(len(pairs)), best), pairs, self.towards(best))
-            gain, bias = _gain_and_bias(self.moves[pairs], rewards[pairs])
+            gain, bias = gain_and_bias(self.moves[pairs], rewards[pairs])
             pairs, before = self._improved(pairs, rewards + self.moves @ bias), pairs
+            pairs = np.where(free, pairs, before)
             if np.array_equal(pairs, before):
                 return gain, bias - bias.min(), pairs
 
@@ -72,9 +91,9 @@ class Dynamics(NamedTuple):
 def chain_gains(chain: sparse.csr_array, rewards: np.ndarray) -> np.ndarray:
     """The long-run reward per step from each state of a Markov chain."""
     gains, transient = np.zeros(len(rewards)), np.ones(len(rewards))
-    for states in _recurrent_classes(chain):
+    for states in recurrent_classes(chain):
         gains[states], transient[states] = (
-            _gain_and_bias(chain[states][:, states], rewards[states])[0],
+            gain_and_bias(chain[states][:, states], rewards[states])[0],
             0,
         )
     return _totals(sparse.diags_array(transient) @ chain, gains)
@@ -85,14 +104,14 @@ def _totals(chain: sparse.csr_array, rewards: np.ndarray) -> np.ndarray:
     return np.atleast_1d(spsolve((sparse.eye_array(len(rewards)) - chain).tocsc(), rewards))
 
 
-def _recurrent_classes(chain: sparse.csr_array) -> list[np.ndarray]:
+def recurrent_classes(chain: sparse.csr_array) -> list[np.ndarray]:
     count, labels = csgraph.connected_components(chain > 0, connection="strong")
     sources, targets = chain.nonzero()
     leaky = labels[sources][labels[sources] != labels[targets]]
     return [np.flatnonzero(labels == label) for label in np.setdiff1d(np.arange(count), leaky)]
 
 
-def _gain_and_bias(chain: sparse.csr_array, rewards: np.ndarray) -> tuple[float, np.ndarray]:
+def gain_and_bias(chain: sparse.csr_array, rewards: np.ndarray) -> tuple[float, np.ndarray]:
     """Solve g + h = r + P·h for one recurrent class, with g in the place of h(0) = 0."""
     matrix = (sparse.eye_array(len(rewards)) - chain).tolil()
     matrix[:, 0] = 1

@@ -4,14 +4,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from hf_agents._core.policy import Policy
 from hf_agents._core.policy_table import PolicyTable
-from hf_agents._core.strategy import Strategy, weight
+from hf_agents._core.strategy import Strategy
 from hf_agents._planning.chains import Dynamics, chain_gains
-from hf_agents._planning.exact import KnownModel
-from hf_envs._models import TabularMDP, model_table
+from hf_agents._planning.known import KnownModel
+from hf_envs._models import TabularMDP
 
 
 class Solution:
@@ -22,15 +21,19 @@ class Solution:
     policy: Policy
 
     def __init__(self, dynamics: Dynamics, rewards: np.ndarray, num_actions: int) -> None:
-        self._dynamics = dynamics
-        self.gain, self.bias, pairs = dynamics.optimum(rewards)
-        self.policy = Policy(
-            PolicyTable(Strategy.pure(pairs % num_actions), dynamics.legal, num_actions)
-        )
+        if (optimum := dynamics.optimum(rewards)) is None:
+            raise ValueError(
+                "The model is not communicating, even weakly: play can be trapped away from the "
+                "best loop, so the optimal gain may depend on the start. Keep only states that can "
+                "all reach each other, and those that lead to them."
+            )
+        self._dynamics, (self.gain, self.bias, pairs) = dynamics, optimum
+        positions = pairs - dynamics.legal.first[:-1]
+        self.policy = Policy(PolicyTable(Strategy.pure(positions), dynamics.legal, num_actions))
 
     @cached_property
     def diameter(self) -> float:
-        """The longest of the least expected times from one state to another."""
+        """The longest of the least expected times from one state to another; it may be infinite."""
         return self._dynamics.diameter()
 
     def __repr__(self) -> str:
@@ -38,37 +41,32 @@ class Solution:
 
 
 def solve(model: TabularMDP) -> Solution:
-    """The exact optimum of a communicating model, periodic or not. Any horizon is ignored."""
-    _, dynamics, rewards = _read(model)
-    if not dynamics.is_communicating():
-        raise ValueError(
-            "The model is not communicating: some state cannot be reached from another, so the "
-            "optimal gain may depend on the start. Keep only states that can all reach each other."
-        )
-    return Solution(dynamics, rewards, model.num_actions)
+    """The exact optimum of a weakly communicating model, periodic or not.
+
+    Any horizon or discount is ignored.
+    """
+    process = _read(model).process
+    dynamics = Dynamics(process.legal, process.moves[:, :-1])
+    return Solution(dynamics, process.rewards, model.num_actions)
 
 
 def evaluate(model: TabularMDP, policy: Any) -> float:
     """The exact long-run reward per step of a stationary `Policy` or table, from the start."""
-    known, dynamics, rewards = _read(model)
-    starts, (choices, *_), mixtures = known.strategy(policy, 0)
-    if len(starts) > 1:
+    known = _read(model)
+    sides = known.strategies({0: policy})
+    if len(sides[0].starts) > 1:
         raise ValueError(
             "A gain needs a stationary policy. Give a table of shape (states, actions)."
         )
-    weights = [weight(c, mixtures, action) for c in choices for action in range(model.num_actions)]
-    picks = sparse.csr_array((weights, (dynamics.legal.owners(), np.arange(len(weights)))))
-    return float(model.initial @ chain_gains(picks @ dynamics.moves, picks @ rewards))
+    chain = known.process.under(known.arena, *map(Strategy.weights, sides, known.arena))
+    return float(model.initial @ chain_gains(chain.moves[:, :-1], chain.rewards))
 
 
-def _read(model: TabularMDP) -> tuple[KnownModel, Dynamics, np.ndarray]:
-    known, table = KnownModel(model), model_table(model).outcomes
-    if known.is_game or table.terminated.any():
+def _read(model: TabularMDP) -> KnownModel:
+    known = KnownModel(model)
+    if known.is_game or known.table.endings().any():
         raise ValueError(
-            "Average reward needs a communicating MDP that never terminates. For an episodic "
-            "model or a game, use hf_agents.solve."
+            "Average reward needs a communicating MDP that never terminates. For an episodic or "
+            "step-dependent model, or a game, use hf_agents.solve."
         )
-    shape = len(known.arena.joint.actions), model.num_states
-    places = table.pairs.astype(np.int32), table.successors.astype(np.int32)
-    dynamics = Dynamics(known.arena.joint, sparse.csr_array((table.probabilities, places), shape))
-    return known, dynamics, np.bincount(table.pairs, table.probabilities * table.rewards)
+    return known

@@ -15,6 +15,9 @@ class Limits(NamedTuple):
     unseen: float = math.inf  # A guess at the most that one outcome is worth. Proofs make none.
     discount: float = 1.0
     beyond: float = 0.0  # The steps that follow those being planned: none, or infinitely many.
+    scale: float = (
+        math.inf
+    )  # Larger rewards are penalties, too large to judge ties and rounding by.
 
     @classmethod
     def of(cls, reward_range: Range, value_range: Range | None, side: int) -> "Limits":

@@ -71,7 +71,7 @@ def sweep(
     work = backups_of(sets, np.append(arena.joint.owners(), size), 1 - 2 * side)
     if timing.layers is not None:
         return Sweep(*sweep_layers(work, stages_of(arena, side), timing, limits, against), horizon)
-    reward_size = float(np.abs(sets.rewards).max(initial=0))
+    reward_size = min(float(np.abs(sets.rewards).max(initial=0)), limits.scale)
     planner = _Planner(work, stages_of(arena, side), limits, min(reward_size, abs(limits.value)))
     values = np.append(np.full(size, value_cap(limits, 0)), [0.0, 0.0])
     settled = coarseness**2 * (1 - timing.discount) * timing.infinite
@@ -136,7 +136,7 @@ def _sweep(
         within_run = horizon - done - run_start
 
         scale = max(magnitude, reward_size)
-        tie = scale * max(1e-9 / horizon, 16 * ULP)
+        tie = min(scale, limits.scale) * max(1e-9 / horizon, 16 * ULP)
         cap, next_cap = value_cap(limits, done), value_cap(limits, done + 1)
         values[size + 1] = cap
         back_up(work, values, unseen_worth(limits, cap), limits.discount, 0, pairs, False)

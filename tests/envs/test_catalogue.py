@@ -19,3 +19,20 @@ def test_each_pair_of_a_garnet_has_twenty_successors_and_one_reward():
     successors, rewards = outcomes.successors.reshape(200, 20), outcomes.rewards.reshape(200, 20)
     assert all(len(set(row)) == 20 for row in successors)
     assert (np.ptp(rewards, axis=1) == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {"size": 1e9}) for name in ("StayAlive", "RiverSwim", "Queue", "Garnet")),
+        ("DeepSea", {"size": 1e200}),
+        ("RandomMDP", {"size": 1000, "num_actions": 100_001}),
+        ("RandomGame", {"num_actions": 1e5}),
+        ("Soccer", {"size": (100, 100)}),
+        ("Inventory", {"capacity": 1e6}),
+        ("SeasonalInventory", {"horizon": 1e8}),
+    ],
+)
+def test_an_absurd_size_is_refused(name, options):
+    with pytest.raises(ValueError, match="past the limit"):
+        model(f"hf/{name}-v0", **options)

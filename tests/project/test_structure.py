@@ -35,7 +35,7 @@ def test_the_world_and_the_learners_do_not_know_each_other():
     assert not [name for name in imported(ROOT / "hf_agents/_drivers") if "_learners" in name]
     by_learners = imported(ROOT / "hf_agents/_learners")
     assert {name for name in by_learners if name.startswith("hf_envs")} == {"hf_envs._inputs"}
-    assert "hf_agents._planning.exact" not in by_learners
+    assert not {"hf_agents._planning.exact", "hf_agents._planning.known"} & by_learners
 
 
 def test_the_command_line_uses_the_public_interface_alone():

@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 from pathlib import Path
 
 import gymnasium as gym
@@ -84,7 +85,8 @@ def test_the_public_surface_is_as_recorded():
         set(Path(__file__).with_name("surface.txt").read_text().splitlines()),
         set(surface()),
     )
-    assert not recorded - found, "This breaks programs written against a release."
+    required = {re.sub(r"=.*\)", ")", line) for line in found}  # Gaining a default breaks nothing.
+    assert not recorded - found - required, "This breaks programs written against a release."
     assert not found - recorded, "If these are meant to be promised, add them to surface.txt."
 
 

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.policy import Policy, policy_table
+from hf_agents._core.policy_arrays import read_table
 from hf_agents._core.policy_table import sampled
 from hf_envs._spaces import Codec
 
 _QUERIES = 32
 
 
-def unwrapped_policy(policy: Any) -> Any:
+def unwrapped_policy(policy: Any, num_actions: int | None = None) -> Any:
     """An agent's policy, a table as a `Policy`, or a black box as it is."""
     if isinstance(own := getattr(policy, "policy", None), Policy | dict):
         return own
     if isinstance(policy, np.ndarray | list | tuple):
-        return Policy(policy)
+        return Policy(read_table(policy, num_actions=num_actions))
     return policy
 
 
@@ -25,7 +26,7 @@ class Actor:
     """Plays one episode at a time. A function may return an action, or probabilities of all."""
 
     def __init__(self, policy: Any, actions: Codec) -> None:
-        self.policy, self._actions = unwrapped_policy(policy), actions
+        self.policy, self._actions = unwrapped_policy(policy, actions.size), actions
         if not (callable(self.policy) or hasattr(self.policy, "predict")):
             raise TypeError(
                 "A policy is a Policy, an agent, a table of probabilities, a function of the "

@@ -53,7 +53,7 @@ def test_the_optimal_policy_does_not_dawdle():
     ("call", "message"),
     [
         (lambda: solve(gym.make("FrozenLake-v1")), "model_of"),
-        (lambda: solve(model("CliffWalking-v1")), "no horizon"),
+        (lambda: solve(model("hf/Queue-v0")), "no horizon"),
         (lambda: solve(model("FrozenLake-v1"), 0), "tolerance"),
         (lambda: evaluate(model("FrozenLake-v1"), Policy([[1]])), "16 states"),
         (

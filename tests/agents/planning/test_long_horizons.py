@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hf_agents import duality_gap, evaluate, solve
 from hf_agents._core.layout import Arena
 from hf_agents._planning import blocks
-from hf_agents._planning.exact import KnownModel
+from hf_agents._planning.known import KnownModel
 from hf_agents._planning.limits import Limits
 from hf_agents._planning.stage import stages_of
 from hf_agents._planning.sweep import STEPWISE, sweep

@@ -1,0 +1,143 @@
+"""A known model as sparse matrices, which is how the exact solvers of infinite sums read it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hf_agents._core.compiled import inner_kernel, kernel
+from hf_agents._core.layout import ActionSets, Arena
+from hf_envs._table import ModelTable
+
+
+class Process(NamedTuple):
+    """One side maximises by choosing pairs."""
+
+    legal: ActionSets
+    moves: sparse.csr_array  # A row for each pair; a column for each state, and then the end.
+    rewards: np.ndarray  # The mean of each pair.
+    gamma: float
+
+    @classmethod
+    def of(cls, table: ModelTable, legal: ActionSets, gamma: float) -> "Process":
+        outcomes, offsets = table.outcomes, table.legal_offsets()
+        columns = outcomes.probabilities, outcomes.successors, outcomes.rewards, table.endings()
+        successors = np.empty(len(outcomes.pairs), np.int32)
+        rewards = _summarise(offsets, *columns, table.num_states, successors)
+        entries = outcomes.probabilities, successors, offsets.astype(np.int32)
+        moves = sparse.csr_array(entries, (len(rewards), table.num_states + 1))
+        return cls(legal, moves, rewards, gamma)
+
+    def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`moves` for kernels: where each row begins, the successors, and their chances."""
+        indices = self.moves.indptr, self.moves.indices
+        offsets, successors = (c.astype(np.int32, copy=False).view(np.uint32) for c in indices)
+        return offsets, successors, self.moves.data
+
+    def leaving(self) -> np.ndarray:
+        """Each pair's chance of not staying. It is a sum, since 1 less a chance near 1 is noise."""
+        return _leaving(self.legal.first, *self.rows())
+
+    def advantages(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's worth less its state's value, and the size of the terms in that sum."""
+        padded = np.append(values, 0.0)
+        return _advantages(self.legal.first, *self.rows(), self.rewards, self.gamma, padded)
+
+    def playing(self, pairs: np.ndarray) -> "Process":
+        """The chain of one pair in each state."""
+        forced = ActionSets.full(len(pairs), 1)
+        return Process(forced, self.moves[pairs], self.rewards[pairs], self.gamma)
+
+    def mixed(self, legal: ActionSets, places: np.ndarray, weights: np.ndarray) -> "Process":
+        """Pair p becomes the share `weights[p]` of the action at `places[p]` in `legal`."""
+        played = np.flatnonzero(weights)
+        shape = len(legal.actions), len(weights)
+        picks = sparse.csr_array((weights[played], (places[played], played)), shape)
+        return Process(legal, picks @ self.moves, picks @ self.rewards, self.gamma)
+
+    def against(self, arena: Arena, side: int, weights: np.ndarray) -> "Process":
+        """What `side` faces, in its own sign, when the other's actions have these probabilities."""
+        places = arena.places()
+        faced = self.mixed(arena[side], places[side], weights[places[1 - side]])
+        return faced._replace(rewards=(1 - 2 * side) * faced.rewards)
+
+    def under(self, arena: Arena, first: np.ndarray, second: np.ndarray) -> "Process":
+        """The chain that the two sides' probabilities make."""
+        rows, columns = arena.places()
+        forced = ActionSets.full(self.legal.num_states, 1)
+        return self.mixed(forced, self.legal.owners(), first[rows] * second[columns])
+
+
+@inner_kernel
+def drift(
+    offsets: np.ndarray,
+    successors: np.ndarray,
+    chances: np.ndarray,
+    pair: int,
+    values: np.ndarray,
+    here: float,
+) -> float:
+    """The mean change of value. Differences keep their digits where a step changes little."""
+    at, stop, total = np.uint64(offsets[pair]), offsets[pair + 1], 0.0
+    while at < stop:
+        total += chances[at] * (values[successors[at]] - here)
+        at += np.uint64(1)
+    return total
+
+
+@kernel
+def _summarise(
+    offsets: np.ndarray,
+    chances: np.ndarray,
+    successors: np.ndarray,
+    rewards: np.ndarray,
+    endings: np.ndarray,
+    end: int,
+    targets: np.ndarray,
+) -> np.ndarray:
+    """Fill `targets` with the successors or the `end`, and return the mean rewards."""
+    means = np.empty(len(offsets) - 1)
+    for pair in range(len(means)):
+        total = 0.0
+        for at in range(np.uint64(offsets[pair]), np.uint64(offsets[pair + 1])):
+            total += chances[at] * rewards[at]
+            targets[at] = end if endings[at] else successors[at]
+        means[pair] = total
+    return means
+
+
+@kernel
+def _leaving(
+    first: np.ndarray, offsets: np.ndarray, successors: np.ndarray, chances: np.ndarray
+) -> np.ndarray:
+    totals = np.empty(len(offsets) - 1)
+    for state in range(len(first) - 1):
+        for pair in range(first[state], first[state + 1]):
+            total = 0.0
+            for at in range(offsets[pair], offsets[pair + 1]):
+                total += chances[at] * (successors[at] != state)
+            totals[pair] = total
+    return totals
+
+
+@kernel
+def _advantages(
+    first: np.ndarray,
+    offsets: np.ndarray,
+    successors: np.ndarray,
+    chances: np.ndarray,
+    rewards: np.ndarray,
+    gamma: float,
+    values: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    advantages, sizes = np.empty(len(rewards)), np.empty(len(rewards))
+    for state in range(len(first) - 1):
+        here = values[state]
+        for pair in range(first[state], first[state + 1]):
+            total = size = 0.0
+            for at in range(offsets[pair], offsets[pair + 1]):
+                change = chances[at] * (values[successors[at]] - here)
+                total, size = total + change, size + abs(change)
+            advantages[pair] = rewards[pair] + gamma * total - (1 - gamma) * here
+            sizes[pair] = abs(rewards[pair]) + size + (1 - gamma) * abs(here)
+    return advantages, sizes

@@ -1,0 +1,129 @@
+"""The most reward that can be expected until the end, with no horizon and no discount.
+
+A policy must end the episode for sure, or come to rest in a loop that pays nothing. A state with no
+such policy is worth -inf. One that can reach a loop that gains on average is worth +inf.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from hf_agents._core.layout import ActionSets
+from hf_agents._planning.chains import Dynamics, gain_and_bias, recurrent_classes
+from hf_agents._planning.policy_iteration import policy_iteration
+from hf_agents._planning.process import Process
+
+
+class _Unbounded(Exception):
+    """Carries the states of a loop that gains."""
+
+
+def total_optimum(process: Process) -> tuple[np.ndarray, np.ndarray]:
+    """The optimal values and pairs. Where ending is as good as resting, the policy ends."""
+    graph, size = _Graph(process), process.legal.num_states
+    resting, loops = graph.end_components(process.rewards == 0)
+    restful = np.bincount(graph.owners, resting, size + 1) > 0
+    sure = graph.keeping_sure(restful)
+    values, pairs = np.full(size, -np.inf), process.legal.first[:-1].copy()
+    while sure.any():
+        states = np.unique(graph.owners[sure])
+        try:
+            values[states], pairs[states] = _optimum_of(process, sure, restful)
+            break
+        except _Unbounded as loop:
+            gaining = graph.reaching(states[loop.args[0]], sure)
+            values[gaining[:-1]], sure = np.inf, sure & ~gaining[graph.owners]
+    # The states of a free loop share one value, so if one rests, all can.
+    rests = np.isin(loops, loops[pairs < 0])
+    return values, np.where(rests, process.legal.best(resting * 1.0), pairs)
+
+
+def _optimum_of(
+    process: Process, sure: np.ndarray, restful: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """On the states of the `sure` pairs. A `restful` one may also stop, which is the pair -1."""
+    size, kept, stopping = len(restful) - 1, np.flatnonzero(sure), np.flatnonzero(restful)
+    owners = process.legal.owners()
+    states = np.unique(owners[kept])
+    stopping = np.intersect1d(stopping, states)
+    owners = np.append(owners[kept], stopping)
+    order = np.argsort(owners, kind="stable")
+    origins = np.append(kept, np.full(len(stopping), -1))[order]
+    stop = sparse.csr_array(([1.0], ([0], [size])), (1, size + 1))
+    moves = sparse.vstack([process.moves, stop], format="csr")[origins][:, np.append(states, size)]
+    legal = ActionSets(owners[order].searchsorted(np.append(states, size)), origins)
+    inner = Process(legal, moves, np.append(process.rewards, 0)[origins], 1.0)
+
+    # Start from a policy that ends, and that stops only where it could not otherwise be sure to.
+    graph = _Graph(inner)
+    ending = graph.keeping_sure(np.zeros(len(states) + 1, bool), origins >= 0)
+    can_end = np.bincount(graph.owners, ending, len(states)) > 0
+    pairs = graph.towards_end(ending | ~can_end[graph.owners])
+    values, pairs = policy_iteration(inner, pairs, lambda *both: _still_ending(inner, *both))
+    return values, origins[pairs]
+
+
+def _still_ending(process: Process, proposed: np.ndarray, current: np.ndarray) -> np.ndarray:
+    """An improvement closes a loop only if the loop gains, or else through rounding."""
+    size = len(current)
+    while True:
+        chain = process.playing(proposed)
+        square = sparse.vstack([chain.moves, sparse.csr_array((1, size + 1))], format="csr")
+        if not (loops := [c for c in recurrent_classes(square) if c[0] < size]):
+            return proposed
+        for loop in loops:
+            rewards = chain.rewards[loop]
+            if gain_and_bias(square[loop][:, loop], rewards)[0] > 1e-12 * np.abs(rewards).max():
+                raise _Unbounded(loop)
+        proposed = np.where(np.isin(np.arange(size), np.concatenate(loops)), current, proposed)
+
+
+class _Graph:
+    """What can follow each pair. Sets of pairs are flags, and the end is the last state."""
+
+    def __init__(self, process: Process) -> None:
+        self._process, self.owners = process, process.legal.owners()
+        self._end = process.legal.num_states
+        self._pairs, self._successors = process.moves.nonzero()
+
+    def _edges(self, pairs: np.ndarray) -> sparse.csr_array:
+        rows = pairs[self._pairs]
+        places = self.owners[self._pairs[rows]], self._successors[rows]
+        entries = np.ones(rows.sum()), tuple(c.astype(np.int32) for c in places)
+        return sparse.csr_array(entries, (self._end + 1,) * 2)
+
+    def _without(self, pairs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+        return pairs & (np.bincount(self._pairs, outcomes, len(pairs)) == 0)
+
+    def reaching(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """The states from which `pairs` may lead to `targets`."""
+        edges = self._edges(pairs).T
+        return csgraph.dijkstra(edges, indices=targets, unweighted=True, min_only=True) < np.inf
+
+    def end_components(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of `pairs` that can be played for ever, and a label for the loop of each state."""
+        while True:
+            labels = csgraph.connected_components(self._edges(pairs), connection="strong")[1]
+            kept = self._without(
+                pairs, labels[self._successors] != labels[self.owners[self._pairs]]
+            )
+            if np.array_equal(kept, pairs):
+                return pairs, labels[:-1]
+            pairs = kept
+
+    def keeping_sure(self, targets: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
+        """Those of `pairs` after which the end or `targets` can still be reached for sure."""
+        pairs = np.ones(len(self.owners), bool) if pairs is None else pairs
+        while True:
+            hopeful = self.reaching(np.append(np.flatnonzero(targets), self._end), pairs)
+            kept = self._without(pairs, ~hopeful[self._successors])
+            if np.array_equal(kept, pairs):
+                return pairs
+            pairs = kept
+
+    def towards_end(self, pairs: np.ndarray) -> np.ndarray:
+        legal = self._process.legal
+        moves = sparse.diags_array(pairs * 1.0) @ self._process.moves
+        moves = sparse.vstack([moves, sparse.csr_array((1, self._end + 1))], format="csr")
+        with_end = ActionSets(np.append(legal.first, len(pairs) + 1), np.append(legal.actions, 0))
+        return Dynamics(with_end, moves).towards(np.array([self._end]))[:-1]
