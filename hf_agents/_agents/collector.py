@@ -50,7 +50,8 @@ class Collector:
 
     def begin(self, epsilon: float | None, watched: bool = False) -> Driver:
         """Choose the driver for a spell of learning; `watched` if every step must be visible."""
-        compiled = self._simulator if not watched and is_unwatched(self.port.env) else None
+        unseen = not watched and is_unwatched(self.port.env) and plays_own_model(self.port.env)
+        compiled = self._simulator if unseen else None
         self.reclaim_env()
         self.driver = compiled or self._stepper
         self.driver.interrupted = False

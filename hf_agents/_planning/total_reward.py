@@ -23,16 +23,20 @@ def total_optimum(process: Process) -> tuple[np.ndarray, np.ndarray]:
     graph, size = _Graph(process), process.legal.num_states
     resting, loops = graph.end_components(process.rewards == 0)
     restful = np.bincount(graph.owners, resting, size + 1) > 0
-    sure = graph.keeping_sure(restful)
+    looping = graph.end_components(np.ones_like(resting))[0]
     values, pairs = np.full(size, -np.inf), process.legal.first[:-1].copy()
-    while sure.any():
-        states = np.unique(graph.owners[sure])
+    while True:
+        bounded = values[graph.owners] < np.inf
         try:
-            values[states], pairs[states] = _optimum_of(process, sure, restful)
+            if (process.rewards[played := looping & bounded] > 0).any():
+                _optimum_of(process, played, np.ones_like(restful))  # Only to find loops that gain.
+            if (played := graph.keeping_sure(restful, bounded)).any():
+                states = np.unique(graph.owners[played])
+                values[states], pairs[states] = _optimum_of(process, played, restful)
             break
         except _Unbounded as loop:
-            gaining = graph.reaching(states[loop.args[0]], sure)
-            values[gaining[:-1]], sure = np.inf, sure & ~gaining[graph.owners]
+            gaining = np.unique(graph.owners[played])[loop.args[0]]
+            values[graph.reaching(gaining, bounded)[:-1]] = np.inf
     # The states of a free loop share one value, so if one rests, all can.
     rests = np.isin(loops, loops[pairs < 0])
     return values, np.where(rests, process.legal.best(resting * 1.0), pairs)
@@ -111,9 +115,8 @@ class _Graph:
                 return pairs, labels[:-1]
             pairs = kept
 
-    def keeping_sure(self, targets: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
+    def keeping_sure(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """Those of `pairs` after which the end or `targets` can still be reached for sure."""
-        pairs = np.ones(len(self.owners), bool) if pairs is None else pairs
         while True:
             hopeful = self.reaching(np.append(np.flatnonzero(targets), self._end), pairs)
             kept = self._without(pairs, ~hopeful[self._successors])

@@ -26,7 +26,9 @@ def seasons(rng, steps, *sizes):
 
 
 def some_legal(rng, *shape):
-    return (rng.random(shape) < 0.5) | np.eye(shape[-1], dtype=bool)[rng.integers(shape[-1], size=shape[:-1])]
+    return (rng.random(shape) < 0.5) | np.eye(shape[-1], dtype=bool)[
+        rng.integers(shape[-1], size=shape[:-1])
+    ]
 
 
 @given(rngs)
@@ -37,7 +39,9 @@ def test_step_dependent_mdps_against_plain_induction(rng):
     table /= table.sum(axis=2, keepdims=True)
     best, values, played, alive = solve(mdp), np.zeros(4), np.zeros(4), np.arange(4)[:, None] < 3
     for step in reversed(range(5)):
-        q = np.where(legal[step], alive * (rewards[step] + 0.8 * transitions[step] @ values), np.nan)
+        q = np.where(
+            legal[step], alive * (rewards[step] + 0.8 * transitions[step] @ values), np.nan
+        )
         values = np.nanmax(q, axis=1)
         played = (alive * table[step] * (rewards[step] + 0.8 * transitions[step] @ played)).sum(1)
         assert best.q_values(step) == pytest.approx(q, nan_ok=True)
@@ -119,7 +123,9 @@ def test_a_doomed_state_does_not_blur_the_choices_elsewhere():
 @pytest.mark.parametrize("big", [1e6, 3e8, 1e15])
 def test_ruinous_moves_do_not_spoil_an_equilibrium(big, options):
     payoffs = np.array([[2, -1, big], [-1, 1, big], [-big, -big, 0]])
-    game = TabularGame(np.ones((1, 3, 3, 1)), [payoffs], options.get("horizon"), gamma=options.get("gamma", 1))
+    game = TabularGame(
+        np.ones((1, 3, 3, 1)), [payoffs], options.get("horizon"), gamma=options.get("gamma", 1)
+    )
     best = solve(unrolled(game) if "steps" in options else game)
     assert (best.value, best.values()[0]) == pytest.approx((2, 2), abs=1e-6)
     for policy in best.policy.values():
@@ -193,7 +199,9 @@ def test_the_gain_of_a_weakly_communicating_model(rng):
 
 def test_a_better_loop_that_can_be_left_for_good_is_refused():
     def gain(staying):
-        return average_reward.solve(TabularMDP(np.eye(2)[[[0, 1], [1, 1]]], [[staying, 0], [0, 1]])).gain
+        return average_reward.solve(
+            TabularMDP(np.eye(2)[[[0, 1], [1, 1]]], [[staying, 0], [0, 1]])
+        ).gain
 
     assert gain(0.5) == 1
     with pytest.raises(ValueError, match="depend on the start"):
