@@ -114,9 +114,15 @@ class AuxiliaryGameEnv(BaseParallelWrapper):
 def _with_one_more(space: spaces.Space) -> tuple[spaces.Space, Any]:
     """The space with one of its numbers allowed to go 1 higher, and an element that does."""
     codec = Codec(space)
+    if not codec.sized:
+        raise ValueError(
+            f"The observation space {space} has no bounds, so no observation is sure to be free for "
+            "the absorbing state. Give it bounds with gymnasium.wrappers.TransformObservation."
+        )
     element = codec.unrank(0)
     if isinstance(space, spaces.Discrete):
-        return spaces.Discrete(int(space.n) + 1, start=int(space.start)), space.start + space.n
+        size, start = int(space.n), int(space.start)
+        return spaces.Discrete(size + 1, start=start), np.int64(start + size)
     if isinstance(space, spaces.Tuple):
         first, extra = _with_one_more(space[0])
         return spaces.Tuple([first, *space.spaces[1:]]), (extra, *element[1:])
@@ -125,7 +131,7 @@ def _with_one_more(space: spaces.Space) -> tuple[spaces.Space, Any]:
         first, extra = _with_one_more(space[name])
         return spaces.Dict({**space.spaces, name: first}), {**element, name: extra}
     high = codec.unrank(codec.size - 1)
-    if high.dtype == bool or high.flat[0] == np.iinfo(high.dtype).max:
+    if high.dtype.kind in "bf" or high.flat[0] == np.iinfo(high.dtype).max:
         element, high = element.astype(np.int64), high.astype(np.int64)
     high.flat[0] += 1
     if isinstance(space, spaces.MultiDiscrete):

@@ -18,7 +18,8 @@ from hf_envs._models import (
     model_table,
     with_horizon,
 )
-from hf_envs._wrapping import exposes_outcomes, is_unaltered, time_limit, wrappers
+from hf_envs._shadows import is_patched
+from hf_envs._wrapping import follows_outcomes, is_unaltered, time_limit, wrappers
 
 _RENDER_MODES = ["ansi", "human"]
 
@@ -208,7 +209,7 @@ def plays_own_model(env: Any) -> bool:
         core in _METHODS
         and _METHODS[core] == (core.step, core.reset)  # type: ignore[attr-defined]
         and is_unaltered(env)
-        and not any({"step", "reset"} & vars(e).keys() for e in (*wrappers(env), env.unwrapped))
+        and not any(map(is_patched, (*wrappers(env), env.unwrapped)))
     )
 
 
@@ -223,7 +224,7 @@ def model_of(env: Any) -> TabularMDP | TabularGame | None:
         if model.horizon is None and model.gamma < 1:  # A time limit then only restarts play.
             return model
         return with_horizon(model, time_limit(env))
-    if isinstance(env, gym.Env) and exposes_outcomes(env):
+    if isinstance(env, gym.Env) and follows_outcomes(env):
         return TabularMDP.from_gymnasium(env)
     return None
 

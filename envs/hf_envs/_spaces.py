@@ -4,108 +4,118 @@ import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from hf_envs._leaves import Numbers, build_leaf_space, continuity_advice, leaf_of
+
 Key = int | bytes
+Path = tuple[Any, ...]
 
 _LONG_KEY = 256  # Longer keys are compressed: a chess position takes 12 kB raw.
+_MALFORMED = TypeError, ValueError, LookupError, OverflowError
 
 
-class _Leaf(NamedTuple):
-    """One array of whole numbers inside a nested space."""
-
-    path: tuple[Any, ...]
-    low: np.ndarray
-    high: np.ndarray
-    scalar: bool
-
-    def of(self, element: Any) -> Any:
-        for part in self.path:
-            element = element[part]
-        return element
-
-
-def _leaves(space: spaces.Space, role: str, path: tuple[Any, ...] = ()) -> Iterator[_Leaf]:
+def _parts(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The space and every space within it, each with the indices that lead there."""
+    yield path, space
     if isinstance(space, spaces.Tuple):
         for position, part in enumerate(space.spaces):
-            yield from _leaves(part, role, (*path, position))
+            yield from _parts(part, (*path, position))
     elif isinstance(space, spaces.Dict):
         for name in sorted(space.spaces):  # Equal Dict spaces can order their keys differently.
-            yield from _leaves(space[name], role, (*path, name))
-    elif isinstance(space, spaces.Discrete):
-        low = np.array(space.start, np.int64)
-        yield _Leaf(path, low, np.array(low + space.n - 1), True)
-    elif isinstance(space, spaces.MultiDiscrete):
-        yield _Leaf(path, space.start, (space.start + space.nvec - 1).astype(space.dtype), False)
-    elif isinstance(space, spaces.MultiBinary):
-        yield _Leaf(path, np.zeros(space.shape, np.int8), np.ones(space.shape, np.int8), False)
-    elif isinstance(space, spaces.Box) and space.low.dtype.kind in "iub":
-        yield _Leaf(path, space.low, space.high, False)
-    else:
-        fault = "continuous" if isinstance(space, spaces.Box) else "not a finite table of integers"
-        raise ValueError(
-            f"The {role} space {space} is {fault}, and tabular learning needs a discrete one. "
-            f"Wrap the environment, for example in gymnasium.wrappers.Discretize{role.title()}."
-        )
+            yield from _parts(space[name], (*path, name))
+
+
+def _at(element: Any, path: Path) -> Any:
+    for part in path:
+        element = element[part]
+    return element
 
 
 class Codec:
     """Encodes the elements of one discrete space, however large.
 
-    A *key* identifies an element in a dict. A *rank* numbers the elements from 0 to `size` - 1.
+    A *key* identifies an element in a dict. A *rank* numbers the elements from 0 to `size` - 1, if
+    the space is `sized`. Text and floats without bounds are not, and their `size` is merely huge.
     """
 
     def __init__(self, space: spaces.Space, role: str = "observation") -> None:
-        self.space = space
-        self.role = role
+        self.space, self.role = space, role
         self.is_scalar = isinstance(space, spaces.Discrete)
-        self._leaves = list(_leaves(space, role))
-        self._lows = [int(low) for leaf in self._leaves for low in leaf.low.flat]
-        highs = [int(high) for leaf in self._leaves for high in leaf.high.flat]
-        self.radices = [high - low + 1 for low, high in zip(self._lows, highs, strict=True)]
-        self._raw_bytes = sum(leaf.low.nbytes for leaf in self._leaves)
-        self._compressed = self._raw_bytes > _LONG_KEY
+        parts, nested = list(_parts(space)), spaces.Tuple | spaces.Dict
+        self._lengths = [(path, len(part)) for path, part in parts if isinstance(part, nested)]
+        self._leaves = [(path, leaf_of(p, role)) for path, p in parts if not isinstance(p, nested)]
+        self._numbers = [leaf for _, leaf in self._leaves if isinstance(leaf, Numbers)]
+        self.sized = all(leaf.sized for _, leaf in self._leaves)
+        self.has_floats = any(leaf.is_float for _, leaf in self._leaves)
+        self.radices = [radix for _, leaf in self._leaves for radix in leaf.radices]
+        self._lows = [int(low) for leaf in self._numbers if leaf.sized for low in leaf.low.flat]
+        self._raw_bytes = sum(leaf.low.nbytes for leaf in self._numbers)
+        self._compressed = self._raw_bytes > _LONG_KEY and len(self._numbers) == len(self._leaves)
 
     @cached_property
     def size(self) -> int:
         return math.prod(self.radices)
 
     def key(self, element: Any) -> Key:
-        """The key of an element that `check` would accept."""
-        if self.is_scalar:
-            return int(element)
-        raw = b"".join(
-            [np.asarray(leaf.of(element), leaf.low.dtype).tobytes() for leaf in self._leaves]
-        )
+        """Different elements get different keys, so it is enough to `check` each new one."""
+        try:
+            if self.is_scalar:
+                if (number := int(element)) != element:
+                    raise ValueError
+                return number
+            for path, length in self._lengths:
+                if len(_at(element, path)) != length:
+                    raise ValueError
+            raw = b"".join([leaf.encode(_at(element, path)) for path, leaf in self._leaves])
+        except _MALFORMED:
+            raise self._refusal(element) from None
         return zlib.compress(raw, 1) if self._compressed else raw
 
     def check(self, element: Any) -> None:
         """Raise unless `element` belongs to the space, whatever number types spell it."""
         try:
             if self.is_scalar:
-                inside = element == int(element) and 0 <= element - self._lows[0] < self.size
+                whole = getattr(element, "ndim", 0) == 0 and element == int(element)
+                inside = whole and 0 <= int(element) - self._lows[0] < self.size
             else:
-                inside = all(_holds(leaf, np.asarray(leaf.of(element))) for leaf in self._leaves)
-        except (TypeError, ValueError, LookupError):
+                inside = all(len(_at(element, path)) == length for path, length in self._lengths)
+                inside &= all(leaf.holds(_at(element, path)) for path, leaf in self._leaves)
+        except _MALFORMED:
             inside = False
         if not inside:
-            raise ValueError(
-                f"The {self.role} {element!r} is outside the {self.role} space {self.space}."
-            )
+            raise self._refusal(element)
+
+    def _refusal(self, element: Any) -> ValueError:
+        try:
+            floats = [_at(element, path) for path, leaf in self._leaves if leaf.is_float]
+            continuous = any((np.floor(values) < values).any() for values in floats)
+        except _MALFORMED:
+            continuous = False
+        if continuous:
+            advice = continuity_advice(self.space, self.role)
+            return ValueError(f"{advice} Floats must be whole numbers, unlike {element!r}.")
+        return ValueError(
+            f"The {self.role} {element!r} is outside the {self.role} space {self.space}."
+        )
 
     def element(self, key: Key) -> Any:
         """The inverse of `key`."""
         if isinstance(key, int):
             return key
-        raw = self._raw(key)
-        parts, offset = [], 0
-        for leaf in self._leaves:
-            parts.append(np.frombuffer(raw, leaf.low.dtype, leaf.low.size, offset).copy())
-            offset += leaf.low.nbytes
-        return self._from_flat(parts)
+        raw, values, offset = self._raw(key), [], 0
+        for _, leaf in self._leaves:
+            value, offset = leaf.decode(raw, offset)
+            values.append(value)
+        return self._assemble(values)
+
+    def log_prior(self, key: Key) -> float:
+        """The log of a chance that the space alone decides. These chances sum to at most 1."""
+        element = self.element(key)
+        return sum(leaf.log_prior(_at(element, path)) for path, leaf in self._leaves)
 
     def refreshed(self, key: bytes) -> bytes:
         """A key made elsewhere, as made here: builds of zlib compress differently."""
@@ -116,7 +126,7 @@ class Codec:
 
     def rank(self, element: Any) -> int:
         self.check(element)
-        values = [int(value) for leaf in self._leaves for value in np.ravel(leaf.of(element))]
+        values = [int(value) for path, _ in self._leaves for value in np.ravel(_at(element, path))]
         rank = 0
         for value, low, radix in zip(values, self._lows, self.radices, strict=True):
             rank = rank * radix + value - low
@@ -129,43 +139,40 @@ class Codec:
         for low, radix in zip(reversed(self._lows), reversed(self.radices), strict=True):
             rank, digit = divmod(rank, radix)
             values.append(low + digit)
-        return self._from_flat(
-            [[values.pop() for _ in range(leaf.low.size)] for leaf in self._leaves]
+        return self._assemble(
+            [leaf.shaped([values.pop() for _ in range(leaf.low.size)]) for leaf in self._numbers]
         )
 
     def unbatch(self, elements: Any) -> list[Any] | None:
         """Split a batch, as vector environments stack it or as a list; None for one element."""
         if self.is_scalar:
             return list(np.ravel(elements)) if np.ndim(elements) else None
-        first = self._leaves[0]
-        if first.path and isinstance(elements, list) and isinstance(elements[0], tuple | Mapping):
-            return elements
         try:
-            columns = [np.asarray(leaf.of(elements)) for leaf in self._leaves]
-        except (TypeError, ValueError, LookupError):
-            return None  # Malformed: `check` will say so.
-        if columns[0].ndim <= first.low.ndim:
-            return None
-        return [self._assemble(list(row)) for row in zip(*columns, strict=True)]
+            if self._lengths and isinstance(elements, list) and self._is_nested(elements[0]):
+                return elements
+            columns = [_at(elements, path) for path, _ in self._leaves]
+            if np.ndim(columns[0]) <= self._leaves[0][1].ndim:
+                return None
+            return [self._assemble(row) for row in zip(*columns, strict=True)]
+        except _MALFORMED:
+            return None  # `check` will say what is wrong.
+
+    def _is_nested(self, element: Any) -> bool:
+        """Whether `element` is as deeply nested as a whole element, rather than as a part of one."""
+        for part in self._leaves[0][0]:
+            if not isinstance(element, tuple | Mapping):
+                return False
+            element = element[part]
+        return True
 
     def batch(self, elements: list[Any]) -> Any:
         """The inverse of `unbatch`."""
         return self._assemble(
-            [np.array([leaf.of(element) for element in elements]) for leaf in self._leaves]
+            [leaf.stack([_at(each, path) for each in elements]) for path, leaf in self._leaves]
         )
 
-    def _from_flat(self, parts: list[Any]) -> Any:
-        return self._assemble(
-            [
-                int(part[0])
-                if leaf.scalar
-                else np.asarray(part, leaf.low.dtype).reshape(leaf.low.shape)
-                for leaf, part in zip(self._leaves, parts, strict=True)
-            ]
-        )
-
-    def _assemble(self, parts: list[Any]) -> Any:
-        remaining = iter(parts)
+    def _assemble(self, values: Iterable[Any]) -> Any:
+        remaining = iter(values)
 
         def build(space: spaces.Space) -> Any:
             if isinstance(space, spaces.Tuple):
@@ -175,15 +182,6 @@ class Codec:
             return next(remaining)
 
         return build(self.space)
-
-
-def _holds(leaf: _Leaf, values: np.ndarray) -> bool:
-    whole = values.dtype.kind in "iub" or bool((values == np.floor(values)).all())
-    return (
-        whole
-        and values.shape == leaf.low.shape
-        and bool(((leaf.low <= values) & (values <= leaf.high)).all())
-    )
 
 
 class _FrozenDict(dict):
@@ -207,22 +205,17 @@ def describe_space(space: spaces.Space) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
         names = sorted(space.spaces)
         return {"type": "Dict", "names": names, "parts": [describe_space(space[n]) for n in names]}
-    (leaf,) = _leaves(space, "observation")
-    bounds = {"low": leaf.low.tolist(), "high": leaf.high.tolist()}
-    return {"type": "Discrete" if leaf.scalar else "Array", "dtype": leaf.low.dtype.name, **bounds}
+    return leaf_of(space, "observation").describe()
 
 
 def build_space(description: Mapping[str, Any]) -> spaces.Space:
     """A space with the same elements and keys as the one described."""
-    if description["type"] in ("Tuple", "Dict"):
-        parts = [build_space(part) for part in description["parts"]]
-        if description["type"] == "Tuple":
-            return spaces.Tuple(parts)
-        return spaces.Dict(dict(zip(description["names"], parts, strict=True)))
-    low, high, dtype = description["low"], description["high"], description["dtype"]
-    if description["type"] == "Discrete":
-        return spaces.Discrete(high - low + 1, start=low)
-    return spaces.Box(np.array(low, dtype), np.array(high, dtype), dtype=dtype)
+    if description["type"] not in ("Tuple", "Dict"):
+        return build_leaf_space(description)
+    parts = [build_space(part) for part in description["parts"]]
+    if description["type"] == "Tuple":
+        return spaces.Tuple(parts)
+    return spaces.Dict(dict(zip(description["names"], parts, strict=True)))
 
 
 def omitted_keys(
@@ -245,36 +238,3 @@ def omitted_keys(
             ) from None
         keys.add((observations.key(observation), actions.key(action)))
     return keys
-
-
-class Listed(tuple):
-    """A mask given as the legal actions themselves."""
-
-
-def action_mask(observation: Any, info: Mapping[str, Any]) -> Any:
-    """The mask that an environment offers, in the observation or else in `info`, or None."""
-    if isinstance(observation, dict) and "action_mask" in observation:
-        return observation["action_mask"]
-    if "admissible_actions" in info and "action_mask" not in info:
-        return Listed(info["admissible_actions"])
-    return info.get("action_mask")
-
-
-def legal_ranks(mask: Any, actions: Codec) -> np.ndarray:
-    """The ranks of the actions that `mask` allows: one flag an action, or one a component's value."""
-    if mask is None:
-        return np.arange(actions.size)
-    if isinstance(mask, Listed):
-        return np.unique([actions.rank(action) for action in mask])
-    flags = np.hstack(mask) if isinstance(mask, tuple) else np.ravel(mask)
-    if flags.size == actions.size and (actions.is_scalar or not isinstance(mask, tuple)):
-        return flags.nonzero()[0]
-    if flags.size != sum(actions.radices):
-        raise ValueError(
-            f"The action mask has {flags.size} flags, but {actions.space} has {actions.size} "
-            "actions. Give one flag for each action."
-        )
-    allowed = np.ones(1, bool)
-    for component in np.split(flags != 0, np.cumsum(actions.radices)[:-1]):
-        allowed = np.outer(allowed, component).ravel()
-    return allowed.nonzero()[0]

@@ -1,9 +1,16 @@
 """What the wrappers around an environment do to it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import gymnasium as gym
 from gymnasium import spaces
+from pettingzoo import AECEnv, ParallelEnv
+
+from hf_envs._shadows import unshadowed
+
+_ENVS = gym.Env, gym.vector.VectorEnv, AECEnv, ParallelEnv
 
 # By class name, so that Stable-Baselines3 need not be imported.
 _LIBRARIES = ("gymnasium.", "pettingzoo.", "stable_baselines3.")
@@ -20,21 +27,51 @@ _WATCHING = {
     "Monitor",
     "RecordEpisodeStatistics",
     "RecordVideo",
+    "DictInfoToList",
+    "VecMonitor",
+    "VecCheckNan",
+    "VecVideoRecorder",
     "RenderCollection",
     "HumanRendering",
+}
+_REMEMBERING = {
+    "NormalizeReward",
+    "VecNormalize",
+    "StickyAction",
+    "StickyActionEnv",
+    "DelayObservation",
 }
 _FORWARDING = {"OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper"}
 
 
 def wrappers(env: Any) -> Iterator[Any]:
-    """Each wrapper of a Gymnasium or PettingZoo environment, outermost first."""
+    """Each wrapper of an environment, a vector of them or a game, outermost first."""
     while env is not None and env is not env.unwrapped:
         yield env
-        env = vars(env).get("env", vars(env).get("aec_env"))
+        env = next(
+            (vars(env)[name] for name in ("venv", "env", "aec_env") if name in vars(env)), None
+        )
 
 
 def _is_one_of(wrapper: Any, names: set[str]) -> bool:
     return type(wrapper).__name__ in names and type(wrapper).__module__.startswith(_LIBRARIES)
+
+
+def altering_wrappers(env: Any) -> list[Any]:
+    """Those not known to leave rewards, observations and actions alone."""
+    return [wrapper for wrapper in wrappers(env) if not _is_one_of(wrapper, _SILENT | _WATCHING)]
+
+
+def wrappers_with_memory(env: Any) -> list[str]:
+    """The names of those known to make a step depend on what no observation shows."""
+    return [
+        type(wrapper).__name__
+        for wrapper in wrappers(env)
+        if _is_one_of(wrapper, _REMEMBERING)
+        and getattr(wrapper, "update_running_mean", True)
+        and getattr(wrapper, "training", True)
+        and getattr(wrapper, "norm_reward", True)
+    ]
 
 
 def _wrapped_only_in(env: Any, names: set[str]) -> bool:
@@ -50,7 +87,7 @@ def attribute_holder(env: Any) -> Any:
 
 def is_unaltered(env: Any) -> bool:
     """Whether every wrapper is known to leave rewards, observations and actions alone."""
-    return _wrapped_only_in(env, _SILENT | _WATCHING)
+    return not altering_wrappers(env)
 
 
 def is_unwatched(env: Any) -> bool:
@@ -62,22 +99,48 @@ def time_limit(env: Any) -> int | None:
     """The step at which `env` truncates. Its `spec` shows only the outermost limit."""
     core = env.unwrapped
     limits = [vars(wrapper).get("_max_episode_steps") for wrapper in wrappers(env)]
-    limits += [getattr(core, "max_cycles", None), getattr(core, "_time_limit", None)]
-    return min((int(limit) for limit in limits if limit is not None), default=None)
+    if (cycles := getattr(core, "max_cycles", None)) is not None:  # Each player moves in a cycle.
+        in_turns = isinstance(core, AECEnv) and not env.metadata.get("is_parallelizable")
+        limits.append(cycles * (len(core.possible_agents) if in_turns else 1))
+    limits.append(getattr(core, "_time_limit", None))
+    return min((int(limit) for limit in limits if limit not in (None, math.inf)), default=None)
+
+
+def cores(env: Any) -> list[Any]:
+    """The unwrapped environment and all that it holds, such as a vector's copies or a game."""
+    found = [env.unwrapped]
+    for core in found:
+        lanes = vars(core).get("envs")
+        for held in (*vars(core).values(), *(lanes if isinstance(lanes, list) else ())):
+            if isinstance(held, _ENVS) and all(held.unwrapped is not known for known in found):
+                found.append(held.unwrapped)
+    return found
 
 
 def exposes_outcomes(env: Any) -> bool:
-    """Whether `env` has a toy-text table `P` that describes what `step` does."""
+    """Whether `env` has a toy-text table `P`, and nothing shows that it plays differently."""
     core = env.unwrapped
-    from_toy_text: list[Any] = [cls for cls in type(core).__mro__ if ".toy_text." in cls.__module__]
     return (
-        hasattr(core, "P")
+        isinstance(getattr(core, "P", None), Mapping | Sequence)
         and hasattr(core, "initial_state_distrib")
         and is_unaltered(env)
         and all(
             isinstance(space, spaces.Discrete) and space.start == 0
             for space in (core.observation_space, core.action_space)
         )
-        and all(type(core).step is cls.step for cls in from_toy_text)
+        and (_plays_as_toy_text(core) or not any(map(_is_toy_text, type(core).__mro__)))
         and not getattr(core, "fickle_passenger", False)
     )
+
+
+def follows_outcomes(env: Any) -> bool:
+    """Whether `P` is sure to be what `env` does: its `step` and `reset` are Gymnasium's own."""
+    return exposes_outcomes(env) and _plays_as_toy_text(env.unwrapped)
+
+
+def _plays_as_toy_text(core: Any) -> bool:
+    return all(_is_toy_text(unshadowed(getattr(core, name))) for name in ("step", "reset"))
+
+
+def _is_toy_text(definition: Any) -> bool:
+    return ".toy_text." in str(getattr(definition, "__module__", ""))

@@ -175,13 +175,14 @@ class BaseAgent(SB3Model):
     def learn(
         self,
         total_timesteps: int | None = None,
+        callback: Any = None,
+        log_interval: int | None = None,
+        tb_log_name: str = "run",
+        reset_num_timesteps: bool = False,
+        progress_bar: bool = False,
         *,
         episodes: int | None = None,
         epsilon: float | None = None,
-        callback: Any = None,
-        progress_bar: bool = False,
-        log_interval: int | None = None,
-        reset_num_timesteps: bool = False,
         after_batch: Callable[[], object] | None = None,
     ) -> Self:
         """Learn until the first of this call's budgets is reached. A later call continues.
@@ -192,13 +193,14 @@ class BaseAgent(SB3Model):
                 accuracy: it runs to its own end.
             callback: A Stable-Baselines3 callback, a function of (locals, globals) that returns
                 True to go on, or a list of those.
+            tb_log_name: Unused, as in Stable-Baselines3 without `tensorboard_log`. See `set_logger`.
             reset_num_timesteps: Restart `num_timesteps` from 0. Nothing is forgotten.
             after_batch: Called at least once a second or so. Unlike a callback, it costs no speed.
         """
         budget = self._budget(total_timesteps, episodes, epsilon)
         watchers: list[Watcher] = []
         if callback is not None and callback != []:
-            watchers.append(Callbacks(callback, self, self._state))
+            watchers.append(Callbacks(callback, self, self._collector))
         if progress_bar:
             watchers.append(ProgressBar(self._collector))
         interval = 100 if log_interval is None else as_count(log_interval, "log_interval")
@@ -280,15 +282,12 @@ class BaseAgent(SB3Model):
         self._require_env()
         pairs = zip(self._state.recommendation.policies, self._problem.index.actions, strict=True)
         actors, rng = [Actor(*pair) for pair in pairs], random_stream(seed, "play")
-        length = min(as_count(steps, "steps"), self.horizon or UNLIMITED)
+        port, length = open_port(self.env), min(as_count(steps, "steps"), self.horizon or UNLIMITED)
         for _ in range(as_count(episodes, "episodes")):
-            for step, move in enumerate(
-                play_episode(self._collector.port.env, actors, length, rng)
-            ):
+            for step, move in enumerate(play_episode(port, actors, length, rng)):
                 yield (step, move.action, move.reward) if move else (0, None, 0.0)
 
     def _predict(self, side: int, *arguments: Any, action_masks: Any) -> tuple[Any, Any]:
-        self._state.predictions += 1
         return self._state.recommendation.policies[side].predict(
             *arguments, action_masks=action_masks
         )

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from hf_agents._agents.collector import Collector
@@ -13,7 +12,7 @@ from hf_agents._agents.playing.episodes import episode_return
 from hf_agents._agents.playing.given import Autopilot, GivenStrategies
 from hf_agents._agents.training import Budget, next_check, train
 from hf_agents._boundary.connect import make_env, open_port
-from hf_agents._boundary.port import GymPort
+from hf_agents._boundary.port import GymPort, Port
 from hf_agents._certificates.certificate import Certificate, of_duality_gap, of_policy, of_returns
 from hf_agents._certificates.checks import require_reward_range, warn_unless_markov
 from hf_agents._core.policy_table import require_covered
@@ -23,7 +22,6 @@ from hf_agents._drivers.assignment import UNLIMITED
 from hf_agents._learners.auditor import Auditor
 from hf_agents._planning.exact import by_player
 from hf_envs._inputs import Range, as_fraction, as_range
-from hf_envs._spaces import action_mask
 
 
 def certify(
@@ -67,19 +65,18 @@ def certify(
     if (sure := as_range(return_range, "return_range")) is not None:
         if port.players:
             raise ValueError("Returns cannot bound a duality gap. Declare reward_range instead.")
-        return _from_returns(env, actors[0], steps, sure, as_fraction(delta, "delta"), budget, rng)
+        return _from_returns(port, actors[0], steps, sure, as_fraction(delta, "delta"), budget, rng)
 
     problem = new_problem(port, steps, Declarations(reward_range, value_range, delta))
     if problem.declared.reward_range is None and not port.players:
         raise ValueError("certify needs bounds. Declare return_range, or else reward_range.")
     require_reward_range(problem)
-    if isinstance(port, GymPort) and actors[0].table:
-        if not actors[0].heeds_info_masks:
-            port.find_mask = lambda observation, _: action_mask(observation, {})
-    elif isinstance(port, GymPort):
-        port, actors = GymPort(Autopilot(env, actors[0], rng)), []
-        port.find_mask = lambda *_: None
-        problem = new_problem(port, steps, problem.declared)
+    if isinstance(port, GymPort):
+        actor = actors[0]
+        if not actor.table:
+            port, actors = GymPort(Autopilot(env, actor, rng)), []
+            problem = new_problem(port, steps, problem.declared)
+        actor.select_masks(port.masks[0])
     given = GivenStrategies(problem, port, actors)
     collector = Collector(problem, Auditor(Task(problem), rng, given), rng)
     collector.connect(port)
@@ -97,7 +94,7 @@ def certify(
 
 
 def _from_returns(
-    env: gym.Env,
+    port: Port,
     actor: Actor,
     horizon: int,
     return_range: Range,
@@ -113,7 +110,7 @@ def _from_returns(
             return certificate
         due = min(cap, next_check(len(returns), certificate.gap, budget.epsilon))
         while len(returns) < due:
-            returns.append(episode_return(env, [actor], horizon, rng))
+            returns.append(episode_return(port, [actor], horizon, rng))
             if not low - rounding <= returns[-1] <= high + rounding:
                 raise ValueError(
                     f"An episode returned {returns[-1]:g}, outside return_range={return_range}. "

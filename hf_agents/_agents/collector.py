@@ -7,6 +7,7 @@ import numpy as np
 
 from hf_agents._agents.recorder import Recorder
 from hf_agents._boundary.port import Port
+from hf_agents._boundary.tripwire import Tripwire
 from hf_agents._boundary.vector_ports import VectorPort
 from hf_agents._core.counts import Batch
 from hf_agents._core.learner import Learner, Moment
@@ -38,7 +39,7 @@ class Collector:
                 "A staged learner steers one episode at a time. Give it one environment."
             )
         port.attach(self.problem.index, self.problem.horizon)
-        self.port, self._assignment = port, None
+        self.port, self._assignment, self.tripwire = port, None, Tripwire(port.env)
         stepper: Any = VectorDriver if isinstance(port, VectorPort) else SteppingDriver
         self.driver: Driver = stepper(port, int(self.rng.integers(2**63)))
         self._stepper = self.driver

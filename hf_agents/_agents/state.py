@@ -17,7 +17,6 @@ class AgentState:
     environment: dict[str, Any]  # As `identify` describes it.
     rng: np.random.Generator  # For `predict`.
     uncounted_steps: int = 0  # Those before `num_timesteps` was last reset.
-    predictions: int = 0
     _latest: Recommendation | None = None
 
     @property

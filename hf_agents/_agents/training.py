@@ -64,6 +64,9 @@ class Watcher:
         """The most episodes that the next batch may hold."""
         return UNLIMITED
 
+    def take_note(self) -> None:
+        """Follows each batch, before anyone else can have used the environment."""
+
     def after_batch(self) -> bool:
         """Return False to stop learning."""
         return True
@@ -115,8 +118,11 @@ def train(
                 allowed = [watcher.episodes_allowed() for watcher in watchers]
                 if not collector.advance(steps, min(episodes, UNLIMITED, *allowed)):
                     return "learner"
-                if not all([watcher.after_batch() for watcher in watchers]):  # noqa: C419
-                    return "callback"
+                for watcher in watchers:
+                    watcher.take_note()
+                with collector.tripwire.armed(collector.reclaim_env):
+                    if not all([watcher.after_batch() for watcher in watchers]):  # noqa: C419
+                        return "callback"
         finally:
             for watcher in watchers:
                 watcher.finished()

@@ -10,11 +10,13 @@ import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 from pettingzoo.utils import aec_to_parallel
 
-from hf_agents._boundary.game_ports import ParallelPort, TurnPort, refuse_hidden_information
+from hf_agents._boundary.game_ports import ParallelPort, TurnPort
 from hf_agents._boundary.port import GymPort, Port
-from hf_agents._boundary.vector_ports import GymVectorPort, SB3VectorPort, is_sb3_vector
+from hf_agents._boundary.referee import refuse_hidden_information
+from hf_agents._boundary.vector_ports import GymVectorPort, SB3VectorPort
 from hf_envs._environments import model_of, play
 from hf_envs._inputs import as_horizon, as_number
+from hf_envs._lanes import is_a
 from hf_envs._models import TabularModel
 
 
@@ -78,6 +80,11 @@ def _make_by_id(name: str, options: dict[str, Any]) -> Any:
         known = [known for registry in registries.values() for known in registry]
         nearest = difflib.get_close_matches(name, known, 1)
         hint = f" The nearest id is {nearest[0]}." if nearest and nearest[0] != name else ""
+        if (
+            isinstance(error, gym.error.NameNotFound | gym.error.NamespaceNotFound)
+            and ":" not in name
+        ):
+            hint += f" If a package registers it, import that first, or write module:{name}."
         raise ValueError(
             f"Cannot make the environment {name!r}: {error}{hint} For all ids, see "
             "gymnasium.pprint_registry() and pettingzoo.pprint_registry()."
@@ -91,7 +98,7 @@ def open_port(env: Any) -> Port:
         return GymPort(env)
     if isinstance(env, gym.vector.VectorEnv):
         return GymVectorPort(env)
-    if is_sb3_vector(env):
+    if is_a(env, "VecEnv"):
         return SB3VectorPort(env)
     if isinstance(env, pettingzoo.ParallelEnv):
         return ParallelPort(env)

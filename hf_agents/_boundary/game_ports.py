@@ -1,125 +1,156 @@
-"""Ports for two-player zero-sum PettingZoo games."""
+"""Ports for two-player PettingZoo games. A game goes on until both players have terminated."""
 
-import math
+import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gymnasium import spaces
 
-from hf_agents._boundary.port import Port
-from hf_agents._core.layout import END
+from hf_agents._boundary.locator import IDLE, Scene
+from hf_agents._boundary.port import Port, Transition
+from hf_agents._boundary.referee import Referee, players_of
+from hf_agents._core.states import StateIndex
 from hf_envs._environments import plays_own_model
-from hf_envs._spaces import Codec, Key, action_mask
 from hf_envs._wrapping import attribute_holder
 
-_HIDDEN_INFORMATION = ("leduc", "holdem", "hanabi", "gin_rummy", "kuhn")
-_FULLY_OBSERVED = ("rps_", "tictactoe_", "connect_four_", "chess_", "go_")
-_VIEWS_COMPARED = 5000  # Hidden information shows early, and looking for it takes time.
-
-
-def refuse_hidden_information(name: str) -> None:
-    if any(known in name.lower() for known in _HIDDEN_INFORMATION):
-        raise ValueError(
-            f"{name} is a game of hidden information, where a certificate would be false. "
-            "SelfPlay needs a game whose state both players see."
-        )
-
-
-def players_of(env: Any) -> tuple[str, str]:
-    refuse_hidden_information(str(env.metadata.get("name", "")))
-    if len(env.possible_agents) != 2:
-        raise ValueError(
-            f"A zero-sum game has two players, but this one has {len(env.possible_agents)}: "
-            f"{list(env.possible_agents)}. Use a two-player environment."
-        )
-    return env.possible_agents[0], env.possible_agents[1]
+MAX_JOINT_ACTIONS = 25_000_000  # Chess declares 22 million.
 
 
 class GamePort(Port):
-    """Watches that the rewards have a constant sum and that neither player has a secret."""
-
     def __init__(self, env: Any, observations: Sequence[spaces.Space]) -> None:
         self.players = players_of(env)
         super().__init__(env, observations, [env.action_space(p) for p in self.players])
-        self._views = [Codec(env.observation_space(player)) for player in self.players]
-        trusted = plays_own_model(env) or env.metadata.get("name", "").startswith(_FULLY_OBSERVED)
-        self._comparisons_left = 0 if trusted else _VIEWS_COMPARED
-        self._other_view: dict[tuple[int, Key], Key] = {}
-        self._sums: dict[str, float] = {}
-        self._varying: set[str] = set()
-        self._begin_episode()
+        first, second = (codec.size for codec in self.actions)
+        if first * second > MAX_JOINT_ACTIONS:
+            raise ValueError(
+                f"The game has {first:,} × {second:,} joint actions, and the limit is "
+                f"{MAX_JOINT_ACTIONS:,}. Wrap it to offer fewer."
+            )
+        self.rewards = 0.0, 0.0  # Each player's, at the latest step.
+        self.present = [True, True]  # Whether each has yet to terminate.
+        self._referee: Referee | None = None
+        self._limit: int | None = None
 
-    def _begin_episode(self) -> None:
-        self._episode_sum, self._steps = 0.0, 0
+    def attach(self, index: StateIndex, horizon: int | None) -> None:
+        super().attach(index, horizon)
+        self._referee, self._limit = Referee(self.env, horizon), self.time_limit
 
-    def _reward(self, rewards: dict[str, Any], ended: bool) -> float:
-        """The maximiser's reward. The two must have a constant sum, by step or by episode."""
+    def reset(self, options: dict[str, Any] | None = None) -> Scene:
+        self.present, self.steps = [True, True], 0
+        self._take_in(self.env.reset(seed=self._first_seed(), options=options))
+        scene = self._scene()
+        self.opening = self.shown(scene[0])
+        return scene
+
+    def step(self, action: int) -> Transition:
+        first, second = divmod(action, self.actions[1].size)
+        return self.move((self.actions[0].unrank(first), self.actions[1].unrank(second)))
+
+    def move(self, actions: Sequence[Any]) -> Transition:
+        """Play an action for each side. That of a side which has no move goes unused."""
+        played, rewards, terminations, truncations = self._send(actions)
         first, second = self.players
-        reward, other = float(rewards.get(first, 0)), float(rewards.get(second, 0))
-        self._episode_sum += reward + other
-        self._steps += 1
-        scale = abs(reward) + abs(other)
-        self._compare("step", reward + other, scale)
-        if ended or self._steps == self.horizon:
-            self._compare("episode", self._episode_sum, scale * self._steps)
-        return reward
+        reward, other = self.rewards = float(rewards.get(first, 0)), float(rewards.get(second, 0))
+        self.steps += 1
+        truncated = False
+        for side, player in enumerate(self.players):
+            if terminations.get(player):
+                self.present[side] = False
+            elif self.present[side] and truncations.get(player):
+                truncated = True
+        terminated = not any(self.present)
+        if self._referee:
+            self._referee.check_rewards(reward, other, self.steps, terminated or truncated)
+        if terminated:
+            self.last = played, (self._last_sight(), reward, True, False, {})
+            return None, reward, False
+        if not truncated:
+            self._carry_on()
+        scene = self._scene()
+        self.last = played, (self.shown(scene[0]), reward, False, truncated, {})
+        return scene, reward, truncated
 
-    def _compare(self, span: str, total: float, scale: float) -> None:
-        usual = self._sums.setdefault(span, total)
-        if abs(total - usual) > 1e-6 * (scale + abs(usual)) and math.isfinite(total):
-            self._varying.add(span)
-            if len(self._varying) == 2:
-                raise ValueError(
-                    f"The game is not zero-sum: the players' rewards summed to {usual:g} in one "
-                    f"{span} and {total:g} in another. SelfPlay needs a constant sum."
-                )
-
-    def _compare_views(self, side: int, own: Any, other: Any) -> None:
-        self._comparisons_left -= 1
-        seen = self._views[1 - side].key(other)
-        if self._other_view.setdefault((side, self._views[side].key(own)), seen) != seen:
-            self._comparisons_left = 0
+    def _carry_on(self) -> None:
+        if self.steps == self._limit:
             warnings.warn(
-                f"What {self.players[side]} observes does not determine what its opponent does. "
-                "If the game has hidden information, the certificate does not apply to it.",
+                f"The game went on after {self.steps} steps, which its max_cycles gives as the limit. "
+                "The certificate covers only that many. If the game is longer, correct max_cycles.",
                 stacklevel=2,
             )
 
+    def _last_sight(self) -> Any:
+        return None
+
+    def view(self, side: int) -> Any:
+        """What one player now observes."""
+        raise NotImplementedError
+
+    def info(self, side: int) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    def _take_in(self, reset_result: Any) -> None:
+        pass
+
+    def _send(self, actions: Sequence[Any]) -> tuple[Any, Any, Any, Any]:
+        """Step the game. Return what was played, the rewards, terminations and truncations."""
+        raise NotImplementedError
+
+    def _scene(self) -> Scene:
+        raise NotImplementedError
+
 
 class ParallelPort(GamePort):
-    """Simultaneous moves. A state is the pair of observations."""
+    """Simultaneous moves. A state is the pair of observations; one who has left keeps its last."""
 
     def __init__(self, env: Any) -> None:
         views = {player: env.observation_space(player) for player in players_of(env)}
         self._shared = plays_own_model(env)  # Then each view is the state.
         super().__init__(env, [next(iter(views.values())) if self._shared else spaces.Dict(views)])
 
-    def _joint_state(self, observations: dict[str, Any], infos: dict[str, Any]) -> int:
-        own = [observations[player] for player in self.players]
-        masks = tuple(action_mask(observations[p], infos.get(p, {})) for p in self.players)
-        state = self._state(0, own[0] if self._shared else observations, masks, None)
+    def shown(self, observation: Any) -> Any:
+        return dict.fromkeys(self.players, observation) if self._shared else observation
+
+    def _last_sight(self) -> Any:
+        return self._views
+
+    def view(self, side: int) -> Any:
+        return self._views[self.players[side]]
+
+    def info(self, side: int) -> Mapping[str, Any]:
+        return self._infos.get(self.players[side], {})
+
+    def _take_in(self, reset_result: Any) -> None:
+        self._views: dict[str, Any] = {}
+        self._see(reset_result[0], reset_result[1], {})
+
+    def _see(self, views: Any, infos: Any, terminations: Any) -> None:
+        self._views, self._infos = dict(self._views), infos
+        for player, present in zip(self.players, self.present, strict=True):
+            if present and player in views:
+                leaving = terminations.get(player) and not all(terminations.values())
+                self._views[player] = copy.deepcopy(views[player]) if leaving else views[player]
+            elif present and not terminations.get(player):
+                raise ValueError(
+                    f"The game gave no observation for {player}, who has not terminated. In a "
+                    "Parallel game both must play from the start; otherwise use an AEC environment."
+                )
+
+    def _send(self, actions: Sequence[Any]) -> tuple[Any, Any, Any, Any]:
+        played = {p: actions[side] for side, p in enumerate(self.players) if self.present[side]}
+        views, rewards, terminations, truncations, infos = self.env.step(played)
+        self._see(views, infos, terminations)
+        return played, rewards, terminations, truncations
+
+    def _scene(self) -> Scene:
+        first, second = (
+            self.masks[side].legal(self.view(side), self.info(side)) if self.present[side] else IDLE
+            for side in (0, 1)
+        )
         for side in (0, 1):
-            if self._comparisons_left > 0:
-                self._compare_views(side, own[side], own[1 - side])
-        return state
-
-    def reset(self) -> int:
-        self._begin_episode()
-        return self.opening(self._joint_state(*self.env.reset(seed=self._first_seed())))
-
-    def step(self, action: int) -> tuple[int, float, bool]:
-        ranks = divmod(action, self.actions[1].size)
-        actions = {
-            p: c.unrank(r) for p, c, r in zip(self.players, self.actions, ranks, strict=True)
-        }
-        observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        terminated, truncated = any(terminations.values()), any(truncations.values())
-        reward = self._reward(rewards, terminated or truncated)
-        self.last = actions, (observations, reward, terminated, truncated, infos)
-        if terminated:
-            return END, reward, False
-        return self._joint_state(observations, infos), reward, truncated
+            if self._referee and self._referee.comparisons_left > 0 and all(self.present):
+                self._referee.compare_views(side, self.view(side), self.view(1 - side))
+        return self.view(0) if self._shared else self._views, 0, (first, second)
 
 
 class TurnPort(GamePort):
@@ -127,34 +158,31 @@ class TurnPort(GamePort):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env, [env.observation_space(player) for player in players_of(env)])
-        self._mover, self._holder = 0, attribute_holder(env)
+        self.mover, self._holder = 0, attribute_holder(env)
 
-    def _movers_state(self) -> tuple[int, Any]:
-        env = self.env
-        player = self._holder.agent_selection
-        side = self._mover = self.players.index(player)
-        observation = env.observe(player)
-        masked = isinstance(observation, dict) and "action_mask" in observation
-        mask = (
-            observation["action_mask"] if masked else self._holder.infos[player].get("action_mask")
-        )
-        state = self._state(side, observation, (mask,), side)
-        if self._comparisons_left > 0:
-            self._compare_views(side, observation, env.observe(self.players[1 - side]))
-        return state, observation
+    def view(self, side: int) -> Any:
+        return self.env.observe(self.players[side])
 
-    def reset(self) -> int:
-        self._begin_episode()
-        self.env.reset(seed=self._first_seed())
-        return self.opening(self._movers_state()[0])
+    def info(self, side: int) -> Mapping[str, Any]:
+        return self._holder.infos.get(self.players[side], {})
 
-    def step(self, action: int) -> tuple[int, float, bool]:
-        move = self.actions[self._mover].unrank(divmod(action, self.actions[1].size)[self._mover])
-        self.env.step(move)
-        now = self._holder
-        terminated, truncated = any(now.terminations.values()), any(now.truncations.values())
-        # Not `last()`, which adds up the rewards since that player's previous move.
-        reward = self._reward(now.rewards, terminated or truncated)
-        state, observation = (END, None) if terminated else self._movers_state()
-        self.last = move, (observation, reward, terminated, truncated, {})
-        return state, reward, truncated and not terminated
+    def _send(self, actions: Sequence[Any]) -> tuple[Any, Any, Any, Any]:
+        self.env.step(actions[self.mover])
+        now = (
+            self._holder
+        )  # Not `last()`, which adds up the rewards since a player's previous move.
+        return actions[self.mover], now.rewards, now.terminations, now.truncations
+
+    def _carry_on(self) -> None:
+        super()._carry_on()
+        if not self.present[self.players.index(self._holder.agent_selection)]:
+            self.env.step(None)  # PettingZoo's way to remove a player; it is no move.
+
+    def _scene(self) -> Scene:
+        side = self.players.index(self._holder.agent_selection)
+        side = self.mover = side if self.present[side] else 1 - side
+        observation = self.view(side)
+        legal = self.masks[side].legal(observation, self.info(side))
+        if self._referee and self._referee.comparisons_left > 0 and all(self.present):
+            self._referee.compare_views(side, observation, self.view(1 - side))
+        return observation, side, (IDLE, legal) if side else (legal, IDLE)

@@ -1,22 +1,26 @@
-"""Ports translate one environment's observations and actions to states and pairs."""
+"""A port turns what one environment says into checked transitions. All play goes through one."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from hf_agents._core.layout import END
+from hf_agents._boundary.locator import IDLE, Locator, Scene
+from hf_agents._certificates.checks import NotMarkovWarning
 from hf_agents._core.states import StateIndex
-from hf_envs._spaces import Codec, action_mask, legal_ranks
-from hf_envs._wrapping import time_limit
+from hf_envs._masks import BY_METHOD, MaskReader, mask_method
+from hf_envs._spaces import Codec
+from hf_envs._wrapping import time_limit, wrappers_with_memory
 
 MAX_ACTIONS = 100_000
-NO_CHOICE = [0]  # The action set of a side that is not to move.
+
+# Where a step led, or None if it terminated; its reward; and whether it was truncated instead.
+Transition = tuple[Scene | None, float, bool]
 
 
 class Port:
-    """The spaces of an environment and, once attached to an index, the states behind them."""
+    """An environment's spaces, and what its resets, ends and masks mean."""
 
     players: tuple[str, ...] = ()
 
@@ -32,104 +36,76 @@ class Port:
                     f"The action space {codec.space} has more than {MAX_ACTIONS:,} actions, too "
                     "many to try one by one. Wrap the environment to offer fewer."
                 )
-        self.last: tuple[Any, ...] = ()  # The latest action, and what the environment returned.
-        self.seed: int | None = None
-        self._masks: dict[int, int] = {}  # Hashes of the masks that each state is known to match.
+        self.masks = [MaskReader(codec) for codec in self.actions]
+        self.seed: int | None = None  # For the next reset alone.
+        self.steps = 0  # Of the running episode.
+        # For callbacks: the latest action with what `step` returned, and the latest start.
+        self.last: tuple[Any, ...] = ()
+        self.opening: Any = None
 
     @property
     def time_limit(self) -> int | None:
         return time_limit(self.env)
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
-        self.index, self.horizon = index, horizon
+        """Prepare to learn from the environment, whose states go into `index`."""
+        self.index, self.horizon, self.locator = index, horizon, Locator(index)
+        if any(codec.has_floats for codec in self.observations):  # Only a value can tell.
+            observation, view, _ = self.reset()
+            self.observations[view].check(observation)
+        for name in self._wrappers_with_memory():
+            warnings.warn(
+                f"{name} makes a step depend on earlier ones, so the environment is not Markov and "
+                "no certificate applies to it. Remove that wrapper.",
+                NotMarkovWarning,
+                stacklevel=2,
+            )
 
-    def reset(self) -> int:
-        """Start an episode, and return its state."""
+    def _wrappers_with_memory(self) -> list[str]:
+        return wrappers_with_memory(self.env)
+
+    def reset(self) -> Scene:
+        """Start an episode."""
         raise NotImplementedError
 
-    def step(self, action: int) -> tuple[int, float, bool]:
-        """Play a joint action; return the next state or END, the reward, and any truncation."""
+    def step(self, action: int) -> Transition:
+        """Play the joint action of this rank."""
         raise NotImplementedError
+
+    def shown(self, observation: Any) -> Any:
+        """A scene's observation as a policy expects it."""
+        return observation
 
     def _first_seed(self) -> int | None:
         """Seeding every reset would replay the same episode."""
         seed, self.seed = self.seed, None
         return seed
 
-    def _state(self, view: int, observation: Any, masks: tuple[Any, ...], mover: int | None) -> int:
-        """The state of an observation, or END if it leaves a side without a legal action.
-
-        `masks` has one for each side, or one for `mover` alone.
-        """
-        codec = self.observations[view]
-        try:
-            key = codec.key(observation)
-        except (TypeError, ValueError, LookupError):
-            codec.check(observation)
-            raise
-        state = self.index.tables[view].get(key)
-        signature = hash(tuple(map(_hashable, masks)))
-        if state is not None and self._masks.get(state) == signature:
-            return state
-
-        legal = [NO_CHOICE, NO_CHOICE]
-        for side, mask in enumerate(masks, mover or 0):
-            legal[side] = legal_ranks(mask, self.actions[side]).tolist()
-        if not all(legal):
-            return END
-        if state is None:
-            codec.check(observation)
-            state = self.index.add(view, key, *legal)
-        elif legal != [self.index.layout.legal(state, side) for side in (0, 1)]:
-            raise ValueError(
-                f"The observation {observation!r} came with two different action masks, so it is "
-                "not a Markov state. Put what decides the mask into the observation."
-            )
-        self._masks[state] = signature
-        return state
-
-    def opening(self, state: int) -> int:
-        if state == END:
-            raise ValueError("An episode began with no legal action. Check the action mask.")
-        return state
-
-
-def _hashable(mask: Any) -> Any:
-    if isinstance(mask, np.ndarray):
-        return mask.tobytes()
-    return tuple(map(_hashable, mask)) if isinstance(mask, list | tuple) else mask
-
 
 class GymPort(Port):
     """A Gymnasium environment."""
 
-    def __init__(self, env: Any, spaces: tuple[gym.Space, gym.Space] | None = None) -> None:
-        observations, actions = spaces or (env.observation_space, env.action_space)
-        super().__init__(env, [observations], [actions])
-        self.find_mask: Callable[[Any, dict[str, Any]], Any] = action_mask
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env, [env.observation_space], [env.action_space])
         codec = self.actions[0]
         self._unrank = None if codec.is_scalar and codec.unrank(0) == 0 else codec.unrank
-        self._unmasked: dict[Any, int] = {}  # A short cut for plain integer observations.
+        self._ask_mask, self._legal = mask_method(env), self.masks[0].legal
 
-    def state_of(self, observation: Any, info: dict[str, Any]) -> int:
-        mask = self.find_mask(observation, info)
-        state = self._state(0, observation, (mask,), None)
-        if mask is None and self.observations[0].is_scalar:
-            self._unmasked[int(observation)] = state
-        return state
+    def _scene(self, observation: Any, info: dict[str, Any]) -> Scene:
+        if self._ask_mask:
+            info = {**info, BY_METHOD: self._ask_mask()}
+        return observation, 0, (self._legal(observation, info), IDLE)
 
-    def reset(self) -> int:
-        return self.opening(self.state_of(*self.env.reset(seed=self._first_seed())))
+    def reset(self) -> Scene:
+        (self.opening, info), self.steps = self.env.reset(seed=self._first_seed()), 0
+        return self._scene(self.opening, info)
 
-    def step(self, action: int) -> tuple[int, float, bool]:
+    def step(self, action: int) -> Transition:
         if self._unrank:
             action = self._unrank(action)
         observation, reward, terminated, truncated, info = result = self.env.step(action)
         self.last = action, result
+        self.steps += 1
         if terminated:
-            return END, reward, False
-        if self._unmasked and "action_mask" not in info and "admissible_actions" not in info:
-            state = self._unmasked.get(int(observation))
-            if state is not None:
-                return state, reward, truncated
-        return self.state_of(observation, info), reward, truncated
+            return None, float(reward), False
+        return self._scene(observation, info), float(reward), truncated

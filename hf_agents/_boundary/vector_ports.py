@@ -1,126 +1,240 @@
 """Ports for Stable-Baselines3's and Gymnasium's vector environments. No reset becomes a transition."""
 
+import warnings
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from hf_agents._boundary.port import GymPort
-from hf_envs._wrapping import time_limit
+from hf_agents._boundary.locator import IDLE, Scene
+from hf_agents._boundary.port import Port, Transition
+from hf_agents._core.states import StateIndex
+from hf_envs._lanes import LastingOptions, Witness, ask_lanes, is_a, is_local, station_witness
+from hf_envs._masks import BY_METHOD, mask_method
+from hf_envs._shadows import Shadow, installed
+from hf_envs._wrapping import cores, time_limit, wrappers_with_memory
 
-Seen = tuple[Any, dict[str, Any]]  # An observation with its info.
+Seen = tuple[Any, Mapping[str, Any]]  # An observation with its info.
 
 
 class LaneStep(NamedTuple):
-    """One step of one lane."""
+    """What one step of the vector did to one lane."""
 
-    reached: Seen
-    reward: float
-    terminated: bool
-    truncated: bool
-    restarted: Seen | None  # Where the lane now stands, if it has reset itself.
+    transition: Transition | None  # None if the lane spent the step on a reset.
+    start: Scene | None  # Where its next episode begins, if it has reset itself.
 
 
-def is_sb3_vector(env: Any) -> bool:
-    return any(cls.__name__ == "VecEnv" for cls in type(env).__mro__)
-
-
-class VectorPort(GymPort):
+class VectorPort(Port):
     """Many copies of an environment, called lanes."""
+
+    resets_singly: bool  # Whether one lane can be reset, with every wrapper's knowledge.
+    resets_by_stepping = False  # Whether a lane that has ended spends its next step on a reset.
+
+    def __init__(self, env: Any, observations: Space, actions: Space) -> None:
+        super().__init__(env, [observations], [actions])
+        self.lanes: int = env.num_envs
+        self.standing: list[Any] = [None] * self.lanes  # Each lane's latest observation.
+        self._ask_masks = mask_method(env)
+        self._shadows: list[Shadow] = []
+        played = (
+            [id(core) for lane in ask_lanes(env, cores) for core in lane] if is_local(env) else []
+        )
+        if len(set(played)) < len(played):
+            raise ValueError(
+                "Several copies in the vector environment are one and the same object. Give it "
+                "functions that each make a new environment."
+            )
 
     @property
     def time_limit(self) -> int | None:
-        if hasattr(self.env.unwrapped, "envs"):
-            limits = [time_limit(lane) for lane in self.env.unwrapped.envs]
-        else:  # In other processes only the outermost limit shows.
-            names = "_max_episode_steps", "_time_limit"
-            shown = [name for name in names if all(self._call("has_wrapper_attr", name))]
-            limits = [limit for name in shown for limit in self._call("get_wrapper_attr", name)]
-        return min((limit for limit in limits if limit is not None), default=None)
+        return min(filter(None, ask_lanes(self.env, time_limit)), default=None)
 
-    def _call(self, method: str, *arguments: Any) -> Any:
+    def attach(self, index: StateIndex, horizon: int | None) -> None:
+        # A worker of Stable-Baselines3 casts nothing, and an error would kill it.
+        space = None if is_a(self.env.unwrapped, "SubprocVecEnv") else self.observations[0].space
+        if is_local(self.env):
+            witnesses = ask_lanes(self.env, partial(Witness, cast_into=space))
+            self._shadows = [shadow for witness in witnesses for shadow in witness.shadows]
+        else:
+            ask_lanes(self.env, partial(station_witness, space))
+        super().attach(index, horizon)
+
+    def _wrappers_with_memory(self) -> list[str]:
+        lanes = ask_lanes(self.env, wrappers_with_memory)
+        return wrappers_with_memory(self.env) + (lanes[0] if lanes else [])
+
+    def reset(self) -> Scene:
+        return self.reset_lanes([*range(self.lanes)])[0]
+
+    def reset_lanes(self, lanes: list[int]) -> list[Scene]:
+        """All of them, unless the port `resets_singly`."""
+        with installed(self._shadows):
+            seen = self._reset(lanes)
+        masks = self._own_masks()
+        for lane, (observation, _) in zip(lanes, seen, strict=True):
+            self.standing[lane] = observation
+        return [self._scene(*each, masks[lane]) for lane, each in zip(lanes, seen, strict=True)]
+
+    def step_lanes(self, ranks: list[int]) -> list[LaneStep]:
+        batch = self.actions[0].batch([self.actions[0].unrank(rank) for rank in ranks])
+        with installed(self._shadows):
+            return self._step(batch)
+
+    def _reset(self, lanes: list[int]) -> list[Seen]:
         raise NotImplementedError
 
-    def reset_lanes(self, lanes: list[int]) -> list[Seen]:
+    def _step(self, actions: Any) -> list[LaneStep]:
         raise NotImplementedError
 
-    def step_lanes(self, actions: list[Any]) -> list[LaneStep]:
-        raise NotImplementedError
+    def _own_masks(self) -> Any:
+        """By lane, if the vector itself has an `action_masks` method."""
+        return np.array(self._ask_masks()) if self._ask_masks else [None] * self.lanes
+
+    def _scene(self, observation: Any, info: Mapping[str, Any], mask: Any) -> Scene:
+        info = info if mask is None else {**info, BY_METHOD: mask}
+        return observation, 0, (self.masks[0].legal(observation, info), IDLE)
+
+    def _final_scene(self, observation: Any, info: Mapping[str, Any]) -> Scene:
+        """Of a lane that was truncated and has reset itself, too early to ask the vector's mask."""
+        if observation is None:
+            raise ValueError(
+                "The vector environment reset a truncated episode without giving its last "
+                'observation. Put that in info["final_obs"], or for a VecEnv "terminal_observation".'
+            )
+        return (
+            (observation, 0, (IDLE, IDLE))
+            if self._ask_masks
+            else self._scene(observation, info, None)
+        )
 
     def _split(self, observations: Any) -> list[Any]:
         lanes = self.observations[0].unbatch(observations)
-        assert lanes is not None
+        if lanes is None or len(lanes) != self.lanes:
+            raise ValueError(
+                f"The vector environment returned {observations!r}, which is not {self.lanes} "
+                f"observations of {self.observations[0].space}."
+            )
         return lanes
 
 
 class SB3VectorPort(VectorPort):
-    def _call(self, method: str, *arguments: Any) -> Any:
-        return self.env.env_method(method, *arguments)
+    def __init__(self, env: Any) -> None:
+        super().__init__(env, env.observation_space, env.action_space)
+        # `env_method` passes by every `VecEnvWrapper`, and by a subclass's own `reset`.
+        self.resets_singly = type(env).__name__ in ("DummyVecEnv", "SubprocVecEnv")
 
-    def reset_lanes(self, lanes: list[int]) -> list[Seen]:
-        if len(lanes) < self.env.num_envs:
+    def _reset(self, lanes: list[int]) -> list[Seen]:
+        if len(lanes) < self.lanes:
             return self.env.env_method("reset", indices=lanes)
         if self.seed is not None:
             self.env.seed(self._first_seed())
         return list(zip(self._split(self.env.reset()), self.env.unwrapped.reset_infos, strict=True))
 
-    def step_lanes(self, actions: list[Any]) -> list[LaneStep]:
-        batch = self.actions[0].batch(actions)
-        observations, rewards, dones, infos = self.env.step(batch)
-        self.last = batch, observations, rewards, dones, infos
-        outcomes = []
-        for lane, (observation, info) in enumerate(
-            zip(self._split(observations), infos, strict=True)
-        ):
+    def _step(self, actions: Any) -> list[LaneStep]:
+        observations, rewards, dones, infos = self.env.step(actions)
+        self.standing, masks, steps = self._split(observations), self._own_masks(), []
+        self.last = actions, []
+        for lane, (observation, info) in enumerate(zip(self.standing, infos, strict=True)):
+            reward, truncated = float(rewards[lane]), bool(info.get("TimeLimit.truncated"))
             if dones[lane]:
-                truncated = bool(info.get("TimeLimit.truncated"))
-                reached = info["terminal_observation"], info
-                fresh = observation, self.env.unwrapped.reset_infos[lane]
-                outcomes.append(LaneStep(reached, rewards[lane], not truncated, truncated, fresh))
+                start = self._scene(observation, self.env.unwrapped.reset_infos[lane], masks[lane])
+                observation = info.get("terminal_observation")
+                scene = self._final_scene(observation, info) if truncated else None
             else:
-                outcomes.append(LaneStep((observation, info), rewards[lane], False, False, None))
-        return outcomes
+                scene, start = self._scene(observation, info, masks[lane]), None
+            steps.append(LaneStep((scene, reward, truncated), start))
+            self.last[1].append((observation, reward, scene is None, truncated, info))
+        return steps
 
 
 class GymVectorPort(VectorPort):
-    """Ended lanes are reset at once, so NEXT_STEP mode never takes its empty step."""
-
     def __init__(self, env: VectorEnv) -> None:
-        super().__init__(env, (env.single_observation_space, env.single_action_space))
-        mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._resets_itself = AutoresetMode(mode) == AutoresetMode.SAME_STEP
+        super().__init__(env, env.single_observation_space, env.single_action_space)
+        self._mode = _autoreset_mode(env)
+        # Natively vectorised environments ignore `reset_mask`, and wrappers may misread it.
+        plain = type(env).__name__ in ("SyncVectorEnv", "AsyncVectorEnv")
+        self.resets_singly = plain or self._mode == AutoresetMode.DISABLED
+        self.resets_by_stepping = not plain and self._mode == AutoresetMode.NEXT_STEP
+        self._ended = np.zeros(self.lanes, bool)
 
-    def _call(self, method: str, *arguments: Any) -> Any:
-        call = getattr(self.env.unwrapped, "call", None)
-        return call(method, *arguments) if call else [False]
-
-    def reset_lanes(self, lanes: list[int]) -> list[Seen]:
-        options = None
-        if len(lanes) < self.env.num_envs:
-            options = {"reset_mask": np.isin(np.arange(self.env.num_envs), lanes)}
+    def _reset(self, lanes: list[int]) -> list[Seen]:
+        chosen, key = np.isin(np.arange(self.lanes), lanes), self.observations[0].key
+        options, others = None, {}
+        if not chosen.all():
+            wrapped = self.env is not self.env.unwrapped
+            options = (LastingOptions if wrapped else dict)(reset_mask=chosen)
+            others = {lane: key(self.standing[lane]) for lane in np.flatnonzero(~chosen)}
         observations, infos = self.env.reset(seed=self._first_seed(), options=options)
-        split = self._split(observations)
+        split, self._ended[chosen] = self._split(observations), False
+        if any(key(split[lane]) != before for lane, before in others.items()):
+            raise ValueError(
+                'The vector environment changed copies that options["reset_mask"] left out. Make it '
+                "honour that mask, or give it another autoreset_mode."
+            )
         return [(split[lane], _lane_info(infos, lane)) for lane in lanes]
 
-    def step_lanes(self, actions: list[Any]) -> list[LaneStep]:
-        batch = self.actions[0].batch(actions)
-        observations, rewards, terminations, truncations, infos = self.env.step(batch)
-        lane_infos = [_lane_info(infos, lane) for lane in range(len(actions))]
-        self.last = batch, observations, rewards, terminations | truncations, lane_infos
-        outcomes = []
-        for lane, seen in enumerate(zip(self._split(observations), lane_infos, strict=True)):
-            ending = rewards[lane], terminations[lane], truncations[lane]
-            if self._resets_itself and (terminations[lane] or truncations[lane]):
-                reached = infos["final_obs"][lane], _lane_info(infos["final_info"], lane)
-                outcomes.append(LaneStep(reached, *ending, seen))
+    def _step(self, actions: Any) -> list[LaneStep]:
+        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        self.standing, masks, steps = self._split(observations), self._own_masks(), []
+        resetting, self._ended = self._ended, np.logical_or(terminations, truncations)
+        self.last = actions, []
+        for lane, observation in enumerate(self.standing):
+            reward, terminated = float(rewards[lane]), bool(terminations[lane])
+            truncated = bool(truncations[lane]) and not terminated
+            info, start = _lane_info(infos, lane), None
+            if self._mode == AutoresetMode.SAME_STEP and self._ended[lane]:
+                start = self._scene(observation, info, masks[lane])
+                observation, info = (
+                    info.get("final_obs"),
+                    {**_statistics(info), **(info.get("final_info") or {})},
+                )
+                scene = None if terminated else self._final_scene(observation, info)
             else:
-                outcomes.append(LaneStep(seen, *ending, None))
-        return outcomes
+                scene = None if terminated else self._scene(observation, info, masks[lane])
+            empty = self.resets_by_stepping and resetting[lane]
+            if (empty and self._ended[lane]) or (self._ended[lane] and "final_obs" in info):
+                raise ValueError(
+                    f"The vector environment does not reset as {self._mode} says. Declare the true "
+                    'mode in its metadata["autoreset_mode"].'
+                )
+            steps.append(
+                LaneStep(None, scene) if empty else LaneStep((scene, reward, truncated), start)
+            )
+            self.last[1].append((observation, reward, terminated, truncated, info))
+        return steps
 
 
-def _lane_info(infos: dict[str, Any], lane: int) -> dict[str, Any]:
+def _autoreset_mode(env: VectorEnv) -> AutoresetMode:
+    if "autoreset_mode" not in env.metadata:
+        warnings.warn(
+            'The vector environment has no metadata["autoreset_mode"], so it is taken to reset on '
+            "the step after an episode's end. If it does not, no certificate applies to it.",
+            stacklevel=2,
+        )
+    mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    if mode == AutoresetMode.NEXT_STEP and not getattr(env.unwrapped, "shared_memory", True):
+        raise ValueError(
+            "With shared_memory=False, an AsyncVectorEnv resets a copy again after reset() has, "
+            "which would pass for a step. Pass shared_memory=True, or autoreset_mode='SameStep'."
+        )
+    return mode
+
+
+def _statistics(info: Mapping[str, Any]) -> dict[str, Any]:
+    """A vector's `RecordEpisodeStatistics` puts an episode's summary beside the next one's info."""
+    return {"episode": info["episode"]} if "episode" in info else {}
+
+
+def _lane_info(infos: Any, lane: int) -> dict[str, Any]:
+    """From a list of dicts, or a dict of arrays in which `_name` says which lanes have a `name`."""
+    if not isinstance(infos, Mapping):
+        return infos[lane]
     return {
-        name: _lane_info(value, lane) if isinstance(value, dict) else value[lane]
+        name: _lane_info(value, lane) if isinstance(value, Mapping) else value[lane]
         for name, value in infos.items()
-        if f"_{name}" in infos and infos[f"_{name}"][lane]
+        if isinstance(value, Mapping | list | tuple) or np.ndim(value) > 0
+        if not str(name).startswith("_") and (f"_{name}" not in infos or infos[f"_{name}"][lane])
     }

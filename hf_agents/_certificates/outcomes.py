@@ -73,7 +73,7 @@ def tally(problem: Problem, weights: np.ndarray, rewards: np.ndarray, reward_ran
     paid = np.where(starting, 0.0, levels[level])
     level_weights = np.where(levels == 0, max(len(levels) - 1, 1), 1)
     log_priors = np.where(starting, 0, np.log(level_weights / level_weights.sum())[level])
-    log_state_share = math.log(1 - _END_SHARE) - problem.index.log_declared_states
+    log_state_share = math.log(1 - _END_SHARE) + problem.index.log_prior(successors)
     log_priors += np.where(successors == END, math.log(_END_SHARE), log_state_share)
     idle = (successors == np.append(layout.owners(), layout.num_states)[pairs]) & (paid == 0)
     return Tally(pairs, successors, paid, np.bincount(merged, shares[shares > 0]), log_priors, idle)

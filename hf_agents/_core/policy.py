@@ -8,6 +8,7 @@ from hf_agents._core import archive
 from hf_agents._core.policy_arrays import read_table
 from hf_agents._core.policy_table import PolicyTable, sampled
 from hf_envs._inputs import as_count
+from hf_envs._masks import legal_ranks
 
 
 class Policy:
@@ -69,13 +70,15 @@ class Policy:
         return self._table.spaces.actions.batch(actions), (steps + 1,)
 
     def _act(self, observation: Any, step: int | None, mask: Any) -> Any:
-        probabilities = self._table.probabilities(observation, step, mask)
+        actions = self._table.spaces.actions
+        legal = None if mask is None else legal_ranks(mask, actions, flat_components=True)
+        probabilities = self._table.probabilities(observation, step, legal)
         rank = int(probabilities.argmax())
         if probabilities[rank] < 1:
             self._rng = self._rng or np.random.default_rng()
             rank = sampled(probabilities, self._rng.random())
-        actions = self._table.spaces.actions
-        return np.int64(actions.unrank(rank)) if actions.is_scalar else actions.unrank(rank)
+        action = actions.unrank(rank)
+        return np.dtype(actions.space.dtype).type(action) if actions.is_scalar else action
 
     def save(self, path: archive.PathLike) -> None:
         """Write the policy alone; `.zip` is added to a path without a suffix."""

@@ -1,7 +1,7 @@
 """What a `Policy` holds: a strategy, its action sets, and the spaces that they stand for."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from gymnasium import spaces
 from hf_agents._core.layout import ActionSets, check_action_sets
 from hf_agents._core.states import pack_keys, unpack_keys
 from hf_agents._core.strategy import UNSEEN, Strategy, check_strategy, transferred
-from hf_envs._spaces import Codec, Key, action_mask, build_space, describe_space, legal_ranks
+from hf_envs._masks import legal_ranks, observed_mask
+from hf_envs._spaces import Codec, Key, build_space, describe_space
 
 
 class Binding(NamedTuple):
@@ -75,7 +76,19 @@ class PolicyTable:
             raise _blank_row(observation)
         return state if state < self.legal.num_states else UNSEEN
 
-    def probabilities(self, observation: Any, step: int | None, mask: Any = None) -> np.ndarray:
+    def support(self, state: int, step: int | None = None) -> set[int]:
+        """The actions that a known state may play at `step`, or by default at any step."""
+        offered = self.legal.actions[self.legal.first[state] : self.legal.first[state + 1]]
+        choices = self.strategy.choices[:, state] if step is None else self.row(step)[[state]]
+        played = np.isin(np.arange(len(offered)), choices)
+        for choice in set(choices[choices < 0].tolist()):
+            played |= self.strategy.mixtures[~choice : ~choice + len(offered)] > 0
+        return set(offered[played].tolist())
+
+    def probabilities(
+        self, observation: Any, step: int | None, legal: Sequence[int] | None = None
+    ) -> np.ndarray:
+        """Confined to `legal`, or else to any mask in the observation."""
         state, probabilities = self.state(observation), np.zeros(self.num_actions)
         if self.blank is not None:
             row = step if step is not None and step < len(self.blank) else 0
@@ -88,15 +101,16 @@ class PolicyTable:
                 probabilities[offered[choice]] = 1
             else:
                 probabilities[offered] = self.strategy.mixtures[~choice : ~choice + len(offered)]
-            if mask is None and not isinstance(observation, Mapping):
+            if legal is None:
                 return probabilities
-        mask = action_mask(observation, {}) if mask is None else mask
-        legal, allowed = legal_ranks(mask, self.spaces.actions), np.zeros(self.num_actions)
+        if legal is None:
+            legal = legal_ranks(observed_mask(observation), self.spaces.actions)
         if len(legal) == 0:
             raise ValueError("The action mask allows no action. Is it this player's turn?")
-        allowed[legal] = probabilities[legal]
+        ranks, allowed = np.asarray(legal), np.zeros(self.num_actions)
+        allowed[ranks] = probabilities[ranks]
         if not allowed.any():
-            allowed[legal if self.uniform_unseen else legal[0]] = 1
+            allowed[ranks if self.uniform_unseen else ranks[0]] = 1
         return allowed / allowed.sum()
 
     def state_dict(self) -> dict[str, Any]:

@@ -28,13 +28,31 @@ class StateIndex:
         self.max_states = max_states
         self.declared_states = sum(codec.size for codec in codecs)
         self.log_declared_states = math.log(self.declared_states)
+        self._log_priors = np.zeros(0)
+
+    def log_prior(self, states: np.ndarray) -> np.ndarray | float:
+        """The log of each state's chance under a prior that was fixed before any was seen.
+
+        It is uniform if the spaces have a size, and otherwise a code on the observation itself.
+        """
+        if all(codec.sized for codec in self.codecs):
+            return -self.log_declared_states
+        known = len(self._log_priors)
+        self._log_priors = np.append(self._log_priors, np.zeros(self.layout.num_states - known))
+        for codec, table in zip(self.codecs, self.tables, strict=True):
+            for key, state in table.items():
+                if state >= known:
+                    self._log_priors[state] = codec.log_prior(key) - math.log(len(self.codecs))
+        return self._log_priors[states]
 
     @property
     def capacity(self) -> int:
         """How many states there can ever be."""
         return min(self.declared_states, self.max_states + 1)
 
-    def add(self, view: int, key: Key, first_legal: list[int], second_legal: list[int]) -> int:
+    def add(
+        self, view: int, key: Key, first_legal: Sequence[int], second_legal: Sequence[int]
+    ) -> int:
         state = self.layout.num_states
         self.layout.add_state(first_legal, second_legal)
         self.tables[view][key] = state

@@ -55,6 +55,12 @@ class Driver(ABC):
         self.returns += totals[: self.to_score]
         self.to_score = max(self.to_score - len(totals), 0)
 
+    def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
+        """With neither flag, the plan has cut it."""
+        self._episodes += 1
+        if (terminated or truncated) and (error := self._early_ending(steps, terminated)):
+            raise error
+
     def _early_ending(self, step: int, terminated: bool) -> ValueError | None:
         """The error to raise if the environment may not end an episode after `step` steps."""
         if self.horizon is None:

@@ -1,99 +1,127 @@
 """Plays many copies of an environment at once."""
 
-import math
 import random
 import time
+from collections import deque
+from dataclasses import dataclass
 
-from hf_agents._boundary.vector_ports import LaneStep, Seen, VectorPort
+from hf_agents._boundary.locator import Scene
+from hf_agents._boundary.port import Transition
+from hf_agents._boundary.vector_ports import VectorPort
 from hf_agents._core.counts import packed_row
 from hf_agents._core.layout import END
-from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
-from hf_agents._drivers.driver import BATCH_SECONDS, BATCH_STEPS, NO_EPISODE, Driver
+from hf_agents._drivers.assignment import NO_PAIR, Assignment
+from hf_agents._drivers.choosing import chooser
+from hf_agents._drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver
+
+
+@dataclass(eq=False)
+class _Episode:
+    state: int
+    step: int = 0
+    total: float = 0.0
+    over: bool = False
 
 
 class VectorDriver(Driver):
-    """All lanes step together, so a plan's limits can be overshot by one step of each."""
+    """All lanes step together, so a plan's limits can be overshot by one step of each.
+
+    Where lanes cannot be reset singly, cutting one episode abandons the others. Their transitions
+    are as good as any, but their totals are not, so only episodes that no cut can reach are scored.
+    """
 
     def __init__(self, port: VectorPort, seed: int) -> None:
         super().__init__(port.index, port.horizon)
-        self.port = port
-        self.lanes = port.env.num_envs
+        self.port, self.lanes = port, port.lanes
+        self.ended = [False] * self.lanes  # At the latest step.
         self._uniform = random.Random(seed).random
-        self._states, self._steps = [NO_EPISODE] * self.lanes, [0] * self.lanes
-        self._totals = [math.nan] * self.lanes  # NaN where the episode is not scored.
+        self._running: list[_Episode | None] = [None] * self.lanes
+        self._scored: deque[_Episode] = deque()  # In the order in which they began.
+        self._time_limit = port.time_limit
 
     def position(self) -> tuple[int, int]:
         self.index.require_room(3 * self.lanes)
-        if idle := [lane for lane, state in enumerate(self._states) if state == NO_EPISODE]:
-            for lane, seen in zip(idle, self.port.reset_lanes(idle), strict=True):
-                self._begin(lane, seen)
-        return self._states[0], self._steps[0]
+        idle = [lane for lane, episode in enumerate(self._running) if episode is None]
+        if len(idle) == self.lanes or (idle and self.port.resets_singly):
+            for lane, scene in zip(idle, self.port.reset_lanes(idle), strict=True):
+                self._begin(lane, scene)
+        first = next(filter(None, self._running))
+        return first.state, first.step
 
-    def _begin(self, lane: int, seen: Seen) -> None:
-        self._states[lane], self._steps[lane] = self.port.opening(self.port.state_of(*seen)), 0
-        self._starts.append(self._states[lane])
+    def _begin(self, lane: int, scene: Scene) -> None:
+        self._running[lane] = episode = _Episode(self.port.locator.state(scene, 0))
+        self._starts.append(episode.state)
 
     def forget_episodes(self) -> int:
-        lanes = zip(self._states, self._steps, strict=True)
-        begun = sum(state != NO_EPISODE and step > 0 for state, step in lanes)
-        self._states = [NO_EPISODE] * self.lanes
+        begun = self._begun()
+        self.returns += [episode.total for episode in self._scored if episode.over]
+        self._scored.clear()
+        self._running = [None] * self.lanes
         return begun
 
+    def _begun(self) -> int:
+        return sum(episode.step > 0 for episode in filter(None, self._running))
+
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
-        layout, unrank = self.index.layout, self.port.actions[0].unrank
+        choose = chooser(assignment, self.index, self._uniform, must_play=True)
         steps, deadline = min(steps, BATCH_STEPS), time.monotonic() + BATCH_SECONDS
         while steps > 0 and episodes > 0 and not (assignment.finished or self.interrupted):
-            self.position()
-            assignment.cover(layout.num_pairs)
-            pairs = [self._pick(assignment, lane) for lane in range(self.lanes)]
-            self._states = [NO_EPISODE] * self.lanes  # Until the step is known to have worked.
-            outcomes = self.port.step_lanes([unrank(layout.joint_actions[pair]) for pair in pairs])
-            ended = sum(
-                self._follow(lane, pairs[lane], outcome, assignment.last_step)
-                for lane, outcome in enumerate(outcomes)
-            )
-            assignment.advance(self.lanes, ended)
-            steps, episodes = steps - self.lanes, episodes - ended
+            before = self._episodes
+            self._enlist(assignment.last_step)
+            pairs = [
+                choose(episode.state, episode.step, assignment.played) if episode else NO_PAIR
+                for episode in self._running
+            ]
+            try:
+                self._step(pairs, assignment.last_step)
+            except BaseException:
+                self.forget_episodes()  # Nobody knows where the lanes stand.
+                raise
+            played, ended = self.lanes - pairs.count(NO_PAIR), self._episodes - before
+            assignment.advance(played, ended)
+            steps, episodes = steps - played, episodes - ended
             if time.monotonic() > deadline:
                 break
 
-    def _pick(self, assignment: Assignment, lane: int) -> int:
-        state, strategy, tried = self._states[lane], assignment.strategy, assignment.tried
-        first = self.index.layout.first_pair[state]
-        width = self.index.layout.first_pair[state + 1] - first
-        pair = first
-        if state < assignment.planned_states:
-            choice = strategy.choices[strategy.run_at(self._steps[lane]), state]
-            pair += draw(int(choice), strategy.mixtures, width, self._uniform())
-        if tried[pair] >= assignment.limits[pair]:
-            options = tried, first, width
-            other = substitute(*options, assignment.patience, assignment.played, self._uniform())
-            assignment.spent |= other == NO_PAIR
-            if other != NO_PAIR:
-                pair = other
-            elif state >= assignment.planned_states:
-                pair = substitute(*options, UNLIMITED, 0, self._uniform())
-        tried[pair] += 1
-        return pair
+    def _enlist(self, last_step: int) -> None:
+        """Start episodes, and choose those to score before anything is known of how they go."""
+        safe = self.port.resets_singly or last_step == self._time_limit
+        if self.to_score and not (safe or self._scored) and self._begun():
+            self.restart()
+        self.position()
+        if self.to_score and (safe or not self._begun()):
+            fresh = [episode for episode in filter(None, self._running) if episode.step == 0]
+            self._scored += fresh[: self.to_score]
+            self.to_score = max(self.to_score - len(fresh), 0)
 
-    def _follow(self, lane: int, pair: int, outcome: LaneStep, last_step: int) -> bool:
-        """Record one lane's step, and return whether its episode ended."""
-        state = END if outcome.terminated else self.port.state_of(*outcome.reached)
-        self._rows += packed_row(pair, float(outcome.reward), state, 1, self._steps[lane])
-        if self._steps[lane] == 0:
-            self._totals[lane] = 0.0 if self.to_score > 0 else math.nan
-            self.to_score = max(self.to_score - 1, 0)
-        self._totals[lane] += float(outcome.reward)
-        self._steps[lane] += 1
-        over = state == END or outcome.truncated
-        if not over and self._steps[lane] < last_step:
-            self._states[lane] = state
-            return False
-        self._episodes += 1
-        if over and (error := self._early_ending(self._steps[lane], state == END)):
-            raise error
-        if not math.isnan(self._totals[lane]):
-            self.returns.append(self._totals[lane])
-        if outcome.restarted is not None:
-            self._begin(lane, outcome.restarted)
-        return True
+    def _step(self, pairs: list[int], last_step: int) -> None:
+        actions = self.index.layout.joint_actions
+        results = self.port.step_lanes([0 if pair == NO_PAIR else actions[pair] for pair in pairs])
+        self.ended, cut = [False] * self.lanes, False
+        for lane, (transition, start) in enumerate(results):
+            if (episode := self._running[lane]) and transition:
+                self._follow(episode, pairs[lane], transition, last_step)
+                if episode.over:
+                    self._running[lane], self.ended[lane] = None, True
+                    cut |= transition[0] is not None and not transition[2]
+            if start:
+                self._begin(lane, start)
+        while self._scored and self._scored[0].over:
+            self.returns.append(self._scored.popleft().total)
+        if cut and not self.port.resets_singly:
+            self.ended = [
+                ended or bool(episode and episode.step)
+                for ended, episode in zip(self.ended, self._running, strict=True)
+            ]
+            self.restart()
+
+    def _follow(self, episode: _Episode, pair: int, transition: Transition, last_step: int) -> None:
+        scene, reward, truncated = transition
+        step = episode.step + 1
+        last = truncated or step >= last_step
+        state = END if scene is None else self.port.locator.state(scene, step, last)
+        self._rows += packed_row(pair, reward, state, 1, episode.step)
+        episode.state, episode.step, episode.total = state, step, episode.total + reward
+        if state == END or last:
+            self._end_episode(step, state == END, truncated)
+            episode.over = True

@@ -141,6 +141,7 @@ def _vetted(run: Run) -> dict[str, Any]:
     except ValueError as error:
         raise ValueError(f"On {run.scenario.name}: {error}") from None
     identity = identify(open_port(env))
+    del identity["layers"]  # Its sums are not rounded, and older folders lack it.
     moments = identity["moments"] and [f"{round(m, 13):.6g}" for m in identity["moments"]]
     return {**identity, **run.scenario.declared, "horizon": horizon, "moments": moments}
 

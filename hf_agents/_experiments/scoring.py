@@ -60,9 +60,7 @@ class SampledScorer:
 
     def _mean_return(self, actors: list[Actor]) -> float:
         rng, steps = np.random.default_rng([self._seed, 1]), self._horizon or _ENDLESS_STEPS
-        returns = [
-            episode_return(self._port.env, actors, steps, rng) for _ in range(SAMPLED_EPISODES)
-        ]
+        returns = [episode_return(self._port, actors, steps, rng) for _ in range(SAMPLED_EPISODES)]
         return float(np.mean(returns))
 
 

@@ -5,7 +5,8 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
-from hf_envs._spaces import Codec, build_space, describe_space, legal_ranks
+from hf_envs._masks import legal_ranks
+from hf_envs._spaces import Codec, build_space, describe_space
 
 SPACES = [
     spaces.Discrete(5, start=-2),
@@ -50,4 +51,4 @@ def test_strangers_are_refused(element):
 def test_masks_of_components_multiply():
     actions = Codec(spaces.MultiDiscrete([2, 3]), "action")
     for mask in ((np.array([0, 1]), np.array([1, 0, 1])), [0, 1, 1, 0, 1], [0, 0, 0, 1, 0, 1]):
-        assert legal_ranks(mask, actions).tolist() == [3, 5]
+        assert list(legal_ranks(mask, actions)) == [3, 5]

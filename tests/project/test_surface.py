@@ -86,6 +86,7 @@ def test_the_public_surface_is_as_recorded():
         set(surface()),
     )
     required = {re.sub(r"=.*\)", ")", line) for line in found}  # Gaining a default breaks nothing.
+    required |= {re.sub(r" at \d+$", "", line) for line in found}  # Nor does gaining a position.
     assert not recorded - found - required, "This breaks programs written against a release."
     assert not found - recorded, "If these are meant to be promised, add them to surface.txt."
 

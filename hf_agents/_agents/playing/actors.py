@@ -1,6 +1,7 @@
 """Anyone's policy, as something that can be played: a table, a function, or an object with `predict`."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from hf_agents._core.policy import Policy, policy_table
 from hf_agents._core.policy_arrays import read_table
 from hf_agents._core.policy_table import sampled
+from hf_agents._core.strategy import UNSEEN
+from hf_envs._masks import Legal, MaskReader
 from hf_envs._spaces import Codec
 
 _QUERIES = 32
@@ -25,8 +28,9 @@ def unwrapped_policy(policy: Any, num_actions: int | None = None) -> Any:
 class Actor:
     """Plays one episode at a time. A function may return an action, or probabilities of all."""
 
-    def __init__(self, policy: Any, actions: Codec) -> None:
-        self.policy, self._actions = unwrapped_policy(policy, actions.size), actions
+    def __init__(self, policy: Any, actions: Codec, lenient: bool = False) -> None:
+        self.policy, self.actions = unwrapped_policy(policy, actions.size), actions
+        self._lenient = lenient  # Whether a table's illegal move draws a warning, not an error.
         if not (callable(self.policy) or hasattr(self.policy, "predict")):
             raise TypeError(
                 "A policy is a Policy, an agent, a table of probabilities, a function of the "
@@ -40,24 +44,31 @@ class Actor:
             )
         self.memory: Any = None
 
-    @property
-    def heeds_info_masks(self) -> bool:
-        """A mask in `info` may be mere advice. It binds only a policy that was learned with it."""
-        return self.table is not None and bool((self.table.legal.widths < self._actions.size).any())
+    def select_masks(self, reader: MaskReader) -> None:
+        """Outside games a mask may be mere advice. It binds only a policy that was learned with it."""
+        table = self.table
+        reader.heeds_observation = table is not None
+        reader.heeds_info = table is not None and bool(
+            (table.legal.widths < table.num_actions).any()
+        )
 
-    def probabilities(self, observation: Any, step: int, mask: Any = None) -> np.ndarray:
+    def probabilities(self, observation: Any, step: int, legal: Legal | None = None) -> np.ndarray:
+        """A table keeps to `legal` where it knows no better. A black box plays as it pleases."""
         if self.table:
-            return self.table.probabilities(self.table.shared(observation), step, mask)
+            observation = self.table.shared(observation)
+            if legal and len(legal) < self.actions.size:
+                self.require_legal(observation, legal, step)
+            return self.table.probabilities(observation, step, legal)
         answer = self._ask(observation, step)
-        size = self._actions.size
-        if self._actions.is_scalar and isinstance(answer, tuple) and not np.isscalar(answer[-1]):
+        size = self.actions.size
+        if self.actions.is_scalar and isinstance(answer, tuple) and not np.isscalar(answer[-1]):
             raise TypeError(
                 f"The policy returned {answer!r}, which is not an action. Return predict(...)[0], "
                 "or pass the agent itself."
             )
-        if self._actions.is_scalar and np.shape(answer) == (size,) and size > 1:
+        if self.actions.is_scalar and np.shape(answer) == (size,) and size > 1:
             return Policy([answer]).probabilities(0)
-        rank = self._actions.rank(np.reshape(answer, ()) if self._actions.is_scalar else answer)
+        rank = self.actions.rank(np.reshape(answer, ()) if self.actions.is_scalar else answer)
         return np.eye(1, size, rank)[0]
 
     def _ask(self, observation: Any, step: int) -> Any:
@@ -70,9 +81,32 @@ class Actor:
         return answer
 
     def act(
-        self, observation: Any, step: int, uniform: Callable[[], float], mask: Any = None
-    ) -> Any:
-        return self._actions.unrank(sampled(self.probabilities(observation, step, mask), uniform()))
+        self, observation: Any, step: int, uniform: Callable[[], float], legal: Legal | None = None
+    ) -> int:
+        """The rank of an action."""
+        return sampled(self.probabilities(observation, step, legal), uniform())
+
+    def require_legal(
+        self, observation: Any, legal: Sequence[int], step: int | None = None
+    ) -> None:
+        """Of a table, at one step or at all."""
+        assert self.table
+        if (state := self.table.state(observation)) != UNSEEN:
+            self.require_within(self.table.support(state, step), legal, observation)
+
+    def require_within(self, played: Iterable[int], legal: Sequence[int], observation: Any) -> None:
+        """Mending an illegal move in silence would pass another policy off as this one."""
+        if illegal := set(played).difference(legal):
+            if self._lenient:
+                warnings.warn(
+                    "The policy's illegal moves are replaced by legal ones.", stacklevel=2
+                )
+                return
+            action = self.actions.unrank(int(min(illegal)))
+            raise ValueError(
+                f"The policy plays the illegal action {action!r} at {observation!r}. Give no "
+                "probability to an action that the mask forbids."
+            )
 
     def table_row(self, observation: Any) -> np.ndarray:
         """The probabilities of a black box, which must not be random or remember anything."""

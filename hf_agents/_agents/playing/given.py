@@ -10,7 +10,6 @@ from hf_agents._boundary.port import Port
 from hf_agents._core.policy import Policy, policy_table
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import UNSEEN, Strategy
-from hf_envs._environments import plays_own_model
 
 
 class Autopilot(gym.Wrapper):
@@ -21,12 +20,16 @@ class Autopilot(gym.Wrapper):
         self.action_space = gym.spaces.Discrete(1)
         self._actor, self._rng = actor, rng
 
+    def action_masks(self) -> list[bool]:
+        return [True]
+
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         self._observation, info = self.env.reset(**options)
         return self._observation, info
 
     def step(self, action: Any) -> Any:
-        result = self.env.step(self._actor.act(self._observation, 0, self._rng.random))
+        rank = self._actor.act(self._observation, 0, self._rng.random)
+        result = self.env.step(self._actor.actions.unrank(rank))
         if self._actor.memory is not None:
             raise ValueError(
                 "This policy has a state, so only its returns count. Declare return_range."
@@ -51,10 +54,7 @@ class GivenStrategies:
 
     def _strategy(self, side: int) -> Strategy:
         actor, rows, legal = self._actors[side], self._rows[side], self._problem.arena[side]
-        tables = self._problem.index.tables
-        moving = set(tables[side % len(tables)].values())
-        for state in range(len(rows), legal.num_states):
-            rows.append(self._row(actor, self._observations[state]) if state in moving else None)
+        rows += [self._row(side, state) for state in range(len(rows), legal.num_states)]
         if actor.table:
             return actor.table.on(
                 legal, np.array([UNSEEN if r is None else r for r in rows], np.int64)
@@ -63,10 +63,17 @@ class GivenStrategies:
         table = [np.ones(size) / size if row is None else row for row in rows]
         return policy_table(Policy(table or [[1]])).on(legal)
 
-    def _row(self, actor: Actor, observation: Any) -> Any:
-        """Our policy's number for the observation, or a black box's probabilities there."""
+    def _row(self, side: int, state: int) -> Any:
+        """Our policy's number for the state, a black box's probabilities, or None without a move."""
+        if self._port.locator.is_idle(state, side):
+            return None
+        actor, observation = self._actors[side], self._observations[state]
+        legal = self._problem.index.layout.legal(state, side)
         if actor.table:
-            return actor.table.state(actor.table.shared(observation))
-        if self._port.players and plays_own_model(self._port.env):
-            observation = dict.fromkeys(self._port.players, observation)
-        return actor.table_row(observation)
+            observation = actor.table.shared(observation)
+            if len(legal) < actor.actions.size:
+                actor.require_legal(observation, legal)
+            return actor.table.state(observation)
+        row = actor.table_row(self._port.shown(observation))
+        actor.require_within(row.nonzero()[0], legal, observation)
+        return row

@@ -1,6 +1,7 @@
 """A game with one player's policy fixed, as a Gymnasium environment for the other player."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -11,9 +12,9 @@ from pettingzoo import ParallelEnv
 from hf_agents._agents.opening import horizon_of, require_horizon
 from hf_agents._agents.playing.actors import Actor, unwrapped_policy
 from hf_agents._boundary.connect import is_game, make_env, open_port
+from hf_agents._boundary.game_ports import GamePort, TurnPort
 from hf_envs._environments import plays_own_model
 from hf_envs._inputs import as_choice
-from hf_envs._spaces import action_mask
 
 
 class FixedOpponent(gym.Env):
@@ -33,13 +34,13 @@ class FixedOpponent(gym.Env):
         if not is_game(game):
             raise TypeError(f"FixedOpponent needs a two-player PettingZoo game, not {game}.")
         port = open_port(game)
-        self._game, self._fixed = port.env, as_choice(player, "player", port.players)
-        side = port.players.index(self._fixed)
-        self._free = port.players[1 - side]
-        policy = unwrapped_policy(policy)
-        self._actor = Actor(
-            policy[self._fixed] if isinstance(policy, Mapping) else policy, port.actions[side]
-        )
+        assert isinstance(port, GamePort)
+        self._port, self._game = port, port.env
+        self._fixed = port.players.index(as_choice(player, "player", port.players))
+        self._free = 1 - self._fixed
+        policy = unwrapped_policy(policy, port.actions[self._fixed].size)
+        policy = policy[port.players[self._fixed]] if isinstance(policy, Mapping) else policy
+        self._actor = Actor(policy, port.actions[self._fixed], lenient=True)
 
         ours = self._actor.table
         self._timed = ours is not None and len(ours.strategy.starts) > 1
@@ -56,15 +57,16 @@ class FixedOpponent(gym.Env):
 
         self.metadata = {"render_modes": [*game.metadata.get("render_modes", ())], "render_fps": 4}
         self.render_mode = getattr(game, "render_mode", None)
-        self.action_space = game.action_space(self._free)
-        views = {name: game.observation_space(name) for name in port.players}
-        self.observation_space = self._space(self._parts(views))
+        self.action_space = port.actions[self._free].space
+        self.observation_space = self._space(
+            self._parts(lambda side: game.observation_space(port.players[side]))
+        )
 
-    def _parts(self, views: Mapping[str, Any]) -> dict[str, Any]:
+    def _parts(self, view_of: Callable[[int], Any]) -> dict[str, Any]:
         """Spaces or observations, flat, since Stable-Baselines3 refuses nested ones."""
         parts = {}
-        for name in (self._free, self._fixed) if self._joint_view else (self._free,):
-            view, prefix = views[name], "" if name == self._free else "opponent_"
+        for side in (self._free, self._fixed) if self._joint_view else (self._free,):
+            view, prefix = view_of(side), "" if side == self._free else "opponent_"
             named = view if isinstance(view, Mapping | spaces.Dict) else {"observation": view}
             parts.update({f"{prefix}{key}": part for key, part in named.items()})
         return parts
@@ -81,61 +83,59 @@ class FixedOpponent(gym.Env):
         return spaces.Dict({**parts, "step": spaces.Discrete(steps)})
 
     def _observation(self) -> Any:
-        views = self._views if self._simultaneous else {self._free: self._game.observe(self._free)}
-        parts = self._parts(views)
+        parts, step = self._parts(self._port.view), self._port.steps
         if not isinstance(self.observation_space, spaces.Dict):
             own = parts["observation"]
-            return np.array([own, self._step], np.int64) if self._timed else own
-        parts = {**parts, "step": self._step} if self._timed else parts
-        return {key: np.int64(part) if np.ndim(part) == 0 else part for key, part in parts.items()}
-
-    def _info(self, player: str) -> dict[str, Any]:
-        return dict((self._infos if self._simultaneous else self._game.infos).get(player, {}))
-
-    def _opponents_move(self, observation: Any) -> Any:
-        own = observation[self._fixed] if self._simultaneous else observation
-        mask = action_mask(own, self._info(self._fixed))
-        return self._actor.act(observation, self._step, self.np_random.random, mask)
+            return np.array([own, step], np.int64) if self._timed else own
+        parts = {**parts, "step": step} if self._timed else parts
+        return {
+            key: space.dtype.type(parts[key]) if isinstance(space, spaces.Discrete) else parts[key]  # type: ignore[union-attr]
+            for key, space in self.observation_space.items()
+        }
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        game_seed = None if seed is None else int(self.np_random.integers(2**31))
-        result = self._game.reset(seed=game_seed, options=options)
-        self._step, self._owed, self._over = 0, 0.0, False
-        if self._simultaneous:
-            self._views, self._infos = result
-        else:
-            self._let_opponent_move()
-        return self._observation(), self._info(self._free)
+        self._port.seed = None if seed is None else int(self.np_random.integers(2**31))
+        self._scene: Any = self._port.reset(options)
+        self._owed, self._terminated, self._truncated = 0.0, False, False
+        self._let_opponent_move()
+        return self._observation(), dict(self._port.info(self._free))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        action = int(action) if isinstance(self.action_space, spaces.Discrete) else action
-        if self._simultaneous:
-            moves = {self._free: action, self._fixed: self._opponents_move(self._views)}
-            self._views, rewards, terminations, truncations, self._infos = self._game.step(moves)
-            self._step += 1
-            reward, terminated = float(rewards[self._free]), any(terminations.values())
-            truncated = any(truncations.values()) or self._step == self._time_limit
-        else:
-            if not self._over:
-                self._move(action)
-            self._let_opponent_move()
-            reward, self._owed, terminated, truncated = self._owed, 0.0, self._over, False
-        return self._observation(), reward, terminated, truncated, self._info(self._free)
+        if not (self._terminated or self._truncated):  # The opponent's opening may have ended it.
+            self._move(int(action) if isinstance(self.action_space, spaces.Discrete) else action)
+        self._let_opponent_move()
+        reward, self._owed, info = self._owed, 0.0, dict(self._port.info(self._free))
+        return self._observation(), reward, self._terminated, self._truncated, info
 
     def _move(self, action: Any) -> None:
-        game = self._game
-        game.step(action)
-        self._step += 1
-        self._owed += float(game.rewards[self._free])
-        endings = *game.terminations.values(), *game.truncations.values()
-        self._over = any(endings) or self._step == self._time_limit
+        port, (observation, _, legal) = self._port, self._scene
+        rank, ranks = 0, legal[self._fixed]
+        if ranks:
+            rank = self._actor.act(
+                port.shown(observation), port.steps, self.np_random.random, ranks
+            )
+        reply = self._actor.actions.unrank(rank)
+        self._scene, _, truncated = port.move((action, reply) if self._fixed else (reply, action))
+        self._owed += port.rewards[self._free]
+        out_of_time = port.steps == self._time_limit
+        self._terminated = not port.present[self._free] or (out_of_time and not self._simultaneous)
+        self._truncated = truncated or (out_of_time and port.present[self._free])
+        if truncated and not self._terminated and self._opponents_turn():
+            warnings.warn(
+                f"The game was truncated after {port.steps} moves, before the opponent's reply, so "
+                f"the last step is unlike the others. Pass horizon={port.steps} to FixedOpponent.",
+                stacklevel=2,
+            )
+
+    def _opponents_turn(self) -> bool:
+        return isinstance(self._port, TurnPort) and self._port.mover == self._fixed
 
     def _let_opponent_move(self) -> None:
-        while not self._over and self._game.agent_selection == self._fixed:
-            self._move(self._opponents_move(self._game.observe(self._fixed)))
+        while not (self._terminated or self._truncated) and self._opponents_turn():
+            self._move(None)
 
     def render(self) -> Any:
         return self._game.render()

@@ -1,16 +1,15 @@
 """Calls Stable-Baselines3's callbacks as it would, without importing it."""
 
+import copy
 import time
-from collections import deque
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from hf_agents._agents.state import AgentState
+from hf_agents._agents.collector import Collector
 from hf_agents._agents.training import Budget, Watcher
-from hf_agents._boundary.vector_ports import VectorPort
-from hf_envs._wrapping import wrappers
+from hf_agents._drivers.vector import VectorDriver
+from hf_envs._masks import BY_METHOD
 
 
 class Callbacks(Watcher):
@@ -18,8 +17,7 @@ class Callbacks(Watcher):
 
     every_step = True
 
-    def __init__(self, callback: Any, agent: Any, state: AgentState) -> None:
-        collector, self._state = state.collector, state
+    def __init__(self, callback: Any, agent: Any, collector: Collector) -> None:
         self._all = list(callback) if isinstance(callback, list | tuple) else [callback]
         self._objects = [each for each in self._all if hasattr(each, "on_step")]
         for each in self._all:
@@ -31,7 +29,7 @@ class Callbacks(Watcher):
         self._agent, self._collector, seen = agent, collector, collector.experience
         self._locals: dict[str, Any] = {"self": agent, "callback": callback}
         self._timesteps, self._episodes = seen.timesteps, seen.episodes
-        self._totals_at_reset = seen.total_reward, seen.timesteps
+        self._stepped, self._total = False, 0.0
         self._began = time.monotonic()
 
     def started(self, budget: Budget) -> None:
@@ -44,17 +42,8 @@ class Callbacks(Watcher):
             each.on_rollout_start()
 
     def after_batch(self) -> bool:
-        collector, seen = self._collector, self._collector.experience
-        ended, self._episodes = seen.episodes > self._episodes, seen.episodes
-        if seen.timesteps == self._timesteps:
+        if not self._stepped:
             return True
-        self._timesteps = seen.timesteps
-        names = "actions", "new_obs", "rewards", "dones", "infos"
-        self._locals.update(zip(names, self._last_step(ended), strict=True))
-        episodes: deque = self._agent.ep_info_buffer
-        episodes.extend(info["episode"] for info in self._locals["infos"] if "episode" in info)
-
-        (clocks, streams), predictions = self._traces(), self._state.predictions
         carry_on = True
         for each in self._all:
             if each in self._objects:
@@ -62,10 +51,6 @@ class Callbacks(Watcher):
                 carry_on &= bool(each.on_step())
             else:
                 carry_on &= bool(each(self._locals, {}))
-        evaluated = self._state.predictions > predictions + 1
-        if self._traces() != (clocks, streams) or (evaluated and not any(clocks)):
-            collector.reclaim_env()  # The callback has, or may have, played in it.
-            self._totals_at_reset = seen.total_reward, seen.timesteps
         return carry_on
 
     def finished(self) -> None:
@@ -74,33 +59,50 @@ class Callbacks(Watcher):
                 each.on_rollout_end()
                 each.on_training_end()
 
-    def _last_step(self, ended: bool) -> tuple[Any, ...]:
-        seen, port = self._collector.experience, self._collector.port
-        if isinstance(port, VectorPort):
-            return port.last
-        action, (observation, reward, _, _, info) = port.last
-        if ended:
-            total, steps = self._totals_at_reset
-            seconds = time.monotonic() - self._began
-            summary = {
-                "r": seen.total_reward - total,
-                "l": seen.timesteps - steps,
-                "t": seconds,
-            }
-            info = {"episode": summary, **info}
-            self._totals_at_reset = seen.total_reward, seen.timesteps
-        if port.players:
-            actions, observations = [action], [observation]
+    def take_note(self) -> None:
+        """As in a `VecEnv`, an episode that has ended is followed at once by the next one's start."""
+        seen, port, driver = (
+            self._collector.experience,
+            self._collector.port,
+            self._collector.driver,
+        )
+        ended, self._episodes = seen.episodes > self._episodes, seen.episodes
+        self._stepped, self._timesteps = seen.timesteps > self._timesteps, seen.timesteps
+        if not self._stepped:
+            return
+        if isinstance(driver, VectorDriver):
+            (actions, results), dones = port.last, driver.ended
+            infos = [_info(result, done) for result, done in zip(results, dones, strict=True)]
+            driver.position()
+            observations = driver.port.standing
         else:
-            actions = port.actions[0].batch([action])
-            observations = port.observations[0].batch([observation])
-        return actions, observations, np.array([reward], float), np.array([ended]), [info]
+            actions, results, dones = [port.last[0]], [port.last[1]], [ended]
+            actions = actions if port.players else port.actions[0].batch(actions)
+            infos = [_info(results[0], ended)]
+            self._add_to_episode(float(results[0][1]), infos[0] if ended else None)
+            driver.position()
+            observations = [port.opening if ended else results[0][0]]
+        self._locals.update(
+            actions=actions,
+            new_obs=observations if port.players else port.observations[0].batch(observations),
+            rewards=np.array([result[1] for result in results], float),
+            dones=np.array(dones),
+            infos=infos,
+        )
+        self._agent.ep_info_buffer.extend(info["episode"] for info in infos if "episode" in info)
 
-    def _traces(self) -> tuple[list[int], list[Any]]:
-        """The step counters and the random states that show in this process."""
-        env = self._agent.env
-        lanes = getattr(env.unwrapped, "envs", [env] if isinstance(env, gym.Env) else [])
-        clocks = [vars(layer).get("_elapsed_steps") for lane in lanes for layer in wrappers(lane)]
-        clocks += [getattr(vars(lane.unwrapped).get("_episode"), "steps", None) for lane in lanes]
-        streams = [repr(lane.np_random.bit_generator.state) for lane in lanes]
-        return [clock for clock in clocks if clock is not None], streams
+    def _add_to_episode(self, reward: float, last_info: dict[str, Any] | None) -> None:
+        """Does what a `Monitor` would."""
+        steps = self._collector.port.steps
+        self._total = reward + (self._total if steps > 1 else 0.0)
+        if last_info is not None:
+            seconds = time.monotonic() - self._began
+            last_info.setdefault("episode", {"r": self._total, "l": steps, "t": seconds})
+
+
+def _info(result: tuple[Any, ...], done: bool) -> dict[str, Any]:
+    """An episode that the agent cuts counts as truncated."""
+    observation, _, terminated, _, info = result
+    info = {**info, "TimeLimit.truncated": done and not terminated}
+    info.pop(BY_METHOD, None)
+    return {**info, "terminal_observation": copy.deepcopy(observation)} if done else info

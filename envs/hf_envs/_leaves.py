@@ -1,0 +1,165 @@
+"""The parts of a nested space that hold its values: arrays of whole numbers, and text."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+COUNTLESS = 2**64  # Stands for the size of a space that has none: more than any table can hold.
+
+
+class AnyText(spaces.Space):
+    """Every string, as for labels that nobody has listed."""
+
+    def __init__(self) -> None:
+        super().__init__(dtype=str)
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str)
+
+    def __repr__(self) -> str:
+        return "AnyText()"
+
+
+class Numbers:
+    """An array of whole numbers between bounds, or a single one."""
+
+    def __init__(self, low: np.ndarray, high: np.ndarray, scalar_type: Any = None) -> None:
+        self.low, self.high, self.dtype, self.ndim = low, high, low.dtype, low.ndim
+        self.scalar_type = scalar_type  # That of a `Discrete` space, whose keys are always int64.
+        self.is_float = low.dtype.kind == "f"
+        self.sized = not self.is_float or bool((np.abs([low, high], dtype=float) < 2**53).all())
+        self.radices = [COUNTLESS]
+        if self.sized:
+            self.radices = [int(b) - int(a) + 1 for a, b in zip(low.flat, high.flat, strict=True)]
+
+    def holds(self, value: Any) -> bool:
+        values = np.asarray(value)
+        if values.shape != self.low.shape or values.dtype.kind not in "iubfO":
+            return False
+        whole = values.dtype.kind in "iub" or (values == np.floor(values.astype(float))).all()
+        inside = whole and ((self.low <= values) & (values <= self.high)).all()
+        if inside and self.is_float:  # A narrower float must not round two values to one.
+            return bool(np.isfinite(values).all() and (values.astype(self.dtype) == values).all())
+        return bool(inside)
+
+    def encode(self, value: Any) -> bytes:
+        """Raises rather than let a cast give two values the same bytes."""
+        values = np.asarray(value)
+        if values.dtype != self.dtype or values.shape != self.low.shape:
+            if values.shape != self.low.shape:
+                raise ValueError
+            exact, values = values, values.astype(self.dtype)
+            if exact.tolist() != values.tolist():
+                raise ValueError
+        return (values + 0.0 if self.is_float else values).tobytes()  # −0.0 becomes 0.0.
+
+    def decode(self, raw: bytes, offset: int) -> tuple[Any, int]:
+        values = np.frombuffer(raw, self.dtype, self.low.size, offset).copy()
+        return self.shaped(values), offset + self.low.nbytes
+
+    def shaped(self, values: Any) -> Any:
+        if self.scalar_type is not None:
+            return int(values[0])
+        return np.asarray(values, self.dtype).reshape(self.low.shape)
+
+    def stack(self, values: Sequence[Any]) -> Any:
+        return np.array(values, self.scalar_type)
+
+    def log_prior(self, value: Any) -> float:
+        """Without bounds, a magnitude m has chance 1/((m + 1)(m + 2)), which its signs share."""
+        if self.sized:
+            return -sum(map(math.log, self.radices))
+        sizes = np.abs(value, dtype=float)
+        return -float((np.log(sizes + 1) + np.log(sizes + 2) + math.log(2) * (sizes > 0)).sum())
+
+    def describe(self) -> dict[str, Any]:
+        bounds = {"dtype": self.dtype.name, "low": self.low.tolist(), "high": self.high.tolist()}
+        if self.scalar_type is None:
+            return {"type": "Array", **bounds}
+        narrow = {} if self.scalar_type == np.int64 else {"spelling": self.scalar_type.name}
+        return {"type": "Discrete", **bounds, **narrow}
+
+
+class Words:
+    """A string."""
+
+    ndim, sized, is_float, radices = 0, False, False, (COUNTLESS,)
+
+    def __init__(self, space: spaces.Space) -> None:
+        self._space = space if isinstance(space, spaces.Text) else AnyText()
+
+    def holds(self, value: Any) -> bool:
+        return value in self._space
+
+    def encode(self, value: Any) -> bytes:
+        return str.encode(value) + b"\xff"  # That byte is no part of UTF-8.
+
+    def decode(self, raw: bytes, offset: int) -> tuple[Any, int]:
+        end = raw.index(b"\xff", offset)
+        return raw[offset:end].decode(), end + 1
+
+    def stack(self, values: Sequence[Any]) -> Any:
+        return tuple(values)
+
+    def log_prior(self, value: Any) -> float:
+        """A length n has chance 1/((n + 1)(n + 2)), which the strings of that length share."""
+        if isinstance(self._space, spaces.Text):
+            length, letters = len(value), len(self._space.character_set)
+        else:
+            length, letters = len(value.encode()), 256
+        return -math.log((length + 1) * (length + 2)) - length * math.log(letters)
+
+    def describe(self) -> dict[str, Any]:
+        if not isinstance(space := self._space, spaces.Text):
+            return {"type": "Text"}
+        lengths = {"min_length": int(space.min_length), "max_length": int(space.max_length)}
+        return {"type": "Text", **lengths, "charset": "".join(sorted(space.character_set))}
+
+
+Leaf = Numbers | Words
+
+
+def leaf_of(space: spaces.Space, role: str) -> Leaf:
+    if isinstance(space, spaces.Discrete):
+        low = np.array(space.start, np.int64)
+        return Numbers(low, np.array(low + int(space.n) - 1), space.dtype)
+    if isinstance(space, spaces.MultiDiscrete):
+        return Numbers(space.start, (space.start + space.nvec - 1).astype(space.dtype))
+    if isinstance(space, spaces.MultiBinary):
+        return Numbers(np.zeros(space.shape, np.int8), np.ones(space.shape, np.int8))
+    if isinstance(space, spaces.Box):
+        if space.low.dtype.kind in "iub":
+            return Numbers(space.low, space.high)
+        low, high = np.asarray(np.ceil(space.low)), np.asarray(np.floor(space.high))
+        if role == "observation" and (low <= high).all():
+            return Numbers(low, high)
+        raise ValueError(continuity_advice(space, role))
+    if role == "observation" and getattr(space.dtype, "kind", None) == "U":
+        return Words(space)
+    kinds = "whole numbers or text" if role == "observation" else "whole numbers"
+    raise ValueError(
+        f"The {role} space {space} is not a finite table of integers. Wrap the environment in "
+        f"gymnasium.wrappers.Transform{role.title()}, so that each {role} has a fixed shape and "
+        f"holds {kinds}."
+    )
+
+
+def continuity_advice(space: spaces.Space, role: str) -> str:
+    return (
+        f"The {role} space {space} is continuous, and tabular learning needs a discrete one. "
+        f"Wrap the environment, for example in gymnasium.wrappers.Discretize{role.title()}."
+    )
+
+
+def build_leaf_space(description: Any) -> spaces.Space:
+    """The inverse of `describe`."""
+    if description["type"] == "Text":
+        options = {name: value for name, value in description.items() if name != "type"}
+        return spaces.Text(**options) if options else AnyText()
+    low, high, dtype = description["low"], description["high"], description["dtype"]
+    if description["type"] == "Discrete":
+        return spaces.Discrete(high - low + 1, start=low, dtype=description.get("spelling", dtype))
+    return spaces.Box(np.array(low, dtype), np.array(high, dtype), np.shape(low), dtype)

@@ -1,0 +1,134 @@
+"""Every way in which an environment says which actions are legal."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hf_envs._spaces import Codec
+from hf_envs._wrapping import wrappers
+
+Legal = tuple[int, ...]  # Ranks of actions, in increasing order.
+
+BY_METHOD = "action_masks()"  # Where in `info` the boundary puts that method's answer.
+_IN_INFO = "action_mask", "admissible_actions", BY_METHOD
+_REMEMBERED = 100_000
+
+
+def observed_mask(observation: Any) -> Any:
+    return observation.get("action_mask") if isinstance(observation, dict) else None
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """The outermost `action_masks` method, which is how Stable-Baselines3 asks for a mask."""
+    translator = None
+    for layer in (*wrappers(env), env.unwrapped):
+        if "action_masks" in dir(layer) and callable(layer.action_masks):
+            if translator is not None:
+                raise ValueError(
+                    f"{type(layer).__name__}.action_masks() is about the actions inside the wrapper "
+                    f"{type(translator).__name__}, which changes them. Give that wrapper an "
+                    "action_masks() method of its own."
+                )
+            return layer.action_masks
+        if isinstance(layer, gym.ActionWrapper | gym.vector.VectorActionWrapper) or (
+            isinstance(layer, gym.Wrapper) and layer.action_space != layer.env.action_space
+        ):
+            translator = translator or layer
+    return None
+
+
+class MaskReader:
+    """Finds the legal actions of one player: those that none of its masks forbids."""
+
+    def __init__(self, actions: Codec) -> None:
+        self._actions, self.everything = actions, tuple(range(actions.size))
+        self.heeds_info = self.heeds_observation = True
+        self._known: dict[Any, Legal] = {}  # Reading a mask takes longer than a step.
+
+    def legal(self, observation: Any, info: Mapping[str, Any]) -> Legal:
+        legal = self.everything
+        if isinstance(observation, dict) and self.heeds_observation:
+            legal = self._within(legal, "action_mask", observation.get("action_mask"))
+        if self.heeds_info:
+            for source in _IN_INFO:
+                if source in info:
+                    legal = self._within(legal, source, info[source])
+        return legal
+
+    def _within(self, legal: Legal, source: str, mask: Any) -> Legal:
+        if mask is None:
+            return legal
+        if (allowed := self._known.get(key := (source, _frozen(mask)))) is None:
+            if len(self._known) >= _REMEMBERED:
+                self._known.clear()
+            if source == "admissible_actions":
+                allowed = _listed_ranks(mask, self._actions)
+            else:
+                allowed = legal_ranks(mask, self._actions, flat_components=source == BY_METHOD)
+            self._known[key] = allowed
+        return allowed if legal is self.everything else tuple(sorted({*legal} & {*allowed}))
+
+
+def _frozen(mask: Any) -> Any:
+    if isinstance(mask, np.ndarray):
+        return _frozen(list(mask)) if mask.dtype == object else (mask.dtype, mask.tobytes())
+    if isinstance(mask, list | tuple | set | frozenset):
+        return type(mask), *map(_frozen, mask)
+    return _frozen(tuple(mask.items())) if isinstance(mask, Mapping) else mask
+
+
+def _listed_ranks(listed: Any, actions: Codec) -> Legal:
+    """Of a list of actions. Where an action has components, a single number is its rank."""
+    numbers = actions if actions.is_scalar else Codec(gym.spaces.Discrete(actions.size), "action")
+    try:
+        if any(isinstance(each, bool | np.bool_) for each in listed):
+            raise ValueError('It holds flags, which belong in info["action_mask"].')
+        ranks = {(numbers if np.isscalar(each) else actions).rank(each) for each in listed}
+    except (TypeError, ValueError) as error:
+        raise ValueError(f'info["admissible_actions"] must list actions. {error}') from None
+    return tuple(sorted(ranks))
+
+
+def legal_ranks(mask: Any, actions: Codec, flat_components: bool = False) -> Legal:
+    """The actions that `mask` allows. It has a flag for each action, or each component's value.
+
+    `flat_components` settles an array that fits both readings, as Stable-Baselines3 does.
+    """
+    if mask is None:
+        return tuple(range(actions.size))
+    flags, readings = _flat(mask), []
+    if not ((flags == 0) | (flags == 1)).all():
+        raise ValueError(
+            f"The action mask {mask!r} holds more than 0 and 1. Give one flag for each action, or "
+            'list the legal ones in info["admissible_actions"].'
+        )
+    if flags.size == sum(actions.radices) and not actions.is_scalar:
+        allowed = np.ones(1, bool)
+        for component in np.split(flags != 0, np.cumsum(actions.radices)[:-1]):
+            allowed = np.outer(allowed, component).ravel()
+        readings.append(tuple(allowed.nonzero()[0].tolist()))
+    settled = readings and (flat_components or isinstance(mask, tuple | Mapping))
+    if flags.size == actions.size and not settled:
+        readings.append(tuple(flags.nonzero()[0].tolist()))
+    if not readings:
+        raise ValueError(
+            f"The action mask has {flags.size} flags, but {actions.space} has {actions.size} "
+            "actions. Give one flag for each action."
+        )
+    if readings[0] != readings[-1]:
+        raise ValueError(
+            f"In {actions.space} the action mask {flags.tolist()} could flag each action, or each "
+            "value of each component. Give a tuple with a mask for each component, or list the "
+            'legal actions in info["admissible_actions"].'
+        )
+    return readings[0]
+
+
+def _flat(mask: Any) -> np.ndarray:
+    if isinstance(mask, Mapping):
+        mask = [mask[name] for name in sorted(mask)]
+    if isinstance(mask, list | tuple) and mask:
+        return np.concatenate([_flat(part) for part in mask])
+    return np.ravel(mask)

@@ -1,0 +1,92 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from hf_agents import Agent, FixedOpponent, Policy, certify
+from tests.worlds import Rounds, Scripted, Turns, World
+
+ONE, THREE, SQUARE = spaces.Discrete(1), spaces.Discrete(3, start=1), spaces.MultiDiscrete([2, 2])
+
+
+def offering(actions, info=None, method=None):
+    env = Scripted(ONE, [0], actions, info)
+    if method is not None:
+        env.action_masks = lambda: method
+    return env
+
+
+def played(env):
+    Agent(env, "uniform", horizon=1, seed=0).learn(60)
+    return sorted({tuple(np.ravel(action).tolist()) for action in env.unwrapped.played})
+
+
+@pytest.mark.parametrize(
+    ("env", "legal"),
+    [
+        (offering(THREE, {"admissible_actions": [3, 1]}), [(1,), (3,)]),
+        (offering(THREE, {"admissible_actions": {2}}), [(2,)]),
+        (gym.Wrapper(offering(THREE, method=[False, True, True])), [(2,), (3,)]),
+        (offering(THREE, {"action_mask": [1, 1, 0]}, method=[0, 1, 1]), [(2,)]),
+        (offering(SQUARE, {"admissible_actions": [(0, 1), 2]}), [(0, 1), (1, 0)]),
+        (offering(SQUARE, {"action_mask": ([0, 1], [1, 1])}), [(1, 0), (1, 1)]),
+        (offering(SQUARE, method=np.array([0, 1, 1, 1])), [(1, 0), (1, 1)]),
+    ],
+)
+def test_just_the_legal_actions_are_played(env, legal):
+    assert played(env) == legal
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (offering(SQUARE, {"action_mask": np.array([0, 1, 1, 1])}), "could flag each action, or"),
+        (offering(spaces.MultiBinary(2), {"action_mask": [0, 1, 1, 1]}), "could flag"),
+        (offering(THREE, {"action_mask": [0, -np.inf, 0]}), "more than 0 and 1"),
+        (offering(THREE, {"admissible_actions": [True, True]}), "holds flags"),
+        (offering(THREE, {"admissible_actions": [0]}), "outside the action space"),
+        (
+            gym.wrappers.TransformAction(offering(THREE, method=[1, 1, 0]), lambda a: 4 - a, THREE),
+            "method of its own",
+        ),
+    ],
+)
+def test_a_mask_with_no_sure_meaning_is_refused(env, message):
+    with pytest.raises(ValueError, match=message):
+        played(env)
+
+
+def test_an_empty_mask_is_not_an_end():
+    env = Scripted(spaces.Discrete(2), [0, 1], info={"action_mask": [0, 0]}, reward=lambda _: 1)
+    with pytest.warns(UserWarning, match="allowed no action"):
+        agent = Agent(env, horizon=2, reward_range=(0, 1), seed=0).learn(episodes=300)
+    assert 1.5 < agent.certificate().lower <= 2 <= agent.certificate().upper
+
+
+@pytest.mark.parametrize("game", [Rounds, Turns])
+@pytest.mark.parametrize("form", [Policy, lambda table: lambda seen: table[state_in(seen)]])
+def test_certify_does_not_mend_an_illegal_move(game, form):
+    world = World(0)
+    legal = np.array([world.mask(state) / 2 for state in world.table])
+    options = {"episodes": 40, "reward_range": (0, 1), "seed": 0}
+    assert certify(game(world), dict.fromkeys("ab", form(legal)), **options).episodes == 40
+    with pytest.raises(ValueError, match="illegal action"):
+        certify(game(world), {"a": form(legal), "b": form(np.full((6, 3), 1 / 3))}, **options)
+
+
+def state_in(seen):
+    return seen["a"] if isinstance(seen, dict) else seen
+
+
+@pytest.mark.parametrize("declared", ["reward_range", "return_range"])
+def test_a_learned_policy_is_refused_where_its_move_is_illegal(declared):
+    policy = Agent(offering(THREE, method=[1, 0, 0]), horizon=1).learn(5).policy
+    with pytest.raises(ValueError, match="illegal action 1"):
+        certify(
+            offering(THREE, method=[0, 1, 1]), policy, episodes=9, horizon=1, **{declared: (0, 1)}
+        )
+
+
+def test_a_fixed_opponent_says_when_its_moves_are_replaced():
+    with pytest.warns(UserWarning, match="illegal moves are replaced"):
+        Agent(FixedOpponent(Turns(World(0)), np.full((6, 3), 1 / 3), "b"), seed=0).learn(50)
