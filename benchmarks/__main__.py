@@ -16,6 +16,7 @@ PUBLISHED = [
     "suite",
     "horizon",
     "speed",
+    "solving",
     "limits",
 ]
 

@@ -15,6 +15,16 @@ _ROW_TOLERANCE = 1e-6
 _FLOAT32_ROUNDING = 2.0**-24
 
 
+class Matrices(NamedTuple):
+    """A row for each legal pair. `moves` has a column for each state, and then one for the end.
+
+    It shares the outcomes' probabilities, so it must never be sorted or summed in place.
+    """
+
+    moves: sparse.csr_array
+    rewards: np.ndarray
+
+
 class ModelTable(NamedTuple):
     """Outcomes for each legal pair, sorted by pair.
 
@@ -28,6 +38,7 @@ class ModelTable(NamedTuple):
     draw: Callable[[int], str] = "state {}".format
     legal: tuple[np.ndarray, ...] | None = None  # For each player, of shape (states, actions).
     steps: int | None = None  # How many are unrolled.
+    matrices: Matrices | None = None  # As of when it was last normalised.
 
     @property
     def action_shape(self) -> tuple[int, int]:
@@ -63,12 +74,6 @@ class ModelTable(NamedTuple):
             return self.outcomes.terminated
         return self.outcomes.terminated | (self.outcomes.successors < self.num_observations)
 
-    def moves(self) -> sparse.csr_array:
-        """The chance that each pair leads to each state, with the episode going on."""
-        onward = self.outcomes.where(~self.endings())
-        shape = self.num_states * self.width, self.num_states
-        return sparse.csr_array((onward.probabilities, (onward.pairs, onward.successors)), shape)
-
     def over(self, steps: int) -> "ModelTable":
         """Unrolled for `steps`, which are no more than any that it has."""
         size = self.num_observations
@@ -78,7 +83,8 @@ class ModelTable(NamedTuple):
             outcomes = self.outcomes.where(self.outcomes.pairs < steps * size * self.width)
             outcomes = outcomes._replace(successors=outcomes.successors % (steps * size))
         legal = self.legal and tuple(np.resize(m, (steps * size, m.shape[1])) for m in self.legal)
-        return self._replace(outcomes=outcomes, num_states=steps * size, legal=legal, steps=steps)
+        table = self._replace(outcomes=outcomes, num_states=steps * size, legal=legal, steps=steps)
+        return table._replace(matrices=_matrices(table))
 
     def with_exit(self, pairs: np.ndarray) -> "ModelTable":
         """With a new, last observation, to which `pairs` lead at every step and for nothing."""
@@ -135,7 +141,8 @@ class ModelTable(NamedTuple):
         outcomes = outcomes.scaled(1 / totals[outcomes.pairs])
         if (outcomes.pairs[1:] < outcomes.pairs[:-1]).any():
             outcomes = outcomes.where(np.argsort(outcomes.pairs, kind="stable"))
-        return self._replace(outcomes=outcomes, legal=None if allowed.all() else self.legal)
+        table = self._replace(outcomes=outcomes, legal=None if allowed.all() else self.legal)
+        return table._replace(matrices=_matrices(table))
 
     def _refuse_faults(self, outcomes: Outcomes) -> None:
         faults = {
@@ -161,6 +168,21 @@ class ModelTable(NamedTuple):
         state, action = divmod(pair, self.width)
         actions = divmod(action, self.actions[1]) if self.actions[1:] else action
         return f"{self._name(state)}, action {actions}"
+
+
+def _matrices(table: ModelTable) -> Matrices:
+    outcomes, offsets, size = table.outcomes, table.legal_offsets(), table.num_states
+    targets = outcomes.successors.astype(np.int32)
+    if (ending := table.endings()).any():
+        # A state that can only end, for nothing, stands for the end. Dense rows then stay in order.
+        counts = np.bincount(outcomes.pairs // table.width, ~ending | (outcomes.rewards != 0), size)
+        targets[ending & ((counts > 0)[targets] | (counts == 0)[outcomes.pairs // table.width])] = (
+            size
+        )
+    entries = outcomes.probabilities, targets, offsets.astype(np.int32)
+    moves = sparse.csr_array(entries, (len(offsets) - 1, size + 1))
+    moves.has_canonical_format  # noqa: B018  # Worked out on first use, and kept.
+    return Matrices(moves, np.add.reduceat(outcomes.probabilities * outcomes.rewards, offsets[:-1]))
 
 
 def unroll(steps: list[Outcomes], num_states: int, width: int) -> Outcomes:
@@ -192,14 +214,17 @@ def value_envelope(table: ModelTable, steps: int | None, gamma: float) -> Range 
 
     Returns None if that takes too long to prove.
     """
-    moves = gamma * table.moves()
+    assert table.matrices
+    moves, paid = gamma * table.matrices.moves[:, :-1], table.matrices.rewards
+    first = np.append(
+        0, table.legal_pairs().reshape(table.num_states, -1).sum(axis=1).cumsum()[:-1]
+    )
     affordable = 20_000 if table.steps is None else 10**9 // (moves.nnz + 1)
-    paid = table.outcomes.mean_rewards(moves.shape[0])  # An illegal pair stops, for nothing.
     signed, best = np.stack([-paid, paid], axis=1), np.zeros((table.num_states, 2))
     for done in range(affordable + 1 if steps is None else steps):
         if done == affordable:
             return None
-        longer = (signed + moves @ best).reshape(table.num_states, -1, 2).max(axis=1).clip(min=0)
+        longer = np.maximum.reduceat(signed + moves @ best, first).clip(min=0)
         if np.array_equal(longer, best):
             break
         best = longer

@@ -8,7 +8,7 @@ import numpy as np
 from hf_agents._core.layout import Arena
 from hf_agents._core.strategy import Strategy
 from hf_agents._planning.answer import Answer, unproven
-from hf_agents._planning.discounted import discounted_optimum
+from hf_agents._planning.discounted import accuracy, discounted_optimum
 from hf_agents._planning.equilibria import equilibria
 from hf_agents._planning.process import Process
 from hf_agents._planning.total_reward import total_optimum
@@ -99,7 +99,10 @@ class InfiniteSum:
             before, gap = gap, float((high - low).max())
             idle = idle + 1 if gap > 0.999 * before else 0
             size = np.abs(low).max()
-            if gap <= max(min(4e-9 * size, 4e-8), 4e-12 * size) or idle == _IDLE_ROUNDS:
+            if (
+                gap <= max(10 * accuracy(len(low)) * min(size, 10), 4e-12 * size)
+                or idle == _IDLE_ROUNDS
+            ):
                 break
             played = optimal_values(self.process.under(self._arena, *pair))[0]
             pair = self._greedy(np.clip(played, low, high))

@@ -64,7 +64,8 @@ class KnownModel:
 
     @cached_property
     def process(self) -> Process:
-        return Process.of(self.table, self.arena.joint, self.model.gamma)
+        assert self.table.matrices
+        return Process(self.arena.joint, *self.table.matrices, self.model.gamma)
 
     @cached_property
     def finite(self) -> FiniteSum:

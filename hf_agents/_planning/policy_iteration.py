@@ -67,15 +67,18 @@ def chain_values(chain: Process) -> Values:
 
 
 def _factorised(chain: Process) -> Callable[[np.ndarray], np.ndarray]:
-    size, moves = len(chain.rewards), chain.moves.tocoo()
-    away = (moves.col != moves.row) & (moves.col < size)
+    size = len(chain.rewards)
     states, diagonal = np.arange(size), 1 - chain.gamma + chain.gamma * chain.leaving()
+    if chain.moves.nnz > _DENSE_SHARE * size**2:
+        square = -chain.gamma * chain.moves.toarray()[:, :-1]
+        square[states, states] = diagonal
+        factors = linalg.lu_factor(square.T, overwrite_a=True, check_finite=False)
+        return partial(linalg.lu_solve, factors, trans=1, check_finite=False)
+    moves = chain.moves.tocoo()
+    away = (moves.col != moves.row) & (moves.col < size)
     places = np.append(moves.row[away], states), np.append(moves.col[away], states)
     entries = np.append(-chain.gamma * moves.data[away], diagonal)
     matrix = sparse.coo_array((entries, tuple(c.astype(np.int32) for c in places)), (size, size))
-    if matrix.nnz > _DENSE_SHARE * size**2:
-        factors = linalg.lu_factor(matrix.toarray().T, overwrite_a=True, check_finite=False)
-        return partial(linalg.lu_solve, factors, trans=1, check_finite=False)
     try:  # The diagonal dominates, so it needs no pivoting.
         return splu(matrix.tocsc(), diag_pivot_thresh=0).solve
     except RuntimeError:

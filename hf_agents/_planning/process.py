@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hf_agents._core.compiled import inner_kernel, kernel
+from hf_agents._core.compiled import kernel
 from hf_agents._core.layout import ActionSets, Arena
-from hf_envs._table import ModelTable
 
 
 class Process(NamedTuple):
@@ -17,16 +16,6 @@ class Process(NamedTuple):
     moves: sparse.csr_array  # A row for each pair; a column for each state, and then the end.
     rewards: np.ndarray  # The mean of each pair.
     gamma: float
-
-    @classmethod
-    def of(cls, table: ModelTable, legal: ActionSets, gamma: float) -> "Process":
-        outcomes, offsets = table.outcomes, table.legal_offsets()
-        columns = outcomes.probabilities, outcomes.successors, outcomes.rewards, table.endings()
-        successors = np.empty(len(outcomes.pairs), np.int32)
-        rewards = _summarise(offsets, *columns, table.num_states, successors)
-        entries = outcomes.probabilities, successors, offsets.astype(np.int32)
-        moves = sparse.csr_array(entries, (len(rewards), table.num_states + 1))
-        return cls(legal, moves, rewards, gamma)
 
     def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`moves` for kernels: where each row begins, the successors, and their chances."""
@@ -66,44 +55,6 @@ class Process(NamedTuple):
         rows, columns = arena.places()
         forced = ActionSets.full(self.legal.num_states, 1)
         return self.mixed(forced, self.legal.owners(), first[rows] * second[columns])
-
-
-@inner_kernel
-def drift(
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    chances: np.ndarray,
-    pair: int,
-    values: np.ndarray,
-    here: float,
-) -> float:
-    """The mean change of value. Differences keep their digits where a step changes little."""
-    at, stop, total = np.uint64(offsets[pair]), offsets[pair + 1], 0.0
-    while at < stop:
-        total += chances[at] * (values[successors[at]] - here)
-        at += np.uint64(1)
-    return total
-
-
-@kernel
-def _summarise(
-    offsets: np.ndarray,
-    chances: np.ndarray,
-    successors: np.ndarray,
-    rewards: np.ndarray,
-    endings: np.ndarray,
-    end: int,
-    targets: np.ndarray,
-) -> np.ndarray:
-    """Fill `targets` with the successors or the `end`, and return the mean rewards."""
-    means = np.empty(len(offsets) - 1)
-    for pair in range(len(means)):
-        total = 0.0
-        for at in range(np.uint64(offsets[pair]), np.uint64(offsets[pair + 1])):
-            total += chances[at] * rewards[at]
-            targets[at] = end if endings[at] else successors[at]
-        means[pair] = total
-    return means
 
 
 @kernel

@@ -88,7 +88,7 @@ class _Graph:
     def __init__(self, process: Process) -> None:
         self._process, self.owners = process, process.legal.owners()
         self._end = process.legal.num_states
-        self._pairs, self._successors = process.moves.nonzero()
+        self._pairs, self._successors = process.moves.tocoo().coords
 
     def _edges(self, pairs: np.ndarray) -> sparse.csr_array:
         rows = pairs[self._pairs]

@@ -184,7 +184,9 @@ def test_an_illegal_action_is_an_error_only_where_play_arrives():
 def test_the_gain_of_a_weakly_communicating_model(rng):
     transitions, rewards = random_arrays(rng, 4, 2)
     transitions[2:, :, :2] = 0  # Nothing leads back to the first two states.
-    transitions = (transitions + [0, 0, 0.1, 0.1]) / (transitions.sum(2, keepdims=True) + 0.2)
+    transitions = (transitions + np.array([0, 0, 0.1, 0.1])) / (
+        transitions.sum(2, keepdims=True) + 0.2
+    )
     legal, states = some_legal(rng, 4, 2), np.arange(4)
     mdp = TabularMDP(transitions, rewards, legal=legal)
     gains = [
