@@ -1,6 +1,5 @@
 """One random model, as each kind of environment. All write what happens into the same log."""
 
-
 from collections import Counter
 
 import gymnasium as gym

@@ -143,6 +143,18 @@ FAULTS = {
         "if False:",
         "any_edit_is_refused",
     ),
+    "simulate a model that was changed after its environment was made": (
+        "envs/hf_envs/_environments.py",
+        "        return played\n",
+        "        return given\n",
+        "changed_later_is_not_played",
+    ),
+    "simulate an environment whose step was patched": (
+        "envs/hf_envs/_environments.py",
+        '{"step", "reset"} & vars(e).keys()',
+        "False",
+        "patched_step_is_played",
+    ),
 }
 
 
