@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from hf_envs._masks import BY_METHOD, mask_method
+from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, mask_method
 from hf_envs._shadows import Shadow
 from hf_envs._spaces import Codec
 
@@ -69,9 +69,7 @@ class Witness:
                 info = {**info, BY_METHOD: copy.deepcopy(self._ask_mask())}
         if terminated or truncated:
             observation = copy.deepcopy(observation)
-            masks = {
-                name: info[name] for name in ("action_mask", "admissible_actions") if name in info
-            }
+            masks = {name: info[name] for name in MASKS_IN_INFO.intersection(info)}
             info = {**info, **copy.deepcopy(masks)}
         return observation, *outcome, info
 

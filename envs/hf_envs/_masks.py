@@ -12,7 +12,7 @@ from hf_envs._wrapping import wrappers
 Legal = tuple[int, ...]  # Ranks of actions, in increasing order.
 
 BY_METHOD = "action_masks()"  # Where in `info` the boundary puts that method's answer.
-_IN_INFO = "action_mask", "admissible_actions", BY_METHOD
+MASKS_IN_INFO = frozenset({"action_mask", "admissible_actions", BY_METHOD})
 _REMEMBERED = 100_000
 
 
@@ -51,10 +51,9 @@ class MaskReader:
         legal = self.everything
         if isinstance(observation, dict) and self.heeds_observation:
             legal = self._within(legal, "action_mask", observation.get("action_mask"))
-        if self.heeds_info:
-            for source in _IN_INFO:
-                if source in info:
-                    legal = self._within(legal, source, info[source])
+        if info and self.heeds_info:
+            for source in MASKS_IN_INFO.intersection(info):
+                legal = self._within(legal, source, info[source])
         return legal
 
     def _within(self, legal: Legal, source: str, mask: Any) -> Legal:

@@ -21,17 +21,19 @@ class Locator:
     def __init__(self, index: StateIndex) -> None:
         self._index, self._tables = index, index.tables
         self._keys = [codec.key for codec in index.codecs]
+        self._scalar = [codec.is_scalar for codec in index.codecs]
         self._checked: dict[int, tuple[Legal, Legal]] = {}  # What each state last came with.
 
     def state(self, scene: Scene, step: int, last: bool = False) -> int:
         """`step` counts the episode's steps before the scene; it is `last` if none will follow."""
         observation, view, legal = scene
-        key = self._keys[view](observation)
+        own_key = type(observation) is int and self._scalar[view]  # Spares a call.
+        key = observation if own_key else self._keys[view](observation)
         state = self._tables[view].get(key)
         if state is not None and self._checked.get(state) == legal:
             return state
 
-        first, second = (ranks or _PASS for ranks in legal)
+        first, second = legal[0] or _PASS, legal[1] or _PASS
         if state is None:
             self._index.codecs[view].check(observation)
             _require_few(len(first), len(second))

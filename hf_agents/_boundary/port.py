@@ -9,7 +9,7 @@ import gymnasium as gym
 from hf_agents._boundary.locator import IDLE, Locator, Scene
 from hf_agents._certificates.checks import NotMarkovWarning
 from hf_agents._core.states import StateIndex
-from hf_envs._masks import BY_METHOD, MaskReader, mask_method
+from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, mask_method
 from hf_envs._spaces import Codec
 from hf_envs._wrapping import time_limit, wrappers_with_memory
 
@@ -89,12 +89,14 @@ class GymPort(Port):
         super().__init__(env, [env.observation_space], [env.action_space])
         codec = self.actions[0]
         self._unrank = None if codec.is_scalar and codec.unrank(0) == 0 else codec.unrank
-        self._ask_mask, self._legal = mask_method(env), self.masks[0].legal
+        self._ask_mask, self._unmasked = mask_method(env), (self.masks[0].everything, IDLE)
+        in_observation = isinstance(env.observation_space, gym.spaces.Dict)
+        self._masks_by_info_alone = not (self._ask_mask or in_observation)
 
     def _scene(self, observation: Any, info: dict[str, Any]) -> Scene:
         if self._ask_mask:
             info = {**info, BY_METHOD: self._ask_mask()}
-        return observation, 0, (self._legal(observation, info), IDLE)
+        return observation, 0, (self.masks[0].legal(observation, info), IDLE)
 
     def reset(self) -> Scene:
         (self.opening, info), self.steps = self.env.reset(seed=self._first_seed()), 0
@@ -108,4 +110,6 @@ class GymPort(Port):
         self.steps += 1
         if terminated:
             return None, float(reward), False
+        if self._masks_by_info_alone and MASKS_IN_INFO.isdisjoint(info):  # Spares two calls.
+            return (observation, 0, self._unmasked), float(reward), truncated
         return self._scene(observation, info), float(reward), truncated

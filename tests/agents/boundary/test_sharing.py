@@ -37,7 +37,8 @@ def test_play_in_a_copy_interrupts_nothing():
     def look_ahead(*_):
         return copy.deepcopy(env).step(0)
 
-    assert Agent(env := Ring(), horizon=5).learn(50, look_ahead).num_episodes == 10
+    env = Ring()
+    assert Agent(env, horizon=5).learn(50, look_ahead).num_episodes == 10
 
 
 @pytest.mark.parametrize("vector", [None, DummyVecEnv, SyncVectorEnv])
