@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, mask_method
 from hf_envs._shadows import Shadow
@@ -79,6 +80,21 @@ def station_witness(cast_into: gym.Space | None, lane: gym.Env) -> None:
     if not isinstance(vars(lane).get("step"), Shadow):
         for shadow in Witness(lane, cast_into).shadows:
             shadow.install()
+
+
+def separate_global_streams(vector: Any) -> None:
+    """Forked workers inherit NumPy's global stream, and lanes that use it would repeat each other."""
+    states = ask_lanes(vector, _global_state)
+    if len(set(states)) < len(states):
+        ask_lanes(vector, _reseed_global)
+
+
+def _global_state(_: gym.Env) -> str:
+    return repr(np.random.get_state())  # noqa: NPY002
+
+
+def _reseed_global(_: gym.Env) -> None:
+    np.random.seed()  # noqa: NPY002
 
 
 class LastingOptions(dict):

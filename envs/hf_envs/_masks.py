@@ -1,5 +1,6 @@
 """Every way in which an environment says which actions are legal."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -39,11 +40,23 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
     return None
 
 
+def action_shuffler(env: Any) -> str | None:
+    """The name of a wrapper that may reorder the actions, but cannot have reordered their mask."""
+    for layer in wrappers(env):
+        if isinstance(layer, gym.ActionWrapper) and type(layer).step is gym.ActionWrapper.step:
+            if layer.action_space == layer.env.action_space:
+                return type(layer).__name__
+        elif isinstance(layer, gym.vector.VectorActionWrapper):
+            return type(layer).__name__
+    return None
+
+
 class MaskReader:
     """Finds the legal actions of one player: those that none of its masks forbids."""
 
-    def __init__(self, actions: Codec) -> None:
+    def __init__(self, actions: Codec, shuffler: str | None = None) -> None:
         self._actions, self.everything = actions, tuple(range(actions.size))
+        self._shuffler = shuffler
         self.heeds_info = self.heeds_observation = True
         self._known: dict[Any, Legal] = {}  # Reading a mask takes longer than a step.
 
@@ -67,6 +80,13 @@ class MaskReader:
             else:
                 allowed = legal_ranks(mask, self._actions, flat_components=source == BY_METHOD)
             self._known[key] = allowed
+            if self._shuffler and allowed != self.everything:
+                warnings.warn(
+                    f"{self._shuffler} changes the actions, but the action mask is read as it comes. "
+                    "If it is about the actions inside that wrapper, change the mask to match.",
+                    stacklevel=2,
+                )
+                self._shuffler = None
         return allowed if legal is self.everything else tuple(sorted({*legal} & {*allowed}))
 
 

@@ -8,6 +8,7 @@ from hf_agents._agents.base import BaseAgent
 from hf_agents._core import archive
 from hf_agents._core.policy import Policy
 from hf_envs._inputs import as_choice
+from hf_envs._masks import observed_mask
 
 State = tuple[np.ndarray, ...] | None
 
@@ -73,6 +74,9 @@ class SelfPlay(BaseAgent):
         through both players' calls.
         """
         side = self._side(player)
+        if action_masks is None and isinstance(observation, dict):  # Both players', if Parallel.
+            own = observed_mask(observation.get(self._state.environment["players"][side]))
+            action_masks = own if isinstance(own, tuple) or np.any(own) else None
         return self._predict(side, observation, state, episode_start, action_masks=action_masks)
 
     def probabilities(

@@ -139,6 +139,13 @@ class ParallelPort(GamePort):
     def _send(self, actions: Sequence[Any]) -> tuple[Any, Any, Any, Any]:
         played = {p: actions[side] for side, p in enumerate(self.players) if self.present[side]}
         views, rewards, terminations, truncations, infos = self.env.step(played)
+        if not self.env.agents and not any(truncations.values()):
+            if not any(terminations.values()):
+                raise ValueError(
+                    "The game emptied its list of agents with neither a termination nor a "
+                    "truncation. Set one of them, to say whether the game or only its time is over."
+                )
+            terminations = dict.fromkeys(self.players, True)  # Some flag the loser alone.
         self._see(views, infos, terminations)
         return played, rewards, terminations, truncations
 

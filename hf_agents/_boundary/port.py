@@ -9,7 +9,7 @@ import gymnasium as gym
 from hf_agents._boundary.locator import IDLE, Locator, Scene
 from hf_agents._certificates.checks import NotMarkovWarning
 from hf_agents._core.states import StateIndex
-from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, mask_method
+from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
 from hf_envs._spaces import Codec
 from hf_envs._wrapping import time_limit, wrappers_with_memory
 
@@ -36,7 +36,9 @@ class Port:
                     f"The action space {codec.space} has more than {MAX_ACTIONS:,} actions, too "
                     "many to try one by one. Wrap the environment to offer fewer."
                 )
-        self.masks = [MaskReader(codec) for codec in self.actions]
+        self._ask_mask = None if self.players else mask_method(env)
+        shuffler = None if self._ask_mask else action_shuffler(env)
+        self.masks = [MaskReader(codec, shuffler) for codec in self.actions]
         self.seed: int | None = None  # For the next reset alone.
         self.steps = 0  # Of the running episode.
         # For callbacks: the latest action with what `step` returned, and the latest start.
@@ -89,7 +91,7 @@ class GymPort(Port):
         super().__init__(env, [env.observation_space], [env.action_space])
         codec = self.actions[0]
         self._unrank = None if codec.is_scalar and codec.unrank(0) == 0 else codec.unrank
-        self._ask_mask, self._unmasked = mask_method(env), (self.masks[0].everything, IDLE)
+        self._unmasked = self.masks[0].everything, IDLE
         in_observation = isinstance(env.observation_space, gym.spaces.Dict)
         self._masks_by_info_alone = not (self._ask_mask or in_observation)
 

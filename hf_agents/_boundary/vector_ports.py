@@ -9,13 +9,22 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from hf_agents._boundary.final_observations import FinalObservations
 from hf_agents._boundary.locator import IDLE, Scene
 from hf_agents._boundary.port import Port, Transition
 from hf_agents._core.states import StateIndex
-from hf_envs._lanes import LastingOptions, Witness, ask_lanes, is_a, is_local, station_witness
-from hf_envs._masks import BY_METHOD, mask_method
+from hf_envs._lanes import (
+    LastingOptions,
+    Witness,
+    ask_lanes,
+    is_a,
+    is_local,
+    separate_global_streams,
+    station_witness,
+)
+from hf_envs._masks import BY_METHOD
 from hf_envs._shadows import Shadow, installed
-from hf_envs._wrapping import cores, time_limit, wrappers_with_memory
+from hf_envs._wrapping import cores, is_unaltered, time_limit, wrappers_with_memory
 
 Seen = tuple[Any, Mapping[str, Any]]  # An observation with its info.
 
@@ -37,8 +46,8 @@ class VectorPort(Port):
         super().__init__(env, [observations], [actions])
         self.lanes: int = env.num_envs
         self.standing: list[Any] = [None] * self.lanes  # Each lane's latest observation.
-        self._ask_masks = mask_method(env)
         self._shadows: list[Shadow] = []
+        self._finals: FinalObservations | None = None
         played = (
             [id(core) for lane in ask_lanes(env, cores) for core in lane] if is_local(env) else []
         )
@@ -60,6 +69,10 @@ class VectorPort(Port):
             self._shadows = [shadow for witness in witnesses for shadow in witness.shadows]
         else:
             ask_lanes(self.env, partial(station_witness, space))
+            separate_global_streams(self.env)
+        if not is_unaltered(self.env):
+            self._finals = FinalObservations(self.env)
+            self._shadows.append(self._finals.shadow)
         super().attach(index, horizon)
 
     def _wrappers_with_memory(self) -> list[str]:
@@ -81,7 +94,10 @@ class VectorPort(Port):
     def step_lanes(self, ranks: list[int]) -> list[LaneStep]:
         batch = self.actions[0].batch([self.actions[0].unrank(rank) for rank in ranks])
         with installed(self._shadows):
-            return self._step(batch)
+            steps = self._step(batch)
+        if self._finals:
+            self._finals.check(self.standing, [result[0] for result in self.last[1]])
+        return steps
 
     def _reset(self, lanes: list[int]) -> list[Seen]:
         raise NotImplementedError
@@ -91,7 +107,7 @@ class VectorPort(Port):
 
     def _own_masks(self) -> Any:
         """By lane, if the vector itself has an `action_masks` method."""
-        return np.array(self._ask_masks()) if self._ask_masks else [None] * self.lanes
+        return np.array(self._ask_mask()) if self._ask_mask else [None] * self.lanes
 
     def _scene(self, observation: Any, info: Mapping[str, Any], mask: Any) -> Scene:
         info = info if mask is None else {**info, BY_METHOD: mask}
@@ -106,7 +122,7 @@ class VectorPort(Port):
             )
         return (
             (observation, 0, (IDLE, IDLE))
-            if self._ask_masks
+            if self._ask_mask
             else self._scene(observation, info, None)
         )
 

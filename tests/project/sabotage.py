@@ -91,8 +91,8 @@ FAULTS = {
     ),
     "swap the players": (
         "hf_agents/_boundary/game_ports.py",
-        "        return reward\n",
-        "        return other\n",
+        "return scene, reward, truncated",
+        "return scene, other, truncated",
         "stepped_game",
     ),
     "forget the unseen outcome's reward": (
@@ -109,8 +109,8 @@ FAULTS = {
     ),
     "count a reset as a transition": (
         "hf_agents/_boundary/vector_ports.py",
-        'info["terminal_observation"], info',
-        "observation, info",
+        'observation = info.get("terminal_observation")',
+        "pass",
         "no_reset and sb3",
     ),
     "continue an episode that the user stepped": (
@@ -154,6 +154,36 @@ FAULTS = {
         '{"step", "reset"} & vars(e).keys()',
         "False",
         "patched_step_is_played",
+    ),
+    "end a game when one player leaves": (
+        "hf_agents/_boundary/game_ports.py",
+        "not any(self.present)",
+        "not all(self.present)",
+        "one_player_collects",
+    ),
+    "let a reset overwrite the last observation": (
+        "envs/hf_envs/_lanes.py",
+        "observation = copy.deepcopy(observation)",
+        "pass",
+        "transitions_that_happened",
+    ),
+    "score episodes that a cut may reach": (
+        "hf_agents/_drivers/vector.py",
+        "safe = self.port.resets_singly or",
+        "safe = True or",
+        "cut_together",
+    ),
+    "overlook play by a callback": (
+        "hf_agents/_boundary/tripwire.py",
+        "calls.append(name)",
+        "pass",
+        "training_environment_is_noticed",
+    ),
+    "give every text the same prior": (
+        "envs/hf_envs/_leaves.py",
+        " - length * math.log(letters)",
+        "",
+        "without_size",
     ),
 }
 

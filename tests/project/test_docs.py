@@ -32,8 +32,8 @@ def elsewhere(tmp_path, monkeypatch):
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page):
     text, variables = page.read_text("utf-8"), {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
-            exec(code, variables)
+        if language == "python" and not re.search("icu_sepsis|minigrid|shimmy", code):
+            exec(code, variables)  # Those packages are optional, and test_recipes.py runs theirs.
         for line in re.findall(r"^hf-agents (.*)", code.replace("\\\n", ""), re.MULTILINE):
             with pytest.raises(SystemExit) as exit_:
                 main(shlex.split(line))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from hf_agents import Agent, FixedOpponent, Policy, certify
+from hf_agents import Agent, FixedOpponent, Policy, SelfPlay, certify
 from tests.worlds import Rounds, Scripted, Turns, World
 
 ONE, THREE, SQUARE = spaces.Discrete(1), spaces.Discrete(3, start=1), spaces.MultiDiscrete([2, 2])
@@ -90,3 +90,21 @@ def test_a_learned_policy_is_refused_where_its_move_is_illegal(declared):
 def test_a_fixed_opponent_says_when_its_moves_are_replaced():
     with pytest.warns(UserWarning, match="illegal moves are replaced"):
         Agent(FixedOpponent(Turns(World(0)), np.full((6, 3), 1 / 3), "b"), seed=0).learn(50)
+
+
+def test_a_mask_from_inside_an_action_wrapper_draws_a_warning():
+    env = offering(THREE, {"action_mask": [1, 1, 0]})
+    with pytest.warns(UserWarning, match="TransformAction changes the actions"):
+        played(gym.wrappers.TransformAction(env, lambda action: 4 - action, THREE))
+
+
+def test_an_unseen_simultaneous_position_gets_a_legal_move():
+    view = spaces.Dict(action_mask=spaces.MultiBinary(3))
+    (game := Rounds(World(0))).observation_space = lambda _: view
+    agent, views = (
+        SelfPlay(game),
+        {"a": {"action_mask": [0, 0, 1]}, "b": {"action_mask": [0, 1, 0]}},
+    )
+    assert {
+        (agent.predict(views, player="a")[0], agent.predict(views, player="b")[0]) for _ in range(9)
+    } == {(2, 1)}

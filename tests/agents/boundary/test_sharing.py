@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
-from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecMonitor, VecNormalize
 
 from hf_agents import Agent, NotMarkovWarning
 from hf_agents._agents.base import agent_state
@@ -114,3 +114,30 @@ def test_a_vector_that_cannot_be_trusted_is_refused(make, message):
 def test_a_wrapper_with_memory_draws_a_warning(env):
     with pytest.warns(NotMarkovWarning, match="depend on earlier ones"):
         Agent(env)
+
+
+def test_a_wrapper_that_forgets_the_last_observation_is_refused():
+    class Mirrored(VecEnvWrapper):
+        def reset(self):
+            return 3 - self.venv.reset()
+
+        def step_wait(self):
+            observations, *rest = self.venv.step_wait()
+            return 3 - observations, *rest
+
+    with pytest.raises(ValueError, match="terminal_observation"):
+        Agent(Mirrored(DummyVecEnv([ring] * 2))).learn(50)
+
+
+def test_forked_lanes_do_not_repeat_each_others_draws():
+    def draw(*_):
+        return np.random.random()  # noqa: NPY002
+
+    def note(variables, _):
+        rewards.extend(variables["rewards"])
+        return True
+
+    env, rewards = AsyncVectorEnv([lambda: ring(reward=draw)] * 2, context="fork"), []
+    Agent(env).learn(20, note)
+    env.close()
+    assert len(set(rewards)) == 20
