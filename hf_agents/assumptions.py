@@ -17,8 +17,8 @@ from hf_agents._agents.opening import horizon_of, known_model
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._planning import gains
 from hf_agents._planning.exact import solve
-from hf_agents._planning.infinite import optimal_values
 from hf_agents._planning.known import KnownModel
+from hf_agents._planning.strategy_iteration import optimal_values
 from hf_agents._planning.sweep import COARSENESS, STEPWISE, uses_blocks
 from hf_envs._environments import model_of
 from hf_envs._inputs import Range, as_positive

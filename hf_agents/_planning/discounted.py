@@ -83,6 +83,7 @@ def _iterate(
         for s in range(size):
             least, most = min(least, abs(values[s] + shift)), max(most, abs(values[s] + shift))
         wanted = leak * max(precision * min(most, 10.0), 1e-12 * least)
+        wanted *= 1 if ends else 2  # The shift halves the error.
         if high - low <= wanted:
             return values[:size] + shift, pairs, True
         if not switches and high - low > 0.7 * span:  # The policy stands, but mixes slowly.

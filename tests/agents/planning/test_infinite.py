@@ -37,6 +37,14 @@ def test_discounted_mdps_against_quantecon(gamma, rng):
         assert evaluate(mdp, policy) == pytest.approx(truth.v[0], abs=1e-6)
 
 
+@pytest.mark.parametrize("terminal", [[], [7]])
+def test_a_large_dense_model_against_quantecon(terminal):
+    transitions, rewards = random_arrays(np.random.default_rng(0), 300, 2)
+    mdp = TabularMDP(transitions, rewards, gamma=0.99, terminal=terminal)
+    truth = DiscreteDP(mdp.rewards, mdp.transitions, 0.99).solve().v
+    assert solve(mdp).values() == pytest.approx(truth, abs=1e-8)
+
+
 def exact_values(chain, rewards, gamma):
     """By elimination in fractions."""
     exact = np.frompyfunc(Fraction, 1, 1)
@@ -201,6 +209,11 @@ def test_littmans_soccer_at_his_discount():
     stages = best.q_values()[mixed[::10]]
     assert len(stages) > 2
     assert [*map(matrix_value, stages)] == pytest.approx(best.values()[mixed[::10]], abs=1e-7)
+
+
+def test_soccer_under_a_slight_discount():
+    game = model("hf/Soccer-v0", gamma=0.9999)
+    assert duality_gap(game, solve(game).policy) < 1e-6
 
 
 def test_the_total_reward_of_a_game():
