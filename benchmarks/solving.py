@@ -58,10 +58,10 @@ FAMILIES = {
 }
 
 
-def timed(function):
+def timed(function, least=1):
     """The least processor time of a few calls, and the result."""
     times = []
-    while sum(times) < 0.5 and len(times) < 10:
+    while len(times) < least or (sum(times) < 0.5 and len(times) < 10):
         began, result = time.process_time(), function()
         times.append(time.process_time() - began)
     return min(times), result
@@ -98,7 +98,7 @@ def seasonal_cost(horizon):
     def work():
         return solve(model("hf/SeasonalInventory-v0", horizon=horizon))
 
-    taken, _ = timed(work)
+    taken, _ = timed(work, 7)
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]
