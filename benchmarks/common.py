@@ -12,8 +12,9 @@ import gymnasium as gym
 import numpy as np
 from joblib import Parallel, delayed
 
+from hf_agents import Agent, SelfPlay
 from hf_agents._boundary.connect import EnvRecipe
-from hf_envs import TabularEnv, model_of
+from hf_envs import TabularEnv, TabularGame, model_of
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -29,6 +30,17 @@ def undeclared(mdp):
     env = TabularEnv(mdp)
     env.reward_range = mdp.value_range = None
     return env
+
+
+def told_only(known, declared, seed, **options):
+    """An agent that takes back whatever a known model has declared for itself."""
+    if isinstance(known, str):
+        return SelfPlay(known, horizon=9, seed=seed, **declared, **options)
+    agent = (SelfPlay if isinstance(known, TabularGame) else Agent)(known, seed=seed, **options)
+    nothing = dict.fromkeys(("reward_range", "value_range", "min_probability"))
+    for name, value in {**nothing, "deterministic_steps": False, **declared}.items():
+        setattr(agent, name, value)
+    return agent
 
 
 def over_seeds(function, seeds):

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, over_seeds, table
 from hf_agents import Agent, SelfPlay, compare
 from hf_agents._agents.base import agent_state
-from hf_agents._certificates.balls import confidence_sets
+from hf_agents._certificates.balls import balls
 from hf_agents._core.task import problem_of
 from hf_agents._planning.estimates import plan_for
 from hf_agents._planning.sweep import STEPWISE
@@ -56,9 +56,7 @@ def ratio_over_many_seeds(name):
 def added_width(name):
     agent = proven(name, 10**5, 0)
     task, held = problem_of(agent.learner.task), agent_state(agent).recommendation.strategies
-    stepwise = [
-        plan_for(task, confidence_sets(task), s, held[1 - s], STEPWISE).value for s in (0, 1)
-    ]
+    stepwise = [plan_for(task, balls(task)[0], s, held[1 - s], STEPWISE).value for s in (0, 1)]
     return agent.certificate().gap - sum(stepwise)
 
 

@@ -3,10 +3,12 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 from hf_agents._agents.collector import Collector
+from hf_agents._agents.explanation import explanation
 from hf_agents._agents.exploration import Exploration, hand_over
 from hf_agents._agents.opening import (
     MAX_STATES,
@@ -18,6 +20,7 @@ from hf_agents._agents.opening import (
 from hf_agents._agents.playing.actors import Actor
 from hf_agents._agents.playing.episodes import play_episode
 from hf_agents._agents.progress import EveryEpisodes, History, ProgressBar
+from hf_agents._agents.prover import Prover
 from hf_agents._agents.registry import build_learner, learner_class, name_of, names_that_suit
 from hf_agents._agents.report import Report, report_on
 from hf_agents._agents.saving.absent_learner import require_learner
@@ -31,13 +34,19 @@ from hf_agents._boundary.connect import EnvRecipe, is_game, make_env, open_port
 from hf_agents._boundary.identity import identify, require_same
 from hf_agents._boundary.port import Port
 from hf_agents._certificates.certificate import Certificate
-from hf_agents._certificates.checks import checked_sets, require_reward_range, warn_unless_markov
+from hf_agents._certificates.checks import (
+    can_certify,
+    check_declarations,
+    refutation,
+    require_reward_range,
+)
 from hf_agents._core import archive
 from hf_agents._core.learner import Learner
 from hf_agents._core.states import StateLimitError
 from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations
 from hf_agents._drivers.assignment import UNLIMITED
+from hf_agents._learners.model_based import ModelBased
 from hf_envs._inputs import Range, as_count
 
 
@@ -60,6 +69,11 @@ class BaseAgent(SB3Model):
         value_range: Bounds on the expected sum of the remaining rewards, from any reachable state
             under any policy. A single return may fall outside. By default they follow from
             `reward_range` and the horizon, which makes the certificate much slower to close.
+        return_range: Sure bounds on the total of a whole episode.
+        deterministic_steps: Whether an action in a state always has the same successor and reward.
+            Starts may still be random.
+        min_probability: Each outcome of an action, a successor with its reward, and each start has
+            chance 0 or at least this.
         delta: The probability that the certificate is ever wrong.
         seed: Makes learning and `predict` repeatable.
         max_states: Learning stops with an error beyond this many states.
@@ -70,6 +84,9 @@ class BaseAgent(SB3Model):
 
     reward_range: Range | None = _declaration("reward_range")
     value_range: Range | None = _declaration("value_range")
+    return_range: Range | None = _declaration("return_range")
+    deterministic_steps: bool = _declaration("deterministic_steps")
+    min_probability: float | None = _declaration("min_probability")
     _plays_games: ClassVar[bool]
 
     def __init_subclass__(cls) -> None:
@@ -84,6 +101,9 @@ class BaseAgent(SB3Model):
         horizon: int | None = None,
         reward_range: Range | None = None,
         value_range: Range | None = None,
+        return_range: Range | None = None,
+        deterministic_steps: bool = False,
+        min_probability: float | None = None,
         delta: float = 0.05,
         seed: int | None = None,
         max_states: int = MAX_STATES,
@@ -99,7 +119,9 @@ class BaseAgent(SB3Model):
         horizon = horizon_of(port, horizon)
         if self._plays_games:
             require_horizon(horizon)
-        declared = Declarations(reward_range, value_range, delta)
+        declared = Declarations(
+            reward_range, value_range, delta, return_range, deterministic_steps, min_probability
+        )
         problem, environment = new_problem(port, horizon, declared, max_states), identify(port, env)
         if exploration is not None:
             hand_over(exploration, problem, environment)
@@ -114,7 +136,7 @@ class BaseAgent(SB3Model):
     def _setup(self, state: AgentState) -> None:
         self._state, self._collector = state, state.collector
         self._problem, self._seen = state.collector.problem, state.collector.experience
-        self._history, self._steps_checked, self._warned = History(), 0, False
+        self._history, self._steps_checked = History(), 0
         self.env, self.verbose, self.ep_info_buffer = None, 0, deque(maxlen=100)
 
     def _open(self, env: Any) -> Port:
@@ -227,7 +249,8 @@ class BaseAgent(SB3Model):
                 f"{names_that_suit('mdp')}."
             )
         if epsilon is not None and not learner.staged:
-            require_reward_range(self._problem)
+            if not (budget.capped and self._certifiable):
+                require_reward_range(self._problem)
             if not (learner.closes_gap or budget.capped):
                 raise ValueError(
                     f"{self._state.learner_name} may never close the gap to epsilon. Add a second "
@@ -242,30 +265,37 @@ class BaseAgent(SB3Model):
             amount = f"{needed:,.0f}" if needed < 1e9 else f"{needed:.3g}"
             print(f"{self._state.learner_name} has a budget of {amount} episodes.", file=sys.stderr)
         certify = (lambda: self._state.recommendation.certificate) if self._certifiable else None
+        proves = budget.epsilon is not None and isinstance(self.learner, ModelBased)
+        steer = Prover(self._state).steer if proves else None
         history = self._history = History(hook)
         try:
-            history.stopped_by = train(self._collector, budget, certify, [*watchers, history])
+            history.stopped_by = train(
+                self._collector, budget, certify, [*watchers, history], steer=steer
+            )
         except (KeyboardInterrupt, StateLimitError) as error:
             history.stopped_by = "max_states" if isinstance(error, StateLimitError) else "interrupt"
             raise
-        if self._seen.timesteps >= 1.1 * self._steps_checked:  # Keeps many short calls cheap.
+        self._collector.recorder.audit(growth=1.1)  # Keeps many short calls cheap.
+        if self._seen.timesteps >= 1.1 * self._steps_checked:
             self._steps_checked = self._seen.timesteps
-            self._warned = self._warned or warn_unless_markov(self._problem)
-            if self._certifiable and self.value_range is not None:
-                checked_sets(self._problem)
+            check_declarations(self._problem)
 
     @property
     def _certifiable(self) -> bool:
-        return self.reward_range is not None and self.horizon is not None
+        return can_certify(self._problem.declared) and self._problem.kind != "endless"
 
     def certificate(self) -> Certificate:
         """Bounds on the recommended policy's value and on the optimum; see `Certificate`.
 
-        They assume that the observations are Markov and that the declared ranges are true.
+        They assume that the observations are Markov and that the declarations are true.
         """
         certificate = self._state.recommendation.certificate
-        self._warned = self._warned or warn_unless_markov(self._problem)
-        return certificate
+        self._collector.recorder.audit()
+        return replace(certificate, refuted=refutation(self._problem))
+
+    def explain(self) -> str:
+        """What the certificate's gap is made of, and what would narrow it."""
+        return explanation(self._state, self.certificate())
 
     def report(self) -> Report:
         """What has been learned and proved, and how the last call to `learn` ended."""

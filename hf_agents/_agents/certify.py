@@ -1,6 +1,7 @@
 """Bounds from samples on the value of anyone's policy."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,10 @@ from hf_agents._agents.training import Budget, next_check, train
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._boundary.port import GymPort, Port
 from hf_agents._certificates.certificate import Certificate, of_duality_gap, of_policy, of_returns
-from hf_agents._certificates.checks import require_reward_range, warn_unless_markov
+from hf_agents._certificates.checks import check_returns, refutation, require_reward_range
 from hf_agents._core.policy_table import require_covered
 from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations
-from hf_agents._drivers.assignment import UNLIMITED
 from hf_agents._learners.auditor import Auditor
 from hf_agents._planning.exact import by_player
 from hf_envs._inputs import Range, as_fraction, as_range
@@ -35,6 +35,8 @@ def certify(
     reward_range: Range | None = None,
     value_range: Range | None = None,
     return_range: Range | None = None,
+    deterministic_steps: bool = False,
+    min_probability: float | None = None,
     seed: int | None = None,
 ) -> Certificate:
     """Bound the value of `policy`, or in a game its duality gap, from fresh episodes.
@@ -67,30 +69,36 @@ def certify(
             raise ValueError("Returns cannot bound a duality gap. Declare reward_range instead.")
         return _from_returns(port, actors[0], steps, sure, as_fraction(delta, "delta"), budget, rng)
 
-    problem = new_problem(port, steps, Declarations(reward_range, value_range, delta))
+    declared = Declarations(
+        reward_range, value_range, delta, None, deterministic_steps, min_probability
+    )
+    split = "given strategies" if port.players else "given policy"
+    problem = new_problem(port, steps, declared, split=split)
     if problem.declared.reward_range is None and not port.players:
         raise ValueError("certify needs bounds. Declare return_range, or else reward_range.")
     require_reward_range(problem)
     if isinstance(port, GymPort):
         actor = actors[0]
-        if not actor.table:
+        # What cannot happen is declared for single actions, so a black box must be known in full.
+        if not (actor.table or deterministic_steps or min_probability):
             port, actors = GymPort(Autopilot(env, actor, rng)), []
-            problem = new_problem(port, steps, problem.declared)
+            ranges = replace(problem.declared, deterministic_steps=False, min_probability=None)
+            problem = new_problem(port, steps, ranges, split=split)
         actor.select_masks(port.masks[0])
     given = GivenStrategies(problem, port, actors)
     collector = Collector(problem, Auditor(Task(problem), rng, given), rng)
     collector.connect(port)
-    driver = collector.begin(budget.epsilon)
-    driver.to_score = 0 if port.players else UNLIMITED
+    returns = collector.all_returns = []
 
     def certificate() -> Certificate:
         if port.players:
             return of_duality_gap(problem, given())
-        return of_policy(problem, given()[0], driver.returns)
+        return of_policy(problem, given()[0], returns)
 
-    train(collector, budget, certificate, resuming=True)
-    warn_unless_markov(problem)
-    return certificate()
+    train(collector, budget, certificate)
+    found = certificate()
+    collector.recorder.audit()
+    return replace(found, refuted=refutation(problem))
 
 
 def _from_returns(
@@ -102,8 +110,7 @@ def _from_returns(
     budget: Budget,
     rng: np.random.Generator,
 ) -> Certificate:
-    (low, high), returns = return_range, list[float]()
-    cap, rounding = math.inf if budget.episodes is None else budget.episodes, 1e-9 * (high - low)
+    returns, cap = list[float](), math.inf if budget.episodes is None else budget.episodes
     while True:
         certificate = of_returns(returns, return_range, delta)
         if len(returns) >= cap or certificate.gap <= (budget.epsilon or -1):
@@ -111,8 +118,4 @@ def _from_returns(
         due = min(cap, next_check(len(returns), certificate.gap, budget.epsilon))
         while len(returns) < due:
             returns.append(episode_return(port, [actor], horizon, rng))
-            if not low - rounding <= returns[-1] <= high + rounding:
-                raise ValueError(
-                    f"An episode returned {returns[-1]:g}, outside return_range={return_range}. "
-                    "Widen it, or declare reward_range and value_range instead."
-                )
+            check_returns(return_range, (returns[-1], returns[-1]))

@@ -1,5 +1,6 @@
 """Asks a learner for plans, plays them in an environment, and feeds the recorder."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +10,11 @@ from hf_agents._agents.recorder import Recorder
 from hf_agents._boundary.port import Port
 from hf_agents._boundary.tripwire import Tripwire
 from hf_agents._boundary.vector_ports import VectorPort
+from hf_agents._certificates.trials import trial_strategy
 from hf_agents._core.counts import Batch
-from hf_agents._core.learner import Learner, Moment
+from hf_agents._core.learner import Learner, Moment, Plan
 from hf_agents._core.problem import Problem
-from hf_agents._drivers.assignment import Assignment
+from hf_agents._drivers.assignment import UNLIMITED, Assignment
 from hf_agents._drivers.driver import Driver
 from hf_agents._drivers.simulator import Simulator
 from hf_agents._drivers.stepping import SteppingDriver
@@ -30,8 +32,10 @@ class Collector:
         self.problem, self.learner, self.rng = problem, learner, rng
         self.experience, self.recorder = problem.experience, Recorder(problem, learner)
         self._assignment: Assignment | None = None
-        self._epsilon: float | None = None
-        self._empty_plans = 0
+        self.epsilon: float | None = None
+        self.all_returns: list[float] | None = None  # Kept only if this is set to a list.
+        self.owed = 0  # The episodes that remain of a trial's spell.
+        self._empty_plans = self._at_risk = 0
 
     def connect(self, port: Port) -> None:
         if self.learner.staged and getattr(port.env, "num_envs", 1) > 1:
@@ -42,7 +46,8 @@ class Collector:
         self.port, self._assignment, self.tripwire = port, None, Tripwire(port.env)
         stepper: Any = VectorDriver if isinstance(port, VectorPort) else SteppingDriver
         self.driver: Driver = stepper(port, int(self.rng.integers(2**63)))
-        self._stepper = self.driver
+        self._stepper, self.owed = self.driver, 0
+        self.problem.lanes = max(self.problem.lanes, self.driver.lanes)
         self._simulator = None
         self.problem.generative = plays_own_model(port.env)
         if self.problem.generative:
@@ -53,11 +58,12 @@ class Collector:
         """Choose the driver for a spell of learning; `watched` if every step must be visible."""
         unseen = not watched and is_unwatched(self.port.env) and plays_own_model(self.port.env)
         compiled = self._simulator if unseen else None
-        self.reclaim_env()
+        if self.owed or epsilon != self.epsilon:
+            self.epsilon, self._assignment, self.owed = epsilon, None, 0
+            self.recorder.revision += 1
         self.driver = compiled or self._stepper
         self.driver.interrupted = False
-        if epsilon != self._epsilon:
-            self._epsilon, self._assignment = epsilon, None
+        self.reclaim_env()
         return self.driver
 
     def reclaim_env(self) -> None:
@@ -66,21 +72,34 @@ class Collector:
         Carrying on would record a transition that never happened, or replay old random numbers.
         The seed comes from the collector's stream, which is saved, so it is new after loading too.
         """
-        self._stepper.forget_episodes()
+        self.experience.add_returns([math.nan] * self._stepper.forget_episodes())
+        self.driver.to_score, self._at_risk = self.owed or UNLIMITED, 0
         self.port.seed = int(self.rng.integers(2**31))
 
     def declare(self, **changes: Any) -> None:
         """Replace the declarations, and discard the plan and all that was derived from them."""
         self.problem.declared = replace(self.problem.declared, **changes)
-        self._assignment = None
+        self.problem.overshoot = None
+        self._assignment = self._assignment if self.owed else None
         self.recorder.revision += 1
+
+    def play_trial(self, episodes: int) -> None:
+        """Give the next `episodes` to the latest trial. They are chosen before they begin."""
+        self.driver.restart()
+        self._record(self.driver.take())
+        frozen = trial_strategy(self.problem, self.experience.trials[-1])
+        self._assignment = Assignment(Plan(self.problem.policy(frozen)), self.problem, frozen=True)
+        self.owed = self.driver.to_score = episodes
+        self._at_risk = 0
 
     def advance(self, steps: int, episodes: int) -> bool:
         """Play one batch within these limits; return False if the learner has finished."""
         assignment, self._assignment = self._assignment, None  # An error discards the plan.
-        if assignment is None or assignment.finished:
+        if self.owed:
+            episodes = min(episodes, self.owed)
+        elif assignment is None or assignment.finished:
             spent = self.experience.episodes, self.experience.timesteps
-            now = Moment(*self.driver.position(), *spent, self._epsilon)
+            now = Moment(*self.driver.position(), *spent, self.epsilon)
             plan = self.learner.plan(now)
             self.recorder.revision += 1
             if plan is None:
@@ -94,20 +113,42 @@ class Collector:
             if now.step > 0 and (plan.restart or now.step >= assignment.last_step):
                 self.driver.restart()
                 steps = 0  # That episode may have been the last of the budget.
+        assert assignment is not None
+        on_trial = self.owed > 0
         try:
             if steps > 0:
                 self.driver.play(assignment, steps, episodes)
         except BaseException:
             self.driver.forget_episodes()
+            self.experience.add_returns([math.nan] * self.driver.lanes)
             raise
         finally:
-            self._record(self.driver.take())
-        self._assignment = assignment
+            batch = self.driver.take()
+            self._score(batch.episodes, assignment.whole)
+            self._record(batch)
+        self._assignment = None if on_trial and not self.owed else assignment
         return True
+
+    def _score(self, ended: int, whole: bool) -> None:
+        """Take the returns of the episodes that ended, which count only if none was cut off."""
+        taken, self.driver.returns = self.driver.returns, []
+        returns = [total for total in taken if math.isfinite(total)] if whole else []
+        if ended:
+            self.experience.add_returns(returns + [math.nan] * (ended - len(returns)))
+        if self.all_returns is not None:
+            self.all_returns += returns
+        if self.owed:
+            # Any lane may be amid one of the trial's episodes, and may never finish it.
+            trial, self.owed = self.experience.trials[-1], self.owed - len(taken)
+            at_risk = min(self.driver.lanes, self.owed)
+            trial.returns += returns
+            trial.unfinished += at_risk - self._at_risk + len(taken) - len(returns)
+            self._at_risk = at_risk
+            self.driver.to_score = self.driver.to_score if self.owed else UNLIMITED
 
     def _record(self, batch: Batch) -> None:
         self._empty_plans = 0 if len(batch.pairs) else self._empty_plans + 1
-        self.recorder.record(batch)
+        self.recorder.record(batch, by_step=self.driver is self._stepper)
         if self._empty_plans >= _MAX_EMPTY_PLANS:
             raise RuntimeError(
                 f"{type(self.learner).__name__} keeps making plans that allow no step. Give the "

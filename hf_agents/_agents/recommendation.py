@@ -7,23 +7,62 @@ from functools import cached_property
 import numpy as np
 
 from hf_agents._agents.recorder import Recorder
-from hf_agents._certificates.certificate import Certificate, of_recommendation
+from hf_agents._certificates.certificate import Certificate, Certifier
+from hf_agents._certificates.induction import coarseness_for
+from hf_agents._certificates.trials import trial_lower, trial_strategy
 from hf_agents._core.policy import Policy, policy_table, seeded_policy
 from hf_agents._core.policy_table import Binding, PolicyTable
 from hf_agents._core.strategy import Strategy
-from hf_agents._planning.estimates import stationary_row
+from hf_agents._planning.estimates import cautious, stationary_row
+
+_NEAR = 1.5  # In epsilons.
 
 
 class Recommendation:
     """What follows from a recorder at one revision. Each part is worked out when first needed."""
 
-    def __init__(self, recorder: Recorder, rng: np.random.Generator) -> None:
-        self.revision = recorder.revision
+    def __init__(
+        self, recorder: Recorder, rng: np.random.Generator, epsilon: float | None = None
+    ) -> None:
+        """With an `epsilon` to prove, the best-proved policy wins over the likeliest."""
+        self.revision, self._epsilon = recorder.revision, epsilon
         self._problem, self._learner, self._rng = recorder.problem, recorder.learner, rng
 
     @cached_property
     def strategies(self) -> list[Strategy]:
         """One for each side, on all the states. In an MDP the second is trivial."""
+        problem = self._problem
+        if self._epsilon is None:
+            return self.likely
+        try:
+            counted = self.by_counts
+        except ValueError:  # A declaration is contradicted, which `certificate` will say.
+            return self.likely
+        if not problem.experience.trials:
+            return counted
+        lowers = {trial: trial_lower(problem, trial) for trial in problem.experience.trials}
+        best = max(lowers, key=lowers.__getitem__)
+        if lowers[best] <= self.certifier.by_counts(counted)[0]:
+            return counted
+        return [trial_strategy(problem, best), counted[1]]
+
+    @cached_property
+    def by_counts(self) -> list[Strategy]:
+        """Once a proof is near, those that the counts prove best; until then, the likely best."""
+        problem = self._problem
+        if self._epsilon is None or (evidence := self.certifier.evidence) is None:
+            return self.likely
+        size = max(map(abs, problem.declared.value_range or problem.experience.return_span or (0,)))
+        safest = cautious(problem, evidence.whole, coarseness_for(2 * self._epsilon, size))
+        strategies = [*(planned.held for planned in safest), Strategy.trivial(problem.num_states)][
+            :2
+        ]
+        upper = safest[1].value if safest[1:] else self.certifier.at_most(strategies[1])
+        return strategies if upper + safest[0].value <= _NEAR * self._epsilon else self.likely
+
+    @cached_property
+    def likely(self) -> list[Strategy]:
+        """What the learner recommends."""
         problem = self._problem
         strategies = [Strategy.trivial(problem.num_states)] * 2
         if problem.num_states == 0:
@@ -43,12 +82,16 @@ class Recommendation:
 
     @cached_property
     def certificate(self) -> Certificate:
-        if self._problem.horizon is None:
+        return self.certifier.of_recommendation(self.strategies)
+
+    @cached_property
+    def certifier(self) -> Certifier:
+        if self._problem.kind == "endless":
             raise ValueError(
                 "A task that never ends has no certificate. For one, use an episodic learner, such "
                 "as horizon-free, with a horizon; for a known model, see average_reward.solve."
             )
-        return of_recommendation(self._problem, self.strategies)
+        return Certifier(self._problem)
 
     def stepwise_policies(self) -> list[Policy]:
         """Enough for scoring, and cheaper than `policies`."""

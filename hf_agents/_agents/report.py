@@ -59,8 +59,12 @@ def report_on(
         with contextlib.suppress(ArithmeticError):  # What cannot be proven stays unknown.
             _score_exactly(state, known_model(env, problem.horizon), figures)
     figures["stopped_by"] = history.stopped_by
+    lines = list(_lines(state, figures))
+    if certificate is not None and certificate.refuted:
+        figures["refuted"] = certificate.refuted
+        lines.append(f"REFUTED: the certificate does not hold. {certificate.refuted}")
     certificates = (*history.certificates, certificate) if certificate else ()
-    return Report(figures, certificates, "\n".join(_lines(state, figures)))
+    return Report(figures, certificates, "\n".join(lines))
 
 
 def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[str, Any]) -> None:
@@ -123,7 +127,7 @@ def _certificate_lines(players: list[str], report: dict[str, Any]) -> list[str]:
     return [
         f"Certificate: with probability at least {1 - report['delta']:.10g},",
         *(f"  {claim}" for claim in claims),
-        "  This assumes Markov observations and true ranges, and averages over the start states.",
+        "  This assumes Markov observations and true declarations, and averages over the start states.",
     ]
 
 

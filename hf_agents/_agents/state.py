@@ -7,6 +7,7 @@ import numpy as np
 
 from hf_agents._agents.collector import Collector
 from hf_agents._agents.recommendation import Recommendation
+from hf_agents._learners.model_based import ModelBased
 
 
 @dataclass(eq=False)
@@ -20,7 +21,12 @@ class AgentState:
     _latest: Recommendation | None = None
 
     @property
+    def proving(self) -> float | None:
+        """The last call's epsilon. Only a learner that plans on the counts can be steered for it."""
+        return self.collector.epsilon if isinstance(self.collector.learner, ModelBased) else None
+
+    @property
     def recommendation(self) -> Recommendation:
         if self._latest is None or self._latest.revision != self.collector.recorder.revision:
-            self._latest = Recommendation(self.collector.recorder, self.rng)
+            self._latest = Recommendation(self.collector.recorder, self.rng, self.proving)
         return self._latest

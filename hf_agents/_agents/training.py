@@ -84,10 +84,12 @@ def train(
     certify: Callable[[], Certificate] | None = None,
     watchers: Sequence[Watcher] = (),
     resuming: bool = False,
+    steer: Callable[[Certificate, float], int] | None = None,
 ) -> str:
     """Learn until the budget ends, and return what ended it.
 
     Unless `resuming`, the user may have stepped the environment, so a new episode begins.
+    `steer` is told each certificate and the episodes left, and returns how many to play before the next.
     """
     seen, every_step = collector.experience, any(watcher.every_step for watcher in watchers)
     driver = collector.driver if resuming else collector.begin(budget.epsilon, every_step)
@@ -97,24 +99,35 @@ def train(
     checking = target is not None or any(watcher.wants_bounds for watcher in watchers)
     due = seen.episodes if checking and certify else last_episode + UNLIMITED
 
+    def episodes_left() -> float:
+        by_steps = (last_step - seen.timesteps) * (seen.episodes + 1) / (seen.timesteps + 1)
+        return min(
+            math.inf if budget.steps is None else by_steps,
+            math.inf if budget.episodes is None else last_episode - seen.episodes,
+        )
+
     with _deferring_interrupt(driver):
         try:
             for watcher in watchers:
                 watcher.started(budget)
             while not driver.interrupted:
-                if certify and seen.episodes >= due:
+                if certify and seen.episodes >= due and not collector.owed:
                     certificate = certify()
                     for watcher in watchers:
                         watcher.certified(certificate)
                     if target is not None and certificate.gap <= target:
                         return "epsilon"
                     due = next_check(seen.episodes, certificate.gap, target)
+                    if steer is not None:
+                        due = seen.episodes + steer(certificate, episodes_left())
                 if seen.timesteps >= last_step:
                     return "steps"
                 if seen.episodes >= last_episode:
                     return "episodes"
                 steps = 1 if every_step else min(last_step - seen.timesteps, UNLIMITED)
-                episodes = min(due, last_episode) - seen.episodes
+                episodes = (
+                    last_episode if collector.owed else min(due, last_episode)
+                ) - seen.episodes
                 allowed = [watcher.episodes_allowed() for watcher in watchers]
                 if not collector.advance(steps, min(episodes, UNLIMITED, *allowed)):
                     return "learner"

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
 from hf_agents._certificates.outcomes import Tally, tally
-from hf_agents._certificates.shares import BALLS_ALONE, Shares, ball_costs
+from hf_agents._certificates.shares import ball_costs
 from hf_agents._core.problem import Problem
 from hf_agents._planning.sets import Sets
 
@@ -63,23 +63,23 @@ def _excess(x: np.ndarray, a: np.ndarray | float) -> np.ndarray:
     return np.where(x > _STIRLING, series + 0.5 * math.log(2 * math.pi) + 1 / (12 * y), direct)
 
 
-def confidence_sets(problem: Problem, shares: Shares = BALLS_ALONE) -> Sets:
-    """Sets that all contain the truth, at all times at once, but for the balls' share of delta."""
+def balls(problem: Problem) -> tuple[Sets, np.ndarray]:
+    """Sets that hold the truth at all times at once, and the n·KL that each allows."""
     assert problem.declared.reward_range is not None
     entries, sizes = problem.counts.entries, (problem.num_states, problem.num_pairs)
     seen = tally(problem, entries["count"], entries["reward"], problem.declared.reward_range)
     moving, size = seen.where(~seen.idle), sizes[1] + 1
     moves, idles = moving.totals(size), np.bincount(seen.pairs, seen.counts * seen.idle, size)
-    idled, costs = idles > 0, ball_costs(problem, shares)
+    idled, costs = idles > 0, ball_costs(problem)
 
     budgets = np.where(idled, costs.moves, costs.never_idle) + moves_regret(moving, size)
     radii = budgets / np.maximum(moves, _NEXT_TO_NONE)
     sets = Sets.of(moving.pairs, moving.successors, moving.counts, moving.rewards, sizes)
     sets = sets.with_balls(radii[:-1], radii[-1])
     if not idled.any():
-        return sets
+        return sets, budgets
 
     moves, idles, rates = moves[idled], idles[idled], np.ones((2, size))
     rate_budgets = costs.rate[idled] + rate_regret(moves, idles)
     rates[:, idled] = rate_interval(moves / (moves + idles), rate_budgets / (moves + idles))
-    return sets._replace(least_rates=rates[0], most_rates=rates[1])
+    return sets._replace(least_rates=rates[0], most_rates=rates[1]), budgets

@@ -1,13 +1,16 @@
 """Bounds on values that hold for every model in the sets."""
 
+import math
+from functools import partial
+
 import numpy as np
 
-from hf_agents._core.layout import Arena
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
 from hf_agents._planning.limits import value_cap, working_limits
 from hf_agents._planning.sets import Sets
 from hf_agents._planning.sweep import COARSENESS, sweep, uses_blocks
+from hf_agents._planning.timing import Timing, timing_of
 from hf_envs._inputs import Range
 
 _FINEST = 2e-4
@@ -15,36 +18,44 @@ _FINEST = 2e-4
 
 def coarseness_for(gap: float, size: float) -> float:
     """Blocks fine enough to add only a little to `gap`, between values of about `size`."""
-    return float(np.clip(gap / (20 * size), _FINEST, COARSENESS)) if size > 0 else COARSENESS
+    wanted = np.clip(gap / (20 * size), _FINEST, COARSENESS) if size > 0 else COARSENESS
+    return COARSENESS / 2 ** round(math.log2(COARSENESS / wanted))  # Few values, to reuse sweeps.
 
 
-def guarantees(problem: Problem, sets: Sets, first: Strategy, second: Strategy) -> Range:
-    """The least that `first` secures, and the most that `second` concedes."""
-    return _interval(problem, sets, (problem.arena, first), (problem.arena, second))
+class Bound:
+    """The most that `side` gets in any model of `sets`, while the other is held to `strategy`.
+
+    With `joint`, the strategy is over pairs, and so this bounds its own value.
+    """
+
+    def __init__(
+        self, problem: Problem, sets: Sets, side: int, strategy: Strategy, joint: bool = False
+    ) -> None:
+        arena = problem.arena.controlled_by(1 - side) if joint else problem.arena
+        self.timing, self._limits = timing_of(problem), working_limits(problem, side)
+        self._sweep = partial(sweep, sets, arena, self.timing, self._limits, side, strategy)
+        self._found = {math.inf: value_cap(self._limits, self.timing.steps)}
+
+    def at(self, coarseness: float = COARSENESS) -> float:
+        if coarseness not in self._found:
+            self._found[coarseness] = self._sweep(coarseness).bound
+        # `min` keeps its first argument, the trivial bound, in place of a NaN.
+        return float(min(self._found[math.inf], self._found[coarseness]))
 
 
-def value_bounds(problem: Problem, sets: Sets, joint: Strategy) -> Range:
-    """The least and the most that a strategy over pairs is worth."""
-    return _interval(
-        problem, sets, *((problem.arena.controlled_by(side), joint) for side in (0, 1))
-    )
-
-
-def _interval(problem: Problem, sets: Sets, *held: tuple[Arena, Strategy]) -> Range:
-    """Hold side 0 to its strategy for the lower end, and side 1 for the upper."""
-
-    def bound(side: int, coarseness: float) -> float:
-        limits, (arena, against) = working_limits(problem, side), held[1 - side]
-        planned = sweep(sets, arena, problem.steps, limits, side, against, coarseness)
-        return min(value_cap(limits, problem.steps), planned.bound)
-
-    lower, upper = -bound(1, COARSENESS), bound(0, COARSENESS)
-    finer = coarseness_for(upper - lower, max(abs(lower), abs(upper)))
-    if finer < COARSENESS and uses_blocks(problem.steps):
-        lower, upper = max(lower, -bound(1, finer)), min(upper, bound(0, finer))
-    if lower > upper:
+def interval(lower: Bound, upper: Bound) -> Range:
+    """From a bound for side 1 and one for side 0, in blocks fine enough for its width."""
+    low, high = -lower.at(), upper.at()
+    finer = coarseness_for(high - low, max(abs(low), abs(high)))
+    if finer < COARSENESS and is_approximate(upper.timing):
+        low, high = max(low, -lower.at(finer)), min(high, upper.at(finer))
+    if low > high:
         raise ValueError(
-            f"The data contradict the declared ranges: the lower bound {lower:.6g} exceeds the "
-            f"upper bound {upper:.6g}. Widen value_range, or leave it out."
+            f"The data contradict the declared ranges: the lower bound {low:.6g} exceeds the "
+            f"upper bound {high:.6g}. Widen value_range, or leave it out."
         )
-    return float(lower) + 0.0, float(upper) + 0.0  # No negative zero.
+    return low + 0.0, high + 0.0  # No negative zero.
+
+
+def is_approximate(timing: Timing) -> bool:
+    return timing.infinite or (uses_blocks(timing.steps) and timing.layers is None)

@@ -1,34 +1,50 @@
-"""A confidence sequence for the mean of bounded returns, by betting (Waudby-Smith & Ramdas, 2024)."""
+"""A confidence sequence for the mean of returns, by betting (Waudby-Smith & Ramdas, 2024)."""
+
+import math
 
 import numpy as np
-from scipy.special import logsumexp
 
 from hf_envs._inputs import Range
 
-_STAKES = 0.9 * 0.5 ** np.arange(12)
+STAKES = 0.9 * 0.5 ** np.arange(12)
+_GRID = 1024
+
+
+def mean_at_least(returns: np.ndarray, low: float, cost: float) -> float:
+    """A bound that holds for all numbers of returns at once, but with chance exp(-cost).
+
+    No return may be below `low`, and a NaN counts as that. Let x be a return less `low`. If its mean
+    is m, then the wealth Π(1 + λ·(x - m)/m), averaged over stakes λ < 1, is a martingale, and ever
+    reaches exp(cost) with at most that chance. It falls as m rises, so each m below is ruled out.
+    """
+    if math.isinf(low) or math.isinf(cost):
+        return low
+    x, counts = _histogram(np.maximum(returns[~np.isnan(returns)] - low, 0))
+    x, counts = np.append(x, 0), np.append(counts, np.isnan(returns).sum())
+    ruled_out, plausible = 0.0, float(x.max())
+    for _ in range(32 if plausible else 0):
+        m = (ruled_out + plausible) / 2
+        wealth = np.logaddexp.reduce(np.log1p(STAKES[:, None] * (x - m) / m) @ counts)
+        if wealth >= cost + math.log(len(STAKES)):
+            ruled_out = m
+        else:
+            plausible = m
+    return low + ruled_out
 
 
 def mean_bounds(returns: np.ndarray, return_range: Range, cost: float) -> Range:
-    """Bounds that contain the mean, for all numbers of returns at once. Each fails at `cost`.
-
-    Scale the returns x to [0, 1]. If their mean is m, then the wealth Π(1 + λ·(x - m)/m), averaged
-    over stakes λ < 1, is a martingale, and ever reaches exp(cost) with probability exp(-cost).
-    It falls as m rises, so each m below the crossing is ruled out. The upper end is the mirror image.
-    """
+    """The upper end is the mirror image, at the same cost again."""
     low, high = return_range
-    if len(returns) == 0 or low == high:
-        return low, high
-    values, counts = np.unique(np.clip((returns - low) / (high - low), 0, 1), return_counts=True)
+    return mean_at_least(returns, low, cost), -mean_at_least(-returns, -high, cost) + 0.0
 
-    def lower_end(x: np.ndarray) -> float:
-        ruled_out, plausible = 0.0, 1.0
-        for _ in range(30):
-            m = (ruled_out + plausible) / 2
-            wealth = logsumexp(np.log1p(_STAKES[:, None] * (x - m) / m) @ counts)
-            if wealth >= cost + np.log(len(_STAKES)):
-                ruled_out = m
-            else:
-                plausible = m
-        return ruled_out
 
-    return low + (high - low) * lower_end(values), high - (high - low) * lower_end(1 - values)
+def _histogram(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """If there are many values, each is split between two of a grid, which only lowers the wealth."""
+    values, counts = np.unique(x, return_counts=True)
+    if len(values) <= _GRID:
+        return values, counts
+    position = (x - values[0]) / (values[-1] - values[0]) * _GRID
+    below = np.minimum(position.astype(np.int64), _GRID - 1)
+    shares = np.append(below + 1 - position, position - below)
+    counts = np.bincount(np.append(below, below + 1), shares, _GRID + 1)
+    return np.linspace(values[0], values[-1], _GRID + 1), counts

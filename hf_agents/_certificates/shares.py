@@ -6,19 +6,45 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.problem import Problem
+from hf_agents._core.terms import Objective
 
 _NEVER_IDLE, _MOVES, _RATE = 1 / 2, 3 / 8, 1 / 8  # Of a pair's share, for its three balls.
-_K = 2000  # In a large space, about this many pairs share evenly; later ones get less.
+_START = 1 / 16  # Of a direction's share.
+_K = 2000  # In a large space, about this many pairs or states share evenly; later ones get less.
+_LONG = 2000
+_CHECKS = 4  # Of the step, of rare outcomes, and of returns above and below the bounds.
 
 
 class Shares(NamedTuple):
     """The fraction of delta that each kind of evidence may spend."""
 
     balls: float = 0.0
-    returns: float = 0.0
+    closing: float = 0.0
+    optimum: float = 0.0  # One direction, for an optimal action in each state.
+    given: float = 0.0  # Both directions, for each pair under policies that were fixed in advance.
+    trials: float = 0.0  # The returns of an agent's frozen policies.
+    returns: float = 0.0  # The returns of one policy that was fixed in advance.
 
 
-BALLS_ALONE, RETURNS_ALONE, BALLS_AND_RETURNS = Shares(1, 0), Shares(0, 1), Shares(1 / 2, 1 / 2)
+# A problem keeps its split for good, whatever is declared later. Saved files hold these names.
+SPLITS = {
+    "balls": Shares(balls=1),  # Format 1 spent all of delta on these.
+    "mdp": Shares(balls=0.2, closing=0.02, optimum=0.48, trials=0.3),
+    "long mdp": Shares(balls=0.6, closing=0.02, optimum=0.13, trials=0.25),
+    "game": Shares(balls=0.98, closing=0.02),
+    "given policy": Shares(balls=0.25, closing=0.03, given=0.25, returns=0.47),
+    "given strategies": Shares(balls=0.57, closing=0.03, given=0.4),
+    "returns": Shares(returns=1),
+}
+
+
+def split_for(objective: Objective) -> str:
+    """For an agent. One direction pays for each step, so over many steps the balls do better."""
+    if objective.kind == "game":
+        return "game"
+    return (
+        "long mdp" if (objective.horizon or 0) > _LONG and not objective.step_dependent else "mdp"
+    )
 
 
 class BallCosts(NamedTuple):
@@ -29,24 +55,65 @@ class BallCosts(NamedTuple):
     rate: np.ndarray
 
 
-def ball_costs(problem: Problem, shares: Shares) -> BallCosts:
-    """A small declared space shares δ evenly.
-
-    In a large one the start is number 0, the i-th pair to be discovered gets
-    δ' = δ·K/((i + K)(i + K + 1)), and these sum to δ too.
-    """
-    declared = problem.index.declared_states * problem.num_actions + 1
-    order = np.append(np.arange(1, problem.num_pairs + 1), 0.0)
-    crowd = (order + _K) * (order + _K + 1) / _K if declared > 4 * _K else declared + 0 * order
-    costs = np.log(crowd / (shares.balls * problem.declared.delta))
+def ball_costs(problem: Problem) -> BallCosts:
+    costs = _cost(problem, "balls") + _pair_costs(problem)
     return BallCosts(*(costs - math.log(part) for part in (_NEVER_IDLE, _MOVES, _RATE)))
 
 
-def return_cost(delta: float, shares: Shares) -> float:
+def closing_costs(problem: Problem) -> np.ndarray:
+    return _cost(problem, "closing") + _pair_costs(problem)
+
+
+def optimum_costs(problem: Problem) -> np.ndarray:
+    """A pair costs what its state does, since only one action of a state is needed at each step."""
+    states = _crowd_costs(np.arange(problem.num_states), problem.index.declared_states)
+    pairs = states[problem.index.layout.owners()] + _step_cost(problem) - math.log(1 - _START)
+    return _cost(problem, "optimum") + np.append(pairs, -math.log(_START))
+
+
+def given_costs(problem: Problem) -> np.ndarray:
+    """For each of the two directions."""
+    pairs = _pair_costs(problem)[:-1] + _step_cost(problem) - math.log(1 - _START)
+    return _cost(problem, "given") + math.log(2) + np.append(pairs, -math.log(_START))
+
+
+def trial_cost(problem: Problem, number: int) -> float:
+    return _cost(problem, "trials") + math.log(number * (number + 1))
+
+
+def return_cost(delta: float, split: str) -> float:
     """For each end of an interval on the mean return."""
-    return math.log(2 / (shares.returns * delta))
+    return math.log(2 / (SPLITS[split].returns * delta))
 
 
-def alarm_cost(delta: float) -> float:
-    """A false alarm makes no bound wrong, so the checks have a delta of their own."""
-    return -math.log(delta)
+def alarm_cost(problem: Problem) -> float:
+    """A false alarm makes no bound wrong, so the checks share a delta of their own."""
+    return math.log(_CHECKS / problem.declared.delta)
+
+
+def rarity_alarm_costs(problem: Problem) -> np.ndarray:
+    return alarm_cost(problem) + _pair_costs(problem)
+
+
+def _cost(problem: Problem, kind: str) -> float:
+    share = getattr(SPLITS[problem.split], kind)
+    return -math.log(share * problem.declared.delta) if share else math.inf
+
+
+def _pair_costs(problem: Problem) -> np.ndarray:
+    """For each pair and then the start, which is first in order."""
+    declared = problem.index.declared_states * problem.num_actions + 1
+    return _crowd_costs(np.append(np.arange(1, problem.num_pairs + 1), 0), declared)
+
+
+def _crowd_costs(order: np.ndarray, declared: float) -> np.ndarray:
+    """A small crowd shares evenly. In a large one the i-th to be found gets K/((i + K)(i + K + 1))."""
+    if declared <= 4 * _K:
+        return np.full(len(order), math.log(declared))
+    return np.log((order + _K) * (order + _K + 1.0) / _K)
+
+
+def _step_cost(problem: Problem) -> float:
+    """A state has a value for each step, unless the sum is infinite or the step is part of it."""
+    objective = problem.objective
+    return 0.0 if objective.infinite or objective.step_dependent else math.log(problem.steps)

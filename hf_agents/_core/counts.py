@@ -64,7 +64,6 @@ ENTRY = np.dtype(
         ("successor", "i8"),
         ("cell", "i8"),
         ("count", "i8"),
-        ("openings", "i8"),  # How many of the samples were the first step of an episode.
         ("reward", "f8"),  # Their mean.
         ("scatter", "f8"),  # The sum of their rewards' squared distances from it.
     ]
@@ -94,7 +93,7 @@ class Counts:
         return self._visits[: self.layout.num_pairs]
 
     def add(self, batch: Batch) -> None:
-        columns = batch.pairs, batch.next_states, batch.rewards, batch.counts, batch.steps
+        columns = batch.pairs, batch.next_states, batch.rewards, batch.counts
         if len(batch.rewards):
             low, high = self.reward_span or (math.inf, -math.inf)
             self.reward_span = (
@@ -131,6 +130,15 @@ class Counts:
         self._rehash(max(16, 1 << self._size.bit_length()))
         self._visits = np.zeros(self.layout.num_pairs, np.int64)
         np.add.at(self._visits, pairs[pairs != START], entries["count"][pairs != START])
+
+
+def reward_moments(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance (with divisor N) of each pair's rewards; 0 if untried."""
+    entries = counts.entries[counts.entries["pair"] != START]
+    pairs, size, visits = entries["pair"], len(counts.visits), np.maximum(counts.visits, 1)
+    means = np.bincount(pairs, entries["count"] * entries["reward"], size) / visits
+    scatter = entries["scatter"] + entries["count"] * (entries["reward"] - means[pairs]) ** 2
+    return means, np.bincount(pairs, scatter, size) / visits
 
 
 @inner_kernel
@@ -178,7 +186,6 @@ def _add(
     successors: np.ndarray,
     rewards: np.ndarray,
     counts: np.ndarray,
-    steps: np.ndarray,
     starts: np.ndarray,
     row: int,
 ) -> tuple[int, int]:
@@ -197,8 +204,6 @@ def _add(
             new.pair, new.successor, new.cell, new.reward = pair, successor, cell, reward
         entry = entries[slots[slot]]
         entry.count += count
-        if row < len(pairs) and steps[row] == 0:
-            entry.openings += count
         surprise = reward - entry.reward  # Welford's update keeps a constant reward exact.
         entry.reward += surprise * count / entry.count
         entry.scatter += surprise * (reward - entry.reward) * count

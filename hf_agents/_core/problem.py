@@ -19,8 +19,14 @@ class Problem:
     objective: Objective
     declared: Declarations
     experience: Experience
+    split: str  # How delta is divided, by its name in `shares.SPLITS`. It never changes.
     generative: bool = False  # Whether the environment can be sampled at any state.
+    lanes: int = 1  # The most episodes that have run at once.
     omitted: np.ndarray | None = None  # The pairs that an earlier exploration left out.
+    not_markov: str | None = None  # How the data have shown that, if they have.
+    overshoot: str | None = (
+        None  # How the returns have broken the bounds, under these declarations.
+    )
 
     def __post_init__(self) -> None:
         self.kind, self.horizon = self.objective.kind, self.objective.horizon
@@ -31,7 +37,9 @@ class Problem:
 
     @property
     def steps(self) -> int:
-        """The horizon, for learners that suit only tasks with one."""
+        """The horizon, or the steps that a discount makes matter."""
+        if self.objective.infinite:
+            return round(1 / (1 - self.objective.gamma))
         assert self.horizon is not None
         return self.horizon
 

@@ -17,7 +17,9 @@ NEVER = -1  # The patience of a plan that allows no substitutes.
 class Assignment:
     """The arrays and the countdowns of one plan. Drivers update them as they play."""
 
-    def __init__(self, plan: Plan, problem: Problem) -> None:
+    def __init__(self, plan: Plan, problem: Problem, frozen: bool = False) -> None:
+        """A `frozen` plan goes on in new states, with their first action."""
+        self._new_limit = UNLIMITED if frozen else 0
         if not isinstance(plan, Plan) or not isinstance(plan.policy, Policy):
             raise TypeError(f"A learner's plan() must return Plan(Policy(...)) or None: {plan!r}.")
         table = policy_table(plan.policy)
@@ -37,6 +39,7 @@ class Assignment:
         self.episodes_left = UNLIMITED if plan.episodes is None else int(plan.episodes)
         self.patience = NEVER if plan.patience is None else int(plan.patience)
         self.last_step = min(problem.horizon or UNLIMITED, int(plan.cutoff or UNLIMITED))
+        self.whole = self.last_step == (problem.horizon or UNLIMITED)  # No episode is cut off.
         self.ordered = plan.ordered
         self.played = 0
         self.spent = False
@@ -46,9 +49,10 @@ class Assignment:
         return self.spent or self.steps_left <= 0 or self.episodes_left <= 0
 
     def cover(self, num_pairs: int) -> None:
-        """Make room for pairs discovered since the plan. It allows them no visits of their own."""
+        """Make room for pairs discovered since the plan."""
         if num_pairs > len(self.tried):
-            self.tried, self.limits = (padded(a, 2 * num_pairs) for a in (self.tried, self.limits))
+            self.tried = padded(self.tried, 2 * num_pairs)
+            self.limits = padded(self.limits, 2 * num_pairs, self._new_limit)
 
     def advance(self, steps: int, episodes: int) -> None:
         self.played += steps

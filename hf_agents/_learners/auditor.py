@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hf_agents._certificates.balls import confidence_sets
+from hf_agents._certificates.evidence import Evidence
 from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.policy import Policy
 from hf_agents._core.strategy import Strategy
@@ -33,7 +33,7 @@ class Auditor(BuiltInLearner):
         if problem.kind != "game":
             return Plan(problem.policy(self._given()[0]))
         self._replying = 1 - self._replying
-        joint = with_reply(problem, confidence_sets(problem), self._given(), self._replying)
+        joint = with_reply(problem, Evidence(problem).given, self._given(), self._replying)
         return until_grown(problem, joint, now, episodes=1 + now.episodes // 10)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:

@@ -20,17 +20,16 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._certificates.balls import confidence_sets
+from hf_agents._certificates.evidence import Evidence
 from hf_agents._certificates.induction import coarseness_for
 from hf_agents._core.counts import START
 from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.policy import Policy
 from hf_agents._core.problem import Problem
 from hf_agents._core.task import Task
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import until_grown
 from hf_agents._learners.tuning import TUNING
-from hf_agents._planning.estimates import cautious, optimistic, plan_for
+from hf_agents._planning.estimates import optimistic, plan_for
 from hf_agents._planning.sets import empirical
 from hf_envs._inputs import as_positive
 
@@ -44,13 +43,11 @@ class HorizonFree(ModelBased):
     def __init__(self, task: Task, rng: np.random.Generator, radius: float = 0.6) -> None:
         super().__init__(task, rng)
         self._radius = as_positive(radius, "radius")
-        self._epsilon: float | None = None
         self._value_size = 0.0
 
     def plan(self, now: Moment) -> Plan:
-        self._epsilon = now.epsilon
-        if now.epsilon is not None:
-            return self._plan_to_prove(now)
+        if now.epsilon is not None and self._problem.declared.reward_range is not None:
+            return self._plan_to_prove(now, now.epsilon)
         problem = self._problem
         # A pair can be ruled out wrongly with a chance of about exp(-radius), so the radius grows:
         # gently until each pair has had a couple of episodes, and faster from then on.
@@ -60,34 +57,21 @@ class HorizonFree(ModelBased):
         sets = empirical(problem.counts).with_balls(radius / np.maximum(problem.counts.visits, 1))
         return self._explore(sets, now)
 
-    def _plan_to_prove(self, now: Moment) -> Plan:
-        """Only play that is optimistic in the certificate's own sets brings its upper bound down."""
-        problem, sets = self._problem, confidence_sets(self._problem)
-        coarseness = TUNING.coarser * self._coarseness
-        sweeps = [plan_for(problem, sets, side, None, coarseness) for side in problem.sides]
+    def _plan_to_prove(self, now: Moment, epsilon: float) -> Plan:
+        """Play that is optimistic in the certificate's own sets meets whatever holds its gap open."""
+        problem, evidence = self._problem, Evidence(self._problem)
+        coarseness = TUNING.coarser * coarseness_for(2 * epsilon, self._value_size)
+        sweeps = [
+            plan_for(problem, evidence.for_side(s), s, None, coarseness) for s in problem.sides
+        ]
         self._value_size = max(abs(planned.value) for planned in sweeps)
         return until_grown(problem, optimistic(problem, sweeps), now)
 
-    @property
-    def _coarseness(self) -> float:
-        return coarseness_for(2 * (self._epsilon or math.inf), self._value_size)
-
-    def recommend(self) -> Policy | tuple[Policy, Policy]:
-        """Once a proof is near, the policy with the best lower bound; until then, the likely best."""
-        problem = self._problem
-        if self._epsilon is not None and problem.declared.reward_range is not None:
-            sets = confidence_sets(problem)
-            safest = cautious(problem, sets, self._coarseness)
-            upper = safest[1] if safest[1:] else plan_for(problem, sets, 0, None, self._coarseness)
-            if upper.value + safest[0].value <= TUNING.proof_near * self._epsilon:
-                return problem.recommendation(*(planned.held for planned in safest))
-        return super().recommend()
-
     def state_dict(self) -> dict[str, Any]:
-        return {"epsilon": self._epsilon, "value_size": self._value_size}
+        return {"value_size": self._value_size}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._epsilon, self._value_size = state["epsilon"], state["value_size"]
+        self._value_size = float(state["value_size"])
 
 
 def _randomness(problem: Problem) -> float:

@@ -10,7 +10,6 @@ class Tuning:
     surprise_weight: float = 30  # One random pair in this many calls for the whole radius.
     assumed_surprises: float = 10  # So a world is not taken for deterministic too soon.
     least_radius: float = 0.25  # The share that is left while nothing has been random.
-    proof_near: float = 1.5  # Within this many epsilons, the best lower bound beats the best guess.
     game_caution: float = (
         0.4  # The radius within which a game's recommendation plans for the worst.
     )

@@ -10,6 +10,7 @@ from hf_agents._core.strategy import Strategy, product
 from hf_agents._planning.limits import Limits, working_limits
 from hf_agents._planning.sets import Sets, empirical
 from hf_agents._planning.sweep import COARSENESS, Sweep, sweep
+from hf_agents._planning.timing import timing_of
 
 _STATIONARY_CANDIDATES = 12
 
@@ -25,7 +26,10 @@ def plan_for(
 ) -> Sweep:
     """`sweep`, by default with the task's own horizon and limits."""
     limits = limits or working_limits(problem, side)
-    return sweep(sets, problem.arena, horizon or problem.steps, limits, side, against, coarseness)
+    timing = timing_of(problem)
+    if horizon is not None and not timing.infinite and timing.layers is None:
+        timing = timing._replace(steps=horizon)
+    return sweep(sets, problem.arena, timing, limits, side, against, coarseness)
 
 
 def optimistic(problem: Problem, sweeps: list[Sweep]) -> Strategy:

@@ -38,7 +38,20 @@ def working_limits(problem: Problem, side: int) -> Limits:
     """
     low, high = problem.counts.reward_span or (0, 0)
     rewards = problem.declared.reward_range or (min(low, -1), max(high, 1))
-    return Limits.of(rewards, problem.declared.value_range, side)
+    beyond = math.inf if problem.objective.infinite else 0.0
+    limits = Limits.of(rewards, problem.declared.value_range, side)
+    return limits._replace(discount=problem.objective.gamma, beyond=beyond)
+
+
+def return_limits(problem: Problem) -> Range:
+    """Sure bounds on an episode's total. A value range bounds only its expectation."""
+    low, high = problem.declared.return_range or (-math.inf, math.inf)
+    if problem.declared.reward_range is None:
+        return low, high
+    caps = [working_limits(problem, side)._replace(value=math.inf) for side in (0, 1)]
+    return max(low, -value_cap(caps[1], problem.steps)), min(
+        high, value_cap(caps[0], problem.steps)
+    )
 
 
 @inner_kernel

@@ -44,6 +44,7 @@ class Sets(NamedTuple):
     least_rates: np.ndarray = _NONE
     most_rates: np.ndarray = _NONE
     closed: np.ndarray = np.zeros(0, bool)
+    complete: bool = False  # Whether no state is left to discover.
 
     @classmethod
     def of(
@@ -61,6 +62,23 @@ class Sets(NamedTuple):
     def with_balls(self, radii: np.ndarray, start_radius: float = 0) -> "Sets":
         radii = np.append(radii, start_radius)
         return self._replace(kind=KL_BALL, radii=radii, closed=np.zeros(len(radii), bool))
+
+    def replaced(self, pairs: np.ndarray, other: "Sets") -> "Sets":
+        """These balls, but with those of `other` where `pairs` is true."""
+        if not pairs.any():
+            return self
+        lengths = np.where(pairs, np.diff(other.offsets), np.diff(self.offsets)).astype(np.int64)
+        offsets = np.append(0, lengths.cumsum())
+        sources = np.where(pairs, other.offsets[:-1] + len(self.rewards), self.offsets[:-1])
+        rows = np.repeat(sources - offsets[:-1], lengths) + np.arange(offsets[-1])
+        changes = {"offsets": offsets.astype(np.uint32)}
+        for name in ("successors", "probabilities", "rewards"):
+            changes[name] = np.append(getattr(self, name), getattr(other, name))[rows]
+        for name in ("radii", "closed"):
+            changes[name] = np.where(pairs, getattr(other, name), getattr(self, name))
+        for name in ("least_rates", "most_rates") if len(self.most_rates) else ():
+            changes[name] = np.where(pairs, 1.0, getattr(self, name))  # `other` has no rates.
+        return self._replace(**changes)  # type: ignore[arg-type]
 
     def with_bonuses(self, bonuses: np.ndarray, deviations: np.ndarray | float = 0) -> "Sets":
         deviations = np.append(np.broadcast_to(deviations, bonuses.shape), 0.0)
@@ -85,15 +103,6 @@ def successor_counts(counts: Counts) -> np.ndarray:
     table, entries = np.zeros(shape), counts.entries
     np.add.at(table, (entries["pair"], entries["successor"]), entries["count"])  # START, END = -1
     return table
-
-
-def reward_moments(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the variance (with divisor N) of each pair's rewards; 0 if untried."""
-    entries = counts.entries[counts.entries["pair"] != START]
-    pairs, size, visits = entries["pair"], len(counts.visits), np.maximum(counts.visits, 1)
-    means = np.bincount(pairs, entries["count"] * entries["reward"], size) / visits
-    scatter = entries["scatter"] + entries["count"] * (entries["reward"] - means[pairs]) ** 2
-    return means, np.bincount(pairs, scatter, size) / visits
 
 
 @kernel

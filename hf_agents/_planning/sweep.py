@@ -138,8 +138,12 @@ def _sweep(
         scale = max(magnitude, reward_size)
         tie = min(scale, limits.scale) * max(1e-9 / horizon, 16 * ULP)
         cap, next_cap = value_cap(limits, done), value_cap(limits, done + 1)
-        values[size + 1] = cap
-        back_up(work, values, unseen_worth(limits, cap), limits.discount, 0, pairs, False)
+        values[size + 1] = highest = cap
+        if work.sets.complete:  # An unseen outcome can lead only to a known state.
+            highest = 0.0
+            for s in range(size):
+                highest = max(highest, values[s])
+        back_up(work, values, unseen_worth(limits, highest), limits.discount, 0, pairs, False)
         if choosing:
             if len(stages.game) > 1:
                 mixtures = with_room(mixtures, used + pairs + size)

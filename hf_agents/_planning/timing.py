@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_agents._core.problem import Problem
+
 
 class Timing(NamedTuple):
     """`steps` rewards, each worth `discount` times the one before.
@@ -22,3 +24,10 @@ class Timing(NamedTuple):
     def forever(cls, discount: float) -> "Timing":
         """Enough backups to shrink the highest value to a few millionths of one reward."""
         return cls(math.ceil((12 - math.log1p(-discount)) / (1 - discount)), discount, True)
+
+
+def timing_of(problem: Problem) -> Timing:
+    objective = problem.objective
+    if objective.infinite:
+        return Timing.forever(objective.gamma)
+    return Timing(problem.steps, objective.gamma)

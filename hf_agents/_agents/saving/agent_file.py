@@ -8,7 +8,10 @@ import numpy as np
 from hf_agents._agents.collector import Collector
 from hf_agents._agents.registry import LEARNERS, build_learner
 from hf_agents._agents.saving.absent_learner import AbsentLearner
+from hf_agents._agents.saving.migrations import first_steps_and_later
 from hf_agents._agents.state import AgentState
+from hf_agents._certificates.checks import check_steps
+from hf_agents._certificates.shares import split_for
 from hf_agents._core.experience import Experience
 from hf_agents._core.learner import Learner
 from hf_agents._core.policy import Policy, policy_table
@@ -18,7 +21,7 @@ from hf_agents._core.states import StateIndex
 from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations, Objective
-from hf_envs._inputs import as_count, as_horizon
+from hf_envs._inputs import as_choice, as_count, as_horizon, as_positive
 from hf_envs._spaces import Codec, build_space
 
 
@@ -31,11 +34,15 @@ def pack(state: AgentState) -> dict[str, Any]:
         "task": {
             **asdict(problem.objective),
             **asdict(problem.declared),
+            "split": problem.split,
+            "lanes": problem.lanes,
             "generative": problem.generative,
             "max_states": problem.index.max_states,
             "omitted": problem.omitted,
         },
         **problem.experience.state_dict(),
+        "refuted": {"not_markov": problem.not_markov, "overshoot": problem.overshoot},
+        "epsilon": state.collector.epsilon,
         "uncounted_steps": state.uncounted_steps,
         "learner": {
             "name": state.learner_name,
@@ -67,6 +74,7 @@ def unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
         stream.bit_generator.state = content["random"][name]
 
     collector = Collector(problem, learner, streams["play"])
+    collector.epsilon = content["epsilon"] and as_positive(content["epsilon"], "epsilon")
     parts = saved["name"], saved["options"], content["environment"], streams["predict"]
     state = AgentState(collector, *parts, int(content["uncounted_steps"]))
     state.recommendation.restore(tables)
@@ -78,12 +86,26 @@ def _unpack_problem(content: dict[str, Any]) -> Problem:
     codecs = [Codec(build_space(space)) for space in environment["observation_spaces"]]
     actions = [Codec(build_space(space), "action") for space in environment["action_spaces"]]
     index = StateIndex(codecs, actions, as_count(saved["max_states"], "max_states"))
-    experience = Experience(index)
-    experience.load_state_dict(content)
     horizon = None if saved["horizon"] is None else as_horizon(saved["horizon"])
-    declared = Declarations(*(saved[field.name] for field in fields(Declarations)))
+    experience = Experience(index, horizon)
+    experience.load_state_dict(content)
     objective = Objective(saved["kind"], horizon)
-    return Problem(objective, declared, experience, bool(saved["generative"]), saved["omitted"])
+    problem = Problem(
+        objective,
+        Declarations(*(saved[field.name] for field in fields(Declarations))),
+        experience,
+        as_choice(saved["split"], "split", ("balls", split_for(objective))),
+        bool(saved["generative"]),
+        as_count(saved["lanes"], "lanes"),
+        saved["omitted"],
+    )
+    problem.not_markov, problem.overshoot = (
+        content["refuted"][name] and str(content["refuted"][name])
+        for name in ("not_markov", "overshoot")
+    )
+    if "openings" in content["counts"]:
+        check_steps(problem, first_steps_and_later(content["counts"]))
+    return problem
 
 
 def _unpack_table(problem: Problem, side: int, saved: dict[str, np.ndarray]) -> PolicyTable:

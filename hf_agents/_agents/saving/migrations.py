@@ -3,14 +3,40 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from hf_agents._core.archive import VERSION
+from hf_agents._core.counts import START, cell_edges
+from hf_agents._core.step_counts import StepCounts
 
 Content = dict[str, Any]
 
 
 def _from_version_1(content: Content) -> Content:
-    """Version 2 writes values more exactly, which `archive.read` has already allowed for."""
-    return content
+    """Its certificates spent all of delta on the balls, and a split must never change."""
+    nothing_declared = {"return_range": None, "deterministic_steps": False, "min_probability": None}
+    state = content["learner"]["state"]
+    return {
+        **content,
+        "task": {**content["task"], **nothing_declared, "split": "balls", "lanes": 1},
+        "by_step": StepCounts(None).state_dict(),
+        "returns": {"recent": np.zeros(0), "span": None},
+        "trials": [],
+        "refuted": {"not_markov": None, "overshoot": None},
+        "epsilon": state["epsilon"] if content["learner"]["name"] == "horizon-free" else None,
+    }
+
+
+def first_steps_and_later(counts: Content) -> StepCounts:
+    """What version 1 kept of the steps: how many of each entry's samples opened an episode."""
+    by_step, played = StepCounts(None), counts["pair"] != START
+    pairs, successors, cells, total, first = (
+        counts[name][played] for name in ("pair", "successor", "cell", "count", "openings")
+    )
+    for step, samples in enumerate((first, total - first)):
+        columns = 0.0 * pairs, pairs, step + 0 * pairs, successors, cell_edges(cells), samples
+        by_step.merge(*(column[samples > 0] for column in columns))
+    return by_step
 
 
 _STEPS: dict[int, Callable[[Content], Content]] = {1: _from_version_1}

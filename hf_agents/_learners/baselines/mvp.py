@@ -10,11 +10,12 @@ import math
 
 import numpy as np
 
+from hf_agents._core.counts import reward_moments
 from hf_agents._core.learner import Moment
 from hf_agents._core.task import Task
 from hf_agents._learners.baselines.bonuses import BonusLearner
 from hf_agents._planning.limits import working_limits
-from hf_agents._planning.sets import Sets, empirical, reward_moments
+from hf_agents._planning.sets import Sets, empirical
 
 C1, C2, C3 = 460 / 9, 2 * math.sqrt(2), 544 / 9
 

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_agents._core.counts import reward_moments
 from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.policy import Policy
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
 from hf_agents._planning.extended import Region, extended_value_iteration
 from hf_agents._planning.limits import working_limits
-from hf_agents._planning.sets import reward_moments, successor_counts
+from hf_agents._planning.sets import successor_counts
 
 
 class Estimates(NamedTuple):

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.counts import Counts
+from hf_agents._core.counts import Counts, reward_moments
 from hf_agents._core.problem import Problem
 from hf_agents._learners.pacing import optimistic_limits
 from hf_agents._planning.limits import Limits, working_limits
-from hf_agents._planning.sets import BOX, Sets, reward_moments, successor_counts
+from hf_agents._planning.sets import BOX, Sets, successor_counts
 
 
 def iota_for(problem: Problem, episodes: int, delta: float = 1.0) -> float:

@@ -12,10 +12,10 @@ from scipy import special, stats
 
 from hf_agents._agents.opening import new_problem
 from hf_agents._boundary.port import GymPort
-from hf_agents._certificates.balls import confidence_sets, moves_regret, rate_interval, rate_regret
+from hf_agents._certificates.balls import balls, moves_regret, rate_interval, rate_regret
 from hf_agents._certificates.outcomes import reward_levels, tally
 from hf_agents._certificates.returns import mean_bounds
-from hf_agents._certificates.shares import RETURNS_ALONE, return_cost
+from hf_agents._certificates.shares import return_cost
 from hf_agents._core.counts import ROW, batch_of
 from hf_agents._core.terms import Declarations
 from tests.support import Ring, rngs
@@ -56,9 +56,7 @@ def test_the_shares_of_delta_sum_to_no_more_than_delta(declared):
     problem = problem_with(
         [(pair, 0, -1, 5) for pair in range(7000)], 7000, declared, starts=[0] * 5
     )
-    shares = 2 * np.exp(
-        regrets(problem) - 5 * confidence_sets(problem).radii
-    )  # Half is for idling.
+    shares = 2 * np.exp(regrets(problem) - 5 * balls(problem)[0].radii)  # Half is for idling.
     assert 0.5 * problem.declared.delta < shares.sum() <= problem.declared.delta * (1 + 1e-9)
 
 
@@ -69,7 +67,7 @@ def divergence(rate, other):
 def test_both_bounds_of_an_idling_pair_match_sequential_forecasters():
     """One idle outcome and two moves, against the products of the mixtures' own predictions."""
     idles, moves, a = 4000, [700, 300], 1 / 16
-    sets = confidence_sets(problem_with([(0, 0, 0, idles), (0, 1, -1, 700), (0, 0, 1, 300)]))
+    sets = balls(problem_with([(0, 0, 0, idles), (0, 1, -1, 700), (0, 0, 1, 300)]))[0]
     where = math.log(1 / 4 * 2 * (1 / 3 * 1 / 4) * (1 / 3 * 1 / 2))
     whether = sum(math.log((1 + i) / (1 + a + i)) for i in range(idles))
     for made, own in enumerate([*range(700), *range(300)]):
@@ -114,7 +112,7 @@ def test_huge_counts_keep_their_digits():
 def test_rewards_are_split_one_by_one_between_levels(rng):
     low, high = np.sort(rng.normal(size=2) * 10 ** rng.uniform(-2, 2))
     rewards, levels = rng.uniform(low, high, 50), reward_levels((low, high))
-    sets = confidence_sets(problem_with([(0, r, 1, 1) for r in rewards], reward_range=(low, high)))
+    sets = balls(problem_with([(0, r, 1, 1) for r in rewards], reward_range=(low, high)))[0]
     expected = np.array([np.interp(rewards, levels, unit).mean() for unit in np.eye(len(levels))])
     assert sets.rewards == pytest.approx(levels[expected > 0])
     assert sets.probabilities == pytest.approx(expected[expected > 0])

@@ -1,0 +1,174 @@
+"""What a certificate's gap is made of, and what would narrow it. These are estimates, not bounds."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_agents._agents.prover import Outlook, runs_trials
+from hf_agents._agents.recommendation import Recommendation
+from hf_agents._agents.state import AgentState
+from hf_agents._certificates.certificate import Certificate, Certifier
+from hf_agents._certificates.closing import has_several_rewards
+from hf_agents._certificates.evidence import Evidence
+from hf_agents._certificates.induction import Bound
+from hf_agents._core.layout import END
+from hf_agents._core.problem import Problem
+from hf_agents._core.strategy import Strategy
+from hf_agents._planning.limits import return_limits, value_cap, working_limits
+from hf_agents._planning.sets import Sets
+from hf_agents._planning.sweep import sweep
+from hf_agents._planning.timing import timing_of
+from hf_envs._inputs import Range
+
+
+class Parts(NamedTuple):
+    untried: float
+    unseen: float
+    sampling: float
+
+
+def explanation(state: AgentState, certificate: Certificate) -> str:
+    problem, recommendation = state.collector.problem, state.recommendation
+    gap, evidence = certificate.gap, recommendation.certifier.evidence
+    lines = [f"The gap is {gap:.4g} after {certificate.episodes:,} episodes."]
+    if certificate.refuted:
+        lines.append(f"It proves nothing. {certificate.refuted}")
+    if evidence is None:
+        return "\n".join([*lines, "Its upper end is that of return_range. Declare reward_range."])
+    if problem.num_pairs == 0:
+        return "\n".join([*lines, "Nothing has been played, so that is the whole range."])
+
+    parts, visits = _parts(problem, evidence, recommendation, certificate), problem.counts.visits
+    open_pairs = np.count_nonzero((visits > 0) & ~evidence.closure.closed[:-1])
+    causes = (
+        f"untried pairs of a state and an action ({(visits == 0).sum():,} of the {len(visits):,} found)",
+        f"outcomes never seen, which {open_pairs:,} tried pairs may still have",
+        "sampling error",
+    )
+    lines += [f"  {part:10.4g}  {cause}" for part, cause in zip(parts, causes, strict=True)]
+    lines.append(_best_declaration(problem, recommendation.strategies, gap))
+    target = state.collector.epsilon or gap / 2
+    if gap > target:
+        more = _episodes_needed(problem, recommendation, parts, target)
+        lines.append(f"As declared, a gap of {target:.4g} needs {more} more episodes.")
+    return "\n".join(lines)
+
+
+def _parts(
+    problem: Problem, evidence: Evidence, recommendation: Recommendation, certificate: Certificate
+) -> Parts:
+    """Each end is planned again without untried pairs, without unseen outcomes, and without both.
+
+    Either cause alone can hold a bound at its cap, so each is charged the mean of what it adds.
+    """
+    strategies, untried, unseen = recommendation.strategies, 0.0, 0.0
+    on_trial = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
+    for side in (0,) if on_trial else (0, 1):
+        sets, against = evidence.for_side(side), strategies[1 - side]
+        end = -certificate.lower if side else certificate.upper
+        floor = max(-_reach(problem, 1 - side), end - certificate.gap)
+        tried = _without_untried(problem, sets, side)
+        a, b, c = (
+            float(np.clip(Bound(problem, each, side, against).at(), floor, end))
+            for each in (tried, _without_unseen(sets), _without_unseen(tried))
+        )
+        untried, unseen = untried + (end - a + b - c) / 2, unseen + (end - b + a - c) / 2
+    scale = min(1, certificate.gap / (untried + unseen)) if untried + unseen > 0 else 0
+    untried, unseen = max(untried * scale, 0), max(unseen * scale, 0)
+    return Parts(untried, unseen, max(certificate.gap - untried - unseen, 0))
+
+
+def _reach(problem: Problem, side: int) -> float:
+    return value_cap(working_limits(problem, side), problem.steps)
+
+
+def _without_unseen(sets: Sets) -> Sets:
+    return sets._replace(closed=np.ones(len(sets.closed), bool))
+
+
+def _without_untried(problem: Problem, sets: Sets, side: int) -> Sets:
+    """An untried pair ends the episode, with the least that `side` can get."""
+    pairs, size = np.arange(problem.num_pairs), problem.num_pairs
+    worst = np.full(size, (2 * side - 1) * _reach(problem, 1 - side))
+    ending = Sets.of(pairs, np.full(size, END), np.ones(size), worst, (problem.num_states, size))
+    return sets.replaced(
+        np.append(problem.counts.visits == 0, False), ending.with_balls(np.zeros(size))
+    )
+
+
+def _best_declaration(problem: Problem, strategies: list[Strategy], gap: float) -> str:
+    gaps = {}
+    for name, value in _plausible_declarations(problem):
+        supposed = copy.copy(problem)
+        supposed.declared = replace(problem.declared, **{name: value})
+        with contextlib.suppress(ValueError):  # The data contradict it.
+            gaps[name, value] = Certifier(supposed).of_recommendation(strategies).gap
+    if min(gaps.values(), default=gap) > 0.95 * gap:
+        return "No further declaration that fits the data would narrow it much yet."
+    name, value = min(gaps, key=gaps.__getitem__)
+    return (
+        f"Declaring {name}={value} (--{name.replace('_', '-')}) would narrow it most, to about "
+        f"{gaps[name, value]:.4g}. The data fit that so far, but declare only what you know to be true."
+    )
+
+
+def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
+    declared, entries = problem.declared, problem.counts.entries
+    if not declared.deterministic_steps:
+        yield "deterministic_steps", True
+    if not has_several_rewards(entries).any():
+        pairs = entries["pair"] % (problem.num_pairs + 1)
+        rarest = (entries["count"] / np.bincount(pairs, entries["count"])[pairs]).min()
+        if rarest / 2 > (declared.min_probability or 0):
+            yield "min_probability", 1 if rarest == 1 else float(f"{rarest / 2:.1g}")
+    if declared.return_range is None and (span := problem.experience.return_span):
+        yield "return_range", _rounded(*span)
+    if declared.value_range is None:
+        seen = _empirical_model(problem)
+        low, high = (
+            sweep(
+                seen,
+                problem.arena.controlled_by(side),
+                timing_of(problem),
+                working_limits(problem, side),
+                side,
+            ).values.max()
+            for side in (1, 0)
+        )
+        yield "value_range", _rounded(min(-low, 0), max(high, 0))
+
+
+def _empirical_model(problem: Problem) -> Sets:
+    """The empirical model, in which an untried pair ends the episode."""
+    entries, untried = problem.counts.entries, np.flatnonzero(problem.counts.visits == 0)
+    extra = untried, END + 0 * untried, 1 + 0 * untried, 0.0 * untried
+    names = "pair", "successor", "count", "reward"
+    pairs, successors, counts, rewards = map(np.append, (entries[name] for name in names), extra)
+    return Sets.of(pairs, successors, counts, rewards, (problem.num_states, problem.num_pairs))
+
+
+def _rounded(low: float, high: float) -> Range:
+    """Outward, to two digits."""
+    unit = 10.0 ** math.floor(math.log10(max(abs(low), abs(high), 1e-9)) - 1)
+    ends = math.floor(low / unit + 1e-9) * unit, math.ceil(high / unit - 1e-9) * unit
+    return float(f"{ends[0]:.3g}"), float(f"{ends[1]:.3g}")
+
+
+def _episodes_needed(
+    problem: Problem, recommendation: Recommendation, parts: Parts, target: float
+) -> str:
+    """Sampling error falls like 1/√episodes and the rest like 1/episodes, unless a trial is quicker."""
+    rest = parts.untried + parts.unseen
+    root = (parts.sampling + math.sqrt(parts.sampling**2 + 4 * rest * target)) / (2 * target)
+    more = max(problem.experience.episodes, 1) * (root**2 - 1)
+    if runs_trials(problem):
+        more = min(more, Outlook(problem, recommendation).route(target)[0].episodes)
+    lower, upper = recommendation.certifier.by_counts(recommendation.strategies)
+    # A bound that sits at its cap does not show how far it has to fall.
+    capped = upper >= min(_reach(problem, 0), return_limits(problem)[1]) and upper - lower > target
+    return f"{'at least' if capped else 'roughly'} {float(f'{max(more, 1):.2g}'):,.0f}"
