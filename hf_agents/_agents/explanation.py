@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hf_agents._agents.forecast import Forecast
 from hf_agents._agents.prover import Outlook, runs_trials
 from hf_agents._agents.recommendation import Recommendation
 from hf_agents._agents.state import AgentState
@@ -16,6 +17,9 @@ from hf_agents._certificates.certificate import Certificate, Certifier
 from hf_agents._certificates.closing import has_several_rewards
 from hf_agents._certificates.evidence import Evidence
 from hf_agents._certificates.induction import Bound
+from hf_agents._certificates.returns import mean_at_least
+from hf_agents._certificates.shares import trial_cost
+from hf_agents._certificates.trials import trials_of
 from hf_agents._core.layout import END
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
@@ -47,7 +51,7 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
     open_pairs = np.count_nonzero((visits > 0) & ~evidence.closure.closed[:-1])
     causes = (
         f"untried pairs of a state and an action ({(visits == 0).sum():,} of the {len(visits):,} found)",
-        f"outcomes never seen, which {open_pairs:,} tried pairs may still have",
+        f"outcomes never seen, which {open_pairs:,} tried pairs or the start may still have",
         "sampling error",
     )
     lines += [f"  {part:10.4g}  {cause}" for part, cause in zip(parts, causes, strict=True)]
@@ -64,10 +68,14 @@ def _parts(
 ) -> Parts:
     """Each end is planned again without untried pairs, without unseen outcomes, and without both.
 
-    Either cause alone can hold a bound at its cap, so each is charged the mean of what it adds.
+    Either cause alone can hold a bound at its cap, so each is charged the mean of what it adds. In a
+    trial, what was never seen is a return below the lowest so far.
     """
     strategies, untried, unseen = recommendation.strategies, 0.0, 0.0
     on_trial = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
+    for trial in trials_of(problem, strategies[0])[-1:] if on_trial else ():
+        returns, cost = np.array(trial.returns), trial_cost(problem, trial.number)
+        unseen = max(mean_at_least(returns, min(returns, default=0), cost) - certificate.lower, 0)
     for side in (0,) if on_trial else (0, 1):
         sets, against = evidence.for_side(side), strategies[1 - side]
         end = -certificate.lower if side else certificate.upper
@@ -108,12 +116,18 @@ def _best_declaration(problem: Problem, strategies: list[Strategy], gap: float) 
         supposed.declared = replace(problem.declared, **{name: value})
         with contextlib.suppress(ValueError):  # The data contradict it.
             gaps[name, value] = Certifier(supposed).of_recommendation(strategies).gap
-    if min(gaps.values(), default=gap) > 0.95 * gap:
+    helpful = [
+        f"{name}={value}, to about {gaps[name, value]:.4g}"
+        for name, value in sorted(gaps, key=gaps.__getitem__)
+        if gaps[name, value] < 0.95 * gap
+    ]
+    if not helpful:
         return "No further declaration that fits the data would narrow it much yet."
-    name, value = min(gaps, key=gaps.__getitem__)
-    return (
-        f"Declaring {name}={value} (--{name.replace('_', '-')}) would narrow it most, to about "
-        f"{gaps[name, value]:.4g}. The data fit that so far, but declare only what you know to be true."
+    return "\n  ".join(
+        [
+            "These declarations fit the data so far, and would narrow it, the first most. Make only true ones.",
+            *helpful,
+        ]
     )
 
 
@@ -126,7 +140,8 @@ def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
         rarest = (entries["count"] / np.bincount(pairs, entries["count"])[pairs]).min()
         if rarest / 2 > (declared.min_probability or 0):
             yield "min_probability", 1 if rarest == 1 else float(f"{rarest / 2:.1g}")
-    if declared.return_range is None and (span := problem.experience.return_span):
+    span = problem.experience.return_span
+    if declared.return_range is None and span and problem.experience.episodes >= 100:
         yield "return_range", _rounded(*span)
     if declared.value_range is None:
         seen = _empirical_model(problem)
@@ -162,12 +177,15 @@ def _rounded(low: float, high: float) -> Range:
 def _episodes_needed(
     problem: Problem, recommendation: Recommendation, parts: Parts, target: float
 ) -> str:
-    """Sampling error falls like 1/√episodes and the rest like 1/episodes, unless a trial is quicker."""
-    rest = parts.untried + parts.unseen
-    root = (parts.sampling + math.sqrt(parts.sampling**2 + 4 * rest * target)) / (2 * target)
-    more = max(problem.experience.episodes, 1) * (root**2 - 1)
+    unseen, episodes = 1 - parts.sampling / sum(parts), max(problem.experience.episodes, 1)
     if runs_trials(problem):
-        more = min(more, Outlook(problem, recommendation).route(target)[0].episodes)
+        outlook = Outlook(problem, recommendation)
+        outlook.forecast = outlook.forecast._replace(unseen=unseen)
+        more = outlook.route(target)[0].episodes
+    else:
+        more = Forecast(episodes, 0, sum(parts), 0, 0, unseen).by_counts(0, target).episodes
+    if math.isinf(more):
+        return f"over {episodes * 10**6:,}"
     lower, upper = recommendation.certifier.by_counts(recommendation.strategies)
     # A bound that sits at its cap does not show how far it has to fall.
     capped = upper >= min(_reach(problem, 0), return_limits(problem)[1]) and upper - lower > target

@@ -7,7 +7,7 @@ import numpy as np
 
 from hf_agents._certificates.returns import STAKES
 
-_GROWTH = np.append(0, np.geomspace(0.01, 1e4, 100))
+_GROWTH = np.append(0, np.geomspace(0.01, 1e6, 130))
 
 
 class Candidate(NamedTuple):
@@ -38,14 +38,18 @@ class Forecast(NamedTuple):
     upper: float
     spread: float
     floor: float
+    unseen: float = 0.0  # The share of the slack that falls like 1/episodes, and not like its root.
 
     def by_counts(self, lower: float, epsilon: float) -> Route:
-        """The whole gap falls like 1/√episodes."""
-        return Route(self.episodes * max(((self.upper - lower) / epsilon) ** 2 - 1, 0), 0)
+        closes = (self.upper - lower) * self._shrinking() <= epsilon
+        return Route(self.episodes * _GROWTH[closes.argmax()] if closes.any() else np.inf, 0)
+
+    def _shrinking(self) -> np.ndarray:
+        return self.unseen / (1 + _GROWTH) + (1 - self.unseen) / np.sqrt(1 + _GROWTH)
 
     def by_trial(self, candidate: Candidate, epsilon: float) -> Route:
         exploring = self.episodes * _GROWTH[:, None]
-        upper = self.best + (self.upper - self.best) / np.sqrt(1 + _GROWTH[:, None])
+        upper = self.best + (self.upper - self.best) * self._shrinking()[:, None]
         playing = max(self.episodes, 100) * _GROWTH[1:]
         closes = upper - self.trial_lower(candidate, playing) <= epsilon
         totals = np.where(closes, exploring + playing, np.inf)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 import warnings
 import zipfile
@@ -23,6 +24,9 @@ def command_for(cls: Any) -> Callable[..., None]:
         steps: options.Steps = None,
         reward_range: options.RewardRange = None,
         value_range: options.ValueRange = None,
+        return_range: options.ReturnRange = None,
+        deterministic_steps: options.DeterministicSteps = None,
+        min_probability: options.MinProbability = None,
         horizon: options.Horizon = None,
         stretch: options.Stretch = None,
         env_kwargs: options.EnvKwargs = None,
@@ -43,6 +47,9 @@ def command_for(cls: Any) -> Callable[..., None]:
             "horizon": horizon,
             "reward_range": reward_range,
             "value_range": value_range,
+            "return_range": return_range,
+            "deterministic_steps": deterministic_steps,
+            "min_probability": min_probability,
             "delta": delta,
             "max_states": max_states,
         }
@@ -58,6 +65,8 @@ def command_for(cls: Any) -> Callable[..., None]:
             stop = _learn(agent, budget, save, checkpoint_seconds, stop_if_asked, failures)
             report = agent.report()
             print(json.dumps(report.figures) if as_json else report)
+            if epsilon is not None and (report.figures["gap"] or 0) > epsilon:
+                print(agent.explain(), file=sys.stderr if as_json else sys.stdout)
             if plot is not None:
                 from hf_agents._cli.plot import bounds_figure, image_format
 
@@ -147,7 +156,7 @@ def _check_outputs(agent: Any, save: Path | None, plot: Path | None) -> None:
         image_format(plot)
         if agent.horizon is None:
             raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
-        if agent.reward_range is None:
+        if agent.reward_range is None and agent.return_range is None:
             raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")
         if save is not None and os.path.realpath(save) == os.path.realpath(plot):
             raise ValueError(f"--save and --plot both name {plot}. Give each its own file.")

@@ -51,6 +51,17 @@ ValueRange = Annotated[
         _TASK,
     ),
 ]
+ReturnRange = Annotated[
+    tuple[float, float] | None, _text("LOW HIGH", "Sure bounds on the total of an episode.", _TASK)
+]
+DeterministicSteps = Annotated[
+    bool | None,
+    _text("", "Each action in a state always has the same successor and reward.", _TASK),
+]
+MinProbability = Annotated[
+    str | None,
+    _text("CHANCE", "No outcome of an action, and no start, is rarer; 1/300 is fine.", _TASK),
+]
 Stretch = Annotated[
     float | None,
     _text("FACTOR", "Slow a known model down, so that episodes are this many times longer.", _TASK),

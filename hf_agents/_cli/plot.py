@@ -34,7 +34,8 @@ def bounds_figure(
         axes.plot(episodes, values, label=label)
     if optimum is not None:
         axes.axhline(optimum, color="black", linestyle=":", label="exact optimum")
-    confidence = f"{100 * (1 - shown[0].delta):.10g}%"
-    axes.set_title(f"{title}: bounds at {confidence} confidence", parse_math=False)
+    claim = f"bounds at {100 * (1 - shown[0].delta):.10g}% confidence"
+    claim = "REFUTED by the data, so these bounds do not hold" if history[-1].refuted else claim
+    axes.set_title(f"{title}: {claim}", parse_math=False)
     axes.legend()
     return figure

@@ -5,6 +5,7 @@ from stable_baselines3 import DQN
 
 from hf_agents import Agent, SelfPlay, certify, duality_gap, evaluate, solve
 from hf_agents._certificates import certificate as combiner
+from hf_agents._certificates.shares import SPLITS
 from tests.support import UNIT, model, ring
 
 LAKE, DUEL = model("FrozenLake-v1"), model("hf/StayAliveDuel-v0")
@@ -122,9 +123,9 @@ def test_bad_input_is_explained(env, policy, options, message):
         certify(env, policy, **{"episodes": 5, **options})
 
 
-def test_the_two_bounds_that_are_intersected_share_delta(monkeypatch):
+def test_the_bounds_that_are_intersected_share_delta(monkeypatch):
     spent = {}
-    for name in ("checked_sets", "mean_bounds"):
+    for name in ("checked_evidence", "mean_bounds"):
         bound = getattr(combiner, name)
 
         def recording(*arguments, name=name, bound=bound):
@@ -133,5 +134,6 @@ def test_the_two_bounds_that_are_intersected_share_delta(monkeypatch):
 
         monkeypatch.setattr(combiner, name, recording)
     certificate = certify(ring(), [[1, 0]] * 4, episodes=3, reward_range=(0, 1), delta=0.2)
-    total = 0.2 * spent["checked_sets"].balls + 2 * np.exp(-spent["mean_bounds"])
-    assert total <= certificate.delta + 1e-12 and certificate.delta == 0.2
+    by_counts = sum(SPLITS[spent["checked_evidence"].split]._replace(returns=0))
+    assert 0.2 * by_counts + 2 * np.exp(-spent["mean_bounds"]) <= certificate.delta + 1e-12
+    assert certificate.delta == 0.2

@@ -4,31 +4,21 @@ import itertools
 import math
 from collections import Counter
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given
 from scipy import special, stats
 
-from hf_agents._agents.opening import new_problem
-from hf_agents._boundary.port import GymPort
 from hf_agents._certificates.balls import balls, moves_regret, rate_interval, rate_regret
 from hf_agents._certificates.outcomes import reward_levels, tally
 from hf_agents._certificates.returns import mean_bounds
 from hf_agents._certificates.shares import return_cost
-from hf_agents._core.counts import ROW, batch_of
-from hf_agents._core.terms import Declarations
-from tests.support import Ring, rngs
+from tests.agents.certificates.problems import problem_with
+from tests.support import rngs
 
 
-def problem_with(rows, states=2, declared=None, reward_range=(0, 1), starts=()):
-    """Rows are (pair, reward, successor, count), with one action in each state."""
-    port = GymPort(Ring(), (gym.spaces.Discrete(declared or states), gym.spaces.Discrete(1)))
-    problem = new_problem(port, 10, Declarations(reward_range))
-    problem.index.add_unmasked(list(range(states)))
-    table = np.array([(*row, 1) for row in rows], ROW)
-    problem.counts.add(batch_of(table, np.array(starts, np.int64), 0, problem.index.layout))
-    return problem
+def whole_balls(problem):
+    return balls(problem)[0]
 
 
 def regrets(problem):
@@ -97,7 +87,7 @@ def test_the_interval_on_a_rate_holds_its_whole_ball(rng):
 def test_idling_leaves_the_ball_on_moves_as_it_is():
     def radius(idles):
         rows = [(0, 0, 0, idles), (0, 1, -1, 500), (0, 0, 1, 500)]
-        return confidence_sets(problem_with(rows)).radii[0]
+        return whole_balls(problem_with(rows)).radii[0]
 
     assert radius(10**17) == radius(1)
 
@@ -124,7 +114,7 @@ def test_bounds_on_returns_cover_the_mean(mean):
     """The chance of a miss, summed exactly over the binomial, is within delta."""
     wins = np.arange(61)
     bounds = np.array(
-        [mean_bounds(np.arange(60) < k, (0, 1), return_cost(0.05, RETURNS_ALONE)) for k in wins]
+        [mean_bounds(1.0 * (np.arange(60) < k), (0, 1), return_cost(0.05, "returns")) for k in wins]
     )
     missed = (bounds[:, 0] > mean) | (bounds[:, 1] < mean)
     assert 0 < stats.binom.pmf(wins, 60, mean)[missed].sum() <= 0.05

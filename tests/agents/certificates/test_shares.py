@@ -2,17 +2,18 @@ import numpy as np
 import pytest
 
 from hf_agents._certificates import shares
-from tests.agents.certificates.test_confidence import problem_with
-
-SPLITS = [value for value in vars(shares).values() if isinstance(value, shares.Shares)]
+from tests.agents.certificates.problems import problem_with
 
 
-@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("split", shares.SPLITS)
 @pytest.mark.parametrize("declared", [7000, 10**12])
 def test_all_the_shares_sum_to_no_more_than_delta(split, declared):
-    problem, costs = problem_with([], 7000, declared), []
-    if split.balls:
-        costs += [*np.concatenate(shares.ball_costs(problem, split))]
-    if split.returns:
-        costs += 2 * [shares.return_cost(0.05, split)]
-    assert 0.7 * 0.05 < np.exp(-np.array(costs)).sum() <= 0.05 * (1 + 1e-9)
+    """Each cost is listed once for every event that it pays for."""
+    problem = problem_with([], 7000, declared, split=split)
+    events = [*shares.ball_costs(problem), shares.closing_costs(problem)]
+    for costs in (shares.optimum_costs(problem), *2 * [shares.given_costs(problem)]):
+        events += [np.tile(costs[:-1], problem.horizon), costs[-1:]]
+    events += [[shares.trial_cost(problem, number) for number in range(1, 1000)]]
+    if shares.SPLITS[split].returns:
+        events += [2 * [shares.return_cost(0.05, split)]]
+    assert 0.7 * 0.05 < np.exp(-np.concatenate(events)).sum() <= 0.05 * (1 + 1e-9)

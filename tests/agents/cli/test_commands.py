@@ -182,3 +182,13 @@ def test_the_first_learner_may_follow_an_equals_sign(run):
     table = run("compare hf/StayAlive-v0 --learners=psrl uniform --episodes 2 --seeds 1")
     assert "psrl" in table
     assert "uniform" in table
+
+
+def test_declarations_are_flags_and_a_run_that_stops_short_says_why(run):
+    line = "self-play classic/rps-v2 --reward-range -1 1 --epsilon 0.01 --episodes 30 --seed 0"
+    assert "outcomes never seen" in run(f"{line} --return-range -15 15 --save rps")
+    exact = json.loads(
+        run(f"{line} --resume rps --deterministic-steps --min-probability 1/1 --json")
+    )
+    assert exact["gap"] < 1e-9
+    assert "The gap is" not in run(f"{line} --resume rps --min-probability 1")

@@ -10,7 +10,6 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from hf_agents import Agent, Learner, Plan, Policy, SelfPlay
-from hf_agents._agents.base import agent_state
 from hf_agents._core.counts import rows_of
 from hf_agents._core.task import problem_of
 from hf_envs import TabularEnv, TabularMDP
@@ -176,19 +175,3 @@ def test_rewards_are_read_through_a_wrapper_that_changes_them(outermost):
     game = Doubled(pettingzoo.make("aec", "classic/tictactoe-v3"))
     agent = SelfPlay(game if outermost else OrderEnforcingWrapper(game), horizon=9, seed=0)
     assert problem_of(agent.learn(episodes=50).learner.task).counts.reward_span == (-2, 2)
-
-
-@pytest.mark.parametrize("route", [TabularEnv, lambda mdp: Monitor(TabularEnv(mdp)), "vector"])
-def test_the_returns_of_the_episodes_that_began_first_are_scored(route):
-    """Each step pays 1 and ends half the time, so a return is a length. Short ones finish first."""
-    mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
-    env = SyncVectorEnv([lambda: TabularEnv(mdp)] * 40) if route == "vector" else route(mdp)
-    collector, returns = agent_state(Agent(env, seed=0)).collector, []
-    for _ in range(25):
-        driver = collector.begin(None)
-        driver.to_score, driver.returns = 40, []
-        while len(driver.returns) < 40:
-            collector.advance(7, 1000)
-        returns += driver.returns
-    assert len(returns) == 1000
-    assert np.mean(returns) == pytest.approx(2, abs=0.15)
