@@ -72,7 +72,9 @@ class Collector:
         Carrying on would record a transition that never happened, or replay old random numbers.
         The seed comes from the collector's stream, which is saved, so it is new after loading too.
         """
-        self.experience.add_returns([math.nan] * self._stepper.forget_episodes())
+        dropped = self._stepper.forget_episodes() + len(self._stepper.returns)
+        self.experience.add_returns([math.nan] * dropped)
+        self._stepper.returns = []  # A trial has already counted these at their worst.
         self.driver.to_score, self._at_risk = self.owed or UNLIMITED, 0
         self.port.seed = int(self.rng.integers(2**31))
 
@@ -86,7 +88,8 @@ class Collector:
     def play_trial(self, episodes: int) -> None:
         """Give the next `episodes` to the latest trial. They are chosen before they begin."""
         self.driver.restart()
-        self._record(self.driver.take())
+        self._record(batch := self.driver.take())
+        self._score(batch.episodes, whole=False)
         frozen = trial_strategy(self.problem, self.experience.trials[-1])
         self._assignment = Assignment(Plan(self.problem.policy(frozen)), self.problem, frozen=True)
         self.owed = self.driver.to_score = episodes
@@ -138,9 +141,9 @@ class Collector:
         if self.all_returns is not None:
             self.all_returns += returns
         if self.owed:
-            # Any lane may be amid one of the trial's episodes, and may never finish it.
+            # A vector holds episodes back until those that began before them have ended.
             trial, self.owed = self.experience.trials[-1], self.owed - len(taken)
-            at_risk = min(self.driver.lanes, self.owed)
+            at_risk = max(min(1, self.owed), self.owed - self.driver.to_score)
             trial.returns += returns
             trial.unfinished += at_risk - self._at_risk + len(taken) - len(returns)
             self._at_risk = at_risk

@@ -14,7 +14,8 @@ class Evidence:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         whole, self._budgets = balls(problem)
-        whole = whole._replace(complete=problem.num_states == problem.index.declared_states)
+        if problem.split != "balls":  # A file of format 1 keeps the very certificate that it had.
+            whole = whole._replace(complete=problem.num_states == problem.index.declared_states)
         self.closure = closure(problem)
         self.whole = closed_sets(problem, whole, self.closure)  # They hold the truth itself.
 

@@ -17,7 +17,7 @@ from hf_agents._core.compiled import kernel
 from hf_agents._core.problem import Problem
 from hf_agents._core.step_counts import BIN_BITS, EXACT_STEPS, FEATURE_BITS, LAST_BIN, StepCounts
 
-_FAULTY_SHARES = 0.25 ** np.arange(1, 9)[:, None, None]
+_FAULTY_SHARES = np.array([0.2, 0.02, 0.002, 2e-4, 1e-5])[:, None, None]
 _BINS, _OUTCOMES = np.arange(2**BIN_BITS), np.arange(2**FEATURE_BITS)
 _CUTS = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 108, 117, LAST_BIN
 _PERIODS = 2, 3, 4, 5, 7, 12
@@ -29,8 +29,10 @@ _GROUPINGS = np.array(
         *(np.where(_BINS < EXACT_STEPS, _BINS % period, period) for period in _PERIODS),
     ]
 )
-# The successor; the side of the reward, with whether the episode ended; and the reward's own hash.
-_FEATURES = np.array([_OUTCOMES >> 5, (_OUTCOMES >> 3 & 3) + 4 * (_OUTCOMES >= 32), _OUTCOMES & 31])
+# The successor; whether there was one; the side of the reward; and the reward's own hash.
+_FEATURES = np.array(
+    [_OUTCOMES >> 5, _OUTCOMES >= 32, np.minimum(_OUTCOMES >> 3 & 3, 2), _OUTCOMES & 7]
+)
 _WIDTH = 64
 
 
