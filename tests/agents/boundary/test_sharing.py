@@ -11,6 +11,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecMoni
 
 from hf_agents import Agent, NotMarkovWarning
 from hf_agents._agents.base import agent_state
+from hf_agents._certificates.trials import freeze
+from hf_agents._core.strategy import Strategy
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import Ring, follows_the_ring, ring
 from tests.worlds import Native, World
@@ -68,14 +70,14 @@ def test_lanes_that_are_cut_together_score_no_episode_by_its_length():
     """Each step pays 1 and ends half the time. Over three steps the mean return is 1.75."""
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
     env = VecMonitor(DummyVecEnv([lambda: TabularEnv(mdp)] * 8))
-    collector = agent_state(Agent(env, horizon=3, seed=0)).collector
-    driver = collector.begin(None)
-    driver.to_score = 1500
-    while driver.to_score:
+    collector = agent_state(Agent(env, horizon=3, seed=0).learn(1)).collector
+    freeze(collector.problem, Strategy.trivial(0))
+    collector.play_trial(1500)
+    while collector.owed:
         collector.advance(100, 100)
-    collector.advance(100, 100)
-    assert len(driver.returns) == 1500
-    assert np.mean(driver.returns) == pytest.approx(1.75, abs=0.07)
+    [trial] = collector.experience.trials
+    assert len(trial.returns) == 1500
+    assert np.mean(trial.returns) == pytest.approx(1.75, abs=0.07)
 
 
 def declaring(mode):

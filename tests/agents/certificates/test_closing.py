@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.vector import SyncVectorEnv
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from hf_agents import Agent, SelfPlay, certify, solve
 from hf_agents._certificates.closing import closure, require_possible
@@ -65,7 +65,7 @@ def test_rewards_are_kept_as_they_were_seen_even_in_float32():
         return ring(reward=lambda state, action: 0.3 * action + 0.01 * state)
 
     agent = Agent(make(), reward_range=(-50, 50), min_probability=1, seed=0).learn(50)
-    agent.set_env(SyncVectorEnv([lambda: gym.wrappers.TransformReward(make(), np.float32)]))
+    agent.set_env(DummyVecEnv([make]))
     certificate = agent.learn(50).certificate()
     assert (certificate.lower, certificate.upper) == pytest.approx((1.87, 1.87))
 

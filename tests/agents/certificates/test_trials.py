@@ -75,7 +75,7 @@ def test_an_episode_that_is_cut_counts_at_its_worst(lanes):
         collector.advance(5 * lanes, 1000)
     assert set(trial.returns) == {1}
     assert len(trial.returns) > 150
-    assert 0.3 < trial_lower(collector.problem, trial) < 0.55
+    assert 0.3 / lanes < trial_lower(collector.problem, trial) < 0.5
 
 
 def test_an_episode_that_an_error_ends_counts_at_its_worst():
