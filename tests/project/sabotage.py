@@ -151,7 +151,7 @@ FAULTS = {
     ),
     "simulate an environment whose step was patched": (
         "envs/hf_envs/_environments.py",
-        '{"step", "reset"} & vars(e).keys()',
+        "any(map(is_patched, (*wrappers(env), env.unwrapped)))",
         "False",
         "patched_step_is_played",
     ),
