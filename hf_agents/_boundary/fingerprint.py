@@ -57,7 +57,7 @@ def describe_env(env: Any) -> dict[str, Any]:
     return {
         "moments": None if model is None else moments(model),
         "log_moments": None if model is None else log_moments(model),
-        "spec": spec and {"id": spec.id, "options": _plain(spec.kwargs)},
+        "spec": spec and {"id": spec.id, "options": _options(spec.kwargs, {"render_mode"})},
         "core": _describe_layer(core),
         "wrappers": describe_wrappers(env),
     }
@@ -80,7 +80,16 @@ def _describe_layer(layer: Any) -> dict[str, Any]:
         for spelling in (f"_{name}", name)
         if spelling in attributes
     }
-    return {"name": type(layer).__name__, "options": _plain(arguments)}
+    return {"name": type(layer).__name__, "options": _options(arguments, _INCIDENTAL)}
+
+
+def _options(arguments: Mapping[str, Any], ignored: set[str]) -> dict[str, Any]:
+    return {name: _brief(_plain(value)) for name, value in arguments.items() if name not in ignored}
+
+
+def _brief(data: Any) -> Any:
+    """A whole table would swell the saved file."""
+    return data if len(text := repr(data)) < 100_000 else f"table {zlib.crc32(text.encode())}"
 
 
 def _plain(value: Any) -> Any:
@@ -90,7 +99,7 @@ def _plain(value: Any) -> Any:
             return f"array {zlib.crc32(value.tobytes())}"
         return _plain(value.tolist())
     if isinstance(value, Mapping):
-        return {str(name): _plain(part) for name, part in value.items() if name not in _INCIDENTAL}
+        return {str(name): _plain(part) for name, part in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(part) for part in value]
     if isinstance(value, FunctionType):

@@ -165,7 +165,7 @@ FAULTS = {
         "envs/hf_envs/_lanes.py",
         "observation = copy.deepcopy(observation)",
         "pass",
-        "transitions_that_happened",
+        "survives_the_reset",
     ),
     "score episodes that a cut may reach": (
         "hf_agents/_drivers/vector.py",

@@ -43,6 +43,8 @@ class FixedOpponent(gym.Env):
         self._actor = Actor(policy, port.actions[self._fixed], lenient=True)
 
         ours = self._actor.table
+        # Under the arguments' names, by which an agent that resumes here tells opponents apart.
+        self._player, self._policy = self._fixed, ours.strategy if ours else policy
         self._timed = ours is not None and len(ours.strategy.starts) > 1
         covered = ours.horizon if ours is not None else None
         self._time_limit = horizon_of(port, horizon) or covered

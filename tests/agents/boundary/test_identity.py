@@ -8,7 +8,7 @@ from gymnasium.wrappers import ClipReward, TransformReward
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecMonitor
 
-from hf_agents import Agent
+from hf_agents import Agent, FixedOpponent
 from hf_envs import TabularEnv, TabularMDP, model_of
 from tests.support import Ring
 
@@ -74,6 +74,12 @@ def test_the_number_and_kind_of_copies_may_change():
 def test_a_difference_that_may_not_matter_draws_a_warning(other):
     with pytest.warns(UserWarning, match="may differ"):
         Agent(Ring(), horizon=3).set_env(other)
+
+
+def test_another_opponent_draws_a_warning():
+    rock, paper = (FixedOpponent("hf/MatrixGame-v0", [row], "player_0") for row in np.eye(3)[:2])
+    with pytest.warns(UserWarning, match="FixedOpponent's policy"):
+        Agent(rock).set_env(paper)
 
 
 def test_a_table_is_trusted_only_with_gymnasiums_own_play():

@@ -1,6 +1,7 @@
 """Vectors, callbacks and hooks: whatever else has its hands on the environment."""
 
 import copy
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +14,7 @@ from hf_agents import Agent, NotMarkovWarning
 from hf_agents._agents.base import agent_state
 from hf_agents._certificates.trials import freeze
 from hf_agents._core.strategy import Strategy
+from hf_agents._core.task import problem_of
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import Ring, follows_the_ring, ring
 from tests.worlds import Native, World
@@ -78,6 +80,17 @@ def test_lanes_that_are_cut_together_score_no_episode_by_its_length():
     [trial] = collector.experience.trials
     assert len(trial.returns) == 1500
     assert np.mean(trial.returns) == pytest.approx(1.75, abs=0.07)
+
+
+@pytest.mark.parametrize("vector", [DummyVecEnv, partial(SyncVectorEnv, autoreset_mode="SameStep")])
+def test_a_reused_array_survives_the_reset(vector):
+    def make():
+        cell, space = np.zeros((), np.int64), gym.spaces.Box(0, 3, (), np.int64)
+        return gym.wrappers.TransformObservation(ring(), lambda s: cell.fill(s) or cell, space)
+
+    problem = problem_of(Agent(vector([make] * 2), seed=0).learn(60).learner.task)
+    moves = problem.counts.entries[problem.counts.entries["pair"] >= 0]
+    assert (moves["successor"] == (moves["pair"] // 2 + 1) % 4).all()
 
 
 def declaring(mode):
