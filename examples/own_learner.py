@@ -1,30 +1,55 @@
-"""Write a learner, check it, and compare it with others."""
+"""Write learners at three depths, check them, and compare them with the default."""
 
 import numpy as np
 
-from hf_agents import Learner, Plan, Policy, check_learner, compare
+from hf_agents import Learner, OptimisticLearner, Plan, Policy, check_learner, compare, solve
+
+
+class Hoeffding(OptimisticLearner):
+    """A bonus, on the baselines' counts and planner."""
+
+    def bonus(self, visits, now):
+        return 0.01 * np.sqrt(self.log_term(now) / visits)
+
+
+class RMax(Learner):
+    """Solves the empirical model, in which an untried action pays 1 for ever."""
+
+    def plan(self, now):
+        hopeful = solve(self.task.empirical_model(untried=1))
+        return Plan(hopeful.policy, visits=np.maximum(self.task.visits, 1))
+
+    def recommend(self):
+        return solve(self.task.empirical_model()).policy
 
 
 class Explorer(Learner):
-    """Q-learning that explores by starting hopeful."""
+    """Q-learning that explores by starting hopeful, with a table of its own."""
 
     def __init__(self, task, rng, rate=0.5):
         super().__init__(task, rng)
         self.rate = rate
-        self.q = np.ones((task.max_states, task.num_actions))
+        self.q = np.ones((0, task.num_actions))
+
+    def table(self):
+        """The table, with a row for each state found so far."""
+        if new := self.task.num_states - len(self.q):
+            self.q = np.pad(self.q, [(0, new), (0, 0)], constant_values=1)
+        return self.q
 
     def plan(self, now):
         return Plan(self.recommend(), episodes=1, ordered=True)
 
     def observe(self, batch):
+        q = self.table()
         rows = np.repeat(np.arange(len(batch.counts)), batch.counts)  # Idle steps come merged.
         columns = batch.states, batch.actions, batch.rewards, batch.next_states
         for state, action, reward, after in zip(*(c[rows] for c in columns), strict=True):
-            future = 0 if after == -1 else self.q[after].max()
-            self.q[state, action] += self.rate * (reward + 0.99 * future - self.q[state, action])
+            future = 0 if after == -1 else q[after].max()
+            q[state, action] += self.rate * (reward + 0.99 * future - q[state, action])
 
     def recommend(self):
-        return Policy(np.eye(self.task.num_actions)[self.q.argmax(axis=1)])
+        return Policy(np.eye(self.task.num_actions)[self.table().argmax(axis=1)])
 
     def state_dict(self):
         return {"q": self.q}
@@ -34,5 +59,7 @@ class Explorer(Learner):
 
 
 if __name__ == "__main__":
-    check_learner(Explorer)
-    print(compare(["hf/DeepSea-v0"], [Explorer, "horizon-free"], episodes=400, seeds=3))
+    learners = [Hoeffding, RMax, Explorer]
+    for learner in learners:
+        check_learner(learner)
+    print(compare(["hf/DeepSea-v0"], [*learners, "horizon-free"], episodes=400, seeds=3))

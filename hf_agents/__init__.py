@@ -20,11 +20,13 @@ from hf_agents._core.task import Task
 from hf_agents._experiments.compare import compare
 from hf_agents._experiments.contract import check_learner
 from hf_agents._experiments.results import Comparison
+from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
 from hf_agents._planning.exact import best_response, duality_gap, evaluate, solve
 
 __all__ = [
     "Agent",
     "Batch",
+    "Bonus",
     "Certificate",
     "Comparison",
     "EnvRecipe",
@@ -33,6 +35,7 @@ __all__ = [
     "Learner",
     "Moment",
     "NotMarkovWarning",
+    "OptimisticLearner",
     "Plan",
     "Policy",
     "Report",

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._core.counts import reward_moments
+from hf_agents._core.empirical_model import empirical_model
 from hf_agents._core.layout import JOINT
 from hf_agents._core.problem import Problem
-from hf_envs._inputs import Range
+from hf_envs._inputs import Range, as_number
+from hf_envs._models import TabularGame, TabularMDP
 
 
 def _view(path: str) -> Any:
@@ -24,6 +27,7 @@ class Task:
         delta: The probability with which a guarantee may fail.
         generative: Whether the environment can be sampled at any state, with `Plan.samples`.
         num_states, max_states: How many have been discovered, and how many there can ever be.
+            That may be a million on a task that shows ten, so size tables by the first.
         action_shape: The actions (A, B) of the maximiser and the minimiser. B is 1 outside games.
         num_actions: The joint actions, A × B.
     """
@@ -46,6 +50,23 @@ class Task:
     def visits(self) -> np.ndarray:
         """How often each pair has been played."""
         return self._problem.counts.visits.copy()
+
+    @property
+    def mean_rewards(self) -> np.ndarray:
+        """What each pair has paid on average, or 0 if it is untried."""
+        return reward_moments(self._problem.counts)[0]
+
+    def empirical_model(self, untried: float | None = None) -> TabularMDP | TabularGame:
+        """A copy of what the counts spell out, over the states found so far, for `solve`.
+
+        Args:
+            untried: An untried pair keeps its state and pays this at every step. By default, the
+                lowest reward that was declared or seen, or 0 if that is lower. The highest reward
+                gives R-max.
+        """
+        if untried is None:
+            untried = min((self.reward_range or self._problem.counts.reward_span or (0,))[0], 0)
+        return empirical_model(self._problem, as_number(untried, "untried"))
 
     def legal_actions(self, state: int) -> list[int]:
         """The joint actions that `state` allows. A policy's weight on the others is ignored."""

@@ -1,36 +1,111 @@
-"""The loop shared by the baselines that add a bonus to the empirical model."""
+"""Optimistic value iteration, for the baselines and for anyone who has a bonus to try."""
 
 import math
 from abc import abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
 from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.task import Task
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._planning.sets import Sets
+from hf_agents._learners.pacing import optimistic_limits, until_grown
+from hf_agents._planning.correlated import plan_jointly, require_short_horizon
+from hf_agents._planning.limits import working_limits
+from hf_agents._planning.sets import Sets, empirical
 from hf_envs._inputs import as_positive
 
 
-class BonusLearner(ModelBased):
-    """Optimistic value iteration, with the default learner's pace and limits.
+class Bonus(NamedTuple):
+    """The terms of a bonus. Each is one number, or one for each pair, and none is negative.
 
-    The printed bonuses are far too wide to learn quickly, so `scale` shrinks them. And where a paper
-    has H for the most that an error can cost, these have the room up to the best outcome.
+    The last two together approach the best worth that an outcome can have, and never pass it.
+
+    Attributes:
+        reward: Added to the reward.
+        deviations: So many standard deviations of r + V(s'), as in Bernstein's inequality.
+        room: This share of the way up to the best worth. It stands for a paper's multiple of H.
     """
 
-    def __init__(self, task: Task, rng: np.random.Generator, scale: float) -> None:
+    reward: np.ndarray | float = 0.0
+    deviations: np.ndarray | float = 0.0
+    room: np.ndarray | float = 0.0
+
+
+class OptimisticLearner(ModelBased):
+    """Plans on the empirical model plus a bonus, which is all that a subclass supplies.
+
+    It has the default learner's counts, compiled planner, replanning and recommendation. An untried
+    pair is taken at its best. With `suits = ("game",)` each side gets the bonus in its own favour,
+    and they play a coarse correlated equilibrium.
+
+    Args:
+        scale: Kept as `self.scale`, for `bonus` to use: printed bonuses are far too wide to learn
+            quickly.
+    """
+
+    def __init__(self, task: Task, rng: np.random.Generator, scale: float = 1.0) -> None:
         super().__init__(task, rng)
-        self._scale = as_positive(scale, "scale")
+        self.scale = as_positive(scale, "scale")
+        if task.kind == "game":
+            require_short_horizon(self._problem)
 
     @abstractmethod
-    def sets(self, now: Moment) -> Sets:
-        """The empirical model with the learner's bonuses."""
+    def bonus(self, visits: np.ndarray, now: Moment) -> Bonus | np.ndarray | float:
+        """What to add to each pair's reward, or a `Bonus`. It is asked once for each plan.
 
-    def rate(self, now: Moment) -> np.ndarray:
-        """L/n for each pair, where L = ln(S·A·K/delta)."""
-        visits = np.maximum(self._problem.counts.visits, 1)
-        return math.log(len(visits) * (now.episodes + 1) / self._problem.declared.delta) / visits
+        Args:
+            visits: The samples of each pair, as floats, with 1 in place of 0.
+        """
+
+    def log_term(self, now: Moment) -> float:
+        """The L of most bonuses: ln(pairs × episodes / delta)."""
+        return math.log(self._problem.num_pairs * (now.episodes + 1) / self.task.delta)
+
+    @property
+    def reward_size(self) -> float:
+        """The greatest |reward| that was declared, or else the greatest seen and at least 1."""
+        return max(working_limits(self._problem, side).reward for side in (0, 1))
 
     def plan(self, now: Moment) -> Plan:
-        return self._explore(self.sets(now), now)
+        """Follow the optimistic policy, until the pair about to be played has grown its count."""
+        problem, bonus = self._problem, self._checked_bonus(now)
+        sets = [self._sets(bonus, side) for side in problem.sides]
+        if problem.kind != "game":
+            return self._explore(sets[0], now)
+        limits = [optimistic_limits(problem, side, now.episodes) for side in problem.sides]
+        *_, joint = plan_jointly(problem, sets, limits)
+        return until_grown(problem, joint, now)
+
+    def _checked_bonus(self, now: Moment) -> np.ndarray:
+        """A row for each term. Kernels check no shapes, and a NaN would pass for a choice."""
+        visits = np.maximum(self._problem.counts.visits, 1.0)
+        given, terms = self.bonus(visits, now), np.empty((len(Bonus._fields), len(visits)))
+        try:
+            terms[0], terms[1], terms[2] = given if isinstance(given, Bonus) else Bonus(given)
+        except (TypeError, ValueError):
+            terms[:] = np.nan
+        if not 0 <= terms.min() <= terms.max() < np.inf:
+            raise ValueError(
+                f"{type(self).__name__}.bonus() must return finite numbers of at least 0, one for "
+                f"each of the {len(visits)} pairs or one for all, or a Bonus of such, not {given!r}."
+            )
+        return terms
+
+    def _sets(self, bonus: np.ndarray, side: int) -> Sets:
+        problem, (extra, deviations, room) = self._problem, bonus
+        entries, sign = problem.counts.entries, 1 - 2 * side
+        if not extra.any():
+            return empirical(problem.counts).with_bonuses(room, deviations)
+        # An untried pair gets its bonus too, on top of the best outcome, or tried ones would hide it.
+        untried = np.flatnonzero((problem.counts.visits == 0) & (extra > 0))
+        best = working_limits(problem, side).reward
+        paid = entries["reward"] + sign * np.append(extra, 0)[entries["pair"]]  # START is -1.
+        undiscovered = np.full(len(untried), problem.num_states + 1)
+        return Sets.of(
+            np.append(entries["pair"], untried),
+            np.append(entries["successor"], undiscovered),
+            np.append(entries["count"], np.ones(len(untried))),
+            np.append(paid, sign * (best + extra[untried])),
+            (problem.num_states, problem.num_pairs),
+        ).with_bonuses(room, deviations)

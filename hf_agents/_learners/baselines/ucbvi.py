@@ -2,21 +2,20 @@
 
     bonus = sqrt(8·Var(r + V')·L/n) + 14·H·L/(3n)
 
-Departures: those of `BonusLearner`, with `scale` on L, and no correction of the variance.
+Departures: those of `OptimisticLearner`, with `scale` on L, and no correction of the variance.
 """
 
 import numpy as np
 
 from hf_agents._core.learner import Moment
 from hf_agents._core.task import Task
-from hf_agents._learners.baselines.bonuses import BonusLearner
-from hf_agents._planning.sets import Sets, empirical
+from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
 
 
-class UCBVI(BonusLearner):
+class UCBVI(OptimisticLearner):
     def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.003) -> None:
         super().__init__(task, rng, scale)
 
-    def sets(self, now: Moment) -> Sets:
-        rate = self._scale * self.rate(now)
-        return empirical(self._problem.counts).with_bonuses(14 * rate / 3, np.sqrt(8 * rate))
+    def bonus(self, visits: np.ndarray, now: Moment) -> Bonus:
+        rate = self.scale * (self.log_term(now) / visits)
+        return Bonus(deviations=np.sqrt(8 * rate), room=14 * rate / 3)
