@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from hf_agents._agents.exploration import explore
-from hf_agents._agents.opening import horizon_of, known_model
+from hf_agents._agents.opening import known_model, objective_of
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._planning import gains
 from hf_agents._planning.exact import solve
@@ -49,7 +49,7 @@ def describe(
     made = make_env(env)
     model = model_of(made)
     if horizon is not None:
-        model = known_model(made, horizon_of(open_port(made), horizon))
+        model = known_model(made, objective_of(open_port(made), horizon))
     if model is None:
         raise ValueError(f"{made} does not expose its model. Inspect a toy-text or an hf/ one.")
     table = model_table(model)

@@ -10,7 +10,7 @@ from hf_agents._agents.opening import new_problem, random_stream
 from hf_agents._agents.training import Budget, train
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._core.task import Task
-from hf_agents._core.terms import Declarations
+from hf_agents._core.terms import Declarations, Objective
 from hf_agents._learners.endless.diameter import Shuttle
 from hf_agents._planning.gains import Solution, evaluate, solve
 from hf_envs._inputs import as_count
@@ -36,7 +36,7 @@ def learn_diameter(env: Any, total_timesteps: int, seed: int | None = None) -> f
     diameter = 0.0
     for ends in itertools.combinations(range(size), 2):
         port = open_port(with_heading(env, ends))
-        problem = new_problem(port, None, Declarations())
+        problem = new_problem(port, Objective("endless", None), Declarations())
         shuttle = Shuttle(Task(problem), rng, ends, total // pairs)
         collector = Collector(problem, shuttle, rng)
         collector.connect(port)

@@ -10,13 +10,7 @@ from typing import Any, ClassVar, Self
 from hf_agents._agents.collector import Collector
 from hf_agents._agents.explanation import explanation
 from hf_agents._agents.exploration import Exploration, hand_over
-from hf_agents._agents.opening import (
-    MAX_STATES,
-    horizon_of,
-    new_problem,
-    random_stream,
-    require_horizon,
-)
+from hf_agents._agents.opening import MAX_STATES, new_problem, objective_of, random_stream
 from hf_agents._agents.playing.actors import Actor
 from hf_agents._agents.playing.episodes import play_episode
 from hf_agents._agents.progress import EveryEpisodes, History, ProgressBar
@@ -65,6 +59,9 @@ class BaseAgent(SB3Model):
         env: An environment or its id.
         learner: A name, or a subclass of `Learner`.
         horizon: The steps in an episode. By default, the environment's time limit.
+        gamma: The discount. Below 1 and with no `horizon`, the sum is infinite and a time limit
+            only restarts play. By default a known model's, or else 1.
+        step_dependent: Whether what happens depends on the step as well as the observation.
         reward_range: Bounds (low, high) on one reward. A certificate needs them.
         value_range: Bounds on the expected sum of the remaining rewards, from any reachable state
             under any policy. A single return may fall outside. By default they follow from
@@ -99,6 +96,8 @@ class BaseAgent(SB3Model):
         learner: str | type[Learner] = "horizon-free",
         *,
         horizon: int | None = None,
+        gamma: float | None = None,
+        step_dependent: bool = False,
         reward_range: Range | None = None,
         value_range: Range | None = None,
         return_range: Range | None = None,
@@ -116,13 +115,14 @@ class BaseAgent(SB3Model):
         cls, options = learner_class(learner), dict(learner_kwargs or {})
         made = make_env(env)
         port = self._open(made)
-        horizon = horizon_of(port, horizon)
-        if self._plays_games:
-            require_horizon(horizon)
+        objective = objective_of(port, horizon, gamma, step_dependent)
         declared = Declarations(
             reward_range, value_range, delta, return_range, deterministic_steps, min_probability
         )
-        problem, environment = new_problem(port, horizon, declared, max_states), identify(port, env)
+        problem, environment = (
+            new_problem(port, objective, declared, max_states),
+            identify(port, env),
+        )
         if exploration is not None:
             hand_over(exploration, problem, environment)
         learning, playing, predicting = random_stream(seed, "agent").spawn(3)
@@ -157,7 +157,10 @@ class BaseAgent(SB3Model):
         made = make_env(env)
         port = self._open(made)
         require_same(self._state.environment, identify(port, env))
-        horizon_of(port, self.horizon)
+        if objective_of(port, self.horizon, self.gamma).step_dependent > self.step_dependent:
+            raise ValueError(
+                "That model depends on the step, and this agent's did not. Start a new agent."
+            )
         self._connect(made, port)
 
     @property
@@ -175,6 +178,14 @@ class BaseAgent(SB3Model):
     @property
     def horizon(self) -> int | None:
         return self._problem.horizon
+
+    @property
+    def gamma(self) -> float:
+        return self._problem.objective.gamma
+
+    @property
+    def step_dependent(self) -> bool:
+        return self._problem.objective.step_dependent
 
     @property
     def learner_kwargs(self) -> dict[str, Any]:
@@ -242,7 +253,7 @@ class BaseAgent(SB3Model):
         budget, learner = Budget.of(steps, episodes, epsilon), self.learner
         self._require_env()
         require_learner(learner)
-        if self.horizon is None and (episodes is not None or epsilon is not None):
+        if self._problem.kind == "endless" and (episodes is not None or epsilon is not None):
             raise ValueError(
                 f"{self._state.learner_name} learns a task that never ends, where episodes and epsilon "
                 "have no meaning. Give total_timesteps (--steps). The learners for episodes are: "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._agents.collector import Collector
-from hf_agents._agents.opening import horizon_of, new_problem, random_stream, require_horizon
+from hf_agents._agents.opening import new_problem, objective_of, random_stream, require_horizon
 from hf_agents._agents.playing.actors import Actor, unwrapped_policy
 from hf_agents._agents.playing.episodes import episode_return
 from hf_agents._agents.playing.given import Autopilot, GivenStrategies
@@ -16,12 +16,15 @@ from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._boundary.port import GymPort, Port
 from hf_agents._certificates.certificate import Certificate, of_duality_gap, of_policy, of_returns
 from hf_agents._certificates.checks import check_returns, refutation, require_reward_range
+from hf_agents._certificates.returns import completed
 from hf_agents._core.policy_table import require_covered
+from hf_agents._core.problem import Problem
 from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations
+from hf_agents._core.trial import Return
 from hf_agents._learners.auditor import Auditor
 from hf_agents._planning.exact import by_player
-from hf_envs._inputs import Range, as_fraction, as_range
+from hf_envs._inputs import Range
 
 
 def certify(
@@ -32,6 +35,8 @@ def certify(
     episodes: int | None = None,
     delta: float = 0.05,
     horizon: int | None = None,
+    gamma: float | None = None,
+    step_dependent: bool = False,
     reward_range: Range | None = None,
     value_range: Range | None = None,
     return_range: Range | None = None,
@@ -56,24 +61,30 @@ def certify(
     if hasattr(env, "num_envs"):
         raise TypeError("certify plays one episode at a time. Give it a single environment.")
     port, rng = open_port(env), random_stream(seed, "certify")
-    steps = require_horizon(horizon_of(port, horizon))
+    objective = objective_of(port, horizon, gamma, step_dependent)
+    if not objective.infinite:
+        require_horizon(objective.horizon)
     policy = unwrapped_policy(policy, port.actions[0].size)
     policies = by_player(policy, port.players) if port.players else [policy]
     actors = [Actor(*each) for each in zip(policies, port.actions, strict=True)]
     for actor in actors:
         if actor.table:
-            require_covered(actor.table, steps)
+            require_covered(actor.table, objective.horizon)
 
-    if (sure := as_range(return_range, "return_range")) is not None:
+    if return_range is not None:
         if port.players:
             raise ValueError("Returns cannot bound a duality gap. Declare reward_range instead.")
-        return _from_returns(port, actors[0], steps, sure, as_fraction(delta, "delta"), budget, rng)
+        # Other ranges are needed, and so trusted, only for the rest of an episode that was cut.
+        ranges = (reward_range, value_range) if objective.infinite else (None, None)
+        problem = new_problem(port, objective, Declarations(), split="returns")
+        problem.declared = Declarations(*ranges, delta, return_range)
+        return _from_returns(problem, port, actors[0], budget, rng)
 
     declared = Declarations(
         reward_range, value_range, delta, None, deterministic_steps, min_probability
     )
     split = "given strategies" if port.players else "given policy"
-    problem = new_problem(port, steps, declared, split=split)
+    problem = new_problem(port, objective, declared, split=split)
     if problem.declared.reward_range is None and not port.players:
         raise ValueError("certify needs bounds. Declare return_range, or else reward_range.")
     require_reward_range(problem)
@@ -82,8 +93,8 @@ def certify(
         # What cannot happen is declared for single actions, so a black box must be known in full.
         if not (actor.table or deterministic_steps or min_probability):
             port, actors = GymPort(Autopilot(env, actor, rng)), []
-            ranges = replace(problem.declared, deterministic_steps=False, min_probability=None)
-            problem = new_problem(port, steps, ranges, split=split)
+            declared = replace(problem.declared, deterministic_steps=False, min_probability=None)
+            problem = new_problem(port, objective, declared, split=split)
         actor.select_masks(port.masks[0])
     given = GivenStrategies(problem, port, actors)
     collector = Collector(problem, Auditor(Task(problem), rng, given), rng)
@@ -102,20 +113,30 @@ def certify(
 
 
 def _from_returns(
-    port: Port,
-    actor: Actor,
-    horizon: int,
-    return_range: Range,
-    delta: float,
-    budget: Budget,
-    rng: np.random.Generator,
+    problem: Problem, port: Port, actor: Actor, budget: Budget, rng: np.random.Generator
 ) -> Certificate:
-    returns, cap = list[float](), math.inf if budget.episodes is None else budget.episodes
+    returns, cap = list[Return](), math.inf if budget.episodes is None else budget.episodes
     while True:
-        certificate = of_returns(returns, return_range, delta)
+        certificate = of_returns(problem, returns)
         if len(returns) >= cap or certificate.gap <= (budget.epsilon or -1):
             return certificate
+        if budget.episodes is None and len(returns) >= 1000:
+            _require_closable(problem, returns, budget.epsilon or 0)
         due = min(cap, next_check(len(returns), certificate.gap, budget.epsilon))
         while len(returns) < due:
-            returns.append(episode_return(port, [actor], horizon, rng))
-            check_returns(return_range, (returns[-1], returns[-1]))
+            problem.experience.episodes = len(returns)
+            total, left = episode_return(
+                port, [actor], problem.episode_steps or 0, rng, problem.objective.gamma
+            )
+            returns.append((total, left * problem.objective.infinite))
+            check_returns(problem.declared.return_range, None if returns[-1][1] else (total, total))
+
+
+def _require_closable(problem: Problem, returns: list[Return], epsilon: float) -> None:
+    unknown = np.mean(completed(problem, returns, 0) - completed(problem, returns, 1))
+    if unknown > 0.9 * epsilon:
+        raise ValueError(
+            f"Episodes are cut while much of their discounted return is to come, so the gap cannot "
+            f"fall below about {unknown:.3g}. Declare value_range for the rest, raise the time "
+            "limit, or give a budget of episodes."
+        )

@@ -10,16 +10,19 @@ from hf_agents._agents.recorder import Recorder
 from hf_agents._boundary.port import Port
 from hf_agents._boundary.tripwire import Tripwire
 from hf_agents._boundary.vector_ports import VectorPort
+from hf_agents._certificates.returns import completed
 from hf_agents._certificates.trials import trial_strategy
 from hf_agents._core.counts import Batch
 from hf_agents._core.learner import Learner, Moment, Plan
 from hf_agents._core.problem import Problem
+from hf_agents._core.trial import Return
 from hf_agents._drivers.assignment import UNLIMITED, Assignment
 from hf_agents._drivers.driver import Driver
 from hf_agents._drivers.simulator import Simulator
 from hf_agents._drivers.stepping import SteppingDriver
 from hf_agents._drivers.vector import VectorDriver
 from hf_envs._environments import plays_own_model
+from hf_envs._models import unrolled
 from hf_envs._wrapping import is_unwatched
 
 _MAX_EMPTY_PLANS = 1000
@@ -33,7 +36,8 @@ class Collector:
         self.experience, self.recorder = problem.experience, Recorder(problem, learner)
         self._assignment: Assignment | None = None
         self.epsilon: float | None = None
-        self.all_returns: list[float] | None = None  # Kept only if this is set to a list.
+        self.all_returns: list[Return] | None = None  # Kept only if this is set to a list.
+        self.discounted_reward = 0.0  # Of the episodes that have ended.
         self.owed = 0  # The episodes that remain of a trial's spell.
         self._empty_plans = self._at_risk = 0
 
@@ -45,14 +49,23 @@ class Collector:
         port.attach(self.problem.index, self.problem.horizon)
         self.port, self._assignment, self.tripwire = port, None, Tripwire(port.env)
         stepper: Any = VectorDriver if isinstance(port, VectorPort) else SteppingDriver
-        self.driver: Driver = stepper(port, int(self.rng.integers(2**63)))
+        self.driver: Driver = stepper(port, self.problem.objective, int(self.rng.integers(2**63)))
         self._stepper, self.owed = self.driver, 0
+        self.problem.time_limit = port.time_limit
         self.problem.lanes = max(self.problem.lanes, self.driver.lanes)
+        for name in port.wrappers_with_memory()[:1]:
+            self.problem.not_markov = (
+                f"{name} makes a step depend on earlier ones, so the environment is not Markov. "
+                "Remove that wrapper."
+            )
+            self.recorder.audit()
         self._simulator = None
         self.problem.generative = plays_own_model(port.env)
         if self.problem.generative:
             model, rng = port.env.unwrapped.model, np.random.default_rng(self.rng.integers(2**63))
-            self._simulator = Simulator(model, self.problem.index, self.problem.horizon, rng)
+            if self.problem.objective.step_dependent:
+                model = unrolled(model, self.problem.horizon)
+            self._simulator = Simulator(model, self.problem.index, self.problem.objective, rng)
 
     def begin(self, epsilon: float | None, watched: bool = False) -> Driver:
         """Choose the driver for a spell of learning; `watched` if every step must be visible."""
@@ -82,6 +95,8 @@ class Collector:
         """Replace the declarations, and discard the plan and all that was derived from them."""
         self.problem.declared = replace(self.problem.declared, **changes)
         self.problem.overshoot = None
+        if self.problem.objective.infinite:  # These were completed under the old declarations.
+            self.experience.recent_returns = np.zeros(0)
         self._assignment = self._assignment if self.owed else None
         self.recorder.revision += 1
 
@@ -135,9 +150,14 @@ class Collector:
     def _score(self, ended: int, whole: bool) -> None:
         """Take the returns of the episodes that ended, which count only if none was cut off."""
         taken, self.driver.returns = self.driver.returns, []
-        returns = [total for total in taken if math.isfinite(total)] if whole else []
-        if ended:
-            self.experience.add_returns(returns + [math.nan] * (ended - len(returns)))
+        if not (taken or ended or self.owed):
+            return
+        table = np.reshape(taken, (-1, 2))
+        self.discounted_reward += table[:, 0].sum()
+        table = table[np.isfinite(table[:, 0]) & whole]
+        returns = taken if len(table) == len(taken) else table.tolist()
+        lowest = np.append(completed(self.problem, table, 1), [math.nan] * (ended - len(table)))
+        self.experience.add_returns(lowest, table[table[:, 1] == 0, 0])
         if self.all_returns is not None:
             self.all_returns += returns
         if self.owed:

@@ -17,7 +17,7 @@ from hf_agents._certificates.certificate import Certificate, Certifier
 from hf_agents._certificates.closing import has_several_rewards
 from hf_agents._certificates.evidence import Evidence
 from hf_agents._certificates.induction import Bound
-from hf_agents._certificates.returns import mean_at_least
+from hf_agents._certificates.returns import completed, mean_at_least
 from hf_agents._certificates.shares import trial_cost
 from hf_agents._certificates.trials import trials_of
 from hf_agents._core.layout import END
@@ -74,7 +74,7 @@ def _parts(
     strategies, untried, unseen = recommendation.strategies, 0.0, 0.0
     on_trial = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
     for trial in trials_of(problem, strategies[0])[-1:] if on_trial else ():
-        returns, cost = np.array(trial.returns), trial_cost(problem, trial.number)
+        returns, cost = completed(problem, trial.returns, 1), trial_cost(problem, trial.number)
         unseen = max(mean_at_least(returns, min(returns, default=0), cost) - certificate.lower, 0)
     for side in (0,) if on_trial else (0, 1):
         sets, against = evidence.for_side(side), strategies[1 - side]
@@ -125,7 +125,7 @@ def _best_declaration(problem: Problem, strategies: list[Strategy], gap: float) 
         return "No further declaration that fits the data would narrow it much yet."
     return "\n  ".join(
         [
-            "These declarations fit the data so far, and would narrow it, the first most. Make only true ones.",
+            "These fit the data so far and would narrow it, the first most. Declare only true ones.",
             *helpful,
         ]
     )
@@ -142,7 +142,7 @@ def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
             yield "min_probability", 1 if rarest == 1 else float(f"{rarest / 2:.1g}")
     span = problem.experience.return_span
     if declared.return_range is None and span and problem.experience.episodes >= 100:
-        yield "return_range", _rounded(*span)
+        yield "return_range", _rounded(span[0], return_limits(problem)[1])  # Better may be unseen.
     if declared.value_range is None:
         seen = _empirical_model(problem)
         low, high = (

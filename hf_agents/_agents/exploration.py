@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from hf_agents._agents.collector import Collector
-from hf_agents._agents.opening import horizon_of, new_problem, random_stream, require_horizon
+from hf_agents._agents.opening import (
+    horizon_of,
+    new_problem,
+    objective_of,
+    random_stream,
+    require_horizon,
+)
 from hf_agents._agents.training import Budget, require_reachable, train
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._boundary.identity import identify, require_same
@@ -52,6 +58,8 @@ def hand_over(exploration: Exploration, problem: Problem, environment: dict[str,
         raise TypeError(f"exploration must be a result of explore(), not {exploration!r}.")
     explored, origin = exploration._problem, exploration._environment  # noqa: SLF001
     require_same(origin, environment)
+    if explored.index.steps != problem.index.steps:
+        raise ValueError("An exploration's states have no steps. Leave step_dependent out.")
     problem.index.load_state_dict(explored.index.state_dict())
     problem.counts.load_state_dict(explored.counts.state_dict())
     problem.omitted = explored.omitted
@@ -80,7 +88,9 @@ def explore(
     """
     port = open_port(make_env(env))
     problem = new_problem(
-        port, require_horizon(horizon_of(port, horizon)), Declarations(delta=delta)
+        port,
+        objective_of(port, require_horizon(horizon_of(port, horizon)), 1),
+        Declarations(delta=delta),
     )
     learning, playing = random_stream(seed, "explore").spawn(2)
     learner = RewardFree(Task(problem), learning, preset, generative, **constants)

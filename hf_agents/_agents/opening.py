@@ -1,5 +1,6 @@
 """From an environment and a user's arguments to a problem with no data."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,9 @@ from hf_agents._core.experience import Experience
 from hf_agents._core.problem import Problem
 from hf_agents._core.states import StateIndex
 from hf_agents._core.terms import Declarations, Objective
+from hf_agents._planning.timing import Timing
 from hf_envs._environments import model_of, plays_own_model
-from hf_envs._inputs import as_count, as_horizon
+from hf_envs._inputs import MAX_HORIZON, as_count, as_discount, as_flag, as_horizon
 from hf_envs._models import TabularGame, TabularMDP, model_table, with_horizon
 
 MAX_STATES = 1_000_000
@@ -48,25 +50,51 @@ def require_horizon(horizon: int | None) -> int:
     return horizon
 
 
+def objective_of(
+    port: Port, horizon: Any, gamma: Any = None, step_dependent: Any = False
+) -> Objective:
+    """What is left out is that of a model which the environment plays, or else its time limit."""
+    own = port.env.unwrapped.model if plays_own_model(port.env) else None
+    timed = as_flag(step_dependent, "step_dependent") or (own is not None and own.step_dependent)
+    bounded = own is not None and own.horizon is not None and (gamma is None or own.step_dependent)
+    discount = as_discount(gamma) if gamma is not None else own.gamma if own is not None else 1.0
+    infinite = discount < 1 and (horizon == math.inf or (horizon is None and not bounded))
+    steps = None if infinite else horizon_of(port, horizon)
+    if infinite and timed:
+        raise ValueError("step_dependent=True needs a last step. Pass horizon=N (--horizon N) too.")
+    if not infinite and (timed or port.players):
+        require_horizon(steps)
+    if infinite and Timing.forever(discount).steps > 100 * MAX_HORIZON:
+        raise ValueError(
+            f"gamma={discount!r} is so near 1 that rounding errors blur the bounds. Keep "
+            f"1/(1 - gamma) below {MAX_HORIZON:.0e}."
+        )
+    kind = "game" if port.players else "mdp" if steps or infinite else "endless"
+    return Objective(kind, steps, discount, timed)
+
+
 def new_problem(
     port: Port,
-    horizon: int | None,
+    objective: Objective,
     declared: Declarations,
     max_states: Any = MAX_STATES,
     split: str | None = None,
 ) -> Problem:
-    index = StateIndex(port.observations, port.actions, as_count(max_states, "max_states"))
-    kind = "game" if port.players else "mdp" if horizon else "endless"
-    objective, declared = Objective(kind, horizon), completed(declared, port.env, horizon)
-    split = split or split_for(objective)
+    steps = objective.horizon if objective.step_dependent else None
+    index = StateIndex(port.observations, port.actions, as_count(max_states, "max_states"), steps)
+    parts = (
+        objective,
+        with_models_own(declared, port.env, objective),
+        Experience(index, objective.horizon),
+    )
     return Problem(
-        objective, declared, Experience(index, horizon), split, plays_own_model(port.env)
+        *parts, split or split_for(objective), plays_own_model(port.env), port.time_limit
     )
 
 
-def completed(declared: Declarations, env: Any, horizon: int | None) -> Declarations:
+def with_models_own(declared: Declarations, env: Any, objective: Objective) -> Declarations:
     """What is left out is the environment's own, if its model is known and no wrapper changes it."""
-    if (model := model_of(env)) is None:
+    if (model := known_model(env, objective)) is None:
         return declared
     own, table = getattr(env.unwrapped, "reward_range", None), model_table(model).outcomes
     rewards = own if own is not None and np.isfinite(own).all() else None
@@ -79,13 +107,13 @@ def completed(declared: Declarations, env: Any, horizon: int | None) -> Declarat
     return replace(
         declared,
         reward_range=declared.reward_range or rewards,
-        value_range=declared.value_range or with_horizon(model, horizon).value_range,
+        value_range=declared.value_range or model.value_range,
         deterministic_steps=declared.deterministic_steps
         or (not noisy and table.probabilities.min() == 1),
         min_probability=declared.min_probability or rarest,
     )
 
 
-def known_model(env: Any, horizon: int | None) -> TabularMDP | TabularGame | None:
+def known_model(env: Any, objective: Objective) -> TabularMDP | TabularGame | None:
     model = model_of(env)
-    return None if model is None else with_horizon(model, horizon)
+    return None if model is None else with_horizon(model, objective.horizon, objective.gamma)

@@ -52,7 +52,7 @@ class ProgressBar(Watcher):
     def _text(self) -> str:
         collector = self._collector
         parts = [f"{collector.experience.timesteps:,} steps"]
-        if collector.problem.horizon is not None:
+        if collector.problem.kind != "endless":
             parts.insert(0, f"{collector.experience.episodes:,} episodes")
         if self._gap is not None:
             parts.append(f"gap {self._gap:.4g}")

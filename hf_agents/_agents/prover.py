@@ -9,6 +9,7 @@ from hf_agents._agents.recommendation import Recommendation
 from hf_agents._agents.state import AgentState
 from hf_agents._agents.training import next_check
 from hf_agents._certificates.certificate import Certificate
+from hf_agents._certificates.returns import completed
 from hf_agents._certificates.shares import trial_cost
 from hf_agents._certificates.trials import freeze, next_number, trial_strategy
 from hf_agents._core.problem import Problem
@@ -35,7 +36,7 @@ class Outlook:
         value, trials = self._value(self.fresh), problem.experience.trials
         self.candidates: dict[bool, Candidate] = {}  # By whether it needs a new trial.
         if trials and trials[-1].returns:
-            trial, returns = trials[-1], np.array(trials[-1].returns)
+            trial, returns = trials[-1], completed(problem, trials[-1].returns, 1)
             mean, error = returns.mean(), 3 * returns.std() / math.sqrt(len(returns))
             modelled = self._value(trial_strategy(problem, trial))
             own = (
@@ -108,7 +109,7 @@ class Prover:
             return self._use_reserve(outlook, certificate, left) or wait
         if route.episodes > left:
             return min(wait, math.ceil(spare))
-        if route.playing == 0:
+        if route.playing == 0 or math.isinf(route.episodes):
             return wait
 
         least, most = math.ceil(0.02 * episodes), math.ceil(_GROWTH * episodes) + 8

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from hf_agents._agents.by_step import plain_table
 from hf_agents._agents.recorder import Recorder
 from hf_agents._certificates.certificate import Certificate, Certifier
 from hf_agents._certificates.induction import coarseness_for
 from hf_agents._certificates.trials import trial_lower, trial_strategy
 from hf_agents._core.policy import Policy, policy_table, seeded_policy
-from hf_agents._core.policy_table import Binding, PolicyTable
+from hf_agents._core.policy_table import Binding, PolicyTable, require_covered
 from hf_agents._core.strategy import Strategy
 from hf_agents._planning.estimates import cautious, stationary_row
 
@@ -77,7 +78,13 @@ class Recommendation:
                 f"with a choice, of {' and '.join(map(str, sizes))} actions, not {given!r}."
             )
         for side, table in enumerate(tables):  # Copies, which the learner cannot change.
-            strategies[side] = copy.deepcopy(table.on(problem.arena[side]))
+            legal, rows = problem.arena[side], np.arange(problem.num_states)
+            if problem.objective.step_dependent:
+                strategies[side] = table.on_layers(legal, rows, problem.index.layers())
+            else:
+                if problem.objective.infinite:
+                    require_covered(table, None)
+                strategies[side] = copy.deepcopy(table.on(legal))
         return strategies
 
     @cached_property
@@ -98,13 +105,19 @@ class Recommendation:
         return [self._policy(side, None) for side in self._problem.sides]
 
     @cached_property
+    def stationary_rows(self) -> list[np.ndarray]:
+        return [stationary_row(self._problem, self.strategies[s], s) for s in self._problem.sides]
+
+    @cached_property
     def policies(self) -> list[Policy]:
-        problem, strategies = self._problem, self.strategies
-        return [self._policy(s, stationary_row(problem, strategies[s], s)) for s in problem.sides]
+        return [self._policy(side, row) for side, row in enumerate(self.stationary_rows)]
 
     def _policy(self, side: int, stationary: np.ndarray | None) -> Policy:
         index = self._problem.index
         view = side if len(index.codecs) > 1 else 0
+        if index.steps is not None:
+            table = plain_table(self._problem, self.strategies[side], side, view)
+            return seeded_policy(table, self._rng)
         binding = Binding(index.codecs[view], index.tables[view], index.actions[side])
         table = self._problem.table(self.strategies[side], side)
         return seeded_policy(replace(table, stationary=stationary, binding=binding), self._rng)
@@ -113,4 +126,4 @@ class Recommendation:
         """Keep what was recommended: planning again could break ties differently."""
         trivial = Strategy.trivial(self._problem.num_states)
         self.strategies = [*(table.strategy for table in saved), trivial][:2]
-        self.policies = [self._policy(side, table.stationary) for side, table in enumerate(saved)]
+        self.stationary_rows = [table.row(None) for table in saved]

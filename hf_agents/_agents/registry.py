@@ -67,11 +67,16 @@ def name_of(cls: type[Learner]) -> str:
     return next((name for name, known in LEARNERS.items() if known is cls), cls.__name__)
 
 
-def names_that_suit(kind: str) -> str:
-    return ", ".join(name for name, cls in LEARNERS.items() if kind in cls.suits)
+def names_that_suit(*kinds: str) -> str:
+    return ", ".join(name for name, cls in LEARNERS.items() if set(kinds) <= set(cls.suits))
 
 
-def require_suited(cls: type[Learner], kind: str) -> None:
+def require_suited(cls: type[Learner], kind: str, gamma: float) -> None:
+    if kind in cls.suits and gamma < 1 and "discounted" not in cls.suits:
+        raise ValueError(
+            f'{name_of(cls)} cannot serve a discount, since "discounted" is not among its `suits`. '
+            f"These can: {names_that_suit(kind, 'discounted')}."
+        )
     if kind in cls.suits:
         return
     fitting = f"The learners that fit are: {names_that_suit(kind)}."
@@ -86,7 +91,7 @@ def require_suited(cls: type[Learner], kind: str) -> None:
 def build_learner(
     cls: type[Learner], task: Task, rng: np.random.Generator, options: Mapping[str, Any]
 ) -> Learner:
-    require_suited(cls, task.kind)
+    require_suited(cls, task.kind, task.gamma)
     signature = inspect.signature(cls)
     try:
         signature.bind(task, rng, **options)

@@ -57,7 +57,7 @@ def report_on(
     }
     if env is not None:
         with contextlib.suppress(ArithmeticError):  # What cannot be proven stays unknown.
-            _score_exactly(state, known_model(env, problem.horizon), figures)
+            _score_exactly(state, known_model(env, problem.objective), figures)
     figures["stopped_by"] = history.stopped_by
     lines = list(_lines(state, figures))
     if certificate is not None and certificate.refuted:
@@ -69,7 +69,7 @@ def report_on(
 
 def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[str, Any]) -> None:
     seen, policies = state.collector.experience, state.recommendation.stepwise_policies()
-    if isinstance(model, TabularMDP) and model.horizon is None:
+    if isinstance(model, TabularMDP) and model.horizon is None and model.gamma == 1:
         exact["regret"] = None
         with contextlib.suppress(ValueError):  # A model that does not communicate has no one gain.
             exact["policy_value"] = gains.evaluate(model, policies[0])
@@ -90,12 +90,12 @@ def outward(value: float, direction: int) -> str:
 
 def _lines(state: AgentState, report: dict[str, Any]) -> Iterator[str]:
     problem, played = state.collector.problem, f"{report['timesteps']:,} steps"
-    if problem.horizon is not None:
+    if problem.kind != "endless":
         played = f"{report['episodes']:,} episodes ({played})"
     stop = _STOPS.get(report["stopped_by"])
     yield f"Stopped after {played} in {report['seconds']:.1f} s: {stop}." if stop else f"{played}."
     yield from _stage_lines(state)
-    if problem.horizon is None:
+    if problem.kind == "endless":
         yield from _endless_lines(problem.experience, report)
         return
     yield from _certificate_lines(state.environment["players"], report)

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+from hf_agents._core.layout import END
 from hf_agents._core.states import StateIndex
 from hf_envs._masks import Legal
 
@@ -29,6 +30,10 @@ class Locator:
         observation, view, legal = scene
         own_key = type(observation) is int and self._scalar[view]  # Spares a call.
         key = observation if own_key else self._keys[view](observation)
+        if self._index.steps is not None:
+            if step >= self._index.steps:
+                return END
+            key = self._index.joined(self._index.codecs[view], key, step)
         state = self._tables[view].get(key)
         if state is not None and self._checked.get(state) == legal:
             return state

@@ -1,13 +1,11 @@
 """A port turns what one environment says into checked transitions. All play goes through one."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 
 from hf_agents._boundary.locator import IDLE, Locator, Scene
-from hf_agents._certificates.checks import NotMarkovWarning
 from hf_agents._core.states import StateIndex
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
 from hf_envs._spaces import Codec
@@ -55,15 +53,8 @@ class Port:
         if any(codec.has_floats for codec in self.observations):  # Only a value can tell.
             observation, view, _ = self.reset()
             self.observations[view].check(observation)
-        for name in self._wrappers_with_memory():
-            warnings.warn(
-                f"{name} makes a step depend on earlier ones, so the environment is not Markov and "
-                "no certificate applies to it. Remove that wrapper.",
-                NotMarkovWarning,
-                stacklevel=2,
-            )
 
-    def _wrappers_with_memory(self) -> list[str]:
+    def wrappers_with_memory(self) -> list[str]:
         return wrappers_with_memory(self.env)
 
     def reset(self) -> Scene:

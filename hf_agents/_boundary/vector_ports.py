@@ -75,7 +75,7 @@ class VectorPort(Port):
             self._shadows.append(self._finals.shadow)
         super().attach(index, horizon)
 
-    def _wrappers_with_memory(self) -> list[str]:
+    def wrappers_with_memory(self) -> list[str]:
         lanes = ask_lanes(self.env, wrappers_with_memory)
         return wrappers_with_memory(self.env) + (lanes[0] if lanes else [])
 

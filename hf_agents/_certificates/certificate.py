@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from hf_agents._certificates.checks import check_against_returns, checked_evidence, refutation
 from hf_agents._certificates.evidence import Evidence
 from hf_agents._certificates.induction import Bound, coarseness_for, interval
-from hf_agents._certificates.returns import mean_bounds
+from hf_agents._certificates.returns import completed, mean_bounds
 from hf_agents._certificates.shares import return_cost
 from hf_agents._certificates.trials import trial_lower, trial_returns, trials_of
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
+from hf_agents._core.trial import Return
 from hf_agents._planning.estimates import with_reply
 from hf_agents._planning.limits import return_limits
 from hf_agents._planning.sets import empirical
@@ -78,22 +77,29 @@ class Certifier:
         problem = self.problem
         lower, upper = self.by_counts(strategies)
         trials = trials_of(problem, strategies[0])
-        check_against_returns(problem, (lower, upper), list(map(trial_returns, trials)))
+        check_against_returns(
+            problem, (lower, upper), [trial_returns(problem, t, 0) for t in trials]
+        )
         lower = max([lower, *(trial_lower(problem, trial) for trial in trials)])
         return _certificate(problem, lower, upper)
 
 
-def of_returns(returns: Sequence[float], return_range: Range, delta: float) -> Certificate:
-    bounds = mean_bounds(np.array(returns), return_range, return_cost(delta, "returns"))
-    return Certificate(*bounds, delta, len(returns))
+def of_returns(problem: Problem, returns: Sequence[Return]) -> Certificate:
+    return Certificate(*_by_returns(problem, returns), problem.declared.delta, len(returns))
 
 
-def of_policy(problem: Problem, strategy: Strategy, returns: Sequence[float]) -> Certificate:
+def _by_returns(problem: Problem, returns: Sequence[Return]) -> Range:
+    least, most = (completed(problem, returns, side) for side in (1, 0))
+    return mean_bounds(
+        least, most, return_limits(problem), return_cost(problem.declared.delta, problem.split)
+    )
+
+
+def of_policy(problem: Problem, strategy: Strategy, returns: Sequence[Return]) -> Certificate:
     """A given policy's value. Returns do better at short horizons, and counts at long ones."""
     sets = _evidence(problem).given
     lower, upper = interval(*(Bound(problem, sets, side, strategy, joint=True) for side in (1, 0)))
-    cost = return_cost(problem.declared.delta, problem.split)
-    least, most = mean_bounds(np.array(returns), return_limits(problem), cost)
+    least, most = _by_returns(problem, returns)
     return _certificate(problem, max(lower, least), min(upper, most))
 
 

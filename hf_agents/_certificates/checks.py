@@ -126,7 +126,7 @@ def _depths(problem: Problem, sets: Sets) -> np.ndarray:
 
 def check_steps(problem: Problem, by_step: StepCounts | None = None) -> None:
     """Note in `problem.not_markov` if outcomes depend on the step. The verdict is for good."""
-    if problem.not_markov or problem.kind == "endless":
+    if problem.not_markov or problem.kind == "endless" or problem.objective.step_dependent:
         return
     pair = step_dependent_pair(problem, by_step or problem.experience.by_step)
     if pair is not None:

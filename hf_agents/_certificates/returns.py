@@ -1,9 +1,13 @@
 """A confidence sequence for the mean of returns, by betting (Waudby-Smith & Ramdas, 2024)."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from hf_agents._core.problem import Problem
+from hf_agents._core.trial import Return
+from hf_agents._planning.limits import return_limits, value_cap, working_limits
 from hf_envs._inputs import Range
 
 STAKES = 0.9 * 0.5 ** np.arange(12)
@@ -32,10 +36,25 @@ def mean_at_least(returns: np.ndarray, low: float, cost: float) -> float:
     return low + ruled_out
 
 
-def mean_bounds(returns: np.ndarray, return_range: Range, cost: float) -> Range:
-    """The upper end is the mirror image, at the same cost again."""
+def mean_bounds(least: np.ndarray, most: np.ndarray, return_range: Range, cost: float) -> Range:
+    """Each return lies between its `least` and its `most`. Each end is at the whole `cost`."""
     low, high = return_range
-    return mean_at_least(returns, low, cost), -mean_at_least(-returns, -high, cost) + 0.0
+    return mean_at_least(least, low, cost), -mean_at_least(-most, -high, cost) + 0.0
+
+
+def completed(problem: Problem, returns: Sequence[Return] | np.ndarray, side: int) -> np.ndarray:
+    """The totals, with the rest of a cut episode worth the most for `side`.
+
+    Only the mean of the rest matters, so here a value range serves.
+    """
+    totals, left = np.reshape(returns, (-1, 2)).T
+    if not left.any():
+        return totals
+    limits = working_limits(problem, side)
+    rest = value_cap(limits, 0) if problem.declared.reward_range else limits.value
+    with np.errstate(invalid="ignore"):
+        totals = totals + np.where(left > 0, left * (1 - 2 * side) * rest, 0)
+    return np.clip(totals, *return_limits(problem))
 
 
 def _histogram(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

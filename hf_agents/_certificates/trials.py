@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hf_agents._certificates.returns import mean_at_least
+from hf_agents._certificates.returns import completed, mean_at_least
 from hf_agents._certificates.shares import trial_cost
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
@@ -10,14 +10,14 @@ from hf_agents._core.trial import Trial
 from hf_agents._planning.limits import return_limits
 
 
-def trial_returns(trial: Trial) -> np.ndarray:
+def trial_returns(problem: Problem, trial: Trial, side: int = 1) -> np.ndarray:
     """An episode that did not end is NaN, and counts at its worst: dropping it would select."""
-    return np.append(trial.returns, np.full(trial.unfinished, np.nan))
+    return np.append(completed(problem, trial.returns, side), np.full(trial.unfinished, np.nan))
 
 
 def trial_lower(problem: Problem, trial: Trial) -> float:
     low, _ = return_limits(problem)
-    return mean_at_least(trial_returns(trial), low, trial_cost(problem, trial.number))
+    return mean_at_least(trial_returns(problem, trial), low, trial_cost(problem, trial.number))
 
 
 def trial_strategy(problem: Problem, trial: Trial) -> Strategy:

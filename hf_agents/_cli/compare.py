@@ -43,19 +43,26 @@ def compare(
     reward_range: options.RewardRange = None,
     value_range: options.ValueRange = None,
     horizon: options.Horizon = None,
+    gamma: options.Gamma = None,
+    step_dependent: options.StepDependent = None,
     stretch: options.Stretch = None,
     env_kwargs: options.EnvKwargs = None,
     per_env: Annotated[
         str | None,
         typer.Option(
             metavar="JSON",
-            help="Each environment's own reward_range, value_range, horizon, stretch or env_kwargs, "
+            help="Each environment's own ranges, horizon, gamma, step_dependent, stretch or env_kwargs, "
             """such as '{"Taxi-v4": {"horizon": 50}}'. With an id too, ENV is any name.""",
         ),
     ] = None,
 ) -> None:
     """Rank learners on the same tasks and seeds, scored exactly where the model is known."""
-    declared = {"horizon": horizon, "reward_range": reward_range, "value_range": value_range}
+    declared: dict[str, Any] = {
+        "horizon": horizon,
+        "reward_range": reward_range,
+        "value_range": value_range,
+    }
+    declared |= {"gamma": gamma, "step_dependent": step_dependent}
     shared = {"env_kwargs": options.json_object(env_kwargs, "--env-kwargs"), "stretch": stretch}
     tasks = _tasks(envs, {**declared, **shared}, options.json_object(per_env, "--per-env"))
     each: Any = {term: {env: task[term] for env, task in tasks.items()} for term in declared}

@@ -28,6 +28,8 @@ def command_for(cls: Any) -> Callable[..., None]:
         deterministic_steps: options.DeterministicSteps = None,
         min_probability: options.MinProbability = None,
         horizon: options.Horizon = None,
+        gamma: options.Gamma = None,
+        step_dependent: options.StepDependent = None,
         stretch: options.Stretch = None,
         env_kwargs: options.EnvKwargs = None,
         learner: options.Learner = None,
@@ -45,6 +47,8 @@ def command_for(cls: Any) -> Callable[..., None]:
             "learner": learner,
             "learner_kwargs": options.json_object(learner_kwargs, "--learner-kwargs") or None,
             "horizon": horizon,
+            "gamma": gamma,
+            "step_dependent": step_dependent,
             "reward_range": reward_range,
             "value_range": value_range,
             "return_range": return_range,
@@ -127,8 +131,11 @@ def _resumed(cls: Any, path: Path, recipe: EnvRecipe, given: dict[str, Any]) -> 
     agent = cls.load(path, learner=given.get("learner"))
     same_id = agent.recipe is not None and recipe == EnvRecipe(agent.recipe.id)
     agent.set_env(agent.recipe if same_id else recipe)
-    delta = agent.learner.task.delta
-    fixed = {"horizon": agent.horizon, "delta": delta, "learner_kwargs": agent.learner_kwargs}
+    fixed = {
+        name: getattr(agent, name)
+        for name in ("horizon", "gamma", "step_dependent", "learner_kwargs")
+    }
+    fixed["delta"] = agent.learner.task.delta
     for name, value in given.items():
         if name not in (*fixed, "learner"):
             setattr(agent, name, value)
@@ -154,7 +161,7 @@ def _check_outputs(agent: Any, save: Path | None, plot: Path | None) -> None:
         from hf_agents._cli.plot import image_format  # Matplotlib is slow to import.
 
         image_format(plot)
-        if agent.horizon is None:
+        if agent.learner.task.kind == "endless":
             raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
         if agent.reward_range is None and agent.return_range is None:
             raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")

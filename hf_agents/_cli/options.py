@@ -38,6 +38,13 @@ Steps = Annotated[str | None, _text("N", "After this many steps.", _BUDGET)]
 Horizon = Annotated[
     str | None, _text("N", "Steps in an episode. Default: the environment's time limit.", _TASK)
 ]
+Gamma = Annotated[
+    float | None,
+    _text("DISCOUNT", "Such as 0.99. With no --horizon, the discounted sum is infinite.", _TASK),
+]
+StepDependent = Annotated[
+    bool | None, _text("", "What happens depends on the step, as with seasons.", _TASK)
+]
 RewardRange = Annotated[
     tuple[float, float] | None,
     _text("LOW HIGH", "Bounds on one reward. A proof needs them.", _TASK),

@@ -1,7 +1,6 @@
 """All that has been seen, from whatever source."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,13 +32,12 @@ class Experience:
         self.timesteps += int(batch.counts.sum())
         self.total_reward += float(batch.rewards @ batch.counts)
 
-    def add_returns(self, returns: Sequence[float]) -> None:
-        self.recent_returns = np.append(self.recent_returns, returns)
-        whole = self.recent_returns[np.isfinite(self.recent_returns)]
+    def add_returns(self, returns: Any, whole: Any = ()) -> None:
+        """`whole` are those that are known exactly, and not only from below."""
+        self.recent_returns = np.append(self.recent_returns, returns)[-_WINDOW:]
         if len(whole):
             low, high = self.return_span or (math.inf, -math.inf)
             self.return_span = min(low, float(whole.min())), max(high, float(whole.max()))
-        self.recent_returns = self.recent_returns[-_WINDOW:]
 
     def state_dict(self) -> dict[str, Any]:
         totals = {name: getattr(self, name) for name in ("episodes", "timesteps", "total_reward")}

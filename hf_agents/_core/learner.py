@@ -55,7 +55,8 @@ class Learner(ABC):
     Its options are keyword arguments of `__init__`. It draws all its randomness from `rng`.
     """
 
-    suits: ClassVar[tuple[str, ...]] = ("mdp",)  # Any of "mdp", "game" and "endless".
+    # Any of "mdp", "game" and "endless"; and "discounted" too if it heeds `task.gamma`.
+    suits: ClassVar[tuple[str, ...]] = ("mdp",)
     closes_gap: ClassVar[bool] = False  # Whether `learn(epsilon=...)` is sure to end.
     staged: ClassVar[bool] = False  # Whether it ends by itself, with epsilon as its accuracy.
 

@@ -55,6 +55,14 @@ class PolicyTable:
         rows = np.where(rows < self.legal.num_states, rows, UNSEEN)
         return transferred(self.strategy, self.legal, rows, legal, self.uniform_unseen)
 
+    def on_layers(self, legal: ActionSets, rows: np.ndarray, layers: np.ndarray) -> Strategy:
+        """Likewise, as a single row, where state s occurs at step `layers[s]` alone."""
+        starts, choices, _ = self.strategy
+        size, runs = self.legal.num_states, starts.searchsorted(layers, "right") - 1
+        rows = np.where((rows != UNSEEN) & (rows < size), runs * size + rows, UNSEEN)
+        flat, source = self.strategy.holding(choices.ravel()), self.legal.repeated(len(starts))
+        return transferred(flat, source, rows, legal, self.uniform_unseen)
+
     def row(self, step: int | None) -> np.ndarray:
         if step is None or (self.horizon is not None and step >= self.horizon):
             return self.strategy.choices[0] if self.stationary is None else self.stationary

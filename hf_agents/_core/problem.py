@@ -1,5 +1,6 @@
 """An objective, declarations and experience together. None of them needs an environment."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ class Problem:
     experience: Experience
     split: str  # How delta is divided, by its name in `shares.SPLITS`. It never changes.
     generative: bool = False  # Whether the environment can be sampled at any state.
+    time_limit: int | None = None  # The environment's.
     lanes: int = 1  # The most episodes that have run at once.
     omitted: np.ndarray | None = None  # The pairs that an earlier exploration left out.
     not_markov: str | None = None  # How the data have shown that, if they have.
@@ -42,6 +44,16 @@ class Problem:
             return round(1 / (1 - self.objective.gamma))
         assert self.horizon is not None
         return self.horizon
+
+    @property
+    def episode_steps(self) -> int | None:
+        """When play restarts. What an infinite sum then leaves out shrinks like a sampling error."""
+        if not self.objective.infinite:
+            return self.horizon
+        steps = math.ceil(
+            (3 + math.log1p(self.experience.episodes) / 2) / (1 - self.objective.gamma)
+        )
+        return min(steps, self.time_limit or steps)
 
     @property
     def num_states(self) -> int:

@@ -1,11 +1,13 @@
 """Numbers the observations of an environment as they are discovered."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from hf_agents._core.compiled import padded
 from hf_agents._core.layout import Arena, Layout
 from hf_envs._spaces import Codec, Key, hashable
 
@@ -19,15 +21,23 @@ class StateIndex:
 
     It has one *view*, a codec with its table of keys, for each player of a turn-based game, since
     the same observation can mean different positions to different movers; otherwise only one.
+    If `steps` is given, a state is an observation at one of so many steps, which its key includes.
     """
 
-    def __init__(self, codecs: Sequence[Codec], actions: Sequence[Codec], max_states: int) -> None:
+    def __init__(
+        self,
+        codecs: Sequence[Codec],
+        actions: Sequence[Codec],
+        max_states: int,
+        steps: int | None = None,
+    ) -> None:
         self.codecs, self.actions = tuple(codecs), tuple(actions)
         self.tables: tuple[dict[Key, int], ...] = tuple({} for _ in codecs)
         self.layout = Layout((actions[0].size, actions[1].size if actions[1:] else 1))
-        self.max_states = max_states
-        self.declared_states = sum(codec.size for codec in codecs)
-        self.log_declared_states = math.log(self.declared_states)
+        self.max_states, self.steps, self._layers = max_states, steps, np.zeros(0, np.int64)
+        observations = sum(codec.size for codec in codecs)
+        self.declared_states = observations * (steps or 1)
+        self.log_declared_states = math.log(observations)  # A successor's step is never in doubt.
         self._log_priors = np.zeros(0)
 
     def log_prior(self, states: np.ndarray) -> np.ndarray | float:
@@ -42,13 +52,39 @@ class StateIndex:
         for codec, table in zip(self.codecs, self.tables, strict=True):
             for key, state in table.items():
                 if state >= known:
-                    self._log_priors[state] = codec.log_prior(key) - math.log(len(self.codecs))
+                    self._log_priors[state] = codec.log_prior(self.split(codec, key)[0])
+                    self._log_priors[state] -= math.log(len(self.codecs))
         return self._log_priors[states]
 
     @property
     def capacity(self) -> int:
         """How many states there can ever be."""
         return min(self.declared_states, self.max_states + 1)
+
+    def joined(self, codec: Codec, key: Key, step: int) -> Key:
+        """The key of an observation at a step."""
+        return key + step.to_bytes(8) if isinstance(key, bytes) else step * codec.size + key
+
+    def split(self, codec: Codec, key: Key) -> tuple[Key, int]:
+        """The inverse of `joined`. Without steps, any key is at step 0."""
+        if self.steps is None:
+            return key, 0
+        if isinstance(key, bytes):
+            return key[:-8], int.from_bytes(key[-8:])
+        step = (key - codec.unrank(0)) // codec.size
+        return key - step * codec.size, step
+
+    def layers(self) -> np.ndarray:
+        """The step of each state."""
+        known = len(self._layers)
+        if known < self.layout.num_states:
+            self._layers = padded(self._layers, self.layout.num_states)
+            for codec, table in zip(self.codecs, self.tables, strict=True):
+                for key, state in itertools.takewhile(
+                    lambda item: item[1] >= known, reversed(table.items())
+                ):
+                    self._layers[state] = self.split(codec, key)[1]
+        return self._layers
 
     def add(
         self, view: int, key: Key, first_legal: Sequence[int], second_legal: Sequence[int]
@@ -67,15 +103,20 @@ class StateIndex:
     def observations(self) -> list[Any]:
         """The observation of each state."""
         found = {
-            state: codec.element(key)
+            state: codec.element(self.split(codec, key)[0])
             for codec, table in zip(self.codecs, self.tables, strict=True)
             for key, state in table.items()
         }
         return [found[state] for state in range(len(found))]
 
     def pair_names(self) -> list[tuple[Any, Any]]:
-        """Each pair as users know it: (observation, action), with two actions in a game."""
+        """Each pair as users know it: (observation, action), with two actions in a game.
+
+        If states have steps, (observation, step) stands for the observation.
+        """
         observations, names = list(map(hashable, self.observations())), []
+        if self.steps is not None:
+            observations = list(zip(observations, self.layers().tolist(), strict=True))
         for state, joint in zip(self.layout.owners(), self.layout.joint_actions, strict=True):
             ranks = divmod(joint, self.layout.action_shape[1])
             actions = [hashable(c.unrank(r)) for c, r in zip(self.actions, ranks, strict=False)]
@@ -97,7 +138,7 @@ class StateIndex:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.layout.load_state_dict(state["layout"])
         for codec, table, packed in zip(self.codecs, self.tables, state["views"], strict=True):
-            table.update(unpack_keys(packed, codec))
+            table.update(unpack_keys(packed, codec, 8 if self.steps else 0))
         numbers = sorted(number for table in self.tables for number in table.values())
         if numbers != list(range(self.layout.num_states)):
             raise ValueError("its observations do not match its states")
@@ -112,10 +153,14 @@ def pack_keys(table: dict[Key, int]) -> dict[str, np.ndarray]:
     return {"states": states, "bytes": np.frombuffer(b"".join(raw), np.uint8), "ends": ends}
 
 
-def unpack_keys(packed: dict[str, np.ndarray], codec: Codec) -> dict[Key, int]:
+def unpack_keys(packed: dict[str, np.ndarray], codec: Codec, suffix: int = 0) -> dict[Key, int]:
+    """Keys of bytes may end in a `suffix` of so many, which is not the codec's."""
     if "numbers" in packed:
         keys = packed["numbers"].tolist()
     else:
         raw = np.split(packed["bytes"], packed["ends"][:-1])
-        keys = [codec.refreshed(key.tobytes()) for key in raw]
+        keys = [
+            codec.refreshed(k[: len(k) - suffix].tobytes()) + k[len(k) - suffix :].tobytes()
+            for k in raw
+        ]
     return dict(zip(keys, packed["states"].tolist(), strict=True))

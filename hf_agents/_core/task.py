@@ -22,7 +22,8 @@ class Task:
 
     Attributes:
         kind: "mdp", "game" or "endless".
-        horizon: The steps in an episode, or None if endless.
+        horizon: The steps in an episode, or None if endless or an infinite discounted sum.
+        gamma: The discount.
         reward_range, value_range: As declared, or None.
         delta: The probability with which a guarantee may fail.
         generative: Whether the environment can be sampled at any state, with `Plan.samples`.
@@ -34,6 +35,7 @@ class Task:
 
     kind: str = _view("kind")
     horizon: int | None = _view("horizon")
+    gamma: float = _view("objective.gamma")
     reward_range: Range | None = _view("declared.reward_range")
     value_range: Range | None = _view("declared.value_range")
     delta: float = _view("declared.delta")

@@ -38,8 +38,10 @@ class Assignment:
         self.steps_left = UNLIMITED if plan.steps is None else int(plan.steps)
         self.episodes_left = UNLIMITED if plan.episodes is None else int(plan.episodes)
         self.patience = NEVER if plan.patience is None else int(plan.patience)
-        self.last_step = min(problem.horizon or UNLIMITED, int(plan.cutoff or UNLIMITED))
-        self.whole = self.last_step == (problem.horizon or UNLIMITED)  # No episode is cut off.
+        self.last_step = min(problem.episode_steps or UNLIMITED, int(plan.cutoff or UNLIMITED))
+        self.whole = (
+            self.last_step == problem.horizon or problem.objective.infinite
+        )  # Returns are of use.
         self.ordered = plan.ordered
         self.played = 0
         self.spent = False

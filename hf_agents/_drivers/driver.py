@@ -7,6 +7,8 @@ import numpy as np
 
 from hf_agents._core.counts import ROW, Batch, batch_of
 from hf_agents._core.states import StateIndex
+from hf_agents._core.terms import Objective
+from hf_agents._core.trial import Return
 from hf_agents._drivers.assignment import Assignment
 
 NO_EPISODE = -1
@@ -19,12 +21,12 @@ class Driver(ABC):
 
     lanes = 1  # How many episodes run at once.
 
-    def __init__(self, index: StateIndex, horizon: int | None) -> None:
+    def __init__(self, index: StateIndex, objective: Objective) -> None:
         self.index = index
-        self.horizon = horizon
+        self.objective = objective
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
         self.to_score = 0  # How many of the next episodes add their totals to `returns`.
-        self.returns: list[float] = []
+        self.returns: list[Return] = []
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0
@@ -51,7 +53,11 @@ class Driver(ABC):
         self._rows, self._starts, self._episodes = bytearray(), [], 0
         return batch
 
-    def _score(self, totals: list[float]) -> None:
+    def _return(self, total: float, steps: int, terminated: bool) -> Return:
+        cut = self.objective.infinite and not terminated
+        return total, self.objective.gamma**steps if cut else 0.0
+
+    def _score(self, totals: list[Return]) -> None:
         self.returns += totals[: self.to_score]
         self.to_score = max(self.to_score - len(totals), 0)
 
@@ -63,14 +69,15 @@ class Driver(ABC):
 
     def _early_ending(self, step: int, terminated: bool) -> ValueError | None:
         """The error to raise if the environment may not end an episode after `step` steps."""
-        if self.horizon is None:
+        horizon = self.objective.horizon
+        if self.objective.kind == "endless":
             return ValueError(
                 "The environment ended an episode, but this learner is for tasks that never end. "
                 "Use an episodic learner, such as horizon-free, and give a horizon."
             )
-        if terminated or step >= self.horizon:
+        if terminated or horizon is None or step >= horizon:
             return None
         return ValueError(
             f"The environment truncated an episode after {step} steps, before the horizon of "
-            f"{self.horizon}. Pass horizon={step}, or raise the environment's time limit."
+            f"{horizon}. Pass horizon={step}, or raise the environment's time limit."
         )

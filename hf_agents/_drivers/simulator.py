@@ -10,6 +10,7 @@ from hf_agents._core.counts import ROW, Batch, batch_of
 from hf_agents._core.layout import END
 from hf_agents._core.states import StateIndex
 from hf_agents._core.strategy import Strategy, weight
+from hf_agents._core.terms import Objective
 from hf_agents._drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
 from hf_agents._drivers.driver import NO_EPISODE, Driver
 from hf_envs._models import TabularModel, model_table
@@ -55,6 +56,8 @@ class _Orders(NamedTuple):
     steps: int
     episodes: int
     most_states: int
+    gamma: float
+    infinite: bool
 
 
 def _world_of(model: TabularModel) -> _World:
@@ -89,14 +92,14 @@ def _running_totals(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarra
 
 class Simulator(Driver):
     def __init__(
-        self, model: TabularModel, index: StateIndex, horizon: int | None, rng: np.random.Generator
+        self, model: TabularModel, index: StateIndex, objective: Objective, rng: np.random.Generator
     ) -> None:
-        super().__init__(index, horizon)
+        super().__init__(index, objective)
         self._table, self._world, self._rng = model_table(model), _world_of(model), rng
         self._cursor = np.zeros(1, _CURSOR)
         self._cursor["observation"] = NO_EPISODE
         rows = np.zeros(_BUFFER + 2 * self._world.widest, ROW)
-        self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros(_BUFFER + 1)
+        self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros((_BUFFER + 1, 2))
 
     def position(self) -> tuple[int, int]:
         cursor, bounds = self._cursor[0], self._world.start_bounds
@@ -157,6 +160,8 @@ class Simulator(Driver):
             min(steps, assignment.steps_left),
             min(episodes, assignment.episodes_left),
             min(room, self.index.max_states),
+            self.objective.gamma,
+            self.objective.infinite,
         )
         _simulate(world, orders, self._cursor, *self._buffers, self._rng)
         _, _, now_known, rows, starts, played, ended, spent, _ = self._cursor[0].item()
@@ -168,7 +173,7 @@ class Simulator(Driver):
         self._score(self._buffers[2][: min(ended, self.to_score)].tolist())
         assignment.spent = bool(spent)
         assignment.advance(played, ended)
-        if ended and self.horizon is None and (self._rows["next_state"] == END).any():
+        if ended and self.objective.kind == "endless" and (self._rows["next_state"] == END).any():
             raise self._early_ending(0, True) or AssertionError
 
     def sample_everywhere(self, samples: int) -> Batch:
@@ -303,9 +308,14 @@ def _simulate(
                 latest_rows[slot] = used
                 used = _report(rows, used, pair, reward, next_state, 1, step)
             tried[pair] += 1
-            step, played, total = step + 1, played + 1, total + reward
+            total += reward * (orders.gamma ** float(step) if orders.gamma < 1 and reward else 1.0)
+            step, played = step + 1, played + 1
         if observation == END or step >= orders.last_step:
-            returns[ended] = total
+            cut = orders.infinite and observation != END
+            returns[ended, 0], returns[ended, 1] = (
+                total,
+                orders.gamma ** float(step) if cut else 0.0,
+            )
             observation, ended = NO_EPISODE, ended + 1
 
     at.observation, at.step, at.known, at.total = observation, step, known, total

@@ -6,14 +6,15 @@ import time
 from hf_agents._boundary.port import Port
 from hf_agents._core.counts import packed_row
 from hf_agents._core.layout import END
+from hf_agents._core.terms import Objective
 from hf_agents._drivers.assignment import NO_PAIR, Assignment
 from hf_agents._drivers.choosing import chooser
 from hf_agents._drivers.driver import BATCH_SECONDS, BATCH_STEPS, NO_EPISODE, Driver
 
 
 class SteppingDriver(Driver):
-    def __init__(self, port: Port, seed: int) -> None:
-        super().__init__(port.index, port.horizon)
+    def __init__(self, port: Port, objective: Objective, seed: int) -> None:
+        super().__init__(port.index, objective)
         self.port = port
         self._uniform = random.Random(seed).random  # One by one, it is quicker than NumPy's.
         self._state, self._step, self._total = NO_EPISODE, 0, 0.0
@@ -35,7 +36,7 @@ class SteppingDriver(Driver):
         choose, locate = chooser(assignment, self.index, self._uniform), self.port.locator.state
         step_port, record = self.port.step, self._rows.extend
         joint_actions, last_step = self.index.layout.joint_actions, assignment.last_step
-        played, ended = assignment.played, 0
+        played, ended, gamma = assignment.played, 0, self.objective.gamma
         enough = played + min(steps, assignment.steps_left, BATCH_STEPS)
         episodes = min(episodes, assignment.episodes_left)
         deadline = time.monotonic() + BATCH_SECONDS
@@ -53,14 +54,15 @@ class SteppingDriver(Driver):
             last = truncated or step + 1 >= last_step
             state = END if scene is None else locate(scene, step + 1, last)
             record(packed_row(pair, reward, state, 1, step))
-            total += reward
+            if reward:
+                total += reward * gamma**step
             step += 1
             played += 1
             if state == END or last:
                 ended += 1
                 self._end_episode(step, state == END, truncated)
                 if self.to_score:
-                    self._score([total])
+                    self._score([self._return(total, step, state == END)])
                 state, total = NO_EPISODE, 0.0
             if played % 16 == 0 and time.monotonic() > deadline:
                 break

@@ -10,6 +10,8 @@ from hf_agents._boundary.port import Transition
 from hf_agents._boundary.vector_ports import VectorPort
 from hf_agents._core.counts import packed_row
 from hf_agents._core.layout import END
+from hf_agents._core.terms import Objective
+from hf_agents._core.trial import Return
 from hf_agents._drivers.assignment import NO_PAIR, Assignment
 from hf_agents._drivers.choosing import chooser
 from hf_agents._drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver
@@ -30,8 +32,8 @@ class VectorDriver(Driver):
     are as good as any, but their totals are not, so only episodes that no cut can reach are scored.
     """
 
-    def __init__(self, port: VectorPort, seed: int) -> None:
-        super().__init__(port.index, port.horizon)
+    def __init__(self, port: VectorPort, objective: Objective, seed: int) -> None:
+        super().__init__(port.index, objective)
         self.port, self.lanes = port, port.lanes
         self.ended = [False] * self.lanes  # At the latest step.
         self._uniform = random.Random(seed).random
@@ -54,10 +56,13 @@ class VectorDriver(Driver):
 
     def forget_episodes(self) -> int:
         begun = self._begun()
-        self.returns += [episode.total for episode in self._scored if episode.over]
+        self.returns += [self._return_of(episode) for episode in self._scored if episode.over]
         self._scored.clear()
         self._running = [None] * self.lanes
         return begun
+
+    def _return_of(self, episode: _Episode) -> Return:
+        return self._return(episode.total, episode.step, episode.state == END)
 
     def _begun(self) -> int:
         return sum(episode.step > 0 for episode in filter(None, self._running))
@@ -107,7 +112,7 @@ class VectorDriver(Driver):
             if start:
                 self._begin(lane, start)
         while self._scored and self._scored[0].over:
-            self.returns.append(self._scored.popleft().total)
+            self.returns.append(self._return_of(self._scored.popleft()))
         if cut and not self.port.resets_singly:
             self.ended = [
                 ended or bool(episode and episode.step)
@@ -121,7 +126,8 @@ class VectorDriver(Driver):
         last = truncated or step >= last_step
         state = END if scene is None else self.port.locator.state(scene, step, last)
         self._rows += packed_row(pair, reward, state, 1, episode.step)
-        episode.state, episode.step, episode.total = state, step, episode.total + reward
+        episode.total += reward * self.objective.gamma**episode.step
+        episode.state, episode.step = state, step
         if state == END or last:
             self._end_episode(step, state == END, truncated)
             episode.over = True

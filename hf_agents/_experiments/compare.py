@@ -31,6 +31,8 @@ def compare(
     out: PathLike | None = None,
     cluster: str | None = None,
     horizon: int | Mapping[str, int] | None = None,
+    gamma: float | Mapping[str, float] | None = None,
+    step_dependent: bool | Mapping[str, bool] = False,
     reward_range: Range | Mapping[str, Range] | None = None,
     value_range: Range | Mapping[str, Range] | None = None,
 ) -> Comparison:
@@ -46,8 +48,8 @@ def compare(
         jobs: Local worker processes; -1 is one for each core. Only `seconds` depends on it.
         out: A folder for results.csv and curves.png. Repeat the call to continue a killed one.
         cluster: The address of a Dask scheduler, to run there instead.
-        horizon, reward_range, value_range: As for `Agent`: one for every task, or a dict by the
-            tasks' names.
+        horizon, gamma, step_dependent, reward_range, value_range: As for `Agent`: one for every
+            task, or a dict by the tasks' names.
     """
     if episodes is None and total_timesteps is None:
         raise ValueError("A comparison needs a budget: episodes, or total_timesteps (--steps).")
@@ -61,7 +63,7 @@ def compare(
         -1 if str(jobs) == "-1" else as_count(jobs, "jobs"),
     )
     declared = {"horizon": horizon, "reward_range": reward_range, "value_range": value_range}
-    scenarios = _scenarios(envs, declared)
+    scenarios = _scenarios(envs, {**declared, "gamma": gamma, "step_dependent": step_dependent})
     entries = [
         Entry(name, *_resolved(given)) for name, given in _named(learners, _entry_name, "learner")
     ]
@@ -93,7 +95,11 @@ def compare(
         if folder and not record["error"]:
             folder.store(_key(run), record)
 
-    endless = frozenset(name for name, task in tasks.items() if task["horizon"] is None)
+    endless = frozenset(
+        name
+        for name, task in tasks.items()
+        if task["horizon"] is None and task.get("gamma", 1) == 1
+    )
     rows = tabulate({key: record for key, record in records.items() if record}, endless)
     unwritten: list[str] = []
     if folder:
@@ -112,7 +118,12 @@ def _scenarios(envs: Any, declared: dict[str, Any]) -> list[Scenario]:
         by_name = {as_choice(name, f"environment in {term}", sources): each[name] for name in each}
         for name, terms in own.items():
             value = by_name.get(name)
-            terms[term] = value if term == "horizon" else as_range(value, f"{term} of {name}")
+            if term.endswith("_range"):
+                terms[term] = as_range(value, f"{term} of {name}")
+            elif term == "horizon" or (
+                value is not None and value is not False
+            ):  # Older folders have no others.
+                terms[term] = value
     return [Scenario(name, _with_options(env), own[name]) for name, env in sources.items()]
 
 
@@ -133,9 +144,9 @@ def _vetted(run: Run) -> dict[str, Any]:
     """Refuse a run that cannot work, and describe its task."""
     env = run.scenario.make()
     try:
-        horizon = run.horizon(env)
+        objective = run.objective(env)
         if run.entry.learner in deep.NAMES:
-            deep.require_suited(run.entry.learner, env, horizon)
+            deep.require_suited(run.entry.learner, env, objective)
         else:
             run.agent(env).learn(0, episodes=run.budget.episodes and 0)
     except ValueError as error:
@@ -143,7 +154,11 @@ def _vetted(run: Run) -> dict[str, Any]:
     identity = identify(open_port(env))
     del identity["layers"]  # Its sums are not rounded, and older folders lack it.
     moments = identity["moments"] and [f"{round(m, 13):.6g}" for m in identity["moments"]]
-    return {**identity, **run.scenario.declared, "horizon": horizon, "moments": moments}
+    terms = {
+        "horizon": objective.horizon,
+        **({"gamma": objective.gamma} if objective.gamma < 1 else {}),
+    }
+    return {**identity, **run.scenario.declared, **terms, "moments": moments}
 
 
 def _named(given: Any, name: Any, kind: str) -> list[tuple[str, Any]]:

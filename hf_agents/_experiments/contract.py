@@ -13,6 +13,9 @@ from hf_agents._agents.base import BaseAgent, agent_state
 from hf_agents._agents.recommendation import Recommendation
 from hf_agents._agents.registry import learner_class
 from hf_agents._boundary.connect import EnvRecipe
+from hf_envs._catalogue.mdps import random_mdp
+from hf_envs._environments import play
+from hf_envs._models import with_horizon
 
 _STEPS = 600
 
@@ -37,6 +40,8 @@ def _tasks(kinds: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
         yield "a task that terminates", EnvRecipe("hf/DeepSea-v0", {"size": 4}).make
         yield "a noisy task", EnvRecipe("hf/RandomMDP-v0", {"horizon": 8, "noise": "uniform"}).make
         yield "a task with masks", lambda: _Masked(gym.make("hf/RandomMDP-v0", horizon=6))
+    if "mdp" in kinds and "discounted" in kinds:
+        yield "a discounted task", lambda: play(with_horizon(random_mdp(), None, 0.7))
     if "game" in kinds:
         yield "a game", lambda: EnvRecipe("hf/RandomGame-v0", {"horizon": 6}).make()
     if "endless" in kinds:

@@ -7,13 +7,19 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from hf_agents._core.terms import Objective
+
 NAMES = ("ppo", "dqn")
 
 
-def require_suited(name: str, env: Any, horizon: int | None) -> None:
+def require_suited(name: str, env: Any, objective: Objective) -> None:
+    if objective.gamma < 1 or objective.step_dependent:
+        raise ValueError(
+            f"{name} is scored only with no gamma and no step_dependent. Leave it out."
+        )
     if importlib.util.find_spec("stable_baselines3") is None:
         raise ValueError(f"{name} needs Stable-Baselines3. Install hf-agents with its [sb3] extra.")
-    if not isinstance(env, gym.Env) or horizon is None:
+    if not isinstance(env, gym.Env) or objective.horizon is None:
         raise ValueError(f"{name} suits only an episodic Gymnasium environment with a horizon.")
     if name == "dqn" and not isinstance(env.action_space, gym.spaces.Discrete):
         raise ValueError("dqn needs a Discrete action space. Use ppo.")

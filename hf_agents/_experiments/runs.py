@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
-from hf_agents._agents.opening import horizon_of, known_model
+from hf_agents._agents.opening import known_model, objective_of
 from hf_agents._agents.training import Budget, train
 from hf_agents._boundary.connect import is_game, make_env, open_port
+from hf_agents._core.terms import Objective
 from hf_agents._experiments import deep
 from hf_agents._experiments.scoring import ExactScorer, SampledScorer, Scorer
 
@@ -62,14 +63,16 @@ class Run:
             **self.scenario.declared,
         )
 
-    def horizon(self, env: Any) -> int | None:
-        return horizon_of(open_port(env), self.scenario.declared.get("horizon"))
+    def objective(self, env: Any) -> Objective:
+        terms = self.scenario.declared
+        timed = terms.get("step_dependent", False)
+        return objective_of(open_port(env), terms.get("horizon"), terms.get("gamma"), timed)
 
     def scorer(self) -> Scorer:
         env = self.scenario.make()
-        model = known_model(env, horizon := self.horizon(env))
+        model = known_model(env, objective := self.objective(env))
         if model is None:
-            return SampledScorer(env, horizon, self.seed)
+            return SampledScorer(env, objective, self.seed)
         return ExactScorer(model, self.tolerance / 20)
 
 
@@ -95,7 +98,13 @@ def execute(run: Run) -> dict[str, Any]:
             resumed = time.perf_counter()
 
         if run.entry.learner in deep.NAMES:
-            setting = run.entry.learner, run.entry.options, run.horizon(env), run.seed, scorer.exact
+            setting = (
+                run.entry.learner,
+                run.entry.options,
+                run.objective(env).horizon,
+                run.seed,
+                scorer.exact,
+            )
             deep.learn(
                 env, *setting, _checkpoints(run.budget), lambda *at: checkpoint(Checkpoint(*at))
             )
@@ -112,7 +121,8 @@ def _learn(agent: BaseAgent, budget: Budget, checkpoint: Callable[[Checkpoint], 
     for number, (steps, episodes) in enumerate(_checkpoints(budget)):
         left = Budget(steps and steps - seen.timesteps, episodes and episodes - seen.episodes, None)
         train(state.collector, left, resuming=number > 0)
-        totals = seen.episodes, seen.timesteps, seen.total_reward
+        reward = seen.total_reward if agent.gamma == 1 else state.collector.discounted_reward
+        totals = seen.episodes, seen.timesteps, reward
         checkpoint(Checkpoint(*totals, state.recommendation.stepwise_policies))
         if budget.steps is not None and seen.timesteps >= budget.steps:
             return

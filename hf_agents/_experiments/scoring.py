@@ -1,5 +1,6 @@
 """Scores a learner's policy from outside: exactly on a known model, and otherwise by sampling."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from hf_agents._core.layout import ActionSets
 from hf_agents._core.policy import Policy, policy_table
 from hf_agents._core.policy_table import Binding, PolicyTable
 from hf_agents._core.strategy import Strategy
+from hf_agents._core.terms import Objective
 from hf_agents._planning.exact import duality_gap, evaluate, solve
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP
 
@@ -26,7 +28,8 @@ class ExactScorer:
 
     def __init__(self, model: TabularMDP | TabularGame, precision: float) -> None:
         self._model, self._precision = model, precision
-        if model.horizon is None and isinstance(model, TabularMDP):
+        self._endless = model.horizon is None and model.gamma == 1
+        if self._endless and isinstance(model, TabularMDP):
             self.optimum = average_reward.solve(model).gain
         else:
             self.optimum = solve(model, precision).value
@@ -37,7 +40,7 @@ class ExactScorer:
             return -duality_gap(
                 self._model, dict(zip(PLAYERS, policies, strict=True)), self._precision
             )
-        if self._model.horizon is None:
+        if self._endless:
             return average_reward.evaluate(self._model, policies[0])
         return evaluate(self._model, policies[0], self._precision)
 
@@ -48,8 +51,11 @@ class SampledScorer:
     exact = False
     optimum = best_score = None
 
-    def __init__(self, env: Any, horizon: int | None, seed: int) -> None:
-        self._port, self._horizon, self._seed = open_port(env), horizon, seed
+    def __init__(self, env: Any, objective: Objective, seed: int) -> None:
+        self._port, self._gamma, self._seed = open_port(env), objective.gamma, seed
+        self._horizon = (
+            math.ceil(7 / (1 - self._gamma)) if objective.infinite else objective.horizon
+        )
 
     def score(self, policies: list[Any]) -> float:
         actors = [Actor(*each) for each in zip(policies, self._port.actions, strict=True)]
@@ -60,7 +66,10 @@ class SampledScorer:
 
     def _mean_return(self, actors: list[Actor]) -> float:
         rng, steps = np.random.default_rng([self._seed, 1]), self._horizon or _ENDLESS_STEPS
-        returns = [episode_return(self._port, actors, steps, rng) for _ in range(SAMPLED_EPISODES)]
+        returns = [
+            episode_return(self._port, actors, steps, rng, self._gamma)[0]
+            for _ in range(SAMPLED_EPISODES)
+        ]
         return float(np.mean(returns))
 
 

@@ -20,7 +20,7 @@ class Auditor(BuiltInLearner):
     steps at which it plays differently.
     """
 
-    suits = ("mdp", "game")
+    suits = ("mdp", "game", "discounted")
 
     def __init__(
         self, task: Task, rng: np.random.Generator, given: Callable[[], list[Strategy]]

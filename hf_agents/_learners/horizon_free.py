@@ -37,7 +37,7 @@ from hf_envs._inputs import as_positive
 class HorizonFree(ModelBased):
     """Option: `radius`. Without an epsilon, a pair with n samples starts with a ball of radius/n."""
 
-    suits = ("mdp", "game")
+    suits = ("mdp", "game", "discounted")
     closes_gap = True
 
     def __init__(self, task: Task, rng: np.random.Generator, radius: float = 0.6) -> None:

@@ -1,5 +1,7 @@
 """The base of learners that plan on the task's counts."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from hf_agents._core.learner import BuiltInLearner, Moment, Plan
@@ -18,6 +20,8 @@ class ModelBased(BuiltInLearner):
     worst case, within small KL balls, which is far less exploitable than the empirical equilibrium.
     """
 
+    suits: ClassVar[tuple[str, ...]] = ("mdp", "discounted")
+
     def _explore(self, sets: Sets, now: Moment, episodes: int | None = None) -> Plan:
         """Play each side's best strategy in `sets`, until a count has grown."""
         problem, horizon = self._problem, exploring_horizon(self._problem, now)
@@ -26,7 +30,8 @@ class ModelBased(BuiltInLearner):
             plan_for(problem, sets, side, None, TUNING.coarser * COARSENESS, horizon, optimism)
             for side, optimism in enumerate(limits)
         ]
-        return until_grown(problem, optimistic(problem, sweeps), now, horizon, episodes)
+        cutoff = horizon if horizon < problem.steps else None
+        return until_grown(problem, optimistic(problem, sweeps), now, cutoff, episodes)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         problem, sets = self._problem, empirical(self._problem.counts)

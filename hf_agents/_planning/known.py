@@ -118,12 +118,8 @@ class KnownModel:
         rows, legal = self._rows_of(table), legal or self.arena[side]
         if self.table.steps is None:
             return table.on(legal, rows)
-        # Lay the runs side by side, as the states of one row.
-        starts, choices, _ = table.strategy
-        runs = starts.searchsorted(np.arange(self.table.steps), "right")[:, None] - 1
-        rows = np.where(rows != UNSEEN, runs * table.legal.num_states + rows, UNSEEN).ravel()
-        flat, source = table.strategy.holding(choices.ravel()), table.legal.repeated(len(starts))
-        return transferred(flat, source, rows, legal, table.uniform_unseen)
+        steps = self.table.steps
+        return table.on_layers(legal, np.tile(rows, steps), np.arange(steps).repeat(len(rows)))
 
     def _rows_of(self, table: PolicyTable) -> np.ndarray:
         """The table's state for each of the model's observations, or UNSEEN."""

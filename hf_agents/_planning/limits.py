@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from hf_agents._core.compiled import inner_kernel
+from hf_agents._core.compiled import ULP, inner_kernel
 from hf_agents._core.problem import Problem
 from hf_agents._planning.timing import Timing
 from hf_envs._inputs import Range
@@ -61,7 +61,8 @@ def value_cap(limits: Limits, steps: int) -> float:
     if weight == 0:
         return 0.0
     if limits.discount < 1:
-        weight = (1 - limits.discount**weight) / (1 - limits.discount)
+        kept = -math.expm1(weight * math.log(max(limits.discount, 1e-300)))
+        weight = kept / (1 - limits.discount) * (1 + 4 * ULP)
     return min(limits.value, max(limits.reward, weight * limits.reward))
 
 

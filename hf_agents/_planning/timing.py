@@ -30,4 +30,5 @@ def timing_of(problem: Problem) -> Timing:
     objective = problem.objective
     if objective.infinite:
         return Timing.forever(objective.gamma)
-    return Timing(problem.steps, objective.gamma)
+    layers = problem.index.layers() if objective.step_dependent else None
+    return Timing(problem.steps, objective.gamma, layers=layers)

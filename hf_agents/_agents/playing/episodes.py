@@ -9,11 +9,13 @@ from hf_agents._agents.playing.actors import Actor
 from hf_agents._boundary.game_ports import TurnPort
 from hf_agents._boundary.port import Port
 from hf_agents._boundary.vector_ports import VectorPort
+from hf_agents._core.trial import Return
 
 
 class Move(NamedTuple):
     action: Any
     reward: float  # In a game, the first player's.
+    terminated: bool
 
 
 def play_episode(
@@ -37,12 +39,18 @@ def play_episode(
             joint = joint * codec.size + rank
         scene, reward, truncated = port.step(joint)
         action = port.last[0]
-        yield Move({port.players[view]: action} if isinstance(port, TurnPort) else action, reward)
+        yield Move(
+            {port.players[view]: action} if isinstance(port, TurnPort) else action,
+            reward,
+            scene is None,
+        )
         if scene is None or truncated:
             return
 
 
 def episode_return(
-    port: Port, actors: Sequence[Actor], horizon: int, rng: np.random.Generator
-) -> float:
-    return sum(move.reward for move in play_episode(port, actors, horizon, rng) if move)
+    port: Port, actors: Sequence[Actor], horizon: int, rng: np.random.Generator, gamma: float = 1
+) -> Return:
+    moves = list(filter(None, play_episode(port, actors, horizon, rng)))
+    total = sum(move.reward * gamma**step for step, move in enumerate(moves))
+    return total, 0.0 if moves[-1].terminated else gamma ** len(moves)

@@ -56,9 +56,10 @@ class GivenStrategies:
         actor, rows, legal = self._actors[side], self._rows[side], self._problem.arena[side]
         rows += [self._row(side, state) for state in range(len(rows), legal.num_states)]
         if actor.table:
-            return actor.table.on(
-                legal, np.array([UNSEEN if r is None else r for r in rows], np.int64)
-            )
+            states = np.array([UNSEEN if r is None else r for r in rows], np.int64)
+            if self._problem.objective.step_dependent:
+                return actor.table.on_layers(legal, states, self._problem.index.layers())
+            return actor.table.on(legal, states)
         size = self._problem.action_shape[side]
         table = [np.ones(size) / size if row is None else row for row in rows]
         return policy_table(Policy(table or [[1]])).on(legal)
@@ -72,7 +73,10 @@ class GivenStrategies:
         if actor.table:
             observation = actor.table.shared(observation)
             if len(legal) < actor.actions.size:
-                actor.require_legal(observation, legal)
+                index = self._problem.index
+                actor.require_legal(
+                    observation, legal, index.layers()[state] if index.steps else None
+                )
             return actor.table.state(observation)
         row = actor.table_row(self._port.shown(observation))
         actor.require_within(row.nonzero()[0], legal, observation)

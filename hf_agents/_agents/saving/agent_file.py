@@ -14,21 +14,21 @@ from hf_agents._certificates.checks import check_steps
 from hf_agents._certificates.shares import split_for
 from hf_agents._core.experience import Experience
 from hf_agents._core.learner import Learner
-from hf_agents._core.policy import Policy, policy_table
+from hf_agents._core.policy import Policy
 from hf_agents._core.policy_table import PolicyTable
 from hf_agents._core.problem import Problem
 from hf_agents._core.states import StateIndex
 from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations, Objective
-from hf_envs._inputs import as_choice, as_count, as_horizon, as_positive
+from hf_envs._inputs import as_choice, as_count, as_discount, as_flag, as_horizon, as_positive
 from hf_envs._spaces import Codec, build_space
 
 
 def pack(state: AgentState) -> dict[str, Any]:
     problem, learner = state.collector.problem, state.collector.learner
     streams = {"learner": learner.rng, "play": state.collector.rng, "predict": state.rng}
-    tables = map(policy_table, state.recommendation.policies)
+    sides = zip(state.recommendation.strategies, state.recommendation.stationary_rows, strict=False)
     return {
         "environment": state.environment,
         "task": {
@@ -50,9 +50,7 @@ def pack(state: AgentState) -> dict[str, Any]:
             "state": learner.state_dict(),
         },
         "random": {name: stream.bit_generator.state for name, stream in streams.items()},
-        "policies": [
-            {**table.strategy._asdict(), "timeless": table.stationary} for table in tables
-        ],
+        "policies": [{**strategy._asdict(), "timeless": row} for strategy, row in sides],
     }
 
 
@@ -85,19 +83,22 @@ def _unpack_problem(content: dict[str, Any]) -> Problem:
     saved, environment = content["task"], content["environment"]
     codecs = [Codec(build_space(space)) for space in environment["observation_spaces"]]
     actions = [Codec(build_space(space), "action") for space in environment["action_spaces"]]
-    index = StateIndex(codecs, actions, as_count(saved["max_states"], "max_states"))
     horizon = None if saved["horizon"] is None else as_horizon(saved["horizon"])
-    experience = Experience(index, horizon)
+    timed = as_flag(saved["step_dependent"], "step_dependent")
+    objective = Objective(saved["kind"], horizon, as_discount(saved["gamma"]), timed)
+    max_states = as_count(saved["max_states"], "max_states")
+    experience = Experience(
+        StateIndex(codecs, actions, max_states, horizon if timed else None), horizon
+    )
     experience.load_state_dict(content)
-    objective = Objective(saved["kind"], horizon)
     problem = Problem(
         objective,
         Declarations(*(saved[field.name] for field in fields(Declarations))),
         experience,
         as_choice(saved["split"], "split", ("balls", split_for(objective))),
         bool(saved["generative"]),
-        as_count(saved["lanes"], "lanes"),
-        saved["omitted"],
+        lanes=as_count(saved["lanes"], "lanes"),
+        omitted=saved["omitted"],
     )
     problem.not_markov, problem.overshoot = (
         content["refuted"][name] and str(content["refuted"][name])

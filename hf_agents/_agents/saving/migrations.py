@@ -15,10 +15,17 @@ Content = dict[str, Any]
 def _from_version_1(content: Content) -> Content:
     """Its certificates spent all of delta on the balls, and a split must never change."""
     nothing_declared = {"return_range": None, "deterministic_steps": False, "min_probability": None}
+    undiscounted = {"gamma": 1.0, "step_dependent": False}
     state = content["learner"]["state"]
     return {
         **content,
-        "task": {**content["task"], **nothing_declared, "split": "balls", "lanes": 1},
+        "task": {
+            **content["task"],
+            **nothing_declared,
+            **undiscounted,
+            "split": "balls",
+            "lanes": 1,
+        },
         "by_step": StepCounts(None).state_dict(),
         "returns": {"recent": np.zeros(0), "span": None},
         "trials": [],

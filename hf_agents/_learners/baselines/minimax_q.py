@@ -2,7 +2,8 @@
 
     Q(s, a, b) += α·(r + γ·V(s') - Q(s, a, b)),   V(s) = the value of the matrix Q(s, ·, ·)
 
-Here α = 1/n^decay and γ = 1 - 1/H. Each side plays its equilibrium strategy, or with probability
+Here α = 1/n^decay and γ = 1 - 1/H, unless the task has its own.
+ Each side plays its equilibrium strategy, or with probability
 `exploration` a uniform action.
 """
 
@@ -22,7 +23,7 @@ from hf_envs._inputs import as_fraction
 
 
 class MinimaxQ(ModelFree):
-    suits = ("game",)
+    suits = ("game", "discounted")
 
     def __init__(
         self, task: Task, rng: np.random.Generator, exploration: float = 0.8, decay: float = 0.8
@@ -47,8 +48,9 @@ class MinimaxQ(ModelFree):
         return Plan(self._problem.policy(joint), steps=steps, patience=0, ordered=True)
 
     def observe(self, batch: Batch) -> None:
+        discount = self.task.gamma if self.task.gamma < 1 else 1 - 1 / self._problem.steps
         tables = self.table("q", 0), self.table("n", 0)
-        _update(*tables, self._problem.arena, batch, 1 - 1 / self._problem.steps, self._decay)
+        _update(*tables, self._problem.arena, batch, discount, self._decay)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         return self._problem.recommendation(*self._strategies(0))

@@ -3,7 +3,8 @@
     Q(s, a) += α·(r + γ·max Q(s', ·) - Q(s, a)),   α = (memory + 1)/(memory + n),   γ = max(1 - 2/H, 0.9)
 
 Q starts at what the default learner expects of an untried pair, which explores better than
-ε alone. The end of an episode is worth 0, and a time limit is not an end.
+ε alone. The end of an episode is worth 0, and a time limit is not an end. A task's own discount
+takes the place of γ.
 """
 
 import numpy as np
@@ -22,6 +23,8 @@ from hf_envs._inputs import as_fraction, as_positive
 
 
 class QLearning(ModelFree):
+    suits = ("mdp", "discounted")
+
     def __init__(
         self, task: Task, rng: np.random.Generator, exploration: float = 0.1, memory: float = 10
     ) -> None:
@@ -44,6 +47,7 @@ class QLearning(ModelFree):
 
     def observe(self, batch: Batch) -> None:
         discount, first = max(1 - 2 / self._problem.steps, 0.9), self._problem.arena.joint.first
+        discount = self.task.gamma if self.task.gamma < 1 else discount
         _update(self._q, self.table("n", 0), first, batch, discount, self._memory)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:

@@ -79,7 +79,7 @@ def test_lanes_that_are_cut_together_score_no_episode_by_its_length():
         collector.advance(100, 100)
     [trial] = collector.experience.trials
     assert len(trial.returns) == 1500
-    assert np.mean(trial.returns) == pytest.approx(1.75, abs=0.07)
+    assert np.mean(trial.returns, axis=0)[0] == pytest.approx(1.75, abs=0.07)
 
 
 @pytest.mark.parametrize("vector", [DummyVecEnv, partial(SyncVectorEnv, autoreset_mode="SameStep")])

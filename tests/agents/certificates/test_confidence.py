@@ -114,7 +114,10 @@ def test_bounds_on_returns_cover_the_mean(mean):
     """The chance of a miss, summed exactly over the binomial, is within delta."""
     wins = np.arange(61)
     bounds = np.array(
-        [mean_bounds(1.0 * (np.arange(60) < k), (0, 1), return_cost(0.05, "returns")) for k in wins]
+        [
+            mean_bounds(*2 * [1.0 * (np.arange(60) < k)], (0, 1), return_cost(0.05, "returns"))
+            for k in wins
+        ]
     )
     missed = (bounds[:, 0] > mean) | (bounds[:, 1] < mean)
     assert 0 < stats.binom.pmf(wins, 60, mean)[missed].sum() <= 0.05

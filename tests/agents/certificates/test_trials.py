@@ -35,7 +35,7 @@ def test_a_trial_is_wrong_no_more_often_than_its_share(number):
     for n in range(1, 151):
         alive = np.convolve(alive, [0.5, 0.5])
         wins = np.flatnonzero(alive)[-1]
-        if trial_lower(problem, Trial(number, None, [1] * wins + [0] * (n - wins))) > 0.5:
+        if trial_lower(problem, Trial(number, None, [(1, 0)] * wins + [(0, 0)] * (n - wins))) > 0.5:
             wrong, alive[wins] = wrong + alive[wins], 0
     share = 0.9 * SPLITS["mdp"].trials / (number * (number + 1))
     assert share / 30 < wrong <= share
@@ -54,7 +54,7 @@ def test_the_floor_is_that_of_a_return_and_never_that_of_a_value():
     mdp = bandit([(0.9995, 1), (0.0005, -1000)])
     declared = {"reward_range": (-1000, 1), "value_range": (0, 1)}
     agent = Agent(hidden(mdp), seed=0, **declared).learn(episodes=1)
-    trial = Trial(1, None, [1.0] * 100)
+    trial = Trial(1, None, [(1.0, 0)] * 100)
     assert trial_lower(problem_of(agent.learner.task), trial) < solve(mdp).value
 
 
@@ -73,7 +73,7 @@ def test_an_episode_that_is_cut_counts_at_its_worst(lanes):
         collector.begin(0.1)
         collector.play_trial(1000)
         collector.advance(5 * lanes, 1000)
-    assert set(trial.returns) == {1}
+    assert set(trial.returns) == {(1, 0)}
     assert len(trial.returns) > 150
     assert 0.3 / lanes < trial_lower(collector.problem, trial) < 0.5
 
@@ -109,7 +109,7 @@ def test_a_frozen_policy_plays_its_first_action_in_new_states(route):
     collector.play_trial(20)
     while collector.owed:
         collector.advance(1000, 1000)
-    assert (trial.returns, trial.unfinished) == ([1] * 20, 0)
+    assert (np.array(trial.returns)[:, 0].tolist(), trial.unfinished) == ([1] * 20, 0)
 
 
 def test_a_bound_stays_with_its_own_policy(tmp_path):
@@ -169,4 +169,4 @@ def test_a_trial_gets_the_episodes_that_began_first(route):
         while collector.owed:
             collector.advance(7, 1000)
     assert (len(trial.returns), trial.unfinished) == (1000, 0)
-    assert np.mean(trial.returns) == pytest.approx(2, abs=0.15)
+    assert np.mean(trial.returns, axis=0)[0] == pytest.approx(2, abs=0.15)

@@ -8,6 +8,7 @@ from stable_baselines3.common.monitor import Monitor
 from hf_agents import Agent, SelfPlay, evaluate, solve
 from hf_agents._core.layout import END
 from hf_agents._core.states import StateIndex
+from hf_agents._core.terms import Objective
 from hf_agents._drivers.simulator import Simulator
 from hf_envs import TabularEnv, TabularGame, TabularGameEnv, TabularMDP, model_of
 from hf_envs._models import unrolled
@@ -61,7 +62,9 @@ def test_a_game_with_legal_actions_is_certified(callback):
 def test_an_unrolled_model_has_a_key_for_each_step_and_observation():
     states, actions = Codec(gym.spaces.Discrete(12)), Codec(gym.spaces.Discrete(3), "action")
     index, mdp = StateIndex([states], [actions], 100), masked(3)
-    batch = Simulator(unrolled(mdp), index, 3, np.random.default_rng(0)).sample_everywhere(500)
+    batch = Simulator(
+        unrolled(mdp), index, Objective("mdp", 3), np.random.default_rng(0)
+    ).sample_everywhere(500)
     keys = np.array(index.observations())
     steps, seen = np.divmod(keys[batch.states], 4)
     assert ((batch.next_states == END) == (steps == 2)).all()

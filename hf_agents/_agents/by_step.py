@@ -1,0 +1,45 @@
+"""From a strategy on states that include their step to a policy on plain observations."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hf_agents._core.layout import ActionSets
+from hf_agents._core.policy_table import Binding, PolicyTable
+from hf_agents._core.problem import Problem
+from hf_agents._core.strategy import UNSEEN, Strategy
+from hf_envs._spaces import Key
+
+
+def plain_table(problem: Problem, strategy: Strategy, side: int, view: int) -> PolicyTable:
+    """What is legal may change with the step, so each observation lists every action.
+
+    Where the step is unknown, an observation plays as at the step at which it was commonest, or as
+    at step 0 if episodes can start with it.
+    """
+    index, steps, size = problem.index, problem.steps, problem.action_shape[side]
+    codec, numbers = index.codecs[view], dict[Key, int]()
+    states = np.array(list(index.tables[view].values()), np.int64)
+    owners = np.array(
+        [
+            numbers.setdefault(index.split(codec, key)[0], len(numbers))
+            for key in index.tables[view]
+        ],
+        np.int64,
+    )
+    layers, rows = index.layers()[states], np.full((steps, len(numbers)), UNSEEN)
+    rows[layers, owners] = states
+    table = problem.table(strategy, side)
+    _, choices, mixtures = table.on(ActionSets.full(rows.size, size), rows.ravel())
+    choices = choices.reshape(rows.shape)
+
+    visits = np.bincount(index.layout.owners(), problem.counts.visits, problem.num_states)
+    commonness = np.full(rows.shape, -1.0)
+    commonness[layers, owners] = np.where(layers == 0, np.inf, visits[states])
+    return replace(
+        table,
+        strategy=Strategy(np.arange(steps), choices, mixtures),
+        legal=ActionSets.full(len(numbers), size),
+        stationary=choices[commonness.argmax(axis=0), np.arange(len(numbers))],
+        binding=Binding(codec, numbers, index.actions[side]),
+    )
