@@ -9,6 +9,7 @@ from benchmarks.common import DOCS
 PUBLISHED = [
     "episodes",
     "soundness",
+    "state_bounds",
     "games",
     "paper",
     "endless",

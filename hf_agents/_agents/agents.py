@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._agents.base import BaseAgent
+from hf_agents._agents.showing.methods import ShowsGameValues, ShowsValues
 from hf_agents._core import archive
 from hf_agents._core.policy import Policy
 from hf_envs._inputs import as_choice
@@ -13,7 +14,7 @@ from hf_envs._masks import observed_mask
 State = tuple[np.ndarray, ...] | None
 
 
-class Agent(BaseAgent):
+class Agent(BaseAgent, ShowsValues):
     """Learns a discrete Gymnasium environment, and proves how good its policy is."""
 
     _plays_games = False
@@ -36,11 +37,11 @@ class Agent(BaseAgent):
         return self._predict(0, observation, state, episode_start, action_masks=action_masks)
 
     def probabilities(self, observation: Any, step: int = 0) -> np.ndarray:
-        """The recommended probability of each action at `step`, which counts from 0."""
+        """The recommended probability of each action at `step`; for a batch, a row for each."""
         return self.policy.probabilities(observation, step)
 
 
-class SelfPlay(BaseAgent):
+class SelfPlay(BaseAgent, ShowsGameValues):
     """Learns both sides of a zero-sum PettingZoo game, and proves how hard they are to exploit.
 
     The first of `possible_agents` maximises, and the ranges are of its rewards. An observation is
@@ -82,7 +83,7 @@ class SelfPlay(BaseAgent):
     def probabilities(
         self, observation: Any, step: int = 0, *, player: str | None = None
     ) -> np.ndarray:
-        """`player`'s probability of each action at `step`, which counts from 0."""
+        """`player`'s probability of each action at `step`; for a batch, a row for each."""
         return self._state.recommendation.policies[self._side(player)].probabilities(
             observation, step
         )

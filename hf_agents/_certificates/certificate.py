@@ -1,5 +1,6 @@
 """Combines the kinds of evidence into certificates."""
 
+import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from hf_agents._certificates.induction import Bound, coarseness_for, interval
 from hf_agents._certificates.returns import completed, mean_bounds
 from hf_agents._certificates.shares import return_cost
 from hf_agents._certificates.trials import trial_lower, trial_returns, trials_of
+from hf_agents._core.display.text import rounded
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
 from hf_agents._core.trial import Return
@@ -42,6 +44,16 @@ class Certificate:
     def __repr__(self) -> str:
         shown = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
         return f"Certificate({', '.join(shown)})"
+
+    def _repr_html_(self) -> str:
+        lower, upper, gap = map(rounded, (self.lower, self.upper, self.gap), (-1, 1, 1))
+        claim = f"With probability at least {1 - self.delta:.10g}"
+        if self.refuted:
+            claim = f"<b>REFUTED.</b> {html.escape(self.refuted)} These bounds do not hold"
+        return (
+            f"<p>{claim}: at least <b>{lower}</b> and at most <b>{upper}</b>, a gap of {gap}, "
+            f"after {self.episodes:,} episodes.</p>"
+        )
 
 
 class Certifier:

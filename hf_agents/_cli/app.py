@@ -13,6 +13,7 @@ from hf_agents._cli.compare import compare
 from hf_agents._cli.inspect import inspect
 from hf_agents._cli.learn import command_for
 from hf_agents._cli.play import play
+from hf_agents._cli.show import show
 
 app = typer.Typer(
     help="Learn small discrete environments and games from few episodes, with proof of the result.",
@@ -27,7 +28,7 @@ app.command(
     "self-play",
     help="Learn a two-player zero-sum PettingZoo game, and prove how hard it is to exploit.",
 )(command_for(SelfPlay))
-for command in (play, compare, inspect):
+for command in (show, play, compare, inspect):
     app.command()(command)
 
 

@@ -1,12 +1,13 @@
 """`hf-agents play`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hf_agents import EnvRecipe, load
 from hf_agents._cli import options
+from hf_agents._cli.match import Match
 
 
 def play(
@@ -24,8 +25,14 @@ def play(
     window: Annotated[
         bool, typer.Option("--window", help="Draw in a window, not as text.")
     ] = False,
+    person: Annotated[
+        str | None,
+        typer.Option(
+            "--as", metavar="PLAYER", help="Take this side of a turn-based game yourself."
+        ),
+    ] = None,
 ) -> None:
-    """Show a saved agent's episodes."""
+    """Show a saved agent's episodes, or play a turn-based game against it."""
     agent = load(file)
     recipe = EnvRecipe(env) if env else agent.recipe
     # Gymnasium would import whatever module stands before a colon.
@@ -35,8 +42,18 @@ def play(
     as_text = not window and "ansi" in recipe.make(**settings).metadata.get("render_modes", ())
     settings["render_mode"] = "ansi" if as_text else "human" if window else None
     agent.set_env(recipe.make(**settings))
+    try:
+        if person is None:
+            _watch(agent, episodes, steps, seed, as_text)
+        else:
+            Match(agent, person, seed).play(episodes, steps)
+    finally:
+        agent.env.close()
+
+
+def _watch(agent: Any, episodes: str, steps: str, seed: str | None, as_text: bool) -> None:
     episode, total, length = 0, 0.0, 0
-    for step, action, reward in agent.play(episodes, steps, seed):  # type: ignore[arg-type]
+    for step, action, reward in agent.play(episodes, steps, seed):
         if step == 0 and episode:
             print(f"Episode {episode}: return {total:g} in {length} steps.")
         episode, total, length = episode + (step == 0), total + reward if step else 0.0, step
@@ -45,4 +62,3 @@ def play(
         if as_text:
             print(agent.env.render())
     print(f"Episode {episode}: return {total:g} in {length} steps.")
-    agent.env.close()

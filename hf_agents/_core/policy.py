@@ -1,14 +1,20 @@
 """Policies: values that map an observation and a step to action probabilities."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from hf_agents._core import archive
+from hf_agents._core.display.grid import grid_of
+from hf_agents._core.display.sheet import sheet_of
+from hf_agents._core.display.table import Table, table_of
 from hf_agents._core.policy_arrays import read_table
 from hf_agents._core.policy_table import PolicyTable, sampled
 from hf_envs._inputs import as_count
 from hf_envs._masks import legal_ranks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Policy:
@@ -29,8 +35,23 @@ class Policy:
         return len(self._table.strategy.starts) == 1
 
     def probabilities(self, observation: Any, step: int = 0) -> np.ndarray:
-        """The probability of each action at `step`, which counts from 0."""
-        return self._table.probabilities(self._table.shared(observation), as_count(step, "step", 0))
+        """The probability of each action at `step`, which counts from 0. A batch gets a row each."""
+        observation, step = self._table.shared(observation), as_count(step, "step", 0)
+        if (batch := self._table.spaces.observations.unbatch(observation)) is None:
+            return self._table.probabilities(observation, step)
+        rows = [self._table.probabilities(each, step) for each in batch]
+        return np.reshape(rows, (len(batch), self._table.num_actions))
+
+    def table(self, step: int = 0) -> Table:
+        """A dict of columns, with each state's likeliest action; see `Agent.table`."""
+        return table_of(sheet_of(self._table, as_count(step, "step", 0)))
+
+    def plot(self, step: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
+        """Draw the probabilities; see `Agent.plot`."""
+        from hf_agents._core.display.pictures import picture_of  # Matplotlib is slow to import.
+
+        sheet = sheet_of(self._table, as_count(step, "step", 0))
+        return picture_of(sheet, grid_of(sheet.observations, shape))
 
     def predict(
         self,

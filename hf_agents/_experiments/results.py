@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from hf_agents._core.display.text import inert
 from hf_agents._experiments.scoring import SAMPLED_EPISODES
 from hf_envs._inputs import as_choice
 
@@ -170,13 +171,8 @@ def runs_of(rows: list[Row]) -> dict[str, dict[str, list[list[Row]]]]:
 def as_csv(rows: list[Row]) -> str:
     writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
     writer.writeheader()
-    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+    writer.writerows({name: inert(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
-
-
-def _inert(value: Any) -> Any:
-    """An apostrophe stops a spreadsheet from reading a name as a formula, a number or a date."""
-    return f"'{value}" if isinstance(value, str) and not value[:1].isalpha() else value
 
 
 def tabulate(records: dict[RunKey, dict[str, Any]], endless: frozenset[str]) -> list[Row]:

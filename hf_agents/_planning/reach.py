@@ -39,11 +39,11 @@ def first_reached(
         if start + depths.min() < stop:
             return start + int(depths.min()), int(depths.argmin())
         if start < starts[-1]:
-            here = _after(graph, here, stop - start)
+            here = states_after(graph, here, stop - start)
     return None
 
 
-def _after(graph: sparse.csr_array, here: np.ndarray, steps: int) -> np.ndarray:
+def states_after(graph: sparse.csr_array, here: np.ndarray, steps: int) -> np.ndarray:
     """The states that play can be in after so many steps. Such sets soon repeat."""
     history: dict[bytes, int] = {}
     while steps > 0:

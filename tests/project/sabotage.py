@@ -185,6 +185,30 @@ FAULTS = {
         "",
         "without_size",
     ),
+    "cap a state by value_range before it can occur": (
+        f"{PROOF}/state_bounds.py",
+        " + _rounded_up(offsets[early]) * max(own.reward, 0)",
+        "",
+        "binds_only_where",
+    ),
+    "cap a state by value_range after it can occur": (
+        f"{PROOF}/state_bounds.py",
+        " + _rounded_up(-offsets[late]) * max(other.reward, 0)",
+        "",
+        "binds_only_where",
+    ),
+    "bound a later step by the policy's first": (
+        f"{PROOF}/state_bounds.py",
+        ".after(step)",
+        "",
+        "follows_the_policy_from_that_step",
+    ),
+    "cap an unseen observation by value_range": (
+        f"{PROOF}/state_bounds.py",
+        "._replace(value=math.inf), timing.steps",
+        ", timing.steps",
+        "unseen_observation_is_bounded",
+    ),
 }
 
 

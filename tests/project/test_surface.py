@@ -12,7 +12,9 @@ import typer
 import hf_agents
 import hf_envs
 from hf_agents._agents.registry import LEARNERS
+from hf_agents._agents.showing.state_values import Values
 from hf_agents._cli.app import app
+from hf_agents._core.display.table import Table
 from hf_agents._experiments.results import Standing
 from hf_agents._learners.paper.constants import Constants
 from hf_agents._learners.paper.staged import Stage
@@ -67,6 +69,8 @@ def surface():
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
     yield from members("stage", Stage)
     yield from members("solution", Solution)
+    yield from members("table", Table)
+    yield from members("values", Values)
     yield from members("standing", Standing)
     yield from members("constant", Constants)
     for name, cls in LEARNERS.items():

@@ -1,5 +1,4 @@
 import json
-import shlex
 import signal
 import subprocess
 import sys
@@ -10,25 +9,9 @@ import pytest
 from hf_agents import Agent
 from hf_agents._agents.base import agent_state
 from hf_agents._agents.report import outward
-from hf_agents._cli.app import main
 
 FIELDS = """episodes timesteps seconds lower upper gap delta
 policy_value optimal_value duality_gap stopped_by"""
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-
-    def call(line, status=0):
-        with pytest.raises(SystemExit) as exit_:
-            main(shlex.split(line))
-        output = capsys.readouterr()
-        assert exit_.value.code == status, output.err
-        return output.err if status == 2 else output.out
-
-    return call
 
 
 def test_learn_reports_in_words_and_plots(run):

@@ -1,0 +1,1 @@
+"""What an agent has learned, as values, tables and pictures. See docs/values.md."""

@@ -1,0 +1,85 @@
+"""The map of an agent's states: a toy-text environment's own, or one with arrows read off the data."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.toy_text.frozen_lake import MAPS
+
+from hf_agents._core.counts import START
+from hf_agents._core.display.grid import Direction, Grid, grid_of
+from hf_agents._core.layout import END
+from hf_agents._core.problem import Problem
+from hf_envs._spaces import hashable
+
+LEFT, DOWN, RIGHT, UP = (0, -1), (1, 0), (0, 1), (-1, 0)
+
+_CLIFF = ["." * 12] * 3 + ["." + "C" * 10 + "G"]
+_MARKS = {"H": "hole", "G": "goal", "C": "cliff"}
+
+
+def name_of(environment: dict[str, Any]) -> str:
+    return str(_spec(environment).get("id", ""))
+
+
+def map_of(
+    problem: Problem, environment: dict[str, Any], env: Any, shown: list[Any], shape: Any
+) -> Grid | None:
+    """For the observations that are `shown`."""
+    if problem.kind == "game":
+        if shape is not None:
+            raise ValueError("A game is drawn as a table of states by actions. Leave shape out.")
+        return None
+    letters, moves = _toy_text(environment, env)
+    size = np.shape(letters)
+    fits = problem.index.codecs[0].size == np.prod(size) and problem.num_actions == len(moves)
+    if fits and (shape is None or np.array_equal(shape, size)) and (grid := grid_of(shown, size)):
+        marks = {cell: _MARKS[x] for cell, x in np.ndenumerate(letters) if x in _MARKS}
+        return grid._replace(arrows=dict(enumerate(moves)), marks=marks)  # type: ignore[arg-type]
+    grid = grid_of(shown, shape)
+    return grid and grid._replace(arrows=_usual_directions(problem, shape), inferred=True)
+
+
+def _spec(environment: dict[str, Any]) -> dict[str, Any]:
+    return environment.get("recipe") or (environment.get("layers") or {}).get("spec") or {}
+
+
+def _toy_text(environment: dict[str, Any], env: Any) -> tuple[np.ndarray, list[Direction]]:
+    """A letter for each cell, and a direction for each action. Nothing is made from a file's id."""
+    layers, options = environment.get("layers") or {}, _spec(environment).get("options", {})
+    core = layers.get("core") or {"name": "", "options": {}}
+    name = (name_of(environment) + core["name"]).lower()
+    if any(w["rewrites"] and "Reward" not in w["name"] for w in layers.get("wrappers") or ()):
+        name = ""
+    if "cliffwalking" in name:
+        return np.array(list(map(list, _CLIFF))), [UP, RIGHT, DOWN, LEFT]
+    if "frozenlake" not in name:
+        return np.zeros((0, 0)), []
+    default = "8x8" if "8x8" in name else "4x4"
+    rows = getattr(getattr(env, "unwrapped", None), "desc", None)
+    if rows is None:  # A map that was drawn at random leaves only its size in a file.
+        rows = options.get("desc") or MAPS.get(options.get("map_name", default))
+        rows = rows or core["options"].get("desc") or []
+    return np.array(list(map(list, rows))).astype(str), [LEFT, DOWN, RIGHT, UP]
+
+
+def _usual_directions(problem: Problem, shape: Any) -> dict[int, Direction]:
+    """Where each action leads on average, unless two actions would then look alike."""
+    grid = grid_of(list(map(hashable, problem.index.observations())), shape)
+    entries, joint = problem.counts.entries, problem.arena.joint
+    moves = entries[(entries["pair"] != START) & (entries["successor"] != END)]
+    if grid is None:
+        return {}
+    shifts = grid.cells[moves["successor"]] - grid.cells[joint.owners()[moves["pair"]]]
+    chances = moves["count"] / problem.counts.visits[moves["pair"]]
+    drifts = np.zeros((problem.num_actions, 2))
+    np.add.at(drifts, joint.actions[moves["pair"]], chances[:, None] * np.sign(shifts))
+    arrows = {
+        rank: (DOWN if down > 0 else UP)
+        if abs(down) > abs(across)
+        else RIGHT
+        if across > 0
+        else LEFT
+        for rank, (down, across) in enumerate(drifts)
+        if max(abs(down), abs(across)) > 1.5 * min(abs(down), abs(across))
+    }
+    return arrows if len(set(arrows.values())) == len(arrows) else {}

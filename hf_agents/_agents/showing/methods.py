@@ -1,0 +1,117 @@
+"""The methods by which agents show what they have learned."""
+
+import html
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hf_agents._agents.showing.maps import map_of, name_of
+from hf_agents._agents.showing.reading import Reading
+from hf_agents._agents.showing.state_values import Values
+from hf_agents._agents.state import AgentState
+from hf_agents._certificates.certificate import Certificate
+from hf_agents._certificates.checks import can_certify
+from hf_agents._core.display.table import Table, table_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class ShowsValues:
+    env: Any
+    _state: AgentState
+    _latest_reading: Reading | None = None
+
+    def values(self, observation: Any, step: int = 0) -> Values:
+        """What an observation, or each of a batch, is worth from `step` on.
+
+        Returns `lower`, `estimate` and `upper`. With the certificate's own probability, for all
+        observations and steps at once, lower ≤ the policy's value ≤ the optimal value ≤ upper.
+        """
+        return self._reading().values(observation, step, None)
+
+    def q_values(self, observation: Any, step: int = 0) -> np.ndarray:
+        """The estimated worth of each action, if the policy follows it. NaN if illegal or untried."""
+        return self._reading().q_values(observation, step, None)
+
+    def visits(self, observation: Any, step: int | None = None) -> np.ndarray:
+        """How often each action was played. Only a step-dependent agent counts each `step` apart."""
+        return self._reading(checked=False).visits(observation, step, None)
+
+    def table(self, step: int = 0) -> Table:
+        """A dict of columns, with the policy and the values of each state that has been seen.
+
+        pandas takes it, printing it lines it up, and its `to_csv(path)` writes it.
+        """
+        return table_of(self._reading().sheet(step, self._name))
+
+    def plot(self, step: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
+        """Draw the policy, its values and how sure they are.
+
+        FrozenLake, CliffWalking and observations of two numbers go on a map, as do single numbers
+        if `shape` gives its (rows, columns). All else is a table of states by actions.
+        """
+        from hf_agents._core.display.pictures import picture_of  # Matplotlib is slow to import.
+
+        reading = self._reading()
+        sheet = reading.sheet(step, self._name)
+        shown, environment = list(sheet.observations), self._state.environment
+        return picture_of(sheet, map_of(reading.problem, environment, self.env, shown, shape))
+
+    def __repr__(self) -> str:
+        seen = self._state.collector.experience
+        sizes = f"{seen.episodes:,} episodes, {seen.timesteps:,} steps"
+        place = f" on {name}" if (name := name_of(self._state.environment)) else ""
+        facts = (
+            f"{self._state.learner_name}{place}, {sizes}, {seen.index.layout.num_states:,} states"
+        )
+        return f"<{type(self).__name__}: {facts}>"
+
+    def _repr_html_(self) -> str:
+        try:
+            table, certificate = self.table(), self._certificate_if_any()
+            parts = [part._repr_html_() for part in (certificate, table) if part]
+        except ValueError as error:  # The data contradict a declaration.
+            parts = [f"<p>{html.escape(str(error))}</p>"]
+        return f"<p><b>{html.escape(repr(self)[1:-1])}</b></p>{''.join(parts)}"
+
+    @property
+    def _name(self) -> str:
+        return name_of(self._state.environment) or type(self).__name__
+
+    def _certificate_if_any(self) -> Certificate | None:
+        problem = self._state.collector.problem
+        certifiable = can_certify(problem.declared) and problem.kind != "endless"
+        return self.certificate() if certifiable else None  # type: ignore[attr-defined]
+
+    def _reading(self, checked: bool = True) -> Reading:
+        """If `checked`, the data are first held against all that a certificate assumes."""
+        state, latest = self._state, self._latest_reading
+        if checked and self._certificate_if_any() is None:
+            state.collector.recorder.audit()
+        if latest is None or latest.recommendation is not state.recommendation:
+            players = state.environment["players"]
+            latest = Reading(state.collector.problem, state.recommendation, players)
+        self._latest_reading = latest
+        return latest
+
+
+class ShowsGameValues(ShowsValues):
+    def values(self, observation: Any, step: int = 0, *, player: str | None = None) -> Values:
+        """What a position, or each of a batch, is worth to the first player from `step` on.
+
+        Returns `lower`, `estimate` and `upper`. With the certificate's own probability, for all
+        positions and steps at once, the first player secures `lower` and the second concedes at
+        most `upper`. In a turn-based game, `player` says whose move it is.
+        """
+        return self._reading().values(observation, step, player)
+
+    def q_values(self, observation: Any, step: int = 0, *, player: str | None = None) -> np.ndarray:
+        """Estimates for the first player, of shape (A, B), or in turns over the mover's actions."""
+        return self._reading().q_values(observation, step, player)
+
+    def visits(
+        self, observation: Any, step: int | None = None, *, player: str | None = None
+    ) -> np.ndarray:
+        """How often each action was played, in the shape of `q_values`."""
+        return self._reading(checked=False).visits(observation, step, player)

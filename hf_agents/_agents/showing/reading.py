@@ -1,0 +1,184 @@
+"""From users' observations and steps to an agent's states, and from states to a sheet."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hf_agents._agents.recommendation import Recommendation
+from hf_agents._agents.showing.state_values import StateValues, Values
+from hf_agents._certificates.checks import NotMarkovWarning, can_certify, refutation
+from hf_agents._certificates.state_bounds import unseen_bounds
+from hf_agents._core.display.sheet import ByAction, Chooser, Sheet, in_order
+from hf_agents._core.layout import ActionSets
+from hf_agents._core.policy import policy_table
+from hf_agents._core.problem import Problem
+from hf_agents._core.strategy import UNSEEN, product
+from hf_envs._inputs import as_choice, as_count
+
+
+class Reading:
+    """What there is to show of one recommendation."""
+
+    def __init__(
+        self, problem: Problem, recommendation: Recommendation, players: list[str]
+    ) -> None:
+        self.problem, self.recommendation, self._players = problem, recommendation, players
+        self._index, self._in_turns = problem.index, len(problem.index.codecs) > 1
+
+    def values(self, observation: Any, step: Any, player: str | None) -> Values:
+        step = self._checked(step, 0)
+        states, _, batched = self._located(observation, step, player)
+        table = np.zeros((3, len(states)))
+        if step != self.problem.horizon:
+            known = self._state_values.values(step)
+            table[::2] = np.reshape(unseen_bounds(self.problem, step), (2, 1))
+            for row, column in zip(table, known, strict=True):
+                row[states != UNSEEN] = column[states[states != UNSEEN]]
+        self._warn_if_refuted()
+        return Values(*(table if batched else table[:, 0].tolist()))
+
+    def q_values(self, observation: Any, step: Any, player: str | None) -> np.ndarray:
+        step = self._checked(step, 1)
+        states, view, batched = self._located(observation, step, player)
+        table = self._by_action(self._state_values.worths(step), states, view, np.nan)
+        self._warn_if_refuted()
+        return table if batched else table[0]
+
+    def visits(self, observation: Any, step: Any, player: str | None) -> np.ndarray:
+        steps = range(self._index.steps or 1) if step is None else [self._checked(step, 1)]
+        total: Any = 0
+        for each in steps:
+            states, view, batched = self._located(observation, each, player)
+            total = total + self._by_action(self.problem.counts.visits, states, view, 0)
+        return total if batched else total[0]
+
+    def sheet(self, step: Any, name: str) -> Sheet:
+        problem, index, step = self.problem, self._index, self._checked(step, 1)
+        listed = (
+            np.flatnonzero(index.layers() == step) if index.steps else range(problem.num_states)
+        )
+        everything = index.observations()
+        states, observations = in_order(list(listed), [everything[state] for state in listed])
+        seen, valued = problem.experience, problem.kind != "endless"
+        title = f"{seen.episodes:,} episodes" if valued else f"{seen.timesteps:,} steps"
+        title = f"{name} after {title}" + f", at step {step:,}" * (problem.horizon is not None)
+        title += f", gamma {problem.objective.gamma:.10g}" * (problem.objective.gamma < 1)
+        visits = np.bincount(index.layout.owners(), problem.counts.visits, problem.num_states)
+        sheet = Sheet(title, observations, self._choosers(states, step))
+        sheet = sheet._replace(visits=visits[states].astype(np.int64))
+        if self._in_turns:
+            sheet = sheet._replace(movers=[self._players[side] for side in self._movers[states]])
+        if not valued:
+            return sheet
+        lower, estimate, upper = (column[states] for column in self._state_values.values(step))
+        worths = sheet.choosers[0].chances._replace(numbers=self._state_values.worths(step))
+        self._warn_if_refuted()
+        return sheet._replace(
+            estimate=estimate,
+            bounds=(lower, upper),
+            worths=None if sheet.choosers[1:] else worths,
+            delta=problem.declared.delta,
+            refuted=refutation(problem),
+        )
+
+    @cached_property
+    def _state_values(self) -> StateValues:
+        if self.problem.kind == "endless":
+            raise ValueError(
+                "A task that never ends has no values. For those, use a learner such as "
+                "horizon-free, with a horizon or with gamma below 1."
+            )
+        certifier = self.recommendation.certifier if can_certify(self.problem.declared) else None
+        return StateValues(self.problem, self.recommendation.strategies, certifier)
+
+    def _warn_if_refuted(self) -> None:
+        if reason := refutation(self.problem):
+            warnings.warn(f"These values are REFUTED. {reason}", NotMarkovWarning, stacklevel=4)
+
+    def _checked(self, step: Any, steps_needed: int) -> int:
+        step, horizon = as_count(step, "step", 0), self.problem.horizon
+        if horizon is not None and step + steps_needed > horizon:
+            raise ValueError(f"The steps run from 0 to {horizon - 1}, so there is no step {step}.")
+        return step
+
+    def _located(self, given: Any, step: int, player: str | None) -> tuple[np.ndarray, int, bool]:
+        """The state of each observation or UNSEEN, their view, and whether they are a batch."""
+        given = policy_table(self.recommendation.policies[0]).shared(given)
+        if player is not None:
+            side = self._players.index(as_choice(player, "player", self._players))
+            return self._in_view(given, step, side if self._in_turns else 0)
+        if not self._in_turns:
+            return self._in_view(given, step, 0)
+        if self._observations_tell_the_mover:
+            found = [self._in_view(given, step, view) for view in (0, 1)]
+            known = [each for each in found if (each[0] != UNSEEN).any()]
+            if len(known) < 2:
+                return (known or found)[0]
+        first, second = self._players
+        raise ValueError(f"Say whose move it is: player={first!r} or {second!r}.")
+
+    def _in_view(self, given: Any, step: int, view: int) -> tuple[np.ndarray, int, bool]:
+        index, codec = self._index, self._index.codecs[view]
+        batch, states = codec.unbatch(given), []
+        for observation in [given] if batch is None else batch:
+            codec.check(observation)
+            key = codec.key(observation)
+            key = index.joined(codec, key, step) if index.steps else key
+            states.append(index.tables[view].get(key, UNSEEN))
+        return np.array(states, np.int64), view, batch is not None
+
+    @cached_property
+    def _observations_tell_the_mover(self) -> bool:
+        """As they do on a board, where neither player has ever seen what the other has."""
+        index = self._index
+        first, second = (
+            {index.split(codec, key)[0] for key in table}
+            for codec, table in zip(index.codecs, index.tables, strict=True)
+        )
+        return index.codecs[0].space == index.codecs[1].space and first.isdisjoint(second)
+
+    @cached_property
+    def _movers(self) -> np.ndarray:
+        movers = np.zeros(self.problem.num_states, np.int64)
+        movers[list(self._index.tables[1].values())] = 1
+        return movers
+
+    @cached_property
+    def _movers_actions(self) -> ActionSets:
+        """In turns, a pair is just the mover's action."""
+        joint = self.problem.arena.joint
+        sides = np.divmod(joint.actions, self.problem.action_shape[1])
+        return joint._replace(actions=np.choose(self._movers[joint.owners()], sides))
+
+    def _by_action(
+        self, numbers: np.ndarray, states: np.ndarray, view: int, fill: float
+    ) -> np.ndarray:
+        """From a number for each pair: over the mover's actions, or else over those of each side."""
+        problem = self.problem
+        legal = self._movers_actions if self._in_turns else problem.arena.joint
+        shape = [
+            problem.action_shape[side] for side in ((view,) if self._in_turns else problem.sides)
+        ]
+        table = ByAction(legal, numbers, states, int(np.prod(shape))).dense(illegal=fill)
+        return table.reshape(len(states), *shape)
+
+    def _choosers(self, states: np.ndarray, step: int) -> list[Chooser]:
+        problem, codecs, strategies = (
+            self.problem,
+            self._index.actions,
+            self.recommendation.strategies,
+        )
+        if self._in_turns:
+            chances = product(problem.arena, *strategies).weights(problem.arena.joint, step)
+            widest = max(codecs, key=lambda codec: codec.size)
+            return [
+                Chooser("", widest, ByAction(self._movers_actions, chances, states, widest.size))
+            ]
+        return [
+            Chooser(name, codec, ByAction(legal, strategy.weights(legal, step), states, codec.size))
+            for name, codec, legal, strategy in zip(
+                self._players or [""], codecs, problem.arena, strategies, strict=False
+            )
+        ]

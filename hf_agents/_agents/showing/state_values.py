@@ -1,0 +1,88 @@
+"""The bounds and the estimates of every state, for one recommendation."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_agents._certificates.certificate import Certifier
+from hf_agents._certificates.induction import coarseness_for
+from hf_agents._certificates.state_bounds import state_bounds, timing_from
+from hf_agents._core.problem import Problem
+from hf_agents._core.strategy import Strategy, product
+from hf_agents._planning.limits import working_limits
+from hf_agents._planning.sets import empirical
+from hf_agents._planning.sweep import COARSENESS, sweep
+
+_KEPT_NUMBERS = 5_000_000
+_FINE = COARSENESS / 8
+
+
+class Values(NamedTuple):
+    """What an observation is worth from a step on: floats, or arrays for a batch.
+
+    Attributes:
+        lower, upper: As in a `Certificate`, but from this observation and step. They hold for all
+            observations and steps at once, together with the certificate and under its delta.
+            Without `reward_range` they are infinite.
+        estimate: The policy's value in the model that the counts spell out, kept between the
+            bounds. Whatever was never tried counts as 0.
+    """
+
+    lower: Any
+    estimate: Any
+    upper: Any
+
+
+class StateValues:
+    """Each step's arrays are worked out when first needed."""
+
+    def __init__(
+        self, problem: Problem, strategies: Sequence[Strategy], certifier: Certifier | None
+    ) -> None:
+        self._problem, self._strategies, self._certifier = problem, strategies, certifier
+        self._joint = product(problem.arena, *strategies)
+        self._ageless = problem.objective.infinite or problem.objective.step_dependent
+        self._kept: dict[tuple[str, int], Any] = {}
+
+    def values(self, step: int) -> Values:
+        """Of each state."""
+        return self._recalled(self._values, step)
+
+    def worths(self, step: int) -> np.ndarray:
+        """Of each pair: its mean reward, and then the policy's estimate. NaN if it is untried."""
+        return self._recalled(self._worths, step)
+
+    def _recalled(self, work_out: Callable[[int], Any], step: int) -> Any:
+        key = work_out.__name__, 0 if self._ageless else step
+        if key not in self._kept:
+            if len(self._kept) > 2 + _KEPT_NUMBERS / (self._problem.num_pairs + 1000):
+                self._kept.clear()
+            self._kept[key] = work_out(key[1])
+        return self._kept[key]
+
+    def _values(self, step: int) -> Values:
+        problem, joint = self._problem, self._problem.arena.joint
+        lower, upper = np.full((2, problem.num_states), [[-math.inf], [math.inf]])
+        if self._certifier and self._certifier.evidence and problem.num_states:
+            low, high = self._certifier.by_counts(self._strategies)
+            coarseness = coarseness_for(high - low, max(abs(low), abs(high)))
+            evidence = self._certifier.evidence
+            lower, upper = state_bounds(problem, evidence, self._strategies, step, coarseness)
+        shares = self._joint.weights(joint, step) * np.nan_to_num(self.worths(step))
+        estimate = np.bincount(joint.owners(), shares, problem.num_states)
+        return Values(lower, np.clip(estimate, lower, upper), upper)
+
+    def _worths(self, step: int) -> np.ndarray:
+        problem, sets = self._problem, empirical(self._problem.counts)
+        after, later = 0 if self._ageless else step + 1, np.zeros(problem.num_states + 2)
+        if problem.num_states and after != problem.horizon:
+            limits = working_limits(problem, 0)
+            limits = limits._replace(reward=max(limits.reward, 0.0), value=math.inf, unseen=0.0)
+            arena, timing = problem.arena.controlled_by(1), timing_from(problem, after)
+            held = self._joint.after(after)
+            later[:-2] = sweep(sets, arena, timing, limits, 0, held, _FINE).values
+        outcomes = sets.rewards + problem.objective.gamma * later[sets.successors]
+        worths = np.bincount(sets.owners(), sets.probabilities * outcomes, problem.num_pairs + 1)
+        return np.where(problem.counts.visits > 0, worths[:-1], np.nan)

@@ -1,0 +1,112 @@
+"""`hf-agents play --as`: a person against a saved agent, in a game of turns."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+
+class Match:
+    def __init__(self, agent: Any, person: str, seed: str | None) -> None:
+        env = agent.env
+        if not isinstance(env, AECEnv) or env.metadata.get("is_parallelizable"):
+            raise ValueError("--as needs a game whose players take turns. To watch, leave it out.")
+        if not all(isinstance(env.action_space(p), spaces.Discrete) for p in env.possible_agents):
+            raise ValueError("--as needs moves that are single numbers. To watch, leave it out.")
+        players = {str(player).lower(): player for player in env.possible_agents}
+        if person.strip().lower() not in players:
+            raise ValueError(f"--as takes {' or '.join(players)}, not {person!r}.")
+        self._agent, self._env, self._person = agent, env, players[person.strip().lower()]
+        self._rng = np.random.default_rng(None if seed is None else _count(seed, "--seed", 0))
+
+    def play(self, episodes: str, steps: str) -> None:
+        limit = min(_count(steps, "--steps"), self._agent.horizon or np.inf)
+        try:
+            for _ in range(_count(episodes, "--episodes")):
+                self._play_one(int(limit))
+        except EOFError:
+            print("\nYou left the game.")
+
+    def _play_one(self, limit: int) -> None:
+        env, step, totals = self._env, 0, dict.fromkeys(self._env.possible_agents, 0.0)
+        env.reset(seed=int(self._rng.integers(2**31)))
+        board = env.observe(self._person)
+        for player in env.agent_iter():
+            observation, _, terminated, truncated, info = env.last()
+            if terminated or truncated:
+                env.step(None)
+                continue
+            if step == limit:
+                print(f"The game stops here, after {limit} moves.")
+                break
+            legal = self._legal(player, observation, info)
+            if player == self._person:
+                self._show(observation)
+                env.step(_asked(legal))
+            else:
+                env.step(self._reply(player, observation, step, legal))
+            step, board = step + 1, env.observe(self._person)
+            totals = {name: total + env.rewards.get(name, 0) for name, total in totals.items()}
+        self._show(board)
+        own = totals.pop(self._person)
+        [other] = totals.values()
+        verdict = "You win" if own > other else "You lose" if own < other else "A draw"
+        print(f"{verdict}: {own:g} to {other:g}.")
+
+    def _legal(self, player: str, observation: Any, info: Mapping[str, Any]) -> list[int]:
+        space: Any = self._env.action_space(player)
+        holder = observation if isinstance(observation, Mapping) else {}
+        mask = holder.get("action_mask", info.get("action_mask"))
+        ranks = np.arange(space.n) if mask is None else np.flatnonzero(mask)
+        return (space.start + ranks).tolist()
+
+    def _reply(self, player: str, observation: Any, step: int, legal: list[int]) -> int:
+        start = self._env.action_space(player).start  # type: ignore[attr-defined]
+        chances = self._agent.probabilities(observation, step, player=player)
+        chances = chances[np.subtract(legal, start)]
+        move = int(self._rng.choice(legal, p=chances / chances.sum() if chances.any() else None))
+        known = self._agent.visits(observation, step, player=player).any()
+        print(f"{player} plays {move}" + ("." if known else ", in a position that it never tried."))
+        return move
+
+    def _show(self, observation: Any) -> None:
+        if self._env.render_mode == "ansi":
+            print(self._env.render())
+            return
+        view = (
+            observation.get("observation", observation)
+            if isinstance(observation, Mapping)
+            else observation
+        )
+        space: Any = self._env.action_space(self._person)
+        is_board = np.shape(view)[2:] == (2,) and np.isin(view, (0, 1)).all()
+        print(_board(np.asarray(view), int(space.n)) if is_board else f"You see: {view}")
+
+
+def _count(text: str, flag: str, least: int = 1) -> int:
+    with suppress(ValueError):
+        if float(text).is_integer() and float(text) >= least:
+            return int(float(text))
+    raise ValueError(f"{flag} must be a whole number of at least {least}, not {text!r}.")
+
+
+def _board(planes: np.ndarray, moves: int) -> str:
+    """PettingZoo's boards have a plane for the observer's pieces and one for the other's."""
+    (height, width), names = planes.shape[:2], list(map(str, range(moves)))
+    cells = np.resize(names if moves == height * width else ".", (height, width))
+    cells[planes[..., 0] == 1], cells[planes[..., 1] == 1] = "X", "O"
+    rows = [*cells, names] if moves == width < cells.size else list(cells)
+    lines = ("".join(cell.rjust(len(str(moves)) + 2) for cell in row) for row in rows)
+    return "\n" + "\n".join(lines) + "    You are X.\n"
+
+
+def _asked(legal: list[int]) -> int:
+    moves = {str(move): move for move in legal}
+    while (answer := input(f"Your move ({' '.join(moves)}, or q to quit): ").strip()) not in moves:
+        if answer.lower() in ("q", "quit"):
+            raise EOFError
+        print(f"{answer!r} is not a legal move.")
+    return moves[answer]

@@ -1,0 +1,1 @@
+"""Tables and pictures of a policy, with whatever is known of its values."""
