@@ -81,6 +81,8 @@ def _draw_bounds(axes: Axes, sheet: Sheet, rows: np.ndarray) -> None:
     places, bounded = range(len(rows)), np.isfinite(sheet.bounds).all()
     if bounded:
         axes.hlines(places, sheet.bounds[0][rows], sheet.bounds[1][rows], "orange", linewidth=6)
+        for ends in sheet.bounds:  # These still show where the bounds meet.
+            axes.plot(ends[rows], places, "|", color="darkorange", markersize=11)
     axes.plot(sheet.estimate[rows], places, "o", color="black", markersize=4)
     axes.set(title="Estimate, within its bounds" if bounded else "Estimate", xlabel="value")
     axes.grid(color="0.92")

@@ -55,7 +55,9 @@ def _shaded(
     table[*grid.cells.T] = numbers
     image = shade(axes, table, colours, norm=scale)
     if bar:
-        beside = axes.inset_axes((1.02, 0, 0.18 / max(grid.shape[1], 5), 1))
+        beside = axes.inset_axes(
+            (1.02, 0, 0.035 if grid.shape[1] < 2 * grid.shape[0] else 0.015, 1)
+        )
         axes.figure.colorbar(image, cax=beside, format="{x:zg}").minorticks_off()
     return ink(image)[*grid.cells.T]
 
@@ -101,7 +103,8 @@ def _draw_doubt(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
         # A gap looks dark only if it is wide beside the values, as well as among the gaps.
         widest = max((upper - lower).max(), np.abs(sheet.bounds).max() / 2) or 1
         inks = _shaded(axes, grid, upper - lower, "Oranges", Normalize(0, widest))
-        texts = list(map("≤ {}\n≥ {}".format, rounded_alike(upper, 1), rounded_alike(lower, -1)))
+        ends = rounded_alike(upper, 1, sheet.estimate), rounded_alike(lower, -1, sheet.estimate)
+        texts = list(map("≤ {}\n≥ {}".format, *ends))
     for at, text in enumerate(texts if side >= _ROOM_FOR_NUMBERS else ()):
         write(axes, grid.cells[at, 0], grid.cells[at, 1], text, inks[at], min(9, 13 * side))
 

@@ -22,9 +22,12 @@ def rounded(value: float, direction: int = 0, digits: int = 4) -> str:
     return f"{float(near):z.{max(digits, 6)}g}"
 
 
-def rounded_alike(values: np.ndarray, direction: int = 0) -> list[str]:
-    """For a picture: to three digits, and with no more decimals than the larger numbers get."""
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+def rounded_alike(
+    values: np.ndarray, direction: int = 0, like: np.ndarray | None = None
+) -> list[str]:
+    """For a picture: to three digits, and with no more decimals than most of `like` get."""
+    like = values if like is None or not like.any() else like
+    sizes = np.abs(like[np.isfinite(like) & (like != 0)])
     unit = 10.0 ** (math.floor(math.log10(np.quantile(sizes, 0.75))) - 2) if len(sizes) else 1.0
     snap = (np.rint, np.ceil, np.floor)[direction]
     coarse = np.where(np.abs(values) < 100 * unit, snap(values / unit) * unit, values)
