@@ -5,6 +5,7 @@ import time
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks import stepwise
 from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, over_seeds, table
 from hf_agents import Agent, SelfPlay, compare
 from hf_agents._agents.base import agent_state
@@ -56,8 +57,8 @@ def ratio_over_many_seeds(name):
 def added_width(name):
     agent = proven(name, 10**5, 0)
     task, held = problem_of(agent.learner.task), agent_state(agent).recommendation.strategies
-    stepwise = [plan_for(task, balls(task)[0], s, held[1 - s], STEPWISE).value for s in (0, 1)]
-    return agent.certificate().gap - sum(stepwise)
+    by_steps = [plan_for(task, balls(task)[0], s, held[1 - s], STEPWISE).value for s in (0, 1)]
+    return agent.certificate().gap - sum(by_steps)
 
 
 def baseline_costs():
@@ -73,9 +74,10 @@ def baseline_costs():
 
 
 def draw(costs, baselines):
-    figure = Figure(figsize=(12, 3.3), layout="constrained")
+    figure = Figure(figsize=(11, 6), layout="constrained")
     titles = ["Episodes to prove a gap of 0.1", "Seconds to prove it", "Peak memory, MB"]
-    panels = figure.subplots(1, 4)
+    panels = figure.subplots(2, 3).ravel()
+    stepwise.draw(panels[3], panels[4], HORIZONS)
     for column, (axes, title) in enumerate(zip(panels, titles, strict=False)):
         for number, (name, by_horizon) in enumerate(costs.items()):
             axes.plot(
@@ -96,11 +98,11 @@ def draw(costs, baselines):
             if learner == LEARNERS[0]
             else {"color": f"C{number}", "linestyle": "--"}
         )
-        panels[3].plot(
+        panels[5].plot(
             list(by_horizon), list(by_horizon.values()), marker=".", label=learner, **style
         )
-    panels[3].set(title="Seconds an episode, by learner", yscale="log", ylim=(1e-4, 30))
-    panels[3].legend(fontsize="x-small", ncols=2, loc="upper right")
+    panels[5].set(title="Seconds an episode, by learner", yscale="log", ylim=(1e-4, 30))
+    panels[5].legend(fontsize="x-small", ncols=2, loc="upper right")
     for axes in panels:
         axes.set(xscale="log", xlabel="steps in an episode, H")
         axes.grid(alpha=0.3)

@@ -1,0 +1,61 @@
+"""What planning and playing cost step by step, beside blocks and the simulator's skipping.
+
+Both sides are this project's own code on stretched FrozenLake, so only the method differs.
+"""
+
+import math
+import time
+
+from benchmarks.common import UNIT, model
+from hf_agents import Agent
+from hf_agents._certificates.balls import balls
+from hf_agents._core.task import problem_of
+from hf_agents._planning.estimates import plan_for
+from hf_agents._planning.sweep import COARSENESS, STEPWISE
+
+
+def _least_seconds(function, repeats=3):
+    least = math.inf
+    for _ in range(repeats):
+        began = time.process_time()
+        function()
+        least = min(least, time.process_time() - began)
+    return least
+
+
+def _learned(horizon):
+    return Agent(model("FrozenLake-v1").stretch(horizon / 100), seed=0, **UNIT).learn(episodes=300)
+
+
+def plan_seconds(horizon, stepwise):
+    """For one sweep of the certificate's upper bound."""
+    problem = problem_of(_learned(horizon).learner.task)
+    sets, coarseness = balls(problem)[0], STEPWISE if stepwise else COARSENESS
+    return _least_seconds(lambda: plan_for(problem, sets, 0, None, coarseness))
+
+
+def episode_seconds(horizon, stepwise):
+    """For one episode of random play. A callback must see every step, so none is skipped."""
+    lake = model("FrozenLake-v1").stretch(horizon / 100)
+    agent, episodes = Agent(lake, "uniform", seed=0).learn(episodes=300), 10 if stepwise else 10_000
+    callback = (lambda *_: True) if stepwise else None
+    return _least_seconds(lambda: agent.learn(episodes=episodes, callback=callback)) / episodes
+
+
+def draw(planning, playing, horizons):
+    """On two axes. Step by step, the longest horizons would take too long to measure."""
+    for axes, measure, title, ours, longest in (
+        (planning, plan_seconds, "Seconds for one plan", "in blocks, as we plan", 10**6),
+        (
+            playing,
+            episode_seconds,
+            "Seconds to play one episode",
+            "skipping, as we simulate",
+            10**5,
+        ),
+    ):
+        slow = [10**power for power in range(2, round(math.log10(longest)) + 1)]
+        axes.plot(slow, [measure(h, True) for h in slow], "s--", color="C3", label="step by step")
+        axes.plot(horizons, [measure(h, False) for h in horizons], "o-", color="black", label=ours)
+        axes.set(title=title, yscale="log")
+        axes.legend()
