@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test package lowest sabotage benchmarks
+.PHONY: demo test package lowest sabotage reference benchmarks
 
 demo: .venv/installed
 	$(BIN)/hf-agents learn FrozenLake-v1 --reward-range 0 1 --value-range 0 1 --epsilon 0.1
@@ -20,6 +20,9 @@ lowest:
 
 sabotage: .venv/dev-installed
 	$(BIN)/python tests/project/sabotage.py
+
+reference: .venv/installed
+	$(BIN)/python tests/project/reference.py
 
 # Numba does not notice a change to a kernel that another file calls, so start from no cache.
 benchmarks: .venv/dev-installed

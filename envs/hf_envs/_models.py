@@ -1,6 +1,7 @@
 """Known models: MDPs and two-player zero-sum games, stored sparsely."""
 
 import copy
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
@@ -48,6 +49,11 @@ class TabularModel:
     terminal: np.ndarray
     reward_range: Range
     value_range: Range | None
+
+    def __init_subclass__(cls) -> None:
+        if cls.__doc__ and TabularModel in cls.__bases__:  # Python's -OO drops docstrings.
+            own, shared = (inspect.cleandoc(str(each.__doc__)) for each in (cls, TabularModel))
+            cls.__doc__ = own + "\n" + shared.partition("\n")[2]
 
     def __init__(
         self,
@@ -194,10 +200,11 @@ class TabularModel:
 
 
 class TabularMDP(TabularModel):
-    """A Markov decision process with known transitions; see `TabularModel` for the arguments."""
+    """A Markov decision process with known transitions."""
 
     @property
     def num_actions(self) -> int:
+        """A, whether or not each is legal everywhere."""
         return self._table.width
 
     @classmethod
@@ -246,15 +253,13 @@ class TabularMDP(TabularModel):
 
 
 class TabularGame(TabularModel):
-    """A zero-sum game of simultaneous moves, in which `player_1` pays `player_0` the rewards.
-
-    See `TabularModel` for the arguments.
-    """
+    """A zero-sum game of simultaneous moves, in which `player_1` pays `player_0` the rewards."""
 
     _players = 2
 
     @property
     def num_actions(self) -> tuple[int, int]:
+        """(A, B), whether or not each is legal everywhere."""
         return self._table.action_shape
 
 

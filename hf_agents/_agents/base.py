@@ -165,30 +165,37 @@ class BaseAgent(SB3Model):
 
     @property
     def learner(self) -> Learner:
+        """The algorithm that chooses what to play."""
         return self._collector.learner
 
     @property
     def num_episodes(self) -> int:
+        """The episodes finished so far."""
         return self._seen.episodes
 
     @property
     def num_timesteps(self) -> int:
+        """The steps played so far, or since `reset_num_timesteps`."""
         return self._seen.timesteps - self._state.uncounted_steps
 
     @property
     def horizon(self) -> int | None:
+        """The steps whose rewards count, or None if there is no last one."""
         return self._problem.horizon
 
     @property
     def gamma(self) -> float:
+        """The discount."""
         return self._problem.objective.gamma
 
     @property
     def step_dependent(self) -> bool:
+        """Whether each observation is a state of its own at each step."""
         return self._problem.objective.step_dependent
 
     @property
     def learner_kwargs(self) -> dict[str, Any]:
+        """A copy of the learner's options."""
         return dict(self._state.options)
 
     @property
@@ -199,6 +206,7 @@ class BaseAgent(SB3Model):
 
     @property
     def max_states(self) -> int:
+        """Learning stops with an error beyond this many states. It can be raised."""
         return self._problem.index.max_states
 
     @max_states.setter

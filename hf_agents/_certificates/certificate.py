@@ -39,6 +39,7 @@ class Certificate:
 
     @property
     def gap(self) -> float:
+        """`upper` less `lower`."""
         return self.upper - self.lower
 
     def __repr__(self) -> str:

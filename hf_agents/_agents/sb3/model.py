@@ -38,14 +38,17 @@ class SB3Model(ABC):
 
     @cached_property
     def logger(self) -> Any:
+        """A Stable-Baselines3 logger, which prints if `verbose`."""
         from stable_baselines3.common.logger import HumanOutputFormat, Logger
 
         return Logger(None, [HumanOutputFormat(sys.stdout)] if self.verbose else [])
 
     def set_logger(self, logger: Any) -> None:
+        """Use this Stable-Baselines3 logger from now on."""
         self.logger = logger
 
     def dump_logs(self) -> None:
+        """Write the progress to the logger."""
         self.logger.record("time/episodes", self.num_episodes)
         self.logger.record("time/total_timesteps", self.num_timesteps)
         if self.ep_info_buffer:
@@ -55,6 +58,7 @@ class SB3Model(ABC):
         self.logger.dump(self.num_timesteps)
 
     def get_vec_normalize_env(self) -> None:
+        """None, since a table's observations are never normalised."""
         return None
 
 
