@@ -18,6 +18,7 @@ PUBLISHED = [
     "horizon",
     "speed",
     "solving",
+    "logs",
     "limits",
 ]
 

@@ -21,6 +21,7 @@ from hf_agents._experiments.compare import compare
 from hf_agents._experiments.contract import check_learner
 from hf_agents._experiments.results import Comparison
 from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
+from hf_agents._logs.log import Log
 from hf_agents._planning.exact import best_response, duality_gap, evaluate, solve
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "Exploration",
     "FixedOpponent",
     "Learner",
+    "Log",
     "Moment",
     "NotMarkovWarning",
     "OptimisticLearner",

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from hf_envs._labels import AnyLabel, Label, Labels
+
 COUNTLESS = 2**64  # Stands for the size of a space that has none: more than any table can hold.
 
 
@@ -119,10 +121,12 @@ class Words:
         return {"type": "Text", **lengths, "charset": "".join(sorted(space.character_set))}
 
 
-Leaf = Numbers | Words
+Leaf = Numbers | Words | Label
 
 
 def leaf_of(space: spaces.Space, role: str) -> Leaf:
+    if isinstance(space, AnyLabel | Labels):
+        return Label(space, COUNTLESS)
     if isinstance(space, spaces.Discrete):
         low = np.array(space.start, np.int64)
         return Numbers(low, np.array(low + int(space.n) - 1), space.dtype)
@@ -156,9 +160,11 @@ def continuity_advice(space: spaces.Space, role: str) -> str:
 
 def build_leaf_space(description: Any) -> spaces.Space:
     """The inverse of `describe`."""
+    options = {name: value for name, value in description.items() if name != "type"}
     if description["type"] == "Text":
-        options = {name: value for name, value in description.items() if name != "type"}
         return spaces.Text(**options) if options else AnyText()
+    if description["type"] in ("AnyLabel", "Labels"):
+        return AnyLabel(**options) if description["type"] == "AnyLabel" else Labels(**options)
     low, high, dtype = description["low"], description["high"], description["dtype"]
     if description["type"] == "Discrete":
         return spaces.Discrete(high - low + 1, start=low, dtype=description.get("spelling", dtype))

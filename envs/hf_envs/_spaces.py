@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from hf_envs._labels import Labels, as_label
 from hf_envs._leaves import Numbers, build_leaf_space, continuity_advice, leaf_of
 
 Key = int | bytes
@@ -126,6 +127,8 @@ class Codec:
 
     def rank(self, element: Any) -> int:
         self.check(element)
+        if isinstance(self.space, Labels):
+            return self.space.ranks[as_label(element)]
         values = [int(value) for path, _ in self._leaves for value in np.ravel(_at(element, path))]
         rank = 0
         for value, low, radix in zip(values, self._lows, self.radices, strict=True):
@@ -135,6 +138,8 @@ class Codec:
     def unrank(self, rank: int) -> Any:
         if self.is_scalar:
             return rank + self._lows[0]
+        if isinstance(self.space, Labels):
+            return self.space.values[rank]
         values = []
         for low, radix in zip(reversed(self._lows), reversed(self.radices), strict=True):
             rank, digit = divmod(rank, radix)

@@ -10,6 +10,8 @@ from typing import Any, ClassVar, Self
 from hf_agents._agents.collector import Collector
 from hf_agents._agents.explanation import explanation
 from hf_agents._agents.exploration import Exploration, hand_over
+from hf_agents._agents.offline.agent import needs_environment, offline_state, take_log
+from hf_agents._agents.offline.opening import lack_of_start
 from hf_agents._agents.opening import MAX_STATES, new_problem, objective_of, random_stream
 from hf_agents._agents.playing.actors import Actor
 from hf_agents._agents.playing.episodes import play_episode
@@ -41,6 +43,7 @@ from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations
 from hf_agents._drivers.assignment import UNLIMITED
 from hf_agents._learners.model_based import ModelBased
+from hf_agents._logs.log import is_log
 from hf_envs._inputs import Range, as_count
 
 
@@ -56,7 +59,7 @@ class BaseAgent(SB3Model):
     """An environment, a learner, and the counts from which its policy is certified.
 
     Args:
-        env: An environment or its id.
+        env: An environment or its id; or for an `Agent`, a `Log` or its source.
         learner: A name, or a subclass of `Learner`.
         horizon: The steps in an episode. By default, the environment's time limit.
         gamma: The discount. Below 1 and with no `horizon`, the sum is infinite and a time limit
@@ -113,19 +116,27 @@ class BaseAgent(SB3Model):
         if isinstance(env, str) and env.endswith("Policy"):
             raise TypeError(f"A table needs no {env!r}. Pass the environment first: Agent(env).")
         cls, options = learner_class(learner), dict(learner_kwargs or {})
-        made = make_env(env)
-        port = self._open(made)
-        objective = objective_of(port, horizon, gamma, step_dependent)
         declared = Declarations(
             reward_range, value_range, delta, return_range, deterministic_steps, min_probability
         )
+        learning, playing, predicting = streams = random_stream(seed, "agent").spawn(3)
+        if is_log(env):
+            if self._plays_games:
+                raise TypeError("SelfPlay needs a game. For a log, use Agent, or hf-agents learn.")
+            if name_of(cls) != "horizon-free" or options or exploration is not None:
+                raise needs_environment("a learner, its options or an exploration")
+            terms = horizon, gamma, step_dependent
+            self._setup(offline_state(env, terms, declared, max_states, streams))
+            return
+        made = make_env(env)
+        port = self._open(made)
+        objective = objective_of(port, horizon, gamma, step_dependent)
         problem, environment = (
             new_problem(port, objective, declared, max_states),
             identify(port, env),
         )
         if exploration is not None:
             hand_over(exploration, problem, environment)
-        learning, playing, predicting = random_stream(seed, "agent").spawn(3)
         collector = Collector(
             problem, build_learner(cls, Task(problem), learning, options), playing
         )
@@ -154,6 +165,8 @@ class BaseAgent(SB3Model):
 
     def set_env(self, env: Any) -> None:
         """Continue in another copy of the same environment."""
+        if self._problem.offline:
+            raise needs_environment("an environment")
         made = make_env(env)
         port = self._open(made)
         require_same(self._state.environment, identify(port, env))
@@ -225,6 +238,7 @@ class BaseAgent(SB3Model):
         episodes: int | None = None,
         epsilon: float | None = None,
         after_batch: Callable[[], object] | None = None,
+        log: Any = None,
     ) -> Self:
         """Learn until the first of this call's budgets is reached. A later call continues.
 
@@ -237,8 +251,17 @@ class BaseAgent(SB3Model):
             tb_log_name: Unused, as in Stable-Baselines3 without `tensorboard_log`. See `set_logger`.
             reset_num_timesteps: Restart `num_timesteps` from 0. Nothing is forgotten.
             after_batch: Called at least once a second or so. Unlike a callback, it costs no speed.
+            log: A `Log` of this environment, or its source, to take in first. It needs no budget,
+                and nor does an agent that was made from a log.
         """
+        unbudgeted = total_timesteps is None and episodes is None and epsilon is None
+        if self._problem.offline and not unbudgeted:
+            raise needs_environment("a budget")
+        if unbudgeted and (self._problem.offline or log is not None):
+            self._take(log)
+            return self
         budget = self._budget(total_timesteps, episodes, epsilon)
+        self._take(log)
         watchers: list[Watcher] = []
         if callback is not None and callback != []:
             watchers.append(Callbacks(callback, self, self._collector))
@@ -252,7 +275,16 @@ class BaseAgent(SB3Model):
         self._train(budget, watchers, after_batch)
         return self
 
+    def _take(self, log: Any) -> None:
+        if log is not None:
+            if not self._problem.offline:
+                self._require_env()
+                require_learner(self.learner)
+            take_log(self._collector, log)
+
     def _require_env(self) -> None:
+        if self._problem.offline:
+            raise needs_environment("play")
         if self.env is None:
             raise ValueError("The agent has no environment. Pass it to load() or set_env().")
 
@@ -301,7 +333,12 @@ class BaseAgent(SB3Model):
 
     @property
     def _certifiable(self) -> bool:
-        return can_certify(self._problem.declared) and self._problem.kind != "endless"
+        problem = self._problem
+        return (
+            can_certify(problem.declared)
+            and problem.kind != "endless"
+            and not lack_of_start(problem)
+        )
 
     def certificate(self) -> Certificate:
         """Bounds on the recommended policy's value and on the optimum; see `Certificate`.

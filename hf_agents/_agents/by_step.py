@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hf_agents._core.layout import ActionSets
+from hf_agents._core.logged import NAMELESS
 from hf_agents._core.policy_table import Binding, PolicyTable
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import UNSEEN, Strategy
@@ -27,7 +28,8 @@ def plain_table(problem: Problem, strategy: Strategy, side: int, view: int) -> P
         ],
         np.int64,
     )
-    layers, rows = index.layers()[states], np.full((steps, len(numbers)), UNSEEN)
+    unseen = NAMELESS if problem.offline else UNSEEN
+    layers, rows = index.layers()[states], np.full((steps, len(numbers)), unseen)
     rows[layers, owners] = states
     table = problem.table(strategy, side)
     _, choices, mixtures = table.on(ActionSets.full(rows.size, size), rows.ravel())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._agents.collector import Collector
+from hf_agents._agents.offline.certify import certify_on_log
 from hf_agents._agents.opening import new_problem, objective_of, random_stream, require_horizon
 from hf_agents._agents.playing.actors import Actor, unwrapped_policy
 from hf_agents._agents.playing.episodes import episode_return
@@ -23,8 +24,10 @@ from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations
 from hf_agents._core.trial import Return
 from hf_agents._learners.auditor import Auditor
+from hf_agents._logs.log import as_log, is_log
+from hf_agents._logs.policies import playable
 from hf_agents._planning.exact import by_player
-from hf_envs._inputs import Range
+from hf_envs._inputs import Range, as_flag
 
 
 def certify(
@@ -42,19 +45,33 @@ def certify(
     return_range: Range | None = None,
     deterministic_steps: bool = False,
     min_probability: float | None = None,
+    fixed_in_advance: bool = False,
     seed: int | None = None,
 ) -> Certificate:
-    """Bound the value of `policy`, or in a game its duality gap, from fresh episodes.
+    """Bound the value of `policy`, or in a game its duality gap, from fresh episodes or a `Log`.
 
     Args:
         policy: A `Policy`, an agent, a table, a function of the observation, or an object with
             Stable-Baselines3's `predict`. For a game, a dict with one for each player.
         epsilon, episodes: Stop when the bounds are this near, or after this many episodes.
         return_range: A sure bound on an episode's total. With it only the returns are used, which
-            takes far fewer episodes and needs no Markov assumption. Not for games.
+            takes far fewer episodes and needs no Markov assumption. Not for games or logs.
+        fixed_in_advance: Whether the policy owes nothing to the log, which allows narrower bounds.
 
     The other arguments are those of `Agent`.
     """
+    if is_log(env):
+        if epsilon is not None or episodes is not None:
+            raise ValueError(
+                "All of a log is used, so it takes no budget. Leave out epsilon and episodes."
+            )
+        declared = Declarations(
+            reward_range, value_range, delta, return_range, deterministic_steps, min_probability
+        )
+        fixed = as_flag(fixed_in_advance, "fixed_in_advance")
+        return certify_on_log(
+            as_log(env), policy, (horizon, gamma, step_dependent), declared, fixed
+        )
     if epsilon is None and episodes is None:
         raise ValueError("certify needs a budget. Give epsilon, episodes, or both.")
     budget, env = Budget.of(None, episodes, epsilon), make_env(env)
@@ -64,6 +81,8 @@ def certify(
     objective = objective_of(port, horizon, gamma, step_dependent)
     if not objective.infinite:
         require_horizon(objective.horizon)
+    if not port.players and is_log(policy):
+        policy = playable(policy, port.actions[0], rng)
     policy = unwrapped_policy(policy, port.actions[0].size)
     policies = by_player(policy, port.players) if port.players else [policy]
     actors = [Actor(*each) for each in zip(policies, port.actions, strict=True)]

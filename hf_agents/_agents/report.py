@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from hf_agents._agents.offline.report import log_figures, log_lines
 from hf_agents._agents.opening import known_model
 from hf_agents._agents.progress import History
 from hf_agents._agents.state import AgentState
@@ -59,6 +60,8 @@ def report_on(
         with contextlib.suppress(ArithmeticError):  # What cannot be proven stays unknown.
             _score_exactly(state, known_model(env, problem.objective), figures)
     figures["stopped_by"] = history.stopped_by
+    if problem.offline:
+        figures |= log_figures(problem, state.recommendation, certificate)
     lines = list(_lines(state, figures))
     if certificate is not None and certificate.refuted:
         figures["refuted"] = certificate.refuted
@@ -90,6 +93,10 @@ def outward(value: float, direction: int) -> str:
 
 def _lines(state: AgentState, report: dict[str, Any]) -> Iterator[str]:
     problem, played = state.collector.problem, f"{report['timesteps']:,} steps"
+    if problem.offline:
+        upper = outward(report["log_upper"] or 0, 1)
+        yield from log_lines(problem, report, _certificate_lines([], report), upper)
+        return
     if problem.kind != "endless":
         played = f"{report['episodes']:,} episodes ({played})"
     stop = _STOPS.get(report["stopped_by"])

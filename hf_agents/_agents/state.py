@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._agents.collector import Collector
+from hf_agents._agents.offline.recommendation import OfflineRecommendation
 from hf_agents._agents.recommendation import Recommendation
 from hf_agents._learners.model_based import ModelBased
 
@@ -28,5 +29,6 @@ class AgentState:
     @property
     def recommendation(self) -> Recommendation:
         if self._latest is None or self._latest.revision != self.collector.recorder.revision:
-            self._latest = Recommendation(self.collector.recorder, self.rng, self.proving)
+            kind = OfflineRecommendation if self.collector.problem.offline else Recommendation
+            self._latest = kind(self.collector.recorder, self.rng, self.proving)
         return self._latest

@@ -116,6 +116,13 @@ def of_policy(problem: Problem, strategy: Strategy, returns: Sequence[Return]) -
     return _certificate(problem, max(lower, least), min(upper, most))
 
 
+def of_logged_policy(problem: Problem, strategy: Strategy) -> Certificate:
+    """Only a policy that was fixed in advance has a share for the narrower balls."""
+    sets, (least, most) = _evidence(problem).given, return_limits(problem)
+    lower, upper = interval(*(Bound(problem, sets, side, strategy, joint=True) for side in (1, 0)))
+    return _certificate(problem, max(lower, least), min(upper, most))
+
+
 def of_duality_gap(problem: Problem, strategies: Sequence[Strategy]) -> Certificate:
     """It is at least what the best replies of the data are proved to gain."""
     evidence, seen = _evidence(problem), empirical(problem.counts)

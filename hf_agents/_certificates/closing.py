@@ -25,8 +25,9 @@ class Closure(NamedTuple):
 def closure(problem: Problem) -> Closure:
     entries, size = problem.counts.entries, problem.num_pairs + 1
     pairs, several = entries["pair"] % size, has_several_rewards(entries)  # START becomes the last.
+    hidden = np.isin(entries["successor"], problem.experience.logged.unknown)  # By a log.
     outcomes, samples = (
-        np.bincount(pairs, 1 + several, size),
+        np.bincount(pairs, (1 + several) * ~hidden, size),
         np.bincount(pairs, entries["count"], size),
     )
     p = least_chances(problem)
@@ -34,7 +35,8 @@ def closure(problem: Problem) -> Closure:
         exhausted = samples * np.log1p(-p) - np.log(p) <= -closing_costs(problem)
     closed = (outcomes > 0) & (exhausted | ((outcomes + 1) * p > 1 + _TOLERANCE))
     pinned = (np.abs(outcomes * p - 1) <= 4 * ULP) & (np.bincount(pairs, several, size) == 0)
-    return Closure(outcomes, closed, pinned)
+    in_full = np.bincount(pairs, hidden, size) == 0
+    return Closure(outcomes, closed & in_full, pinned & in_full)
 
 
 def least_chances(problem: Problem) -> np.ndarray:
@@ -80,7 +82,8 @@ def require_possible(problem: Problem) -> None:
     seen = np.minimum(entries["count"] / n, least)
     evidence = n * (rel_entr(seen, least) + xlog1py(1 - seen, (least - seen) / (1 - least)))
     alarms = rarity_alarm_costs(problem)[pairs] + np.log(n * (n + 1)) - np.log(least)
-    for row in np.flatnonzero(evidence > alarms)[:1]:
+    hiding = pairs[np.isin(entries["successor"], problem.experience.logged.unknown)]
+    for row in np.flatnonzero((evidence > alarms) & ~np.isin(pairs, hiding))[:1]:
         fact = f"had one outcome only {entries['count'][row]:,} times in {n[row]:,.0f}"
         raise _contradiction(problem, pairs[row], False, fact)
 

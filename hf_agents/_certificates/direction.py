@@ -16,11 +16,17 @@ from hf_agents._core.problem import Problem
 from hf_agents._planning.sets import Sets
 
 
-def narrowed(problem: Problem, sets: Sets, budgets: np.ndarray, costs: np.ndarray) -> Sets:
-    """`sets`, whose balls allow an n·KL of `budgets`, with these balls wherever they allow less."""
+def directed_budgets(problem: Problem, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair and then the start, its samples and the n·KL that they allow."""
     entries = problem.counts.entries
     samples = np.append(problem.counts.visits, entries["count"][entries["pair"] == START].sum())
     needed = costs + 0.5 * np.log1p(samples) + math.log(2)
+    return samples, needed
+
+
+def narrowed(problem: Problem, sets: Sets, budgets: np.ndarray, costs: np.ndarray) -> Sets:
+    """`sets`, whose balls allow an n·KL of `budgets`, with these balls wherever they allow less."""
+    samples, needed = directed_budgets(problem, costs)
     better = (needed < budgets) & (sets.radii > 0) & (samples > 0)
     if not better.any():
         return sets

@@ -5,6 +5,7 @@ from functools import cached_property
 from hf_agents._certificates.balls import balls
 from hf_agents._certificates.closing import closed_sets, closure
 from hf_agents._certificates.direction import narrowed
+from hf_agents._certificates.portfolios import portfolio_balls, with_given_start
 from hf_agents._certificates.shares import given_costs, optimum_costs
 from hf_agents._core.problem import Problem
 from hf_agents._planning.sets import Sets
@@ -13,11 +14,12 @@ from hf_agents._planning.sets import Sets
 class Evidence:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        whole, self._budgets = balls(problem)
+        whole, self._budgets = (portfolio_balls if problem.offline else balls)(problem)
         if problem.split != "balls":  # A file of format 1 keeps the very certificate that it had.
             whole = whole._replace(complete=problem.num_states == problem.index.declared_states)
         self.closure = closure(problem)
-        self.whole = closed_sets(problem, whole, self.closure)  # They hold the truth itself.
+        # Their backups hold for any worths.
+        self.whole = with_given_start(problem, closed_sets(problem, whole, self.closure))
 
     @cached_property
     def upper(self) -> Sets:

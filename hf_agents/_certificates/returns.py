@@ -23,7 +23,7 @@ def mean_at_least(returns: np.ndarray, low: float, cost: float) -> float:
     """
     if math.isinf(low) or math.isinf(cost):
         return low
-    x, counts = _histogram(np.maximum(returns[~np.isnan(returns)] - low, 0))
+    x, counts = histogram(np.maximum(returns[~np.isnan(returns)] - low, 0))
     x, counts = np.append(x, 0), np.append(counts, np.isnan(returns).sum())
     ruled_out, plausible = 0.0, float(x.max())
     for _ in range(32 if plausible else 0):
@@ -57,7 +57,7 @@ def completed(problem: Problem, returns: Sequence[Return] | np.ndarray, side: in
     return np.clip(totals, *return_limits(problem))
 
 
-def _histogram(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def histogram(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """If there are many values, each is split between two of a grid, which only lowers the wealth."""
     values, counts = np.unique(x, return_counts=True)
     if len(values) <= _GRID:

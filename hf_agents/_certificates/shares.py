@@ -12,6 +12,8 @@ _NEVER_IDLE, _MOVES, _RATE = 1 / 2, 3 / 8, 1 / 8  # Of a pair's share, for its t
 _START = 1 / 16  # Of a direction's share.
 _K = 2000  # In a large space, about this many pairs or states share evenly; later ones get less.
 _LONG = 2000
+_SEAMS = 4 ** np.arange(2, 10)  # The numbers of episodes after which a log may be split.
+_READ_OFF = 1 / 4  # Of a log's delta, for all the time limits that it might show.
 _CHECKS = 4  # Of the step, of rare outcomes, and of returns above and below the bounds.
 
 
@@ -24,6 +26,9 @@ class Shares(NamedTuple):
     given: float = 0.0  # Both directions, for each pair under policies that were fixed in advance.
     trials: float = 0.0  # The returns of an agent's frozen policies.
     returns: float = 0.0  # The returns of one policy that was fixed in advance.
+    portfolios: float = 0.0  # In place of the balls, where a log may hide successors.
+    held_out: float = 0.0  # One direction, for the policy that a log's first episodes chose.
+    logger: float = 0.0  # The returns of a log.
 
 
 # A problem keeps its split for good, whatever is declared later. Saved files hold these names.
@@ -35,6 +40,9 @@ SPLITS = {
     "given policy": Shares(balls=0.25, closing=0.03, given=0.25, returns=0.47),
     "given strategies": Shares(balls=0.57, closing=0.03, given=0.4),
     "returns": Shares(returns=1),
+    "log": Shares(portfolios=0.3, closing=0.05, held_out=0.55, logger=0.1),
+    "chosen on log": Shares(portfolios=0.95, closing=0.05),
+    "fixed on log": Shares(portfolios=0.1, closing=0.05, given=0.85),
 }
 
 
@@ -66,9 +74,25 @@ def closing_costs(problem: Problem) -> np.ndarray:
 
 def optimum_costs(problem: Problem) -> np.ndarray:
     """A pair costs what its state does, since only one action of a state is needed at each step."""
-    states = _crowd_costs(np.arange(problem.num_states), problem.index.declared_states)
-    pairs = states[problem.index.layout.owners()] + _step_cost(problem) - math.log(1 - _START)
-    return _cost(problem, "optimum") + np.append(pairs, -math.log(_START))
+    return _cost(problem, "optimum") + _state_costs(problem)
+
+
+def portfolio_costs(problem: Problem) -> np.ndarray:
+    return _cost(problem, "portfolios") + _pair_costs(problem)
+
+
+def held_out_after(episodes: int) -> int:
+    """How many of a log's episodes choose a policy for the rest to bound, or 0 if they are too few."""
+    return int(_SEAMS[episodes >= 3 * _SEAMS].max(initial=0))
+
+
+def held_out_costs(problem: Problem) -> np.ndarray:
+    """The length of a log may depend on its outcomes, so each place to split it has a share."""
+    return _cost(problem, "held_out") + math.log(len(_SEAMS)) + _state_costs(problem)
+
+
+def logger_cost(problem: Problem) -> float:
+    return _cost(problem, "logger")
 
 
 def given_costs(problem: Problem) -> np.ndarray:
@@ -97,13 +121,35 @@ def rarity_alarm_costs(problem: Problem) -> np.ndarray:
 
 def _cost(problem: Problem, kind: str) -> float:
     share = getattr(SPLITS[problem.split], kind)
-    return -math.log(share * problem.declared.delta) if share else math.inf
+    return _choice_cost(problem) - math.log(share * problem.declared.delta) if share else math.inf
+
+
+def _choice_cost(problem: Problem) -> float:
+    """A number n that was read off a log, as its time limit or the horizon, gets 1/(n·(n + 1))."""
+    if not problem.offline:
+        return 0.0
+    logged, limit = problem.experience.logged, problem.experience.logged.time_limit
+    share = _READ_OFF / (limit * (limit + 1)) if limit else 1 - _READ_OFF
+    return -math.log(share / (problem.steps * (problem.steps + 1) if logged.guessed_horizon else 1))
+
+
+def _state_costs(problem: Problem) -> np.ndarray:
+    """For one pair of each state at each step, and then the start."""
+    order = np.maximum(np.arange(problem.num_states), problem.experience.logged.unordered - 1)
+    states = _crowd_costs(order, problem.index.declared_states)
+    pairs = states[problem.index.layout.owners()] + _step_cost(problem) - math.log(1 - _START)
+    return np.append(pairs, -math.log(_START))
 
 
 def _pair_costs(problem: Problem) -> np.ndarray:
-    """For each pair and then the start, which is first in order."""
+    """For each pair and then the start, which is first in order.
+
+    A log does not tell in which order its pairs were found, so each pays as if it were the last.
+    """
+    last = problem.index.layout.first_pair[problem.experience.logged.unordered]
+    order = np.maximum(np.arange(1, problem.num_pairs + 1), last)
     declared = problem.index.declared_states * problem.num_actions + 1
-    return _crowd_costs(np.append(np.arange(1, problem.num_pairs + 1), 0), declared)
+    return _crowd_costs(np.append(order, 0), declared)
 
 
 def _crowd_costs(order: np.ndarray, declared: float) -> np.ndarray:

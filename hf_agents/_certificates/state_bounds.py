@@ -96,6 +96,8 @@ def _offsets(problem: Problem, step: int) -> np.ndarray:
     if problem.declared.value_range is None:
         return np.full(size, np.nan)
     starts = entries["successor"][entries["pair"] == START]
+    if (given := problem.experience.logged.initial) is not None:
+        starts = np.flatnonzero(given)
     moves = entries[(entries["pair"] != START) & (entries["successor"] != END)]
     edges = problem.index.layout.owners()[moves["pair"]], moves["successor"]
     graph = sparse.csr_array(

@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from hf_agents import Agent, SelfPlay, StateLimitError
+from hf_agents._cli.certify import certify
 from hf_agents._cli.compare import compare
 from hf_agents._cli.inspect import inspect
 from hf_agents._cli.learn import command_for
@@ -21,14 +22,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command("learn", help="Learn a Gymnasium environment, and prove how good the policy is.")(
-    command_for(Agent)
-)
+app.command(
+    "learn", help="Learn a Gymnasium environment or a log, and prove how good the policy is."
+)(command_for(Agent))
 app.command(
     "self-play",
     help="Learn a two-player zero-sum PettingZoo game, and prove how hard it is to exploit.",
 )(command_for(SelfPlay))
-for command in (show, play, compare, inspect):
+for command in (certify, show, play, compare, inspect):
     app.command()(command)
 
 

@@ -10,15 +10,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from hf_agents import EnvRecipe, SelfPlay, StateLimitError
+from hf_agents import EnvRecipe, Log, SelfPlay, StateLimitError
 from hf_agents._cli import options
 from hf_agents._cli.outputs import noting_failure, require_writable
+from hf_agents._cli.sources import log_of, source_of
 from hf_agents._cli.termination import stopping_on_sigterm
 
 
 def command_for(cls: Any) -> Callable[..., None]:
     def command(
-        env: options.Env,
+        env: options.Source,
         epsilon: options.Epsilon = None,
         episodes: options.Episodes = None,
         steps: options.Steps = None,
@@ -32,6 +33,9 @@ def command_for(cls: Any) -> Callable[..., None]:
         step_dependent: options.StepDependent = None,
         stretch: options.Stretch = None,
         env_kwargs: options.EnvKwargs = None,
+        log: options.Log = None,
+        columns: options.Columns = None,
+        initial: options.Initial = None,
         learner: options.Learner = None,
         learner_kwargs: options.LearnerKwargs = None,
         seed: options.Seed = None,
@@ -58,15 +62,20 @@ def command_for(cls: Any) -> Callable[..., None]:
             "max_states": max_states,
         }
         given = {name: value for name, value in given.items() if value is not None}
-        recipe = EnvRecipe(env, options.json_object(env_kwargs, "--env-kwargs"), stretch)
-        agent = _resumed(cls, resume, recipe, given) if resume else cls(recipe, seed=seed, **given)
+        source = source_of(env, env_kwargs, stretch, *((None, None) if log else (columns, initial)))
+        agent = _resumed(cls, resume, source, given) if resume else cls(source, seed=seed, **given)
         _check_outputs(agent, save, plot)
         if not checkpoint_seconds > 0:
             raise ValueError("--checkpoint-seconds must be greater than 0.")
         budget = {"total_timesteps": steps, "episodes": episodes, "epsilon": epsilon}
+        logs = [source] if resume and isinstance(source, Log) else []
+        logs += [log_of(log, columns, initial)] if log else []
+        for each in logs[:-1]:
+            agent.learn(log=each)
         failures: list[str] = []
         with stopping_on_sigterm(at_once=False) as stop_if_asked:
-            stop = _learn(agent, budget, save, checkpoint_seconds, stop_if_asked, failures)
+            job = {**budget, "log": logs[-1] if logs else None}
+            stop = _learn(agent, job, save, checkpoint_seconds, stop_if_asked, failures)
             report = agent.report()
             print(json.dumps(report.figures) if as_json else report)
             if epsilon is not None and (report.figures["gap"] or 0) > epsilon:
@@ -122,15 +131,17 @@ def _learn(
             for failure in failures:
                 warnings.warn(failure, stacklevel=1)
         raise
-    if agent.num_timesteps > steps_before or (save and not _saved_as(save).exists()):
+    grown = agent.num_timesteps > steps_before or agent.env is None  # A log is learned at once.
+    if grown or (save and not _saved_as(save).exists()):
         save_noting(failures)
     return stop
 
 
-def _resumed(cls: Any, path: Path, recipe: EnvRecipe, given: dict[str, Any]) -> Any:
+def _resumed(cls: Any, path: Path, recipe: EnvRecipe | Log, given: dict[str, Any]) -> Any:
     agent = cls.load(path, learner=given.get("learner"))
-    same_id = agent.recipe is not None and recipe == EnvRecipe(agent.recipe.id)
-    agent.set_env(agent.recipe if same_id else recipe)
+    if isinstance(recipe, EnvRecipe):
+        same_id = agent.recipe is not None and recipe == EnvRecipe(agent.recipe.id)
+        agent.set_env(agent.recipe if same_id else recipe)
     fixed = {
         name: getattr(agent, name)
         for name in ("horizon", "gamma", "step_dependent", "learner_kwargs")

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 _BUDGET, _TASK, _OUTPUT = "When to stop (the first one reached)", "The task", "Output"
+_LOG = "Logs"
 
 
 def _text(metavar: str, text: str, panel: str | None = None, *names: str) -> Any:
@@ -30,6 +31,26 @@ def path(metavar: str, text: str, panel: str | None = None) -> Any:
 
 
 Env = Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium or PettingZoo id.")]
+Source = Annotated[
+    str, typer.Argument(metavar="ENV", help="A Gymnasium or PettingZoo id, or the file of a log.")
+]
+Log = Annotated[Path | None, path("FILE", "A log of the environment, to take in first.", _LOG)]
+Columns = Annotated[
+    str | None, _text("JSON", """Other names of columns, such as '{"episode": "patient"}'.""", _LOG)
+]
+Initial = Annotated[
+    str | None,
+    _text("STATE", "Where episodes start, or a JSON object of each state's chance.", _LOG),
+]
+FixedInAdvance = Annotated[
+    bool,
+    _text(
+        "",
+        "The policy owes nothing to the log, so narrower bounds hold.",
+        _LOG,
+        "--fixed-in-advance",
+    ),
+]
 Epsilon = Annotated[
     float | None, _text("GAP", "Once the policy is proven within this of the best.", _BUDGET)
 ]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.counts import Batch, Counts
+from hf_agents._core.logged import Logged
 from hf_agents._core.states import StateIndex
 from hf_agents._core.step_counts import StepCounts
 from hf_agents._core.trial import Trial
@@ -22,6 +23,7 @@ class Experience:
         self.recent_returns = np.zeros(0)  # NaN for an episode that was abandoned.
         self.return_span: Range | None = None  # The least and the greatest return seen.
         self.trials: list[Trial] = []  # The best-proved earlier one, if any, and the latest.
+        self.logged = Logged()
 
     def add(self, batch: Batch, by_step: bool = False) -> None:
         """`by_step` unless rows of different steps were merged."""
@@ -48,6 +50,7 @@ class Experience:
             "returns": {"recent": self.recent_returns, "span": self.return_span},
             "trials": [trial.state_dict() for trial in self.trials],
             "progress": totals,
+            "logged": self.logged.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -60,3 +63,4 @@ class Experience:
         self.trials = [Trial.from_state_dict(each, layout.arena()[0]) for each in state["trials"]]
         self.episodes, self.timesteps = int(totals["episodes"]), int(totals["timesteps"])
         self.total_reward = float(totals["total_reward"])
+        self.logged = Logged.from_state_dict(state["logged"], layout)

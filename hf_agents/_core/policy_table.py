@@ -12,6 +12,7 @@ from gymnasium import spaces
 from hf_agents._core.layout import ActionSets, check_action_sets
 from hf_agents._core.states import pack_keys, unpack_keys
 from hf_agents._core.strategy import UNSEEN, Strategy, check_strategy, transferred
+from hf_envs._labels import AnyLabel
 from hf_envs._masks import legal_ranks, observed_mask
 from hf_envs._spaces import Codec, Key, build_space, describe_space
 
@@ -46,6 +47,13 @@ class PolicyTable:
             Codec(spaces.Discrete(self.num_actions), "action"),
         )
 
+    @cached_property
+    def default(self) -> int:
+        """The state that answers for those that were never seen. Only a log's policy has one."""
+        observations, states, _ = self.spaces
+        labelled = isinstance(observations.space, AnyLabel)
+        return states.get(observations.key(None), UNSEEN) if labelled else UNSEEN
+
     def on(self, legal: ActionSets, rows: np.ndarray | None = None) -> Strategy:
         """The choices from `legal`, whose state s is `rows[s]` here, by default s."""
         if rows is None:
@@ -79,7 +87,7 @@ class PolicyTable:
     def state(self, observation: Any) -> int:
         observations, states, _ = self.spaces
         observations.check(observation)
-        state = states.get(observations.key(observation), UNSEEN)
+        state = states.get(observations.key(observation), self.default)
         if self.blank is not None and self.blank[:, state].all():
             raise _blank_row(observation)
         return state if state < self.legal.num_states else UNSEEN

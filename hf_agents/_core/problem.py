@@ -60,6 +60,11 @@ class Problem:
         return self.index.layout.num_states
 
     @property
+    def offline(self) -> bool:
+        """Whether it has logs and no environment."""
+        return self.split.endswith("log")
+
+    @property
     def num_pairs(self) -> int:
         return self.index.layout.num_pairs
 

@@ -10,6 +10,7 @@ from hf_agents._core.layout import END, ActionSets, Arena
 from hf_agents._core.policy import Policy, policy_table
 from hf_agents._core.policy_arrays import read_table
 from hf_agents._core.policy_table import PolicyTable, require_covered
+from hf_agents._core.relabelling import for_model
 from hf_agents._core.strategy import UNSEEN, Strategy, transferred
 from hf_agents._planning.finite import FiniteSum
 from hf_agents._planning.infinite import InfiniteSum
@@ -104,6 +105,7 @@ class KnownModel:
         table = (
             policy_table(policy) if isinstance(policy, Policy) else read_table(policy, *expected)
         )
+        table = for_model(table, *expected)
         observations = table.spaces.observations
         if not observations.is_scalar or (observations.size, table.num_actions) != expected:
             raise ValueError(

@@ -209,6 +209,73 @@ FAULTS = {
         ", timing.steps",
         "unseen_observation_is_bounded",
     ),
+    "bound a log's policy on the episodes that chose it": (
+        f"{PROOF}/held_out.py",
+        "(held.later, problem.counts)",
+        "(problem.counts,)",
+        "only_later_episodes",
+    ),
+    "trust a log's order": (
+        f"{PROOF}/held_out.py",
+        "(held.later, problem.counts)",
+        "(held.later,)",
+        "sorted_by_outcome",
+    ),
+    "lend a held-out bound to another policy": (
+        f"{PROOF}/held_out.py",
+        "if not all(map(",
+        "if False and not all(map(",
+        "serves_no_other_policy",
+    ),
+    "split a log anywhere for free": (SHARES, " + math.log(len(_SEAMS))", "", "test_shares"),
+    "read a time limit off a log for free": (
+        SHARES,
+        "_READ_OFF / (limit * (limit + 1))",
+        "_READ_OFF",
+        "test_shares",
+    ),
+    "take a log's labels for the order of discovery": (
+        SHARES,
+        "problem.num_pairs + 1), last)",
+        "problem.num_pairs + 1), 0)",
+        "order_of_labels",
+    ),
+    "leave cash out of a portfolio": (
+        f"{PROOF}/portfolios.py",
+        "portfolio_regret(n, k + 1)",
+        "portfolio_regret(n, np.maximum(k, 1))",
+        "portfolios_budget",
+    ),
+    "close a pair that hides a successor": (
+        f"{PROOF}/closing.py",
+        "pinned & in_full",
+        "pinned",
+        "closes_nothing",
+    ),
+    "take a cut episode's return as whole": (
+        f"{PROOF}/logger.py",
+        "np.where(cuts > 0, tails[rows], 0)",
+        "0",
+        "select_nothing",
+    ),
+    "drop only the last rows that were cut": (
+        "hf_agents/_logs/intake.py",
+        "kept &= rows.steps < limit - 1",
+        "kept &= (rows.successors != UNKNOWN)[rows.codes]",
+        "select_nothing",
+    ),
+    "count a log twice": (
+        "hf_agents/_logs/intake.py",
+        "    logged.prints.append(prints)\n",
+        "    logged.prints.append(prints._replace(ids=prints.ids[:1], contents=prints.contents[:1]))\n",
+        "counted_twice",
+    ),
+    "give every label the same prior": (
+        "envs/hf_envs/_labels.py",
+        " - letters",
+        "",
+        "code_on_labels",
+    ),
 }
 
 

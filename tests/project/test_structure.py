@@ -13,6 +13,7 @@ LAYERS = [
     "_learners",
     "_boundary",
     "_drivers",
+    "_logs",
     "_agents",
     "_experiments",
     "_cli",

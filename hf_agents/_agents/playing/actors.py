@@ -9,6 +9,7 @@ import numpy as np
 from hf_agents._core.policy import Policy, policy_table
 from hf_agents._core.policy_arrays import read_table
 from hf_agents._core.policy_table import sampled
+from hf_agents._core.relabelling import for_actions
 from hf_agents._core.strategy import UNSEEN
 from hf_envs._masks import Legal, MaskReader
 from hf_envs._spaces import Codec
@@ -37,6 +38,7 @@ class Actor:
                 f"observation, or an object with predict(), not {policy!r}."
             )
         self.table = policy_table(self.policy) if isinstance(self.policy, Policy) else None
+        self.table = self.table and for_actions(self.table, actions)
         if self.table and self.table.num_actions != actions.size:
             raise ValueError(
                 f"The policy has {self.table.num_actions} actions, but the environment has "

@@ -21,7 +21,9 @@ from hf_agents._core.states import StateIndex
 from hf_agents._core.strategy import Strategy
 from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations, Objective
+from hf_agents._learners.cautious import Cautious
 from hf_envs._inputs import as_choice, as_count, as_discount, as_flag, as_horizon, as_positive
+from hf_envs._labels import Labels
 from hf_envs._spaces import Codec, build_space
 
 
@@ -59,7 +61,7 @@ def unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
     streams = {name: np.random.default_rng() for name in ("learner", "play", "predict")}
     tables = [_unpack_table(problem, side, p) for side, p in enumerate(content["policies"])]
 
-    cls = cls or LEARNERS.get(saved["name"])
+    cls = Cautious if problem.offline else cls or LEARNERS.get(saved["name"])
     learner: Learner
     if cls is None:
         learner = AbsentLearner(Task(problem), streams["learner"])
@@ -91,11 +93,12 @@ def _unpack_problem(content: dict[str, Any]) -> Problem:
         StateIndex(codecs, actions, max_states, horizon if timed else None), horizon
     )
     experience.load_state_dict(content)
+    splits = ["log"] if isinstance(actions[0].space, Labels) else ["balls", split_for(objective)]
     problem = Problem(
         objective,
         Declarations(*(saved[field.name] for field in fields(Declarations))),
         experience,
-        as_choice(saved["split"], "split", ("balls", split_for(objective))),
+        as_choice(saved["split"], "split", splits),
         bool(saved["generative"]),
         lanes=as_count(saved["lanes"], "lanes"),
         omitted=saved["omitted"],

@@ -7,6 +7,7 @@ import numpy as np
 
 from hf_agents._core.archive import VERSION
 from hf_agents._core.counts import START, cell_edges
+from hf_agents._core.logged import Logged
 from hf_agents._core.step_counts import StepCounts
 
 Content = dict[str, Any]
@@ -29,6 +30,7 @@ def _from_version_1(content: Content) -> Content:
         "by_step": StepCounts(None).state_dict(),
         "returns": {"recent": np.zeros(0), "span": None},
         "trials": [],
+        "logged": Logged().state_dict(),
         "refuted": {"not_markov": None, "overshoot": None},
         "epsilon": state["epsilon"] if content["learner"]["name"] == "horizon-free" else None,
     }

@@ -64,9 +64,11 @@ def _toy_text(environment: dict[str, Any], env: Any) -> tuple[np.ndarray, list[D
 
 def _usual_directions(problem: Problem, shape: Any) -> dict[int, Direction]:
     """Where each action leads on average, unless two actions would then look alike."""
-    grid = grid_of(list(map(hashable, problem.index.observations())), shape)
+    observations, nameless = problem.index.observations(), problem.experience.logged.unknown
+    named = next((seen for seen in observations if seen is not None), None)
+    grid = grid_of([hashable(named if seen is None else seen) for seen in observations], shape)
     entries, joint = problem.counts.entries, problem.arena.joint
-    moves = entries[(entries["pair"] != START) & (entries["successor"] != END)]
+    moves = entries[(entries["pair"] != START) & ~np.isin(entries["successor"], [END, *nameless])]
     if grid is None:
         return {}
     shifts = grid.cells[moves["successor"]] - grid.cells[joint.owners()[moves["pair"]]]

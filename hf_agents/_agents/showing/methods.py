@@ -10,7 +10,6 @@ from hf_agents._agents.showing.reading import Reading
 from hf_agents._agents.showing.state_values import Values
 from hf_agents._agents.state import AgentState
 from hf_agents._certificates.certificate import Certificate
-from hf_agents._certificates.checks import can_certify
 from hf_agents._core.display.table import Table, table_of
 
 if TYPE_CHECKING:
@@ -80,9 +79,7 @@ class ShowsValues:
         return name_of(self._state.environment) or type(self).__name__
 
     def _certificate_if_any(self) -> Certificate | None:
-        problem = self._state.collector.problem
-        certifiable = can_certify(problem.declared) and problem.kind != "endless"
-        return self.certificate() if certifiable else None  # type: ignore[attr-defined]
+        return self.certificate() if self._certifiable else None  # type: ignore[attr-defined]
 
     def _reading(self, checked: bool = True) -> Reading:
         """If `checked`, the data are first held against all that a certificate assumes."""

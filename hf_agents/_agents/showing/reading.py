@@ -59,6 +59,7 @@ class Reading:
         listed = (
             np.flatnonzero(index.layers() == step) if index.steps else range(problem.num_states)
         )
+        listed = np.setdiff1d(listed, problem.experience.logged.unknown)
         everything = index.observations()
         states, observations = in_order(list(listed), [everything[state] for state in listed])
         seen, valued = problem.experience, problem.kind != "endless"

@@ -76,6 +76,7 @@ def sheet_of(policy: PolicyTable, step: int) -> Sheet:
     if policy.blank is not None:
         playing = ~policy.blank[step if step < len(policy.blank) else 0]
     known = {s: codec.element(key) for key, s in numbers.items() if s < len(playing) and playing[s]}
+    known = {s: seen for s, seen in known.items() if seen is not None}  # A log's nameless state.
     states, observations = in_order(list(known), list(known.values()))
     weights = policy.strategy.holding(policy.row(step)).weights(policy.legal)
     chooser = Chooser("", actions, ByAction(policy.legal, weights, states, actions.size))

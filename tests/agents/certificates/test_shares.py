@@ -14,6 +14,13 @@ def test_all_the_shares_sum_to_no_more_than_delta(split, declared):
     for costs in (shares.optimum_costs(problem), *2 * [shares.given_costs(problem)]):
         events += [np.tile(costs[:-1], problem.horizon), costs[-1:]]
     events += [[shares.trial_cost(problem, number) for number in range(1, 1000)]]
+    held_out = shares.held_out_costs(problem)
+    events += len(shares._SEAMS) * [np.tile(held_out[:-1], problem.horizon), held_out[-1:]]
+    events += [shares.portfolio_costs(problem), [shares.logger_cost(problem)]]
     if shares.SPLITS[split].returns:
         events += [2 * [shares.return_cost(0.05, split)]]
-    assert 0.7 * 0.05 < np.exp(-np.concatenate(events)).sum() <= 0.05 * (1 + 1e-9)
+    spent, choices = np.exp(-np.concatenate(events)).sum(), []
+    for limit in range(1000 if problem.offline else 1):  # All of that again, for each time limit.
+        problem.experience.logged.time_limit = limit
+        choices.append(np.exp(-shares._choice_cost(problem)))
+    assert 0.7 * 0.05 < spent * sum(choices) / choices[0] <= 0.05 * (1 + 1e-9)

@@ -1,0 +1,140 @@
+"""Learning and certifying from a log: the policy's score, the bounds, their soundness, and size."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from benchmarks.common import UNIT, at_least, at_most, in_new_process, noted, table
+from benchmarks.logged_tasks import GAMMA, Task
+from hf_agents import Agent, Log, certify
+
+TASKS, LARGE_TASKS = 100, 30
+TERMS = {"gamma": GAMMA, **UNIT}
+# Episodes, whether the logger is good, and the targets for the mean and for the worst tenth.
+SETTINGS = [(10, 1, 0.25, -0.35), (50, 1, 0.65, 0.1), (200, 1, 0.88, 0.7), (20, 0), (100, 0)]
+
+
+def scores(seed):
+    """For each setting: ours, the empirical model's, and SPIBB's at three thresholds."""
+    task, found = Task(seed), []
+    best, loggers = task.value(task.best), (task.uniform, task.softened())
+    for episodes, good, *_ in SETTINGS:
+        log, base = task.log(loggers[good], episodes), task.value(loggers[good])
+        policies = [task.table(Agent(log, **TERMS).learn()), task.empirical_policy(log)]
+        policies += [task.spibb_policy(log, loggers[good], least) for least in (5, 10, 20)]
+        found.append([(task.value(policy) - base) / (best - base) for policy in policies])
+    return found
+
+
+def score_table():
+    ranked, rows = np.sort([scores(seed) for seed in range(TASKS)], axis=0), []
+    both = zip(SETTINGS, ranked.mean(axis=0), ranked[: TASKS // 10].mean(axis=0), strict=True)
+    for (episodes, good, *targets), means, worst in both:
+        cells = [f"{means[i]:.2f}, {worst[i]:.2f}" for i in (1, 2 + means[2:].argmax(), 0)]
+        targets = targets or [means[1] - 0.08]
+        met = all(np.array([means[0], worst[0]])[: len(targets)] >= targets)
+        wanted = "≥ " + ", ".join(f"{target:.2f}" for target in targets)
+        name = f"{episodes}" if good else f"{episodes}, from a random policy"
+        rows.append([name, *cells, wanted, "yes" if met else "**no**"])
+    return table(rows, ["Logged episodes", "Empirical model", "SPIBB", "Ours", "Target", "Met"])
+
+
+def large_log(seed):
+    task = Task(seed)
+    log = Log(task.log(logger := task.softened(), 10_000))
+    figures = Agent(log, **TERMS).learn().report().figures
+    fixed = certify(log, task.best, fixed_in_advance=True, **TERMS)
+    return figures["lower"] - task.value(logger), figures["improvement_proved"], fixed.gap
+
+
+def bound_rows():
+    margins, proved, widths = np.array([large_log(seed) for seed in range(LARGE_TASKS)]).T
+    return [
+        at_least(
+            "10,000 episodes: lower bound less the logger's value, median", np.median(margins), 0
+        ),
+        noted("… the share of tasks in which it is positive", np.mean(margins > 0)),
+        noted("… and in which the report proves an improvement", proved.mean()),
+        at_most("… interval of the best policy, fixed in advance, median", np.median(widths), 0.17),
+        noted("… the widest", widths.max()),
+    ]
+
+
+def errors(seed, learning):
+    """Whether any bound is wrong, on a task so small that they are narrow. Some hide successors."""
+    task, cut = Task(seed, 4, 2, 3), (50, 4)[seed % 2]
+    if learning:
+        columns, logger = task.learners_log(400, 4, cut)
+    else:
+        columns, logger = task.log(task.uniform, 400, cut=cut), task.value(task.uniform)
+    fitted, best = task.empirical_policy(columns), task.value(task.best)
+    log = Log({name: c for name, c in columns.items() if name != "next_state" or seed % 4 < 2})
+    agent = Agent(log, **TERMS).learn()
+    figures, own = agent.report().figures, task.value(task.table(agent))
+    chosen = certify(log, fitted, **TERMS)
+    fixed = certify(log, task.best, fixed_in_advance=True, **TERMS)
+    return not (
+        figures["lower"] <= own <= best + 1e-12 <= figures["upper"] + 2e-12
+        and logger <= figures["log_upper"]
+        and chosen.lower <= task.value(fitted) <= chosen.upper
+        and fixed.lower <= best <= fixed.upper
+    )
+
+
+def soundness_rows():
+    return [
+        at_most(
+            f"Logs of 1,000 with any bound wrong, {name}",
+            sum(errors(s, i) for s in range(1000)),
+            50,
+        )
+        for i, name in enumerate(("fixed logger", "learning logger"))
+    ]
+
+
+def write_rows(path, rows=10_000_000):
+    """Copies of one log, each under new numbers. That voids the bounds, but only the cost matters."""
+    task = Task(0)
+    part = task.log(task.softened(), 10_000)
+    copies = -(-rows // len(part["episode"]))
+    columns = {name: np.tile(column, copies) for name, column in part.items()}
+    columns["episode"] += np.arange(copies).repeat(len(part["episode"])) * 10_000
+    duckdb.sql("FROM columns").write_csv(path)
+
+
+def size_ratio(path):
+    """Processor time from the file to the report, over that of DuckDB's count of the transitions."""
+
+    def timed(job):
+        began = time.process_time()
+        job()
+        return time.process_time() - began
+
+    def count():
+        duckdb.read_csv(path).aggregate(
+            "state, action, reward, next_state, count(*), max(episode), "
+            "bool_or(terminated), bool_or(truncated)"
+        ).fetchall()
+
+    task = Task(0)
+    Agent(task.log(task.uniform, 1000), **TERMS).learn().report()  # Loads the kernels.
+    runs = [(timed(lambda: Agent(path, **TERMS).learn().report()), timed(count)) for _ in range(2)]
+    ours, theirs = np.min(runs, axis=0)
+    return ours / theirs
+
+
+def size_rows():
+    with tempfile.TemporaryDirectory() as folder:
+        in_new_process("logs", "write_rows", path := str(Path(folder, "rows.csv")))
+        ratio, peak = in_new_process("logs", "size_ratio", path, PYTHONWARNINGS="ignore")
+    return [
+        at_most("10 million rows of CSV: time over the reader's own pass", ratio, 3),
+        at_most("… peak memory, MB", peak, 1000),
+    ]
+
+
+def run():
+    return f"{score_table()}\n\n{table([*bound_rows(), *soundness_rows(), *size_rows()])}"

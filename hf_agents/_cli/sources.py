@@ -1,0 +1,37 @@
+"""What a command learns from: an environment or a log."""
+
+import os
+import re
+
+from hf_agents import EnvRecipe, Log
+from hf_agents._cli import options
+
+
+def source_of(
+    name: str,
+    env_kwargs: str | None,
+    stretch: float | None,
+    columns: str | None,
+    initial: str | None,
+) -> EnvRecipe | Log:
+    if not is_file_name(name):
+        if columns or initial:
+            raise ValueError(f"--columns and --initial are for a log, and {name} is no file.")
+        return EnvRecipe(name, options.json_object(env_kwargs, "--env-kwargs"), stretch)
+    if env_kwargs or stretch is not None:
+        raise ValueError(f"--env-kwargs and --stretch are for an environment, and {name} is a log.")
+    return log_of(name, columns, initial)
+
+
+def is_file_name(name: str) -> bool:
+    """Rather than an environment's id."""
+    return bool(re.search(r"\.[a-z]+$", name.lower())) or os.path.isfile(os.path.expanduser(name))
+
+
+def log_of(path: str | os.PathLike[str], columns: str | None, initial: str | None) -> Log:
+    chances = initial is not None and initial.lstrip().startswith("{")
+    return Log(
+        path,
+        columns=options.json_object(columns, "--columns"),
+        initial=options.json_object(initial, "--initial") if chances else initial,
+    )

@@ -1,0 +1,17 @@
+"""The learner of an agent that has a log and no environment."""
+
+from hf_agents._core.learner import BuiltInLearner, Moment
+from hf_agents._core.policy import Policy
+from hf_agents._planning.shrinkage import cautious_strategy
+
+
+class Cautious(BuiltInLearner):
+    """It never plays. `shrinkage.py` tells what it recommends."""
+
+    suits = ("mdp", "discounted")
+
+    def plan(self, now: Moment) -> None:
+        return None
+
+    def recommend(self) -> Policy | tuple[Policy, Policy]:
+        return self._problem.recommendation(cautious_strategy(self._problem))

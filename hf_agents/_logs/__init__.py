@@ -1,0 +1,1 @@
+"""From a table of what happened to checked rows, and from those to batches."""

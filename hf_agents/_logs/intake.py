@@ -1,0 +1,148 @@
+"""Feeds a log's rows to a problem: each at most once, and none chosen by its outcome."""
+
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hf_agents._certificates.checks import check_rewards
+from hf_agents._certificates.shares import held_out_after
+from hf_agents._core.counts import Batch, Counts, rows_of
+from hf_agents._core.layout import END
+from hf_agents._core.logged import HeldOut
+from hf_agents._core.problem import Problem
+from hf_agents._logs.fingerprints import new_episodes, prints_of
+from hf_agents._logs.numbering import Legality, Numbering, number
+from hf_agents._logs.rows import UNKNOWN, Rows
+from hf_agents._planning.shrinkage import cautious_strategy
+
+_FIRST_BATCH, _LARGEST_BATCH = 256, 2**18
+_TESTED = 500_000  # The rows on which outcomes are tested against the step.
+
+Record = Callable[[Batch, bool], None]
+
+
+def take_in(problem: Problem, record: Record, rows: Rows, legality: Legality, starts: bool) -> None:
+    """With `starts`, the first rows of episodes are samples of the start."""
+    logged, edges, prints = problem.experience.logged, rows.units, prints_of(rows)
+    if rows.edges is None and problem.objective.step_dependent:
+        raise ValueError(f"step_dependent=True needs the log's episodes, but {rows.loose}.")
+    check_rewards(problem, (rows.rewards.min(), rows.rewards.max()))
+    fresh = new_episodes(prints, logged.prints)
+    if not fresh.all():
+        what = "rows" if rows.edges is None else "episodes"
+        warnings.warn(
+            f"{(~fresh).sum():,} of the log's {len(fresh):,} {what} were taken in before, with the "
+            "same numbers or in a copy of it, and are not counted again.",
+            stacklevel=4,
+        )
+    if not fresh.any():
+        return
+    cuts = np.flatnonzero(fresh & (rows.successors == UNKNOWN)[rows.codes[edges[1:] - 1]])
+    lengths = np.diff(edges)
+    limit, kept = _time_limit(problem, rows, lengths[cuts]), np.repeat(fresh, lengths)
+    if limit:
+        kept &= rows.steps < limit - 1
+    if problem.objective.step_dependent:
+        kept &= rows.steps < problem.steps
+    if not problem.offline:
+        _require_successors(problem, edges[cuts + 1] - 1, kept, rows)
+    numbering = number(problem, rows, kept, legality)
+
+    first_log = problem.offline and not logged.prints
+    logged.prints.append(prints)
+    if first_log:
+        logged.time_limit = limit
+    splits = first_log and problem.split == "log" and rows.edges is not None
+    early = held_out_after(len(fresh)) if splits else 0
+    # Where a successor is hidden, whether the episode ended still shows. That would seem to be a
+    # dependence on the step, so those steps are not tested.
+    untestable = np.unique(lengths[cuts] - 1)
+    for chunk in _chunks(len(kept), edges[early]):
+        if early and chunk.start == edges[early]:
+            later = Counts(problem.index.layout)
+            logged.held_out = HeldOut(
+                early, cautious_strategy(problem), problem.counts.visits > 0, later
+            )
+        batch = _batch(
+            problem, rows, numbering, chunk, kept[chunk], starts and rows.edges is not None
+        )
+        if logged.held_out:
+            logged.held_out.later.add(batch)
+        if rows.edges is None or chunk.start >= _TESTED:
+            record(batch, False)
+        elif (testable := ~np.isin(batch.steps, untestable)).all():
+            record(batch, True)
+        else:
+            record(rows_of(batch, ~testable)._replace(starts=batch.starts[:0]), False)
+            record(rows_of(batch, testable), True)
+    problem.experience.timesteps += int(lengths[fresh].sum() - kept.sum())
+    if rows.edges is not None:
+        problem.experience.episodes += int(fresh.sum())
+        if problem.offline and starts:
+            _add_returns(problem, rows, fresh)
+
+
+def _time_limit(problem: Problem, rows: Rows, cuts: np.ndarray) -> int:
+    """The number of steps whose last is left out, ended or not, if that spares hidden successors.
+
+    `cuts` are the lengths of the episodes that hide one. A limit that was read off the log has a
+    price in every bound, so it must spare enough.
+    """
+    if problem.objective.step_dependent:
+        return 0  # No other step could make up for it.
+    if not problem.offline:
+        limit = 0 if rows.tells_successors else problem.horizon or problem.time_limit or 0
+    elif problem.experience.logged.prints:
+        limit = problem.experience.logged.time_limit
+    else:
+        pairs = len(np.unique(np.c_[rows.states, rows.actions], axis=0))
+        limit = rows.longest if (cuts == rows.longest).sum() > 2 * pairs else 0
+    return limit if limit > 1 else 0
+
+
+def _require_successors(problem: Problem, hidden: np.ndarray, kept: np.ndarray, rows: Rows) -> None:
+    last = problem.steps - 1 if problem.objective.step_dependent else -1
+    if len(hidden := hidden[kept[hidden] & (rows.steps[hidden] != last)]):
+        raise ValueError(
+            f"{len(hidden):,} of the log's episodes are cut before the time limit, and do not say "
+            "where their last step led. Leaving those steps out would select by outcome. Add a "
+            "column next_state, or learn from the log alone, with Agent(log)."
+        )
+
+
+def _chunks(size: int, seam: int) -> Iterator[slice]:
+    """They begin small, since the test of steps watches a pair only from the next batch on."""
+    first = 0
+    while first < size:
+        last = first + min(max(first, _FIRST_BATCH), _LARGEST_BATCH)
+        yield (chunk := slice(first, seam if first < seam < last else min(last, size)))
+        first = chunk.stop
+
+
+def _batch(
+    problem: Problem, rows: Rows, numbering: Numbering, chunk: slice, kept: np.ndarray, starts: bool
+) -> Batch:
+    codes, rewards, steps = (
+        column[chunk] if kept.all() else column[chunk][kept]
+        for column in (numbering.codes, rows.rewards, rows.steps)
+    )
+    pairs = numbering.pairs[codes]
+    states, actions = problem.index.layout.owners()[pairs], problem.arena.joint.actions[pairs]
+    counted = np.ones(len(pairs), np.int64), steps.astype(np.int64), pairs
+    firsts = states[steps == 0] if starts else states[:0]
+    return Batch(states, actions, rewards.copy(), numbering.successors[codes], *counted, firsts, 0)
+
+
+def _add_returns(problem: Problem, rows: Rows, fresh: np.ndarray) -> None:
+    edges, horizon, logged = rows.units, problem.horizon or np.inf, problem.experience.logged
+    weights = problem.objective.gamma ** np.arange(rows.longest) * (
+        np.arange(rows.longest) < horizon
+    )
+    totals, lengths = (
+        np.add.reduceat(weights[rows.steps] * rows.rewards, edges[:-1]),
+        np.diff(edges),
+    )
+    whole = (rows.successors == END)[rows.codes[edges[1:] - 1]] | (lengths >= horizon)
+    logged.returns = np.r_[logged.returns, np.c_[totals, np.where(whole, 0, lengths)][fresh]]
+    problem.experience.add_returns(np.where(whole, totals, np.nan)[fresh], totals[whole & fresh])
