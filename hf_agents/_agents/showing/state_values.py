@@ -9,10 +9,11 @@ import numpy as np
 from hf_agents._certificates.certificate import Certifier
 from hf_agents._certificates.induction import coarseness_for
 from hf_agents._certificates.state_bounds import state_bounds, timing_from
+from hf_agents._core.layout import END
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy, product
 from hf_agents._planning.limits import working_limits
-from hf_agents._planning.sets import empirical
+from hf_agents._planning.sets import Sets
 from hf_agents._planning.sweep import COARSENESS, sweep
 
 _KEPT_NUMBERS = 5_000_000
@@ -75,7 +76,7 @@ class StateValues:
         return Values(lower, np.clip(estimate, lower, upper), upper)
 
     def _worths(self, step: int) -> np.ndarray:
-        problem, sets = self._problem, empirical(self._problem.counts)
+        problem, sets = self._problem, _as_seen(self._problem)
         after, later = 0 if self._ageless else step + 1, np.zeros(problem.num_states + 2)
         if problem.num_states and after != problem.horizon:
             limits = working_limits(problem, 0)
@@ -86,3 +87,16 @@ class StateValues:
         outcomes = sets.rewards + problem.objective.gamma * later[sets.successors]
         worths = np.bincount(sets.owners(), sets.probabilities * outcomes, problem.num_pairs + 1)
         return np.where(problem.counts.visits > 0, worths[:-1], np.nan)
+
+
+def _as_seen(problem: Problem) -> Sets:
+    """Where a log hides a successor, the pair's other successors stand in for it, if it has any."""
+    entries, sizes = problem.counts.entries, (problem.num_states, problem.num_pairs)
+    pairs, successors = entries["pair"] % (sizes[1] + 1), entries["successor"]
+    going = entries["count"] * (successors != END)
+    shown = going * ~np.isin(successors, problem.experience.logged.unknown)
+    went, showed = (np.bincount(pairs, counts)[pairs] for counts in (going, shown))
+    weights = np.where(
+        (going > 0) & (showed > 0), shown * (went / np.maximum(showed, 1)), entries["count"]
+    )
+    return Sets.of(entries["pair"], successors, weights, entries["reward"], sizes)

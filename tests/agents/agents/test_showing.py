@@ -67,6 +67,14 @@ def test_a_step_dependent_agent_answers_for_each_step():
     assert solve(agent.learner.task.empirical_model()).value == 10
 
 
+def test_a_successor_that_a_log_hides_is_no_end():
+    episodes = [episode for episode in range(30) for _ in range(2 + episode % 7)]
+    rows = {"state": "here", "action": "stay", "reward": 1.0, "terminated": False}
+    log = {"episode": episodes, **{name: [cell] * len(episodes) for name, cell in rows.items()}}
+    agent = Agent(log, gamma=0.9).learn()
+    assert agent.values("here").estimate == pytest.approx(10, abs=1e-3)
+
+
 def test_a_batch_is_its_observations_one_by_one(lake):
     for method in (lake.q_values, lake.visits, lake.probabilities):
         assert np.array_equal(method(STATES, 7), [method(s, 7) for s in STATES], equal_nan=True)
