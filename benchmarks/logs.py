@@ -59,7 +59,7 @@ def bound_rows():
         noted("… the share of tasks in which it is positive", np.mean(margins > 0)),
         noted("… and in which the report proves an improvement", proved.mean()),
         at_most("… interval of the best policy, fixed in advance, median", np.median(widths), 0.17),
-        noted("… the widest", widths.max()),
+        at_most("… the widest", widths.max(), 0.17),
     ]
 
 
@@ -96,12 +96,10 @@ def soundness_rows():
 
 
 def write_rows(path, rows=10_000_000):
-    """Copies of one log, each under new numbers. That voids the bounds, but only the cost matters."""
-    task = Task(0)
-    part = task.log(task.softened(), 10_000)
-    copies = -(-rows // len(part["episode"]))
-    columns = {name: np.tile(column, copies) for name, column in part.items()}
-    columns["episode"] += np.arange(copies).repeat(len(part["episode"])) * 10_000
+    task, parts = Task(0), []
+    while sum(len(part["episode"]) for part in parts) < rows:
+        parts.append(task.log(task.softened(), 20_000, 20_000 * len(parts)))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}  # noqa: F841
     duckdb.sql("FROM columns").write_csv(path)
 
 
@@ -129,7 +127,7 @@ def size_ratio(path):
 def size_rows():
     with tempfile.TemporaryDirectory() as folder:
         in_new_process("logs", "write_rows", path := str(Path(folder, "rows.csv")))
-        ratio, peak = in_new_process("logs", "size_ratio", path, PYTHONWARNINGS="ignore")
+        ratio, peak = in_new_process("logs", "size_ratio", path)
     return [
         at_most("10 million rows of CSV: time over the reader's own pass", ratio, 3),
         at_most("… peak memory, MB", peak, 1000),

@@ -4,6 +4,8 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from hf_agents._certificates.checks import check_against_returns, checked_evidence, refutation
 from hf_agents._certificates.evidence import Evidence
 from hf_agents._certificates.induction import Bound, coarseness_for, interval
@@ -118,7 +120,9 @@ def of_policy(problem: Problem, strategy: Strategy, returns: Sequence[Return]) -
 
 def of_logged_policy(problem: Problem, strategy: Strategy) -> Certificate:
     """Only a policy that was fixed in advance has a share for the narrower balls."""
-    sets, (least, most) = _evidence(problem).given, return_limits(problem)
+    played = sum(strategy.weights(problem.arena.joint, step) for step in strategy.starts)
+    sets = _evidence(problem).given_on_log(int(np.count_nonzero(played * problem.counts.visits)))
+    least, most = return_limits(problem)
     lower, upper = interval(*(Bound(problem, sets, side, strategy, joint=True) for side in (1, 0)))
     return _certificate(problem, max(lower, least), min(upper, most))
 

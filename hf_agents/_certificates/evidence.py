@@ -31,6 +31,11 @@ class Evidence:
         """For either side, against strategies that were fixed before the samples."""
         return narrowed(self._problem, self.whole, self._budgets, given_costs(self._problem))
 
+    def given_on_log(self, played: int) -> Sets:
+        """Likewise, for a strategy that plays only so many of the pairs that were tried."""
+        costs = given_costs(self._problem, played)
+        return narrowed(self._problem, self.whole, self._budgets, costs)
+
     def for_side(self, side: int) -> Sets:
         """For what `side` can get against a strategy that was chosen from the samples."""
         return self.upper if side == 0 else self.whole

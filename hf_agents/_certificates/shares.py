@@ -11,6 +11,7 @@ from hf_agents._core.terms import Objective
 _NEVER_IDLE, _MOVES, _RATE = 1 / 2, 3 / 8, 1 / 8  # Of a pair's share, for its three balls.
 _START = 1 / 16  # Of a direction's share.
 _K = 2000  # In a large space, about this many pairs or states share evenly; later ones get less.
+_CROWDS = (7 / 8, 64), (1 / 8, _K)  # For a log, a mixture of two such numbers.
 _LONG = 2000
 _SEAMS = 4 ** np.arange(2, 10)  # The numbers of episodes after which a log may be split.
 _READ_OFF = 1 / 4  # Of a log's delta, for all the time limits that it might show.
@@ -95,9 +96,14 @@ def logger_cost(problem: Problem) -> float:
     return _cost(problem, "logger")
 
 
-def given_costs(problem: Problem) -> np.ndarray:
-    """For each of the two directions."""
-    pairs = _pair_costs(problem)[:-1] + _step_cost(problem) - math.log(1 - _START)
+def given_costs(problem: Problem, played: int | None = None) -> np.ndarray:
+    """For each of the two directions. On a log, only so many pairs that are `played` may share."""
+    pairs = (
+        _pair_costs(problem)[:-1]
+        if played is None
+        else np.full(problem.num_pairs, _last_cost(played))
+    )
+    pairs = pairs + _step_cost(problem) - math.log(1 - _START)
     return _cost(problem, "given") + math.log(2) + np.append(pairs, -math.log(_START))
 
 
@@ -137,6 +143,7 @@ def _state_costs(problem: Problem) -> np.ndarray:
     """For one pair of each state at each step, and then the start."""
     order = np.maximum(np.arange(problem.num_states), problem.experience.logged.unordered - 1)
     states = _crowd_costs(order, problem.index.declared_states)
+    states = np.full(len(order), _last_cost(len(order))) if problem.offline else states
     pairs = states[problem.index.layout.owners()] + _step_cost(problem) - math.log(1 - _START)
     return np.append(pairs, -math.log(_START))
 
@@ -157,6 +164,11 @@ def _crowd_costs(order: np.ndarray, declared: float) -> np.ndarray:
     if declared <= 4 * _K:
         return np.full(len(order), math.log(declared))
     return np.log((order + _K) * (order + _K + 1.0) / _K)
+
+
+def _last_cost(crowd: int) -> float:
+    """That of the last of a log's crowd to be found, which no other exceeds."""
+    return -math.log(sum(part * k / ((crowd + k - 1) * (crowd + k)) for part, k in _CROWDS))
 
 
 def _step_cost(problem: Problem) -> float:

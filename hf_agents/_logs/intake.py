@@ -127,11 +127,19 @@ def _batch(
         column[chunk] if kept.all() else column[chunk][kept]
         for column in (numbering.codes, rows.rewards, rows.steps)
     )
+    owners, counts = problem.index.layout.owners(), np.ones(len(codes), np.int64)
+    firsts = owners[numbering.pairs[codes[steps == 0] if starts else codes[:0]]]
+    if chunk.start >= _TESTED:  # Steps no longer matter, so equal rows may be merged.
+        paid = np.zeros(len(numbering.pairs))
+        paid[codes] = rewards
+        if np.array_equal(paid[codes], rewards):
+            codes = np.flatnonzero(counts := np.bincount(codes))
+            rewards, counts, steps = paid[codes], counts[codes], 0 * codes
     pairs = numbering.pairs[codes]
-    states, actions = problem.index.layout.owners()[pairs], problem.arena.joint.actions[pairs]
-    counted = np.ones(len(pairs), np.int64), steps.astype(np.int64), pairs
-    firsts = states[steps == 0] if starts else states[:0]
-    return Batch(states, actions, rewards.copy(), numbering.successors[codes], *counted, firsts, 0)
+    played = owners[pairs], problem.arena.joint.actions[pairs], rewards.copy()
+    return Batch(
+        *played, numbering.successors[codes], counts, steps.astype(np.int64), pairs, firsts, 0
+    )
 
 
 def _add_returns(problem: Problem, rows: Rows, fresh: np.ndarray) -> None:

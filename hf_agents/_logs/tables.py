@@ -2,8 +2,9 @@
 
 import glob
 import itertools
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -12,8 +13,10 @@ from hf_agents._core.paths import expanded
 from hf_envs._spaces import hashable
 
 _TITLE_ROWS = 50
+_GLIMPSE = 200_000  # In rows.
 _SMALL = 2**24  # In bytes.
 _AS_TEXT = {
+    "buffer_size": 2**23,
     "all_varchar": True,
     "header": False,
     "comment": "",
@@ -63,37 +66,53 @@ class FileTable:
         self._width = max((i + 1 for i, name in enumerate(self.columns) if name), default=0)
 
     def read(self, labels: Sequence[Any], numbers: Sequence[Any] = ()) -> Cells:
-        """One pass lists the distinct rows of labels, and another gives each row's hash."""
+        """One pass gives the hash of each row's labels, which is then looked up."""
         places = [*map(self.columns.index, labels), *range(self._width, len(self.columns))]
-        listed = ", ".join(f"#{place + 1}" for place in places)
+        listed = [f"#{place + 1}" for place in places]
         casts = [
-            f", coalesce(try_cast(#{self.columns.index(name) + 1} AS DOUBLE), 'nan') AS n{i}"
+            f"coalesce(try_cast(#{self.columns.index(name) + 1} AS DOUBLE), 'nan') AS n{i}"
             for i, name in enumerate(numbers)
         ]
         try:
-            found = self._rows.select(listed).distinct().select("hash(*COLUMNS(*)), *").fetchall()
-            rows = self._rows.select(f"hash({listed}){''.join(casts)}").fetchnumpy()
+            rows = self._rows.select(", ".join([f"hash({', '.join(listed)})", *casts])).fetchnumpy()
+            hashes, *columns = (np.asarray(column)[self._skipped :] for column in rows.values())
+            found, codes = self._looked_up(hashes, listed)
         except self._error as error:
             raise self._refusal(error) from None
-        found.sort(key=lambda row: row[0])
-        hashes, *columns = (np.asarray(column)[self._skipped :] for column in rows.values())
-        known = np.array([row[0] for row in found], np.uint64)
-        codes = _positions(known, hashes)
-        if len(np.unique(known)) < len(known) or not np.array_equal(known[codes], hashes):
-            raise ValueError(f"{self.name} changed while it was read. Read a copy of it.")
         present = np.zeros(len(found), bool)
         present[codes] = True
-        for row in np.flatnonzero(
-            np.array([any(row[1 + len(labels) :]) for row in found], bool)[codes]
-        )[:1]:
+        found, codes = (
+            [*itertools.compress(found, present)],
+            (present.cumsum(dtype="i4") - 1)[codes],
+        )
+        if any(overlong := [any(row[len(labels) :]) for row in found]):
             refuse(
                 self,
-                row,
-                "there are more cells than the header has. Write decimals with a point, and "
-                "put quotes around any text that holds the separator.",
+                np.take(overlong, codes).argmax(),
+                "there are more cells than the header has. Write decimals with a point, and put "
+                "quotes around any text that holds the separator.",
             )
-        distinct = [row[1 : 1 + len(labels)] for row in itertools.compress(found, present)]
-        return Cells(distinct, (present.cumsum(dtype=np.int32) - 1)[codes], columns)
+        return Cells([row[: len(labels)] for row in found], codes, columns)
+
+    def _looked_up(self, hashes: np.ndarray, listed: list[str]) -> tuple[list[Any], np.ndarray]:
+        for candidates in self._candidates(listed, len(hashes)):
+            found = candidates.select("hash(*COLUMNS(*)), *").order("#1").fetchall()
+            known = np.array([row[0] for row in found], np.uint64)
+            codes = _positions(known, hashes) if (known[1:] > known[:-1]).all() else None
+            if codes is not None:
+                return [row[1:] for row in found], codes
+        raise ValueError(f"{self.name} changed while it was read. Read a copy of it.")
+
+    def _candidates(self, listed: list[str], size: int) -> Iterator[Any]:
+        """If the first rows have few labels, their combinations may spare a second pass."""
+        rows = self._rows.select(", ".join(f"{place} AS c{i}" for i, place in enumerate(listed)))
+        if size > 4 * _GLIMPSE:
+            glimpse = rows.limit(_GLIMPSE, self._skipped).distinct()
+            (seen,) = glimpse.aggregate("list(DISTINCT COLUMNS(*))").fetchall()
+            if math.prod(map(len, seen)) <= _GLIMPSE:
+                columns = ", ".join(f"(SELECT DISTINCT {name} FROM kept)" for name in rows.columns)
+                yield glimpse.query("seen", f"WITH kept AS MATERIALIZED (FROM seen) FROM {columns}")
+        yield rows.distinct()
 
     def _refusal(self, error: Exception) -> ValueError:
         cause = " ".join(str(error).partition("Possible")[0].partition("The search")[0].split())
@@ -103,15 +122,15 @@ class FileTable:
         )
 
 
-def _positions(known: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    """`known.searchsorted(hashes)`, which is several times quicker by their leading bits."""
-    bits = min(len(known).bit_length() + 5, 24)
+def _positions(known: np.ndarray, hashes: np.ndarray) -> np.ndarray | None:
+    """Where each hash is among the sorted `known`, if all are. Their leading bits find most."""
+    bits = min(len(known).bit_length() + 4, 24)
     shift = np.uint64(64 - bits)
     firsts = (known >> shift).searchsorted(np.arange(2**bits, dtype=np.uint64))
     codes = np.minimum(firsts, len(known) - 1).astype(np.int32)[(hashes >> shift).view(np.int64)]
     missed = np.flatnonzero(known[codes] != hashes)
     codes[missed] = np.minimum(known.searchsorted(hashes[missed]), len(known) - 1)
-    return codes
+    return codes if np.array_equal(known[codes[missed]], hashes[missed]) else None
 
 
 class MemoryTable:

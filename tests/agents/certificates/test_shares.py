@@ -11,7 +11,8 @@ def test_all_the_shares_sum_to_no_more_than_delta(split, declared):
     """Each cost is listed once for every event that it pays for."""
     problem = problem_with([], 7000, declared, split=split)
     events = [*shares.ball_costs(problem), shares.closing_costs(problem)]
-    for costs in (shares.optimum_costs(problem), *2 * [shares.given_costs(problem)]):
+    given = shares.given_costs(problem, problem.num_pairs if problem.offline else None)
+    for costs in (shares.optimum_costs(problem), given, given):
         events += [np.tile(costs[:-1], problem.horizon), costs[-1:]]
     events += [[shares.trial_cost(problem, number) for number in range(1, 1000)]]
     held_out = shares.held_out_costs(problem)
@@ -23,4 +24,13 @@ def test_all_the_shares_sum_to_no_more_than_delta(split, declared):
     for limit in range(1000 if problem.offline else 1):  # All of that again, for each time limit.
         problem.experience.logged.time_limit = limit
         choices.append(np.exp(-shares._choice_cost(problem)))
-    assert 0.7 * 0.05 < spent * sum(choices) / choices[0] <= 0.05 * (1 + 1e-9)
+    assert (
+        (0 if problem.offline else 0.7 * 0.05)
+        < spent * sum(choices) / choices[0]
+        <= 0.05 * (1 + 1e-9)
+    )
+
+
+def test_a_logs_crowd_shares_one_whole_in_the_order_of_discovery():
+    parts = np.exp([-shares._last_cost(crowd) for crowd in range(1, 100_000)])
+    assert (np.diff(parts) < 0).all() and 0.99 < parts.sum() <= 1

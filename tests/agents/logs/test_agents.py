@@ -264,3 +264,9 @@ def test_labels_stay_text_in_a_spreadsheet_and_come_back(tmp_path):
         Agent({**columns, "done": [0] * 4, "sp": [0] * 4}, **TERMS).report()
     )
     assert Agent({**columns, "done": [0] * 4, "sp": [0] * 4}, **TERMS).values(-2).estimate >= 1
+
+
+def test_merging_the_rows_of_a_long_log_changes_no_count(monkeypatch):
+    whole = Agent(COLUMNS, **TERMS).certificate()
+    monkeypatch.setattr("hf_agents._logs.intake._TESTED", 0)
+    assert Agent(COLUMNS, **TERMS).certificate() == whole

@@ -174,3 +174,11 @@ def test_a_minari_dataset(name, tmp_path, monkeypatch):
     dataset = minari.create_dataset_from_buffers("own/test-v0", buffers, env=env)
     assert content(dataset) == content(dict(zip(CLEAN, zip(*rows, strict=True), strict=True)))
     assert Agent(dataset, gamma=0.9).learn().predict(seen[0])[0] in (0, 1)
+
+
+@pytest.mark.parametrize("late_label", [False, True])
+def test_a_glimpse_of_a_long_file_hides_nothing(late_label, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_agents._logs.tables._GLIMPSE", 250)
+    columns = small(episodes=400)[1]
+    columns["action"][-1] += 7 * late_label
+    assert content(written(tmp_path / "a.csv", columns)) == content(columns)
