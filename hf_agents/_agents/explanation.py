@@ -49,6 +49,7 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
 
     parts, visits = _parts(problem, evidence, recommendation, certificate), problem.counts.visits
     open_pairs = np.count_nonzero((visits > 0) & ~evidence.closure.closed[:-1])
+    visits = visits[~np.isin(problem.index.layout.owners(), problem.experience.logged.unknown)]
     causes = (
         f"untried pairs of a state and an action ({(visits == 0).sum():,} of the {len(visits):,} found)",
         f"outcomes never seen, which {open_pairs:,} tried pairs or the start may still have",

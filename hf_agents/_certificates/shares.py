@@ -43,7 +43,7 @@ SPLITS = {
     "returns": Shares(returns=1),
     "log": Shares(portfolios=0.3, closing=0.05, held_out=0.55, logger=0.1),
     "chosen on log": Shares(portfolios=0.95, closing=0.05),
-    "fixed on log": Shares(portfolios=0.1, closing=0.05, given=0.85),
+    "fixed on log": Shares(portfolios=0.03, closing=0.02, given=0.95),
 }
 
 

@@ -18,6 +18,9 @@ class Prints(NamedTuple):
 
     ids: np.ndarray
     contents: np.ndarray
+    total: (
+        int | None
+    )  # Of all its rows in any order, unless they are few enough to recur by chance.
 
 
 class HeldOut(NamedTuple):
@@ -48,14 +51,14 @@ class Logged:
         parts = held and {"strategy": held.strategy._asdict(), "later": held.later.state_dict()}
         return {
             **vars(self),
-            "prints": [[np.diff(ids, prepend=0), contents] for ids, contents in self.prints],
+            "prints": [[np.diff(ids, prepend=0), *rest] for ids, *rest in self.prints],
             "held_out": held and parts and {**held._asdict(), **parts},
         }
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Any], layout: Layout) -> "Logged":
         logged = cls(
-            [Prints(steps.cumsum(), contents) for steps, contents in state["prints"]],
+            [Prints(steps.cumsum(), *rest) for steps, *rest in state["prints"]],
             as_count(state["unordered"], "unordered", 0),
             bool(state["guessed_horizon"]),
             as_count(state["time_limit"], "time_limit", 0),

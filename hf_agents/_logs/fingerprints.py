@@ -35,25 +35,26 @@ def _mixed(x: np.ndarray) -> np.ndarray:
 def prints_of(rows: Rows) -> Prints:
     """Successors are left out, as some tables leave them out, and rewards are rounded as some do."""
     states, actions = digests(rows.state_labels), digests(list(map(as_label, rows.action_labels)))
-    pairs, edges, parts = (
-        _mixed(_mixed(states[rows.states]) + actions[rows.actions]),
-        rows.units,
-        [],
-    )
-    if rows.edges is None:  # Then no later row tells of the successor.
-        pairs += _mixed(np.append(states, np.zeros(2, np.uint64))[rows.successors])
+    pairs, edges = _mixed(_mixed(states[rows.states]) + actions[rows.actions]), rows.units
+    successors = np.append(states, np.zeros(2, np.uint64))[rows.successors]
+    parts, total = [], 0
     for first in range(0, len(edges) - 1, _CHUNK):
         own = edges[first : first + _CHUNK + 1]
         chunk = slice(own[0], own[-1])
         rewards = (rows.rewards[chunk].astype(np.float32) + 0).view(np.uint32)
-        terms = (
-            pairs[rows.codes[chunk]]
-            + rewards
-            + (rows.steps[chunk].astype(np.uint64) << np.uint64(32))
+        terms = _mixed(pairs[rows.codes[chunk]] + rewards)
+        total += int(terms.sum())
+        # Without episodes, no later row tells of the successor.
+        terms += (
+            successors[rows.codes[chunk]]
+            if rows.edges is None
+            else rows.steps[chunk].astype(np.uint64)
         )
         parts.append(np.add.reduceat(_mixed(terms), own[:-1] - own[0]))
     contents = (np.concatenate(parts) >> np.uint64(32)).astype(np.uint32)
-    return Prints(np.arange(len(contents)) if rows.ids is None else rows.ids, contents)
+    distinctive = len(rows.codes) >= 4 * _VARIED and len(set(pairs)) >= _VARIED / 3
+    ids = np.arange(len(contents)) if rows.ids is None else rows.ids
+    return Prints(ids, contents, total % 2**64 if distinctive else None)
 
 
 def new_episodes(new: Prints, earlier: Sequence[Prints]) -> np.ndarray:
@@ -67,16 +68,14 @@ def new_episodes(new: Prints, earlier: Sequence[Prints]) -> np.ndarray:
         _, ours, theirs = np.intersect1d(new.ids, old.ids, return_indices=True)
         if len(ours) and np.array_equal(new.contents[ours], old.contents[theirs]):
             fresh[ours] = False
-        elif _is_varied(new.contents) and np.array_equal(
-            np.sort(new.contents), np.sort(old.contents)
-        ):
+        elif new.total is not None and new.total == old.total:
             fresh[:] = False
-    rest = Prints(new.ids[fresh], new.contents[fresh])
+    rest = new._replace(ids=new.ids[fresh], contents=new.contents[fresh])
     if any(_agree(rest, old) or _share_a_run(rest.contents, old.contents) for old in earlier):
         raise ValueError(
             "The log repeats part of one that was taken in before, under other numbers or with "
             "changes, and counting episodes twice voids the certificate. Pass only the new episodes, "
-            "or give the whole to a new agent."
+            "with numbers of their own, or give the whole to a new agent."
         )
     return fresh
 

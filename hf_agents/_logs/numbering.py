@@ -72,7 +72,7 @@ def number(problem: Problem, rows: Rows, kept: np.ndarray, legality: Legality) -
         ):
             raise ValueError(
                 f"The log plays {actions.unrank(rank)!r} at {observations[source]!r}, which the "
-                "environment's mask forbids. Use a log of this very environment."
+                "environment's mask forbids. Use a log of play that heeded it, or Agent(log)."
             )
 
     for key, allowed in legal.items():

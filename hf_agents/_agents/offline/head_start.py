@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.envs.toy_text.taxi import TaxiEnv
 
 from hf_agents._agents.collector import Collector
 from hf_agents._boundary.port import GymPort, Port
@@ -12,6 +13,7 @@ from hf_agents._logs.log import Log, log_content
 from hf_agents._logs.numbering import Legality
 from hf_envs._environments import plays_own_model
 from hf_envs._masks import mask_method
+from hf_envs._wrapping import is_unaltered
 
 
 def record_online(collector: Collector, log: Log) -> None:
@@ -31,11 +33,19 @@ def record_online(collector: Collector, log: Log) -> None:
 
 
 def _legality(port: Port) -> Legality:
-    """A log has no masks. They are known only if they are in the observation, or in a model."""
+    """A log has no masks. They are known only from a model, from the observation, or as in Taxi."""
     reader = port.masks[0]
     if plays_own_model(port.env):
         legal = port.env.unwrapped.model.legal
         return lambda state: np.flatnonzero(legal[state]).tolist()
+    if (
+        isinstance(port, GymPort)
+        and is_unaltered(port.env)
+        and isinstance(port.env.unwrapped, TaxiEnv)
+    ):
+        return lambda state: reader.legal(
+            state, {"action_mask": port.env.unwrapped.action_mask(state)}
+        )
     hidden = mask_method(port.env) is not None
     if isinstance(port, GymPort) and not hidden:
         observation, _, (shown, _) = port.reset()
@@ -45,8 +55,8 @@ def _legality(port: Port) -> Legality:
         if hidden:
             raise ValueError(
                 f"The environment masks its actions, and the log cannot tell which are legal at "
-                f"{observation!r}. Put the mask into the observation, or pass the environment's model, "
-                "TabularMDP.from_gymnasium(env); or learn from the log alone, with Agent(log)."
+                f"{observation!r}. Put the mask into the observation, or learn "
+                "from the log alone, with Agent(log)."
             )
         return reader.legal(observation, {}) or (0,)
 

@@ -1,7 +1,9 @@
 import json
 
+import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.wrappers import TransformReward
 
 from hf_agents import Agent, Log, Policy, SelfPlay, StateLimitError, certify, evaluate, solve
 from hf_agents._cli.app import main
@@ -117,6 +119,7 @@ def test_no_episode_is_counted_twice(make, tmp_path):
         without(COLUMNS, "episode", "next_state"),
         {**COLUMNS, "episode": 999 - COLUMNS["episode"]},
         where(COLUMNS, COLUMNS["episode"] % 3 == 0),
+        without(where(COLUMNS, COLUMNS["state"].argsort()), "episode"),
     ]
     for copy in copies:
         assert agent.learn(log=copy).certificate() == before
@@ -142,8 +145,17 @@ def test_a_log_that_does_not_fit_the_environment_changes_nothing():
         with pytest.raises(ValueError, match=message):
             agent.learn(log=columns)
     assert agent.num_timesteps == agent.learner.task.num_states == 0
+
+
+def test_a_head_start_keeps_to_the_masks():
+    taxi = Agent("Taxi-v4", seed=0)
+    rows = {"s": [1], "a": [0], "r": [-1], "sp": [101], "terminated": [0]}
+    with pytest.raises(ValueError, match="mask forbids"):
+        taxi.learn(log={**rows, "a": [1]})
+    assert taxi.learn(log=rows).visits(1).tolist() == [1, 0, 0, 0, 0, 0]
+    assert taxi.learn(episodes=100).num_episodes == 101
     with pytest.raises(ValueError, match="masks its actions"):
-        Agent("Taxi-v4", seed=0).learn(log=COLUMNS)
+        Agent(TransformReward(gym.make("Taxi-v4"), abs), seed=0).learn(log=rows)
 
 
 def test_at_the_environments_time_limit_every_row_of_that_step_is_left_out():
