@@ -1,6 +1,7 @@
 """What planning and playing cost step by step, beside blocks and the simulator's skipping.
 
-Both sides are this project's own code on stretched FrozenLake, so only the method differs.
+All are this project's own code, on stretched FrozenLake. Both planners are compiled. Stepping runs
+in Python, as any environment does, which explains its height but not its slope.
 """
 
 import math
@@ -8,9 +9,9 @@ import time
 
 from benchmarks.common import UNIT, model
 from hf_agents import Agent
-from hf_agents._certificates.balls import balls
 from hf_agents._core.task import problem_of
 from hf_agents._planning.estimates import plan_for
+from hf_agents._planning.sets import empirical
 from hf_agents._planning.sweep import COARSENESS, STEPWISE
 
 
@@ -28,16 +29,16 @@ def _learned(horizon):
 
 
 def plan_seconds(horizon, stepwise):
-    """For one sweep of the certificate's upper bound."""
+    """For one sweep of the empirical model."""
     problem = problem_of(_learned(horizon).learner.task)
-    sets, coarseness = balls(problem)[0], STEPWISE if stepwise else COARSENESS
+    sets, coarseness = empirical(problem.counts), STEPWISE if stepwise else COARSENESS
     return _least_seconds(lambda: plan_for(problem, sets, 0, None, coarseness))
 
 
 def episode_seconds(horizon, stepwise):
     """For one episode of random play. A callback must see every step, so none is skipped."""
     lake = model("FrozenLake-v1").stretch(horizon / 100)
-    agent, episodes = Agent(lake, "uniform", seed=0).learn(episodes=300), 10 if stepwise else 10_000
+    agent, episodes = Agent(lake, "uniform", seed=0).learn(episodes=300), 5 if stepwise else 10_000
     callback = (lambda *_: True) if stepwise else None
     return _least_seconds(lambda: agent.learn(episodes=episodes, callback=callback)) / episodes
 
@@ -51,7 +52,7 @@ def draw(planning, playing, horizons):
             episode_seconds,
             "Seconds to play one episode",
             "skipping, as we simulate",
-            10**5,
+            10**4,
         ),
     ):
         slow = [10**power for power in range(2, round(math.log10(longest)) + 1)]
