@@ -34,3 +34,14 @@ def test_all_the_shares_sum_to_no_more_than_delta(split, declared):
 def test_a_logs_crowd_shares_one_whole_in_the_order_of_discovery():
     parts = np.exp([-shares._last_cost(crowd) for crowd in range(1, 100_000)])
     assert (np.diff(parts) < 0).all() and 0.99 < parts.sum() <= 1
+
+
+def test_the_shares_of_a_logs_splits_and_of_its_fixed_policy_are_spent_in_full():
+    """A lone state pays as the first of its crowd, so the rest of that crowd's whole is added back."""
+    for split, costs, events, share in (
+        ("log", shares.held_out_costs, len(shares._SEAMS), 0.55),
+        ("fixed on log", lambda problem: shares.given_costs(problem, 1), 2, 0.95),
+    ):
+        pair, start = np.exp(-costs(problem := problem_with([], 1, split=split)))
+        spent = events * (pair * problem.horizon * np.exp(shares._last_cost(1)) + start)
+        assert spent == pytest.approx(0.05 * share * 3 / 4)
