@@ -2,9 +2,13 @@
 
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
+from matplotlib.figure import Figure
 
-from benchmarks.common import UNIT, at_most, model, over_seeds, table, told_only
+from benchmarks.common import DOCS, UNIT, at_most, model, noted, over_seeds, table, told_only
+from hf_agents import Agent, evaluate, solve
+from hf_envs import TabularMDP
 
 SEEDS = 11
 SURE = {"min_probability": 1}
@@ -48,10 +52,59 @@ def proven(name, seed):
     return told_only(make(), declared, seed).learn(epsilon=gap, episodes=20 * target)
 
 
+def median(episodes):
+    return np.median(over_seeds(episodes, SEEDS))
+
+
+def discounted_lake(factor, seed):
+    lake = TabularMDP.from_gymnasium("FrozenLake-v1", gamma=0.99).stretch(factor)
+    return told_only(lake, UNIT, seed).learn(epsilon=0.1).num_episodes
+
+
+def sepsis_shortfall(seed):
+    """How far the lower bound lies below the policy's value, when the episodes run out first."""
+    env = gym.make("icu_sepsis:Sepsis/ICU-Sepsis-v2")
+    agent = Agent(env, return_range=(0, 1), reward_range=(0, 1), seed=seed)
+    lower = agent.learn(episodes=30_000, epsilon=0.01).certificate().lower
+    return evaluate(sepsis_model(env), agent.policy) - lower
+
+
+def draw():
+    figure = Figure(figsize=(12, 3.1), layout="constrained")
+    for axes, name in zip(
+        figure.subplots(1, 4), ["FrozenLake-v1", "Garnet", "Inventory", "Taxi-v4"], strict=True
+    ):
+        history, best = proven(name, 0).report().history[1:], solve(TASKS[name][0]()).value
+        episodes, lower, upper = np.array([(c.episodes, c.lower, c.upper) for c in history]).T
+        axes.fill_between(episodes, lower, upper, alpha=0.15)
+        axes.plot(episodes, upper, label="no policy is worth more")
+        axes.plot(episodes, lower, label="ours is worth at least")
+        axes.axhline(best, color="black", linestyle=":", label="exact optimum")
+        reach = 8 * TASKS[name][2]
+        axes.set(
+            title=name, xlabel="episodes", xlim=(0, None), ylim=(best - reach, best + reach / 2)
+        )
+    figure.axes[0].set(ylabel="expected return")
+    figure.axes[0].legend(loc="lower right", fontsize="small")
+    figure.savefig(DOCS / "bounds.png", dpi=120)
+
+
 def run():
+    draw()
     rows = []
     for name, (_, declared, gap, target) in TASKS.items():
-        episodes = over_seeds(lambda seed, name=name: proven(name, seed).num_episodes, SEEDS)
-        _, *result = at_most(name, np.median(episodes), target)
+        _, *result = at_most(
+            name, median(lambda seed, n=name: proven(n, seed).num_episodes), target
+        )
         rows.append([name, ", ".join(f"`{each}`" for each in declared), gap, *result])
-    return table(rows, ["Task", "Declared", "Gap", "Episodes", "Target", "Met"])
+    short, long = (median(partial(discounted_lake, factor)) for factor in (1, 1e6))
+    others = [
+        noted("FrozenLake at gamma = 0.99, episodes to a gap of 0.1", short),
+        at_most("… stretched so that 1/(1 − gamma) is 1e8, over that", long / short, 1.6),
+        at_most(
+            "ICU-Sepsis after 30,000 episodes: the policy's value less the lower bound, worst of 2 seeds",
+            max(over_seeds(sepsis_shortfall, 2)),
+            0.05,
+        ),
+    ]
+    return f"{table(rows, ['Task', 'Declared', 'Gap', 'Episodes', 'Target', 'Met'])}\n\n{table(others)}"

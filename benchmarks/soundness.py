@@ -1,61 +1,154 @@
-"""How often the certificate is ever wrong, on random models with rare large rewards and noise."""
+"""How often the certificate is ever wrong, against exact truth, with the model hidden."""
+
+import warnings
+from unittest import mock
 
 import numpy as np
 
-from benchmarks.common import at_most, over_seeds, table
-from hf_agents import Agent, SelfPlay, best_response, evaluate, solve
+from benchmarks.common import at_least, at_most, over_seeds, table, told_only
+from hf_agents import best_response, evaluate, solve
+from hf_agents._certificates import certificate as combiner
+from hf_agents._certificates import trials
+from hf_agents._certificates.evidence import Evidence
+from hf_agents._certificates.shares import trial_cost
 from hf_agents.assumptions import tightest_value_range
 from hf_envs import TabularGame, TabularMDP
+from hf_envs._models import model_table
 
 CHECKS = (1, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
+TERMS = (
+    "reward_range",
+    "value_range",
+    "return_range",
+    "min_probability",
+    "deterministic_steps",
+    "gamma",
+    "step_dependent",
+)
+RUNS = 100
+SHRINKAGE = 8
 
 
-def random_model(rng, players):
+def random_model(rng, players, term):
     size, actions = rng.integers(2, 7), tuple(rng.integers(1, 4, players))
-    transitions = rng.dirichlet(np.full(size, rng.choice([0.1, 1])), (size, *actions))
+    horizon = rng.integers(1, 12)
+    shape = (horizon,) * (term == "step_dependent") + (size, *actions)
+    transitions = rng.dirichlet(np.full(size, rng.choice([0.1, 1])), shape)
     rewards = rng.uniform(-1, 1, transitions.shape) * (rng.random(transitions.shape) < 0.6)
-    if rng.random() < 0.5:  # The last state becomes rare, and entering it pays a hundredfold.
-        transitions[..., -1] = rng.uniform(0, 0.01, transitions.shape[:-1])
+    if term == "deterministic_steps":
+        transitions = np.eye(size)[transitions.argmax(axis=-1)]
+    elif term == "min_probability":  # Chances in eighths, or in two-hundredths.
+        parts = rng.choice([8, 200])
+        transitions = rng.multinomial(parts, transitions) / parts
+    elif rng.random() < 0.5:  # The last state becomes rare.
+        transitions[..., -1] = rng.uniform(0, 0.01, shape)
         transitions[..., 0] += 1e-3
         transitions /= transitions.sum(axis=-1, keepdims=True)
-        rewards[..., -1] = 100 * rng.choice([-1, 1], transitions.shape[:-1])
-    options = {"initial": rng.dirichlet(np.ones(size)), "terminal": [size - 1] * rng.integers(2)}
-    model = (TabularMDP, TabularGame)[players - 1](
-        transitions, rewards, rng.integers(1, 12), **options
-    )
+    rare = transitions[..., -1] <= 0.01  # There, entering it pays or costs a hundredfold.
+    rewards[..., -1][rare] = 100 * rng.choice([-1, -1, 1], rare.sum())
+    options = {
+        "initial": rng.multinomial(8, np.ones(size) / size) / 8,
+        "terminal": [size - 1] * rng.integers(2),
+    }
+    timing = {"gamma": rng.choice([0.5, 0.9])} if term == "gamma" else {"horizon": horizon}
+    model = (TabularMDP, TabularGame)[players - 1](transitions, rewards, **timing, **options)
     noise = rng.choice(["none", "bernoulli", "uniform"])
-    return model if noise == "none" else model.with_noise(noise)
+    exact = noise == "none" or term in ("min_probability", "deterministic_steps")
+    return model if exact else model.with_noise(noise)
 
 
-def ever_wrong(seed, players):
-    rng = np.random.default_rng([seed, players])
-    model = random_model(rng, players)
-    low, high = tightest_value_range(model)
-    value_range = (low - 1e-9, high + 1e-9) if rng.random() < 0.5 else None
-    agent, epsilon = (
-        (Agent, SelfPlay)[players - 1](model, value_range=value_range, seed=seed),
-        rng.choice([None, 1e-9]),
-    )
-    for episodes in CHECKS:
-        certificate = agent.learn(
-            episodes=episodes - agent.num_episodes, epsilon=epsilon
-        ).certificate()
-        if players == 1:
-            secured, conceded = evaluate(model, agent.policy), solve(model).value
-        else:
-            secured = -best_response(model, agent.policy, "player_0").value
-            conceded = best_response(model, agent.policy, "player_1").value
-        if certificate.lower > secured + 1e-9 or certificate.upper < conceded - 1e-9:
+def tightest(model, term):
+    """The declaration, as tight as is true."""
+    outcomes, starts = model_table(model).outcomes, model.initial[model.initial > 0]
+    if term == "value_range":
+        return {term: np.add(tightest_value_range(model), (-1e-9, 1e-9))}
+    if term == "return_range":
+        return {term: (-best_return(model, -1), best_return(model, 1))}
+    if term == "min_probability":
+        return {term: min(outcomes.probabilities.min(), starts.min())}
+    return {term: True} if term == "deterministic_steps" else {}
+
+
+def best_return(model, sign):
+    table, most = model_table(model), np.zeros(model.num_states)
+    pairs, _, successors, rewards, terminated, spreads = table.outcomes
+    for _ in range(model.horizon):
+        totals, most = (
+            sign * rewards + spreads + most[successors] * ~terminated,
+            np.full(len(most), -np.inf),
+        )
+        np.maximum.at(most, pairs // table.width, totals)
+    return most[model.initial > 0].max() + 1e-9
+
+
+def is_wrong(model, agent):
+    certificate = agent.certificate()
+    if isinstance(model, TabularMDP):
+        secured, conceded = evaluate(model, agent.policy), solve(model).value
+    else:
+        secured = -best_response(model, agent.policy, "player_0").value
+        conceded = best_response(model, agent.policy, "player_1").value
+    return certificate.lower > secured + 1e-9 or certificate.upper < conceded - 1e-9
+
+
+def ever_wrong(seed, players, term="value_range", delta=0.05):
+    """Budgets are of episodes, or of steps, which cut them."""
+    rng = np.random.default_rng([seed, players, TERMS.index(term)])
+    model = random_model(rng, players, term)
+    declared = {"reward_range": model.reward_range, **tightest(model, term)}
+    agent, epsilon = told_only(model, declared, seed, delta=delta), rng.choice([None, 1e-3, 0.3])
+    unit = rng.choice(["episodes", "total_timesteps"])
+    for more in np.diff(CHECKS, prepend=0):
+        try:
+            if is_wrong(model, agent.learn(epsilon=epsilon, **{unit: more})):
+                return True
+        except ValueError:  # A true declaration was found false.
             return True
     return False
 
 
+def coin_ever_wrong(seed, shrinkage):
+    """One fair coin, looked at 60 times, leaves the bounds nothing to spare but their constants."""
+    coin = TabularMDP.from_outcomes([[[(0.5, 0, 0, True), (0.5, 0, 1, True)]]], 1)
+    agent = told_only(coin, {"reward_range": (0, 1)}, seed, delta=0.5)
+
+    class Shrunk(Evidence):
+        def for_side(self, side):
+            sets = super().for_side(side)
+            return sets._replace(radii=sets.radii / shrinkage)
+
+    with (
+        mock.patch.object(combiner, "checked_evidence", Shrunk),
+        mock.patch.object(trials, "trial_cost", lambda *at: trial_cost(*at) / shrinkage),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        for more in np.geomspace(1, 1000, 60).astype(int):
+            certificate = agent.learn(episodes=more, epsilon=0.02).certificate()
+            if not certificate.lower <= 0.5 <= certificate.upper:
+                return True
+    return False
+
+
 def run():
-    return table(
-        at_most(
-            f"Runs ever wrong, of {runs:,} on random {kind}",
-            sum(over_seeds(lambda s, p=players: ever_wrong(s, p), runs)),
-            0.05 * runs,
-        )
-        for kind, players, runs in (("MDPs", 1, 1000), ("games", 2, 500))
+    rows = []
+    for term in TERMS:
+        counts = [
+            sum(over_seeds(lambda s, p=players, t=term, d=delta: ever_wrong(s, p, t, d), RUNS))
+            for players in (1, 2)
+            for delta in (0.05, 0.5)
+        ]
+        met = max(counts[::2]) <= 0.05 * RUNS and max(counts) <= 0.5 * RUNS
+        rows.append([f"`{term}`", *counts, "yes" if met else "**no**"])
+    header = ["With", "MDPs, delta 0.05", "MDPs, 0.5", "Games, 0.05", "Games, 0.5", "Within delta"]
+    true, shrunk = (
+        sum(over_seeds(lambda s, k=k: coin_ever_wrong(s, k), RUNS)) for k in (1, SHRINKAGE)
     )
+    tight = [
+        at_most(f"A fair coin at delta = 0.5: runs of {RUNS} ever wrong", true, RUNS / 2),
+        at_least(
+            f"… with every radius {SHRINKAGE} times too small, which must fail",
+            shrunk,
+            RUNS / 2 + 1,
+        ),
+    ]
+    return f"{table(rows, header)}\n\n{table(tight)}"

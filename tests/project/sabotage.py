@@ -24,13 +24,13 @@ FAULTS = {
     ),
     "skip the split of delta": (
         SHARES,
-        "else declared + 0 * order",
-        "else 1 + 0 * order",
+        "math.log(declared))",
+        "0.0)",
         "test_confidence",
     ),
     "give late pairs too much of delta": (
         SHARES,
-        "* (order + _K + 1) /",
+        "* (order + _K + 1.0) /",
         "* _K /",
         "test_confidence",
     ),
@@ -59,9 +59,9 @@ FAULTS = {
         "as_often_as",
     ),
     "spend certify's delta twice": (
-        f"{PROOF}/certificate.py",
-        "(problem, BALLS_AND_RETURNS)",
-        "(problem, RETURNS_ALONE._replace(balls=1))",
+        SHARES,
+        "given=0.25, returns=0.47",
+        "given=0.25, returns=1",
         "share_delta",
     ),
     "round rewards down": (
@@ -208,6 +208,120 @@ FAULTS = {
         "._replace(value=math.inf), timing.steps",
         ", timing.steps",
         "unseen_observation_is_bounded",
+    "skip one direction's sum over steps": (
+        SHARES,
+        "else math.log(problem.steps)",
+        "else 0.0",
+        "all_the_shares",
+    ),
+    "give every trial the whole share": (SHARES, "number * (number + 1)", "1", "all_the_shares"),
+    "give both directions the whole share": (
+        SHARES,
+        '"given") + math.log(2)',
+        '"given")',
+        "all_the_shares",
+    ),
+    "charge nothing for choosing the stake": (
+        f"{PROOF}/direction.py",
+        "0.5 * np.log1p(samples)",
+        "0",
+        "mixture_over_stakes",
+    ),
+    "keep merged rewards at their mean": (
+        f"{PROOF}/direction.py",
+        "np.clip(far / 2, *span), np.clip(far, *span)",
+        'mixed["reward"], far',
+        "merged_rewards",
+    ),
+    "use one direction for a chosen policy": (
+        f"{PROOF}/evidence.py",
+        "self.upper if side == 0 else self.whole",
+        "self.upper",
+        "that_the_data_chose",
+    ),
+    "take every state for found": (
+        f"{PROOF}/evidence.py",
+        "problem.num_states == problem.index.declared_states",
+        "True",
+        "state_never_found",
+    ),
+    "close a pair for one of its outcomes": (
+        f"{PROOF}/closing.py",
+        "np.log1p(-p) - np.log(p)",
+        "np.log1p(-p)",
+        "could_have_escaped",
+    ),
+    "close a pair with room for one more": (
+        f"{PROOF}/closing.py",
+        "(outcomes + 1) * p",
+        "(outcomes + 2) * p",
+        "equally_likely",
+    ),
+    "trust a closed pair's frequencies": (
+        f"{PROOF}/closing.py",
+        "Closure(outcomes, closed, pinned)",
+        "Closure(outcomes, closed, closed)",
+        "their_frequencies",
+    ),
+    "take the start for deterministic": (
+        f"{PROOF}/closing.py",
+        "p[:-1] = 1 if problem.declared.deterministic_steps else p[:-1]",
+        "p[:] = 1 if problem.declared.deterministic_steps else p",
+        "leave_the_start",
+    ),
+    "bet at a fraction of a trial's cost": (
+        f"{PROOF}/returns.py",
+        "cost + math.log(len(STAKES))",
+        "cost / 3",
+        "no_more_often",
+    ),
+    "take a value range for a floor": (
+        f"{SWEEPS}/limits.py",
+        "._replace(value=math.inf) for",
+        " for",
+        "never_that_of_a_value",
+    ),
+    "drop a trial's unfinished episodes": (
+        f"{PROOF}/trials.py",
+        "trial.unfinished, np.nan",
+        "0, np.nan",
+        "at_its_worst",
+    ),
+    "lend a trial's bound to any policy": (
+        f"{PROOF}/trials.py",
+        "if all(map(",
+        "if True or all(map(",
+        "its_own_policy",
+    ),
+    "explore during a trial": (
+        "hf_agents/_drivers/assignment.py",
+        "UNLIMITED if frozen else 0",
+        "0",
+        "first_action_in_new and lambda",
+    ),
+    "forget the rest of a cut episode": (
+        "hf_agents/_drivers/driver.py",
+        "if cut else 0.0",
+        "if False else 0.0",
+        "rest_of_a_cut",
+    ),
+    "begin an infinite sum from 0": (
+        f"{SWEEPS}/sweep.py",
+        "np.full(size, value_cap(limits, 0))",
+        "np.zeros(size)",
+        "bounded_from_above",
+    ),
+    "let idling escape the discount": (
+        f"{SWEEPS}/backup.py",
+        "-= (1 - discount) *",
+        "-= 0 *",
+        "discounted_horizon",
+    ),
+    "test only the first step against the rest": (
+        f"{PROOF}/markov.py",
+        "_GROUPINGS, _FEATURES)",
+        "_GROUPINGS[1:2], _FEATURES)",
+        "within_100000",
     ),
     "bound a log's policy on the episodes that chose it": (
         f"{PROOF}/held_out.py",
@@ -298,7 +412,9 @@ def survives(copy, fault):
     (copy / file).write_text(source, "utf-8")
     os.utime(copy / file, ns=(times.st_atime_ns, times.st_mtime_ns))  # Keeps Numba's cache valid.
 
-    caught = result.returncode == 1 and "assert" in result.stdout.lower()  # A crash does not count.
+    caught = result.returncode == 1 and any(
+        word in result.stdout.lower() for word in ("assert", "did not")
+    )  # A crash does not count.
     print(
         f"caught: {fault}" if caught else f"SURVIVED: {fault}\n{result.stdout[-600:]}", flush=True
     )

@@ -10,7 +10,7 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 
-from benchmarks.soundness import ever_wrong
+from benchmarks.soundness import SHRINKAGE, TERMS, coin_ever_wrong, ever_wrong
 from hf_agents import Agent, NotMarkovWarning, StateLimitError, certify, evaluate, solve
 from hf_agents._core.policy import policy_table
 from hf_agents._core.task import problem_of
@@ -42,8 +42,14 @@ def test_the_gap_closes_around_the_truth(factor):
 
 
 @pytest.mark.parametrize("players", [1, 2])
-def test_certificates_hold_on_random_models(players):
-    assert not any(ever_wrong(seed, players) for seed in range(10_000, 10_025))
+@pytest.mark.parametrize("term", TERMS)
+def test_certificates_hold_on_random_models(players, term):
+    assert not any(ever_wrong(seed, players, term) for seed in range(10_000, 10_004))
+
+
+def test_a_nearly_tight_case_shows_up_a_radius_that_is_too_small():
+    assert sum(coin_ever_wrong(seed, 1) for seed in range(8)) <= 2
+    assert sum(coin_ever_wrong(seed, SHRINKAGE) for seed in range(8)) > 4
 
 
 @pytest.mark.parametrize("prize", [1000, -1000])
