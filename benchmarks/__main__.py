@@ -8,6 +8,7 @@ from benchmarks.common import DOCS
 
 PUBLISHED = [
     "episodes",
+    "proofs",
     "soundness",
     "state_bounds",
     "games",
@@ -17,6 +18,7 @@ PUBLISHED = [
     "suite",
     "horizon",
     "speed",
+    "planning",
     "solving",
     "logs",
     "limits",

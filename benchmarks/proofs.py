@@ -2,13 +2,14 @@
 
 from functools import partial
 
-import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.common import DOCS, UNIT, at_most, model, noted, over_seeds, table, told_only
+from benchmarks.solving import sepsis
 from hf_agents import Agent, evaluate, solve
 from hf_envs import TabularMDP
+from hf_envs._models import with_horizon
 
 SEEDS = 11
 SURE = {"min_probability": 1}
@@ -63,10 +64,9 @@ def discounted_lake(factor, seed):
 
 def sepsis_shortfall(seed):
     """How far the lower bound lies below the policy's value, when the episodes run out first."""
-    env = gym.make("icu_sepsis:Sepsis/ICU-Sepsis-v2")
-    agent = Agent(env, return_range=(0, 1), reward_range=(0, 1), seed=seed)
+    agent = Agent("icu_sepsis:Sepsis/ICU-Sepsis-v2", return_range=(0, 1), seed=seed)
     lower = agent.learn(episodes=30_000, epsilon=0.01).certificate().lower
-    return evaluate(sepsis_model(env), agent.policy) - lower
+    return evaluate(with_horizon(sepsis(), agent.horizon), agent.policy) - lower
 
 
 def draw():
