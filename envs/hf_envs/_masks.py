@@ -1,5 +1,6 @@
 """Every way in which an environment says which actions are legal."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -94,7 +95,8 @@ def _frozen(mask: Any) -> Any:
     if isinstance(mask, np.ndarray):
         return _frozen(list(mask)) if mask.dtype == object else (mask.dtype, mask.tobytes())
     if isinstance(mask, list | tuple | set | frozenset):
-        return type(mask), *map(_frozen, mask)
+        nested = any(map(hasattr, mask, itertools.repeat("__len__")))
+        return type(mask), *(map(_frozen, mask) if nested else mask)
     return _frozen(tuple(mask.items())) if isinstance(mask, Mapping) else mask
 
 

@@ -12,11 +12,14 @@ from hf_agents._core.strategy import UNSEEN, Strategy
 from hf_envs._spaces import Key
 
 
-def plain_table(problem: Problem, strategy: Strategy, side: int, view: int) -> PolicyTable:
+def plain_table(
+    problem: Problem, strategy: Strategy, side: int, view: int, on_trial: bool
+) -> PolicyTable:
     """What is legal may change with the step, so each observation lists every action.
 
-    Where the step is unknown, an observation plays as at the step at which it was commonest, or as
-    at step 0 if episodes can start with it.
+    At a step where it was never seen, it has no weight on any, and so follows the mask. Where the
+    step is unknown it plays as at step 0 if it has started an episode, or if the policy was proved
+    `on_trial`, and otherwise as at the step at which it was commonest.
     """
     index, steps, size = problem.index, problem.steps, problem.action_shape[side]
     codec, numbers = index.codecs[view], dict[Key, int]()
@@ -33,15 +36,17 @@ def plain_table(problem: Problem, strategy: Strategy, side: int, view: int) -> P
     rows[layers, owners] = states
     table = problem.table(strategy, side)
     _, choices, mixtures = table.on(ActionSets.full(rows.size, size), rows.ravel())
-    choices = choices.reshape(rows.shape)
+    choices = np.where(rows == UNSEEN, ~len(mixtures), choices.reshape(rows.shape)).astype(np.int32)
 
     visits = np.bincount(index.layout.owners(), problem.counts.visits, problem.num_states)
     commonness = np.full(rows.shape, -1.0)
     commonness[layers, owners] = np.where(layers == 0, np.inf, visits[states])
     return replace(
         table,
-        strategy=Strategy(np.arange(steps), choices, mixtures),
+        strategy=Strategy(np.arange(steps), choices, np.append(mixtures, np.zeros(size))),
         legal=ActionSets.full(len(numbers), size),
-        stationary=choices[commonness.argmax(axis=0), np.arange(len(numbers))],
+        stationary=choices[0]
+        if on_trial
+        else choices[commonness.argmax(axis=0), np.arange(len(numbers))],
         binding=Binding(codec, numbers, index.actions[side]),
     )

@@ -1,6 +1,7 @@
 """Bounds from samples on the value of anyone's policy."""
 
 import math
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +11,18 @@ from hf_agents._agents.collector import Collector
 from hf_agents._agents.offline.certify import certify_on_log
 from hf_agents._agents.opening import new_problem, objective_of, random_stream, require_horizon
 from hf_agents._agents.playing.actors import Actor, unwrapped_policy
-from hf_agents._agents.playing.episodes import episode_return
+from hf_agents._agents.playing.episodes import play_episode, return_of
 from hf_agents._agents.playing.given import Autopilot, GivenStrategies
 from hf_agents._agents.training import Budget, next_check, train
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._boundary.port import GymPort, Port
 from hf_agents._certificates.certificate import Certificate, of_duality_gap, of_policy, of_returns
-from hf_agents._certificates.checks import check_returns, refutation, require_reward_range
+from hf_agents._certificates.checks import (
+    check_returns,
+    check_rewards,
+    refutation,
+    require_reward_range,
+)
 from hf_agents._certificates.returns import completed
 from hf_agents._core.policy_table import require_covered
 from hf_agents._core.problem import Problem
@@ -58,7 +64,8 @@ def certify(
             takes far fewer episodes and needs no Markov assumption. Not for games or logs.
         fixed_in_advance: Whether the policy owes nothing to the log, which allows narrower bounds.
 
-    The other arguments are those of `Agent`.
+    The other arguments are those of `Agent`. In a game, and with `deterministic_steps` or
+    `min_probability`, a function must answer the same each time.
     """
     if is_log(env):
         if epsilon is not None or episodes is not None:
@@ -109,8 +116,14 @@ def certify(
     require_reward_range(problem)
     if isinstance(port, GymPort):
         actor = actors[0]
-        # What cannot happen is declared for single actions, so a black box must be known in full.
-        if not (actor.table or deterministic_steps or min_probability):
+        if not actor.table and (deterministic_steps or min_probability):
+            warnings.warn(
+                "These declarations hold only if the policy answers the same each time, which can be "
+                "spot-checked but not proved. If it is ever random, pass a table or leave them out.",
+                stacklevel=2,
+            )
+            actor.queries *= 8
+        elif not actor.table:  # It may be random, so nothing is then sure not to happen.
             port, actors = GymPort(Autopilot(env, actor, rng)), []
             declared = replace(problem.declared, deterministic_steps=False, min_probability=None)
             problem = new_problem(port, objective, declared, split=split)
@@ -135,18 +148,22 @@ def _from_returns(
     problem: Problem, port: Port, actor: Actor, budget: Budget, rng: np.random.Generator
 ) -> Certificate:
     returns, cap = list[Return](), math.inf if budget.episodes is None else budget.episodes
+    cut_by_limit = False
     while True:
         certificate = of_returns(problem, returns)
         if len(returns) >= cap or certificate.gap <= (budget.epsilon or -1):
             return certificate
-        if budget.episodes is None and len(returns) >= 1000:
+        if budget.episodes is None and len(returns) >= 1000 and cut_by_limit:
             _require_closable(problem, returns, budget.epsilon or 0)
         due = min(cap, next_check(len(returns), certificate.gap, budget.epsilon))
         while len(returns) < due:
             problem.experience.episodes = len(returns)
-            total, left = episode_return(
-                port, [actor], problem.episode_steps or 0, rng, problem.objective.gamma
-            )
+            steps = problem.episode_steps or 0
+            moves = list(filter(None, play_episode(port, [actor], steps, rng)))
+            rewards = [move.reward for move in moves]
+            check_rewards(problem, (min(rewards), max(rewards)))
+            total, left = return_of(moves, problem.objective.gamma)
+            cut_by_limit |= left > 0 and (len(moves) < steps or steps == problem.time_limit)
             returns.append((total, left * problem.objective.infinite))
             check_returns(problem.declared.return_range, None if returns[-1][1] else (total, total))
 

@@ -14,7 +14,7 @@ from hf_agents._certificates.shares import trial_cost
 from hf_agents._certificates.trials import freeze, next_number, trial_strategy
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
-from hf_agents._planning.estimates import plan_for
+from hf_agents._planning.estimates import plan_for, with_stationary_opening
 from hf_agents._planning.limits import return_limits
 from hf_agents._planning.sets import empirical
 
@@ -133,6 +133,6 @@ class Prover:
 
     def _play(self, outlook: Outlook, new: bool, episodes: float) -> int:
         if new:
-            freeze(self._problem, outlook.fresh)
+            freeze(self._problem, with_stationary_opening(self._problem, outlook.fresh))
         self._collector.play_trial(math.ceil(episodes))
         return 1  # No check is made before the spell is over.

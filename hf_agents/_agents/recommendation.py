@@ -10,7 +10,7 @@ from hf_agents._agents.by_step import plain_table
 from hf_agents._agents.recorder import Recorder
 from hf_agents._certificates.certificate import Certificate, Certifier
 from hf_agents._certificates.induction import coarseness_for
-from hf_agents._certificates.trials import trial_lower, trial_strategy
+from hf_agents._certificates.trials import trial_lower, trial_strategy, trials_of
 from hf_agents._core.policy import Policy, policy_table, seeded_policy
 from hf_agents._core.policy_table import Binding, PolicyTable, require_covered
 from hf_agents._core.strategy import Strategy
@@ -106,7 +106,14 @@ class Recommendation:
 
     @cached_property
     def stationary_rows(self) -> list[np.ndarray]:
+        """A first call to `predict` has no state, so a trial's policy must play its first row there."""
+        if self._on_trial:
+            return [self.strategies[0].choices[0]]
         return [stationary_row(self._problem, self.strategies[s], s) for s in self._problem.sides]
+
+    @property
+    def _on_trial(self) -> bool:
+        return bool(trials_of(self._problem, self.strategies[0]))
 
     @cached_property
     def policies(self) -> list[Policy]:
@@ -116,7 +123,7 @@ class Recommendation:
         index = self._problem.index
         view = side if len(index.codecs) > 1 else 0
         if index.steps is not None:
-            table = plain_table(self._problem, self.strategies[side], side, view)
+            table = plain_table(self._problem, self.strategies[side], side, view, self._on_trial)
             return seeded_policy(table, self._rng)
         binding = Binding(index.codecs[view], index.tables[view], index.actions[side])
         table = self._problem.table(self.strategies[side], side)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hf_agents._certificates.closing import require_possible
+from hf_agents._certificates.closing import require_possible, reward_rounding
 from hf_agents._certificates.evidence import Evidence
 from hf_agents._certificates.markov import step_dependent_pair
 from hf_agents._certificates.returns import mean_at_least
@@ -99,12 +99,13 @@ def _check_value_range(problem: Problem, sets: Sets) -> None:
         def secured(steps: int) -> np.ndarray:
             left = timing if timing.infinite else timing._replace(steps=steps)
             planned = sweep(sets, arena, left, other, 1 - side)  # noqa: B023
-            return -planned.values - planned.rounding
+            return -planned.values - planned.rounding - reward_rounding(problem)
 
         # The range is promised only for the steps that can remain in a state, so plan again.
         suspects = np.flatnonzero(secured(problem.steps) > limits.value)
-        ageless = timing.infinite or timing.layers is not None or not len(suspects)
-        depths = 0 * suspects if ageless else _depths(problem, sets)[suspects]
+        depths = _depths(problem, sets)[suspects] if len(suspects) else suspects
+        if timing.infinite or timing.layers is not None:
+            depths = np.where(np.isfinite(depths), 0, depths)
         for depth in np.unique(depths[depths < problem.steps])[:8]:
             worth = secured(problem.steps - int(depth))[suspects[depths == depth]].max()
             if worth > limits.value:

@@ -8,7 +8,9 @@ from scipy.special import rel_entr, xlog1py
 from hf_agents._certificates.shares import closing_costs, rarity_alarm_costs
 from hf_agents._core.compiled import ULP
 from hf_agents._core.problem import Problem
+from hf_agents._planning.limits import Limits, value_cap
 from hf_agents._planning.sets import Sets
+from hf_agents._planning.timing import timing_of
 
 _FLOAT32 = 2.0**-23  # Vector environments round rewards, which makes no second outcome.
 _TOLERANCE = 1e-9  # In floating point, 1/(1/93) is below 93.
@@ -37,6 +39,18 @@ def closure(problem: Problem) -> Closure:
     pinned = (np.abs(outcomes * p - 1) <= 4 * ULP) & (np.bincount(pairs, several, size) == 0)
     in_full = np.bincount(pairs, hidden, size) == 0
     return Closure(outcomes, closed & in_full, pinned & in_full)
+
+
+def reward_rounding(problem: Problem) -> float:
+    """The most that an environment's rounding to float32 can have moved an exact backup's total."""
+    declared, entries = problem.declared, problem.counts.entries
+    if not (declared.deterministic_steps or declared.min_probability):
+        return 0.0
+    rewards = entries["reward"]
+    # A number that was rounded fits float32, and unlike 1 or 0.25 needs nearly all its digits.
+    rounded = (rewards == rewards.astype(np.float32)) & (np.frexp(rewards)[0] * 2**16 % 1 != 0)
+    size = float(np.abs(rewards[rounded]).max(initial=0))
+    return _FLOAT32 / 2 * value_cap(Limits(size).timed(timing_of(problem)), problem.steps)
 
 
 def least_chances(problem: Problem) -> np.ndarray:

@@ -5,11 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from hf_agents._certificates.closing import reward_rounding
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
 from hf_agents._planning.limits import value_cap, working_limits
 from hf_agents._planning.sets import Sets
 from hf_agents._planning.sweep import COARSENESS, sweep, uses_blocks
+from hf_agents._planning.threads import side_by_side
 from hf_agents._planning.timing import Timing, timing_of
 from hf_envs._inputs import Range
 
@@ -34,27 +36,43 @@ class Bound:
         arena = problem.arena.controlled_by(1 - side) if joint else problem.arena
         self.timing, self._limits = timing_of(problem), working_limits(problem, side)
         self._sweep = partial(sweep, sets, arena, self.timing, self._limits, side, strategy)
+        self._rounding = reward_rounding(problem)
+        self.slack, self.size = 0.0, len(sets.rewards)
         self._found = {math.inf: value_cap(self._limits, self.timing.steps)}
 
     def at(self, coarseness: float = COARSENESS) -> float:
         if coarseness not in self._found:
-            self._found[coarseness] = self._sweep(coarseness).bound
+            swept = self._sweep(coarseness)
+            self._found[coarseness], self.slack = (
+                swept.bound + self._rounding,
+                max(self.slack, swept.slack),
+            )
         # `min` keeps its first argument, the trivial bound, in place of a NaN.
         return float(min(self._found[math.inf], self._found[coarseness]))
 
 
 def interval(lower: Bound, upper: Bound) -> Range:
     """From a bound for side 1 and one for side 0, in blocks fine enough for its width."""
-    low, high = -lower.at(), upper.at()
+    low, high = _ends(lower, upper, COARSENESS)
     finer = coarseness_for(high - low, max(abs(low), abs(high)))
-    if finer < COARSENESS and is_approximate(upper.timing):
-        low, high = max(low, -lower.at(finer)), min(high, upper.at(finer))
+    if lower.slack + upper.slack > (high - low) / 200:
+        finer = min(finer, COARSENESS / 8)
+    elif not is_approximate(upper.timing):
+        finer = COARSENESS
+    if finer < COARSENESS:
+        least, most = _ends(lower, upper, finer)
+        low, high = max(low, least), min(high, most)
     if low > high:
         raise ValueError(
             f"The data contradict the declared ranges: the lower bound {low:.6g} exceeds the "
             f"upper bound {high:.6g}. Widen value_range, or leave it out."
         )
     return low + 0.0, high + 0.0  # No negative zero.
+
+
+def _ends(lower: Bound, upper: Bound, coarseness: float) -> Range:
+    low, high = side_by_side(lambda bound: bound.at(coarseness), [lower, upper], upper.size)
+    return -low, high
 
 
 def is_approximate(timing: Timing) -> bool:

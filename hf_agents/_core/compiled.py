@@ -14,9 +14,9 @@ Index = np.uint64  # Unsigned, so that kernels need not allow for wrapping round
 
 def kernel(function: Function, **options: Any) -> Function:
     try:
-        return numba.njit(function, cache=True, error_model="numpy", **options)
+        return numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
     except RuntimeError:  # Neither the installation nor the home folder can hold a cache.
-        return numba.njit(function, error_model="numpy", **options)
+        return numba.njit(function, nogil=True, error_model="numpy", **options)
 
 
 def inner_kernel(function: Function) -> Function:

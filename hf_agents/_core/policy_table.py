@@ -71,6 +71,14 @@ class PolicyTable:
         flat, source = self.strategy.holding(choices.ravel()), self.legal.repeated(len(starts))
         return transferred(flat, source, rows, legal, self.uniform_unseen)
 
+    @property
+    def was_masked(self) -> bool:
+        """Whether it leaves some actions, or some choices, to a mask."""
+        undecided = (
+            len(self.strategy.mixtures) and not self.strategy.mixtures[-self.num_actions :].any()
+        )
+        return bool((self.legal.widths < self.num_actions).any() or undecided)
+
     def row(self, step: int | None) -> np.ndarray:
         if step is None or (self.horizon is not None and step >= self.horizon):
             return self.strategy.choices[0] if self.stationary is None else self.stationary
@@ -117,7 +125,7 @@ class PolicyTable:
                 probabilities[offered[choice]] = 1
             else:
                 probabilities[offered] = self.strategy.mixtures[~choice : ~choice + len(offered)]
-            if legal is None:
+            if legal is None and (choice >= 0 or probabilities.any()):
                 return probabilities
         if legal is None:
             legal = legal_ranks(observed_mask(observation), self.spaces.actions)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hf_agents import average_reward
 from hf_agents._agents.playing.actors import Actor
-from hf_agents._agents.playing.episodes import episode_return
+from hf_agents._agents.playing.episodes import play_episode, return_of
 from hf_agents._boundary.connect import open_port
 from hf_agents._core.layout import ActionSets
 from hf_agents._core.policy import Policy, policy_table
@@ -67,7 +67,9 @@ class SampledScorer:
     def _mean_return(self, actors: list[Actor]) -> float:
         rng, steps = np.random.default_rng([self._seed, 1]), self._horizon or _ENDLESS_STEPS
         returns = [
-            episode_return(self._port, actors, steps, rng, self._gamma)[0]
+            return_of(
+                list(filter(None, play_episode(self._port, actors, steps, rng))), self._gamma
+            )[0]
             for _ in range(SAMPLED_EPISODES)
         ]
         return float(np.mean(returns))

@@ -6,11 +6,15 @@ import numpy as np
 
 from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.policy import Policy
-from hf_agents._learners.pacing import exploring_horizon, optimistic_limits, until_grown
+from hf_agents._learners.pacing import (
+    exploring_coarseness,
+    exploring_horizon,
+    optimistic_limits,
+    until_grown,
+)
 from hf_agents._learners.tuning import TUNING
-from hf_agents._planning.estimates import optimistic, plan_for
+from hf_agents._planning.estimates import for_each_side, optimistic, plan_for
 from hf_agents._planning.sets import Sets, empirical
-from hf_agents._planning.sweep import COARSENESS
 
 
 class ModelBased(BuiltInLearner):
@@ -26,10 +30,10 @@ class ModelBased(BuiltInLearner):
         """Play each side's best strategy in `sets`, until a count has grown."""
         problem, horizon = self._problem, exploring_horizon(self._problem, now)
         limits = [optimistic_limits(problem, side, now.episodes) for side in problem.sides]
-        sweeps = [
-            plan_for(problem, sets, side, None, TUNING.coarser * COARSENESS, horizon, optimism)
-            for side, optimism in enumerate(limits)
-        ]
+        coarseness = exploring_coarseness(problem, now)
+        sweeps = for_each_side(
+            problem, lambda s: plan_for(problem, sets, s, None, coarseness, horizon, limits[s])
+        )
         cutoff = horizon if horizon < problem.steps else None
         return until_grown(problem, optimistic(problem, sweeps), now, cutoff, episodes)
 
@@ -39,6 +43,5 @@ class ModelBased(BuiltInLearner):
             return problem.recommendation(plan_for(problem, sets, 1).held)
         sets = sets.with_balls(TUNING.game_caution / np.maximum(problem.counts.visits, 1))
         fears = [optimistic_limits(problem, 1 - side, episodes=0) for side in (0, 1)]
-        return problem.recommendation(
-            *(plan_for(problem, sets, 1 - s, limits=fears[s]).held for s in (0, 1))
-        )
+        safest = for_each_side(problem, lambda s: plan_for(problem, sets, 1 - s, limits=fears[s]))
+        return problem.recommendation(*(planned.held for planned in safest))

@@ -11,6 +11,7 @@ from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
 from hf_agents._learners.tuning import TUNING
 from hf_agents._planning.limits import Limits, working_limits
+from hf_agents._planning.sweep import COARSENESS
 
 
 def patience(problem: Problem, now: Moment) -> int:
@@ -35,6 +36,14 @@ def until_grown(
         visits = np.maximum(visits, int(np.median(waits)))  # Sooner, it has probably only idled.
     policy = problem.policy(joint)
     return Plan(policy, visits, episodes=episodes, patience=patience(problem, now), cutoff=cutoff)
+
+
+def exploring_coarseness(problem: Problem, now: Moment) -> float:
+    """Where plans are costly, they need be no finer than the estimates that they rest on."""
+    coarseness = TUNING.coarser * COARSENESS
+    if problem.num_pairs < TUNING.rough_pairs:
+        return coarseness
+    return max(coarseness, TUNING.roughness / (10 + now.timesteps / problem.num_pairs) ** 0.25)
 
 
 def exploring_horizon(problem: Problem, now: Moment) -> int:

@@ -14,6 +14,8 @@ class Tuning:
         0.4  # The radius within which a game's recommendation plans for the worst.
     )
     coarser: float = 3  # A policy to explore with may be planned in blocks this much coarser.
+    rough_pairs: int = 1000  # From this size on, it is coarser still while samples are few...
+    roughness: float = 0.55  # ...by this over the fourth root of a pair's samples.
     free_pairs: int = 1200  # Below about this many pairs, a plan costs next to nothing.
     costly_pairs: int = 20_000  # From here on, a plan must last a tenth of all the steps so far.
     eager_pairs: int = 200  # Tasks below this size replan up to four times in a doubling...

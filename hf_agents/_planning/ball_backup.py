@@ -44,6 +44,11 @@ def widen_by_balls(
             # -ln(1 - z) ≤ z + z²/2 + z³/3 + z⁴/3 for |z| ≤ 1/5, and 1 - exp(-a) ≤ a.
             w = 1 / x
             lost = c + w * w * (m2 / 2 + w * (m3 + w * m4) / 3)
+        elif 30 * max(highest, -lowest) <= x:  # Likewise, for a wide ball and a distant `top`.
+            w = 1 / x
+            lost = work.leaks[pair] + (1 - work.leaks[pair]) * w * w * (
+                m2 / 2 + w * (m3 + w * m4) / 3
+            )
         else:
             x, lost = _search(p, d, begin, end, c, x, least, highest)
         # A maximum would skip a NaN. The least ν is a bound too.

@@ -22,7 +22,7 @@ from scipy.sparse.linalg import spsolve
 from hf_agents._core.compiled import inner_kernel
 from hf_agents._core.strategy import weight
 from hf_agents._planning.backup import back_up
-from hf_agents._planning.limits import Limits, unseen_worth, value_cap
+from hf_agents._planning.limits import Limits, cap_rise, unseen_worth, value_cap
 from hf_agents._planning.stage import Stages, respond
 from hf_agents._planning.workspace import Backups
 
@@ -105,9 +105,7 @@ def _advanced(
 
     # The cap is concave in time, so use the line that it follows now. A pair that has reached the
     # cap stays on that line throughout: taking the lesser at each step would not be convex.
-    cap = value_cap(limits, done)
-    rising = limits.reward > 0 and cap < limits.value
-    rise = limits.reward * limits.discount ** (done + limits.beyond) if rising else 0.0
+    cap, rise = value_cap(limits, done), cap_rise(limits, done)
     back_up(work, values, unseen_worth(limits, cap), limits.discount, 0, pairs, False)
     respond(stages, work.advantages, mixtures, values, cap + rise, np.inf, False)
     capped = np.empty(pairs, np.bool_)

@@ -1,6 +1,6 @@
 """Strategies planned on a task's own counts, which the model-based learners share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from hf_agents._core.strategy import Strategy, product
 from hf_agents._planning.limits import Limits, working_limits
 from hf_agents._planning.sets import Sets, empirical
 from hf_agents._planning.sweep import COARSENESS, Sweep, sweep
+from hf_agents._planning.threads import side_by_side
 from hf_agents._planning.timing import timing_of
 
 _STATIONARY_CANDIDATES = 12
+_STATIONARY_WORK = 3e7  # In backups of one outcome. A large table gets fewer candidates.
 
 
 def plan_for(
@@ -30,6 +32,11 @@ def plan_for(
     if horizon is not None and not timing.infinite and timing.layers is None:
         timing = timing._replace(steps=horizon)
     return sweep(sets, problem.arena, timing, limits, side, against, coarseness)
+
+
+def for_each_side(problem: Problem, plan: Callable[[int], Sweep]) -> list[Sweep]:
+    problem.index.layout.owners()  # Fills the layout's caches, which threads must only read.
+    return side_by_side(plan, problem.sides, len(problem.counts.entries))
 
 
 def optimistic(problem: Problem, sweeps: list[Sweep]) -> Strategy:
@@ -54,7 +61,7 @@ def with_reply(
 
 def cautious(problem: Problem, sets: Sets, coarseness: float = COARSENESS) -> list[Sweep]:
     """For each choosing side, the sweep whose `held` strategy is the safest for it."""
-    return [plan_for(problem, sets, 1 - side, None, coarseness) for side in problem.sides]
+    return for_each_side(problem, lambda side: plan_for(problem, sets, 1 - side, None, coarseness))
 
 
 def stationary_row(problem: Problem, strategy: Strategy, side: int) -> np.ndarray:
@@ -67,8 +74,20 @@ def stationary_row(problem: Problem, strategy: Strategy, side: int) -> np.ndarra
         return strategy.choices[0]
     entries, sets = problem.counts.entries, empirical(problem.counts)
     starts = entries["successor"][entries["pair"] == START]
-    runs = np.linspace(0, len(strategy.starts) - 1, _STATIONARY_CANDIDATES).astype(int)
+    affordable = _STATIONARY_WORK / (len(entries) * min(problem.steps, 2000) + 1)
+    candidates = int(np.clip(affordable, 3, _STATIONARY_CANDIDATES))
+    runs = np.linspace(0, len(strategy.starts) - 1, candidates).astype(int)
     rows = strategy.choices[np.unique(runs)]
     rows[:, starts] = strategy.choices[0, starts]
     conceded = [plan_for(problem, sets, 1 - side, strategy.holding(row)).value for row in rows]
     return rows[np.argmin(conceded)]
+
+
+def with_stationary_opening(problem: Problem, strategy: Strategy) -> Strategy:
+    """`strategy`, but with its stationary row at step 0, where the two differ only in unseen starts."""
+    if len(strategy.starts) == 1:
+        return strategy
+    starts = np.union1d(strategy.starts, [1])
+    choices = strategy.choices[strategy.starts.searchsorted(starts, "right") - 1]
+    choices[0] = stationary_row(problem, strategy, 0)
+    return strategy._replace(starts=starts, choices=choices)

@@ -67,6 +67,13 @@ def value_cap(limits: Limits, steps: int) -> float:
 
 
 @inner_kernel
+def cap_rise(limits: Limits, steps: int) -> float:
+    """The slope of a line that stays above the cap from `steps` on, since the cap is concave."""
+    rising = limits.reward > 0 and value_cap(limits, steps) < limits.value
+    return limits.reward * limits.discount ** (steps + limits.beyond) if rising else 0.0
+
+
+@inner_kernel
 def unseen_worth(limits: Limits, cap: float) -> float:
     """The best reward, and then the best state or the end of the episode."""
     return min(limits.reward + limits.discount * max(cap, 0.0), limits.unseen)

@@ -11,6 +11,8 @@ from hf_agents._core.states import StateLimitError
 
 EXACT, KL_BALL, BONUS, BOX = range(4)
 
+PER_PAIR = "radii", "deviations", "bonuses", "least_rates", "most_rates", "closed"
+
 _MAX_DENSE = 20_000_000
 _NONE = np.zeros(0)
 

@@ -168,3 +168,22 @@ def mark_needed(stages: Stages, mixtures: np.ndarray, needed: np.ndarray) -> Non
                 needed[stages.first[s] + i * stages.strides[s, 0] + j * stages.strides[s, 1]] = (
                     played
                 )
+
+
+@inner_kernel
+def least_secured(
+    stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, freely: bool
+) -> float:
+    """The least advantage that the free side's choice gets in any state: against `held`, or any column."""
+    least = np.inf
+    for s in range(len(stages.free)):
+        mean, row = 0.0, stages.free[s]
+        for j in range(stages.columns[s]):
+            share, worth = weight(stages.held[s], mixtures, j), 0.0
+            for i in range(max(row, 0), row + 1 if row >= 0 else stages.rows[s]):
+                pair = stages.first[s] + i * stages.strides[s, 0] + j * stages.strides[s, 1]
+                worth += weight(row, mixtures, i) * advantages[pair]
+            mean += share * worth
+            least = min(least, worth) if freely else least
+        least = min(least, mean)
+    return least

@@ -16,16 +16,20 @@ from hf_agents._core.strategy import Strategy
 from hf_agents._planning.backup import back_up
 from hf_agents._planning.blocks import Block, System, cross, system_of
 from hf_agents._planning.layered import sweep_layers
-from hf_agents._planning.limits import Limits, unseen_worth, value_cap
+from hf_agents._planning.level import Level, allowance, extremes, level_slope, top_of
+from hf_agents._planning.limits import Limits, cap_rise, value_cap
 from hf_agents._planning.sets import Sets
 from hf_agents._planning.stage import Stages, choose, mark_needed, respond, stages_of
 from hf_agents._planning.timing import Timing
+from hf_agents._planning.untried import thinned
 from hf_agents._planning.workspace import Backups, backups_of
 
 STEPWISE = 0.0  # The coarseness at which no steps are merged.
 COARSENESS = 0.01
 
 _SHORT_HORIZON = 2000  # Up to here, blocks would save little.
+_CHEAP_SOLVE = 1000  # With more states than this, a block's equations cost ever more steps.
+_EXACT_BELOW = 2e-3  # At a finer coarseness, level blocks may add only rounding errors.
 _SHORTEST_BLOCK = 6  # A block costs about this many steps.
 _NO_STRATEGY = Strategy(np.zeros(0, np.int64), np.zeros((0, 0), np.int32), np.zeros(0))
 
@@ -39,6 +43,7 @@ class Sweep(NamedTuple):
     free: Strategy
     held: Strategy
     backups: int
+    slack: float = 0.0  # The most that level blocks are likely to have added.
 
     @property
     def bound(self) -> float:
@@ -67,19 +72,41 @@ def sweep(
     last ones found, and the bound holds for a given one only if that is stationary.
     """
     timing = timing if isinstance(timing, Timing) else Timing(timing)
+    if (thin := thinned(sets, arena, against if side else None)) is None:
+        return _sweep_all(sets, arena, timing, limits, side, against, coarseness)
+    given = thin.inward(against) if side and against else against
+    swept = _sweep_all(thin.sets, thin.arena, timing, limits, side, given, coarseness)
+    if side == 0:
+        return swept._replace(free=thin.outward(swept.free))
+    return swept._replace(held=against or thin.outward(swept.held))
+
+
+def _sweep_all(
+    sets: Sets,
+    arena: Arena,
+    timing: Timing,
+    limits: Limits,
+    side: int,
+    against: Strategy | None,
+    coarseness: float,
+) -> Sweep:
     size, horizon, limits = arena.joint.num_states, timing.steps, limits.timed(timing)
     work = backups_of(sets, np.append(arena.joint.owners(), size), 1 - 2 * side)
     if timing.layers is not None:
         return Sweep(*sweep_layers(work, stages_of(arena, side), timing, limits, against), horizon)
     reward_size = min(float(np.abs(sets.rewards).max(initial=0)), limits.scale)
-    planner = _Planner(work, stages_of(arena, side), limits, min(reward_size, abs(limits.value)))
+    paid = sets.rewards[: sets.offsets[-2]]
+    sizes = min(reward_size, abs(limits.value)), float(np.ptp(paid)) if len(paid) else 0.0
+    planner = _Planner(work, stages_of(arena, side), limits, *sizes)
     values = np.append(np.full(size, value_cap(limits, 0)), [0.0, 0.0])
-    settled = coarseness**2 * (1 - timing.discount) * timing.infinite
-    blocks = None
-    if uses_blocks(horizon) and coarseness != STEPWISE:
+    looseness, blocks = coarseness**2 * (coarseness >= _EXACT_BELOW), None
+    settled = looseness * (1 - timing.discount) * timing.infinite
+    if uses_blocks(horizon // max(1, size // _CHEAP_SOLVE)) and coarseness != STEPWISE:
         blocks = _Blocks(system_of(size, len(sets.rewards)), coarseness)
     given = _NO_STRATEGY if against is None else against
-    *logs, mixtures, rounding, backups = _sweep(planner, values, horizon, given, blocks, settled)
+    *logs, mixtures, rounding, backups, slack = _sweep(
+        planner, values, horizon, given, blocks, settled, looseness
+    )
     free, held = (
         Strategy(starts[::-1].copy(), choices.reshape(len(starts), size)[::-1].copy(), mixtures)
         for starts, choices in logs
@@ -88,7 +115,7 @@ def sweep(
         free, held = (strategy.holding(strategy.choices[0]) for strategy in (free, held))
     value = float(work.advantages[-1])
     return Sweep(
-        value, values[:size], rounding, free, held if against is None else against, backups
+        value, values[:size], rounding, free, held if against is None else against, backups, slack
     )
 
 
@@ -97,6 +124,7 @@ class _Planner(NamedTuple):
     stages: Stages
     limits: Limits
     reward_size: float
+    reward_spread: float
 
 
 class _Blocks(NamedTuple):
@@ -115,15 +143,17 @@ def _sweep(
     given: Strategy,
     blocks: _Blocks | None,
     tolerance: float,
-) -> tuple[Log, Log, np.ndarray, float, int]:
-    work, stages, limits, reward_size = planner
+    looseness: float,
+) -> tuple[Log, Log, np.ndarray, float, int, float]:
+    work, stages, limits, reward_size, spread = planner
     size, pairs = len(stages.held), len(work.advantages) - 1
     run, choosing = len(given.starts), len(given.starts) == 0
     mixtures, used = given.mixtures, len(given.mixtures)
     free_log = held_log = np.zeros(0, np.int64), np.zeros(0, np.int32)
     free_runs = held_runs = done = backups = 0
     run_start = 0 if choosing else horizon
-    rounding, magnitude, stride = 0.0, 0.0, 1.0
+    rounding, magnitude, stride, slack = 0.0, 0.0, 1.0, 0.0
+    level_from = 2 + int(min(500 * looseness, 12))  # A rough plan must still look some way ahead.
 
     while done < horizon:
         if horizon - done <= run_start:  # The given strategy changes here.
@@ -138,12 +168,7 @@ def _sweep(
         scale = max(magnitude, reward_size)
         tie = min(scale, limits.scale) * max(1e-9 / horizon, 16 * ULP)
         cap, next_cap = value_cap(limits, done), value_cap(limits, done + 1)
-        values[size + 1] = highest = cap
-        if work.sets.complete:  # An unseen outcome can lead only to a known state.
-            highest = 0.0
-            for s in range(size):
-                highest = max(highest, values[s])
-        back_up(work, values, unseen_worth(limits, highest), limits.discount, 0, pairs, False)
+        back_up(work, values, top_of(work, values, limits, cap), limits.discount, 0, pairs, False)
         if choosing:
             if len(stages.game) > 1:
                 mixtures = with_room(mixtures, used + pairs + size)
@@ -156,8 +181,17 @@ def _sweep(
                 settled and abs(values[s] + stages.changes[s] - values[s]) <= tolerance * scale
             )
         length = within_run if settled else 1
+        if done >= level_from and within_run >= _SHORTEST_BLOCK and not settled:
+            floor = tie + 8 * ULP * scale + looseness * min(spread, reward_size) / within_run
+            level = Level(
+                max(_SHORTEST_BLOCK, min(int(stride), within_run)), 10 * looseness, spread, floor
+            )
+            low, high = extremes(stages.changes)
+            if high - low <= allowance(level, high):
+                length, added = _rise(planner, mixtures, values, done, within_run, level, choosing)
+                slack, level_from = slack + added, done + length + (length == 1) * (1 + done // 8)
         if blocks is not None:  # noqa: SIM102  # Alone, so that short sweeps compile without it.
-            if done > 0 and not settled:
+            if done > min(size, _SHORT_HORIZON) and not settled and length == 1:
                 length, stride = _leap(
                     planner, blocks, mixtures, values, done, within_run, stride, scale
                 )
@@ -180,7 +214,44 @@ def _sweep(
         mixtures[:used],
         rounding,
         backups,
+        slack,
     )
+
+
+@inner_kernel
+def _rise(
+    planner: _Planner,
+    mixtures: np.ndarray,
+    values: np.ndarray,
+    done: int,
+    length: int,
+    level: Level,
+    choosing: bool,
+) -> tuple[int, float]:
+    """Advance `values` by a level block of up to `length` steps; return its length and its slack.
+
+    A length of 1 means that none was close enough, and that `values` is unchanged.
+    """
+    work, stages, limits = planner.work, planner.stages, planner.limits
+    single, ceiling = stages.changes.copy(), value_cap(limits, done)
+    low, opening = extremes(single)
+    if opening < 0 or cap_rise(limits, done) > 0:
+        ceiling = np.inf
+        respond(stages, work.advantages, mixtures, values, ceiling, np.inf, False)
+        opening = extremes(stages.changes)[1]
+    while length >= level.shortest and opening - low <= allowance(level, opening):
+        block = work, stages, mixtures, values, limits, done, length
+        slope, least = level_slope(*block, opening, ceiling, choosing)
+        spread, allowed = slope - min(low, least), allowance(level, slope)
+        if spread <= allowed:
+            cap = value_cap(limits, done + length)
+            for s in range(len(single)):
+                values[s] = min(values[s] + length * slope, cap)
+            return length, length * spread
+        length = int(length * min(0.5, max(0.05, 0.8 * allowed / spread)))
+    for s in range(len(single)):
+        stages.changes[s] = single[s]
+    return 1, 0.0
 
 
 @inner_kernel
@@ -199,7 +270,7 @@ def _leap(
     A length of 1 means that no block was worthwhile, and that `values` is unchanged. Blocks grow
     while their slack is small, and never fall below a fixed share of the steps done.
     """
-    work, stages, limits, reward_size = planner
+    work, stages, limits, reward_size, _ = planner
     shortest = blocks.coarseness * done
     single = stages.changes.copy()
     while True:

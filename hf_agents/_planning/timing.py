@@ -22,8 +22,8 @@ class Timing(NamedTuple):
 
     @classmethod
     def forever(cls, discount: float) -> "Timing":
-        """Enough backups to shrink the highest value to a few millionths of one reward."""
-        return cls(math.ceil((12 - math.log1p(-discount)) / (1 - discount)), discount, True)
+        """Enough backups to shrink the highest value to the rounding error of one reward."""
+        return cls(math.ceil((36 - math.log1p(-discount)) / (1 - discount)), discount, True)
 
 
 def timing_of(problem: Problem) -> Timing:

@@ -208,6 +208,7 @@ FAULTS = {
         "._replace(value=math.inf), timing.steps",
         ", timing.steps",
         "unseen_observation_is_bounded",
+    ),
     "skip one direction's sum over steps": (
         SHARES,
         "else math.log(problem.steps)",
@@ -389,6 +390,18 @@ FAULTS = {
         " - letters",
         "",
         "code_on_labels",
+    ),
+    "check only the near end of a level block": (
+        f"{SWEEPS}/level.py",
+        "max(opening, high)",
+        "opening",
+        "a_close_one",
+    ),
+    "predict otherwise than the trial played": (
+        "hf_agents/_agents/by_step.py",
+        "choices[0] if on_trial else ",
+        "",
+        "what_the_trial_did",
     ),
 }
 

@@ -45,14 +45,13 @@ class Actor:
                 f"{actions.size}."
             )
         self.memory: Any = None
+        self.queries = _QUERIES  # How often `table_row` asks.
 
     def select_masks(self, reader: MaskReader) -> None:
         """Outside games a mask may be mere advice. It binds only a policy that was learned with it."""
         table = self.table
         reader.heeds_observation = table is not None
-        reader.heeds_info = table is not None and bool(
-            (table.legal.widths < table.num_actions).any()
-        )
+        reader.heeds_info = table is not None and table.was_masked
 
     def probabilities(self, observation: Any, step: int, legal: Legal | None = None) -> np.ndarray:
         """A table keeps to `legal` where it knows no better. A black box plays as it pleases."""
@@ -112,10 +111,10 @@ class Actor:
 
     def table_row(self, observation: Any) -> np.ndarray:
         """The probabilities of a black box, which must not be random or remember anything."""
-        rows = np.array([self.probabilities(observation, 0) for _ in range(_QUERIES)])
+        rows = np.array([self.probabilities(observation, 0) for _ in range(self.queries)])
         if self.memory is not None or (rows != rows[0]).any():
             raise ValueError(
-                "In a game, a policy must be known in full, and this one is random or has a state. "
+                "Here a policy must be known in full, and this one is random or has a state. "
                 "Pass a table, or a function that returns the probability of each action."
             )
         return rows[0]

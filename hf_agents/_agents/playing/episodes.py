@@ -48,9 +48,6 @@ def play_episode(
             return
 
 
-def episode_return(
-    port: Port, actors: Sequence[Actor], horizon: int, rng: np.random.Generator, gamma: float = 1
-) -> Return:
-    moves = list(filter(None, play_episode(port, actors, horizon, rng)))
+def return_of(moves: Sequence[Move], gamma: float) -> Return:
     total = sum(move.reward * gamma**step for step, move in enumerate(moves))
     return total, 0.0 if moves[-1].terminated else gamma ** len(moves)

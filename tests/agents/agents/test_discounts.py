@@ -116,3 +116,16 @@ def test_compare_and_the_command_line(capsys, tmp_path):
     output = capsys.readouterr()
     assert json.loads(output.out)["optimal_value"] == pytest.approx(0.542025932)
     assert "--gamma 0.99, which cannot change" in output.err
+
+
+def test_an_exact_infinite_sum_closes_to_any_gap():
+    declared = {"reward_range": (-100, 20), "min_probability": 1}
+    agent = Agent(ring(), gamma=0.9, seed=0, **declared).learn(epsilon=1e-9, episodes=50)
+    assert agent.certificate().gap <= 1e-9
+
+
+def test_certify_checks_the_reward_range_that_it_trusts():
+    with pytest.raises(ValueError, match="outside reward_range"):
+        certify(
+            ring(), lambda _: 1, gamma=0.5, episodes=9, return_range=(0, 2), reward_range=(0, 0.1)
+        )

@@ -96,3 +96,27 @@ def test_a_stationary_model_is_simulated_by_step():
     lake = model("FrozenLake-v1", max_episode_steps=20)
     agent = Agent(lake, step_dependent=True, seed=0, **UNIT).learn(episodes=5000)
     assert agent.certificate().lower <= evaluate(lake, agent.policy) > 0.8 * solve(lake).value
+
+
+@pytest.mark.parametrize("in_observation", [False, True])
+def test_an_observation_at_a_new_step_follows_its_mask(in_observation):
+    class Masked(gym.Wrapper):
+        def shown(self, state):
+            mask = {"action_mask": np.array([0, 1, 1], np.int8)}
+            return ({**mask, "state": state}, {}) if in_observation else (state, mask)
+
+        def reset(self, **options):
+            return self.shown(self.env.reset(**options)[0])
+
+        def step(self, action):
+            assert action != 0
+            state, *rest, _ = self.env.step(action)
+            return self.shown(state)[0], *rest, self.shown(state)[1]
+
+    env = Masked(TabularEnv(model("hf/RandomMDP-v0", horizon=20)))
+    if in_observation:
+        parts = {"action_mask": gym.spaces.MultiBinary(3), "state": env.observation_space}
+        env.observation_space = gym.spaces.Dict(parts)
+    agent = Agent(env, step_dependent=True, seed=0).learn(episodes=3)
+    assert len(list(agent.play(10))) == 210
+    assert certify(env, agent, episodes=10, reward_range=(0, 1), step_dependent=True).gap > 0

@@ -132,9 +132,25 @@ def test_a_random_black_box_is_never_taken_for_deterministic():
     rng, known = np.random.default_rng(0), bandit([(1, 0)], [(1, 1)])
     certificate = certify(known, lambda _: rng.integers(2), episodes=1, seed=0)
     assert certificate.lower <= 0.5 <= certificate.upper
-    with pytest.raises(ValueError, match="is random or has a state"):
-        certify(known, lambda _: rng.integers(2), episodes=1, deterministic_steps=True)
+    with pytest.warns(match="spot-checked"), pytest.raises(ValueError, match="is random"):
+        certify(known, lambda _: int(rng.random() > 0.02), episodes=1, min_probability=1)
     exact = certify(
-        hidden(known), lambda _: [0.7, 0.3], epsilon=1e-9, reward_range=(0, 1), min_probability=1
+        hidden(known), [[0.7, 0.3]], epsilon=1e-9, reward_range=(0, 1), min_probability=1
     )
     assert exact.lower == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"reward_range": (0, 0.1)},
+        {"reward_range": (0, 1), "value_range": (0, 1)},
+        {"reward_range": (0, 1)},
+    ],
+)
+def test_rewards_rounded_to_float32_keep_an_exact_certificate_true(declared):
+    env = DummyVecEnv([lambda: ring(10, reward=lambda *_: 0.1)])
+    certificate = (
+        Agent(env, min_probability=1, seed=0, **declared).learn(epsilon=1e-5).certificate()
+    )
+    assert certificate.lower <= 1 <= certificate.upper + 1e-15

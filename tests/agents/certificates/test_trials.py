@@ -170,3 +170,27 @@ def test_a_trial_gets_the_episodes_that_began_first(route):
             collector.advance(7, 1000)
     assert (len(trial.returns), trial.unfinished) == (1000, 0)
     assert np.mean(trial.returns, axis=0)[0] == pytest.approx(2, abs=0.15)
+
+
+class Cash(gym.Env):
+    """From any of 600 starts: go on for 0.045, or stop for 1, which is best left to the last step."""
+
+    observation_space, action_space = gym.spaces.Discrete(600), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.integers(600))
+        return self.state, {}
+
+    def step(self, action):
+        self.state = (self.state + 1) % 600
+        return self.state, 1.0 if action else 0.045, bool(action), False, {}
+
+
+@pytest.mark.parametrize("step_dependent", [False, True])
+def test_a_first_call_to_predict_plays_what_the_trial_did_even_in_a_new_start(step_dependent):
+    declared = {"reward_range": (0, 1), "value_range": (0, 2), "step_dependent": step_dependent}
+    agent = Agent(Cash(), horizon=20, seed=0, **declared).learn(episodes=850, epsilon=0.15)
+    assert agent.certificate().lower > 0.5
+    first = [agent.probabilities(state, 0).argmax() for state in range(600)]
+    assert agent.predict(np.arange(600))[0].tolist() == first
