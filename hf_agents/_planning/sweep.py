@@ -18,7 +18,7 @@ from hf_agents._planning.blocks import Block, System, cross, system_of
 from hf_agents._planning.layered import sweep_layers
 from hf_agents._planning.level import Level, allowance, extremes, level_slope, top_of
 from hf_agents._planning.limits import Limits, cap_rise, value_cap
-from hf_agents._planning.sets import Sets
+from hf_agents._planning.sets import EXACT, Sets
 from hf_agents._planning.stage import Stages, choose, mark_needed, respond, stages_of
 from hf_agents._planning.timing import Timing
 from hf_agents._planning.untried import thinned
@@ -235,10 +235,13 @@ def _rise(
     work, stages, limits = planner.work, planner.stages, planner.limits
     single, ceiling = stages.changes.copy(), value_cap(limits, done)
     low, opening = extremes(single)
-    if opening < 0 or cap_rise(limits, done) > 0:
+    rise = cap_rise(limits, done)
+    if opening < 0 or rise > 0:
         ceiling = np.inf
         respond(stages, work.advantages, mixtures, values, ceiling, np.inf, False)
         opening = extremes(stages.changes)[1]
+    if work.sets.kind != EXACT and opening < rise <= low + allowance(level, rise):
+        opening = rise  # Unseen outcomes would pull any lower slope up to this.
     while length >= level.shortest and opening - low <= allowance(level, opening):
         block = work, stages, mixtures, values, limits, done, length
         slope, least = level_slope(*block, opening, ceiling, choosing)
