@@ -145,6 +145,8 @@ def train(
 def next_check(episodes: int, gap: float, target: float | None) -> int:
     """A gap seldom shrinks faster than 1/episodes, so checking sooner would be wasted."""
     growth = 1.3 if target is None else min(1.3, max(1.01, gap / target))
+    if target is not None and gap > 5 * target and episodes < 256:
+        growth = 2  # A check then costs more than the episodes that it could save.
     return max(episodes + 1, math.ceil(episodes * growth))
 
 

@@ -35,7 +35,7 @@ class StepCounts:
         columns = batch.pairs, batch.steps, batch.next_states, batch.rewards, batch.counts
         self._waiting.append([column.copy() for column in columns])
         self._rows += len(batch.pairs)
-        if self._rows >= 256 + 1.125 * self._merged_rows or len(self._waiting) > 10_000:
+        if self._rows >= 256 + 1.4 * self._merged_rows or len(self._waiting) > 10_000:
             self.table()
             means = np.where(counts.visits >= _WATCHED_FROM, reward_moments(counts)[0], np.nan)
             known = padded(self._references, len(means), np.nan)
