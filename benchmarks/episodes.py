@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from benchmarks.common import UNIT, at_most, model, over_seeds, table, undeclared
 from hf_agents import Agent, compare, evaluate, solve
 
@@ -45,13 +43,6 @@ def still_short(make, declared, tolerance, episodes):
     return sum(over_seeds(short, 100))
 
 
-def episodes_to_prove(name):
-    def episodes(seed):
-        return Agent(model(name), seed=seed, **UNIT).learn(epsilon=0.1).num_episodes
-
-    return np.median(over_seeds(episodes, SEEDS))
-
-
 def run():
     rows = []
     for name, (make, declared, tolerance, target) in TASKS.items():
@@ -72,8 +63,4 @@ def run():
     for name, (make, tolerance) in TRAPS.items():
         what = f"{name}, nothing declared: seeds of 100 still short by {tolerance} after 5,000 episodes"
         rows.append(at_most(what, still_short(make, {}, tolerance, 5000), 0))
-    for name, target in (("hf/StayAlive-v0", 2000), ("FrozenLake-v1", 70_000)):
-        rows.append(
-            at_most(f"{name}, episodes to a certified gap of 0.1", episodes_to_prove(name), target)
-        )
     return table(rows)

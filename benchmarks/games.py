@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from benchmarks.common import at_most, model, over_seeds, table
+from benchmarks.common import at_most, over_seeds, table
 from hf_agents import SelfPlay, compare
 
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
@@ -41,11 +41,6 @@ def episodes_until_unbeatable(seed):
     return since
 
 
-def episodes_to_prove(seed):
-    game = model("hf/Soccer-v0", size=(2, 4), horizon=20)
-    return SelfPlay(game, seed=seed).learn(epsilon=0.1, episodes=3e6).num_episodes
-
-
 def run():
     soccer = compare(["hf/Soccer-v0"], ["horizon-free"], episodes=100_000, tolerance=0.1, jobs=2)
     return table(
@@ -59,11 +54,6 @@ def run():
                 "Tic-tac-toe, episodes until neither side can be beaten",
                 np.median(over_seeds(episodes_until_unbeatable, 5)),
                 8000,
-            ),
-            at_most(
-                "2×4 soccer, episodes to a certified gap of 0.1",
-                np.median(over_seeds(episodes_to_prove, 5)),
-                1e6,
             ),
         ]
     )

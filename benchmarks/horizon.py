@@ -6,12 +6,19 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import stepwise
-from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, over_seeds, table
-from hf_agents import Agent, SelfPlay, compare
+from benchmarks.common import (
+    DOCS,
+    UNIT,
+    at_most,
+    in_new_process,
+    model,
+    over_seeds,
+    table,
+    told_only,
+)
+from hf_agents import compare
 from hf_agents._agents.base import agent_state
-from hf_agents._certificates.balls import balls
-from hf_agents._core.task import problem_of
-from hf_agents._planning.estimates import plan_for
+from hf_agents._certificates.induction import Bound
 from hf_agents._planning.sweep import STEPWISE
 from hf_envs import TabularGame
 
@@ -23,17 +30,13 @@ TASKS = {
 HORIZONS = [10**2, 10**3, 10**4, 10**6, 10**8]
 LEARNERS = ["horizon-free", "psrl", "ucbvi", "mvp", "q-learning", "ucb-q"]
 MANY_SEEDS = 101
-SLOW_SECONDS = 3  # A learner whose 300 episodes take longer is not run at the next horizon.
+SLOW_SECONDS = 0.5  # A learner whose 300 episodes take longer is not run at the next horizon.
 
 
 def proven(name, horizon, seed):
     known = model(name).stretch(horizon / 100)
-    agent = (
-        SelfPlay(known, seed=seed)
-        if isinstance(known, TabularGame)
-        else Agent(known, seed=seed, **UNIT)
-    )
-    return agent.learn(epsilon=0.1)
+    ranges = dict.fromkeys(UNIT, (-1, 1)) if isinstance(known, TabularGame) else UNIT
+    return told_only(known, ranges, seed).learn(epsilon=0.1)
 
 
 def cost(name, horizon):
@@ -55,10 +58,12 @@ def ratio_over_many_seeds(name):
 
 
 def added_width(name):
-    agent = proven(name, 10**5, 0)
-    task, held = problem_of(agent.learner.task), agent_state(agent).recommendation.strategies
-    by_steps = [plan_for(task, balls(task)[0], s, held[1 - s], STEPWISE).value for s in (0, 1)]
-    return agent.certificate().gap - sum(by_steps)
+    recommendation = agent_state(proven(name, 10**5, 0)).recommendation
+    certifier, held = recommendation.certifier, recommendation.strategies
+    sets = [certifier.evidence.for_side(side) for side in (0, 1)]
+    by_steps = [Bound(certifier.problem, sets[s], s, held[1 - s]).at(STEPWISE) for s in (0, 1)]
+    lower, upper = certifier.by_counts(held)
+    return upper - lower - sum(by_steps)
 
 
 def baseline_costs():

@@ -102,7 +102,7 @@ def run():
         noted("FrozenLake at gamma = 0.99, episodes to a gap of 0.1", short),
         at_most("… stretched so that 1/(1 − gamma) is 1e8, over that", long / short, 1.6),
         at_most(
-            "ICU-Sepsis after 30,000 episodes: the policy's value less the lower bound, worst of 2 seeds",
+            "ICU-Sepsis after 30,000 episodes: its value less the lower bound, worse of 2 seeds",
             max(over_seeds(sepsis_shortfall, 2)),
             0.05,
         ),

@@ -174,7 +174,7 @@ def mark_needed(stages: Stages, mixtures: np.ndarray, needed: np.ndarray) -> Non
 def least_secured(
     stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, freely: bool
 ) -> float:
-    """The least advantage that the free side's choice gets in any state: against `held`, or any column."""
+    """The least that the free side's choice gets in any state: against `held`, or any column."""
     least = np.inf
     for s in range(len(stages.free)):
         mean, row = 0.0, stages.free[s]

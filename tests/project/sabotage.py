@@ -420,7 +420,7 @@ def survives(copy, fault):
     times = (copy / file).stat()
     (copy / file).write_text(source.replace(old, new), "utf-8")
     result = subprocess.run(
-        command, cwd=copy, env=environment, capture_output=True, text=True, check=False
+        command, cwd=copy, env=environment, capture_output=True, text=True, check=False, timeout=600
     )
     (copy / file).write_text(source, "utf-8")
     os.utime(copy / file, ns=(times.st_atime_ns, times.st_mtime_ns))  # Keeps Numba's cache valid.
