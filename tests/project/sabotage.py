@@ -260,8 +260,8 @@ FAULTS = {
     ),
     "trust a closed pair's frequencies": (
         f"{PROOF}/closing.py",
-        "Closure(outcomes, closed, pinned)",
-        "Closure(outcomes, closed, closed)",
+        "pinned & in_full)",
+        "closed & in_full)",
         "their_frequencies",
     ),
     "take the start for deterministic": (
@@ -399,8 +399,8 @@ FAULTS = {
     ),
     "predict otherwise than the trial played": (
         "hf_agents/_agents/by_step.py",
-        "choices[0] if on_trial else ",
-        "",
+        "        if on_trial\n",
+        "        if False\n",
         "what_the_trial_did",
     ),
 }

@@ -176,14 +176,15 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
 
 
-def test_files_of_format_1_still_open():
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_files_of_every_format_still_open(version):
     """The fixtures are never regenerated: they stand for what users have saved."""
-    expected = json.loads((FIXTURES / "v1" / "expected.json").read_text())
-    policy = Policy.load(FIXTURES / "v1" / "policy.zip")
+    expected = json.loads((FIXTURES / version / "expected.json").read_text())
+    policy = Policy.load(FIXTURES / version / "policy.zip")
     assert evaluate(model("FrozenLake-v1"), policy) == pytest.approx(expected.pop("policy"))
     for name, facts in expected.items():
         cls = SelfPlay if facts["game"] else Agent
-        agent = cls.load(FIXTURES / "v1" / f"{name}.zip", facts["env"])
+        agent = cls.load(FIXTURES / version / f"{name}.zip", facts["env"])
         assert agent.learner.task.visits.sum() == agent.num_timesteps == facts["timesteps"]
         player = {"player": facts["player"]} if facts["game"] else {}
         assert (
@@ -193,4 +194,5 @@ def test_files_of_format_1_still_open():
             assert [agent.certificate().lower, agent.certificate().upper] == pytest.approx(
                 facts["bounds"]
             )
-        assert agent.learn(20).num_timesteps == facts["timesteps"] + 20
+        if facts["env"]:  # One that learned from a log has none to go on with.
+            assert agent.learn(20).num_timesteps == facts["timesteps"] + 20
