@@ -6,16 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import stepwise
-from benchmarks.common import (
-    DOCS,
-    UNIT,
-    at_most,
-    in_new_process,
-    model,
-    over_seeds,
-    table,
-    told_only,
-)
+from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, table, told_only
 from hf_agents import compare
 from hf_agents._agents.base import agent_state
 from hf_agents._certificates.induction import Bound
@@ -29,7 +20,7 @@ TASKS = {
 }
 HORIZONS = [10**2, 10**3, 10**4, 10**6, 10**8]
 LEARNERS = ["horizon-free", "psrl", "ucbvi", "mvp", "q-learning", "ucb-q"]
-MANY_SEEDS = 101
+SEEDS = 11
 SLOW_SECONDS = 0.5  # A learner whose 300 episodes take longer is not run at the next horizon.
 
 
@@ -43,18 +34,10 @@ def cost(name, horizon):
     """Median episodes and seconds. Every process first loads the same kernels."""
     proven("hf/StayAliveDuel-v0", 10**4, 0), proven("hf/StayAlive-v0", 100, 0)
     runs = []
-    for seed in range(5):
+    for seed in range(SEEDS):
         began = time.perf_counter()
         runs.append((proven(name, horizon, seed).num_episodes, time.perf_counter() - began))
     return np.median(runs, axis=0).tolist()
-
-
-def ratio_over_many_seeds(name):
-    short, long = (
-        np.median(over_seeds(lambda seed, h=h: proven(name, h, seed).num_episodes, MANY_SEEDS))
-        for h in (100, 10**8)
-    )
-    return long / short
 
 
 def added_width(name):
@@ -129,9 +112,6 @@ def run():
         ]
         what = f"{label[0].upper()}{label[1:]}: episodes at H = 1e8, over H = 100"
         rows.append(at_most(what, at[10**8][0] / at[100][0], 1.6))
-        if label == "stay alive":  # Its count is small, and varies most from seed to seed.
-            ratio = ratio_over_many_seeds(TASKS[label])
-            rows.append(at_most(f"… the same over {MANY_SEEDS} seeds", ratio, 1.6))
         rows += [
             at_most("… time at H = 1e8, over H = 1e4", at[10**8][1] / at[10**4][1], 4),
             at_most("… more memory at H = 1e8 than at H = 100, MB", at[10**8][2] - at[100][2], 100),

@@ -80,6 +80,7 @@ def draw():
         axes.plot(episodes, upper, label="no policy is worth more")
         axes.plot(episodes, lower, label="ours is worth at least")
         axes.axhline(best, color="black", linestyle=":", label="exact optimum")
+        axes.locator_params(axis="x", nbins=4)
         reach = 8 * TASKS[name][2]
         axes.set(
             title=name, xlabel="episodes", xlim=(0, None), ylim=(best - reach, best + reach / 2)
