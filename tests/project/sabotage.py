@@ -116,7 +116,7 @@ FAULTS = {
     "continue an episode that the user stepped": (
         "hf_agents/_agents/collector.py",
         "self._stepper.forget_episodes()",
-        "pass",
+        "0",
         "between_spells",
     ),
     "keep a seed that the user set": (

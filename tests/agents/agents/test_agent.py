@@ -67,9 +67,11 @@ def test_the_start_distribution_is_uncertain_too():
     """The start alone decides the reward, so its sampling error is nearly all the error."""
     mdp = TabularMDP(np.eye(2)[:, None], [[0], [1]], 1, initial=[0.5, 0.5])
     for seed in range(5):
-        certificate = Agent(mdp, seed=seed).learn(episodes=40_000).certificate()
+        agent = Agent(mdp, seed=seed).learn(episodes=40_000)
+        certificate, mean = agent.certificate(), agent.visits(1).sum() / 40_000
         assert certificate.lower <= 0.5 <= certificate.upper
-        assert certificate.gap >= 2 * 1.96 * 0.5 / 40_000**0.5  # No 95% interval can be narrower.
+        least = 1.96 * 0.5 / 40_000**0.5  # No 95% interval can be narrower, on either side.
+        assert min(mean - certificate.lower, certificate.upper - mean) >= least
 
 
 def test_without_data_the_certificate_is_the_declared_range():

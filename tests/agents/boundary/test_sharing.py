@@ -75,8 +75,9 @@ def test_lanes_that_are_cut_together_score_no_episode_by_its_length():
     collector = agent_state(Agent(env, horizon=3, seed=0).learn(1)).collector
     freeze(collector.problem, Strategy.trivial(0))
     collector.play_trial(1500)
-    while collector.owed:
-        collector.advance(100, 100)
+    for _ in range(2000):  # Several times what it takes, but a trial that never ends must fail.
+        if collector.owed:
+            collector.advance(100, 100)
     [trial] = collector.experience.trials
     assert len(trial.returns) == 1500
     assert np.mean(trial.returns, axis=0)[0] == pytest.approx(1.75, abs=0.07)
