@@ -150,22 +150,21 @@ class Collector:
     def _score(self, ended: int, whole: bool) -> None:
         """Take the returns of the episodes that ended, which count only if none was cut off."""
         taken, self.driver.returns = self.driver.returns, []
-        if not (taken or ended or self.owed):
+        if not (len(taken) or ended or self.owed):
             return
         table = np.reshape(taken, (-1, 2))
         self.discounted_reward += table[:, 0].sum()
         table = table[np.isfinite(table[:, 0]) & whole]
-        returns = taken if len(table) == len(taken) else table.tolist()
         lowest = np.append(completed(self.problem, table, 1), [math.nan] * (ended - len(table)))
         self.experience.add_returns(lowest, table[table[:, 1] == 0, 0])
         if self.all_returns is not None:
-            self.all_returns += returns
+            self.all_returns += table.tolist()
         if self.owed:
             # A vector holds episodes back until those that began before them have ended.
             trial, self.owed = self.experience.trials[-1], self.owed - len(taken)
             at_risk = max(min(1, self.owed), self.owed - self.driver.to_score)
-            trial.returns += returns
-            trial.unfinished += at_risk - self._at_risk + len(taken) - len(returns)
+            trial.returns += table.tolist()
+            trial.unfinished += at_risk - self._at_risk + len(taken) - len(table)
             self._at_risk = at_risk
             self.driver.to_score = self.driver.to_score if self.owed else UNLIMITED
 

@@ -26,7 +26,7 @@ class Driver(ABC):
         self.objective = objective
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
         self.to_score = 0  # How many of the next episodes add their totals to `returns`.
-        self.returns: list[Return] = []
+        self.returns: Any = []  # Of `Return`s; the simulator's are the rows of an array.
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0
@@ -57,9 +57,10 @@ class Driver(ABC):
         cut = self.objective.infinite and not terminated
         return total, self.objective.gamma**steps if cut else 0.0
 
-    def _score(self, totals: list[Return]) -> None:
-        self.returns += totals[: self.to_score]
-        self.to_score = max(self.to_score - len(totals), 0)
+    def _score(self, total: Return) -> None:
+        if self.to_score:
+            self.returns.append(total)
+            self.to_score -= 1
 
     def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
         """With neither flag, the plan has cut it."""

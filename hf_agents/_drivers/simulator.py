@@ -170,7 +170,9 @@ class Simulator(Driver):
         self._rows = self._buffers[0][:rows]
         self._starts = np.append(self._starts, self._buffers[1][:starts])
         self._episodes += ended
-        self._score(self._buffers[2][: min(ended, self.to_score)].tolist())
+        scored = self._buffers[2][: min(ended, self.to_score)]
+        self.returns = np.append(self.returns, scored).reshape(-1, 2)
+        self.to_score -= len(scored)
         assignment.spent = bool(spent)
         assignment.advance(played, ended)
         if ended and self.objective.kind == "endless" and (self._rows["next_state"] == END).any():

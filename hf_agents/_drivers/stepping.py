@@ -62,7 +62,7 @@ class SteppingDriver(Driver):
                 ended += 1
                 self._end_episode(step, state == END, truncated)
                 if self.to_score:
-                    self._score([self._return(total, step, state == END)])
+                    self._score(self._return(total, step, state == END))
                 state, total = NO_EPISODE, 0.0
             if played % 16 == 0 and time.monotonic() > deadline:
                 break
