@@ -194,10 +194,10 @@ def run():
                 compiled[0],
                 100,
             ),
-            at_least("… for a certified run, which is 2e6 steps", compiled[1], 100),
+            at_least("… for a certified run", compiled[1], 100),
             at_least("`ebf` on the river for 1e6 steps, speed over the bare loop's", endless, 50),
             at_most("Learning tic-tac-toe, time over a bare loop of its moves", tic_tac_toe(), 2),
-            at_least("`solve` with 500 states and H = 1,000, speed over QuantEcon's", short, 1),
+            at_least("`solve` with 500 states and H = 1,000, speed over QuantEcon's", short, 5),
             at_least(
                 "`solve` on FrozenLake stretched to H = 1e6, speed over QuantEcon's", long, 50
             ),
