@@ -34,8 +34,10 @@ benchmarks: .venv/dev-installed
 	$(BIN)/pip install -q -e .
 	touch $@
 
-# Left to choose, pip would fetch a build of torch that takes several GB.
+# Left to choose, pip would fetch a build of torch that takes several GB. QuantEcon compiles when
+# first imported, and two test workers that do so at once corrupt its cache.
 .venv/dev-installed: .venv/installed
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/python -c 'import quantecon'
 	touch $@
