@@ -34,10 +34,8 @@ benchmarks: .venv/dev-installed
 	$(BIN)/pip install -q -e .
 	touch $@
 
-# Left to choose, pip would fetch a build of torch that takes several GB. QuantEcon compiles when
-# first imported, and two test workers that do so at once corrupt its cache.
+# Left to choose, pip would fetch a build of torch that takes several GB.
 .venv/dev-installed: .venv/installed
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e '.[dev]'
-	$(BIN)/python -c 'import quantecon'
 	touch $@
