@@ -183,9 +183,11 @@ def _sweep(
         length = within_run if settled else 1
         if done >= level_from and within_run >= _SHORTEST_BLOCK and not settled:
             floor = tie + 8 * ULP * scale + looseness * min(spread, reward_size) / within_run
-            level = Level(
-                max(_SHORTEST_BLOCK, min(int(stride), within_run)), 10 * looseness, spread, floor
-            )
+            rival = stride  # A level block must not displace a longer one of the other kind.
+            if blocks is not None:
+                rival = max(stride, blocks.coarseness * done)
+            shortest = max(_SHORTEST_BLOCK, min(int(rival), within_run))
+            level = Level(shortest, 10 * looseness, spread, floor)
             low, high = extremes(stages.changes)
             if high - low <= allowance(level, high):
                 length, added = _rise(planner, mixtures, values, done, within_run, level, choosing)
