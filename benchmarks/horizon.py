@@ -20,7 +20,7 @@ TASKS = {
 }
 HORIZONS = [10**2, 10**3, 10**4, 10**6, 10**8]
 LEARNERS = ["horizon-free", "psrl", "ucbvi", "mvp", "q-learning", "ucb-q"]
-SEEDS = 11
+SEEDS = 5
 SLOW_SECONDS = 0.5  # A learner whose 300 episodes take longer is not run at the next horizon.
 
 
