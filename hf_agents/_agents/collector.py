@@ -163,7 +163,7 @@ class Collector:
             # A vector holds episodes back until those that began before them have ended.
             trial, self.owed = self.experience.trials[-1], self.owed - len(taken)
             at_risk = max(min(1, self.owed), self.owed - self.driver.to_score)
-            trial.returns += table.tolist()
+            trial.returns += map(tuple, table.tolist())
             trial.unfinished += at_risk - self._at_risk + len(taken) - len(table)
             self._at_risk = at_risk
             self.driver.to_score = self.driver.to_score if self.owed else UNLIMITED

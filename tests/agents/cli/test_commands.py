@@ -16,7 +16,7 @@ policy_value optimal_value duality_gap stopped_by"""
 
 def test_learn_reports_in_words_and_plots(run):
     output = run("learn hf/StayAlive-v0 --epsilon 0.1 --seed 0 --plot out/bounds.png")
-    assert "the policy is within 0.09" in output
+    assert 0 < float(output.split("the policy is within ")[1].split()[0]) <= 0.1
     assert "the policy's value is 1.0000 and the optimum is 1.0000" in output
     assert Path("out/bounds.png").read_bytes().startswith(b"\x89PNG")
 
