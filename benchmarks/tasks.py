@@ -1,0 +1,106 @@
+"""The tasks on which learners are tuned, and those on which they are only reported.
+
+The held-out tasks were fixed before any tuning, and nothing may be tuned on them. Their tolerance
+follows one rule: a twentieth of what the best policy gains over uniform play, or in a game a tenth
+of uniform play's duality gap.
+"""
+
+from collections import namedtuple
+
+import numpy as np
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+
+from benchmarks.common import UNIT, model
+from hf_agents import duality_gap, evaluate, solve
+from hf_envs import TabularGame, TabularMDP
+from hf_envs._models import PLAYERS, with_horizon
+
+Task = namedtuple("Task", "make tolerance episodes declared", defaults=[{}])
+
+
+def lake(size, seed, **options):
+    return model("FrozenLake-v1", desc=generate_random_map(size, 0.85, seed), **options)
+
+
+SUITE = {
+    "FrozenLake-v1": Task(lambda: model("FrozenLake-v1"), 0.05, 1500, UNIT),
+    "FrozenLake8x8-v1": Task(lambda: model("FrozenLake8x8-v1"), 0.05, 500, UNIT),
+    "CliffWalking-v1": Task(lambda: model("CliffWalking-v1", max_episode_steps=100), 1, 150),
+    "CliffWalkingSlippery-v1": Task(
+        lambda: model("CliffWalkingSlippery-v1", max_episode_steps=100), 5, 500
+    ),
+    "Taxi-v4": Task(lambda: model("Taxi-v4"), 1, 120),
+    "RiverSwim, size 12": Task(lambda: model("hf/RiverSwim-v0", size=12), 1, 200),
+    "Noisy RiverSwim, size 20": Task(lambda: model("hf/NoisyRiverSwim-v0", size=20), 1, 200),
+    "DeepSea, size 15": Task(lambda: model("hf/DeepSea-v0", size=15), 0.05, 400),
+    "Noisy RandomMDP, size 30": Task(
+        lambda: model("hf/RandomMDP-v0", size=30, noise="bernoulli"), 1, 300
+    ),
+    "Noisy StayAlive": Task(lambda: model("hf/NoisyStayAlive-v0"), 0.05, 100),
+    "FrozenLake-v1, stretched 10 times": Task(
+        lambda: model("FrozenLake-v1").stretch(10), 0.05, 300, UNIT
+    ),
+    "Duel": Task(lambda: model("hf/StayAliveDuel-v0"), 0.1, 5000),
+    "Soccer 2×4": Task(lambda: model("hf/Soccer-v0", size=(2, 4), horizon=20), 0.1, 15_000),
+    "Noisy RandomGame, size 10": Task(
+        lambda: model("hf/RandomGame-v0", size=10, num_actions=3, noise="bernoulli"), 0.1, 20_000
+    ),
+    "Noisy MatrixGame": Task(
+        lambda: model(
+            "hf/MatrixGame-v0", payoffs=[[0.75, -0.25], [-0.5, 0.25]], horizon=10, noise="bernoulli"
+        ),
+        0.3,
+        2000,
+    ),
+}
+
+HELD_OUT = {
+    "A random lake, 5×5": Task(lambda: lake(5, 1), None, 1500),
+    "A random lake, 7×7, slipping 30% of the time": Task(
+        lambda: lake(7, 2, success_rate=0.7), None, 1500
+    ),
+    "FrozenLake8x8-v1 at gamma = 0.97": Task(
+        lambda: TabularMDP.from_gymnasium("FrozenLake8x8-v1", gamma=0.97), None, 2000
+    ),
+    "Taxi-v4 in the rain": Task(lambda: model("Taxi-v4", is_rainy=True), None, 150),
+    "Garnet": Task(lambda: model("hf/Garnet-v0", instance_seed=1), None, 500),
+    "Noisy Garnet, 20 states and 8 actions": Task(
+        lambda: model(
+            "hf/Garnet-v0", size=20, num_actions=8, branching=5, instance_seed=2, noise="bernoulli"
+        ),
+        None,
+        2000,
+    ),
+    "Inventory": Task(lambda: model("hf/Inventory-v0"), None, 2000),
+    "Queue of 10, for 50 steps": Task(
+        lambda: with_horizon(model("hf/Queue-v0", size=10), 50), None, 1000
+    ),
+    "RandomMDP, size 100": Task(
+        lambda: model("hf/RandomMDP-v0", size=100, horizon=30, instance_seed=3), None, 500
+    ),
+    "Noisy RiverSwim, size 8, for 30 steps": Task(
+        lambda: model("hf/NoisyRiverSwim-v0", size=8, horizon=30), None, 300
+    ),
+    "Soccer 3×3": Task(lambda: model("hf/Soccer-v0", size=(3, 3), horizon=15), None, 15_000),
+    "Noisy RandomGame, size 6": Task(
+        lambda: model(
+            "hf/RandomGame-v0", size=6, num_actions=4, instance_seed=1, noise="bernoulli"
+        ),
+        None,
+        20_000,
+    ),
+}
+
+
+def is_game(task):
+    return isinstance(task.make(), TabularGame)
+
+
+def tolerance_of(task):
+    if task.tolerance is not None:
+        return task.tolerance
+    known = task.make()
+    uniform = [np.full((known.num_states, n), 1 / n) for n in np.atleast_1d(known.num_actions)]
+    if is_game(task):
+        return duality_gap(known, dict(zip(PLAYERS, uniform, strict=True))) / 10
+    return (solve(known).value - evaluate(known, uniform[0])) / 20
