@@ -1,44 +1,38 @@
 """Tunes each learner's main option on the suite, with the same effort and on seeds of its own.
 
-It prints the geometric mean of the episodes needed, where a miss counts as twice the budget.
+A score is the geometric mean of the episodes needed, over tasks and seeds. A grid starts with the value
+in use and its neighbours, and is widened for as long as its best value is at an edge.
 """
 
-import sys
-from collections import defaultdict
+from benchmarks.common import geometric_mean, table
+from benchmarks.contests import TUNED, contest, learners_for
+from benchmarks.tasks import SUITE
 
-import numpy as np
-
-from benchmarks.suite import GAME_BASELINES, MDP_BASELINES, SUITE, is_game, standings
-
-GRIDS = {
-    "horizon-free": ("radius", [0.15, 0.3, 0.6, 1.2]),
-    "ucbvi": ("scale", [0.003, 0.01, 0.03, 0.1]),
-    "mvp": ("scale", [0.0003, 0.001, 0.003, 0.01]),
-    "psrl": ("prior", [0.1, 0.3, 1, 3]),
-    "ucb-q": ("memory", [3, 10, 30, 100]),
-    "q-learning": ("memory", [3, 10, 30, 100]),
-    "nash-vi": ("scale", [0.03, 0.1, 0.3, 1]),
-    "minimax-q": ("exploration", [0.2, 0.5, 0.8, 0.99]),
+THIRDS = [float(f"{digit}e{power}") for power in range(-6, 5) for digit in (1, 3)]
+LADDERS = {
+    "horizon-free": [0.6 * 2.0**power for power in range(-6, 7)],
+    "minimax-q": [0.05, 0.2, 0.5, 0.8, 0.95, 0.999],
 }
-SEEDS = [100, 101, 102]
+SEEDS = list(range(100, 110))
+
+
+def score(learner, option, value):
+    entry = {learner: (learner, {option: value})}
+    tasks = [task for task in SUITE.values() if learner in learners_for(task)]
+    result = geometric_mean([contest(task, entry, SEEDS)[learner].needed for task in tasks])
+    print(f"{learner}, {option} = {value:g}: {result:.1f}", flush=True)
+    return result
 
 
 def tune(learner):
-    option, values = GRIDS[learner]
-    needed = defaultdict(list)
-    for name, task in SUITE.items():
-        if learner not in (MDP_BASELINES if is_game(task) else GAME_BASELINES):
-            entries = {str(value): (learner, {option: value}) for value in values}
-            ranking = standings(task, entries, SEEDS).ranking
-            for standing in ranking:
-                needed[standing.learner].append(min(standing.to_tolerance, 2 * task.episodes))
-            print(" ", name, [needed[value][-1] for value in entries], flush=True)
-    for value in map(str, values):
-        print(
-            f"{learner} {option}={value}: {np.exp(np.mean(np.log(needed[value]))):.0f}", flush=True
-        )
+    ((option, in_use),), ladder = TUNED[learner].items(), LADDERS.get(learner, THIRDS)
+    scores, best = {}, ladder.index(in_use)
+    while untried := {*range(max(best - 1, 0), min(best + 2, len(ladder)))} - {*scores}:
+        scores |= {rung: score(learner, option, ladder[rung]) for rung in untried}
+        best = min(scores, key=scores.get)
+    tried = ", ".join(f"{ladder[rung]:g}: {scores[rung]:.0f}" for rung in sorted(scores))
+    return learner, f"`{option}`", tried, f"{ladder[best]:g}"
 
 
-if __name__ == "__main__":
-    for learner in sys.argv[1:] or GRIDS:
-        tune(learner)
+def run():
+    return table(map(tune, TUNED), ["Learner", "Option", "Value: score", "Best"])

@@ -15,7 +15,6 @@ Departures from the paper:
 - The result is the best policy of the data, and not the policy of a random episode.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -27,10 +26,10 @@ from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.problem import Problem
 from hf_agents._core.task import Task
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.pacing import until_grown
+from hf_agents._learners.pacing import exploring_horizon, until_grown, usual_wait
 from hf_agents._learners.tuning import TUNING
 from hf_agents._planning.estimates import optimistic, plan_for
-from hf_agents._planning.sets import empirical
+from hf_agents._planning.sets import Sets, empirical
 from hf_envs._inputs import as_positive
 
 
@@ -48,14 +47,20 @@ class HorizonFree(ModelBased):
     def plan(self, now: Moment) -> Plan:
         if now.epsilon is not None and self._problem.declared.reward_range is not None:
             return self._plan_to_prove(now, now.epsilon)
-        problem = self._problem
-        # A pair can be ruled out wrongly with a chance of about exp(-radius), so the radius grows:
-        # gently until each pair has had a couple of episodes, and faster from then on.
-        age = now.episodes / max(TUNING.young_episodes, problem.num_pairs)
-        growth = math.log1p(age) + TUNING.late_growth * math.log(max(age / 2, 1))
-        radius = self._radius * (_randomness(problem) + growth)
-        sets = empirical(problem.counts).with_balls(radius / np.maximum(problem.counts.visits, 1))
-        return self._explore(sets, now)
+        return self._explore(self._hopeful_sets(now), now)
+
+    def _hopeful_sets(self, now: Moment) -> Sets:
+        problem, n = self._problem, np.maximum(self._problem.counts.visits, 1.0)
+        rate, randomness = self._radius / n, _randomness(problem)
+        due = TUNING.audit_rate * now.episodes / problem.num_pairs * usual_wait(problem)
+        neglect = np.log(np.maximum(due / n, 1))
+        variance = TUNING.game_variance if problem.kind == "game" else TUNING.variance
+        return empirical(problem.counts).with_bonuses(
+            rate * (TUNING.far * randomness + TUNING.audit * neglect),
+            np.sqrt(2 * variance * rate),
+            rate * (TUNING.near * randomness),
+            TUNING.negligible / exploring_horizon(problem, now),
+        )
 
     def _plan_to_prove(self, now: Moment, epsilon: float) -> Plan:
         """Play that is optimistic in the certificate's own sets meets whatever holds its gap open."""
@@ -75,9 +80,7 @@ class HorizonFree(ModelBased):
 
 
 def _randomness(problem: Problem) -> float:
-    """1, or less while hardly any pair that was tried again did anything new."""
-    outcomes = np.count_nonzero(problem.counts.entries["pair"] != START)
-    surprises = outcomes - np.count_nonzero(problem.counts.visits)
-    evidence = TUNING.assumed_surprises + TUNING.surprise_weight * surprises
+    """1, or less while few of the pairs that were tried again did anything new."""
+    outcomes = np.bincount(problem.counts.entries["pair"] - START)[1:]
     retried = np.count_nonzero(problem.counts.visits > 1) + 1
-    return min(max(evidence / retried, TUNING.least_radius), 1.0)
+    return min(TUNING.surprise_weight * (1 + np.count_nonzero(outcomes > 1)) / retried, 1.0)

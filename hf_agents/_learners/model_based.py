@@ -21,7 +21,7 @@ class ModelBased(BuiltInLearner):
     """Recommends the best policy of the empirical model, with untried pairs at their worst.
 
     An opponent seeks out whatever was sampled too little. So in a game each side plans for its own
-    worst case, within small KL balls, which is far less exploitable than the empirical equilibrium.
+    worst case, with a small bonus against it, which is far less exploitable than the empirical equilibrium.
     """
 
     suits: ClassVar[tuple[str, ...]] = ("mdp", "discounted")
@@ -41,7 +41,10 @@ class ModelBased(BuiltInLearner):
         problem, sets = self._problem, empirical(self._problem.counts)
         if problem.kind != "game":
             return problem.recommendation(plan_for(problem, sets, 1).held)
-        sets = sets.with_balls(TUNING.game_caution / np.maximum(problem.counts.visits, 1))
+        variance, near, far = np.outer(
+            TUNING.game_caution, 1 / np.maximum(problem.counts.visits, 1)
+        )
+        sets = sets.with_bonuses(far, np.sqrt(2 * variance), near)
         fears = [optimistic_limits(problem, 1 - side, episodes=0) for side in (0, 1)]
         safest = for_each_side(problem, lambda s: plan_for(problem, sets, 1 - s, limits=fears[s]))
         return problem.recommendation(*(planned.held for planned in safest))

@@ -32,8 +32,8 @@ def until_grown(
     eagerness = np.clip(TUNING.eager_pairs / len(counts), 1, 4) if now.epsilon is None else 1
     visits = np.where(counts < TUNING.eager_visits, counts / eagerness, counts)
     visits = np.maximum(visits, 1).astype(np.int64)
-    if problem.steps > TUNING.short_horizon and len(waits := _waits(problem)):
-        visits = np.maximum(visits, int(np.median(waits)))  # Sooner, it has probably only idled.
+    if problem.steps > TUNING.short_horizon:
+        visits = np.maximum(visits, int(usual_wait(problem)))  # Sooner, it has probably only idled.
     policy = problem.policy(joint)
     return Plan(policy, visits, episodes=episodes, patience=patience(problem, now), cutoff=cutoff)
 
@@ -59,6 +59,10 @@ def exploring_horizon(problem: Problem, now: Moment) -> int:
     return min(problem.steps, int(moves * max(1, waits.max() / 3)))
 
 
+def usual_wait(problem: Problem) -> float:
+    return float(np.median(waits)) if len(waits := _waits(problem)) else 1.0
+
+
 def _waits(problem: Problem) -> np.ndarray:
     """The mean steps until the state changes or a reward comes, for the pairs where either has."""
     entries = problem.counts.entries[problem.counts.entries["pair"] != START]
@@ -77,5 +81,6 @@ def optimistic_limits(problem: Problem, side: int, episodes: int) -> Limits:
     limits, entries = working_limits(problem, side), problem.counts.entries
     optimism = limits.value
     if not ((entries["cell"] != 0) & (entries["successor"] != END)).any():
-        optimism = min(optimism, max(limits.reward, 0) * (1 + episodes / TUNING.doubt_episodes))
+        doubt = math.sqrt(episodes / TUNING.doubt_episodes)
+        optimism = min(optimism, max(limits.reward, 0) * (1 + doubt))
     return limits._replace(unseen=optimism)

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Tuning:
-    young_episodes: int = 100  # Even a tiny task keeps its first radius about this long.
-    late_growth: float = 3  # The radius grows faster once each pair has had two episodes.
-    surprise_weight: float = 30  # One random pair in this many calls for the whole radius.
-    assumed_surprises: float = 10  # So a world is not taken for deterministic too soon.
-    least_radius: float = 0.25  # The share that is left while nothing has been random.
-    game_caution: float = (
-        0.4  # The radius within which a game's recommendation plans for the worst.
-    )
+    # The weights of the default learner's bonus; see horizon_free.py.
+    variance: float = 0.25
+    game_variance: float = 3.0  # Self-play earns nothing, and an opponent seeks out every error.
+    near: float = 1.7
+    far: float = 0.25
+    audit: float = 4.0
+    audit_rate: float = 0.6  # So many steps of each episode are due to pairs that were given up.
+    negligible: float = 0.03  # No episode is drawn out for a hope below this share of its value.
+    surprise_weight: float = 10  # One random pair in this many calls for the whole bonus.
+    # A game's recommendation plans for the worst with these weights: variance, near and far.
+    game_caution: tuple[float, float, float] = 0.4, 0.7, 0.1
     coarser: float = 3  # A policy to explore with may be planned in blocks this much coarser.
     rough_pairs: int = 1000  # From this size on, it is coarser still while samples are few...
     roughness: float = 0.55  # ...by this over the fourth root of a pair's samples.
@@ -22,7 +25,7 @@ class Tuning:
     eager_visits: int = 500  # ...until a pair has this many samples.
     short_horizon: int = 1000  # An episode of up to this many steps is always played in full.
     moves: tuple[int, int, int] = 100, 10, 5  # Else moves: at least, by state and by √episodes.
-    doubt_episodes: int = 300  # In this many, an unseen outcome's worth grows by one reward.
+    doubt_episodes: int = 1000  # In this many, an unseen outcome's worth grows by one reward.
 
 
 TUNING = Tuning()

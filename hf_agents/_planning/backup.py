@@ -44,7 +44,7 @@ def back_up(
     if sets.kind == KL_BALL:
         widen_by_balls(work, values, top, begin, end, tilt)
     elif sets.kind == BONUS:
-        add_bonuses(work, values, top, begin, end)
+        add_bonuses(work, values, top, begin, end, tilt)
     elif sets.kind == BOX:
         fill_boxes(work, values, begin, end)
     if discount < 1:

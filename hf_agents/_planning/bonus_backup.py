@@ -1,4 +1,4 @@
-"""The backups of the baselines and of the paper's learners. No certificate uses them."""
+"""The backups that learners explore with. No certificate uses them."""
 
 import math
 
@@ -9,18 +9,43 @@ from hf_agents._planning.workspace import Backups
 
 
 @inner_kernel
-def add_bonuses(work: Backups, values: np.ndarray, top: float, first: Index, last: Index) -> None:
-    sets = work.sets
-    for pair in range(first, last):
-        begin, end = sets.offsets[pair], sets.offsets[pair + np.uint64(1)]
-        if begin < end and work.needed[pair]:
-            mean, here, variance = work.advantages[pair], values[work.owners[pair]], 0.0
-            for e in range(begin, end if end - begin > 1 else begin):
-                spread = sets.rewards[e] + (values[sets.successors[e]] - here) - mean
-                variance += sets.probabilities[e] * spread * spread
+def add_bonuses(
+    work: Backups, values: np.ndarray, top: float, first: Index, last: Index, tilt: bool
+) -> None:
+    """Raise each pair's mean advantage as `Sets` describes. The pairs must be whole states'."""
+    sets, p, one = work.sets, work.sets.probabilities, np.uint64(1)
+    while first < last:
+        state, stop, best = work.owners[first], first, -np.inf
+        here = values[state]
+        while stop < last and work.owners[stop] == state:
+            at, end, variance = np.uint64(sets.offsets[stop]), sets.offsets[stop + one], 0.0
+            while at < end:
+                worth = sets.rewards[at] + (values[sets.successors[at]] - here)
+                spread = work.spreads[at] = worth - work.advantages[stop]
+                best, variance, at = max(best, worth), variance + p[at] * spread * spread, at + one
+            work.variances[stop], stop = variance, stop + one
+
+        for pair in range(first, stop):
+            begin, end = sets.offsets[pair], sets.offsets[pair + one]
+            if begin == end or not work.needed[pair]:
+                continue
+            mean, deviation = work.advantages[pair], math.sqrt(work.variances[pair])
             room = max(top - here - mean, 1e-300)
-            share = sets.deviations[pair] * math.sqrt(variance) / room + sets.bonuses[pair]
-            work.advantages[pair] = mean - room * math.expm1(-share)
+            unseen = sets.bonuses[pair] * room + sets.rivals[pair] * (best - mean)
+            unseen = max(unseen - sets.negligible * abs(here), 0.0)
+            share = -math.expm1(-(sets.deviations[pair] * deviation + unseen) / room)
+            work.advantages[pair] = mean + room * share
+            if tilt:  # Nearly the derivative, which is all that Newton's method needs.
+                kept = math.exp(-sets.bonuses[pair] - sets.rivals[pair]) if unseen > 0 else 1.0
+                for e in range(begin, end):
+                    lean = sets.deviations[pair] * work.spreads[e] / max(deviation, 1e-300)
+                    work.tilted[e] = kept * p[e] * (1 + max(lean, -1.0))
+                total = 0.0
+                for e in range(begin, end):
+                    total += work.tilted[e]
+                for e in range(begin, end if total > 1 else begin):
+                    work.tilted[e] /= total
+        first = stop
 
 
 @inner_kernel

@@ -11,7 +11,7 @@ from hf_agents._core.states import StateLimitError
 
 EXACT, KL_BALL, BONUS, BOX = range(4)
 
-PER_PAIR = "radii", "deviations", "bonuses", "least_rates", "most_rates", "closed"
+PER_PAIR = "radii", "deviations", "bonuses", "rivals", "least_rates", "most_rates", "closed"
 
 _MAX_DENSE = 20_000_000
 _NONE = np.zeros(0)
@@ -27,7 +27,9 @@ class Sets(NamedTuple):
     - KL_BALL: every distribution q, over any outcomes, with KL(probabilities ‖ q) ≤ `radii[p]`.
       If `closed[p]`, only those over the listed outcomes.
     - BONUS: the mean may be off by `deviations[p]` standard deviations, plus the share `bonuses[p]`
-      of the way to the best outcome. The sum never gets there, or it would hide untried pairs.
+      of the way to the best possible outcome, plus the share `rivals[p]` of the way to the best that
+      any pair of its state has had. The last two are lessened by `negligible` times the state's value.
+      The sum never gets to the best possible outcome, or it would hide untried pairs.
     - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
 
     If there are rates, that set tells only where the pair leads when it moves. It does so with any
@@ -42,6 +44,8 @@ class Sets(NamedTuple):
     radii: np.ndarray = _NONE
     deviations: np.ndarray = _NONE
     bonuses: np.ndarray = _NONE
+    rivals: np.ndarray = _NONE
+    negligible: float = 0.0
     rooms: np.ndarray = _NONE
     least_rates: np.ndarray = _NONE
     most_rates: np.ndarray = _NONE
@@ -82,9 +86,18 @@ class Sets(NamedTuple):
             changes[name] = np.where(pairs, 1.0, getattr(self, name))  # `other` has no rates.
         return self._replace(**changes)  # type: ignore[arg-type]
 
-    def with_bonuses(self, bonuses: np.ndarray, deviations: np.ndarray | float = 0) -> "Sets":
-        deviations = np.append(np.broadcast_to(deviations, bonuses.shape), 0.0)
-        return self._replace(kind=BONUS, deviations=deviations, bonuses=np.append(bonuses, 0.0))
+    def with_bonuses(
+        self, bonuses: np.ndarray, deviations: Any = 0, rivals: Any = 0, negligible: float = 0.0
+    ) -> "Sets":
+        terms = np.zeros((3, len(bonuses) + 1))  # The start gets none.
+        terms[0, :-1], terms[1, :-1], terms[2, :-1] = bonuses, deviations, rivals
+        return self._replace(
+            kind=BONUS,
+            bonuses=terms[0],
+            deviations=terms[1],
+            rivals=terms[2],
+            negligible=negligible,
+        )
 
 
 def empirical(counts: Counts) -> Sets:

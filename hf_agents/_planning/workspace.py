@@ -17,6 +17,7 @@ class Backups(NamedTuple):
     advantages: np.ndarray
     discounted: np.ndarray  # Room for the values, one step later.
     spreads: np.ndarray  # Each outcome's worth less its pair's mean.
+    variances: np.ndarray  # Of each pair's worth.
     tilted: np.ndarray  # The maximising distribution; what it lacks of 1 goes to an unseen outcome.
     rates: np.ndarray  # The maximising chance of a move.
 
@@ -33,6 +34,7 @@ def backups_of(sets: Sets, owners: np.ndarray, sign: int) -> Backups:
         np.zeros(pairs),
         np.zeros(owners[-1] + 2),
         np.zeros(len(sets.rewards)),
+        np.zeros(len(sets.bonuses)),
         sets.probabilities.copy(),
         np.ones(pairs),
     )
