@@ -16,6 +16,7 @@ PUBLISHED = [
     "endless",
     "drop_in",
     "suite",
+    "held_out",
     "horizon",
     "speed",
     "planning",

@@ -1,26 +1,28 @@
-"""Runs the tuned learners side by side on one task."""
+"""Runs the tuned learners side by side, and tabulates what they needed and lost."""
 
 from collections import namedtuple
 
 import numpy as np
 
+from benchmarks.common import table
 from benchmarks.tasks import is_game, tolerance_of
 from hf_agents import compare
 from hf_agents._experiments.results import runs_of
 
+SEEDS = 21
 OURS = "horizon-free"
 MDP_BASELINES = ["ucbvi", "mvp", "psrl", "ucb-q", "q-learning"]
 GAME_BASELINES = ["nash-vi", "minimax-q"]
 
-# What `python -m benchmarks tuning` found.
+# The best values of `python -m benchmarks tuning`, but ours keeps its default.
 TUNED = {
     OURS: {"radius": 0.6},
-    "ucbvi": {"scale": 0.003},
-    "mvp": {"scale": 0.0003},
-    "nash-vi": {"scale": 0.3},
-    "psrl": {"prior": 1},
+    "ucbvi": {"scale": 0.01},
+    "mvp": {"scale": 0.001},
+    "nash-vi": {"scale": 0.1},
+    "psrl": {"prior": 0.3},
     "ucb-q": {"memory": 100},
-    "q-learning": {"memory": 10},
+    "q-learning": {"memory": 30},
     "minimax-q": {"exploration": 0.8},
 }
 
@@ -40,7 +42,7 @@ def contest(task, entries, seeds):
     results = {}
     for standing in comparison.ranking:
         runs = runs_of(comparison.rows)["task"][standing.learner]
-        needed = comparison._figures("task", runs)["to_tolerance"]
+        needed = comparison._figures("task", runs)["to_tolerance"]  # noqa: SLF001
         results[standing.learner] = Result(
             standing.to_tolerance,
             comparison.interval(standing),
@@ -49,3 +51,49 @@ def contest(task, entries, seeds):
             np.array([[row["regret"] for row in rows] for rows in runs]),
         )
     return results
+
+
+def contests(tasks):
+    """For each task, the episodes over which regret counts, and each learner's result."""
+    outcomes = {}
+    for name, task in tasks.items():
+        entries = {learner: (learner, TUNED[learner]) for learner in learners_for(task)}
+        span, budget = None, task.episodes
+        if not is_game(task):
+            learning = contest(task, {OURS: entries[OURS]}, SEEDS)[OURS].median
+            span = int(10 * min(learning, budget))
+            budget = max(budget, span)
+        outcomes[name] = span, contest(task._replace(episodes=budget), entries, SEEDS)
+    return outcomes
+
+
+def regrets(span, results):
+    """Medians at the first checkpoint from `span` on."""
+    at = results[OURS].checkpoints.searchsorted(span)
+    return {learner: np.median(result.regrets[:, at]) for learner, result in results.items()}
+
+
+def regret_ratio(span, results):
+    medians = regrets(span, results)
+    return medians[OURS] / min(medians[learner] for learner in MDP_BASELINES)
+
+
+def tables(outcomes):
+    """Episodes on MDPs, episodes on games, and regret on MDPs."""
+    mdps, games, losses = [], [], []
+    for name, (span, results) in outcomes.items():
+        learners = [OURS, *(MDP_BASELINES if span else GAME_BASELINES)]
+        (mdps if span else games).append([name, *(_needed(results[each]) for each in learners)])
+        if span:
+            medians, ratio = regrets(span, results), regret_ratio(span, results)
+            losses.append([name, span, *(medians[each] for each in learners), f"{ratio:.2f}"])
+    return [
+        table(mdps, ["Episodes needed", OURS, *MDP_BASELINES]),
+        table(games, ["Episodes needed", OURS, *GAME_BASELINES]),
+        table(losses, ["Regret", "Episodes", OURS, *MDP_BASELINES, "Ours over the best"]),
+    ]
+
+
+def _needed(result):
+    median, low, high = (f"{n:,.0f}".replace("inf", "∞") for n in (result.median, *result.interval))
+    return f"> {result.checkpoints[-1]:,}" if median == "∞" else f"{median} [{low}, {high}]"

@@ -1,9 +1,12 @@
-"""Episodes that the default learner needs, to be good and to prove it."""
+"""Episodes that the default learner needs, and what it loses on the way."""
 
 from functools import partial
 
-from benchmarks.common import UNIT, at_most, model, over_seeds, table, undeclared
+from benchmarks.common import UNIT, at_least, at_most, model, over_seeds, table, undeclared
+from benchmarks.planning import SEPSIS
+from benchmarks.solving import sepsis
 from hf_agents import Agent, compare, evaluate, solve
+from hf_envs._models import with_horizon
 
 SEEDS = 21
 
@@ -43,6 +46,17 @@ def still_short(make, declared, tolerance, episodes):
     return sum(over_seeds(short, 100))
 
 
+def lake_regret(declared):
+    lake = {"task": lambda: undeclared(model("FrozenLake-v1"))}
+    options = {"episodes": 3000, "seeds": SEEDS, "jobs": 2, **declared}
+    return compare(lake, ["horizon-free"], **options).ranking[0].regret
+
+
+def sepsis_value(seed):
+    agent = Agent(SEPSIS, seed=seed).learn(episodes=30_000)
+    return evaluate(with_horizon(sepsis(), agent.horizon), agent.policy)
+
+
 def run():
     rows = []
     for name, (make, declared, tolerance, target) in TASKS.items():
@@ -63,4 +77,13 @@ def run():
     for name, (make, tolerance) in TRAPS.items():
         what = f"{name}, nothing declared: seeds of 100 still short by {tolerance} after 5,000 episodes"
         rows.append(at_most(what, still_short(make, {}, tolerance, 5000), 0))
+    rows += [
+        at_most("FrozenLake-v1, regret over 3,000 episodes", lake_regret(UNIT), 100),
+        at_most("… with nothing declared", lake_regret({}), 100),
+        at_least(
+            "ICU-Sepsis with its mask: value after 30,000 episodes, worst of 4 seeds",
+            min(over_seeds(sepsis_value, 4)),
+            0.86,
+        ),
+    ]
     return table(rows)

@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.common import at_most, over_seeds, table
 from hf_agents import SelfPlay, compare
 
+SEEDS = 5
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 PLAYERS = ("player_1", "player_2")
 TIC_TAC_TOE = {"horizon": 9, "reward_range": (-1, 1), "value_range": (-1, 1)}
@@ -42,17 +43,19 @@ def episodes_until_unbeatable(seed):
 
 
 def run():
-    soccer = compare(["hf/Soccer-v0"], ["horizon-free"], episodes=100_000, tolerance=0.1, jobs=2)
+    soccer = compare(
+        ["hf/Soccer-v0"], ["horizon-free"], episodes=100_000, tolerance=0.1, seeds=SEEDS, jobs=2
+    )
     return table(
         [
             at_most(
                 "4×5 soccer, episodes to stay within a duality gap of 0.1",
                 soccer.ranking[0].to_tolerance,
-                40_000,
+                15_000,
             ),
             at_most(
                 "Tic-tac-toe, episodes until neither side can be beaten",
-                np.median(over_seeds(episodes_until_unbeatable, 5)),
+                np.median(over_seeds(episodes_until_unbeatable, SEEDS)),
                 8000,
             ),
         ]

@@ -5,9 +5,10 @@ from typing import Any
 
 import gymnasium as gym
 
+from hf_agents._agents.budget import Budget
 from hf_agents._agents.collector import Collector
 from hf_agents._agents.opening import new_problem, random_stream
-from hf_agents._agents.training import Budget, train
+from hf_agents._agents.training import train
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._core.task import Task
 from hf_agents._core.terms import Declarations, Objective

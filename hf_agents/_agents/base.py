@@ -7,6 +7,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
+from hf_agents._agents.budget import Budget, require_sensible
 from hf_agents._agents.collector import Collector
 from hf_agents._agents.explanation import explanation
 from hf_agents._agents.exploration import Exploration, hand_over
@@ -17,7 +18,7 @@ from hf_agents._agents.playing.actors import Actor
 from hf_agents._agents.playing.episodes import play_episode
 from hf_agents._agents.progress import EveryEpisodes, History, ProgressBar
 from hf_agents._agents.prover import Prover
-from hf_agents._agents.registry import build_learner, learner_class, name_of, names_that_suit
+from hf_agents._agents.registry import build_learner, learner_class, name_of
 from hf_agents._agents.report import Report, report_on
 from hf_agents._agents.saving.absent_learner import require_learner
 from hf_agents._agents.saving.agent_file import pack, unpack
@@ -25,7 +26,7 @@ from hf_agents._agents.saving.migrations import up_to_date
 from hf_agents._agents.sb3.callbacks import Callbacks
 from hf_agents._agents.sb3.model import SB3Model
 from hf_agents._agents.state import AgentState
-from hf_agents._agents.training import Budget, Watcher, require_reachable, train
+from hf_agents._agents.training import Watcher, train
 from hf_agents._boundary.connect import EnvRecipe, is_game, make_env, open_port
 from hf_agents._boundary.identity import identify, require_same
 from hf_agents._boundary.port import Port
@@ -34,7 +35,6 @@ from hf_agents._certificates.checks import (
     can_certify,
     check_declarations,
     refutation,
-    require_reward_range,
 )
 from hf_agents._core import archive
 from hf_agents._core.learner import Learner
@@ -260,7 +260,10 @@ class BaseAgent(SB3Model):
         if unbudgeted and (self._problem.offline or log is not None):
             self._take(log)
             return self
-        budget = self._budget(total_timesteps, episodes, epsilon)
+        budget = Budget.of(total_timesteps, episodes, epsilon)
+        self._require_env()
+        require_learner(self.learner)
+        require_sensible(budget, self._collector, self._state.learner_name, self._certifiable)
         self._take(log)
         watchers: list[Watcher] = []
         if callback is not None and callback != []:
@@ -287,28 +290,6 @@ class BaseAgent(SB3Model):
             raise needs_environment("play")
         if self.env is None:
             raise ValueError("The agent has no environment. Pass it to load() or set_env().")
-
-    def _budget(self, steps: Any, episodes: Any, epsilon: Any) -> Budget:
-        """Refuse a call that has no meaning or no end."""
-        budget, learner = Budget.of(steps, episodes, epsilon), self.learner
-        self._require_env()
-        require_learner(learner)
-        if self._problem.kind == "endless" and (episodes is not None or epsilon is not None):
-            raise ValueError(
-                f"{self._state.learner_name} learns a task that never ends, where episodes and epsilon "
-                "have no meaning. Give total_timesteps (--steps). The learners for episodes are: "
-                f"{names_that_suit('mdp')}."
-            )
-        if epsilon is not None and not learner.staged:
-            if not (budget.capped and self._certifiable):
-                require_reward_range(self._problem)
-            if not (learner.closes_gap or budget.capped):
-                raise ValueError(
-                    f"{self._state.learner_name} may never close the gap to epsilon. Add a second "
-                    "budget, episodes or total_timesteps, or use horizon-free."
-                )
-        require_reachable(learner, self._state.learner_name, budget)
-        return budget
 
     def _train(self, budget: Budget, watchers: Sequence[Watcher], hook: Any) -> None:
         needed = self.learner.episodes_needed(budget.epsilon)

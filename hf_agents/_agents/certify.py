@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._agents.budget import Budget
 from hf_agents._agents.collector import Collector
 from hf_agents._agents.offline.certify import certify_on_log
 from hf_agents._agents.opening import new_problem, objective_of, random_stream, require_horizon
 from hf_agents._agents.playing.actors import Actor, unwrapped_policy
 from hf_agents._agents.playing.episodes import play_episode, return_of
 from hf_agents._agents.playing.given import Autopilot, GivenStrategies
-from hf_agents._agents.training import Budget, next_check, train
+from hf_agents._agents.training import next_check, train
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._boundary.port import GymPort, Port
 from hf_agents._certificates.certificate import Certificate, of_duality_gap, of_policy, of_returns

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._agents.budget import Budget, require_reachable
 from hf_agents._agents.collector import Collector
 from hf_agents._agents.opening import (
     horizon_of,
@@ -14,7 +15,7 @@ from hf_agents._agents.opening import (
     random_stream,
     require_horizon,
 )
-from hf_agents._agents.training import Budget, require_reachable, train
+from hf_agents._agents.training import train
 from hf_agents._boundary.connect import make_env, open_port
 from hf_agents._boundary.identity import identify, require_same
 from hf_agents._core.problem import Problem

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from hf_agents._agents.budget import Budget
 from hf_agents._agents.collector import Collector
-from hf_agents._agents.training import Budget, Watcher
+from hf_agents._agents.training import Watcher
 from hf_agents._certificates.certificate import Certificate
 
 

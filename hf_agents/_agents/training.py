@@ -1,54 +1,17 @@
-"""The outer loop of learning: budgets, checks of the gap, watchers and Ctrl-C."""
+"""The outer loop of learning: checks of the gap, watchers and Ctrl-C."""
 
 import math
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
+from hf_agents._agents.budget import Budget
 from hf_agents._agents.collector import Collector
 from hf_agents._certificates.certificate import Certificate
-from hf_agents._core.learner import Learner
 from hf_agents._drivers.assignment import UNLIMITED
 from hf_agents._drivers.driver import Driver
-from hf_envs._inputs import as_count, as_positive
-
-_REACHABLE_EPISODES = 1e9
-
-
-class Budget(NamedTuple):
-    """The limits of one call. The first to be reached ends it."""
-
-    steps: int | None
-    episodes: int | None
-    epsilon: float | None
-
-    @classmethod
-    def of(cls, steps: Any, episodes: Any, epsilon: Any) -> "Budget":
-        if steps is None and episodes is None and epsilon is None:
-            raise ValueError(
-                "Learning needs a budget. Give total_timesteps, episodes or epsilon "
-                "(--steps, --episodes or --epsilon)."
-            )
-        return cls(
-            None if steps is None else as_count(steps, "The number of steps", 0),
-            None if episodes is None else as_count(episodes, "episodes", 0),
-            None if epsilon is None else as_positive(epsilon, "epsilon"),
-        )
-
-    @property
-    def capped(self) -> bool:
-        return self.steps is not None or self.episodes is not None
-
-
-def require_reachable(learner: Learner, name: str, budget: Budget) -> None:
-    needed = learner.episodes_needed(budget.epsilon)
-    if needed is not None and needed > _REACHABLE_EPISODES and not budget.capped:
-        raise ValueError(
-            f"With these constants {name} needs {needed:.3g} episodes, which is out of reach. "
-            "Cap it with episodes (--episodes), or use the practical preset."
-        )
 
 
 class Watcher:

@@ -94,6 +94,10 @@ def _check_value_range(problem: Problem, sets: Sets) -> None:
         limits = working_limits(problem, side)
         if limits.value >= value_cap(limits._replace(value=math.inf), problem.steps):
             continue  # The rewards alone imply this end.
+        paid = (1 - 2 * side) * sets.rewards
+        on_the_way = paid[sets.successors != problem.num_states]
+        if paid.max(initial=0) <= limits.value and on_the_way.max(initial=0) == 0:
+            continue  # No episode of the data gains more than its last reward.
         arena, other = problem.arena.controlled_by(side), working_limits(problem, 1 - side)
 
         def secured(steps: int) -> np.ndarray:

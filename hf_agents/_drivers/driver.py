@@ -57,11 +57,6 @@ class Driver(ABC):
         cut = self.objective.infinite and not terminated
         return total, self.objective.gamma**steps if cut else 0.0
 
-    def _score(self, total: Return) -> None:
-        if self.to_score:
-            self.returns.append(total)
-            self.to_score -= 1
-
     def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
         """With neither flag, the plan has cut it."""
         self._episodes += 1

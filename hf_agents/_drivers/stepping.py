@@ -62,7 +62,8 @@ class SteppingDriver(Driver):
                 ended += 1
                 self._end_episode(step, state == END, truncated)
                 if self.to_score:
-                    self._score(self._return(total, step, state == END))
+                    self.returns.append(self._return(total, step, state == END))
+                    self.to_score -= 1
                 state, total = NO_EPISODE, 0.0
             if played % 16 == 0 and time.monotonic() > deadline:
                 break

@@ -7,8 +7,8 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
+from hf_agents._agents.budget import Budget
 from hf_agents._agents.registry import LEARNERS, learner_class, name_of
-from hf_agents._agents.training import Budget
 from hf_agents._boundary.connect import EnvRecipe, open_port
 from hf_agents._boundary.identity import identify
 from hf_agents._core.archive import PathLike

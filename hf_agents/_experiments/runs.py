@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
+from hf_agents._agents.budget import Budget
 from hf_agents._agents.opening import known_model, objective_of
-from hf_agents._agents.training import Budget, train
+from hf_agents._agents.training import train
 from hf_agents._boundary.connect import is_game, make_env, open_port
 from hf_agents._core.terms import Objective
 from hf_agents._experiments import deep

@@ -1,16 +1,25 @@
 """The default learner: the practical core of Li & Yang (2023), Algorithms 2 and 3.
 
     repeat:
-        Q_h(s, a) = max over q in the set of (s, a) of  q·(r + V_{h+1})      for h = H, ..., 1
+        Q_h(s, a) = the most that (s, a) may be worth, given V_{h+1}         for h = H, ..., 1
         V_h(s)    = max_a Q_h(s, a), or in a game the value of the matrix Q_h(s, ·, ·)
         play greedily on Q until the pair about to be played has doubled its count
 
+With an epsilon, "may be worth" ranges over the certificate's own KL balls. Without one, a pair
+with n samples gets its mean plus a bonus, whose weights are in tuning.py. With c = radius/n, it is
+
+    sqrt(2·variance·c·Var(r + V'))                    for the outcomes that it has shown
+    + near·ρ·c × the way to its state's best outcome    for those that only its rivals have shown
+    + (far·ρ + audit·ln⁺(due/n))·c × the way to the best possible outcome          for all others
+
+ρ is the chance that the pair is random at all. `due` is a pair's share of the episodes so far,
+so one that was given up after bad luck is tried again, while those in use pay nothing for it (Audibert
+& Bubeck, 2009). Hopes that are tiny beside a pair's worth are dropped, or play would dawdle in loops.
+
 Departures from the paper:
 
-- The sets are KL balls, which need 50 times fewer episodes than the printed boxes.
+- KL balls or the bonus take the place of the printed boxes, which need 50 times more episodes.
 - There is no reward-free stage and no omitted set: nothing here grows with H without them.
-- Without an epsilon, the balls are much smaller than a proof needs. The certificate is computed
-  apart from the learner, so it stays rigorous.
 - In a game each side plays for its own upper bound, in place of the joint equilibrium.
 - The result is the best policy of the data, and not the policy of a random episode.
 """
@@ -34,7 +43,7 @@ from hf_envs._inputs import as_positive
 
 
 class HorizonFree(ModelBased):
-    """Option: `radius`. Without an epsilon, a pair with n samples starts with a ball of radius/n."""
+    """Option: `radius`. Without an epsilon, it scales how boldly the learner explores."""
 
     suits = ("mdp", "game", "discounted")
     closes_gap = True
@@ -79,8 +88,15 @@ class HorizonFree(ModelBased):
         self._value_size = float(state["value_size"])
 
 
-def _randomness(problem: Problem) -> float:
-    """1, or less while few of the pairs that were tried again did anything new."""
-    outcomes = np.bincount(problem.counts.entries["pair"] - START)[1:]
-    retried = np.count_nonzero(problem.counts.visits > 1) + 1
-    return min(TUNING.surprise_weight * (1 + np.count_nonzero(outcomes > 1)) / retried, 1.0)
+def _randomness(problem: Problem) -> np.ndarray | float:
+    """The chance that each pair is random, by Bayes' rule from the share of those that have proved so.
+
+    A random pair repeats itself n times with a chance of about 1/n.
+    """
+    visits = problem.counts.visits
+    varied = np.bincount(problem.counts.entries["pair"] - START, minlength=len(visits) + 1)[1:] > 1
+    retried = np.count_nonzero(visits > 1) + 1
+    prior = min(TUNING.surprise_weight * (1 + np.count_nonzero(varied)) / retried, 1.0)
+    if problem.kind == "game":
+        return prior  # An opponent would find the one pair that only seemed sure.
+    return np.where(varied, 1.0, prior / (prior + (1 - prior) * np.maximum(visits, 1)))

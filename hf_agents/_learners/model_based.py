@@ -21,7 +21,7 @@ class ModelBased(BuiltInLearner):
     """Recommends the best policy of the empirical model, with untried pairs at their worst.
 
     An opponent seeks out whatever was sampled too little. So in a game each side plans for its own
-    worst case, with a small bonus against it, which is far less exploitable than the empirical equilibrium.
+    worst case, under a small penalty, which is far less exploitable than the empirical equilibrium.
     """
 
     suits: ClassVar[tuple[str, ...]] = ("mdp", "discounted")

@@ -31,7 +31,9 @@ def until_grown(
     counts = problem.counts.visits
     eagerness = np.clip(TUNING.eager_pairs / len(counts), 1, 4) if now.epsilon is None else 1
     visits = np.where(counts < TUNING.eager_visits, counts / eagerness, counts)
-    visits = np.maximum(visits, 1).astype(np.int64)
+    sure = problem.declared.deterministic_steps or (problem.declared.min_probability or 0) >= 0.5
+    least = 1 if sure or now.epsilon is None else TUNING.proof_visits
+    visits = np.maximum(visits, least).astype(np.int64)
     if problem.steps > TUNING.short_horizon:
         visits = np.maximum(visits, int(usual_wait(problem)))  # Sooner, it has probably only idled.
     policy = problem.policy(joint)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Tuning:
     # The weights of the default learner's bonus; see horizon_free.py.
-    variance: float = 0.25
+    variance: float = 0.5
     game_variance: float = 3.0  # Self-play earns nothing, and an opponent seeks out every error.
-    near: float = 1.7
-    far: float = 0.25
+    near: float = 1.5
+    far: float = 0.3
     audit: float = 4.0
     audit_rate: float = 0.6  # So many steps of each episode are due to pairs that were given up.
     negligible: float = 0.03  # No episode is drawn out for a hope below this share of its value.
@@ -23,6 +23,7 @@ class Tuning:
     costly_pairs: int = 20_000  # From here on, a plan must last a tenth of all the steps so far.
     eager_pairs: int = 200  # Tasks below this size replan up to four times in a doubling...
     eager_visits: int = 500  # ...until a pair has this many samples.
+    proof_visits: int = 8  # Fewer samples of a pair hardly narrow a proof's ball.
     short_horizon: int = 1000  # An episode of up to this many steps is always played in full.
     moves: tuple[int, int, int] = 100, 10, 5  # Else moves: at least, by state and by √episodes.
     doubt_episodes: int = 1000  # In this many, an unseen outcome's worth grows by one reward.

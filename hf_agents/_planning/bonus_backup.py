@@ -32,7 +32,7 @@ def add_bonuses(
             mean, deviation = work.advantages[pair], math.sqrt(work.variances[pair])
             room = max(top - here - mean, 1e-300)
             unseen = sets.bonuses[pair] * room + sets.rivals[pair] * (best - mean)
-            unseen = max(unseen - sets.negligible * abs(here), 0.0)
+            unseen = max(unseen - sets.negligible * abs(here + mean), 0.0)
             share = -math.expm1(-(sets.deviations[pair] * deviation + unseen) / room)
             work.advantages[pair] = mean + room * share
             if tilt:  # Nearly the derivative, which is all that Newton's method needs.

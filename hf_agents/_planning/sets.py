@@ -28,7 +28,7 @@ class Sets(NamedTuple):
       If `closed[p]`, only those over the listed outcomes.
     - BONUS: the mean may be off by `deviations[p]` standard deviations, plus the share `bonuses[p]`
       of the way to the best possible outcome, plus the share `rivals[p]` of the way to the best that
-      any pair of its state has had. The last two are lessened by `negligible` times the state's value.
+      any pair of its state has had. The last two are lessened by `negligible` times the pair's worth.
       The sum never gets to the best possible outcome, or it would hide untried pairs.
     - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
 

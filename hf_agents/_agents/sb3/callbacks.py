@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._agents.budget import Budget
 from hf_agents._agents.collector import Collector
-from hf_agents._agents.training import Budget, Watcher
+from hf_agents._agents.training import Watcher
 from hf_agents._drivers.vector import VectorDriver
 from hf_envs._masks import BY_METHOD
 

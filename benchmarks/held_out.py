@@ -1,0 +1,39 @@
+"""The default learner beside the baselines, on tasks that none was tuned on."""
+
+import numpy as np
+
+from benchmarks.common import at_most, geometric_mean, noted, table
+from benchmarks.contests import GAME_BASELINES, MDP_BASELINES, OURS, SEEDS, contests, tables
+from benchmarks.tasks import HELD_OUT
+
+
+def best_single(group, baselines):
+    return min(
+        baselines,
+        key=lambda name: geometric_mean([np.median(results[name].needed) for results in group]),
+    )
+
+
+def run():
+    outcomes, ours, theirs, rivals = contests(HELD_OUT), [], [], []
+    for games, baselines in ((False, MDP_BASELINES), (True, GAME_BASELINES)):
+        group = [results for span, results in outcomes.values() if (span is None) == games]
+        rivals.append(rival := best_single(group, baselines))
+        ours += [results[OURS].needed for results in group]
+        theirs += [results[rival].needed for results in group]
+
+    def ratio(seeds):
+        medians = (np.median(np.take_along_axis(np.array(x), seeds, 1), 1) for x in (ours, theirs))
+        return geometric_mean(np.divide(*medians))
+
+    draws = np.random.default_rng(0).integers(SEEDS, size=(2000, len(ours), SEEDS))
+    low, high = np.quantile([ratio(seeds) for seeds in draws], [0.025, 0.975])
+    verdict = [
+        at_most(
+            f"Geometric mean of its episodes over the best single baseline's ({' and '.join(rivals)})",
+            ratio(np.arange(SEEDS)[None]),
+            0.8,
+        ),
+        noted("… 95% interval, from resampling the seeds", f"{low:.2f} to {high:.2f}"),
+    ]
+    return "\n\n".join([*tables(outcomes), table(verdict)])
