@@ -81,3 +81,20 @@ def test_box_max():
 def test_bonuses_scale_with_the_deviation():
     sets = ending([0.5, 0.5], [0, 2]).with_bonuses(np.array([0.25]), 0.5)
     assert one_step(sets, 10) == pytest.approx(10 - 9 * np.exp(-0.5 / 9 - 0.25))
+
+
+@settings(max_examples=30)
+@given(rngs)
+def test_bonuses_match_their_formula(rng):
+    p, paid = rng.dirichlet(np.ones(3), (2, 2)), rng.uniform(-1, 1, (2, 2, 3))
+    (far, deviations, near), negligible, top = rng.random((3, 2, 2)), rng.random() / 2, 2.0
+    mean = (p * paid).sum(axis=2)
+    deviation = np.sqrt((p * (paid - mean[..., None]) ** 2).sum(axis=2))
+    unseen = far * (top - mean) + near * (paid.max(axis=(1, 2))[:, None] - mean)
+    bonus = deviations * deviation + np.maximum(unseen - negligible * abs(mean), 0)
+    expected = top - (top - mean) * np.exp(-bonus / (top - mean))
+
+    sets = Sets.of(np.arange(12) // 3, np.full(12, -1), p.ravel(), paid.ravel(), (2, 4))
+    sets = sets.with_bonuses(far.ravel(), deviations.ravel(), near.ravel(), negligible)
+    values = sweep(sets, Arena.full(2, (2, 1)), 1, Limits(top), 0).values
+    assert values == pytest.approx(expected.max(axis=1))

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from hf_agents import Agent, compare, evaluate, solve
+from hf_envs import TabularMDP
+from tests.support import UNIT, model
+
+
+def lottery(chance, prize, sure):
+    """Take `sure` at once, or walk two steps to a draw."""
+    rows = [(0, 0, 1, 3, sure), (0, 1, 1, 1, 0), (1, 0, 1, 3, 0), (1, 1, 1, 2, 0), (2, 0, 1, 3, 0)]
+    transitions, rewards = np.zeros((2, 5, 2, 5))
+    for state, action, p, successor, reward in [
+        *rows,
+        (2, 1, chance, 4, prize),
+        (2, 1, 1 - chance, 3, 0),
+    ]:
+        transitions[state, action, successor], rewards[state, action, successor] = p, reward
+    return TabularMDP(transitions, rewards, 10, terminal=[3, 4])
+
+
+@pytest.mark.parametrize(
+    ("mdp", "declared"), [(lottery(0.4, 1, 0.25), UNIT), (lottery(0.2, 5, 0.5), {})]
+)
+def test_bad_luck_rules_nothing_out_for_good(mdp, declared):
+    for seed in range(12):
+        agent = Agent(mdp, seed=seed, **declared).learn(episodes=3000)
+        assert evaluate(mdp, agent.policy) == pytest.approx(solve(mdp).value)
+
+
+def test_play_earns_nearly_what_the_recommendation_would():
+    lake = model("FrozenLake-v1")
+    assert compare({"lake": lake}, "horizon-free", episodes=3000, seeds=3).ranking[0].regret < 150
+
+
+def test_free_loops_are_left_once_they_are_known():
+    """On the dry lake, walking into a wall costs nothing. The goal is six steps away."""
+    agent = Agent(model("FrozenLake-v1", is_slippery=False), seed=0).learn(episodes=150)
+    before = agent.num_timesteps
+    assert agent.learn(episodes=100).num_timesteps - before < 100 * 10
+
+
+def test_a_sure_world_is_not_explored_twice_over():
+    taxi = model("Taxi-v4")
+    regret = compare({"taxi": taxi}, "horizon-free", episodes=200, seeds=1).ranking[0].regret
+    assert regret < 200 * 200  # Random play loses about 780 an episode.
