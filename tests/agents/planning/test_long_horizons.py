@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from hf_agents import duality_gap, evaluate, solve
+from hf_agents import SelfPlay, duality_gap, evaluate, solve
+from hf_agents._certificates.evidence import Evidence
 from hf_agents._core.layout import Arena
+from hf_agents._core.task import problem_of
 from hf_agents._planning import blocks
+from hf_agents._planning.estimates import plan_for
 from hf_agents._planning.known import KnownModel
 from hf_agents._planning.limits import Limits
 from hf_agents._planning.stage import stages_of
@@ -106,6 +109,12 @@ def test_backups_and_runs_grow_like_the_logarithm():
     short, long = (KnownModel(lake.stretch(factor)).sweep(0, None, 0.01) for factor in (1e2, 1e8))
     assert long.backups < 2 * short.backups < 1000
     assert len(long.free.starts) < 50
+
+
+def test_short_level_blocks_do_not_crowd_out_long_ones():
+    agent = SelfPlay(model("hf/StayAliveDuel-v0").stretch(1e6), seed=0).learn(episodes=300)
+    problem = problem_of(agent.learner.task)
+    assert plan_for(problem, Evidence(problem).whole, 0).backups < 1000
 
 
 def test_exact_tools_at_a_hundred_million_steps():
