@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.common import at_most, over_seeds, table
 from hf_agents import SelfPlay, compare
 
-SEEDS = 5
+SEEDS = 11
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 PLAYERS = ("player_1", "player_2")
 TIC_TAC_TOE = {"horizon": 9, "reward_range": (-1, 1), "value_range": (-1, 1)}

@@ -8,9 +8,9 @@
 With an epsilon, "may be worth" ranges over the certificate's own KL balls. Without one, a pair
 with n samples gets its mean plus a bonus, whose weights are in tuning.py. With c = radius/n, it is
 
-    sqrt(2·variance·c·Var(r + V'))                    for the outcomes that it has shown
-    + near·ρ·c × the way to its state's best outcome    for those that only its rivals have shown
-    + (far·ρ + audit·ln⁺(due/n))·c × the way to the best possible outcome          for all others
+    sqrt(2·variance·c·Var(r + V'))                                  for the outcomes that it has shown
+    + near·(ρ + ln⁺(2·due/n))·c × the way to its state's best outcome     for those that its rivals have
+    + (far·ρ + audit·ln⁺(due/n))·c × the way to the best possible outcome               for all others
 
 ρ is the chance that the pair is random at all. `due` is a pair's share of the episodes so far,
 so one that was given up after bad luck is tried again, while those in use pay nothing for it (Audibert
@@ -21,7 +21,7 @@ Departures from the paper:
 - KL balls or the bonus take the place of the printed boxes, which need 50 times more episodes.
 - There is no reward-free stage and no omitted set: nothing here grows with H without them.
 - In a game each side plays for its own upper bound, in place of the joint equilibrium.
-- The result is the best policy of the data, and not the policy of a random episode.
+- The result is the best policy of the data less a small bonus, and not the policy of a random episode.
 """
 
 from typing import Any
@@ -38,7 +38,7 @@ from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import exploring_horizon, until_grown, usual_wait
 from hf_agents._learners.tuning import TUNING
 from hf_agents._planning.estimates import optimistic, plan_for
-from hf_agents._planning.sets import Sets, empirical
+from hf_agents._planning.sets import Sets
 from hf_envs._inputs import as_positive
 
 
@@ -59,17 +59,22 @@ class HorizonFree(ModelBased):
         return self._explore(self._hopeful_sets(now), now)
 
     def _hopeful_sets(self, now: Moment) -> Sets:
-        problem, n = self._problem, np.maximum(self._problem.counts.visits, 1.0)
-        rate, randomness = self._radius / n, _randomness(problem)
+        problem, radius, randomness = self._problem, self._radius, _randomness(self._problem)
+        variance, near, far = TUNING.game_hope if problem.kind == "game" else TUNING.hope
         due = TUNING.audit_rate * now.episodes / problem.num_pairs * usual_wait(problem)
-        neglect = np.log(np.maximum(due / n, 1))
-        variance = TUNING.game_variance if problem.kind == "game" else TUNING.variance
-        return empirical(problem.counts).with_bonuses(
-            rate * (TUNING.far * randomness + TUNING.audit * neglect),
-            np.sqrt(2 * variance * rate),
-            rate * (TUNING.near * randomness),
+        neglect = due / np.maximum(problem.counts.visits, 1)
+        return self._weighted_sets(
+            radius * variance,
+            radius * near * (randomness + np.log(np.maximum(2 * neglect, 1))),
+            radius * (far * randomness + TUNING.audit * np.log(np.maximum(neglect, 1))),
             TUNING.negligible / exploring_horizon(problem, now),
         )
+
+    def _doubted_sets(self) -> Sets:
+        if self._problem.kind == "game":
+            return super()._doubted_sets()
+        variance, near, far = TUNING.caution
+        return self._weighted_sets(variance, near * _randomness(self._problem), far)
 
     def _plan_to_prove(self, now: Moment, epsilon: float) -> Plan:
         """Play that is optimistic in the certificate's own sets meets whatever holds its gap open."""

@@ -1,6 +1,6 @@
 """The base of learners that plan on the task's counts."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -38,13 +38,21 @@ class ModelBased(BuiltInLearner):
         return until_grown(problem, optimistic(problem, sweeps), now, cutoff, episodes)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        problem, sets = self._problem, empirical(self._problem.counts)
+        problem, sets = self._problem, self._doubted_sets()
         if problem.kind != "game":
             return problem.recommendation(plan_for(problem, sets, 1).held)
-        variance, near, far = np.outer(
-            TUNING.game_caution, 1 / np.maximum(problem.counts.visits, 1)
-        )
-        sets = sets.with_bonuses(far, np.sqrt(2 * variance), near)
         fears = [optimistic_limits(problem, 1 - side, episodes=0) for side in (0, 1)]
         safest = for_each_side(problem, lambda s: plan_for(problem, sets, 1 - s, limits=fears[s]))
         return problem.recommendation(*(planned.held for planned in safest))
+
+    def _doubted_sets(self) -> Sets:
+        """Those in whose worst case the recommendation is best."""
+        if self._problem.kind != "game":
+            return empirical(self._problem.counts)
+        return self._weighted_sets(*TUNING.game_caution)
+
+    def _weighted_sets(self, variance: Any, near: Any, far: Any, negligible: float = 0.0) -> Sets:
+        """The counts with a bonus. Each weight is one number, or one for each pair."""
+        n = np.maximum(self._problem.counts.visits, 1.0)
+        sets = empirical(self._problem.counts)
+        return sets.with_bonuses(far / n, np.sqrt(2 * variance / n), near / n, negligible)

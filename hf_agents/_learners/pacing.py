@@ -83,6 +83,6 @@ def optimistic_limits(problem: Problem, side: int, episodes: int) -> Limits:
     limits, entries = working_limits(problem, side), problem.counts.entries
     optimism = limits.value
     if not ((entries["cell"] != 0) & (entries["successor"] != END)).any():
-        doubt = math.sqrt(episodes / TUNING.doubt_episodes)
+        doubt = math.sqrt(episodes / (TUNING.doubt_episodes * max(problem.num_pairs, 1)))
         optimism = min(optimism, max(limits.reward, 0) * (1 + doubt))
     return limits._replace(unseen=optimism)
