@@ -8,13 +8,14 @@
 With an epsilon, "may be worth" ranges over the certificate's own KL balls. Without one, a pair
 with n samples gets its mean plus a bonus, whose weights are in tuning.py. With c = radius/n, it is
 
-    sqrt(2·variance·c·Var(r + V'))                                  for the outcomes that it has shown
-    + near·(ρ + ln⁺(2·due/n))·c × the way to its state's best outcome     for those that its rivals have
-    + (far·ρ + audit·ln⁺(due/n))·c × the way to the best possible outcome               for all others
+    sqrt(2·variance·c·Var(r + V'))                                   for the outcomes that it has shown
+    + (near·ρ + audit_near·L)·c × the way to its state's best outcome    for those that its rivals have
+    + (far·ρ + audit_far·L)·c × the way to the best possible outcome                     for all others
 
-ρ is the chance that the pair is random at all. `due` is a pair's share of the episodes so far,
-so one that was given up after bad luck is tried again, while those in use pay nothing for it (Audibert
-& Bubeck, 2009). Hopes that are tiny beside a pair's worth are dropped, or play would dawdle in loops.
+ρ is the chance that the pair is random at all. L = ln⁺(due/n), where `due` is a pair's share of the
+episodes so far (Audibert & Bubeck, 2009). So one that was given up after bad luck is tried again, and
+those in use pay nothing for that. Hopes that are tiny beside a pair's worth are dropped, or play would
+dawdle in free loops.
 
 Departures from the paper:
 
@@ -24,6 +25,7 @@ Departures from the paper:
 - The result is the best policy of the data less a small bonus, and not the policy of a random episode.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ from hf_agents._core.learner import Moment, Plan
 from hf_agents._core.problem import Problem
 from hf_agents._core.task import Task
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.pacing import exploring_horizon, until_grown, usual_wait
+from hf_agents._learners.pacing import exploring_horizon, optimistic_limits, until_grown, usual_wait
 from hf_agents._learners.tuning import TUNING
 from hf_agents._planning.estimates import optimistic, plan_for
 from hf_agents._planning.sets import Sets
@@ -61,12 +63,11 @@ class HorizonFree(ModelBased):
     def _hopeful_sets(self, now: Moment) -> Sets:
         problem, radius, randomness = self._problem, self._radius, _randomness(self._problem)
         variance, near, far = TUNING.game_hope if problem.kind == "game" else TUNING.hope
-        due = TUNING.audit_rate * now.episodes / problem.num_pairs * usual_wait(problem)
-        neglect = due / np.maximum(problem.counts.visits, 1)
+        neglect = np.log(np.maximum(_due(problem, now) / np.maximum(problem.counts.visits, 1), 1))
         return self._weighted_sets(
             radius * variance,
-            radius * near * (randomness + np.log(np.maximum(2 * neglect, 1))),
-            radius * (far * randomness + TUNING.audit * np.log(np.maximum(neglect, 1))),
+            radius * (near * randomness + TUNING.audit_near * neglect),
+            radius * (far * randomness + TUNING.audit_far * neglect),
             TUNING.negligible / exploring_horizon(problem, now),
         )
 
@@ -91,6 +92,15 @@ class HorizonFree(ModelBased):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._value_size = float(state["value_size"])
+
+
+def _due(problem: Problem, now: Moment) -> float:
+    """A pair's share of the episodes so far. It is less where hope is many rewards high, and so dear."""
+    limits, wait = optimistic_limits(problem, 0, now.episodes), usual_wait(problem)
+    reach = min(
+        limits.unseen / limits.reward if limits.reward > 0 else math.inf, problem.steps / wait
+    )
+    return TUNING.audit_rate * now.episodes / problem.num_pairs * wait / math.sqrt(max(reach, 1))
 
 
 def _randomness(problem: Problem) -> np.ndarray | float:

@@ -39,9 +39,7 @@ class ModelBased(BuiltInLearner):
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         problem, sets = self._problem, self._doubted_sets()
-        if problem.kind != "game":
-            return problem.recommendation(plan_for(problem, sets, 1).held)
-        fears = [optimistic_limits(problem, 1 - side, episodes=0) for side in (0, 1)]
+        fears = [optimistic_limits(problem, 1 - side, episodes=0) for side in problem.sides]
         safest = for_each_side(problem, lambda s: plan_for(problem, sets, 1 - s, limits=fears[s]))
         return problem.recommendation(*(planned.held for planned in safest))
 

@@ -12,14 +12,15 @@ class Weights(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    hope: Weights = Weights(0.25, 2.5, 0.25)
+    hope: Weights = Weights(0.25, 2, 0.25)
     game_hope: Weights = Weights(
         3, 1.5, 0.3
     )  # Self-play earns nothing, and any error is exploited.
     caution: Weights = Weights(0.02, 0.15, 0)  # A recommendation subtracts such a bonus.
     game_caution: Weights = Weights(0.5, 0.6, 0.03)
-    audit: float = 4.0  # The weight of going back to pairs that were given up...
-    audit_rate: float = 0.6  # ...to which so many steps of each episode are due.
+    audit_near: float = 0.5  # What is added for a pair with fewer samples than it is due.
+    audit_far: float = 1.7
+    audit_rate: float = 4  # So many steps of each episode are shared out as due.
     negligible: float = 0.03  # No episode is drawn out for a hope below this share of its value.
     surprise_weight: float = 10  # If one pair in this many has proved random, any may be.
     coarser: float = 3  # A policy to explore with may be planned in blocks this much coarser.
@@ -32,7 +33,7 @@ class Tuning(NamedTuple):
     proof_visits: int = 8  # Fewer samples of a pair hardly narrow a proof's ball.
     short_horizon: int = 1000  # An episode of up to this many steps is always played in full.
     moves: tuple[int, int, int] = 100, 10, 5  # Else moves: at least, by state and by √episodes.
-    doubt_episodes: int = 25  # In this many for each pair, an unseen outcome gains one reward.
+    doubt_episodes: int = 100  # In this many for each pair, an unseen outcome gains one reward.
 
 
 TUNING = Tuning()
