@@ -61,7 +61,11 @@ class HorizonFree(ModelBased):
         return self._explore(self._hopeful_sets(now), now)
 
     def _hopeful_sets(self, now: Moment) -> Sets:
-        problem, radius, randomness = self._problem, self._radius, _randomness(self._problem)
+        problem, radius, randomness = (
+            self._problem,
+            self._radius,
+            _randomness(self._problem, assumed=1),
+        )
         variance, near, far = TUNING.game_hope if problem.kind == "game" else TUNING.hope
         neglect = np.log(np.maximum(_due(problem, now) / np.maximum(problem.counts.visits, 1), 1))
         return self._weighted_sets(
@@ -75,7 +79,7 @@ class HorizonFree(ModelBased):
         if self._problem.kind == "game":
             return super()._doubted_sets()
         variance, near, far = TUNING.caution
-        return self._weighted_sets(variance, near * _randomness(self._problem), far)
+        return self._weighted_sets(variance, near * _randomness(self._problem, assumed=0), far)
 
     def _plan_to_prove(self, now: Moment, epsilon: float) -> Plan:
         """Play that is optimistic in the certificate's own sets meets whatever holds its gap open."""
@@ -103,15 +107,15 @@ def _due(problem: Problem, now: Moment) -> float:
     return TUNING.audit_rate * now.episodes / problem.num_pairs * wait / math.sqrt(max(reach, 1))
 
 
-def _randomness(problem: Problem) -> np.ndarray | float:
+def _randomness(problem: Problem, assumed: int) -> np.ndarray | float:
     """The chance that each pair is random, by Bayes' rule from the share of those that have proved so.
 
-    A random pair repeats itself n times with a chance of about 1/n.
+    So many more are `assumed` to have. A random pair repeats itself n times with a chance of about 1/n.
     """
     visits = problem.counts.visits
     varied = np.bincount(problem.counts.entries["pair"] - START, minlength=len(visits) + 1)[1:] > 1
     retried = np.count_nonzero(visits > 1) + 1
-    prior = min(TUNING.surprise_weight * (1 + np.count_nonzero(varied)) / retried, 1.0)
+    prior = min(TUNING.surprise_weight * (assumed + np.count_nonzero(varied)) / retried, 1.0)
     if problem.kind == "game":
         return prior  # An opponent would find the one pair that only seemed sure.
     return np.where(varied, 1.0, prior / (prior + (1 - prior) * np.maximum(visits, 1)))
