@@ -70,12 +70,13 @@ def contests(tasks):
 def regrets(span, results):
     """Medians at the first checkpoint from `span` on."""
     at = results[OURS].checkpoints.searchsorted(span)
-    return {learner: np.median(result.regrets[:, at]) for learner, result in results.items()}
+    return {name: np.median(result.regrets[:, at]).round(6) for name, result in results.items()}
 
 
 def regret_ratio(span, results):
     medians = regrets(span, results)
-    return medians[OURS] / min(medians[learner] for learner in MDP_BASELINES)
+    best = min(medians[learner] for learner in MDP_BASELINES)
+    return medians[OURS] / best if best > 0 else np.inf
 
 
 def tables(outcomes):
@@ -86,7 +87,8 @@ def tables(outcomes):
         (mdps if span else games).append([name, *(_needed(results[each]) for each in learners)])
         if span:
             medians, ratio = regrets(span, results), regret_ratio(span, results)
-            losses.append([name, span, *(medians[each] for each in learners), f"{ratio:.2f}"])
+            shown = f"{ratio:.2f}".replace("inf", "∞")
+            losses.append([name, span, *(medians[each] for each in learners), shown])
     return [
         table(mdps, ["Episodes needed", OURS, *MDP_BASELINES]),
         table(games, ["Episodes needed", OURS, *GAME_BASELINES]),

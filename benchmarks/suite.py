@@ -19,9 +19,9 @@ def run():
         ),
         at_most("Its episodes over the best baseline's, on its worst task", max(ratios), 2),
         at_most(
-            "Its regret over the best baseline's, on its worst task",
-            max(regret_ratio(span, results) for span, results in outcomes.values() if span),
-            1.5,
+            "Tasks on which its regret is over 1.5 times the best baseline's",
+            sum(regret_ratio(span, results) > 1.5 for span, results in outcomes.values() if span),
+            0,
         ),
     ]
     return "\n\n".join([*tables(outcomes), table(verdict)])

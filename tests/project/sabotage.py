@@ -268,7 +268,7 @@ FAULTS = {
         f"{PROOF}/closing.py",
         "p[:-1] = 1 if problem.declared.deterministic_steps else p[:-1]",
         "p[:] = 1 if problem.declared.deterministic_steps else p",
-        "leave_the_start",
+        "one_start_seen",
     ),
     "bet at a fraction of a trial's cost": (
         f"{PROOF}/returns.py",
@@ -295,9 +295,9 @@ FAULTS = {
         "its_own_policy",
     ),
     "explore during a trial": (
-        "hf_agents/_drivers/assignment.py",
-        "UNLIMITED if frozen else 0",
-        "0",
+        "hf_agents/_agents/collector.py",
+        "(frozen)), self.problem, frozen=True)",
+        "(frozen), patience=10**9), self.problem)",
         "first_action_in_new and lambda",
     ),
     "forget the rest of a cut episode": (

@@ -6,6 +6,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from hf_agents import Agent, SelfPlay, certify, solve
 from hf_agents._certificates.closing import closure, require_possible
 from hf_agents._certificates.shares import closing_costs
+from hf_envs import TabularMDP
 from tests.agents.certificates.problems import bandit, hidden, problem_with
 from tests.support import model, ring
 
@@ -58,6 +59,13 @@ def test_deterministic_steps_leave_the_start_random():
     agent = Agent(hidden(mdp), reward_range=(-10, 20), deterministic_steps=True, seed=0)
     certificate = agent.learn(episodes=150, epsilon=1).certificate()
     assert certificate.lower < solve(mdp).value - 1 < solve(mdp).value + 1 < certificate.upper
+
+
+def test_one_start_seen_is_not_the_only_one():
+    mdp = TabularMDP(np.eye(2)[:, None], [[0], [1]], 1, initial=[0.5, 0.5])
+    agent = Agent(hidden(mdp), reward_range=(0, 1), deterministic_steps=True, seed=0)
+    certificate = agent.learn(episodes=1).certificate()
+    assert certificate.lower <= 0.5 <= certificate.upper
 
 
 def test_rewards_are_kept_as_they_were_seen_even_in_float32():
