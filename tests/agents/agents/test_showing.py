@@ -49,7 +49,8 @@ def arrows(figure):
 def test_estimates_near_the_exact_values(players, terms):
     arrays = random_arrays(np.random.default_rng(1), 3, *(2, 3)[:players])
     truth = (TabularMDP, TabularGame)[players - 1](*arrays, initial=[0.4, 0.3, 0.3], **terms)
-    agent = (Agent, SelfPlay)[players - 1](truth, seed=0).learn(300_000)
+    bold = {"learner_kwargs": {"radius": 5}}  # Poor actions too need samples.
+    agent = (Agent, SelfPlay)[players - 1](truth, seed=0, **bold).learn(300_000)
     exact = solve(truth)
     for step in (0, 4):
         close = {"abs": 0.1, "rel": 0.05}

@@ -34,7 +34,7 @@ def test_an_environment_offers_the_mask_and_holds_to_it():
 @pytest.mark.parametrize("factor", [1, 1000])
 def test_only_legal_actions_are_simulated(factor):
     mdp = masked().stretch(factor)
-    agent = Agent(mdp, seed=0).learn(episodes=20_000)
+    agent = Agent(mdp, seed=0, learner_kwargs={"radius": 5}).learn(episodes=20_000)
     bounds = agent.certificate()
     assert set(successors_seen(agent)) == set(map(tuple, np.argwhere(LEGAL).tolist()))
     assert bounds.lower <= evaluate(mdp, agent.policy) <= solve(mdp).value + 1e-3
