@@ -32,7 +32,9 @@ Result = namedtuple("Result", "median interval needed checkpoints regrets")
 
 
 def learners_for(task):
-    return [OURS, *(GAME_BASELINES if is_game(task) else MDP_BASELINES)]
+    baselines = GAME_BASELINES if is_game(task) else MDP_BASELINES
+    refusing = ["ucb-q"] if task.make().gamma < 1 else []
+    return [OURS, *(name for name in baselines if name not in refusing)]
 
 
 def contest(task, entries, seeds):
@@ -75,7 +77,7 @@ def regrets(span, results):
 
 def regret_ratio(span, results):
     medians = regrets(span, results)
-    best = min(medians[learner] for learner in MDP_BASELINES)
+    best = min(median for name, median in medians.items() if name != OURS)
     return medians[OURS] / best if best > 0 else np.inf
 
 
@@ -84,11 +86,11 @@ def tables(outcomes):
     mdps, games, losses = [], [], []
     for name, (span, results) in outcomes.items():
         learners = [OURS, *(MDP_BASELINES if span else GAME_BASELINES)]
-        (mdps if span else games).append([name, *(_needed(results[each]) for each in learners)])
+        (mdps if span else games).append([name, *(_needed(results.get(each)) for each in learners)])
         if span:
             medians, ratio = regrets(span, results), regret_ratio(span, results)
             shown = f"{ratio:.2f}".replace("inf", "∞")
-            losses.append([name, span, *(medians[each] for each in learners), shown])
+            losses.append([name, span, *(medians.get(each, "") for each in learners), shown])
     return [
         table(mdps, ["Episodes needed", OURS, *MDP_BASELINES]),
         table(games, ["Episodes needed", OURS, *GAME_BASELINES]),
@@ -97,5 +99,7 @@ def tables(outcomes):
 
 
 def _needed(result):
+    if result is None:
+        return ""
     median, low, high = (f"{n:,.0f}".replace("inf", "∞") for n in (result.median, *result.interval))
     return f"> {result.checkpoints[-1]:,}" if median == "∞" else f"{median} [{low}, {high}]"

@@ -9,7 +9,7 @@ from benchmarks.tasks import HELD_OUT
 
 def best_single(group, baselines):
     return min(
-        baselines,
+        (name for name in baselines if all(name in results for results in group)),
         key=lambda name: geometric_mean([np.median(results[name].needed) for results in group]),
     )
 
