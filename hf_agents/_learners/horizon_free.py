@@ -13,9 +13,8 @@ with n samples gets its mean plus a bonus, whose weights are in tuning.py. With 
     + (far·ρ + audit_far·L)·c × the way to the best possible outcome                     for all others
 
 ρ is the chance that the pair is random at all. L = ln⁺(due/n), where `due` is a pair's share of the
-episodes so far (Audibert & Bubeck, 2009). So one that was given up after bad luck is tried again, and
-those in use pay nothing for that. Hopes that are tiny beside a pair's worth are dropped, or play would
-dawdle in free loops.
+episodes so far. So one that was given up after bad luck is tried again, and those in use pay nothing
+for that. Hopes that are tiny beside a pair's worth are dropped, or play would dawdle in free loops.
 
 Departures from the paper:
 
@@ -61,11 +60,8 @@ class HorizonFree(ModelBased):
         return self._explore(self._hopeful_sets(now), now)
 
     def _hopeful_sets(self, now: Moment) -> Sets:
-        problem, radius, randomness = (
-            self._problem,
-            self._radius,
-            _randomness(self._problem, assumed=1),
-        )
+        problem, radius = self._problem, self._radius
+        randomness = _randomness(problem, assumed=1)
         variance, near, far = TUNING.game_hope if problem.kind == "game" else TUNING.hope
         neglect = np.log(np.maximum(_due(problem, now) / np.maximum(problem.counts.visits, 1), 1))
         return self._weighted_sets(
@@ -99,18 +95,17 @@ class HorizonFree(ModelBased):
 
 
 def _due(problem: Problem, now: Moment) -> float:
-    """A pair's share of the episodes so far. It is less where hope is many rewards high, and so dear."""
+    """The samples that each pair is due. Fewer where hope spans many rewards and so outbids any cost."""
     limits, wait = optimistic_limits(problem, 0, now.episodes), usual_wait(problem)
-    reach = min(
-        limits.unseen / limits.reward if limits.reward > 0 else math.inf, problem.steps / wait
-    )
-    return TUNING.audit_rate * now.episodes / problem.num_pairs * wait / math.sqrt(max(reach, 1))
+    rewards = limits.unseen / limits.reward if limits.reward > 0 else math.inf
+    reach = max(min(rewards, problem.steps / wait), 1)
+    return TUNING.audit_rate * now.episodes / problem.num_pairs * wait / math.sqrt(reach)
 
 
 def _randomness(problem: Problem, assumed: int) -> np.ndarray | float:
     """The chance that each pair is random, by Bayes' rule from the share of those that have proved so.
 
-    So many more are `assumed` to have. A random pair repeats itself n times with a chance of about 1/n.
+    `assumed` is added to their number. A random pair repeats itself n times about once in n.
     """
     visits = problem.counts.visits
     varied = np.bincount(problem.counts.entries["pair"] - START, minlength=len(visits) + 1)[1:] > 1

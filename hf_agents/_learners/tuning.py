@@ -13,9 +13,7 @@ class Weights(NamedTuple):
 
 class Tuning(NamedTuple):
     hope: Weights = Weights(0.25, 2, 0.25)
-    game_hope: Weights = Weights(
-        3, 1.5, 0.3
-    )  # Self-play earns nothing, and any error is exploited.
+    game_hope: Weights = Weights(3, 1.5, 0.3)  # Bolder, since self-play need earn nothing.
     caution: Weights = Weights(0.02, 0.15, 0)  # A recommendation subtracts such a bonus.
     game_caution: Weights = Weights(0.5, 0.6, 0.03)
     audit_near: float = 0.5  # What is added for a pair with fewer samples than it is due.
