@@ -14,7 +14,7 @@ OURS = "horizon-free"
 MDP_BASELINES = ["ucbvi", "mvp", "psrl", "ucb-q", "q-learning"]
 GAME_BASELINES = ["nash-vi", "minimax-q"]
 
-# The best values of `python -m benchmarks tuning`, but ours keeps its default.
+# The best values of `python -m benchmarks tuning`.
 TUNED = {
     OURS: {"radius": 0.6},
     "ucbvi": {"scale": 0.01},
