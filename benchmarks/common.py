@@ -47,10 +47,6 @@ def over_seeds(function, seeds):
     return Parallel(2)(delayed(function)(seed) for seed in range(seeds))
 
 
-def geometric_mean(values, axis=None):
-    return np.exp(np.mean(np.log(values), axis))
-
-
 def seconds(function):
     began = time.perf_counter()
     function()

@@ -1,8 +1,9 @@
 """The default learner beside the baselines, on tasks that none was tuned on."""
 
 import numpy as np
+from scipy.stats import gmean
 
-from benchmarks.common import at_most, geometric_mean, noted, table
+from benchmarks.common import at_most, noted, table
 from benchmarks.contests import GAME_BASELINES, MDP_BASELINES, OURS, SEEDS, contests, tables
 from benchmarks.tasks import HELD_OUT
 
@@ -10,7 +11,7 @@ from benchmarks.tasks import HELD_OUT
 def best_single(group, baselines):
     return min(
         (name for name in baselines if all(name in results for results in group)),
-        key=lambda name: geometric_mean([np.median(results[name].needed) for results in group]),
+        key=lambda name: gmean([np.median(results[name].needed) for results in group]),
     )
 
 
@@ -24,7 +25,7 @@ def run():
 
     def ratio(seeds):
         medians = (np.median(np.take_along_axis(np.array(x), seeds, 1), 1) for x in (ours, theirs))
-        return geometric_mean(np.divide(*medians))
+        return gmean(np.divide(*medians))
 
     draws = np.random.default_rng(0).integers(SEEDS, size=(2000, len(ours), SEEDS))
     low, high = np.quantile([ratio(seeds) for seeds in draws], [0.025, 0.975])

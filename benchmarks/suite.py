@@ -1,16 +1,20 @@
 """The default learner beside the baselines, on the tasks that all were tuned on."""
 
+import math
+
 from benchmarks.common import at_least, at_most, table
 from benchmarks.contests import OURS, contests, regret_ratio, tables
 from benchmarks.tasks import SUITE
 
 
+def episode_ratio(results):
+    ours, best = results[OURS].median, min(r.median for n, r in results.items() if n != OURS)
+    return ours / best if ours < math.inf else math.inf  # A miss is a miss, even if all miss.
+
+
 def run():
     outcomes = contests(SUITE)
-    ratios = [
-        results[OURS].median / min(r.median for name, r in results.items() if name != OURS)
-        for _, results in outcomes.values()
-    ]
+    ratios = [episode_ratio(results) for _, results in outcomes.values()]
     verdict = [
         at_least(
             "Share of tasks on which it needs the fewest episodes, or within 10%",

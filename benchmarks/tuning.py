@@ -4,7 +4,9 @@ A score is the geometric mean of the episodes needed, over tasks and seeds. A gr
 in use and its neighbours, and is widened for as long as its best value is at an edge.
 """
 
-from benchmarks.common import geometric_mean, table
+from scipy.stats import gmean
+
+from benchmarks.common import table
 from benchmarks.contests import TUNED, contest, learners_for
 from benchmarks.tasks import SUITE
 
@@ -19,7 +21,7 @@ SEEDS = list(range(100, 110))
 def score(learner, option, value):
     entry = {learner: (learner, {option: value})}
     tasks = [task for task in SUITE.values() if learner in learners_for(task)]
-    result = geometric_mean([contest(task, entry, SEEDS)[learner].needed for task in tasks])
+    result = gmean([contest(task, entry, SEEDS)[learner].needed for task in tasks], axis=None)
     print(f"{learner}, {option} = {value:g}: {result:.1f}", flush=True)
     return result
 

@@ -18,7 +18,7 @@ for that. Hopes that are tiny beside a pair's worth are dropped, or play would d
 
 Departures from the paper:
 
-- KL balls or the bonus take the place of the printed boxes, which need 50 times more episodes.
+- KL balls or the bonus take the place of the printed boxes, which need far more episodes.
 - There is no reward-free stage and no omitted set: nothing here grows with H without them.
 - In a game each side plays for its own upper bound, in place of the joint equilibrium.
 - The result is the best policy of the data less a small bonus, and not the policy of a random episode.

@@ -1,4 +1,4 @@
-"""The backups that learners explore with. No certificate uses them."""
+"""The backups that learners explore and recommend with. No certificate uses them."""
 
 import math
 
@@ -37,11 +37,10 @@ def add_bonuses(
             work.advantages[pair] = mean + room * share
             if tilt:  # Nearly the derivative, which is all that Newton's method needs.
                 kept = math.exp(-sets.bonuses[pair] - sets.rivals[pair]) if unseen > 0 else 1.0
+                total = 0.0
                 for e in range(begin, end):
                     lean = sets.deviations[pair] * work.spreads[e] / max(deviation, 1e-300)
                     work.tilted[e] = kept * p[e] * (1 + max(lean, -1.0))
-                total = 0.0
-                for e in range(begin, end):
                     total += work.tilted[e]
                 for e in range(begin, end if total > 1 else begin):
                     work.tilted[e] /= total

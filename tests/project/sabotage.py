@@ -240,6 +240,12 @@ FAULTS = {
         "self.upper",
         "that_the_data_chose",
     ),
+    "check value_range against the last reward alone": (
+        f"{PROOF}/checks.py",
+        " and on_the_way.max(initial=0) == 0",
+        "",
+        "contradict_the_value_range",
+    ),
     "take every state for found": (
         f"{PROOF}/evidence.py",
         "problem.num_states == problem.index.declared_states",

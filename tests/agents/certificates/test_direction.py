@@ -74,8 +74,9 @@ def test_an_unseen_outcome_may_lead_to_a_state_never_found(reached):
     mdp = TabularMDP([[[1 - reached, reached]], [[0, 1]]], [[0], [1]], 50, initial=start)
     agent = Agent(hidden(mdp), reward_range=(0, 1), seed=0).learn(episodes=60)
     assert agent.learner.task.num_states == 1
-    # The certificate would do too, but its doubt about the start is wider still.
-    assert agent.values(0).upper >= 49 * 50 / 2 * np.log(1 / 0.05) / 3000
+    least = 49 * 50 / 2 * np.log(1 / 0.05) / 3000
+    assert agent.certificate().upper >= least
+    assert agent.values(0).upper >= least  # Here no doubt about the start can make up for it.
 
 
 def test_certify_bounds_a_given_mixed_policy_from_both_sides():
