@@ -31,10 +31,10 @@ def learning(size, horizon, steps):
     return seconds(lambda: agent.learn(steps))
 
 
-def large(horizon):
+def large(horizon, steps):
     """Seconds to learn and certify, and then for the first `predict` and `save`."""
     agent = random_agent(10_000, horizon)
-    proving = seconds(lambda: agent.learn(1e5).certificate())
+    proving = seconds(lambda: agent.learn(steps).certificate())
     with tempfile.TemporaryDirectory() as folder:
         return proving, seconds(lambda: (agent.predict(0), agent.save(Path(folder) / "agent")))
 
@@ -68,7 +68,8 @@ def run():
     short, *others = (
         min(learning(300, h, 1e5) for _ in range(3)) for h in (100, 500, 2000, 2001, 20_000)
     )
-    (below, _), (above, first_use) = large(2000), large(2001)
+    (below, _), (above, first_use) = large(2000, 1e5), large(2001, 1e5)
+    brief, early_use = large(2001, 20_000)
     (few, _), (many, memory) = (
         in_new_process("planning", "many_actions", a)[0] for a in (100, 10_000)
     )
@@ -80,12 +81,13 @@ def run():
                 max(others) / short,
                 3,
             ),
-            at_most("10,000 states: H = 2,000 over H = 2,001", below / above, 1.5),
+            at_most("1e5 steps of 10,000 states: H = 2,000 over H = 2,001", below / above, 1.5),
             at_most(
                 "… the first `predict` and `save`, over learning and certifying",
                 first_use / above,
                 0.5,
             ),
+            at_most("… the same after 20,000 steps", early_use / brief, 0.5),
             at_most(
                 "ICU-Sepsis with its mask, 30,000 episodes: time over its bare loop", sepsis(), 4
             ),

@@ -13,8 +13,8 @@ from hf_agents._planning.sweep import COARSENESS, Sweep, sweep
 from hf_agents._planning.threads import side_by_side
 from hf_agents._planning.timing import timing_of
 
-_STATIONARY_CANDIDATES = 12
-_STATIONARY_WORK = 3e7  # In backups of one outcome. A large table gets fewer candidates.
+_FEWEST_ROWS, _MOST_ROWS = 3, 48  # That are tried as the stationary one.
+_STATIONARY_WORK = 3e7  # In backups of one outcome. A large table tries fewer rows.
 
 
 def plan_for(
@@ -74,12 +74,18 @@ def stationary_row(problem: Problem, strategy: Strategy, side: int) -> np.ndarra
         return strategy.choices[0]
     entries, sets = problem.counts.entries, empirical(problem.counts)
     starts = entries["successor"][entries["pair"] == START]
-    affordable = _STATIONARY_WORK / (len(entries) * min(problem.steps, 2000) + 1)
-    candidates = int(np.clip(affordable, 3, _STATIONARY_CANDIDATES))
-    runs = np.linspace(0, len(strategy.starts) - 1, candidates).astype(int)
-    rows = strategy.choices[np.unique(runs)]
+    affordable, horizon = _STATIONARY_WORK / (len(entries) + problem.num_states), problem.steps
+    count = int(affordable / min(horizon, 2000))
+    if count < _FEWEST_ROWS:  # Then a shorter episode must do, if the first row fills half of it.
+        varying = horizon - int(strategy.starts[1])
+        horizon = min(horizon, max(int(affordable / _FEWEST_ROWS), 2 * varying))
+    count = min(max(count, _FEWEST_ROWS), _MOST_ROWS)
+    rows = strategy.choices[np.unique(np.arange(count) * len(strategy.starts) // count)]
     rows[:, starts] = strategy.choices[0, starts]
-    conceded = [plan_for(problem, sets, 1 - side, strategy.holding(row)).value for row in rows]
+    conceded = [
+        plan_for(problem, sets, 1 - side, strategy.holding(row), horizon=horizon).value
+        for row in rows
+    ]
     return rows[np.argmin(conceded)]
 
 

@@ -27,9 +27,10 @@ def test_evaluation_of_tuples_and_of_an_agents_own_horizon():
     assert evaluate_policy(walker, walker.get_env(), 2)[0] == -30
 
 
+@pytest.mark.parametrize("seed", [1, 10, 11])
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "FrozenLake8x8-v1"])
-def test_the_usual_loop_drops_the_state_and_still_plays_well(name):
-    assert loss_without_state(name, seed=10) <= 0.03
+def test_the_usual_loop_drops_the_state_and_still_plays_well(name, seed):
+    assert loss_without_state(name, seed) <= 0.03
 
 
 def test_a_first_call_without_state_plays_the_certified_action():
