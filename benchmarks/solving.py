@@ -60,6 +60,7 @@ FAMILIES = {
 
 def timed(function, least=1):
     """The least processor time of a few calls, and the result."""
+    function()  # Both sides compile on first use, and which kernels depends on the model.
     times = []
     while len(times) < least or (sum(times) < 0.5 and len(times) < 10):
         began, result = time.process_time(), function()
@@ -123,8 +124,6 @@ def figures():
 
 
 def run():
-    for family in (sparse_random, dense_random):  # Both sides compile on first use.
-        against_quantecon(*family(np.random.default_rng(0)), 0.5)
     rows = [
         (name, str(gamma), *against_quantecon(*family(np.random.default_rng(0)), gamma))
         for (name, family), gamma in itertools.product(FAMILIES.items(), (0.95, 0.9999))
