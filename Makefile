@@ -19,7 +19,7 @@ lowest:
 	$(PYTHON) tests/project/release.py lowest
 
 sabotage: .venv/dev-installed
-	$(BIN)/python tests/project/sabotage.py
+	$(BIN)/python -m tests.project.sabotage
 
 reference: .venv/installed
 	$(BIN)/python tests/project/reference.py

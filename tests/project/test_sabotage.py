@@ -1,6 +1,7 @@
 import pytest
 
-from tests.project.sabotage import FAULTS, ROOT
+from tests.project.faults import FAULTS
+from tests.project.sabotage import ROOT
 
 
 @pytest.mark.parametrize("fault", FAULTS)
