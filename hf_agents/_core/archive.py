@@ -93,6 +93,11 @@ def refusing_damage(path: PathLike) -> Iterator[None]:
     """Blame the file for whatever goes wrong while its content is taken apart."""
     try:
         yield
+    except MemoryError as error:  # The file may be sound, and a user might delete a "damaged" one.
+        raise ValueError(
+            f"{path} needs more memory than is free ({error}). Load it where there is more, or "
+            "check that it is the file that save() wrote."
+        ) from None
     except Exception as error:  # zipfile, NumPy and Gymnasium each raise many kinds.
         raise ValueError(
             f"{path} is damaged, truncated, or was not saved by hf-agents ({error}). "

@@ -144,6 +144,13 @@ def test_truncated_foreign_and_oversized_files_are_refused(saved, monkeypatch):
         Agent.load(saved)
 
 
+def test_a_sound_file_is_not_called_damaged_when_memory_runs_out(saved, monkeypatch):
+    monkeypatch.setattr(np.lib.format, "read_array", lambda *_, **__: np.empty(2**60, np.uint8))
+    with pytest.raises(ValueError, match=r"lake\.zip needs more memory") as refusal:
+        Agent.load(saved)
+    assert "is damaged" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("env", "message"),
     [
