@@ -13,7 +13,7 @@ from hf_agents._logs.rows import UNKNOWN, Rows
 from hf_envs._labels import as_label
 from hf_envs._spaces import Key
 
-MAX_PAIRS = 20_000_000
+MAX_PAIRS = 10_000_000  # Certifying takes about 200 bytes a pair.
 
 Legality = Callable[[Any], Sequence[int]]  # The legal actions of an observation that is new.
 

@@ -7,6 +7,7 @@ from gymnasium.wrappers import TransformReward
 
 from hf_agents import Agent, Log, Policy, SelfPlay, StateLimitError, certify, evaluate, solve
 from hf_agents._cli.app import main
+from hf_agents._logs import numbering
 from hf_envs import TabularEnv, TabularMDP
 from tests.agents.certificates.problems import bandit
 from tests.agents.logs.samples import TERMS, small, where, without, written
@@ -184,6 +185,15 @@ def test_what_needs_an_environment_is_refused():
         SelfPlay(COLUMNS)
     with pytest.raises(StateLimitError, match="bins"):
         Agent(COLUMNS, max_states=2)
+
+
+def test_a_log_may_have_as_many_pairs_as_the_limit_and_no_more(monkeypatch):
+    pairs = Agent(COLUMNS).learner.task.visits.size
+    monkeypatch.setattr(numbering, "MAX_PAIRS", pairs)
+    Agent(COLUMNS)
+    monkeypatch.setattr(numbering, "MAX_PAIRS", pairs - 1)
+    with pytest.raises(StateLimitError, match=f"more than {pairs - 1} pairs"):
+        Agent(COLUMNS)
 
 
 def test_the_commands(tmp_path, capsys):
