@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.compiled import inner_kernel, kernel
+from hf_agents._planning.sets import Sets
 
 _MAX_WORK = 3e8  # In multiplications. An unfinished iteration still yields a policy.
 
@@ -40,7 +41,7 @@ def extended_value_iteration(region: Region, tolerance: float) -> tuple[np.ndarr
     size = len(region.first) - 1
     u, best, positions = np.zeros(size), np.zeros(size), np.zeros(size, np.int64)
     order, gain = np.arange(size), 0.0
-    for _ in range(max(100, min(200_000, int(_MAX_WORK / region.p.size)))):
+    for _ in range(_most_sweeps(region.p.size)):
         for i in range(1, size):  # An insertion sort, highest first: the order changes little.
             while i > 0 and u[order[i - 1]] < u[order[i]]:
                 order[i - 1], order[i], i = order[i], order[i - 1], i - 1
@@ -60,6 +61,36 @@ def extended_value_iteration(region: Region, tolerance: float) -> tuple[np.ndarr
         if gain - least < tolerance:
             break
     return positions, gain
+
+
+@kernel
+def relative_value_iteration(
+    model: Sets, first: np.ndarray, rewards: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """The same iteration for one sparse model, in which a pair without outcomes keeps its state."""
+    size = len(first) - 1
+    u, best, positions = np.zeros(size + 1), np.zeros(size), np.zeros(size, np.int64)
+    for _ in range(_most_sweeps(len(rewards) + len(model.successors))):
+        for s in range(size):
+            best[s] = -np.inf
+            for pair in range(first[s], first[s + 1]):
+                onward = u[s] if model.offsets[pair] == model.offsets[pair + 1] else 0.0
+                for at in range(model.offsets[pair], model.offsets[pair + 1]):
+                    onward += model.probabilities[at] * u[model.successors[at]]
+                if rewards[pair] + onward > best[s]:
+                    best[s], positions[s] = rewards[pair] + onward, pair - first[s]
+        gain, least, floor = -np.inf, np.inf, u[0]
+        for s in range(size):
+            gain, least = max(gain, best[s] - u[s]), min(least, best[s] - u[s])
+            u[s] = (u[s] + best[s]) / 2 - floor
+        if gain - least < tolerance:
+            break
+    return positions
+
+
+@inner_kernel
+def _most_sweeps(work: int) -> int:
+    return max(100, min(200_000, int(_MAX_WORK / work)))
 
 
 @inner_kernel

@@ -112,8 +112,9 @@ def successor_counts(counts: Counts) -> np.ndarray:
     shape = counts.layout.num_pairs + 1, counts.layout.num_states + 1
     if shape[0] * shape[1] > _MAX_DENSE:
         raise StateLimitError(
-            f"This learner keeps a number for each pair and successor, and {shape[1] - 1:,} states "
-            "are too many for that. What was learned is kept; horizon-free can go further."
+            f"This learner keeps a number for each pair and successor, and {shape[0] - 1:,} pairs "
+            f"in {shape[1] - 1:,} states are too many for that. What was learned is kept. With a "
+            "horizon or a discount, horizon-free can go further."
         )
     table, entries = np.zeros(shape), counts.entries
     np.add.at(table, (entries["pair"], entries["successor"]), entries["count"])  # START, END = -1

@@ -11,7 +11,8 @@ from hf_agents._core.counts import Batch
 from hf_agents._learners.endless.ebf import printed_region, tightened
 from hf_agents._learners.endless.epochs import Estimates
 from hf_agents._learners.endless.trips import Trips
-from hf_agents._planning.extended import Region, extended_value_iteration
+from hf_agents._planning.extended import Region, extended_value_iteration, relative_value_iteration
+from hf_agents._planning.sets import Sets
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import model, random_arrays, ring, rngs
 
@@ -35,12 +36,17 @@ def test_the_gain_is_that_of_the_linear_program(rng):
     transitions, rewards = random_arrays(rng, 5, 3)
     transitions = np.eye(5)[transitions.argmax(axis=2)] if rng.random() < 0.7 else transitions
     transitions[:, 0] = np.roll(np.eye(5), 1, axis=1)
-    best = average_reward.solve(TabularMDP(transitions, rewards, None))
+    best = average_reward.solve(known := TabularMDP(transitions, rewards, None))
     flows = np.vstack([(transitions - np.eye(5)[:, None]).reshape(15, 5).T, np.ones(15)])
     assert best.gain == pytest.approx(
         -optimize.linprog(-rewards.ravel(), A_eq=flows, b_eq=np.eye(6)[5]).fun
     )
     assert best.gain + best.bias == pytest.approx((rewards + transitions @ best.bias).max(axis=1))
+
+    pairs, successors = np.nonzero(rows := transitions.reshape(15, 5))
+    sets = Sets.of(pairs, successors, rows[pairs, successors], np.zeros(len(pairs)), (5, 15))
+    actions = relative_value_iteration(sets, np.arange(0, 16, 3), rewards.ravel(), 1e-9)
+    assert average_reward.evaluate(known, np.eye(3)[actions]) == pytest.approx(best.gain)
 
 
 def test_a_periodic_model():

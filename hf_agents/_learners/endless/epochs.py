@@ -10,9 +10,9 @@ from hf_agents._core.learner import BuiltInLearner, Moment, Plan
 from hf_agents._core.policy import Policy
 from hf_agents._core.problem import Problem
 from hf_agents._core.strategy import Strategy
-from hf_agents._planning.extended import Region, extended_value_iteration
+from hf_agents._planning.extended import relative_value_iteration
 from hf_agents._planning.limits import working_limits
-from hf_agents._planning.sets import successor_counts
+from hf_agents._planning.sets import empirical, successor_counts
 
 
 class Estimates(NamedTuple):
@@ -72,12 +72,14 @@ class EpochLearner(BuiltInLearner):
         return Plan(policy, np.maximum(self._problem.counts.visits, 1), ordered=self._ordered)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        """The best policy of the empirical model, in which an untried pair loops and pays least."""
-        seen = Estimates.of(self._problem)
-        owners = np.repeat(np.arange(len(seen.first) - 1), np.diff(seen.first))
-        p = np.where(seen.tried[:, None], seen.p, np.eye(seen.p.shape[1])[owners])
-        region = Region.ball(
-            seen.first, np.where(seen.tried, seen.rewards, -1), p, np.zeros(len(p))
-        )
-        positions, _ = extended_value_iteration(region, 1e-7)
-        return self._problem.recommendation(Strategy.pure(positions[: self._problem.num_states]))
+        """The best policy of the empirical model, in which an untried pair loops and pays least.
+
+        It needs no dense table, so an agent that outgrew one can still predict and be saved.
+        """
+        problem = self._problem
+        low, size = reward_scale(problem)
+        means, _ = reward_moments(problem.counts)
+        rewards = np.where(problem.counts.visits > 0, (means - low) / size, -1.0)
+        model, first = empirical(problem.counts), problem.arena.joint.first
+        positions = relative_value_iteration(model, first, rewards, 1e-7)
+        return problem.recommendation(Strategy.pure(positions))

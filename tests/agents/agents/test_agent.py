@@ -16,6 +16,7 @@ from hf_agents._core.policy import policy_table
 from hf_agents._core.task import problem_of
 from hf_agents._learners.baselines.uniform import Uniform
 from hf_agents._learners.model_based import ModelBased
+from hf_agents._planning import sets
 from hf_envs import TabularMDP, model_of
 from tests.support import UNIT, Ring, follows_the_ring, model, ring, rngs
 
@@ -258,6 +259,23 @@ def test_too_many_states_stop_learning_and_keep_it(watch):
     assert agent.learner.task.visits.sum() == agent.num_timesteps >= 50
     agent.max_states = 1e3
     assert agent.learn(2000).learner.task.num_states > 200
+
+
+@pytest.mark.parametrize(
+    ("learner", "horizon"), [("ebf", None), ("ucrl2", None), ("rbucbi", 10), ("mdp-full", 10)]
+)
+def test_a_dense_table_too_large_stops_learning_and_keeps_it(
+    learner, horizon, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(sets, "_MAX_DENSE", 200)
+    agent = Agent(model("hf/RandomMDP-v0", size=20, horizon=horizon), learner, seed=0)
+    with pytest.raises(StateLimitError, match="each pair and successor"):
+        agent.learn(100_000)
+    assert agent.learner.task.visits.sum() == agent.num_timesteps > 0
+    agent.save(tmp_path / "kept")
+    loaded = Agent.load(tmp_path / "kept")
+    assert loaded.num_timesteps == agent.num_timesteps
+    assert loaded.predict(0, deterministic=True)[0] == agent.predict(0, deterministic=True)[0]
 
 
 @pytest.mark.parametrize(
