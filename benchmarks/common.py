@@ -13,7 +13,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from hf_agents import Agent, SelfPlay
-from hf_agents._boundary.connect import EnvRecipe
+from hf_agents._sources.environments.connect import EnvRecipe
 from hf_envs import TabularEnv, TabularGame, model_of
 
 ROOT = Path(__file__).parent.parent

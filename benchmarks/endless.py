@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import at_least, at_most, model, noted, over_seeds, table
 from hf_agents import Agent
-from hf_agents._core.task import problem_of
+from hf_agents._learners.task import problem_of
 from hf_agents.average_reward import learn_diameter, solve
 from hf_envs._models import model_table
 

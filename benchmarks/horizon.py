@@ -9,8 +9,8 @@ from benchmarks import stepwise
 from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, table, told_only
 from hf_agents import compare
 from hf_agents._agents.base import agent_state
-from hf_agents._certificates.induction import Bound
-from hf_agents._planning.sweep import STEPWISE
+from hf_agents._bounds.induction import Bound
+from hf_agents._planning.robust.sweep import STEPWISE
 from hf_envs import TabularGame
 
 TASKS = {

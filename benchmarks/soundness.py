@@ -6,14 +6,13 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.common import at_least, at_most, over_seeds, table, told_only
-from hf_agents import best_response, evaluate, solve
-from hf_agents._certificates import certificate as combiner
-from hf_agents._certificates import trials
-from hf_agents._certificates.evidence import Evidence
-from hf_agents._certificates.shares import trial_cost
+from hf_agents import best_response, certify, duality_gap, evaluate, solve
+from hf_agents._bounds import certifier
+from hf_agents._bounds.sets.evidence import Evidence
+from hf_agents._bounds.union_bound import UnionBound
 from hf_agents.assumptions import tightest_value_range
 from hf_envs import TabularGame, TabularMDP
-from hf_envs._models import model_table
+from hf_envs._models import PLAYERS, model_table
 
 CHECKS = (1, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
 TERMS = (
@@ -107,10 +106,25 @@ def ever_wrong(seed, players, term="value_range", delta=0.05):
     return False
 
 
+def certify_is_wrong(seed, players, term, delta=0.05):
+    """Of a random policy's value, or in a game of its duality gap, after up to 3,000 episodes."""
+    rng = np.random.default_rng([seed, players, TERMS.index(term), 1])
+    model = random_model(rng, players, term)
+    tables = [rng.dirichlet(np.ones(n), model.num_states) for n in np.ravel(model.num_actions)]
+    policy = dict(zip(PLAYERS, tables, strict=True)) if players == 2 else tables[0]
+    truth = (evaluate, duality_gap)[players - 1](model, policy)
+    declared = {} if (players, term) == (2, "return_range") else tightest(model, term)
+    episodes = rng.choice(CHECKS[:-1])
+    found = certify(model, policy, episodes=episodes, delta=delta, seed=seed, **declared)
+    return not found.lower - 1e-9 <= truth <= found.upper + 1e-9
+
+
 def coin_ever_wrong(seed, shrinkage):
     """One fair coin, looked at 60 times, leaves the bounds nothing to spare but their constants."""
     coin = TabularMDP.from_outcomes([[[(0.5, 0, 0, True), (0.5, 0, 1, True)]]], 1)
     agent = told_only(coin, {"reward_range": (0, 1)}, seed, delta=0.5)
+
+    of_rollouts = UnionBound.rollouts
 
     class Shrunk(Evidence):
         def for_side(self, side):
@@ -118,8 +132,8 @@ def coin_ever_wrong(seed, shrinkage):
             return sets._replace(radii=sets.radii / shrinkage)
 
     with (
-        mock.patch.object(combiner, "checked_evidence", Shrunk),
-        mock.patch.object(trials, "trial_cost", lambda *at: trial_cost(*at) / shrinkage),
+        mock.patch.object(certifier, "checked_evidence", Shrunk),
+        mock.patch.object(UnionBound, "rollouts", lambda *at: of_rollouts(*at) / shrinkage),
         warnings.catch_warnings(action="ignore"),
     ):
         for more in np.geomspace(1, 1000, 60).astype(int):
@@ -143,7 +157,9 @@ def run():
     true, shrunk = (
         sum(over_seeds(lambda s, k=k: coin_ever_wrong(s, k), RUNS)) for k in (1, SHRINKAGE)
     )
+    given = sum(over_seeds(lambda s: certify_is_wrong(s, 1 + s % 2, TERMS[s % 7], 0.5), 7 * RUNS))
     tight = [
+        at_most(f"`certify` at delta = 0.5: runs of {7 * RUNS} wrong", given, 3.5 * RUNS),
         at_most(f"A fair coin at delta = 0.5: runs of {RUNS} ever wrong", true, RUNS / 2),
         at_least(
             f"… with every radius {SHRINKAGE} times too small, which must fail",

@@ -9,10 +9,10 @@ import time
 
 from benchmarks.common import UNIT, model
 from hf_agents import Agent
-from hf_agents._core.task import problem_of
-from hf_agents._planning.estimates import plan_for
-from hf_agents._planning.sets import empirical
-from hf_agents._planning.sweep import COARSENESS, STEPWISE
+from hf_agents._learners.task import problem_of
+from hf_agents._planning.robust.on_counts import plan_for
+from hf_agents._planning.robust.sets import empirical
+from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE
 
 
 def _least_seconds(function, repeats=3):

@@ -13,13 +13,13 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from hf_agents._agents.exploration import explore
-from hf_agents._agents.opening import known_model, objective_of
-from hf_agents._boundary.connect import make_env, open_port
-from hf_agents._planning import gains
-from hf_agents._planning.exact import solve
-from hf_agents._planning.known import KnownModel
-from hf_agents._planning.strategy_iteration import optimal_values
-from hf_agents._planning.sweep import COARSENESS, STEPWISE, uses_blocks
+from hf_agents._evaluation import gains
+from hf_agents._evaluation.exact import solve
+from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.exact.strategy_iteration import optimal_values
+from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, uses_blocks
+from hf_agents._sources.environments.connect import adapter_for, make_env
+from hf_agents._sources.environments.terms import known_model, objective_of
 from hf_envs._environments import model_of
 from hf_envs._inputs import Range, as_positive
 from hf_envs._models import TabularMDP, TabularModel, model_table, pair_numbers
@@ -49,7 +49,7 @@ def describe(
     made = make_env(env)
     model = model_of(made)
     if horizon is not None:
-        model = known_model(made, objective_of(open_port(made), horizon))
+        model = known_model(made, objective_of(adapter_for(made), horizon))
     if model is None:
         raise ValueError(f"{made} does not expose its model. Inspect a toy-text or an hf/ one.")
     table = model_table(model)
@@ -127,22 +127,22 @@ def tightest_value_range(model: TabularModel) -> Range:
         return -low + 0.0, high + 0.0
     if _slack(model) > _ROUNDING:
         return _range_with_stopping(model)
-    process, graph, layers = KnownModel(model).process, _graph(model).T, [model.initial > 0]
+    mdp, graph, layers = KnownModel(model).mdp, _graph(model).T, [model.initial > 0]
     for _ in range(model.horizon - 1):
         layers.append(graph @ layers[-1] > 0)
-    moves, paid = model.gamma * process.moves[:, :-1], np.outer(process.rewards, [-1, 1])
+    moves, paid = model.gamma * mdp.moves[:, :-1], np.outer(mdp.rewards, [-1, 1])
     values, ends = np.zeros((model.num_states, 2)), np.full(2, -np.inf)
     for states in reversed(layers):
-        values = np.maximum.reduceat(paid + moves @ values, process.legal.first[:-1])
+        values = np.maximum.reduceat(paid + moves @ values, mdp.legal.first[:-1])
         ends = np.maximum(ends, values[states].max(axis=0, initial=-np.inf))
     return float(-ends[0]) + 0.0, float(ends[1]) + 0.0
 
 
-def _best_values(mdp: TabularMDP) -> np.ndarray:
+def _best_values(model: TabularMDP) -> np.ndarray:
     """Of each state of the table. With no horizon and no discount they may be infinite."""
-    known = KnownModel(mdp)
-    if mdp.horizon is None:
-        return optimal_values(known.process)[0]
+    known = KnownModel(model)
+    if model.horizon is None:
+        return optimal_values(known.mdp)[0]
     return known.sweep(0, None, STEPWISE).values
 
 

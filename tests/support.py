@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import strategies
 from scipy import optimize
 
-from hf_agents._boundary.connect import EnvRecipe
-from hf_agents._core.task import problem_of
+from hf_agents._learners.task import problem_of
+from hf_agents._sources.environments.connect import EnvRecipe
 from hf_envs import TabularGame, TabularMDP, model_of
 
 UNIT = {"reward_range": (0, 1), "value_range": (0, 1)}

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.utils import seeding
 from pettingzoo import ParallelEnv
 
+from hf_envs._hooks import is_patched
 from hf_envs._inputs import Range
 from hf_envs._models import (
     PLAYERS,
@@ -18,7 +19,6 @@ from hf_envs._models import (
     model_table,
     with_horizon,
 )
-from hf_envs._shadows import is_patched
 from hf_envs._wrapping import follows_outcomes, is_unaltered, time_limit, wrappers
 
 _RENDER_MODES = ["ansi", "human"]

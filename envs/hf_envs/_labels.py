@@ -23,7 +23,7 @@ _COMMON = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_- ")
 
 def as_label(value: Any) -> Any:
     """One spelling for 3, 3.0 and " 3", whatever format held it. None stands for an empty cell."""
-    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    value = value.tolist() if hasattr(value, "tolist") else value
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, Mapping):

@@ -8,7 +8,7 @@ import gymnasium as gym
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from hf_envs._shadows import unshadowed
+from hf_envs._hooks import unhooked
 
 _ENVS = gym.Env, gym.vector.VectorEnv, AECEnv, ParallelEnv
 
@@ -139,7 +139,7 @@ def follows_outcomes(env: Any) -> bool:
 
 
 def _plays_as_toy_text(core: Any) -> bool:
-    return all(_is_toy_text(unshadowed(getattr(core, name))) for name in ("step", "reset"))
+    return all(_is_toy_text(unhooked(getattr(core, name))) for name in ("step", "reset"))
 
 
 def _is_toy_text(definition: Any) -> bool:

@@ -1,1 +1,1 @@
-"""Agents join an environment to a learner, and certify what it recommends."""
+"""The public agents, with their reports, explanations and pictures."""

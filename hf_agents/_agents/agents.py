@@ -6,8 +6,8 @@ import numpy as np
 
 from hf_agents._agents.base import BaseAgent
 from hf_agents._agents.showing.methods import ShowsGameValues, ShowsValues
-from hf_agents._core import archive
-from hf_agents._core.policy import Policy
+from hf_agents._files import archive
+from hf_agents._policies.policy import Policy
 from hf_envs._inputs import as_choice
 from hf_envs._masks import observed_mask
 
@@ -22,7 +22,7 @@ class Agent(BaseAgent, ShowsValues):
     @property
     def policy(self) -> Policy:
         """The recommended policy as it is now; further learning does not change it."""
-        return self._state.recommendation.policies[0]
+        return self._state.policy
 
     def predict(
         self,
@@ -53,11 +53,7 @@ class SelfPlay(BaseAgent, ShowsGameValues):
     @property
     def policy(self) -> dict[str, Policy]:
         """Each player's recommended policy as it is now."""
-        return dict(
-            zip(
-                self._state.environment["players"], self._state.recommendation.policies, strict=True
-            )
-        )
+        return self._state.policy
 
     def predict(
         self,

@@ -3,47 +3,47 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
-from hf_agents._agents.budget import Budget, require_sensible
-from hf_agents._agents.collector import Collector
 from hf_agents._agents.explanation import explanation
 from hf_agents._agents.exploration import Exploration, hand_over
-from hf_agents._agents.offline.agent import needs_environment, offline_state, take_log
-from hf_agents._agents.offline.opening import lack_of_start
-from hf_agents._agents.opening import MAX_STATES, new_problem, objective_of, random_stream
-from hf_agents._agents.playing.actors import Actor
-from hf_agents._agents.playing.episodes import play_episode
-from hf_agents._agents.progress import EveryEpisodes, History, ProgressBar
-from hf_agents._agents.prover import Prover
-from hf_agents._agents.registry import build_learner, learner_class, name_of
 from hf_agents._agents.report import Report, report_on
-from hf_agents._agents.saving.absent_learner import require_learner
-from hf_agents._agents.saving.agent_file import pack, unpack
-from hf_agents._agents.saving.migrations import up_to_date
 from hf_agents._agents.sb3.callbacks import Callbacks
 from hf_agents._agents.sb3.model import SB3Model
-from hf_agents._agents.state import AgentState
-from hf_agents._agents.training import Watcher, train
-from hf_agents._boundary.connect import EnvRecipe, is_game, make_env, open_port
-from hf_agents._boundary.identity import identify, require_same
-from hf_agents._boundary.port import Port
-from hf_agents._certificates.certificate import Certificate
-from hf_agents._certificates.checks import (
-    can_certify,
-    check_declarations,
-    refutation,
-)
-from hf_agents._core import archive
-from hf_agents._core.learner import Learner
-from hf_agents._core.states import StateLimitError
-from hf_agents._core.task import Task
+from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.checks.declarations import check_declarations
+from hf_agents._core.randomness import random_stream
+from hf_agents._core.split import OFFLINE
 from hf_agents._core.terms import Declarations
-from hf_agents._drivers.assignment import UNLIMITED
+from hf_agents._data.problem import Problem
+from hf_agents._data.states import MAX_STATES, StateLimitError
+from hf_agents._evaluation.actors import Actor
+from hf_agents._evaluation.episodes import play_episode
+from hf_agents._files import archive
+from hf_agents._learners.cautious import Cautious
+from hf_agents._learners.learner import Learner
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._logs.log import is_log
+from hf_agents._learners.registry import build_learner, learner_class, name_of
+from hf_agents._learners.task import Task
+from hf_agents._policies.policy import policy_table
+from hf_agents._sources.drivers.assignment import UNLIMITED
+from hf_agents._sources.environments.adapter import Adapter
+from hf_agents._sources.environments.connect import EnvRecipe, adapter_for, is_game, make_env
+from hf_agents._sources.environments.identity import identify, identify_spaces, require_same
+from hf_agents._sources.environments.terms import objective_of, problem_on
+from hf_agents._sources.logs.intake import take_in
+from hf_agents._sources.logs.legal_actions import legality_in
+from hf_agents._sources.logs.log import as_log, is_log
+from hf_agents._sources.logs.terms import dataset_for, missing_start, objective_for
+from hf_agents._training.budget import Budget, require_sensible
+from hf_agents._training.collector import Collector
+from hf_agents._training.loop import train
+from hf_agents._training.progress import EveryEpisodes, History, ProgressBar, Watcher
+from hf_agents._training.saving.absent_learner import require_learner
+from hf_agents._training.saving.agent_file import load_state, pack
+from hf_agents._training.schedule import Decision, decide
+from hf_agents._training.state import AgentState
 from hf_envs._inputs import Range, as_count
 
 
@@ -52,6 +52,13 @@ def _declaration(name: str) -> Any:
         attrgetter(f"_problem.declared.{name}"),
         lambda agent, value: agent_state(agent).collector.declare(**{name: value}),
         doc="As declared. It can be set later, without losing any data.",
+    )
+
+
+def _needs_environment(what: str) -> ValueError:
+    return ValueError(
+        f"An agent that was made from a log has no use for {what}. To go on learning in an "
+        "environment, use Agent(env).learn(log=...), or hf-agents learn ENV --log FILE."
     )
 
 
@@ -119,62 +126,71 @@ class BaseAgent(SB3Model):
         declared = Declarations(
             reward_range, value_range, delta, return_range, deterministic_steps, min_probability
         )
-        learning, playing, predicting = streams = random_stream(seed, "agent").spawn(3)
+        learning, playing, predicting = random_stream(seed, "agent").spawn(3)
         if is_log(env):
             if self._plays_games:
                 raise TypeError("SelfPlay needs a game. For a log, use Agent, or hf-agents learn.")
             if name_of(cls) != "horizon-free" or options or exploration is not None:
-                raise needs_environment("a learner, its options or an exploration")
-            terms = horizon, gamma, step_dependent
-            self._setup(offline_state(env, terms, declared, max_states, streams))
-            return
-        made = make_env(env)
-        port = self._open(made)
-        objective = objective_of(port, horizon, gamma, step_dependent)
-        problem, environment = (
-            new_problem(port, objective, declared, max_states),
-            identify(port, env),
-        )
-        if exploration is not None:
-            hand_over(exploration, problem, environment)
-        collector = Collector(
-            problem, build_learner(cls, Task(problem), learning, options), playing
-        )
-        self._setup(AgentState(collector, name_of(cls), options, environment, predicting))
+                raise _needs_environment("a learner, its options or an exploration")
+            log, cls, name = as_log(env), Cautious, "cautious"
+            objective = objective_for(log, horizon, gamma, step_dependent)
+            data = dataset_for(log, objective, horizon, max_states)
+            problem, identity = (
+                Problem(data, objective, declared, OFFLINE),
+                identify_spaces(data.index),
+            )
+        else:
+            made, name = make_env(env), name_of(cls)
+            adapter = self._open(made)
+            objective = objective_of(adapter, horizon, gamma, step_dependent)
+            problem = problem_on(adapter, objective, declared, max_states=max_states)
+            identity = identify(adapter, env)
+            if exploration is not None:
+                problem = hand_over(exploration, problem, identity)
+
+        task = Task(problem)
+        collector = Collector(task, build_learner(cls, task, learning, options), playing)
+        self._setup(AgentState(collector, name, options, identity, predicting))
         self.verbose = int(verbose)
-        self._connect(made, port)
+        if self._state.offline:
+            take_in(problem, log, collector.recorder.record)
+        else:
+            self._connect(made, adapter)
 
     def _setup(self, state: AgentState) -> None:
-        self._state, self._collector = state, state.collector
-        self._problem, self._seen = state.collector.problem, state.collector.experience
+        self._state, self._collector, self._data = state, state.collector, state.collector.data
         self._history, self._steps_checked = History(), 0
         self.env, self.verbose, self.ep_info_buffer = None, 0, deque(maxlen=100)
 
-    def _open(self, env: Any) -> Port:
-        port = open_port(env)
+    @property
+    def _problem(self) -> Problem:
+        return self._collector.problem
+
+    def _open(self, env: Any) -> Adapter:
+        adapter = adapter_for(env)
         if is_game(env) != self._plays_games:
             kind, cure = ("a PettingZoo game", "SelfPlay, or hf-agents self-play")
             if self._plays_games:
                 kind, cure = "a Gymnasium environment", "Agent, or hf-agents learn"
             raise TypeError(f"{type(self).__name__} was given {kind}. For that, use {cure}.")
-        return port
+        return adapter
 
-    def _connect(self, env: Any, port: Port) -> None:
-        self._collector.connect(port)
+    def _connect(self, env: Any, adapter: Adapter) -> None:
+        self._collector.connect(adapter)
         self.env, self._sb3_env = env, None
 
     def set_env(self, env: Any) -> None:
         """Continue in another copy of the same environment."""
-        if self._problem.offline:
-            raise needs_environment("an environment")
+        if self._state.offline:
+            raise _needs_environment("an environment")
         made = make_env(env)
-        port = self._open(made)
-        require_same(self._state.environment, identify(port, env))
-        if objective_of(port, self.horizon, self.gamma).step_dependent > self.step_dependent:
+        adapter = self._open(made)
+        require_same(self._state.environment, identify(adapter, env))
+        if objective_of(adapter, self.horizon, self.gamma).step_dependent > self.step_dependent:
             raise ValueError(
                 "That model depends on the step, and this agent's did not. Start a new agent."
             )
-        self._connect(made, port)
+        self._connect(made, adapter)
 
     @property
     def learner(self) -> Learner:
@@ -184,12 +200,12 @@ class BaseAgent(SB3Model):
     @property
     def num_episodes(self) -> int:
         """The episodes finished so far."""
-        return self._seen.episodes
+        return self._data.episodes
 
     @property
     def num_timesteps(self) -> int:
         """The steps played so far, or since `reset_num_timesteps`."""
-        return self._seen.timesteps - self._state.uncounted_steps
+        return self._data.timesteps - self._state.uncounted_steps
 
     @property
     def horizon(self) -> int | None:
@@ -255,9 +271,9 @@ class BaseAgent(SB3Model):
                 and nor does an agent that was made from a log.
         """
         unbudgeted = total_timesteps is None and episodes is None and epsilon is None
-        if self._problem.offline and not unbudgeted:
-            raise needs_environment("a budget")
-        if unbudgeted and (self._problem.offline or log is not None):
+        if self._state.offline and not unbudgeted:
+            raise _needs_environment("a budget")
+        if unbudgeted and (self._state.offline or log is not None):
             self._take(log)
             return self
         budget = Budget.of(total_timesteps, episodes, epsilon)
@@ -274,20 +290,31 @@ class BaseAgent(SB3Model):
         if self.verbose > 0:
             watchers.append(EveryEpisodes(self._collector, interval, self._print_status))
         if reset_num_timesteps:
-            self._state.uncounted_steps = self._seen.timesteps
+            self._state.uncounted_steps = self._data.timesteps
         self._train(budget, watchers, after_batch)
         return self
 
     def _take(self, log: Any) -> None:
-        if log is not None:
-            if not self._problem.offline:
-                self._require_env()
-                require_learner(self.learner)
-            take_log(self._collector, log)
+        if log is None:
+            return
+        legality = None
+        if not self._state.offline:
+            self._require_env()
+            require_learner(self.learner)
+            if self._problem.kind != "mdp" or self.learner.staged:
+                raise ValueError(
+                    "A log can give a head start only to an Agent with a horizon or a discount, "
+                    "whose learner has no stages. Leave the log out, or use horizon-free."
+                )
+            legality = legality_in(self._collector.adapter)
+        take_in(self._problem, as_log(log), self._collector.recorder.record, legality)
+        self._collector.declare()  # Any plan is out of date.
+        self._collector.recorder.check_markov()
+        check_declarations(self._problem)
 
     def _require_env(self) -> None:
-        if self._problem.offline:
-            raise needs_environment("play")
+        if self._state.offline:
+            raise _needs_environment("play")
         if self.env is None:
             raise ValueError("The agent has no environment. Pass it to load() or set_env().")
 
@@ -297,38 +324,34 @@ class BaseAgent(SB3Model):
             amount = f"{needed:,.0f}" if needed < 1e9 else f"{needed:.3g}"
             print(f"{self._state.learner_name} has a budget of {amount} episodes.", file=sys.stderr)
         certify = (lambda: self._state.recommendation.certificate) if self._certifiable else None
-        proves = budget.epsilon is not None and isinstance(self.learner, ModelBased)
-        steer = Prover(self._state).steer if proves else None
+        schedule = self._decide if isinstance(self.learner, ModelBased) else None
         history = self._history = History(hook)
         try:
             history.stopped_by = train(
-                self._collector, budget, certify, [*watchers, history], steer=steer
+                self._collector, budget, certify, [*watchers, history], schedule
             )
         except (KeyboardInterrupt, StateLimitError) as error:
             history.stopped_by = "max_states" if isinstance(error, StateLimitError) else "interrupt"
             raise
-        self._collector.recorder.audit(growth=1.1)  # Keeps many short calls cheap.
-        if self._seen.timesteps >= 1.1 * self._steps_checked:
-            self._steps_checked = self._seen.timesteps
+        self._collector.recorder.check_markov(growth=1.1)  # Keeps many short calls cheap.
+        if self._data.timesteps >= 1.1 * self._steps_checked:
+            self._steps_checked = self._data.timesteps
             check_declarations(self._problem)
+
+    def _decide(self, *situation: Any) -> Decision:
+        return decide(self._state.recommendation, *situation)
 
     @property
     def _certifiable(self) -> bool:
-        problem = self._problem
-        return (
-            can_certify(problem.declared)
-            and problem.kind != "endless"
-            and not lack_of_start(problem)
-        )
+        has_values = self._problem.kind != "endless" and not missing_start(self._data)
+        return has_values and self._problem.declared.can_certify
 
     def certificate(self) -> Certificate:
         """Bounds on the recommended policy's value and on the optimum; see `Certificate`.
 
         They assume that the observations are Markov and that the declarations are true.
         """
-        certificate = self._state.recommendation.certificate
-        self._collector.recorder.audit()
-        return replace(certificate, refuted=refutation(self._problem))
+        return self._collector.recorder.checked(self._state.recommendation.certificate)
 
     def explain(self) -> str:
         """What the certificate's gap is made of, and what would narrow it."""
@@ -347,11 +370,15 @@ class BaseAgent(SB3Model):
         Yields (step, action, reward), and (0, None, 0) after each reset, so that you can render.
         """
         self._require_env()
-        pairs = zip(self._state.recommendation.policies, self._problem.index.actions, strict=True)
-        actors, rng = [Actor(*pair) for pair in pairs], random_stream(seed, "play")
-        port, length = open_port(self.env), min(as_count(steps, "steps"), self.horizon or UNLIMITED)
+        tables = map(policy_table, self._state.recommendation.policies)
+        actors = list(map(Actor, tables, self._problem.index.actions))
+        rng = random_stream(seed, "play")
+        adapter, length = (
+            adapter_for(self.env),
+            min(as_count(steps, "steps"), self.horizon or UNLIMITED),
+        )
         for _ in range(as_count(episodes, "episodes")):
-            for step, move in enumerate(play_episode(port, actors, length, rng)):
+            for step, move in enumerate(play_episode(adapter, actors, length, rng)):
                 yield (step, move.action, move.reward) if move else (0, None, 0.0)
 
     def _predict(self, side: int, *arguments: Any, action_masks: Any) -> tuple[Any, Any]:
@@ -373,25 +400,17 @@ class BaseAgent(SB3Model):
             env: Needed only to go on learning.
             learner: If the learner was your own class, that class, to go on learning.
         """
-        saved = archive.read(path, "SelfPlay" if cls._plays_games else "Agent")
+        kind = "SelfPlay" if cls._plays_games else "Agent"
         agent: Self = cls.__new__(cls)
-        chosen = None if learner is None else learner_class(learner)
-        with archive.refusing_damage(path):
-            content = up_to_date(saved.content, saved.version)
-            name = content["learner"]["name"]
-        if chosen is not None and name_of(chosen) != name:
-            raise ValueError(
-                f"{path} was learned by {name}, not {name_of(chosen)}. Pass that class."
-            )
-        with archive.refusing_damage(path):
-            agent._setup(unpack(content, chosen))
-            saved.require_unedited()
+        agent._setup(
+            load_state(path, kind, learner=None if learner is None else learner_class(learner))
+        )
         if env is not None:
             agent.set_env(env)
         return agent
 
     def _print_status(self) -> None:
-        mean = self._seen.total_reward / self.num_episodes
+        mean = self._data.total_reward / self.num_episodes
         print(
             f"{self.num_episodes:,} episodes, {self.num_timesteps:,} steps, mean return {mean:.4g}"
         )

@@ -1,7 +1,6 @@
 """What a certificate's gap is made of, and what would narrow it. These are estimates, not bounds."""
 
 import contextlib
-import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,24 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_agents._agents.forecast import Forecast
-from hf_agents._agents.prover import Outlook, runs_trials
-from hf_agents._agents.recommendation import Recommendation
-from hf_agents._agents.state import AgentState
-from hf_agents._certificates.certificate import Certificate, Certifier
-from hf_agents._certificates.closing import has_several_rewards
-from hf_agents._certificates.evidence import Evidence
-from hf_agents._certificates.induction import Bound
-from hf_agents._certificates.returns import completed, mean_at_least
-from hf_agents._certificates.shares import trial_cost
-from hf_agents._certificates.trials import trials_of
+from hf_agents._bounds.candidates import candidates_for
+from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.certifier import Certifier
+from hf_agents._bounds.induction import Bound
+from hf_agents._bounds.returns.betting import completed, mean_at_least
+from hf_agents._bounds.sets.evidence import Evidence
+from hf_agents._bounds.sets.support import has_several_rewards
+from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.layout import END
-from hf_agents._core.problem import Problem
-from hf_agents._core.strategy import Strategy
-from hf_agents._planning.limits import return_limits, value_cap, working_limits
-from hf_agents._planning.sets import Sets
-from hf_agents._planning.sweep import sweep
-from hf_agents._planning.timing import timing_of
+from hf_agents._data.candidates import Rollouts
+from hf_agents._data.problem import Problem
+from hf_agents._planning.robust.limits import return_limits, value_cap, working_limits
+from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._planning.robust.sweep import sweep
+from hf_agents._planning.robust.timing import timing_of
+from hf_agents._policies.strategy import Strategy
+from hf_agents._training.forecast import Forecast, Outlook, uses_rollouts
+from hf_agents._training.recommendation import Recommendation
+from hf_agents._training.state import AgentState
 from hf_envs._inputs import Range
 
 
@@ -48,8 +48,8 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
         return "\n".join([*lines, "Nothing has been played, so that is the whole range."])
 
     parts, visits = _parts(problem, evidence, recommendation, certificate), problem.counts.visits
-    open_pairs = np.count_nonzero((visits > 0) & ~evidence.closure.closed[:-1])
-    visits = visits[~np.isin(problem.index.layout.owners(), problem.experience.logged.unknown)]
+    open_pairs = np.count_nonzero((visits > 0) & ~evidence.support.known[:-1])
+    visits = visits[~np.isin(problem.layout.owners(), problem.data.hidden)]
     causes = (
         f"untried pairs of a state and an action ({(visits == 0).sum():,} of the {len(visits):,} found)",
         f"outcomes never seen, which {open_pairs:,} tried pairs or the start may still have",
@@ -69,15 +69,18 @@ def _parts(
 ) -> Parts:
     """Each end is planned again without untried pairs, without unseen outcomes, and without both.
 
-    Either cause alone can hold a bound at its cap, so each is charged the mean of what it adds. In a
-    trial, what was never seen is a return below the lowest so far.
+    Either cause alone can hold a bound at its cap, so each is charged the mean of what it adds. For
+    rollouts, what was never seen is a return below the lowest so far.
     """
     strategies, untried, unseen = recommendation.strategies, 0.0, 0.0
-    on_trial = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
-    for trial in trials_of(problem, strategies[0])[-1:] if on_trial else ():
-        returns, cost = completed(problem, trial.returns, 1), trial_cost(problem, trial.number)
-        unseen = max(mean_at_least(returns, min(returns, default=0), cost) - certificate.lower, 0)
-    for side in (0,) if on_trial else (0, 1):
+    by_candidate = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
+    own = candidates_for(problem.data, strategies[0]) if by_candidate else []
+    if own and isinstance(latest := own[-1], Rollouts):
+        returns = completed(latest.returns, 1, problem.objective, problem.declared)
+        log_inv_delta = UnionBound.of(problem).rollouts(latest.number)
+        unseen = mean_at_least(returns, min(returns, default=0), log_inv_delta) - certificate.lower
+        unseen = max(unseen, 0)
+    for side in (0,) if by_candidate else (0, 1):
         sets, against = evidence.for_side(side), strategies[1 - side]
         end = -certificate.lower if side else certificate.upper
         floor = max(-_reach(problem, 1 - side), end - certificate.gap)
@@ -96,15 +99,17 @@ def _reach(problem: Problem, side: int) -> float:
     return value_cap(working_limits(problem, side), problem.steps)
 
 
-def _without_unseen(sets: Sets) -> Sets:
-    return sets._replace(closed=np.ones(len(sets.closed), bool))
+def _without_unseen(sets: ConfidenceSets) -> ConfidenceSets:
+    return sets._replace(known_support=np.ones(len(sets.known_support), bool))
 
 
-def _without_untried(problem: Problem, sets: Sets, side: int) -> Sets:
+def _without_untried(problem: Problem, sets: ConfidenceSets, side: int) -> ConfidenceSets:
     """An untried pair ends the episode, with the least that `side` can get."""
     pairs, size = np.arange(problem.num_pairs), problem.num_pairs
     worst = np.full(size, (2 * side - 1) * _reach(problem, 1 - side))
-    ending = Sets.of(pairs, np.full(size, END), np.ones(size), worst, (problem.num_states, size))
+    ending = ConfidenceSets.of(
+        pairs, np.full(size, END), np.ones(size), worst, (problem.num_states, size)
+    )
     return sets.replaced(
         np.append(problem.counts.visits == 0, False), ending.with_balls(np.zeros(size))
     )
@@ -113,8 +118,7 @@ def _without_untried(problem: Problem, sets: Sets, side: int) -> Sets:
 def _best_declaration(problem: Problem, strategies: list[Strategy], gap: float) -> str:
     gaps = {}
     for name, value in _plausible_declarations(problem):
-        supposed = copy.copy(problem)
-        supposed.declared = replace(problem.declared, **{name: value})
+        supposed = replace(problem, declared=replace(problem.declared, **{name: value}))
         with contextlib.suppress(ValueError):  # The data contradict it.
             gaps[name, value] = Certifier(supposed).of_recommendation(strategies).gap
     helpful = [
@@ -141,9 +145,12 @@ def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
         rarest = (entries["count"] / np.bincount(pairs, entries["count"])[pairs]).min()
         if rarest / 2 > (declared.min_probability or 0):
             yield "min_probability", 1 if rarest == 1 else float(f"{rarest / 2:.1g}")
-    span = problem.experience.return_span
-    if declared.return_range is None and span and problem.experience.episodes >= 100:
-        yield "return_range", _rounded(span[0], return_limits(problem)[1])  # Better may be unseen.
+    span = problem.data.return_span
+    if declared.return_range is None and span and problem.data.episodes >= 100:
+        yield (
+            "return_range",
+            _rounded(span[0], return_limits(problem.objective, problem.declared)[1]),
+        )  # Better may be unseen.
     if declared.value_range is None:
         seen = _empirical_model(problem)
         low, high = (
@@ -159,13 +166,13 @@ def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
         yield "value_range", _rounded(min(-low, 0), max(high, 0))
 
 
-def _empirical_model(problem: Problem) -> Sets:
+def _empirical_model(problem: Problem) -> ConfidenceSets:
     """The empirical model, in which an untried pair ends the episode."""
     entries, untried = problem.counts.entries, np.flatnonzero(problem.counts.visits == 0)
     extra = untried, END + 0 * untried, 1 + 0 * untried, 0.0 * untried
     names = "pair", "successor", "count", "reward"
     pairs, successors, counts, rewards = map(np.append, (entries[name] for name in names), extra)
-    return Sets.of(pairs, successors, counts, rewards, (problem.num_states, problem.num_pairs))
+    return ConfidenceSets.of(pairs, successors, counts, rewards, problem.counts.sizes)
 
 
 def _rounded(low: float, high: float) -> Range:
@@ -178,9 +185,9 @@ def _rounded(low: float, high: float) -> Range:
 def _episodes_needed(
     problem: Problem, recommendation: Recommendation, parts: Parts, target: float
 ) -> str:
-    unseen, episodes = 1 - parts.sampling / sum(parts), max(problem.experience.episodes, 1)
-    if runs_trials(problem):
-        outlook = Outlook(problem, recommendation)
+    unseen, episodes = 1 - parts.sampling / sum(parts), max(problem.data.episodes, 1)
+    if uses_rollouts(problem):
+        outlook = Outlook(recommendation)
         outlook.forecast = outlook.forecast._replace(unseen=unseen)
         more = outlook.route(target)[0].episodes
     else:
@@ -189,5 +196,8 @@ def _episodes_needed(
         return f"over {episodes * 10**6:,}"
     lower, upper = recommendation.certifier.by_counts(recommendation.strategies)
     # A bound that sits at its cap does not show how far it has to fall.
-    capped = upper >= min(_reach(problem, 0), return_limits(problem)[1]) and upper - lower > target
+    capped = (
+        upper >= min(_reach(problem, 0), return_limits(problem.objective, problem.declared)[1])
+        and upper - lower > target
+    )
     return f"{'at least' if capped else 'roughly'} {float(f'{max(more, 1):.2g}'):,.0f}"

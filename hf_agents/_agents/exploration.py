@@ -1,27 +1,28 @@
 """Reward-free exploration on its own, and its result."""
 
 import itertools
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hf_agents._agents.budget import Budget, require_reachable
-from hf_agents._agents.collector import Collector
-from hf_agents._agents.opening import (
+from hf_agents._core.randomness import random_stream
+from hf_agents._core.terms import Declarations
+from hf_agents._data.problem import Problem
+from hf_agents._learners.paper.staged import RewardFree
+from hf_agents._learners.task import Task
+from hf_agents._sources.environments.connect import adapter_for, make_env
+from hf_agents._sources.environments.identity import identify, require_same
+from hf_agents._sources.environments.terms import (
     horizon_of,
-    new_problem,
     objective_of,
-    random_stream,
+    problem_on,
     require_horizon,
 )
-from hf_agents._agents.training import train
-from hf_agents._boundary.connect import make_env, open_port
-from hf_agents._boundary.identity import identify, require_same
-from hf_agents._core.problem import Problem
-from hf_agents._core.task import Task
-from hf_agents._core.terms import Declarations
-from hf_agents._learners.paper.staged import RewardFree
+from hf_agents._training.budget import Budget, require_reachable
+from hf_agents._training.collector import Collector
+from hf_agents._training.loop import train
 from hf_envs._inputs import as_positive
 
 
@@ -36,7 +37,7 @@ class Exploration:
 
     def __init__(self, problem: Problem, environment: dict[str, Any]) -> None:
         self._problem, self._environment = problem, environment
-        self.episodes = problem.experience.episodes
+        self.episodes = problem.data.episodes
 
     @cached_property
     def omitted(self) -> frozenset[tuple[Any, Any]]:
@@ -53,8 +54,8 @@ class Exploration:
         return f"<Exploration: {self.episodes} episodes, {len(self.omitted)} pairs omitted>"
 
 
-def hand_over(exploration: Exploration, problem: Problem, environment: dict[str, Any]) -> None:
-    """Copy an exploration's states and counts into a new problem."""
+def hand_over(exploration: Exploration, problem: Problem, environment: dict[str, Any]) -> Problem:
+    """A new problem, filled with an exploration's states and counts."""
     if not isinstance(exploration, Exploration):
         raise TypeError(f"exploration must be a result of explore(), not {exploration!r}.")
     explored, origin = exploration._problem, exploration._environment  # noqa: SLF001
@@ -63,7 +64,7 @@ def hand_over(exploration: Exploration, problem: Problem, environment: dict[str,
         raise ValueError("An exploration's states have no steps. Leave step_dependent out.")
     problem.index.load_state_dict(explored.index.state_dict())
     problem.counts.load_state_dict(explored.counts.state_dict())
-    problem.omitted = explored.omitted
+    return replace(problem, omitted=explored.omitted)
 
 
 def explore(
@@ -87,18 +88,18 @@ def explore(
         episodes: A cap on the episodes.
         preset: "practical" or "paper". Further keywords override its constants.
     """
-    port = open_port(make_env(env))
-    problem = new_problem(
-        port,
-        objective_of(port, require_horizon(horizon_of(port, horizon)), 1),
+    adapter = adapter_for(make_env(env))
+    problem = problem_on(
+        adapter,
+        objective_of(adapter, require_horizon(horizon_of(adapter, horizon)), 1),
         Declarations(delta=delta),
     )
     learning, playing = random_stream(seed, "explore").spawn(2)
-    learner = RewardFree(Task(problem), learning, preset, generative, **constants)
+    task = Task(problem)
+    learner = RewardFree(task, learning, preset, generative, **constants)
     budget = Budget.of(None, episodes, as_positive(epsilon, "epsilon"))
     require_reachable(learner, "explore", budget)
-    collector = Collector(problem, learner, playing)
-    collector.connect(port)
+    collector = Collector(task, learner, playing)
+    collector.connect(adapter)
     train(collector, budget)
-    problem.omitted = learner.omitted
-    return Exploration(problem, identify(port))
+    return Exploration(replace(problem, omitted=learner.omitted), identify(adapter))

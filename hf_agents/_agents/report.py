@@ -6,14 +6,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from hf_agents._agents.offline.report import log_figures, log_lines
-from hf_agents._agents.opening import known_model
-from hf_agents._agents.progress import History
-from hf_agents._agents.state import AgentState
-from hf_agents._certificates.certificate import Certificate
-from hf_agents._core.experience import Experience
-from hf_agents._planning import gains
-from hf_agents._planning.exact import duality_gap, evaluate, solve
+from hf_agents._agents.data_needs import most_needed
+from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.returns.behaviour import behaviour_upper
+from hf_agents._bounds.union_bound import UnionBound
+from hf_agents._data.dataset import Dataset
+from hf_agents._data.problem import Problem
+from hf_agents._evaluation import gains
+from hf_agents._evaluation.exact import duality_gap, evaluate, solve
+from hf_agents._sources.environments.terms import known_model
+from hf_agents._sources.logs.terms import missing_start
+from hf_agents._training.progress import History
+from hf_agents._training.recommendation import Recommendation
+from hf_agents._training.state import AgentState
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP, TabularModel
 
 _STOPS = {
@@ -47,7 +52,7 @@ class Report:
 def report_on(
     state: AgentState, env: Any, certificate: Certificate | None, history: History
 ) -> Report:
-    problem, seen = state.collector.problem, state.collector.experience
+    problem, seen = state.collector.problem, state.collector.data
     figures = {
         "episodes": seen.episodes,
         "timesteps": seen.timesteps - state.uncounted_steps,
@@ -60,8 +65,8 @@ def report_on(
         with contextlib.suppress(ArithmeticError):  # What cannot be proven stays unknown.
             _score_exactly(state, known_model(env, problem.objective), figures)
     figures["stopped_by"] = history.stopped_by
-    if problem.offline:
-        figures |= log_figures(problem, state.recommendation, certificate)
+    if state.offline:
+        figures |= _against_behaviour(state.recommendation, certificate)
     lines = list(_lines(state, figures))
     if certificate is not None and certificate.refuted:
         figures["refuted"] = certificate.refuted
@@ -71,7 +76,7 @@ def report_on(
 
 
 def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[str, Any]) -> None:
-    seen, policies = state.collector.experience, state.recommendation.stepwise_policies()
+    seen, policies = state.collector.data, state.recommendation.stepwise_policies()
     if isinstance(model, TabularMDP) and model.horizon is None and model.gamma == 1:
         exact["regret"] = None
         with contextlib.suppress(ValueError):  # A model that does not communicate has no one gain.
@@ -86,32 +91,87 @@ def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[st
             exact["duality_gap"] = duality_gap(model, policy)
 
 
+def _against_behaviour(
+    recommendation: Recommendation, certificate: Certificate | None
+) -> dict[str, Any]:
+    problem, returns = recommendation.problem, recommendation.problem.data.behaviour_returns
+    upper, proved, needed = None, False, []
+    if certificate and len(returns):
+        log_inv_delta = UnionBound.of(problem).behaviour()
+        upper = behaviour_upper(returns, problem.objective, problem.declared, log_inv_delta)
+        proved = certificate.lower > upper and not certificate.refuted
+    with contextlib.suppress(ValueError):  # There is no reward range.
+        if (evidence := recommendation.certifier.evidence) is not None:
+            needed = most_needed(problem, evidence.whole, recommendation.strategies[0])
+    return {
+        "log_return": float(returns[:, 0].mean()) if len(returns) else None,
+        "log_upper": upper,
+        "improvement_proved": bool(proved),
+        "costliest": needed,
+    }
+
+
 def outward(value: float, direction: int) -> str:
     """Four decimals, rounded so that a bound stays true."""
     return f"{direction * math.ceil(direction * value * 1e4) / 1e4 + 0.0:.4f}"
 
 
 def _lines(state: AgentState, report: dict[str, Any]) -> Iterator[str]:
-    problem, played = state.collector.problem, f"{report['timesteps']:,} steps"
-    if problem.offline:
-        upper = outward(report["log_upper"] or 0, 1)
-        yield from log_lines(problem, report, _certificate_lines([], report), upper)
-        return
-    if problem.kind != "endless":
-        played = f"{report['episodes']:,} episodes ({played})"
-    stop = _STOPS.get(report["stopped_by"])
-    yield f"Stopped after {played} in {report['seconds']:.1f} s: {stop}." if stop else f"{played}."
+    problem = state.collector.problem
+    yield from _log_lines(problem, report) if state.offline else [_play_line(problem, report)]
     yield from _stage_lines(state)
     if problem.kind == "endless":
-        yield from _endless_lines(problem.experience, report)
+        yield from _endless_lines(problem.data, report)
         return
-    yield from _certificate_lines(state.environment["players"], report)
+    if reason := missing_start(problem.data):
+        yield reason
+    else:
+        yield from _certificate_lines(state.environment["players"], report)
+    if state.offline:
+        yield from _behaviour_lines(report)
     names = {"policy_value": "the policy's value", "optimal_value": "the optimum"}
     if problem.kind == "game":
         names = {"duality_gap": "the duality gap", "optimal_value": "the game's value"}
     known = [f"{name} is {report[k]:z.4f}" for k, name in names.items() if report[k] is not None]
     if known:
         yield f"Exactly, from the environment's model: {' and '.join(known)}."
+
+
+def _play_line(problem: Problem, report: dict[str, Any]) -> str:
+    played, stop = f"{report['timesteps']:,} steps", _STOPS.get(report["stopped_by"])
+    if problem.kind != "endless":
+        played = f"{report['episodes']:,} episodes ({played})"
+    return f"Stopped after {played} in {report['seconds']:.1f} s: {stop}." if stop else f"{played}."
+
+
+def _log_lines(problem: Problem, report: dict[str, Any]) -> Iterator[str]:
+    episodes = f"{report['episodes']:,} episodes, " if report["episodes"] else ""
+    states = problem.num_states - len(problem.data.hidden)
+    yield (
+        f"The log has {episodes}{report['timesteps']:,} rows, {states:,} states and "
+        f"{problem.num_actions:,} actions."
+    )
+    if problem.data.inferred_horizon:
+        yield f"The horizon is its longest episode: {problem.steps:,} steps. See --horizon, --gamma."
+
+
+def _behaviour_lines(report: dict[str, Any]) -> Iterator[str]:
+    if report["log_return"] is not None:
+        yield f"The log's own mean return is {report['log_return']:z.4f}."
+    if report["log_upper"] is not None:
+        verdict = "proved" if report["improvement_proved"] else "not proved"
+        upper = outward(report["log_upper"], 1)
+        yield f"An improvement on it is {verdict}: the behaviour policy's value is at most {upper}."
+    if report["costliest"]:
+        yield "More data would help most here (state, action, rows, rough cost):"
+    for each in report["costliest"]:
+        yield f"  {each['state']!r}, {each['action']!r}, {each['rows']:,}, {each['cost']:.2g}"
+    if report["gap"] is not None:
+        yield (
+            "The upper bound covers only the actions that the log names. The bounds are void if "
+            "the behaviour policy saw more than the state, if rows were dropped because of their "
+            "outcome, or if rows are duplicated."
+        )
 
 
 def _certificate_lines(players: list[str], report: dict[str, Any]) -> list[str]:
@@ -138,7 +198,7 @@ def _certificate_lines(players: list[str], report: dict[str, Any]) -> list[str]:
     ]
 
 
-def _endless_lines(seen: Experience, report: dict[str, Any]) -> list[str]:
+def _endless_lines(seen: Dataset, report: dict[str, Any]) -> list[str]:
     if report["optimal_value"] is None:
         mean = seen.total_reward / max(seen.timesteps, 1)
         return [f"The mean reward was {mean:.4f} a step. The optimal gain is unknown."]

@@ -2,26 +2,24 @@
 
 import json
 import math
-import zipfile
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import hf_agents
-from hf_agents import Certificate, Log, Policy
+from hf_agents import Certificate, Log
 from hf_agents._cli import options
 from hf_agents._cli.sources import source_of
 
 
 def certify(
     policy: Annotated[
-        Path,
+        str,
         typer.Argument(
             metavar="POLICY",
-            help="A saved agent or policy, or a table with the columns state and action.",
-            callback=options.expanded,
+            help="A saved agent or policy, a table with the columns state and action, or "
+            "module:name for any policy in Python.",
         ),
     ],
     source: options.Source,
@@ -62,25 +60,13 @@ def certify(
         "seed": seed,
         "delta": delta,
     }
-    chosen, data = _policy(policy), source_of(source, env_kwargs, stretch, columns, initial)
-    found = hf_agents.certify(data, chosen, **{k: v for k, v in given.items() if v is not None})
+    data = source_of(source, env_kwargs, stretch, columns, initial)
+    data = data if isinstance(data, Log) else data.make()
+    found = hf_agents.certify(data, policy, **{k: v for k, v in given.items() if v is not None})
     if as_json:
         print(json.dumps({**asdict(found), "gap": found.gap}))
     else:
-        print(_in_words(found, isinstance(chosen, hf_agents.SelfPlay), isinstance(data, Log)))
-
-
-def _policy(path: Path) -> Any:
-    saved = path if path.suffix or path.exists() else path.with_name(f"{path.name}.zip")
-    if saved.suffix.lower() != ".zip" and not zipfile.is_zipfile(saved):
-        return path
-    try:
-        return hf_agents.load(saved)
-    except ValueError as error:
-        try:
-            return Policy.load(saved)
-        except ValueError:
-            raise error from None
+        print(_in_words(found, hasattr(data, "possible_agents"), isinstance(data, Log)))
 
 
 def _in_words(found: Certificate, game: bool, logged: bool) -> str:
@@ -96,8 +82,8 @@ def _in_words(found: Certificate, game: bool, logged: bool) -> str:
         )
     if logged:
         lines.append(
-            "The bounds are void if the states are not Markov, if the logger saw more than the state, "
-            "if rows were dropped because of their outcome, or if rows are duplicated."
+            "The bounds are void if the states are not Markov, if the behaviour policy saw more "
+            "than the state, if rows were dropped because of their outcome, or if rows are duplicated."
         )
     if found.refuted:
         lines.append(f"REFUTED: the certificate does not hold. {found.refuted}")

@@ -1,1 +1,1 @@
-"""The values that every other part passes around: layouts, counts, policies and plans."""
+"""What every other part builds on: the objective, the declarations and the numbering of actions."""

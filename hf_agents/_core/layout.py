@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 END = -1  # The successor of a transition that terminates the episode.
+START = -1  # In place of a pair: its outcomes are the first states of episodes.
 JOINT = 2  # Beside sides 0 and 1: both together.
 
 

@@ -1,25 +1,52 @@
 """The terms of a certificate: what is maximised, and what the user vouches for."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from hf_envs._inputs import Range, as_flag, as_fraction, as_number, as_range
+from hf_envs._inputs import MAX_HORIZON, Range, as_flag, as_fraction, as_number, as_range
 
 
 @dataclass(frozen=True)
 class Objective:
+    """Which return is maximised."""
+
     kind: str  # "mdp", "game" or "endless".
     horizon: int | None
     gamma: float = 1.0
     step_dependent: bool = False
 
+    def __post_init__(self) -> None:
+        if self.infinite and self.step_dependent:
+            raise ValueError(
+                "step_dependent=True needs a last step. Pass horizon=N (--horizon N) too."
+            )
+        if self.infinite and backups_to_converge(self.gamma) > 100 * MAX_HORIZON:
+            raise ValueError(
+                f"gamma={self.gamma!r} is so near 1 that rounding errors blur the bounds. Keep "
+                f"1/(1 - gamma) below {MAX_HORIZON:.0e}."
+            )
+
     @property
     def infinite(self) -> bool:
-        """Whether it is a discounted sum that no horizon cuts short."""
+        """Whether it is a discounted return with no horizon."""
         return self.horizon is None and self.gamma < 1
+
+    @property
+    def steps(self) -> int:
+        """The horizon, or else the effective horizon 1/(1 - gamma)."""
+        if self.infinite:
+            return round(1 / (1 - self.gamma))
+        assert self.horizon is not None
+        return self.horizon
+
+
+def backups_to_converge(gamma: float) -> int:
+    """Enough Bellman backups to shrink the highest value to the rounding error of one reward."""
+    return math.ceil((36 - math.log1p(-gamma)) / (1 - gamma))
 
 
 @dataclass(frozen=True)
@@ -36,6 +63,10 @@ class Declarations:
     def __post_init__(self) -> None:
         for name, clean in _CLEANERS.items():
             object.__setattr__(self, name, clean(getattr(self, name), name))
+
+    @property
+    def can_certify(self) -> bool:
+        return self.reward_range is not None or self.return_range is not None
 
 
 def _as_chance(value: Any, name: str) -> float | None:

@@ -7,15 +7,15 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from hf_agents._agents.budget import Budget
-from hf_agents._agents.registry import LEARNERS, learner_class, name_of
-from hf_agents._boundary.connect import EnvRecipe, open_port
-from hf_agents._boundary.identity import identify
-from hf_agents._core.archive import PathLike
 from hf_agents._experiments import deep, workers
 from hf_agents._experiments.folder import Folder
 from hf_agents._experiments.results import Comparison, RunKey, as_csv, tabulate
 from hf_agents._experiments.runs import Entry, Run, Scenario
+from hf_agents._files.archive import PathLike
+from hf_agents._learners.registry import LEARNERS, learner_class, name_of
+from hf_agents._sources.environments.connect import EnvRecipe, adapter_for
+from hf_agents._sources.environments.identity import identify
+from hf_agents._training.budget import Budget
 from hf_envs._inputs import Range, as_choice, as_count, as_positive, as_range
 
 
@@ -151,7 +151,7 @@ def _vetted(run: Run) -> dict[str, Any]:
             run.agent(env).learn(0, episodes=run.budget.episodes and 0)
     except ValueError as error:
         raise ValueError(f"On {run.scenario.name}: {error}") from None
-    identity = identify(open_port(env))
+    identity = identify(adapter_for(env))
     del identity["layers"]  # Its sums are not rounded, and older folders lack it.
     moments = identity["moments"] and [f"{round(m, 13):.6g}" for m in identity["moments"]]
     terms = {

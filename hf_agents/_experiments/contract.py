@@ -10,9 +10,9 @@ import numpy as np
 
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
-from hf_agents._agents.recommendation import Recommendation
-from hf_agents._agents.registry import learner_class
-from hf_agents._boundary.connect import EnvRecipe
+from hf_agents._learners.registry import learner_class
+from hf_agents._sources.environments.connect import EnvRecipe
+from hf_agents._training.recommendation import Recommendation
 from hf_envs._catalogue.mdps import random_mdp
 from hf_envs._environments import play
 from hf_envs._models import with_horizon
@@ -94,9 +94,10 @@ def _check(cls: Any, options: dict[str, Any], make: Any, kind: type[BaseAgent]) 
 
 
 def _recommended(agent: BaseAgent) -> np.ndarray:
-    recorder = agent_state(agent).collector.recorder
-    steps, observations = range(agent.horizon or 1), recorder.problem.index.observations()
-    policies = Recommendation(recorder, np.random.default_rng()).stepwise_policies()  # No cache.
+    problem = agent_state(agent).collector.problem
+    steps, observations = range(agent.horizon or 1), problem.index.observations()
+    uncached = Recommendation(problem, agent.learner, np.random.default_rng())
+    policies = uncached.stepwise_policies()
     table = np.array([p.probabilities(o, h) for p in policies for o in observations for h in steps])
     _require(np.allclose(table.sum(axis=1), 1), "Its probabilities do not sum to 1.")
     return table

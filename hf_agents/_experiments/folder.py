@@ -6,8 +6,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from hf_agents._core.paths import PathLike, expanded, replacing
 from hf_agents._experiments.results import RunKey
+from hf_agents._files.paths import PathLike, expanded, replacing
 
 _VERSION = 1
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from hf_agents._core.display.text import inert
+from hf_agents._display.text import inert
 from hf_agents._experiments.scoring import SAMPLED_EPISODES
 from hf_envs._inputs import as_choice
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
-from hf_agents._agents.budget import Budget
-from hf_agents._agents.opening import known_model, objective_of
-from hf_agents._agents.training import train
-from hf_agents._boundary.connect import is_game, make_env, open_port
 from hf_agents._core.terms import Objective
 from hf_agents._experiments import deep
 from hf_agents._experiments.scoring import ExactScorer, SampledScorer, Scorer
+from hf_agents._sources.environments.connect import adapter_for, is_game, make_env
+from hf_agents._sources.environments.terms import known_model, objective_of
+from hf_agents._training.budget import Budget
+from hf_agents._training.loop import train
 
 _CHECKPOINT_GROWTH = 1.1
 
@@ -67,7 +67,7 @@ class Run:
     def objective(self, env: Any) -> Objective:
         terms = self.scenario.declared
         timed = terms.get("step_dependent", False)
-        return objective_of(open_port(env), terms.get("horizon"), terms.get("gamma"), timed)
+        return objective_of(adapter_for(env), terms.get("horizon"), terms.get("gamma"), timed)
 
     def scorer(self) -> Scorer:
         env = self.scenario.make()
@@ -118,7 +118,7 @@ def execute(run: Run) -> dict[str, Any]:
 
 def _learn(agent: BaseAgent, budget: Budget, checkpoint: Callable[[Checkpoint], None]) -> None:
     state = agent_state(agent)
-    seen = state.collector.experience
+    seen = state.collector.data
     for number, (steps, episodes) in enumerate(_checkpoints(budget)):
         left = Budget(steps and steps - seen.timesteps, episodes and episodes - seen.episodes, None)
         train(state.collector, left, resuming=number > 0)

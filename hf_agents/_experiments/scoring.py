@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from hf_agents import average_reward
-from hf_agents._agents.playing.actors import Actor
-from hf_agents._agents.playing.episodes import play_episode, return_of
-from hf_agents._boundary.connect import open_port
 from hf_agents._core.layout import ActionSets
-from hf_agents._core.policy import Policy, policy_table
-from hf_agents._core.policy_table import Binding, PolicyTable
-from hf_agents._core.strategy import Strategy
 from hf_agents._core.terms import Objective
-from hf_agents._planning.exact import duality_gap, evaluate, solve
+from hf_agents._evaluation.actors import Actor
+from hf_agents._evaluation.episodes import play_episode, return_of
+from hf_agents._evaluation.exact import duality_gap, evaluate, solve
+from hf_agents._evaluation.reader import read_policies
+from hf_agents._policies.policy_table import Binding, PolicyTable
+from hf_agents._policies.strategy import Strategy
+from hf_agents._sources.environments.connect import adapter_for
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP
 
 SAMPLED_EPISODES = 100
@@ -52,13 +52,18 @@ class SampledScorer:
     optimum = best_score = None
 
     def __init__(self, env: Any, objective: Objective, seed: int) -> None:
-        self._port, self._gamma, self._seed = open_port(env), objective.gamma, seed
+        self._adapter, self._gamma, self._seed = adapter_for(env), objective.gamma, seed
         self._horizon = (
             math.ceil(7 / (1 - self._gamma)) if objective.infinite else objective.horizon
         )
 
     def score(self, policies: list[Any]) -> float:
-        actors = [Actor(*each) for each in zip(policies, self._port.actions, strict=True)]
+        adapter = self._adapter
+        given = (
+            dict(zip(adapter.players, policies, strict=True)) if adapter.players else policies[0]
+        )
+        read = read_policies(given, adapter.observations, adapter.actions, adapter.players)
+        actors = list(map(Actor, read, adapter.actions))
         if len(actors) == 1:
             return self._mean_return(actors) / (1 if self._horizon else _ENDLESS_STEPS)
         random = [_uniform(actor) for actor in actors]
@@ -68,7 +73,7 @@ class SampledScorer:
         rng, steps = np.random.default_rng([self._seed, 1]), self._horizon or _ENDLESS_STEPS
         returns = [
             return_of(
-                list(filter(None, play_episode(self._port, actors, steps, rng))), self._gamma
+                list(filter(None, play_episode(self._adapter, actors, steps, rng))), self._gamma
             )[0]
             for _ in range(SAMPLED_EPISODES)
         ]
@@ -77,9 +82,10 @@ class SampledScorer:
 
 def _uniform(actor: Actor) -> Actor:
     """A policy that has seen nothing plays uniformly."""
-    observations, _, actions = policy_table(actor.policy).spaces
+    assert actor.table
+    observations, _, actions = actor.table.spaces
     blank = Strategy.trivial(0), ActionSets.full(0, actions.size), actions.size
-    return Actor(Policy(PolicyTable(*blank, binding=Binding(observations, {}, actions))), actions)
+    return Actor(PolicyTable(*blank, binding=Binding(observations, {}, actions)), actions)
 
 
 Scorer = ExactScorer | SampledScorer

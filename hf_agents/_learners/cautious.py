@@ -1,8 +1,8 @@
 """The learner of an agent that has a log and no environment."""
 
-from hf_agents._core.learner import BuiltInLearner, Moment
-from hf_agents._core.policy import Policy
-from hf_agents._planning.shrinkage import cautious_strategy
+from hf_agents._learners.learner import BuiltInLearner, Moment
+from hf_agents._learners.shrinkage import cautious_strategy
+from hf_agents._policies.policy import Policy
 
 
 class Cautious(BuiltInLearner):

@@ -29,17 +29,17 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._certificates.evidence import Evidence
-from hf_agents._certificates.induction import coarseness_for
-from hf_agents._core.counts import START
-from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.problem import Problem
-from hf_agents._core.task import Task
+from hf_agents._bounds.induction import coarseness_for
+from hf_agents._bounds.sets.evidence import Evidence
+from hf_agents._core.layout import START
+from hf_agents._data.problem import Problem
+from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import exploring_horizon, optimistic_limits, until_grown, usual_wait
+from hf_agents._learners.task import Task
 from hf_agents._learners.tuning import TUNING
-from hf_agents._planning.estimates import optimistic, plan_for
-from hf_agents._planning.sets import Sets
+from hf_agents._planning.robust.on_counts import optimistic, plan_for
+from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_envs._inputs import as_positive
 
 
@@ -59,7 +59,7 @@ class HorizonFree(ModelBased):
             return self._plan_to_prove(now, now.epsilon)
         return self._explore(self._hopeful_sets(now), now)
 
-    def _hopeful_sets(self, now: Moment) -> Sets:
+    def _hopeful_sets(self, now: Moment) -> ConfidenceSets:
         problem, radius = self._problem, self._radius
         randomness = _randomness(problem, assumed=1)
         variance, near, far = TUNING.game_hope if problem.kind == "game" else TUNING.hope
@@ -71,7 +71,7 @@ class HorizonFree(ModelBased):
             TUNING.negligible / exploring_horizon(problem, now),
         )
 
-    def _doubted_sets(self) -> Sets:
+    def _doubted_sets(self) -> ConfidenceSets:
         if self._problem.kind == "game":
             return super()._doubted_sets()
         variance, near, far = TUNING.caution

@@ -4,8 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hf_agents._core.learner import BuiltInLearner, Moment, Plan
-from hf_agents._core.policy import Policy
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
 from hf_agents._learners.pacing import (
     exploring_coarseness,
     exploring_horizon,
@@ -13,8 +12,9 @@ from hf_agents._learners.pacing import (
     until_grown,
 )
 from hf_agents._learners.tuning import TUNING
-from hf_agents._planning.estimates import for_each_side, optimistic, plan_for
-from hf_agents._planning.sets import Sets, empirical
+from hf_agents._planning.robust.on_counts import for_each_side, optimistic, plan_for
+from hf_agents._planning.robust.sets import ConfidenceSets, empirical
+from hf_agents._policies.policy import Policy
 
 
 class ModelBased(BuiltInLearner):
@@ -26,7 +26,7 @@ class ModelBased(BuiltInLearner):
 
     suits: ClassVar[tuple[str, ...]] = ("mdp", "discounted")
 
-    def _explore(self, sets: Sets, now: Moment, episodes: int | None = None) -> Plan:
+    def _explore(self, sets: ConfidenceSets, now: Moment, episodes: int | None = None) -> Plan:
         """Play each side's best strategy in `sets`, until a count has grown."""
         problem, horizon = self._problem, exploring_horizon(self._problem, now)
         limits = [optimistic_limits(problem, side, now.episodes) for side in problem.sides]
@@ -43,13 +43,15 @@ class ModelBased(BuiltInLearner):
         safest = for_each_side(problem, lambda s: plan_for(problem, sets, 1 - s, limits=fears[s]))
         return problem.recommendation(*(planned.held for planned in safest))
 
-    def _doubted_sets(self) -> Sets:
+    def _doubted_sets(self) -> ConfidenceSets:
         """Those in whose worst case the recommendation is best."""
         if self._problem.kind != "game":
             return empirical(self._problem.counts)
         return self._weighted_sets(*TUNING.game_caution)
 
-    def _weighted_sets(self, variance: Any, near: Any, far: Any, negligible: float = 0.0) -> Sets:
+    def _weighted_sets(
+        self, variance: Any, near: Any, far: Any, negligible: float = 0.0
+    ) -> ConfidenceSets:
         """The counts with a bonus. Each weight is one number, or one for each pair."""
         n = np.maximum(self._problem.counts.visits, 1.0)
         sets = empirical(self._problem.counts)

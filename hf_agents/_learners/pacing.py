@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
-from hf_agents._core.counts import START
-from hf_agents._core.layout import END
-from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.problem import Problem
-from hf_agents._core.strategy import Strategy
+from hf_agents._core.layout import END, START
+from hf_agents._data.problem import Problem
+from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.tuning import TUNING
-from hf_agents._planning.limits import Limits, working_limits
-from hf_agents._planning.sweep import COARSENESS
+from hf_agents._planning.robust.limits import Limits, working_limits
+from hf_agents._planning.robust.sweep import COARSENESS
+from hf_agents._policies.strategy import Strategy
 
 
 def patience(problem: Problem, now: Moment) -> int:
@@ -68,7 +67,7 @@ def usual_wait(problem: Problem) -> float:
 def _waits(problem: Problem) -> np.ndarray:
     """The mean steps until the state changes or a reward comes, for the pairs where either has."""
     entries = problem.counts.entries[problem.counts.entries["pair"] != START]
-    owners = problem.index.layout.owners()[entries["pair"]]
+    owners = problem.layout.owners()[entries["pair"]]
     moving = entries[(entries["successor"] != owners) | (entries["cell"] != 0)]
     moves = np.bincount(moving["pair"], moving["count"], len(problem.counts.visits))
     return problem.counts.visits[moves > 0] / moves[moves > 0]

@@ -7,12 +7,16 @@ from hypothesis import given
 from scipy import optimize, special
 
 from hf_agents import Agent, average_reward, compare
-from hf_agents._core.counts import Batch
+from hf_agents._data.counts import Batch
 from hf_agents._learners.endless.ebf import printed_region, tightened
 from hf_agents._learners.endless.epochs import Estimates
 from hf_agents._learners.endless.trips import Trips
-from hf_agents._planning.extended import Region, extended_value_iteration, relative_value_iteration
-from hf_agents._planning.sets import Sets
+from hf_agents._planning.robust.extended import (
+    Region,
+    extended_value_iteration,
+    relative_value_iteration,
+)
+from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import model, random_arrays, ring, rngs
 
@@ -44,7 +48,9 @@ def test_the_gain_is_that_of_the_linear_program(rng):
     assert best.gain + best.bias == pytest.approx((rewards + transitions @ best.bias).max(axis=1))
 
     pairs, successors = np.nonzero(rows := transitions.reshape(15, 5))
-    sets = Sets.of(pairs, successors, rows[pairs, successors], np.zeros(len(pairs)), (5, 15))
+    sets = ConfidenceSets.of(
+        pairs, successors, rows[pairs, successors], np.zeros(len(pairs)), (5, 15)
+    )
     actions = relative_value_iteration(sets, np.arange(0, 16, 3), rewards.ravel(), 1e-9)
     assert average_reward.evaluate(known, np.eye(3)[actions]) == pytest.approx(best.gain)
 

@@ -1,7 +1,8 @@
 """The ways in which `sabotage.py` breaks the certificate."""
 
-PROOF, SWEEPS = "hf_agents/_certificates", "hf_agents/_planning"
-CONFIDENCE, SHARES = f"{PROOF}/balls.py", f"{PROOF}/shares.py"
+PROOF, SWEEPS = "hf_agents/_bounds", "hf_agents/_planning/robust"
+SETS, SOURCES = f"{PROOF}/sets", "hf_agents/_sources"
+CONFIDENCE, SHARES = f"{SETS}/balls.py", f"{PROOF}/union_bound.py"
 
 # The fault: the file, a piece of it, what replaces that, and which tests to run.
 FAULTS = {
@@ -31,7 +32,7 @@ FAULTS = {
     ),
     "trust the rate of moving": (
         CONFIDENCE,
-        "rate_budgets / (moves + idles)",
+        "rate_budgets / (moves + loops)",
         "0 * rate_budgets",
         "sequential_forecasters",
     ),
@@ -48,13 +49,13 @@ FAULTS = {
         "as_often_as",
     ),
     "spend certify's delta twice": (
-        SHARES,
+        "hf_agents/_core/split.py",
         "given=0.25, returns=0.47",
         "given=0.25, returns=1",
         "share_delta",
     ),
     "round rewards down": (
-        f"{PROOF}/outcomes.py",
+        f"{SETS}/outcomes.py",
         "(rewards - levels[below]) / gaps",
         "0",
         "test_confidence",
@@ -79,7 +80,7 @@ FAULTS = {
         "whatever_the_solver",
     ),
     "swap the players": (
-        "hf_agents/_boundary/game_ports.py",
+        f"{SOURCES}/environments/game_adapters.py",
         "return scene, reward, truncated",
         "return scene, other, truncated",
         "stepped_game",
@@ -91,31 +92,31 @@ FAULTS = {
         "never_seen_may",
     ),
     "treat truncation as termination": (
-        "hf_agents/_boundary/port.py",
+        f"{SOURCES}/environments/adapter.py",
         "if terminated:",
         "if terminated or truncated:",
         "truncation_is_not",
     ),
     "count a reset as a transition": (
-        "hf_agents/_boundary/vector_ports.py",
+        f"{SOURCES}/environments/vector_adapters.py",
         'observation = info.get("terminal_observation")',
         "pass",
         "no_reset and sb3",
     ),
     "continue an episode that the user stepped": (
-        "hf_agents/_agents/collector.py",
+        "hf_agents/_training/collector.py",
         "self._stepper.forget_episodes()",
         "0",
         "between_spells",
     ),
     "keep a seed that the user set": (
-        "hf_agents/_agents/collector.py",
-        "self.port.seed = int(self.rng.integers(2**31))",
+        "hf_agents/_training/collector.py",
+        "self.adapter.seed = int(self.rng.integers(2**31))",
         "pass",
         "never_drawn_again",
     ),
     "replay the exploration's samples": (
-        "hf_agents/_agents/opening.py",
+        "hf_agents/_core/randomness.py",
         ", *purpose.encode()]",
         "]",
         "never_drawn_again",
@@ -127,7 +128,7 @@ FAULTS = {
         "widened_when_more",
     ),
     "trust an edited file": (
-        "hf_agents/_core/archive.py",
+        "hf_agents/_files/archive.py",
         "if self.edited:",
         "if False:",
         "any_edit_is_refused",
@@ -145,25 +146,25 @@ FAULTS = {
         "patched_step_is_played",
     ),
     "end a game when one player leaves": (
-        "hf_agents/_boundary/game_ports.py",
+        f"{SOURCES}/environments/game_adapters.py",
         "not any(self.present)",
         "not all(self.present)",
         "one_player_collects",
     ),
     "let a reset overwrite the last observation": (
-        "envs/hf_envs/_lanes.py",
+        "envs/hf_envs/_sub_envs.py",
         "observation = copy.deepcopy(observation)",
         "pass",
         "survives_the_reset",
     ),
     "score episodes that a cut may reach": (
-        "hf_agents/_drivers/vector.py",
-        "safe = self.port.resets_singly or",
+        f"{SOURCES}/drivers/vector.py",
+        "safe = self.adapter.resets_singly or",
         "safe = True or",
         "cut_together",
     ),
     "overlook play by a callback": (
-        "hf_agents/_boundary/tripwire.py",
+        f"{SOURCES}/environments/outside_use.py",
         "calls.append(name)",
         "pass",
         "training_environment_is_noticed",
@@ -200,75 +201,80 @@ FAULTS = {
     ),
     "skip one direction's sum over steps": (
         SHARES,
-        "else math.log(problem.steps)",
+        "else math.log(objective.steps)",
         "else 0.0",
         "all_the_shares",
     ),
-    "give every trial the whole share": (SHARES, "number * (number + 1)", "1", "all_the_shares"),
+    "give every frozen policy the whole share": (
+        SHARES,
+        "number * (number + 1)",
+        "1",
+        "all_the_shares",
+    ),
     "give both directions the whole share": (
         SHARES,
-        '"given") + math.log(2)',
-        '"given")',
+        "split.given) + math.log(2)",
+        "split.given)",
         "all_the_shares",
     ),
     "charge nothing for choosing the stake": (
-        f"{PROOF}/direction.py",
+        f"{SETS}/direction.py",
         "0.5 * np.log1p(samples)",
         "0",
         "mixture_over_stakes",
     ),
     "keep merged rewards at their mean": (
-        f"{PROOF}/direction.py",
+        f"{SETS}/direction.py",
         "np.clip(far / 2, *span), np.clip(far, *span)",
         'mixed["reward"], far',
         "merged_rewards",
     ),
     "use one direction for a chosen policy": (
-        f"{PROOF}/evidence.py",
-        "self.upper if side == 0 else self.whole",
-        "self.upper",
+        f"{SETS}/evidence.py",
+        "self.optimum if side == 0 else self.whole",
+        "self.optimum",
         "that_the_data_chose",
     ),
     "check value_range against the last reward alone": (
-        f"{PROOF}/checks.py",
+        f"{PROOF}/checks/declarations.py",
         " and on_the_way.max(initial=0) == 0",
         "",
         "contradict_the_value_range",
     ),
     "take every state for found": (
-        f"{PROOF}/evidence.py",
-        "problem.num_states == problem.index.declared_states",
+        f"{SETS}/evidence.py",
+        "problem.num_states == data.index.declared_states",
         "True",
         "state_never_found",
     ),
-    "close a pair for one of its outcomes": (
-        f"{PROOF}/closing.py",
+    "know a support from one of its outcomes": (
+        f"{SETS}/support.py",
         "np.log1p(-p) - np.log(p)",
         "np.log1p(-p)",
         "could_have_escaped",
     ),
-    "close a pair with room for one more": (
-        f"{PROOF}/closing.py",
+    "know a support with room for one more": (
+        f"{SETS}/support.py",
         "(outcomes + 1) * p",
         "(outcomes + 2) * p",
         "equally_likely",
     ),
-    "trust a closed pair's frequencies": (
-        f"{PROOF}/closing.py",
-        "pinned & in_full)",
-        "closed & in_full)",
+    "trust the frequencies on a known support": (
+        f"{SETS}/support.py",
+        "uniform & all_shown)",
+        "known & all_shown)",
         "their_frequencies",
     ),
     "take the start for deterministic": (
-        f"{PROOF}/closing.py",
-        "p[:-1] = 1 if problem.declared.deterministic_steps else p[:-1]",
-        "p[:] = 1 if problem.declared.deterministic_steps else p",
+        f"{SETS}/support.py",
+        "p[:-1] = 1 if declared.deterministic_steps else p[:-1]",
+        "p[:] = 1 if declared.deterministic_steps else p",
         "one_start_seen",
     ),
-    "bet at a fraction of a trial's cost": (
-        f"{PROOF}/returns.py",
-        "cost + math.log(len(STAKES))",
-        "cost / 3",
+    "bet at a fraction of ln(1/delta)": (
+        f"{PROOF}/returns/betting.py",
+        "log_inv_delta + math.log(len(STAKES))",
+        "log_inv_delta / 3",
         "no_more_often",
     ),
     "take a value range for a floor": (
@@ -277,26 +283,26 @@ FAULTS = {
         " for",
         "never_that_of_a_value",
     ),
-    "drop a trial's unfinished episodes": (
-        f"{PROOF}/trials.py",
-        "trial.unfinished, np.nan",
+    "drop unfinished rollouts": (
+        f"{PROOF}/candidates.py",
+        "rollouts.unfinished, np.nan",
         "0, np.nan",
         "at_its_worst",
     ),
-    "lend a trial's bound to any policy": (
-        f"{PROOF}/trials.py",
-        "if all(map(",
-        "if True or all(map(",
+    "lend the rollouts' bound to any policy": (
+        f"{PROOF}/candidates.py",
+        ".equals(strategy)]",
+        "]",
         "its_own_policy",
     ),
-    "explore during a trial": (
-        "hf_agents/_agents/collector.py",
-        "(frozen)), self.problem, frozen=True)",
-        "(frozen), patience=10**9), self.problem)",
+    "explore during rollouts": (
+        "hf_agents/_training/phases.py",
+        "Assignment(plan, problem, frozen=True)",
+        "Assignment(Plan(plan.policy, patience=10**9), problem)",
         "first_action_in_new and lambda",
     ),
     "forget the rest of a cut episode": (
-        "hf_agents/_drivers/driver.py",
+        f"{SOURCES}/drivers/driver.py",
         "if cut else 0.0",
         "if False else 0.0",
         "rest_of_a_cut",
@@ -307,77 +313,77 @@ FAULTS = {
         "np.zeros(size)",
         "bounded_from_above",
     ),
-    "let idling escape the discount": (
+    "let a self-loop escape the discount": (
         f"{SWEEPS}/backup.py",
         "-= (1 - discount) *",
         "-= 0 *",
         "discounted_horizon",
     ),
     "test only the first step against the rest": (
-        f"{PROOF}/markov.py",
+        f"{PROOF}/checks/markov.py",
         "_GROUPINGS, _FEATURES)",
         "_GROUPINGS[1:2], _FEATURES)",
         "within_100000",
     ),
     "bound a log's policy on the episodes that chose it": (
-        f"{PROOF}/held_out.py",
-        "(held.later, problem.counts)",
-        "(problem.counts,)",
+        f"{PROOF}/candidates.py",
+        "candidate.later, problem.counts",
+        "[problem.counts]",
         "only_later_episodes",
     ),
     "trust a log's order": (
-        f"{PROOF}/held_out.py",
-        "(held.later, problem.counts)",
-        "(held.later,)",
+        f"{PROOF}/candidates.py",
+        "candidate.later, problem.counts",
+        "[candidate.later]",
         "sorted_by_outcome",
     ),
     "lend a held-out bound to another policy": (
-        f"{PROOF}/held_out.py",
-        "if not all(map(",
-        "if False and not all(map(",
+        f"{PROOF}/candidates.py",
+        ".equals(strategy)]",
+        "]",
         "serves_no_other_policy",
     ),
-    "split a log anywhere for free": (SHARES, " + math.log(len(_SEAMS))", "", "test_shares"),
+    "split a log anywhere for free": (SHARES, " + sizes + ", " + ", "test_union_bound"),
     "read a time limit off a log for free": (
         SHARES,
-        "_READ_OFF / (limit * (limit + 1))",
-        "_READ_OFF",
-        "test_shares",
+        "_TIME_LIMITS / (limit * (limit + 1))",
+        "_TIME_LIMITS",
+        "test_union_bound",
     ),
     "take a log's labels for the order of discovery": (
         SHARES,
-        "problem.num_pairs + 1), last)",
-        "problem.num_pairs + 1), 0)",
+        "layout.num_pairs + 1), last)",
+        "layout.num_pairs + 1), 0)",
         "order_of_labels",
     ),
     "leave cash out of a portfolio": (
-        f"{PROOF}/portfolios.py",
+        f"{SETS}/portfolios.py",
         "portfolio_regret(n, k + 1)",
         "portfolio_regret(n, np.maximum(k, 1))",
         "portfolios_budget",
     ),
-    "close a pair that hides a successor": (
-        f"{PROOF}/closing.py",
-        "pinned & in_full",
-        "pinned",
-        "closes_nothing",
+    "know the support of a pair that hides a successor": (
+        f"{SETS}/support.py",
+        "uniform & all_shown",
+        "uniform",
+        "leaves_the_support_unknown",
     ),
     "take a cut episode's return as whole": (
-        f"{PROOF}/logger.py",
+        f"{PROOF}/returns/behaviour.py",
         "np.where(cuts > 0, tails[rows], 0)",
         "0",
         "select_nothing",
     ),
     "drop only the last rows that were cut": (
-        "hf_agents/_logs/intake.py",
+        f"{SOURCES}/logs/intake.py",
         "kept &= rows.steps < limit - 1",
         "kept &= (rows.successors != UNKNOWN)[rows.codes]",
         "select_nothing",
     ),
     "count a log twice": (
-        "hf_agents/_logs/intake.py",
-        "    logged.prints.append(prints)\n",
-        "    logged.prints.append(prints._replace(ids=prints.ids[:1], contents=prints.contents[:1]))\n",
+        f"{SOURCES}/logs/intake.py",
+        "    data.fingerprints.append(fingerprints)\n",
+        "    data.fingerprints.append(Fingerprints(fingerprints[0][:1], fingerprints[1][:1], None))\n",
         "counted_twice",
     ),
     "give every label the same prior": (
@@ -392,10 +398,10 @@ FAULTS = {
         "opening",
         "a_close_one",
     ),
-    "predict otherwise than the trial played": (
-        "hf_agents/_agents/by_step.py",
-        "        if on_trial\n",
+    "predict otherwise than the rollouts played": (
+        "hf_agents/_training/by_step.py",
+        "        if has_rollouts\n",
         "        if False\n",
-        "what_the_trial_did",
+        "what_the_rollouts_did",
     ),
 }

@@ -9,9 +9,9 @@ from pathlib import Path
 import hf_agents
 import hf_envs
 from hf_agents._agents.showing.state_values import Values
-from hf_agents._core.display.table import Table
+from hf_agents._display.table import Table
+from hf_agents._evaluation.exact import Solution
 from hf_agents._experiments.results import Standing
-from hf_agents._planning.exact import Solution
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 MODULES = [hf_agents, hf_agents.assumptions, hf_agents.average_reward, hf_envs]

@@ -18,7 +18,7 @@ EXAMPLES = {
     "drop_in": (r"Mean return: (\S+)", 0.6, 0.85),
     "self_play": (r"Duality gap: (\S+)", 0, 0.1),
     "own_learner": (r"horizon-free +(\d+)", 1, 100),
-    "sepsis_log": (r"True survival: (\S+)", 0.775, 0.88),
+    "sepsis_log": (r"True survival: (\S+)", 0.82, 0.88),  # The clinicians reach 0.782.
     "mountain_car": (r"Mean return: (\S+)", -190, -90),
 }
 

@@ -8,12 +8,16 @@ import pytest
 ROOT = Path(__file__).parents[2]
 LAYERS = [
     "_core",
+    "_files",
+    "_display",
+    "_policies",
+    "_data",
     "_planning",
-    "_certificates",
+    "_bounds",
     "_learners",
-    "_boundary",
-    "_drivers",
-    "_logs",
+    "_sources",
+    "_training",
+    "_evaluation",
     "_agents",
     "_experiments",
     "_cli",
@@ -22,7 +26,7 @@ LAYERS = [
 
 def imported(folder):
     text = "".join(path.read_text("utf-8") for path in folder.rglob("*.py"))
-    return set(re.findall(r"^\s*(?:from|import) (hf_\w+(?:\.\w+){0,2})", text, re.MULTILINE))
+    return set(re.findall(r"^\s*(?:from|import) (hf_\w+(?:\.\w+)*)", text, re.MULTILINE))
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -33,10 +37,18 @@ def test_imports_run_one_way(layer):
 
 def test_the_world_and_the_learners_do_not_know_each_other():
     assert not [name for name in imported(ROOT / "envs") if name.startswith("hf_agents")]
-    assert not [name for name in imported(ROOT / "hf_agents/_drivers") if "_learners" in name]
+    of_learners = {
+        name for name in imported(ROOT / "hf_agents/_sources/drivers") if "_learners" in name
+    }
+    assert of_learners == {"hf_agents._learners.learner"}
     by_learners = imported(ROOT / "hf_agents/_learners")
-    assert {name for name in by_learners if name.startswith("hf_envs")} == {"hf_envs._inputs"}
-    assert not {"hf_agents._planning.exact", "hf_agents._planning.known"} & by_learners
+    of_the_world = {name for name in by_learners if name.startswith("hf_envs")}
+    assert of_the_world == {"hf_envs._inputs", "hf_envs._models"}  # For `Task.empirical_model`.
+    assert "hf_agents._planning.exact.known" not in by_learners
+
+
+def test_robust_planning_does_not_need_the_exact_solvers():
+    assert not [name for name in imported(ROOT / "hf_agents/_planning/robust") if ".exact" in name]
 
 
 def test_the_command_line_uses_the_public_interface_alone():

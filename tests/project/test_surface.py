@@ -11,14 +11,14 @@ import typer
 
 import hf_agents
 import hf_envs
-from hf_agents._agents.registry import LEARNERS
 from hf_agents._agents.showing.state_values import Values
 from hf_agents._cli.app import app
-from hf_agents._core.display.table import Table
+from hf_agents._display.table import Table
+from hf_agents._evaluation.exact import Solution
 from hf_agents._experiments.results import Standing
 from hf_agents._learners.paper.constants import Constants
 from hf_agents._learners.paper.staged import Stage
-from hf_agents._planning.exact import Solution
+from hf_agents._learners.registry import LEARNERS
 from hf_envs import _catalogue
 
 MODULES = [hf_agents, hf_agents.assumptions, hf_agents.average_reward, hf_envs]

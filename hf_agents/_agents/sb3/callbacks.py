@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._agents.budget import Budget
-from hf_agents._agents.collector import Collector
-from hf_agents._agents.training import Watcher
-from hf_agents._drivers.vector import VectorDriver
+from hf_agents._sources.drivers.vector import VectorDriver
+from hf_agents._training.budget import Budget
+from hf_agents._training.collector import Collector
+from hf_agents._training.progress import Watcher
 from hf_envs._masks import BY_METHOD
 
 
@@ -27,7 +27,7 @@ class Callbacks(Watcher):
                     f"callback must be a BaseCallback, a function of (locals, globals), or a list "
                     f"of those, not {each!r}."
                 )
-        self._agent, self._collector, seen = agent, collector, collector.experience
+        self._agent, self._collector, seen = agent, collector, collector.data
         self._locals: dict[str, Any] = {"self": agent, "callback": callback}
         self._timesteps, self._episodes = seen.timesteps, seen.episodes
         self._stepped, self._total = False, 0.0
@@ -62,9 +62,9 @@ class Callbacks(Watcher):
 
     def take_note(self) -> None:
         """As in a `VecEnv`, an episode that has ended is followed at once by the next one's start."""
-        seen, port, driver = (
-            self._collector.experience,
-            self._collector.port,
+        seen, adapter, driver = (
+            self._collector.data,
+            self._collector.adapter,
             self._collector.driver,
         )
         ended, self._episodes = seen.episodes > self._episodes, seen.episodes
@@ -72,20 +72,22 @@ class Callbacks(Watcher):
         if not self._stepped:
             return
         if isinstance(driver, VectorDriver):
-            (actions, results), dones = port.last, driver.ended
+            (actions, results), dones = adapter.last, driver.ended
             infos = [_info(result, done) for result, done in zip(results, dones, strict=True)]
             driver.position()
-            observations = driver.port.standing
+            observations = driver.adapter.standing
         else:
-            actions, results, dones = [port.last[0]], [port.last[1]], [ended]
-            actions = actions if port.players else port.actions[0].batch(actions)
+            actions, results, dones = [adapter.last[0]], [adapter.last[1]], [ended]
+            actions = actions if adapter.players else adapter.actions[0].batch(actions)
             infos = [_info(results[0], ended)]
             self._add_to_episode(float(results[0][1]), infos[0] if ended else None)
             driver.position()
-            observations = [port.opening if ended else results[0][0]]
+            observations = [adapter.opening if ended else results[0][0]]
         self._locals.update(
             actions=actions,
-            new_obs=observations if port.players else port.observations[0].batch(observations),
+            new_obs=observations
+            if adapter.players
+            else adapter.observations[0].batch(observations),
             rewards=np.array([result[1] for result in results], float),
             dones=np.array(dones),
             infos=infos,
@@ -94,7 +96,7 @@ class Callbacks(Watcher):
 
     def _add_to_episode(self, reward: float, last_info: dict[str, Any] | None) -> None:
         """Does what a `Monitor` would."""
-        steps = self._collector.port.steps
+        steps = self._collector.adapter.steps
         self._total = reward + (self._total if steps > 1 else 0.0)
         if last_info is not None:
             seconds = time.monotonic() - self._began

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import MAPS
 
-from hf_agents._core.counts import START
-from hf_agents._core.display.grid import Direction, Grid, grid_of
-from hf_agents._core.layout import END
-from hf_agents._core.problem import Problem
+from hf_agents._core.layout import END, START
+from hf_agents._data.problem import Problem
+from hf_agents._display.grid import Direction, Grid, grid_of
 from hf_envs._spaces import hashable
 
 LEFT, DOWN, RIGHT, UP = (0, -1), (1, 0), (0, 1), (-1, 0)
@@ -64,11 +63,11 @@ def _toy_text(environment: dict[str, Any], env: Any) -> tuple[np.ndarray, list[D
 
 def _usual_directions(problem: Problem, shape: Any) -> dict[int, Direction]:
     """Where each action leads on average, unless two actions would then look alike."""
-    observations, nameless = problem.index.observations(), problem.experience.logged.unknown
+    observations, hidden = problem.index.observations(), problem.data.hidden
     named = next((seen for seen in observations if seen is not None), None)
     grid = grid_of([hashable(named if seen is None else seen) for seen in observations], shape)
     entries, joint = problem.counts.entries, problem.arena.joint
-    moves = entries[(entries["pair"] != START) & ~np.isin(entries["successor"], [END, *nameless])]
+    moves = entries[(entries["pair"] != START) & ~np.isin(entries["successor"], [END, *hidden])]
     if grid is None:
         return {}
     shifts = grid.cells[moves["successor"]] - grid.cells[joint.owners()[moves["pair"]]]

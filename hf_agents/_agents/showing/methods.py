@@ -8,9 +8,9 @@ import numpy as np
 from hf_agents._agents.showing.maps import map_of, name_of
 from hf_agents._agents.showing.reading import Reading
 from hf_agents._agents.showing.state_values import Values
-from hf_agents._agents.state import AgentState
-from hf_agents._certificates.certificate import Certificate
-from hf_agents._core.display.table import Table, table_of
+from hf_agents._bounds.certificate import Certificate
+from hf_agents._display.table import Table, table_of
+from hf_agents._training.state import AgentState
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,7 +50,7 @@ class ShowsValues:
         FrozenLake, CliffWalking and observations of two numbers go on a map, as do single numbers
         if `shape` gives its (rows, columns). All else is a table of states by actions.
         """
-        from hf_agents._core.display.pictures import picture_of  # Matplotlib is slow to import.
+        from hf_agents._display.pictures import picture_of  # Matplotlib is slow to import.
 
         reading = self._reading()
         sheet = reading.sheet(step, self._name)
@@ -58,7 +58,7 @@ class ShowsValues:
         return picture_of(sheet, map_of(reading.problem, environment, self.env, shown, shape))
 
     def __repr__(self) -> str:
-        seen = self._state.collector.experience
+        seen = self._state.collector.data
         sizes = f"{seen.episodes:,} episodes, {seen.timesteps:,} steps"
         place = f" on {name}" if (name := name_of(self._state.environment)) else ""
         facts = (
@@ -85,10 +85,10 @@ class ShowsValues:
         """If `checked`, the data are first held against all that a certificate assumes."""
         state, latest = self._state, self._latest_reading
         if checked and self._certificate_if_any() is None:
-            state.collector.recorder.audit()
+            state.collector.recorder.check_markov()
         if latest is None or latest.recommendation is not state.recommendation:
             players = state.environment["players"]
-            latest = Reading(state.collector.problem, state.recommendation, players)
+            latest = Reading(state.recommendation, state.collector.recorder, players)
         self._latest_reading = latest
         return latest
 

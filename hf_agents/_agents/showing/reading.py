@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._agents.recommendation import Recommendation
 from hf_agents._agents.showing.state_values import StateValues, Values
-from hf_agents._certificates.checks import NotMarkovWarning, can_certify, refutation
-from hf_agents._certificates.state_bounds import unseen_bounds
-from hf_agents._core.display.sheet import ByAction, Chooser, Sheet, in_order
+from hf_agents._bounds.checks.markov import NotMarkovWarning
+from hf_agents._bounds.state_bounds import unseen_bounds
 from hf_agents._core.layout import ActionSets
-from hf_agents._core.policy import policy_table
-from hf_agents._core.problem import Problem
-from hf_agents._core.strategy import UNSEEN, product
+from hf_agents._display.sheet import ByAction, Chooser, Sheet, in_order
+from hf_agents._policies.policy import policy_table
+from hf_agents._policies.strategy import UNSEEN, product
+from hf_agents._training.recommendation import Recommendation
+from hf_agents._training.recorder import Recorder
 from hf_envs._inputs import as_choice, as_count
 
 
@@ -22,10 +22,11 @@ class Reading:
     """What there is to show of one recommendation."""
 
     def __init__(
-        self, problem: Problem, recommendation: Recommendation, players: list[str]
+        self, recommendation: Recommendation, recorder: Recorder, players: list[str]
     ) -> None:
-        self.problem, self.recommendation, self._players = problem, recommendation, players
-        self._index, self._in_turns = problem.index, len(problem.index.codecs) > 1
+        self.problem, self.recommendation = recommendation.problem, recommendation
+        self._recorder, self._players, self._index = recorder, players, self.problem.index
+        self._in_turns = len(self._index.codecs) > 1
 
     def values(self, observation: Any, step: Any, player: str | None) -> Values:
         step = self._checked(step, 0)
@@ -42,7 +43,7 @@ class Reading:
     def q_values(self, observation: Any, step: Any, player: str | None) -> np.ndarray:
         step = self._checked(step, 1)
         states, view, batched = self._located(observation, step, player)
-        table = self._by_action(self._state_values.worths(step), states, view, np.nan)
+        table = self._by_action(self._state_values.q_values(step), states, view, np.nan)
         self._warn_if_refuted()
         return table if batched else table[0]
 
@@ -59,10 +60,10 @@ class Reading:
         listed = (
             np.flatnonzero(index.layers() == step) if index.steps else range(problem.num_states)
         )
-        listed = np.setdiff1d(listed, problem.experience.logged.unknown)
+        listed = np.setdiff1d(listed, problem.data.hidden)
         everything = index.observations()
         states, observations = in_order(list(listed), [everything[state] for state in listed])
-        seen, valued = problem.experience, problem.kind != "endless"
+        seen, valued = problem.data, problem.kind != "endless"
         title = f"{seen.episodes:,} episodes" if valued else f"{seen.timesteps:,} steps"
         title = f"{name} after {title}" + f", at step {step:,}" * (problem.horizon is not None)
         title += f", gamma {problem.objective.gamma:.10g}" * (problem.objective.gamma < 1)
@@ -74,14 +75,14 @@ class Reading:
         if not valued:
             return sheet
         lower, estimate, upper = (column[states] for column in self._state_values.values(step))
-        worths = sheet.choosers[0].chances._replace(numbers=self._state_values.worths(step))
+        q_values = sheet.choosers[0].chances._replace(numbers=self._state_values.q_values(step))
         self._warn_if_refuted()
         return sheet._replace(
             estimate=estimate,
             bounds=(lower, upper),
-            worths=None if sheet.choosers[1:] else worths,
+            q_values=None if sheet.choosers[1:] else q_values,
             delta=problem.declared.delta,
-            refuted=refutation(problem),
+            refuted=self._recorder.refuted,
         )
 
     @cached_property
@@ -91,11 +92,11 @@ class Reading:
                 "A task that never ends has no values. For those, use a learner such as "
                 "horizon-free, with a horizon or with gamma below 1."
             )
-        certifier = self.recommendation.certifier if can_certify(self.problem.declared) else None
+        certifier = self.recommendation.certifier if self.problem.declared.can_certify else None
         return StateValues(self.problem, self.recommendation.strategies, certifier)
 
     def _warn_if_refuted(self) -> None:
-        if reason := refutation(self.problem):
+        if reason := self._recorder.refuted:
             warnings.warn(f"These values are REFUTED. {reason}", NotMarkovWarning, stacklevel=4)
 
     def _checked(self, step: Any, steps_needed: int) -> int:
@@ -125,9 +126,7 @@ class Reading:
         batch, states = codec.unbatch(given), []
         for observation in [given] if batch is None else batch:
             codec.check(observation)
-            key = codec.key(observation)
-            key = index.joined(codec, key, step) if index.steps else key
-            states.append(index.tables[view].get(key, UNSEEN))
+            states.append(index.tables[view].get(index.key(observation, step, view), UNSEEN))
         return np.array(states, np.int64), view, batch is not None
 
     @cached_property

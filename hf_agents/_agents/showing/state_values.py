@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_agents._certificates.certificate import Certifier
-from hf_agents._certificates.induction import coarseness_for
-from hf_agents._certificates.state_bounds import state_bounds, timing_from
+from hf_agents._bounds.certifier import Certifier
+from hf_agents._bounds.induction import coarseness_for
+from hf_agents._bounds.state_bounds import state_bounds, timing_from
 from hf_agents._core.layout import END
-from hf_agents._core.problem import Problem
-from hf_agents._core.strategy import Strategy, product
-from hf_agents._planning.limits import working_limits
-from hf_agents._planning.sets import Sets
-from hf_agents._planning.sweep import COARSENESS, sweep
+from hf_agents._data.problem import Problem
+from hf_agents._planning.robust.limits import working_limits
+from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._planning.robust.sweep import COARSENESS, sweep
+from hf_agents._policies.strategy import Strategy, product
 
 _KEPT_NUMBERS = 5_000_000
 _FINE = COARSENESS / 8
@@ -51,9 +51,9 @@ class StateValues:
         """Of each state."""
         return self._recalled(self._values, step)
 
-    def worths(self, step: int) -> np.ndarray:
+    def q_values(self, step: int) -> np.ndarray:
         """Of each pair: its mean reward, and then the policy's estimate. NaN if it is untried."""
-        return self._recalled(self._worths, step)
+        return self._recalled(self._q_values, step)
 
     def _recalled(self, work_out: Callable[[int], Any], step: int) -> Any:
         key = work_out.__name__, 0 if self._ageless else step
@@ -71,11 +71,11 @@ class StateValues:
             coarseness = coarseness_for(high - low, max(abs(low), abs(high)))
             evidence = self._certifier.evidence
             lower, upper = state_bounds(problem, evidence, self._strategies, step, coarseness)
-        shares = self._joint.weights(joint, step) * np.nan_to_num(self.worths(step))
+        shares = self._joint.weights(joint, step) * np.nan_to_num(self.q_values(step))
         estimate = np.bincount(joint.owners(), shares, problem.num_states)
         return Values(lower, np.clip(estimate, lower, upper), upper)
 
-    def _worths(self, step: int) -> np.ndarray:
+    def _q_values(self, step: int) -> np.ndarray:
         problem, sets = self._problem, _as_seen(self._problem)
         after, later = 0 if self._ageless else step + 1, np.zeros(problem.num_states + 2)
         if problem.num_states and after != problem.horizon:
@@ -85,18 +85,18 @@ class StateValues:
             held = self._joint.after(after)
             later[:-2] = sweep(sets, arena, timing, limits, 0, held, _FINE).values
         outcomes = sets.rewards + problem.objective.gamma * later[sets.successors]
-        worths = np.bincount(sets.owners(), sets.probabilities * outcomes, problem.num_pairs + 1)
-        return np.where(problem.counts.visits > 0, worths[:-1], np.nan)
+        q_values = np.bincount(sets.owners(), sets.probabilities * outcomes, problem.num_pairs + 1)
+        return np.where(problem.counts.visits > 0, q_values[:-1], np.nan)
 
 
-def _as_seen(problem: Problem) -> Sets:
+def _as_seen(problem: Problem) -> ConfidenceSets:
     """Where a log hides a successor, the pair's other successors stand in for it, if it has any."""
-    entries, sizes = problem.counts.entries, (problem.num_states, problem.num_pairs)
+    entries, sizes = problem.counts.entries, problem.counts.sizes
     pairs, successors = entries["pair"] % (sizes[1] + 1), entries["successor"]
     going = entries["count"] * (successors != END)
-    shown = going * ~np.isin(successors, problem.experience.logged.unknown)
+    shown = going * ~np.isin(successors, problem.data.hidden)
     went, showed = (np.bincount(pairs, counts)[pairs] for counts in (going, shown))
     weights = np.where(
         (going > 0) & (showed > 0), shown * (went / np.maximum(showed, 1)), entries["count"]
     )
-    return Sets.of(entries["pair"], successors, weights, entries["reward"], sizes)
+    return ConfidenceSets.of(entries["pair"], successors, weights, entries["reward"], sizes)

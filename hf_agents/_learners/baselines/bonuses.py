@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.task import Task
+from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import optimistic_limits, until_grown
-from hf_agents._planning.correlated import plan_jointly, require_short_horizon
-from hf_agents._planning.limits import working_limits
-from hf_agents._planning.sets import Sets, empirical
+from hf_agents._learners.task import Task
+from hf_agents._planning.robust.correlated import plan_jointly, require_short_horizon
+from hf_agents._planning.robust.limits import working_limits
+from hf_agents._planning.robust.sets import ConfidenceSets, empirical
 from hf_envs._inputs import as_positive
 
 
@@ -92,7 +92,7 @@ class OptimisticLearner(ModelBased):
             )
         return terms
 
-    def _sets(self, bonus: np.ndarray, side: int) -> Sets:
+    def _sets(self, bonus: np.ndarray, side: int) -> ConfidenceSets:
         problem, (extra, deviations, room) = self._problem, bonus
         entries, sign = problem.counts.entries, 1 - 2 * side
         if not extra.any():
@@ -102,10 +102,10 @@ class OptimisticLearner(ModelBased):
         best = working_limits(problem, side).reward
         paid = entries["reward"] + sign * np.append(extra, 0)[entries["pair"]]  # START is -1.
         undiscovered = np.full(len(untried), problem.num_states + 1)
-        return Sets.of(
+        return ConfidenceSets.of(
             np.append(entries["pair"], untried),
             np.append(entries["successor"], undiscovered),
             np.append(entries["count"], np.ones(len(untried))),
             np.append(paid, sign * (best + extra[untried])),
-            (problem.num_states, problem.num_pairs),
+            problem.counts.sizes,
         ).with_bonuses(room, deviations)

@@ -10,15 +10,15 @@ Here α = 1/n^decay and γ = 1 - 1/H, unless the task has its own.
 import numpy as np
 
 from hf_agents._core.compiled import kernel
-from hf_agents._core.counts import Batch
 from hf_agents._core.layout import END, Arena
-from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.policy import Policy
-from hf_agents._core.strategy import Strategy, product
-from hf_agents._core.task import Task
+from hf_agents._data.counts import Batch
 from hf_agents._learners.baselines.model_free import ModelFree
+from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.pacing import patience
+from hf_agents._learners.task import Task
 from hf_agents._planning.matrix_game import solve_matrix_game
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.strategy import Strategy, product
 from hf_envs._inputs import as_fraction
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.learner import BuiltInLearner, Moment, Plan
-from hf_agents._core.strategy import Strategy
-from hf_agents._core.task import Task
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
+from hf_agents._learners.task import Task
+from hf_agents._policies.strategy import Strategy
 
 
 class ModelFree(BuiltInLearner):

@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from hf_agents._core.learner import Moment
-from hf_agents._core.task import Task
 from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
+from hf_agents._learners.learner import Moment
+from hf_agents._learners.task import Task
 
 C1, C2, C3 = 460 / 9, 2 * math.sqrt(2), 544 / 9
 

@@ -10,11 +10,11 @@ pair is taken at its best. A model is drawn anew when a count has grown, and als
 import numpy as np
 
 from hf_agents._core.layout import END
-from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.task import Task
+from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import optimistic_limits
-from hf_agents._planning.sets import Sets
+from hf_agents._learners.task import Task
+from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_envs._inputs import as_positive
 
 _ATOMS = 3
@@ -28,7 +28,7 @@ class PSRL(ModelBased):
     def plan(self, now: Moment) -> Plan:
         return self._explore(self._sample(now), now, episodes=1 + now.episodes // 100)
 
-    def _sample(self, now: Moment) -> Sets:
+    def _sample(self, now: Moment) -> ConfidenceSets:
         problem, rng, seen = self._problem, self.rng, self._problem.counts.entries
         size, pairs = problem.num_states, np.repeat(np.flatnonzero(problem.counts.visits), _ATOMS)
         successors = rng.integers(END, min(problem.index.capacity, 2 * size), size=len(pairs))
@@ -38,7 +38,7 @@ class PSRL(ModelBased):
             optimistic_limits(problem, 0, now.episodes).reward,
         )
         mean_errors = np.sqrt(seen["scatter"]) / seen["count"] * rng.standard_normal(len(seen))
-        return Sets.of(
+        return ConfidenceSets.of(
             np.append(seen["pair"], pairs),
             np.append(seen["successor"], successors),
             rng.gamma(np.append(seen["count"], np.full(len(pairs), self._prior / _ATOMS))),

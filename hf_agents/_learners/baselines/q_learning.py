@@ -10,15 +10,15 @@ takes the place of γ.
 import numpy as np
 
 from hf_agents._core.compiled import kernel
-from hf_agents._core.counts import Batch
 from hf_agents._core.layout import END
-from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.policy import Policy
-from hf_agents._core.strategy import Strategy
-from hf_agents._core.task import Task
+from hf_agents._data.counts import Batch
 from hf_agents._learners.baselines.model_free import ModelFree
+from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.pacing import optimistic_limits
-from hf_agents._planning.limits import unseen_worth, value_cap
+from hf_agents._learners.task import Task
+from hf_agents._planning.robust.limits import unseen_value, value_cap
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import as_fraction, as_positive
 
 
@@ -35,7 +35,7 @@ class QLearning(ModelFree):
     @property
     def _q(self) -> np.ndarray:
         limits = optimistic_limits(self._problem, 0, episodes=0)
-        return self.table("q", unseen_worth(limits, value_cap(limits, self._problem.steps - 1)))
+        return self.table("q", unseen_value(limits, value_cap(limits, self._problem.steps - 1)))
 
     def plan(self, now: Moment) -> Plan:
         legal = self._problem.arena.joint

@@ -10,14 +10,14 @@ dynamics do not depend on the step here, so each transition updates Q at every s
 import numpy as np
 
 from hf_agents._core.compiled import kernel
-from hf_agents._core.counts import Batch
 from hf_agents._core.layout import END
-from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.policy import Policy
-from hf_agents._core.strategy import Strategy
-from hf_agents._core.task import Task
+from hf_agents._data.counts import Batch
 from hf_agents._learners.baselines.model_free import ModelFree
-from hf_agents._planning.limits import value_cap, working_limits
+from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.task import Task
+from hf_agents._planning.robust.limits import value_cap, working_limits
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import as_positive
 
 _MAX_HORIZON = 10_000

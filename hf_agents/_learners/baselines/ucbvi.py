@@ -7,9 +7,9 @@ Departures: those of `OptimisticLearner`, with `scale` on L, and no correction o
 
 import numpy as np
 
-from hf_agents._core.learner import Moment
-from hf_agents._core.task import Task
 from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
+from hf_agents._learners.learner import Moment
+from hf_agents._learners.task import Task
 
 
 class UCBVI(OptimisticLearner):

@@ -1,8 +1,8 @@
 """The floor of any comparison: it plays and recommends uniformly random actions."""
 
-from hf_agents._core.learner import BuiltInLearner, Moment, Plan
-from hf_agents._core.policy import Policy
-from hf_agents._core.strategy import Strategy
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.strategy import Strategy
 
 
 class Uniform(BuiltInLearner):

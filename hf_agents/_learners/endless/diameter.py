@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
-from hf_agents._core.counts import START, Batch
-from hf_agents._core.learner import BuiltInLearner, Moment, Plan
-from hf_agents._core.policy import Policy
-from hf_agents._core.task import Task
+from hf_agents._core.layout import START
+from hf_agents._data.counts import Batch
 from hf_agents._learners.endless.ucrl2 import l1_radius
-from hf_agents._planning.extended import Region, extended_value_iteration
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
+from hf_agents._learners.task import Task
+from hf_agents._planning.robust.extended import Region, extended_value_iteration
+from hf_agents._policies.policy import Policy
 
 
-class Shuttle(BuiltInLearner):
+class RoundTrips(BuiltInLearner):
     """Two UCRL2 learners, one heading for each of `ends`, take over from each other on arrival.
 
     It runs on an environment whose observation is heading × S + state, so the two have separate

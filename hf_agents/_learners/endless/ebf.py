@@ -20,13 +20,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hf_agents._core.counts import Batch
 from hf_agents._core.layout import ActionSets
-from hf_agents._core.task import Task
+from hf_agents._data.counts import Batch
 from hf_agents._learners.endless.epochs import EpochLearner, Estimates, reward_scale
 from hf_agents._learners.endless.trips import Trips
-from hf_agents._planning.chains import Dynamics
-from hf_agents._planning.extended import Region, extended_value_iteration
+from hf_agents._learners.task import Task
+from hf_agents._planning.exact.chains import diameter
+from hf_agents._planning.robust.extended import Region, extended_value_iteration
+from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_envs._inputs import as_positive
 
 _NO_BOUND = 1e9
@@ -62,8 +63,8 @@ class EBF(EpochLearner):
             return self._span / reward_scale(self._problem)[1]
         if t >= (2 if math.isinf(self._diameter) else 4) * self._measured_at:
             legal = ActionSets(estimates.first, np.zeros(len(estimates.n), np.int64))
-            model = Dynamics(legal, sparse.csr_array(estimates.p))
-            self._diameter = model.diameter() if model.is_communicating() else math.inf
+            moves = sparse.csr_array(np.pad(estimates.p, [(0, 0), (0, 1)]))  # Nothing ends.
+            self._diameter = diameter(SparseMDP(legal, moves, np.zeros(len(estimates.n)), 1.0))
             self._measured_at = t
         # An early estimate can be too low, so the bound also grows slowly by itself.
         return min(max(self._diameter + 1, t**0.2), _NO_BOUND)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.counts import reward_moments
-from hf_agents._core.learner import BuiltInLearner, Moment, Plan
-from hf_agents._core.policy import Policy
-from hf_agents._core.problem import Problem
-from hf_agents._core.strategy import Strategy
-from hf_agents._planning.extended import relative_value_iteration
-from hf_agents._planning.limits import working_limits
-from hf_agents._planning.sets import empirical, successor_counts
+from hf_agents._data.counts import reward_moments
+from hf_agents._data.problem import Problem
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
+from hf_agents._planning.robust.extended import relative_value_iteration
+from hf_agents._planning.robust.limits import working_limits
+from hf_agents._planning.robust.sets import empirical, successor_counts
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.strategy import Strategy
 
 
 class Estimates(NamedTuple):

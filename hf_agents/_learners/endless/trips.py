@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.compiled import kernel
-from hf_agents._core.counts import Batch
+from hf_agents._data.counts import Batch
 
 _COUNT, _STEPS, _REWARD, _LEFT_AT, _LEFT_WITH = range(5)
 

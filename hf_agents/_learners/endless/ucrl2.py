@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from hf_agents._learners.endless.epochs import EpochLearner, Estimates
-from hf_agents._planning.extended import Region, extended_value_iteration
+from hf_agents._planning.robust.extended import Region, extended_value_iteration
 
 
 def l1_radius(states: float, actions: int, t: int, delta: float, n: np.ndarray) -> np.ndarray:

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.counts import Counts, reward_moments
-from hf_agents._core.problem import Problem
+from hf_agents._data.counts import Counts, reward_moments
+from hf_agents._data.problem import Problem
 from hf_agents._learners.pacing import optimistic_limits
-from hf_agents._planning.limits import Limits, working_limits
-from hf_agents._planning.sets import BOX, Sets, successor_counts
+from hf_agents._planning.robust.limits import Limits, working_limits
+from hf_agents._planning.robust.sets import BOX, ConfidenceSets, successor_counts
 
 
 def iota_for(problem: Problem, episodes: int, delta: float = 1.0) -> float:
@@ -42,7 +42,7 @@ class Boxes(NamedTuple):
     iota: float
     width: float
 
-    def for_rewards(self, side: int) -> Sets:
+    def for_rewards(self, side: int) -> ConfidenceSets:
         """The sets in which `side` plans. An omitted pair pays 0 and ends the episode."""
         means, variances = reward_moments(self.counts)
         highest = working_limits(self.problem, side).reward
@@ -52,11 +52,11 @@ class Boxes(NamedTuple):
         rewards = np.minimum((1 - 2 * side) * means + wr, highest)
         return self._sets(np.where(self.omitted, 0, rewards))
 
-    def for_reaching(self) -> Sets:
+    def for_reaching(self) -> ConfidenceSets:
         """The sets of Algorithm 4, in which only the omitted pairs pay."""
         return self._sets(self.omitted * 1.0)
 
-    def _sets(self, rewards: np.ndarray) -> Sets:
+    def _sets(self, rewards: np.ndarray) -> ConfidenceSets:
         counts = successor_counts(self.counts)  # The last row is the start.
         size = self.problem.num_states
         samples = counts.sum(axis=1, keepdims=True)
@@ -69,7 +69,7 @@ class Boxes(NamedTuple):
         low, high = np.maximum(p - w, 0), np.minimum(p + w, 1)
 
         listed = (high > 0) & ((samples > 0) | omitted[:, None])
-        return Sets(
+        return ConfidenceSets(
             BOX,
             offsets=np.append(0, listed.sum(axis=1).cumsum()).astype(np.uint32),
             successors=np.nonzero(listed)[1].astype(np.uint32),

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hf_agents._core.problem import Problem
+from hf_agents._data.problem import Problem
 from hf_envs._inputs import as_choice, as_count, as_flag, as_number
 
 PRESETS = ("practical", "paper")

@@ -1,9 +1,9 @@
 """Algorithms 7 and 9: an upper bound on a policy's value, and a best reply to a strategy."""
 
-from hf_agents._core.strategy import Strategy
 from hf_agents._learners.paper.boxes import Boxes, assumed_limits
-from hf_agents._planning.estimates import with_reply
-from hf_agents._planning.sweep import sweep
+from hf_agents._planning.robust.on_counts import with_reply
+from hf_agents._planning.robust.sweep import sweep
+from hf_agents._policies.strategy import Strategy
 
 
 def upper_value(boxes: Boxes, joint: Strategy, side: int) -> float:

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.compiled import padded
-from hf_agents._core.counts import Batch, Counts
-from hf_agents._core.learner import Moment, Plan
-from hf_agents._core.problem import Problem
-from hf_agents._core.strategy import Strategy
+from hf_agents._data.counts import Batch, Counts
+from hf_agents._data.problem import Problem
+from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.paper.boxes import Boxes, iota_for
 from hf_agents._learners.paper.constants import Constants
 from hf_agents._learners.paper.reference_model import ReferenceModel
-from hf_agents._planning.limits import Limits
-from hf_agents._planning.sweep import sweep
+from hf_agents._learners.task import Task, problem_of
+from hf_agents._planning.robust.limits import Limits
+from hf_agents._planning.robust.sweep import sweep
+from hf_agents._policies.strategy import Strategy
 
 _ANY = 2**60
 
@@ -32,12 +33,16 @@ class KeyStateSearch:
     With `generative`, every pair is sampled H times instead, and none is omitted.
     """
 
-    def __init__(self, problem: Problem, counts: Counts, generative: bool) -> None:
-        self._problem, self.counts, self.generative = problem, counts, generative
+    def __init__(self, task: Task, counts: Counts, generative: bool) -> None:
+        self._task, self.counts, self.generative = task, counts, generative
         self.episodes = 0
         self._collections = np.zeros(0, np.int64)
         self._removed = np.zeros(0, bool)
         self._begin_episode()
+
+    @property
+    def _problem(self) -> Problem:
+        return problem_of(self._task)
 
     def _begin_episode(self) -> None:
         self._phase, self._deadline = "seek", 0

@@ -1,9 +1,9 @@
 """Algorithms 2 and 3: one episode's optimistic play within the boxes."""
 
-from hf_agents._core.strategy import Strategy
 from hf_agents._learners.paper.boxes import Boxes, assumed_limits
-from hf_agents._planning.correlated import plan_jointly
-from hf_agents._planning.estimates import plan_for
+from hf_agents._planning.robust.correlated import plan_jointly
+from hf_agents._planning.robust.on_counts import plan_for
+from hf_agents._policies.strategy import Strategy
 
 
 def optimistic_play(boxes: Boxes) -> tuple[list[Strategy], Strategy]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hf_agents._core.counts import Counts
-from hf_agents._planning.sets import successor_counts
+from hf_agents._data.counts import Counts
+from hf_agents._planning.robust.sets import successor_counts
 
 
 class ReferenceModel:

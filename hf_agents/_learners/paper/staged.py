@@ -8,12 +8,9 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.compiled import padded
-from hf_agents._core.counts import Batch, Counts
 from hf_agents._core.layout import JOINT
-from hf_agents._core.learner import BuiltInLearner, Moment, Plan
-from hf_agents._core.policy import Policy
-from hf_agents._core.strategy import Strategy, check_strategy
-from hf_agents._core.task import Task
+from hf_agents._data.counts import Batch, Counts
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
 from hf_agents._learners.paper import program
 from hf_agents._learners.paper.boxes import Boxes, iota_for
 from hf_agents._learners.paper.constants import Constants, constants_for
@@ -21,9 +18,12 @@ from hf_agents._learners.paper.evaluation import optimistic_reply, upper_value
 from hf_agents._learners.paper.exploration import KeyStateSearch
 from hf_agents._learners.paper.program import Step
 from hf_agents._learners.paper.rbucbi import optimistic_play
-from hf_agents._planning.correlated import require_short_horizon
-from hf_agents._planning.estimates import cautious
-from hf_agents._planning.sets import empirical
+from hf_agents._learners.task import Task
+from hf_agents._planning.robust.correlated import require_short_horizon
+from hf_agents._planning.robust.on_counts import robust_optimum
+from hf_agents._planning.robust.sets import empirical
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.strategy import Strategy, check_strategy
 from hf_envs._inputs import as_flag
 
 _DEFAULT_EPSILON = 0.1
@@ -74,7 +74,7 @@ class StagedLearner(BuiltInLearner):
         self._records: list[dict[str, Any]] = []
         self._candidates: list[list[Strategy]] = []
         self._reply: list[Strategy] = []
-        self._counts, self._omitted = Counts(problem.index.layout), np.zeros(0, bool)
+        self._counts, self._omitted = Counts(problem.layout), np.zeros(0, bool)
         self._begin_stage()
         if problem.omitted is not None:  # An earlier exploration takes the place of the first.
             self._counts.load_state_dict(problem.counts.state_dict())
@@ -98,8 +98,8 @@ class StagedLearner(BuiltInLearner):
         self._result: list[Strategy] = []
         self._score: float | None = None
         if self._step is not None and self._step.name == "explore":
-            self._counts = Counts(self._problem.index.layout)
-        self._exploration = KeyStateSearch(self._problem, self._counts, self._generative)
+            self._counts = Counts(self._problem.layout)
+        self._exploration = KeyStateSearch(self.task, self._counts, self._generative)
 
     def _finish_stage(self) -> None:
         step = self._step
@@ -189,7 +189,9 @@ class StagedLearner(BuiltInLearner):
         if scores := self.scores:
             return self._problem.recommendation(*self._candidates[int(np.argmax(scores))])
         strategies = self._candidates[-1] if self._candidates else self._result
-        fallback = [] if strategies else cautious(self._problem, empirical(self._problem.counts))
+        fallback = (
+            [] if strategies else robust_optimum(self._problem, empirical(self._problem.counts))
+        )
         return self._problem.recommendation(*strategies, *(planned.held for planned in fallback))
 
     @property

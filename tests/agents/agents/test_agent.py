@@ -10,13 +10,12 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 
-from benchmarks.soundness import SHRINKAGE, TERMS, coin_ever_wrong, ever_wrong
 from hf_agents import Agent, NotMarkovWarning, StateLimitError, certify, evaluate, solve
-from hf_agents._core.policy import policy_table
-from hf_agents._core.task import problem_of
 from hf_agents._learners.baselines.uniform import Uniform
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._planning import sets
+from hf_agents._learners.task import problem_of
+from hf_agents._planning.robust import sets
+from hf_agents._policies.policy import policy_table
 from hf_envs import TabularMDP, model_of
 from tests.support import UNIT, Ring, follows_the_ring, model, ring, rngs
 
@@ -40,17 +39,6 @@ def test_the_gap_closes_around_the_truth(factor):
     )
     assert certificate.gap <= 0.1
     assert agent.num_episodes < 70_000
-
-
-@pytest.mark.parametrize("players", [1, 2])
-@pytest.mark.parametrize("term", TERMS)
-def test_certificates_hold_on_random_models(players, term):
-    assert not any(ever_wrong(seed, players, term) for seed in range(10_000, 10_004))
-
-
-def test_a_nearly_tight_case_shows_up_a_radius_that_is_too_small():
-    assert sum(coin_ever_wrong(seed, 1) for seed in range(8)) <= 2
-    assert sum(coin_ever_wrong(seed, SHRINKAGE) for seed in range(8)) > 4
 
 
 @pytest.mark.parametrize("prize", [1000, -1000])

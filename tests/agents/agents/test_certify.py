@@ -4,8 +4,7 @@ import pytest
 from stable_baselines3 import DQN
 
 from hf_agents import Agent, SelfPlay, certify, duality_gap, evaluate, solve
-from hf_agents._certificates import certificate as combiner
-from hf_agents._certificates.shares import SPLITS
+from hf_agents._bounds import certifier
 from tests.support import UNIT, model, ring
 
 LAKE, DUEL = model("FrozenLake-v1"), model("hf/StayAliveDuel-v0")
@@ -126,14 +125,14 @@ def test_bad_input_is_explained(env, policy, options, message):
 def test_the_bounds_that_are_intersected_share_delta(monkeypatch):
     spent = {}
     for name in ("checked_evidence", "mean_bounds"):
-        bound = getattr(combiner, name)
+        bound = getattr(certifier, name)
 
         def recording(*arguments, name=name, bound=bound):
             spent[name] = arguments[-1]
             return bound(*arguments)
 
-        monkeypatch.setattr(combiner, name, recording)
+        monkeypatch.setattr(certifier, name, recording)
     certificate = certify(ring(), [[1, 0]] * 4, episodes=3, reward_range=(0, 1), delta=0.2)
-    by_counts = sum(SPLITS[spent["checked_evidence"].split]._replace(returns=0))
+    by_counts = sum(spent["checked_evidence"].split._replace(returns=0))
     assert 0.2 * by_counts + 2 * np.exp(-spent["mean_bounds"]) <= certificate.delta + 1e-12
     assert certificate.delta == 0.2

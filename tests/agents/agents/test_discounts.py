@@ -8,11 +8,13 @@ from gymnasium.vector import SyncVectorEnv
 from benchmarks.common import told_only
 from hf_agents import Agent, Learner, SelfPlay, best_response, certify, compare, evaluate, solve
 from hf_agents._agents.base import agent_state
-from hf_agents._certificates.trials import freeze, trial_lower
+from hf_agents._bounds.candidates import lower_bound
 from hf_agents._cli.app import main
-from hf_agents._core.strategy import Strategy
+from hf_agents._data.candidates import Rollouts
+from hf_agents._policies.strategy import Strategy
+from hf_agents._training.phases import Evaluating
 from hf_envs import TabularEnv, TabularGame, TabularMDP
-from tests.agents.certificates.problems import hidden
+from tests.agents.bounds.problems import hidden
 from tests.support import UNIT, Ring, random_arrays, ring
 
 LAKE = TabularMDP.from_gymnasium("FrozenLake-v1", gamma=0.99)
@@ -56,11 +58,10 @@ def test_the_rest_of_a_cut_episode_counts_at_its_worst(route):
     agent = Agent(env, seed=0, **declared)
     agent.deterministic_steps, agent.min_probability = False, None
     collector = agent_state(agent.learn(1)).collector
-    freeze(collector.problem, Strategy.trivial(1))
-    collector.play_trial(500)
-    while collector.owed:
-        collector.advance(9999, 999)
-    assert trial_lower(collector.problem, collector.experience.trials[0]) == pytest.approx(-10)
+    phase = Evaluating(collector, rollouts := Rollouts(1, Strategy.trivial(1)), 500)
+    while not phase.finished:
+        phase.play(9999, 999)
+    assert lower_bound(collector.problem, rollouts) == pytest.approx(-10)
     found = certify(env, [[1]], episodes=500, return_range=(-10, 0), seed=0, **declared)
     assert found.lower <= -10 + 1e-9 < -(1 - 0.9**5) * 10 <= found.upper
     with pytest.raises(ValueError, match="cannot fall below"):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hf_agents import Agent, Policy, SelfPlay, evaluate, explore
-from hf_agents._core import archive
+from hf_agents._files import archive
 from hf_agents._learners.baselines.q_learning import QLearning
 from tests.support import UNIT, model, ring
 

@@ -15,7 +15,7 @@ from matplotlib.quiver import Quiver
 from matplotlib.text import Text
 
 from hf_agents import Agent, NotMarkovWarning, Policy, SelfPlay, load, solve
-from hf_agents._core.display.text import inert, rounded, rounded_alike
+from hf_agents._display.text import inert, rounded, rounded_alike
 from hf_envs import TabularGame, TabularMDP
 from tests.support import UNIT, model, random_arrays, ring
 

@@ -5,8 +5,8 @@ from gymnasium.vector import SyncVectorEnv
 
 from hf_agents import Agent, Policy, SelfPlay, best_response, certify, compare, evaluate, solve
 from hf_envs import TabularEnv, TabularGame, TabularMDP
-from tests.agents.certificates.problems import hidden
-from tests.agents.certificates.test_markov import KINDS, Corridor
+from tests.agents.bounds.problems import hidden
+from tests.agents.bounds.test_markov import KINDS, Corridor
 from tests.support import UNIT, model, random_arrays
 
 pytestmark = pytest.mark.filterwarnings("error::hf_agents.NotMarkovWarning")

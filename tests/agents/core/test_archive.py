@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from hf_agents import Agent, Policy
-from hf_agents._core import archive
+from hf_agents._files import archive
 from hf_agents._learners.baselines.uniform import Uniform
 from tests.edits import members_of, write
 from tests.support import ring

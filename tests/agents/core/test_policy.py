@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 
 from hf_agents import Policy
-from hf_agents._core.counts import ROW, Counts, batch_of, reward_moments
 from hf_agents._core.layout import ActionSets, Arena, Layout
-from hf_agents._core.policy import policy_table
-from hf_agents._core.policy_table import PolicyTable
-from hf_agents._core.strategy import product
-from hf_agents._planning.sets import successor_counts
+from hf_agents._data.counts import ROW, Counts, batch_of, reward_moments
+from hf_agents._planning.robust.sets import successor_counts
+from hf_agents._policies.policy import policy_table
+from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._policies.strategy import product
 from tests.support import rngs
 
 

@@ -7,9 +7,9 @@ from stable_baselines3.common.monitor import Monitor
 
 from hf_agents import Agent, SelfPlay, evaluate, solve
 from hf_agents._core.layout import END
-from hf_agents._core.states import StateIndex
 from hf_agents._core.terms import Objective
-from hf_agents._drivers.simulator import Simulator
+from hf_agents._data.states import StateIndex
+from hf_agents._sources.drivers.simulator import Simulator
 from hf_envs import TabularEnv, TabularGame, TabularGameEnv, TabularMDP, model_of
 from hf_envs._models import unrolled
 from hf_envs._spaces import Codec

@@ -14,7 +14,7 @@ from hf_agents import (
     evaluate,
     solve,
 )
-from hf_agents._agents.registry import LEARNERS
+from hf_agents._learners.registry import LEARNERS
 from tests.support import model
 
 

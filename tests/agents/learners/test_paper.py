@@ -1,13 +1,14 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from hf_agents import Agent, SelfPlay, assumptions, duality_gap, evaluate, explore, solve
-from hf_agents._core.task import problem_of
 from hf_agents._learners.paper.boxes import Boxes
 from hf_agents._learners.paper.constants import constants_for
 from hf_agents._learners.paper.reference_model import ReferenceModel
+from hf_agents._learners.task import problem_of
 from hf_envs import TabularMDP
 from tests.support import model
 
@@ -100,7 +101,7 @@ def test_rbucbi_values_an_omitted_pair_at_nothing():
     mdp = TabularMDP([[[1], [1]]], [[1, 0.25]], 1)
     found = explore(mdp, epsilon=0.1, seed=0, episodes=1)
     assert found.omitted == {(0, 0), (0, 1)}
-    found._problem.omitted = np.array([True, False])
+    found._problem = replace(found._problem, omitted=np.array([True, False]))
     assert (
         evaluate(mdp, Agent(mdp, "rbucbi", exploration=found, seed=0).learn(epsilon=0.5).policy)
         == 0.25

@@ -7,9 +7,9 @@ from gymnasium.wrappers import TransformReward
 
 from hf_agents import Agent, Log, Policy, SelfPlay, StateLimitError, certify, evaluate, solve
 from hf_agents._cli.app import main
-from hf_agents._logs import numbering
+from hf_agents._sources.logs import numbering
 from hf_envs import TabularEnv, TabularMDP
-from tests.agents.certificates.problems import bandit
+from tests.agents.bounds.problems import bandit
 from tests.agents.logs.samples import TERMS, small, where, without, written
 
 TASK, COLUMNS = small(episodes=400)
@@ -290,5 +290,5 @@ def test_labels_stay_text_in_a_spreadsheet_and_come_back(tmp_path):
 
 def test_merging_the_rows_of_a_long_log_changes_no_count(monkeypatch):
     whole = Agent(COLUMNS, **TERMS).certificate()
-    monkeypatch.setattr("hf_agents._logs.intake._TESTED", 0)
+    monkeypatch.setattr("hf_agents._sources.logs.intake._TESTED", 0)
     assert Agent(COLUMNS, **TERMS).certificate() == whole

@@ -8,15 +8,14 @@ import pytest
 from scipy import integrate
 
 from benchmarks.logged_tasks import Task
-from benchmarks.logs import errors
 from hf_agents import Agent, Log, NotMarkovWarning, certify
 from hf_agents._agents.base import agent_state
-from hf_agents._certificates import shares
-from hf_agents._certificates.closing import closure
-from hf_agents._certificates.held_out import held_out_lower, held_out_strategy
-from hf_agents._certificates.logger import average_at_least
-from hf_agents._certificates.portfolios import portfolio_balls, portfolio_regret
+from hf_agents._bounds.candidates import candidates_for, lower_bound
+from hf_agents._bounds.returns.behaviour import average_at_least
+from hf_agents._bounds.sets.portfolios import portfolio_balls, portfolio_regret
+from hf_agents._bounds.union_bound import UnionBound
 from hf_envs._labels import label_log_prior
+from tests.agents.bounds.problems import support_in, tally_of
 from tests.agents.logs.samples import TERMS, small, where, without
 
 
@@ -33,18 +32,13 @@ def pulls(actions, rewards):
     }
 
 
-@pytest.mark.parametrize("learning", [False, True])
-def test_no_bound_is_wrong_on_random_tasks(learning):
-    assert not any(errors(seed, learning) for seed in range(5000, 5012))
-
-
 def test_a_long_log_proves_an_improvement():
     task = Task(5001)
-    log = Log(task.log(logger := task.softened(), 10_000))
+    log = Log(task.log(behaviour := task.softened(), 10_000))
     agent = Agent(log, **TERMS).learn()
     figures = agent.report().figures
-    assert task.value(logger) < figures["lower"] <= task.value(task.table(agent))
-    assert figures["log_return"] == pytest.approx(task.value(logger), abs=0.01)
+    assert task.value(behaviour) < figures["lower"] <= task.value(task.table(agent))
+    assert figures["log_return"] == pytest.approx(task.value(behaviour), abs=0.01)
     fixed, chosen = (certify(log, task.best, fixed_in_advance=f, **TERMS) for f in (True, False))
     assert chosen.lower < fixed.lower < task.value(task.best) < fixed.upper < chosen.upper
 
@@ -59,8 +53,9 @@ def test_the_luckiest_of_many_actions_is_not_flattered():
 
 def test_only_later_episodes_bound_what_the_first_ones_chose():
     problem = problem_of(pulls(np.zeros(192), np.arange(192) < 64))
-    assert problem.experience.logged.held_out.episodes == 64
-    assert held_out_lower(problem, held_out_strategy(problem, np.zeros(2, np.int32))) <= 0
+    [held_out] = problem.data.candidates
+    assert held_out.episodes == 64
+    assert lower_bound(problem, held_out) <= 0
 
 
 def test_a_log_that_is_sorted_by_outcome_does_not_flatter_the_policy():
@@ -70,9 +65,11 @@ def test_a_log_that_is_sorted_by_outcome_does_not_flatter_the_policy():
 
 def test_a_held_out_bound_serves_no_other_policy():
     problem = problem_of(small(episodes=1000)[1])
-    early = held_out_strategy(problem, np.zeros(problem.num_states, np.int32))
-    assert held_out_lower(problem, early) > 0.1
-    assert held_out_lower(problem, early._replace(choices=1 - early.choices)) == -math.inf
+    [held_out] = problem.data.candidates
+    early = held_out.policy_on(problem.layout, np.zeros(problem.num_states, np.int32))
+    assert lower_bound(problem, held_out) > 0.1
+    assert candidates_for(problem.data, early) == [held_out]
+    assert candidates_for(problem.data, early._replace(choices=1 - early.choices)) == []
 
 
 @pytest.mark.parametrize("limit", [False, True])
@@ -93,7 +90,7 @@ def test_cuts_that_hide_a_successor_select_nothing(limit):
     assert agent.report().figures["log_upper"] > value
 
 
-def test_a_hidden_successor_is_no_second_outcome_and_closes_nothing():
+def test_a_hidden_successor_is_no_second_outcome_and_leaves_the_support_unknown():
     columns = {
         "episode": [0, 0, 1],
         "s": [0, 1, 0],
@@ -104,7 +101,7 @@ def test_a_hidden_successor_is_no_second_outcome_and_closes_nothing():
     found = Agent(Log(columns, initial=0), deterministic_steps=True, **TERMS).certificate()
     assert found.lower <= 0.95 <= found.upper
     problem = problem_of(columns, deterministic_steps=True)
-    assert closure(problem).pinned.tolist() == [False, False, True, False]
+    assert support_in(problem).uniform.tolist() == [False, False, True, False]
 
 
 def test_the_regret_of_a_portfolio_is_at_most_as_stated():
@@ -120,7 +117,10 @@ def test_the_regret_of_a_portfolio_is_at_most_as_stated():
 
 def test_a_portfolios_budget_is_its_formula():
     """One pair, which has ended with the reward 1 nine times."""
-    budget = portfolio_balls(problem_of(pulls([0] * 9, [1] * 9)))[1][1]
+    problem = problem_of(pulls([0] * 9, [1] * 9))
+    budget = portfolio_balls(
+        tally_of(problem), problem.counts.sizes, UnionBound.of(problem).sets()
+    )[1][1]
     share = 0.05 * 0.3 * (3 / 4) * 2000 / (2002 * 2003)
     prior = (1 / 2) * (1 / 3) * (1 / 4)  # Of one outcome, which is the end, at that level.
     assert budget == pytest.approx(-math.log(share * prior * math.comb(18, 9) / 4**9))
@@ -135,13 +135,13 @@ def test_the_code_on_labels_sums_to_at_most_one():
         assert sum(math.exp(label_log_prior(label)) for label in labels) <= share
 
 
-def test_shares_do_not_depend_on_the_order_of_labels_and_pay_for_what_was_read_off():
+def test_shares_do_not_depend_on_the_order_of_labels_and_pay_for_what_was_inferred():
     columns = small(cut=3)[1]
-    plain = shares.portfolio_costs(problem_of(columns))
+    plain = UnionBound.of(problem_of(columns)).sets()
     assert len(set(plain[:-1])) == 1
-    limited = shares.portfolio_costs(problem_of(without(columns, "next_state")))
+    limited = UnionBound.of(problem_of(without(columns, "next_state"))).sets()
     assert limited - plain == pytest.approx(math.log(3 * 3 * 4))
-    guessed = shares.portfolio_costs(problem_of(columns, gamma=None))
+    guessed = UnionBound.of(problem_of(columns, gamma=None)).sets()
     assert guessed - plain == pytest.approx(math.log(3 * 4))
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hf_agents import Agent, Log
-from hf_agents._logs.log import log_content
+from hf_agents._sources.logs.log import log_content
 from tests.agents.logs.samples import TERMS, small, where, without, written
 
 _, CLEAN = small(episodes=40, cut=400)
@@ -178,7 +178,7 @@ def test_a_minari_dataset(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("late_label", [False, True])
 def test_a_glimpse_of_a_long_file_hides_nothing(late_label, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_agents._logs.tables._GLIMPSE", 250)
+    monkeypatch.setattr("hf_agents._sources.logs.tables._GLIMPSE", 250)
     columns = small(episodes=400)[1]
     columns["action"][-1] += 7 * late_label
     assert content(written(tmp_path / "a.csv", columns)) == content(columns)

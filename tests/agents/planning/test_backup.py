@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from scipy import optimize
 
 from hf_agents._core.layout import Arena
-from hf_agents._planning.limits import Limits
-from hf_agents._planning.sets import BOX, Sets
-from hf_agents._planning.sweep import sweep
+from hf_agents._planning.robust.limits import Limits
+from hf_agents._planning.robust.sets import BOX, ConfidenceSets
+from hf_agents._planning.robust.sweep import sweep
 from tests.support import rngs
 
 
@@ -17,7 +17,7 @@ def one_step(sets, top, side=0):
 
 def ending(probabilities, rewards):
     zeros = np.zeros(len(rewards))
-    return Sets.of(zeros, zeros - 1, probabilities, rewards, (1, 1))
+    return ConfidenceSets.of(zeros, zeros - 1, probabilities, rewards, (1, 1))
 
 
 def dual_minimum(p, worths, radius, top):
@@ -94,7 +94,7 @@ def test_bonuses_match_their_formula(rng):
     bonus = deviations * deviation + np.maximum(unseen - negligible * abs(mean), 0)
     expected = top - (top - mean) * np.exp(-bonus / (top - mean))
 
-    sets = Sets.of(np.arange(12) // 3, np.full(12, -1), p.ravel(), paid.ravel(), (2, 4))
+    sets = ConfidenceSets.of(np.arange(12) // 3, np.full(12, -1), p.ravel(), paid.ravel(), (2, 4))
     sets = sets.with_bonuses(far.ravel(), deviations.ravel(), near.ravel(), negligible)
     values = sweep(sets, Arena.full(2, (2, 1)), 1, Limits(top), 0).values
     assert values == pytest.approx(expected.max(axis=1))

@@ -3,16 +3,16 @@ import pytest
 from hypothesis import given, settings
 
 from hf_agents import SelfPlay, duality_gap, evaluate, solve
-from hf_agents._certificates.evidence import Evidence
+from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._core.layout import Arena
-from hf_agents._core.task import problem_of
-from hf_agents._planning import blocks
-from hf_agents._planning.estimates import plan_for
-from hf_agents._planning.known import KnownModel
-from hf_agents._planning.limits import Limits
-from hf_agents._planning.stage import stages_of
-from hf_agents._planning.sweep import STEPWISE, sweep
-from hf_agents._planning.workspace import backups_of
+from hf_agents._learners.task import problem_of
+from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.robust import blocks
+from hf_agents._planning.robust.limits import Limits
+from hf_agents._planning.robust.on_counts import plan_for
+from hf_agents._planning.robust.stage import stages_of
+from hf_agents._planning.robust.sweep import STEPWISE, sweep
+from hf_agents._planning.robust.workspace import backups_of
 from hf_envs import TabularGame, TabularMDP
 from tests.support import induction, model, random_arrays, random_model, rngs
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from hf_agents._planning.correlated import correlated_equilibrium
 from hf_agents._planning.matrix_game import solve_matrix_game
+from hf_agents._planning.robust.correlated import correlated_equilibrium
 from tests.support import matrix_value, rngs
 
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 
 from hf_agents import Agent, SelfPlay, evaluate, solve
 from hf_agents._core.layout import Arena
-from hf_agents._planning import sweep as sweeps
-from hf_agents._planning import threads
-from hf_agents._planning.limits import Limits
-from hf_agents._planning.sweep import STEPWISE, sweep
+from hf_agents._planning.robust import threads
+from hf_agents._planning.robust.limits import Limits
+from hf_agents._planning.robust.sweep import STEPWISE, sweep
+from hf_agents._planning.robust.sweep import sweep as sweeps
 from hf_envs import TabularMDP
 from tests.agents.planning.test_timing import sets_of
 from tests.support import induction, model, random_arrays, rngs

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 
 from hf_agents._core.layout import Arena
-from hf_agents._planning.limits import Limits
-from hf_agents._planning.sets import Sets
-from hf_agents._planning.sweep import STEPWISE, sweep
-from hf_agents._planning.timing import Timing
+from hf_agents._planning.robust.limits import Limits
+from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._planning.robust.sweep import STEPWISE, sweep
+from hf_agents._planning.robust.timing import Timing
 from tests.support import induction, matrix_value, random_arrays, rngs
 
 
@@ -17,7 +17,7 @@ def sets_of(transitions, rewards, start=0):
     pairs, successors = np.nonzero(transitions.reshape(-1, size))
     chances, paid = transitions.reshape(-1, size)[pairs, successors], rewards.ravel()[pairs]
     columns = zip((pairs, successors, chances, paid), (-1, start, 1, 0), strict=True)
-    return Sets.of(*(np.append(*column) for column in columns), (size, rewards.size))
+    return ConfidenceSets.of(*(np.append(*column) for column in columns), (size, rewards.size))
 
 
 @pytest.mark.parametrize(("steps", "discount"), [(7, 0.5), (60, 0.95), (5000, 0.999)])

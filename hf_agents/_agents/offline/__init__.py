@@ -1,1 +1,0 @@
-"""Agents and certificates from logs."""

@@ -1,1 +1,0 @@
-"""Plays finished policies, ours or anyone's."""

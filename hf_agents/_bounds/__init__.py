@@ -1,0 +1,1 @@
+"""From data to bounds that hold. docs/certificate.md has the proof."""

@@ -1,0 +1,54 @@
+"""The lower bound of each candidate policy. It holds for that policy and for no other."""
+
+import math
+
+import numpy as np
+
+from hf_agents._bounds.induction import Bound
+from hf_agents._bounds.returns.betting import completed, mean_at_least
+from hf_agents._bounds.sets.direction import one_direction_balls
+from hf_agents._bounds.sets.evidence import with_given_start
+from hf_agents._bounds.union_bound import UnionBound
+from hf_agents._core.compiled import padded
+from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
+from hf_agents._data.counts import Counts
+from hf_agents._data.dataset import Dataset
+from hf_agents._data.problem import Problem
+from hf_agents._planning.robust.limits import return_limits
+from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._policies.strategy import Strategy
+
+
+def lower_bound(problem: Problem, candidate: Candidate) -> float:
+    if isinstance(candidate, Rollouts):
+        low, _ = return_limits(problem.objective, problem.declared)
+        log_inv_delta = UnionBound.of(problem).rollouts(candidate.number)
+        return mean_at_least(all_returns(problem, candidate, 1), low, log_inv_delta)
+    if problem.declared.reward_range is None:
+        return -math.inf
+    # The later samples alone prove it. Taking the lesser with all the samples can only widen it,
+    # and keeps data that were sorted by outcome from flattering the policy.
+    samples = candidate.later, problem.counts
+    return min(_held_out_lower(problem, candidate, counts) for counts in samples)
+
+
+def all_returns(problem: Problem, rollouts: Rollouts, side: int) -> np.ndarray:
+    """An episode that did not end is NaN, and counts at its worst: dropping it would select."""
+    ended = completed(rollouts.returns, side, problem.objective, problem.declared)
+    return np.append(ended, np.full(rollouts.unfinished, np.nan))
+
+
+def candidates_for(data: Dataset, strategy: Strategy) -> list[Candidate]:
+    """Those whose policy equals `strategy` in every state and step."""
+    layout, default = data.index.layout, strategy.choices[0]
+    return [each for each in data.candidates if each.policy_on(layout, default).equals(strategy)]
+
+
+def _held_out_lower(problem: Problem, held: HeldOut, counts: Counts) -> float:
+    """To the later samples the policy was fixed in advance, so one direction is enough."""
+    sets = one_direction_balls(counts, UnionBound.of(problem).held_out())
+    untried = np.append(~padded(held.tried, problem.num_pairs), False)
+    anything = ConfidenceSets.of([], [], [], [], counts.sizes).with_balls(sets.radii[:-1])
+    sets = with_given_start(sets.replaced(untried, anything), problem.data)
+    policy = held.policy_on(problem.layout, np.zeros(problem.num_states, np.int32))
+    return -Bound(problem, sets, 1, policy).at()

@@ -1,0 +1,43 @@
+"""`Certificate`, the result of every proof."""
+
+import html
+from dataclasses import dataclass
+
+from hf_agents._display.text import rounded
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate:
+    """Bounds that hold with probability at least 1 - `delta`, at all times at once.
+
+    From an `Agent`: lower ≤ the value of its policy ≤ the optimal value ≤ upper. From `SelfPlay`:
+    lower ≤ what the maximiser guarantees ≤ the game's value ≤ what the minimiser concedes ≤ upper.
+    From `certify`: the ends bound the given policy's value, or in a game its duality gap.
+
+    If the data have shown an assumption to be false, `refuted` says how, and the bounds do not hold.
+    """
+
+    lower: float
+    upper: float
+    delta: float
+    episodes: int
+    refuted: str | None = None
+
+    @property
+    def gap(self) -> float:
+        """`upper` less `lower`."""
+        return self.upper - self.lower
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        return f"Certificate({', '.join(shown)})"
+
+    def _repr_html_(self) -> str:
+        lower, upper, gap = map(rounded, (self.lower, self.upper, self.gap), (-1, 1, 1))
+        claim = f"With probability at least {1 - self.delta:.10g}"
+        if self.refuted:
+            claim = f"<b>REFUTED.</b> {html.escape(self.refuted)} These bounds do not hold"
+        return (
+            f"<p>{claim}: at least <b>{lower}</b> and at most <b>{upper}</b>, a gap of {gap}, "
+            f"after {self.episodes:,} episodes.</p>"
+        )

@@ -1,0 +1,97 @@
+"""Combines the kinds of evidence into certificates. Each is a function of a problem and a policy."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from hf_agents._bounds.candidates import all_returns, candidates_for, lower_bound
+from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.checks.declarations import checked_evidence
+from hf_agents._bounds.checks.returns import crossed_bounds, returns_outside
+from hf_agents._bounds.induction import Bound, coarseness_for, interval
+from hf_agents._bounds.returns.betting import completed, mean_bounds
+from hf_agents._bounds.union_bound import UnionBound
+from hf_agents._data.candidates import Candidate, Return, Rollouts
+from hf_agents._data.problem import Problem
+from hf_agents._planning.robust.limits import return_limits
+from hf_agents._planning.robust.on_counts import with_reply
+from hf_agents._planning.robust.sets import empirical
+from hf_agents._policies.strategy import Strategy
+from hf_envs._inputs import Range
+
+
+class Certifier:
+    """Bounds from a problem as it stands. It keeps its work, for whoever weighs several policies.
+
+    Making one raises a `ValueError` if the data contradict a declaration.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.evidence = problem, checked_evidence(problem)
+        self._bounds: dict[tuple[int, int], Bound] = {}
+
+    @cached_property
+    def candidates(self) -> dict[Candidate, float]:
+        """Each candidate policy with its lower bound."""
+        return {each: lower_bound(self.problem, each) for each in self.problem.data.candidates}
+
+    def by_counts(self, strategies: Sequence[Strategy]) -> Range:
+        """What the first strategy secures, and the most that the maximiser can get."""
+        low, high = return_limits(self.problem.objective, self.problem.declared)
+        if self.evidence is not None:
+            lower, upper = interval(self._bound(1, strategies[0]), self._bound(0, strategies[1]))
+            low, high = max(low, lower), min(high, upper)
+        return low, high
+
+    def at_most(self, second: Strategy) -> float:
+        """The upper end of `by_counts`, from one coarse sweep."""
+        return self._bound(0, second).at()
+
+    def _bound(self, side: int, against: Strategy) -> Bound:
+        assert self.evidence is not None
+        key = side, id(against) if 1 - side in self.problem.sides else 0  # `Bound` keeps it alive.
+        if key not in self._bounds:
+            self._bounds[key] = Bound(self.problem, self.evidence.for_side(side), side, against)
+        return self._bounds[key]
+
+    def of_recommendation(self, strategies: Sequence[Strategy]) -> Certificate:
+        """For strategies that were chosen from the data: their value, and the optimum."""
+        lower, upper = self.by_counts(strategies)
+        own = candidates_for(self.problem.data, strategies[0])
+        rollouts = [all_returns(self.problem, c, 0) for c in own if isinstance(c, Rollouts)]
+        refuted = returns_outside(self.problem, (lower, upper), rollouts)
+        lower = max([lower, *(self.candidates[each] for each in own)])
+        return self._certificate(lower, upper, refuted)
+
+    def of_policy(self, policy: Strategy, returns: Sequence[Return] = ()) -> Certificate:
+        """A given policy's value. Its returns do better at short horizons, and counts at long ones."""
+        assert self.evidence is not None
+        sets = self.evidence.given(policy)
+        lower, upper = interval(*(Bound(self.problem, sets, s, policy, joint=True) for s in (1, 0)))
+        played = of_returns(self.problem, returns)
+        return self._certificate(max(lower, played.lower), min(upper, played.upper))
+
+    def of_duality_gap(self, strategies: Sequence[Strategy]) -> Certificate:
+        """It is at least what the empirical model's best responses are proved to gain."""
+        assert self.evidence is not None
+        problem, given, whole = self.problem, self.evidence.given(), self.evidence.whole
+        secured, conceded = interval(*(Bound(problem, given, 1 - s, strategies[s]) for s in (0, 1)))
+        seen = empirical(problem.counts)
+        replies = [with_reply(problem, seen, strategies, side) for side in (0, 1)]
+        coarseness = coarseness_for(conceded - secured, max(abs(secured), abs(conceded)))
+        missed = sum(
+            Bound(problem, whole, 1 - s, replies[s], joint=True).at(coarseness) for s in (0, 1)
+        )
+        return self._certificate(max(-missed, 0.0), conceded - secured)
+
+    def _certificate(self, lower: float, upper: float, refuted: str | None = None) -> Certificate:
+        facts = self.problem.declared.delta, self.problem.data.episodes
+        refuted = refuted or crossed_bounds(lower, upper)
+        return Certificate(min(lower, upper), max(lower, upper), *facts, refuted)
+
+
+def of_returns(problem: Problem, returns: Sequence[Return]) -> Certificate:
+    """A given policy's value from its returns alone, which need not be Markov."""
+    terms = problem.objective, problem.declared
+    least, most = (completed(returns, side, *terms) for side in (1, 0))
+    bounds = mean_bounds(least, most, return_limits(*terms), UnionBound.of(problem).returns())
+    return Certificate(*bounds, problem.declared.delta, len(returns))

@@ -1,0 +1,159 @@
+"""Raises a `ValueError` if the data contradict what the user has declared."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.special import rel_entr, xlog1py
+
+from hf_agents._bounds.induction import reward_rounding
+from hf_agents._bounds.sets.evidence import Evidence
+from hf_agents._bounds.sets.support import TOLERANCE, distinct_outcomes, least_probabilities
+from hf_agents._bounds.union_bound import UnionBound
+from hf_agents._core.compiled import ULP
+from hf_agents._data.problem import Problem
+from hf_agents._planning.robust.limits import value_cap, working_limits
+from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._planning.robust.sweep import sweep
+from hf_agents._planning.robust.timing import timing_of
+from hf_envs._inputs import Range
+
+
+def require_reward_range(problem: Problem) -> None:
+    if problem.declared.reward_range is None:
+        raise ValueError(
+            "A certificate needs a bound on one reward. Declare reward_range=(low, high), or "
+            "--reward-range LOW HIGH; also declare value_range if you can, for tighter bounds."
+        )
+    check_rewards(problem.declared.reward_range, problem.counts.reward_span)
+
+
+def check_returns(return_range: Range | None, span: Range | None) -> None:
+    if return_range is None or span is None:
+        return
+    (low, high), rounding = return_range, 1e-6 * max(map(abs, return_range))
+    if not low - rounding <= span[0] <= span[1] <= high + rounding:
+        raise ValueError(
+            f"An episode returned {span[0] if span[0] < low - rounding else span[1]:g}, outside "
+            f"return_range={return_range}. Widen it, or declare reward_range and value_range instead."
+        )
+
+
+def check_rewards(reward_range: Range | None, span: Range | None) -> None:
+    """Raise if rewards that reach the ends of `span` break the declared range."""
+    if reward_range is None or span is None:
+        return
+    low, high = reward_range
+    # Vector environments round rewards to float32.
+    if span[0] < low - 1e-7 * abs(low) or span[1] > high + 1e-7 * abs(high):
+        raise ValueError(
+            f"A reward of {span[0] if span[0] < low else span[1]:g} is outside reward_range="
+            f"({low:g}, {high:g}). Widen the range; setting agent.reward_range keeps the data."
+        )
+
+
+def checked_evidence(problem: Problem) -> Evidence | None:
+    """Raise if the data contradict a declaration. With `return_range` alone, counts prove nothing."""
+    check_returns(problem.declared.return_range, problem.data.return_span)
+    check_outcomes(problem)
+    if problem.declared.reward_range is None and problem.declared.can_certify:
+        return None
+    require_reward_range(problem)
+    evidence = Evidence(problem)
+    _check_value_range(problem, evidence.whole)
+    return evidence
+
+
+def check_declarations(problem: Problem) -> None:
+    """As `checked_evidence`, with no more work than the declarations call for."""
+    declared = problem.declared
+    if declared.reward_range and declared.value_range and problem.kind != "endless":
+        checked_evidence(problem)
+    else:
+        check_returns(declared.return_range, problem.data.return_span)
+        check_outcomes(problem)
+
+
+def _check_value_range(problem: Problem, sets: ConfidenceSets) -> None:
+    """Raise if the data prove that some policy's value lies outside `value_range`."""
+    if problem.declared.value_range is None or problem.num_states == 0:
+        return
+    timing = timing_of(problem)
+    for side in (0, 1):
+        limits = working_limits(problem, side)
+        if limits.value >= value_cap(limits._replace(value=math.inf), problem.steps):
+            continue  # The rewards alone imply this end.
+        paid = (1 - 2 * side) * sets.rewards
+        on_the_way = paid[sets.successors != problem.num_states]
+        if paid.max(initial=0) <= limits.value and on_the_way.max(initial=0) == 0:
+            continue  # No episode of the data gains more than its last reward.
+        arena, other = problem.arena.controlled_by(side), working_limits(problem, 1 - side)
+
+        def secured(steps: int) -> np.ndarray:
+            left = timing if timing.infinite else timing._replace(steps=steps)
+            planned = sweep(sets, arena, left, other, 1 - side)  # noqa: B023
+            return -planned.values - planned.rounding - reward_rounding(problem)
+
+        # The range is promised only for the steps that can remain in a state, so plan again.
+        suspects = np.flatnonzero(secured(problem.steps) > limits.value)
+        depths = _depths(problem, sets)[suspects] if len(suspects) else suspects
+        if timing.infinite or timing.layers is not None:
+            depths = np.where(np.isfinite(depths), 0, depths)
+        for depth in np.unique(depths[depths < problem.steps])[:8]:
+            value = secured(problem.steps - int(depth))[suspects[depths == depth]].max()
+            if value > limits.value:
+                claim = f"at least {value:.6g}" if side == 0 else f"at most {-value:.6g}"
+                raise ValueError(
+                    f"The data contradict value_range={problem.declared.value_range}: from a "
+                    f"reachable state, some policy expects {claim}. Widen value_range, or leave it out."
+                )
+
+
+def _depths(problem: Problem, sets: ConfidenceSets) -> np.ndarray:
+    """The first step at which each state is known to be reachable."""
+    size = problem.num_states
+    sources = np.append(problem.arena.joint.owners(), size + 1)[sets.owners()]
+    edges = sources.astype(np.int32), sets.successors.astype(np.int32)
+    graph = sparse.csr_array((sets.probabilities, edges), (size + 2, size + 2))
+    return csgraph.dijkstra(graph, indices=size + 1, unweighted=True)[:size] - 1
+
+
+def check_outcomes(problem: Problem) -> None:
+    """Raise if a pair has too many outcomes, or one that is proved rarer than was declared."""
+    declared, entries, hidden = problem.declared, problem.counts.entries, problem.data.hidden
+    p = least_probabilities(declared, problem.num_pairs)
+    if not p.any():
+        return
+    outcomes = distinct_outcomes(problem.counts, hidden)
+    for pair in np.flatnonzero(outcomes * p > 1 + TOLERANCE)[:1]:
+        by_flag = declared.deterministic_steps and pair < problem.num_pairs
+        fact = f"has had {outcomes[pair]:.0f} different outcomes"
+        raise _contradiction(problem, pair, by_flag, fact)
+
+    # Chernoff's bound, summed over a pair's 1/p outcomes and over its number of samples.
+    pairs = entries["pair"] % len(p)
+    n, least = np.bincount(pairs, entries["count"])[pairs], np.clip(p[pairs], 1e-300, 1 - ULP)
+    seen = np.minimum(entries["count"] / n, least)
+    evidence = n * (rel_entr(seen, least) + xlog1py(1 - seen, (least - seen) / (1 - least)))
+    alarms = UnionBound.of(problem).alarms_by_pair()[pairs] + np.log(n * (n + 1)) - np.log(least)
+    hiding = pairs[np.isin(entries["successor"], hidden)]
+    for row in np.flatnonzero((evidence > alarms) & ~np.isin(pairs, hiding))[:1]:
+        fact = f"had one outcome only {entries['count'][row]:,} times in {n[row]:,.0f}"
+        raise _contradiction(problem, pairs[row], False, fact)
+
+
+def _contradiction(problem: Problem, pair: int, by_flag: bool, fact: str) -> ValueError:
+    subject = "the start of an episode"
+    if pair < problem.num_pairs:
+        observation, action = problem.index.pair_names()[pair]
+        subject = f"the observation {observation!r} with the action {action!r}"
+    if by_flag:
+        claim, cure = "deterministic_steps=True", "Set it to False"
+    else:
+        claim = f"min_probability={problem.declared.min_probability:g}"
+        cure = "Lower it, or set it to None"
+    return ValueError(
+        f"The data contradict {claim}: {subject} {fact}. An outcome is a successor with its reward. "
+        f"{cure}; setting it on the agent keeps the data."
+    )

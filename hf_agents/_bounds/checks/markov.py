@@ -1,0 +1,116 @@
+"""A test that no pair's outcomes depend on the step.
+
+Group the steps in some way, and reduce an outcome to some feature. If a pair has one distribution p,
+then E = Π_groups M(group)/p(all) is a supermartingale, where M is a sequence's chance under a prior.
+So is the product over pairs of 1 - ε + ε·E, and its mean over several ε, groupings and features.
+Putting the pooled frequencies for p only lowers it. So an alarm at 1/δ' is false with probability at
+most δ', however often the test is run.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import logsumexp
+
+from hf_agents._bounds.union_bound import UnionBound
+from hf_agents._core.compiled import kernel
+from hf_agents._data.problem import Problem
+from hf_agents._data.step_counts import BIN_BITS, EXACT_STEPS, FEATURE_BITS, LAST_BIN, StepCounts
+
+_FAULTY_SHARES = np.array([0.2, 0.02, 0.002, 2e-4, 1e-5])[:, None, None]
+_BINS, _OUTCOMES = np.arange(2**BIN_BITS), np.arange(2**FEATURE_BITS)
+_CUTS = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 108, 117, LAST_BIN
+_PERIODS = 2, 3, 4, 5, 7, 12
+
+_GROUPINGS = np.array(
+    [
+        _BINS,
+        *(cut <= _BINS for cut in _CUTS),
+        *(np.where(_BINS < EXACT_STEPS, _BINS % period, period) for period in _PERIODS),
+    ]
+)
+# The successor; whether there was one; the side of the reward; and the reward's own hash.
+_FEATURES = np.array(
+    [_OUTCOMES >> 5, _OUTCOMES >= 32, np.minimum(_OUTCOMES >> 3 & 3, 2), _OUTCOMES & 7]
+)
+_WIDTH = 64
+
+
+class NotMarkovWarning(UserWarning):
+    """The data show that the observations are not Markov, so the certificate does not apply."""
+
+
+def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str | None:
+    """How the data show that outcomes depend on the step, if they do and should not."""
+    if problem.kind == "endless" or problem.objective.step_dependent:
+        return None
+    pair = step_dependent_pair(by_step or problem.data.by_step, UnionBound.of(problem).alarm())
+    if pair is None:
+        return None
+    observation = problem.index.observations()[problem.layout.owners()[pair]]
+    return (
+        f"The environment is not Markov: what follows the observation {observation!r} depends "
+        "on the step. If the step is all that is missing, pass step_dependent=True "
+        "(--step-dependent); otherwise add what is hidden to the observation."
+    )
+
+
+def step_dependent_pair(by_step: StepCounts, log_inv_delta: float) -> int | None:
+    """The pair that most clearly acts differently at different steps, if the evidence is enough."""
+    pairs, evidence = _evidence(*by_step.table(), _GROUPINGS, _FEATURES)
+    if not len(pairs):
+        return None
+    # Below the floor, E adds nothing that a float can hold.
+    telling = evidence.max(axis=1) > -40
+    terms = np.logaddexp(np.log1p(-_FAULTY_SHARES), np.log(_FAULTY_SHARES) + evidence[telling])
+    totals = terms.sum(axis=1) + np.log1p(-_FAULTY_SHARES[:, 0]) * (~telling).sum()
+    if logsumexp(totals) - math.log(totals.size) <= log_inv_delta:
+        return None
+    return int(pairs[evidence.max(axis=1).argmax()])
+
+
+@kernel
+def _evidence(
+    keys: np.ndarray, counts: np.ndarray, groupings: np.ndarray, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that were watched, and ln E for each, under each feature and grouping.
+
+    M is the chance under Dirichlet(1/K, ..., 1/K), where K is the number of the feature's values.
+    """
+    shift = BIN_BITS + FEATURE_BITS
+    edges = [
+        row for row in range(len(keys)) if row == 0 or keys[row] >> shift != keys[row - 1] >> shift
+    ]
+    pairs, evidence = (
+        np.empty(len(edges), np.int64),
+        np.zeros((len(edges), len(features) * len(groupings))),
+    )
+    edges.append(len(keys))
+    cells, sizes = np.zeros((2**BIN_BITS, _WIDTH)), np.zeros(2**BIN_BITS)
+    for i in range(len(pairs)):
+        first, last = edges[i], edges[i + 1]
+        pairs[i] = keys[first] >> shift
+        for f in range(len(features)):
+            values, prior, n, best_fit = features[f], 1 / (features[f, -1] + 1), 0.0, 0.0
+            for row in range(first, last):
+                cells[0, values[keys[row] % 2**FEATURE_BITS]] += counts[row]
+                n += counts[row]
+            for value in range(_WIDTH):
+                if cells[0, value]:
+                    best_fit += cells[0, value] * math.log(cells[0, value] / n)
+                    cells[0, value] = 0
+            for g in range(len(groupings)):
+                total = -best_fit if best_fit else -np.inf  # A constant feature proves nothing.
+                for emptying in range(2 if best_fit else 0):
+                    for row in range(first, last):
+                        group = groupings[g, (keys[row] >> FEATURE_BITS) % 2**BIN_BITS]
+                        value = values[keys[row] % 2**FEATURE_BITS]
+                        if not emptying:
+                            cells[group, value] += counts[row]
+                            sizes[group] += counts[row]
+                        elif cells[group, value]:
+                            total += math.lgamma(cells[group, value] + prior) - math.lgamma(prior)
+                            total -= math.lgamma(sizes[group] + 1)
+                            cells[group, value] = sizes[group] = 0
+                evidence[i, f * len(groupings) + g] = total
+    return pairs, evidence

@@ -1,0 +1,1 @@
+"""Evidence from whole episodes: confidence sequences for a mean return."""

@@ -1,0 +1,33 @@
+"""Confidence sets for samples whose successors may have been hidden, by any rule.
+
+A hidden successor is a placeholder state with the highest possible value. The robust Bellman backup
+then equals the wealth of one portfolio, of cash and of a bet on each outcome. So for the k outcomes
+seen, for all next values at once and for all n, it holds with probability 1 - δ' at the radius c, where
+
+    n·c  =  ln(1/δ') - ln(the prior of those outcomes) + the regret of a portfolio of k + 1 assets.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import gammaln
+
+from hf_agents._bounds.sets.outcomes import Tally
+from hf_agents._planning.robust.sets import ConfidenceSets
+
+
+def portfolio_regret(n: np.ndarray, assets: np.ndarray) -> np.ndarray:
+    """The most by which the Dirichlet(1/2) mixture trails the best (Cover & Ordentlich, 1996)."""
+    return gammaln(n + assets / 2) - gammaln(n + 0.5) + gammaln(0.5) - gammaln(assets / 2)
+
+
+def portfolio_balls(
+    seen: Tally, sizes: tuple[int, int], log_inv_delta: np.ndarray
+) -> tuple[ConfidenceSets, np.ndarray]:
+    """Sets whose backups hold at all times at once, and the n·KL that each allows."""
+    n, k = seen.totals(sizes[1] + 1), np.bincount(seen.pairs, minlength=sizes[1] + 1)
+    support = k * math.log(2) - gammaln(k + 1) - np.bincount(seen.pairs, seen.log_priors, len(n))
+    budgets = log_inv_delta + support + portfolio_regret(n, k + 1)
+    radii = budgets / np.maximum(n, 0.5)
+    sets = ConfidenceSets.of(seen.pairs, seen.successors, seen.counts, seen.rewards, sizes)
+    return sets.with_balls(radii[:-1], radii[-1]), budgets

@@ -1,0 +1,75 @@
+"""Known support: with a least probability declared, a pair soon has no outcome left to see."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._core.compiled import ULP
+from hf_agents._core.terms import Declarations
+from hf_agents._data.counts import Counts
+from hf_agents._planning.robust.sets import ConfidenceSets
+
+FLOAT32 = 2.0**-23  # Vector environments round rewards, which makes no second outcome.
+TOLERANCE = 1e-9  # In floating point, 1/(1/93) is below 93.
+
+
+class Support(NamedTuple):
+    """For each pair, and then the start."""
+
+    known: np.ndarray  # Whether all its outcomes have been seen.
+    uniform: np.ndarray  # Whether they are so many that each must have the least probability.
+
+
+def least_probabilities(declared: Declarations, num_pairs: int) -> np.ndarray:
+    """The least probability of an outcome: for each pair, and then the start."""
+    p = np.full(num_pairs + 1, declared.min_probability or 0.0)
+    p[:-1] = 1 if declared.deterministic_steps else p[:-1]
+    return p
+
+
+def has_several_rewards(entries: np.ndarray) -> np.ndarray:
+    noise = np.minimum(entries["count"], 1e6) * (FLOAT32 * entries["reward"]) ** 2
+    return entries["scatter"] > noise
+
+
+def distinct_outcomes(counts: Counts, hidden: np.ndarray) -> np.ndarray:
+    """At least so many have been seen of each pair, and then of the start."""
+    entries, size = counts.entries, counts.layout.num_pairs + 1
+    shown = ~np.isin(entries["successor"], hidden)
+    return np.bincount(entries["pair"] % size, (1 + has_several_rewards(entries)) * shown, size)
+
+
+def support_of(
+    counts: Counts, hidden: np.ndarray, p: np.ndarray, log_inv_delta: np.ndarray
+) -> Support:
+    """A pair has at most 1/p outcomes, and each escapes n samples with probability (1 - p)^n."""
+    entries, outcomes = counts.entries, distinct_outcomes(counts, hidden)
+
+    def by_pair(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(entries["pair"] % len(p), weights, len(p))  # START becomes the last.
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        exhausted = by_pair(entries["count"]) * np.log1p(-p) - np.log(p) <= -log_inv_delta
+    known = (outcomes > 0) & (exhausted | ((outcomes + 1) * p > 1 + TOLERANCE))
+    uniform = (np.abs(outcomes * p - 1) <= 4 * ULP) & (by_pair(has_several_rewards(entries)) == 0)
+    all_shown = by_pair(np.isin(entries["successor"], hidden)) == 0
+    return Support(known & all_shown, uniform & all_shown)
+
+
+def on_support(sets: ConfidenceSets, counts: Counts, support: Support) -> ConfidenceSets:
+    """`sets`, confined to the outcomes seen where those are all, and exact where they are uniform."""
+    sets = sets._replace(known_support=support.known)
+    if not support.uniform.any():
+        return sets
+    entries = counts.entries
+    columns = entries["pair"], entries["successor"], np.ones(len(entries)), entries["reward"]
+    exact = ConfidenceSets.of(*columns, counts.sizes).with_balls(np.zeros(counts.layout.num_pairs))
+    return sets.replaced(support.uniform, exact)
+
+
+def float32_error(counts: Counts) -> float:
+    """The most by which an environment's rounding to float32 can have moved one reward."""
+    rewards = counts.entries["reward"]
+    # A number that was rounded fits float32, and unlike 1 or 0.25 needs nearly all its digits.
+    rounded = (rewards == rewards.astype(np.float32)) & (np.frexp(rewards)[0] * 2**16 % 1 != 0)
+    return FLOAT32 / 2 * float(np.abs(rewards[rounded]).max(initial=0))

@@ -1,1 +1,0 @@
-"""From experience to bounds that hold. docs/certificate.md has a section for each file."""

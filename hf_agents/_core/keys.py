@@ -1,0 +1,27 @@
+"""A table from the keys of observations to states, as arrays that can be saved."""
+
+import numpy as np
+
+from hf_envs._spaces import Codec, Key
+
+
+def pack_keys(table: dict[Key, int]) -> dict[str, np.ndarray]:
+    states = np.array(list(table.values()), np.int64)
+    raw = [key for key in table if isinstance(key, bytes)]
+    if not raw:
+        return {"states": states, "numbers": np.array(list(table), np.int64)}
+    ends = np.cumsum([len(key) for key in raw])
+    return {"states": states, "bytes": np.frombuffer(b"".join(raw), np.uint8), "ends": ends}
+
+
+def unpack_keys(packed: dict[str, np.ndarray], codec: Codec, suffix: int = 0) -> dict[Key, int]:
+    """Keys of bytes may end in a `suffix` of so many, which is not the codec's."""
+    if "numbers" in packed:
+        keys = packed["numbers"].tolist()
+    else:
+        raw = np.split(packed["bytes"], packed["ends"][:-1])
+        keys = [
+            codec.refreshed(k[: len(k) - suffix].tobytes()) + k[len(k) - suffix :].tobytes()
+            for k in raw
+        ]
+    return dict(zip(keys, packed["states"].tolist(), strict=True))

@@ -1,0 +1,14 @@
+"""Streams of random numbers from a user's seed."""
+
+from typing import Any
+
+import numpy as np
+
+from hf_envs._inputs import as_count
+
+
+def random_stream(seed: Any, purpose: str) -> np.random.Generator:
+    """Each purpose has its own stream: a sample replayed from another would be counted twice."""
+    if seed is None:
+        return np.random.default_rng()
+    return np.random.default_rng([as_count(seed, "seed", 0), *purpose.encode()])

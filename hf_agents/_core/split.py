@@ -1,0 +1,41 @@
+"""How delta is divided between the kinds of evidence: section 3 of docs/certificate.md."""
+
+from typing import NamedTuple
+
+from hf_agents._core.terms import Objective
+
+_LONG_HORIZON = 2000
+
+
+class Split(NamedTuple):
+    """The fraction of delta that each kind of evidence may spend. It is fixed before any sample."""
+
+    sets: float = 0.0  # Confidence sets that hold each pair's whole distribution.
+    support: float = 0.0  # Pairs whose outcomes have all been seen.
+    optimum: float = 0.0  # One direction, for an optimal action in each state.
+    given: float = 0.0  # Both directions, for each pair under a policy that was fixed in advance.
+    rollouts: float = 0.0  # The returns of an agent's frozen policies.
+    returns: float = 0.0  # The returns of one policy that was fixed in advance.
+    held_out: float = 0.0  # One direction, for a policy that the first episodes chose.
+    behaviour: float = 0.0  # The returns of the behaviour policy.
+
+
+FORMAT_1 = Split(sets=1)
+MDP = Split(sets=0.2, support=0.02, optimum=0.48, rollouts=0.3)
+LONG_MDP = Split(sets=0.6, support=0.02, optimum=0.13, rollouts=0.25)
+GAME = Split(sets=0.98, support=0.02)
+OFFLINE = Split(sets=0.3, support=0.05, held_out=0.55, behaviour=0.1)
+
+GIVEN_POLICY = Split(sets=0.25, support=0.03, given=0.25, returns=0.47)
+GIVEN_STRATEGIES = Split(sets=0.57, support=0.03, given=0.4)
+RETURNS_ALONE = Split(returns=1)
+CHOSEN_OFFLINE = Split(sets=0.95, support=0.05)
+FIXED_OFFLINE = Split(sets=0.03, support=0.02, given=0.95)
+
+
+def split_for(objective: Objective) -> Split:
+    """For an online agent. One direction pays for each step, so it gets less at long horizons."""
+    if objective.kind == "game":
+        return GAME
+    is_long = (objective.horizon or 0) > _LONG_HORIZON and not objective.step_dependent
+    return LONG_MDP if is_long else MDP

@@ -1,0 +1,116 @@
+"""All that has been seen, from whatever source."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.compiled import padded
+from hf_agents._core.fingerprints import Fingerprints
+from hf_agents._core.layout import START
+from hf_agents._core.terms import Objective
+from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
+from hf_agents._data.counts import Batch, Counts
+from hf_agents._data.states import StateIndex
+from hf_agents._data.step_counts import StepCounts
+from hf_envs._inputs import Range, as_count
+from hf_envs._spaces import Codec
+
+PLACEHOLDER = 0  # Without a declared space, this state stands for any that the data do not name.
+_RECENT_RETURNS = 4096
+
+
+@dataclass(eq=False)
+class Dataset:
+    """Samples, and what is true of the way they were gathered. Bounds depend on nothing else of it.
+
+    Attributes:
+        declared_space: Whether the states and actions come from spaces that were fixed before the
+            samples. If not, there are only those that the samples name.
+        hidden: Placeholder states, each of which stands for a successor that was not recorded.
+        unordered: The order in which so many first states were discovered is not known.
+        given_start: The start distribution, if it was given and not sampled.
+        inferred_horizon: Whether the horizon is the length of the longest episode.
+        inferred_time_limit: None unless a time limit was sought in the samples. If positive, every
+            transition at the last of so many steps was left out.
+        why_no_episodes: Why the transitions do not form episodes, if they do not.
+        concurrent: The most episodes that have run at once.
+    """
+
+    index: StateIndex
+    by_step: StepCounts
+    declared_space: bool = True
+    hidden: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    unordered: int = 0
+    given_start: np.ndarray | None = None
+    inferred_horizon: bool = False
+    inferred_time_limit: int | None = None
+    why_no_episodes: str = ""
+    concurrent: int = 1
+
+    def __post_init__(self) -> None:
+        self.counts = Counts(self.index.layout)
+        self.batches = self.episodes = self.timesteps = 0
+        self.total_reward = 0.0
+        self.recent_returns = np.zeros(0)  # NaN for an episode that was abandoned.
+        self.return_span: Range | None = None  # The least and the greatest return seen.
+        # Each episode's return, and the steps after which it was cut, or 0 if it is whole.
+        self.behaviour_returns = np.zeros((0, 2))
+        self.candidates: list[Candidate] = []
+        self.fingerprints: list[Fingerprints] = []  # By which no episode is counted twice.
+
+    @classmethod
+    def empty(
+        cls,
+        observations: Sequence[Codec],
+        actions: Sequence[Codec],
+        objective: Objective,
+        max_states: Any,
+        **facts: Any,
+    ) -> "Dataset":
+        steps = objective.horizon if objective.step_dependent else None
+        index = StateIndex(observations, actions, as_count(max_states, "max_states"), steps)
+        return cls(index, StepCounts(objective.horizon), **facts)
+
+    @property
+    def may_hide_successors(self) -> bool:
+        return len(self.hidden) > 0
+
+    @property
+    def rollouts(self) -> list[Rollouts]:
+        """The best-proved earlier evaluation, if any, and then the latest."""
+        return [each for each in self.candidates if isinstance(each, Rollouts)]
+
+    def add(self, batch: Batch, by_step: bool = False) -> None:
+        """`by_step` unless rows of different steps were merged."""
+        self.counts.add(batch)
+        if by_step:
+            self.by_step.add(batch, self.counts)
+        for candidate in self.candidates:
+            if isinstance(candidate, HeldOut):
+                candidate.later.add(batch)
+        self.batches += 1
+        self.episodes += batch.episodes
+        self.timesteps += int(batch.counts.sum())
+        self.total_reward += float(batch.rewards @ batch.counts)
+
+    def add_returns(self, returns: Any, whole: Any = ()) -> None:
+        """`whole` are those that are known exactly, and not only from below."""
+        self.recent_returns = np.append(self.recent_returns, returns)[-_RECENT_RETURNS:]
+        if len(whole):
+            low, high = self.return_span or (math.inf, -math.inf)
+            self.return_span = min(low, float(whole.min())), max(high, float(whole.max()))
+
+    def start_distribution(self) -> np.ndarray:
+        """As it was given or seen; failing that, as often as each state was visited."""
+        entries, layout = self.counts.entries, self.index.layout
+        starts = entries[entries["pair"] == START]
+        if self.given_start is not None:
+            weights = padded(self.given_start, layout.num_states)
+        elif len(starts):
+            weights = np.bincount(starts["successor"], starts["count"], layout.num_states)
+        else:
+            weights = np.bincount(layout.owners(), self.counts.visits)
+        return weights / (weights.sum() or 1)

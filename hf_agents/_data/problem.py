@@ -1,0 +1,108 @@
+"""A dataset with the terms on which it is judged. None of them needs an environment."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hf_agents._core.layout import JOINT, Arena, Layout
+from hf_agents._core.split import Split
+from hf_agents._core.terms import Declarations, Objective
+from hf_agents._data.counts import Counts
+from hf_agents._data.dataset import Dataset
+from hf_agents._data.states import StateIndex
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._policies.strategy import Strategy
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The values that plans and certificates are functions of. Users' learners get only a `Task`."""
+
+    data: Dataset
+    objective: Objective
+    declared: Declarations
+    split: Split
+    generative: bool = False  # Whether the environment can be sampled at any state.
+    time_limit: int | None = None  # The environment's.
+    omitted: np.ndarray | None = None  # The pairs that an earlier exploration left out.
+
+    @property
+    def kind(self) -> str:
+        return self.objective.kind
+
+    @property
+    def horizon(self) -> int | None:
+        return self.objective.horizon
+
+    @property
+    def steps(self) -> int:
+        return self.objective.steps
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The players who have a choice."""
+        return (0, 1) if self.kind == "game" else (0,)
+
+    @property
+    def index(self) -> StateIndex:
+        return self.data.index
+
+    @property
+    def counts(self) -> Counts:
+        return self.data.counts
+
+    @property
+    def layout(self) -> Layout:
+        return self.data.index.layout
+
+    @property
+    def arena(self) -> Arena:
+        return self.layout.arena()
+
+    @property
+    def num_states(self) -> int:
+        return self.layout.num_states
+
+    @property
+    def num_pairs(self) -> int:
+        return self.layout.num_pairs
+
+    @property
+    def action_shape(self) -> tuple[int, int]:
+        return self.layout.action_shape
+
+    @property
+    def num_actions(self) -> int:
+        return math.prod(self.action_shape)
+
+    @property
+    def episode_steps(self) -> int | None:
+        """When to reset. With a discount, the return that this cuts off shrinks like 1/√episodes."""
+        if not self.objective.infinite:
+            return self.horizon
+        steps = math.ceil((3 + math.log1p(self.data.episodes) / 2) / (1 - self.objective.gamma))
+        return min(steps, self.time_limit or steps)
+
+    def require_generative(self) -> None:
+        if not self.generative:
+            raise ValueError(
+                "generative=True needs an environment that can be sampled at any state, a "
+                "TabularEnv or a TabularGameEnv. Pass TabularEnv(TabularMDP.from_gymnasium(env)), "
+                "or leave the option out."
+            )
+
+    def table(self, strategy: Strategy, side: int = JOINT) -> PolicyTable:
+        """`strategy` may cover only the first states."""
+        legal = self.arena[side].head(strategy.choices.shape[1])
+        size = (*self.action_shape, self.num_actions)[side]
+        return PolicyTable(strategy, legal, size, self.horizon, self.kind == "game")
+
+    def policy(self, strategy: Strategy, side: int = JOINT) -> Policy:
+        return Policy(self.table(strategy, side))
+
+    def recommendation(self, *strategies: Strategy) -> Policy | tuple[Policy, Policy]:
+        """What `Learner.recommend` returns, from a strategy for each side that has a choice."""
+        first = self.policy(strategies[0], 0)
+        return (first, self.policy(strategies[1], 1)) if self.kind == "game" else first

@@ -1,0 +1,151 @@
+"""Numbers the observations of an environment as they are discovered."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.compiled import padded
+from hf_agents._core.keys import pack_keys, unpack_keys
+from hf_agents._core.layout import Arena, Layout
+from hf_envs._spaces import Codec, Key, hashable
+
+MAX_STATES = 1_000_000  # Unless the user raises it.
+
+
+class StateLimitError(RuntimeError):
+    """An environment showed more than `max_states` states. All that was learned is kept."""
+
+
+class StateIndex:
+    """Maps keys of observations to states, and grows a `Layout` in step.
+
+    It has one *view*, a codec with its table of keys, for each player of a turn-based game, since
+    the same observation can mean different positions to different movers; otherwise only one.
+    If `steps` is given, a state is an observation at one of so many steps, which its key includes.
+    """
+
+    def __init__(
+        self,
+        codecs: Sequence[Codec],
+        actions: Sequence[Codec],
+        max_states: int,
+        steps: int | None = None,
+    ) -> None:
+        self.codecs, self.actions = tuple(codecs), tuple(actions)
+        self.tables: tuple[dict[Key, int], ...] = tuple({} for _ in codecs)
+        self.layout = Layout((actions[0].size, actions[1].size if actions[1:] else 1))
+        self.max_states, self.steps, self._layers = max_states, steps, np.zeros(0, np.int64)
+        observations = sum(codec.size for codec in codecs)
+        self.declared_states = observations * (steps or 1)
+        self.log_declared_states = math.log(observations)  # A successor's step is never in doubt.
+        self._log_priors = np.zeros(0)
+
+    def log_prior(self, states: np.ndarray) -> np.ndarray | float:
+        """The log of each state's chance under a prior that was fixed before any was seen.
+
+        It is uniform if the spaces have a size, and otherwise a code on the observation itself.
+        """
+        if all(codec.sized for codec in self.codecs):
+            return -self.log_declared_states
+        known = len(self._log_priors)
+        self._log_priors = np.append(self._log_priors, np.zeros(self.layout.num_states - known))
+        for codec, table in zip(self.codecs, self.tables, strict=True):
+            for key, state in table.items():
+                if state >= known:
+                    self._log_priors[state] = codec.log_prior(self.split(codec, key)[0])
+                    self._log_priors[state] -= math.log(len(self.codecs))
+        return self._log_priors[states]
+
+    @property
+    def capacity(self) -> int:
+        """How many states there can ever be."""
+        return min(self.declared_states, self.max_states + 1)
+
+    def joined(self, codec: Codec, key: Key, step: int) -> Key:
+        """The key of an observation at a step."""
+        return key + step.to_bytes(8) if isinstance(key, bytes) else step * codec.size + key
+
+    def key(self, observation: Any, step: int = 0, view: int = 0) -> Key:
+        key = self.codecs[view].key(observation)
+        return key if self.steps is None else self.joined(self.codecs[view], key, step)
+
+    def split(self, codec: Codec, key: Key) -> tuple[Key, int]:
+        """The inverse of `joined`. Without steps, any key is at step 0."""
+        if self.steps is None:
+            return key, 0
+        if isinstance(key, bytes):
+            return key[:-8], int.from_bytes(key[-8:])
+        step = (key - codec.unrank(0)) // codec.size
+        return key - step * codec.size, step
+
+    def layers(self) -> np.ndarray:
+        """The step of each state."""
+        known = len(self._layers)
+        if known < self.layout.num_states:
+            self._layers = padded(self._layers, self.layout.num_states)
+            for codec, table in zip(self.codecs, self.tables, strict=True):
+                for key, state in itertools.takewhile(
+                    lambda item: item[1] >= known, reversed(table.items())
+                ):
+                    self._layers[state] = self.split(codec, key)[1]
+        return self._layers
+
+    def add(
+        self, view: int, key: Key, first_legal: Sequence[int], second_legal: Sequence[int]
+    ) -> int:
+        state = self.layout.num_states
+        self.layout.add_state(first_legal, second_legal)
+        self.tables[view][key] = state
+        return state
+
+    def add_unmasked(self, keys: list[int]) -> None:
+        """Add many states of the only view, in which every action is legal."""
+        known = self.layout.num_states
+        self.layout.extend(Arena.full(len(keys), self.layout.action_shape))
+        self.tables[0].update(zip(keys, range(known, known + len(keys)), strict=True))
+
+    def observations(self) -> list[Any]:
+        """The observation of each state."""
+        found = {
+            state: codec.element(self.split(codec, key)[0])
+            for codec, table in zip(self.codecs, self.tables, strict=True)
+            for key, state in table.items()
+        }
+        return [found[state] for state in range(len(found))]
+
+    def pair_names(self) -> list[tuple[Any, Any]]:
+        """Each pair as users know it: (observation, action), with two actions in a game.
+
+        If states have steps, (observation, step) stands for the observation.
+        """
+        observations, names = list(map(hashable, self.observations())), []
+        if self.steps is not None:
+            observations = list(zip(observations, self.layers().tolist(), strict=True))
+        for state, joint in zip(self.layout.owners(), self.layout.joint_actions, strict=True):
+            ranks = divmod(joint, self.layout.action_shape[1])
+            actions = [hashable(c.unrank(r)) for c, r in zip(self.actions, ranks, strict=False)]
+            names.append((observations[state], tuple(actions) if actions[1:] else actions[0]))
+        return names
+
+    def require_room(self, discoveries: int = 1) -> None:
+        """Call before a step. Refusing a state after it would drop a sample and bias the counts."""
+        if min(self.layout.num_states + discoveries, self.declared_states) > self.max_states + 1:
+            raise StateLimitError(
+                f"The environment has more than max_states={self.max_states:,} states, which may "
+                "be too many for a table. What was learned is kept; raise max_states to go on."
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        views = [pack_keys(table) for table in self.tables]
+        return {"views": views, "layout": self.layout.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.layout.load_state_dict(state["layout"])
+        for codec, table, packed in zip(self.codecs, self.tables, state["views"], strict=True):
+            table.update(unpack_keys(packed, codec, 8 if self.steps else 0))
+        numbers = sorted(number for table in self.tables for number in table.values())
+        if numbers != list(range(self.layout.num_states)):
+            raise ValueError("its observations do not match its states")

@@ -1,0 +1,67 @@
+"""Where on a map each state lies, and which way each action points."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_agents._display.sheet import flattened
+from hf_envs._inputs import as_count
+
+Direction = tuple[int, int]  # Down and across.
+
+_LONGEST_SIDE = 500
+
+
+class Grid(NamedTuple):
+    ticks: tuple[np.ndarray, np.ndarray]  # What each row and each column stands for.
+    cells: np.ndarray  # The row and the column of each observation.
+    arrows: Mapping[int, Direction] = {}  # By the action's rank. Any other action is written out.
+    marks: Mapping[tuple[int, int], str] = {}  # Names of cells, such as "goal".
+    inferred: bool = False  # Whether the arrows come from the data.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.ticks[0]), len(self.ticks[1])
+
+
+def grid_of(observations: Sequence[Any], shape: Any = None) -> Grid | None:
+    """Pairs of numbers are a row and a column. With a `shape`, single numbers fill it by rows."""
+    parts = [tuple(flattened(observation)) for observation in observations]
+    numeric = all(isinstance(number, Real) for part in parts for number in part)
+    widths = {len(part) for part in parts} if numeric else {0}
+    if shape is not None:
+        return _shaped(np.array(parts) if widths <= {1} or widths == {2} else None, shape)
+    if widths != {2}:
+        return None
+    points = np.array(parts)
+    rows, columns = map(_ticks, points.T)
+    if max(len(rows), len(columns)) > _LONGEST_SIDE:
+        return None
+    cells = rows.searchsorted(points[:, 0]), columns.searchsorted(points[:, 1])
+    return Grid((rows, columns), np.column_stack(cells))
+
+
+def _ticks(numbers: np.ndarray) -> np.ndarray:
+    """Without gaps, unless those would be most of the axis."""
+    seen = np.unique(numbers)
+    dense = (seen % 1 == 0).all() and seen[-1] - seen[0] < min(3 * len(seen), _LONGEST_SIDE)
+    return np.arange(seen[0], seen[-1] + 1) if dense else seen
+
+
+def _shaped(points: np.ndarray | None, shape: Any) -> Grid:
+    if np.shape(shape) != (2,):
+        raise ValueError(f"shape must be (rows, columns), such as (4, 12), not {shape!r}.")
+    rows, columns = (as_count(side, "Each side of shape") for side in shape)
+    if points is None or (points % 1).any():
+        raise ValueError("shape needs observations of one or two whole numbers. Leave it out.")
+    if rows * columns > 4 * _LONGEST_SIDE**2:
+        raise ValueError(f"A map of {rows:,} by {columns:,} is too large to draw. Leave shape out.")
+    cells = points if points.shape[1:] == (2,) else np.column_stack(divmod(points.ravel(), columns))
+    for outside in points[((cells < 0) | (cells >= (rows, columns))).any(axis=1)][:1]:
+        raise ValueError(
+            f"The observation {outside.squeeze().tolist()} does not fit shape=({rows}, {columns}). "
+            "Give a larger one."
+        )
+    return Grid((np.arange(rows), np.arange(columns)), cells.astype(np.int64))

@@ -1,0 +1,40 @@
+"""A sheet as a figure: on a map if it has one, and otherwise as states by actions."""
+
+import io
+import textwrap
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from hf_agents._display.chart import draw_chart
+from hf_agents._display.grid import Grid
+from hf_agents._display.map import draw_map
+from hf_agents._display.sheet import Sheet
+
+_LETTERS_PER_INCH = 14
+_STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "axes.titlesize": 11}
+
+
+class Picture(Figure):
+    """A notebook shows a plain `Figure` only once pyplot has drawn one."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png")
+        return image.getvalue()
+
+
+def picture_of(sheet: Sheet, grid: Grid | None) -> Figure:
+    if not sheet.observations:
+        raise ValueError(
+            "No state has been seen, so there is nothing to draw. Learn first, or choose another step."
+        )
+    with matplotlib.rc_context(_STYLE):
+        figure = Picture(layout="constrained", dpi=110)
+        key = draw_chart(figure, sheet) if grid is None else draw_map(figure, sheet, grid)
+        width = int(figure.get_figwidth() * _LETTERS_PER_INCH)
+        title = f"REFUTED: {sheet.title}" if sheet.refuted else sheet.title
+        colour = "firebrick" if sheet.refuted else "0.1"
+        figure.suptitle(textwrap.fill(title, width * 2 // 3), fontweight="bold", color=colour)
+        figure.supxlabel(textwrap.fill(f"{key} {sheet.claim}".strip(), width), size=9, color=colour)
+    return figure

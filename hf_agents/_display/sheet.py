@@ -1,0 +1,87 @@
+"""All that a table or a picture shows, with a row for each state."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_agents._core.layout import ActionSets
+from hf_envs._spaces import Codec, hashable
+
+
+class ByAction(NamedTuple):
+    """A number for each legal action of some states. It stays sparse, since chess has thousands."""
+
+    legal: ActionSets
+    numbers: np.ndarray
+    states: np.ndarray  # The state of each row.
+    size: int
+
+    def dense(self, rows: Any = slice(None), illegal: float = np.nan) -> np.ndarray:
+        """A state below 0 has no legal action."""
+        states, first = self.states[rows], self.legal.first
+        table = np.full((len(states), self.size), illegal, self.numbers.dtype)
+        for row in np.flatnonzero(states >= 0):
+            listed = slice(first[states[row]], first[states[row] + 1])
+            table[row, self.legal.actions[listed]] = self.numbers[listed]
+        return table
+
+
+class Chooser(NamedTuple):
+    """One who acts in each row."""
+
+    name: str  # Empty if there is only one.
+    actions: Codec
+    chances: ByAction
+
+    def labels(self, ranks: Any) -> list[Any]:
+        return [hashable(self.actions.unrank(int(rank))) for rank in ranks]
+
+    def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rank of each row's likeliest action, and its chance."""
+        legal, chances, states, _ = self.chances
+        places = legal.best(chances)[states]
+        return legal.actions[places], chances[places]
+
+
+class Sheet(NamedTuple):
+    """A policy alone has only the first three."""
+
+    title: str
+    observations: Sequence[Any]
+    choosers: Sequence[Chooser]
+    movers: Sequence[str] | None = None  # In a turn-based game, whose move each row is.
+    visits: np.ndarray | None = None
+    estimate: np.ndarray | None = None
+    bounds: tuple[np.ndarray, np.ndarray] | None = None
+    q_values: ByAction | None = None  # If there is one chooser.
+    delta: float = 0.0
+    refuted: str | None = None
+
+    @property
+    def claim(self) -> str:
+        if self.refuted:
+            return f"REFUTED, so no bound holds. {self.refuted}"
+        if self.bounds is None or not np.isfinite(self.bounds).all():
+            return "Bounds need reward_range." if self.bounds else ""
+        return f"All bounds hold at once, with probability at least {1 - self.delta:.10g}."
+
+
+def flattened(observation: Any) -> Iterator[Any]:
+    """Its parts, other than a mask."""
+    if isinstance(observation, Mapping):
+        observation = tuple(part for name, part in observation.items() if name != "action_mask")
+    if isinstance(observation, tuple):
+        for part in observation:
+            yield from flattened(part)
+    else:
+        yield observation
+
+
+def in_order(states: Sequence[int], observations: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Both, sorted by observation unless those cannot be compared."""
+    rows = list(zip(states, map(hashable, observations), strict=True))
+    with suppress(TypeError):
+        rows = sorted(rows, key=lambda row: tuple(flattened(row[1])))
+    return np.array([state for state, _ in rows], np.int64), [seen for _, seen in rows]

@@ -1,0 +1,1 @@
+"""How good is anyone's policy? `evaluate` answers from a model, and `certify` from samples."""

@@ -1,0 +1,88 @@
+"""Anyone's policy, as something that can be played in an environment."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hf_agents._evaluation.reader import GivenPolicy
+from hf_agents._policies.policy_table import PolicyTable, sampled
+from hf_agents._policies.relabelling import element_of, for_actions
+from hf_agents._policies.strategy import UNSEEN
+from hf_agents._sources.logs.policies import Chances
+from hf_envs._masks import Legal, MaskReader
+from hf_envs._spaces import Codec
+
+
+class Actor:
+    """Plays one episode at a time. It has either a `table` or a `black_box`."""
+
+    def __init__(self, policy: GivenPolicy, actions: Codec, lenient: bool = False) -> None:
+        self.actions = actions
+        self._lenient = lenient  # Whether a table's illegal move draws a warning, not an error.
+        self.table = for_actions(policy, actions) if isinstance(policy, PolicyTable) else None
+        self.black_box: Any = None if self.table else policy
+        if self.table and self.table.num_actions != actions.size:
+            raise ValueError(
+                f"The policy has {self.table.num_actions} actions, but the environment has "
+                f"{actions.size}."
+            )
+        self._ranks: dict[Any, int] = {}  # Of each action's label.
+
+    def select_masks(self, reader: MaskReader) -> None:
+        """Outside games a mask may be mere advice. It binds only a policy that was learned with it."""
+        table = self.table
+        reader.heeds_observation = table is not None
+        reader.heeds_info = table is not None and table.was_masked
+
+    def probabilities(self, observation: Any, step: int, legal: Legal | None = None) -> np.ndarray:
+        """A table keeps to `legal` where it knows no better. A black box plays as it pleases."""
+        if not self.table:
+            return self._as_row(self.black_box.chances(observation, step, self.actions))
+        observation = self.table.shared(observation)
+        if legal and len(legal) < self.actions.size:
+            self.require_legal(observation, legal, step)
+        return self.table.probabilities(observation, step, legal)
+
+    def act(
+        self, observation: Any, step: int, uniform: Callable[[], float], legal: Legal | None = None
+    ) -> int:
+        """The rank of an action."""
+        return sampled(self.probabilities(observation, step, legal), uniform())
+
+    def require_legal(
+        self, observation: Any, legal: Sequence[int], step: int | None = None
+    ) -> None:
+        """Of a table, at one step or at all."""
+        assert self.table
+        if (state := self.table.state(observation)) != UNSEEN:
+            self.require_within(self.table.support(state, step), legal, observation)
+
+    def require_within(self, played: Iterable[int], legal: Sequence[int], observation: Any) -> None:
+        """Mending an illegal move in silence would pass another policy off as this one."""
+        if illegal := set(played).difference(legal):
+            if self._lenient:
+                warnings.warn(
+                    "The policy's illegal moves are replaced by legal ones.", stacklevel=2
+                )
+                return
+            action = self.actions.unrank(int(min(illegal)))
+            raise ValueError(
+                f"The policy plays the illegal action {action!r} at {observation!r}. Give no "
+                "probability to an action that the mask forbids."
+            )
+
+    def fixed_row(self, observation: Any, queries: int) -> np.ndarray:
+        """The probabilities of a black box, which must not be random or remember anything."""
+        return self._as_row(self.black_box.fixed_chances(observation, self.actions, queries))
+
+    def _as_row(self, chances: Chances) -> np.ndarray:
+        row = np.zeros(self.actions.size)
+        for label, chance in chances.items():
+            if label not in self._ranks:
+                self._ranks[label] = self.actions.rank(
+                    element_of(self.actions, label, whose="policy")
+                )
+            row[self._ranks[label]] += chance
+        return row

@@ -1,0 +1,109 @@
+"""Policies that are asked one observation at a time: functions, objects with `predict`, and dicts."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from hf_agents._sources.logs.policies import Chances
+from hf_envs._labels import Labels, as_label
+from hf_envs._spaces import Codec
+
+_ROUNDED = 0.02  # Probabilities that sum to this near 1 were rounded, as in 0.33, 0.33, 0.33.
+
+
+class NoActionError(ValueError):
+    """A policy was asked about a state that it does not list."""
+
+
+class BlackBox:
+    """It may be random, and may remember the episode so far."""
+
+    def __init__(self, source: Any) -> None:
+        self.source, self.memory = source, None
+
+    def chances(self, observation: Any, step: int, actions: Codec) -> Chances:
+        if not hasattr(self.source, "predict"):
+            return chances_in(self.source(observation), observation, actions)
+        state, starting = None if step == 0 else self.memory, np.array([step == 0])
+        answer, self.memory = self.source.predict(
+            observation, state=state, episode_start=starting, deterministic=True
+        )
+        return chances_in(answer, observation, actions)
+
+    def fixed_chances(self, observation: Any, actions: Codec, queries: int = 32) -> Chances:
+        """The answer of a policy that must not be random. That can only be spot-checked."""
+        first, *rest = (self.chances(observation, 0, actions) for _ in range(queries))
+        if self.memory is not None or any(answer != first for answer in rest):
+            raise ValueError(
+                "Here a policy must be known in full, and this one is random or has a state. "
+                "Pass a table, or a function that returns the probability of each action."
+            )
+        return first
+
+
+class Lookup(BlackBox):
+    """From the label of each state to the probabilities of its actions. It is known in full."""
+
+    def chances(self, observation: Any, step: int, actions: Codec) -> Chances:
+        label = as_label(observation)
+        if label not in self.source and isinstance(observation, Mapping):
+            views = set(map(as_label, observation.values()))  # Both players may see the one state.
+            label = views.pop() if len(views) == 1 else label
+        if label not in self.source:
+            raise NoActionError(f"The policy has no action in the state {label!r}. Give it one.")
+        return self.source[label]
+
+    def fixed_chances(self, observation: Any, actions: Codec, queries: int = 1) -> Chances:
+        return self.chances(observation, 0, actions)
+
+
+def chances_in(answer: Any, state: Any, actions: Codec) -> Chances:
+    """An answer is an action, a dict of the actions' probabilities, or a probability for each."""
+    space, answer = actions.space, np.asarray(answer) if hasattr(answer, "__array__") else answer
+    if isinstance(answer, Mapping) and not (
+        isinstance(space, spaces.Dict) and set(answer) == set(space)
+    ):
+        return normalised({as_label(action): p for action, p in answer.items()}, state)
+    has_parts = (
+        isinstance(space.values[0], tuple) if isinstance(space, Labels) else not actions.is_scalar
+    )
+    if not has_parts and isinstance(answer, tuple) and not np.isscalar(answer[-1]):
+        raise TypeError(
+            f"The policy returned {answer!r}, which is not an action. Return predict(...)[0], "
+            "or pass the agent itself."
+        )
+    if has_parts or np.size(answer) == 1:
+        return {as_label(answer): 1.0}
+    if np.shape(answer) == (actions.size,):
+        labels = [as_label(actions.unrank(rank)) for rank in range(actions.size)]
+    elif np.ndim(answer) == 1 and are_numbered(actions):
+        labels = list(range(len(answer)))
+    else:
+        raise ValueError(
+            f"The policy returned {answer!r}. Return an action, or a dict of their probabilities, "
+            f"or one probability for each action of {space}."
+        )
+    return normalised(dict(zip(labels, answer, strict=True)), state)
+
+
+def are_numbered(actions: Codec) -> bool:
+    """Whether they are labels such as 0, 1 and 3, which may be only some of a numbered set."""
+    space = actions.space
+    return isinstance(space, Labels) and all(isinstance(a, int) and a >= 0 for a in space.values)
+
+
+def normalised(chances: dict[Any, Any], state: Any) -> Chances:
+    try:
+        numbers = {action: float(p) for action, p in chances.items()}
+    except (TypeError, ValueError):
+        numbers = {}
+    total = sum(numbers.values())
+    if not math.isclose(total, 1, abs_tol=_ROUNDED) or min(numbers.values()) < 0:
+        raise ValueError(
+            f"In the state {state!r}, the policy's probabilities are {chances!r:.400}. Give each "
+            "state one action, or give its actions probabilities that are at least 0 and sum to 1."
+        )
+    return {action: p / total for action, p in numbers.items() if p}

@@ -1,0 +1,83 @@
+"""Exact answers about known models. Learners never come here."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hf_agents._evaluation.on_models import tables_on
+from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.exact.value_tables import ValueTables
+from hf_envs._inputs import as_choice, as_positive
+from hf_envs._models import PLAYERS, TabularGame, TabularModel
+
+
+@dataclass(frozen=True)
+class Solution:
+    """An optimal value, and a policy that attains it; for a game, {player: Policy}."""
+
+    value: float
+    policy: Any
+    _tables: ValueTables = field(repr=False, compare=False)
+
+    def values(self, step: int = 0) -> np.ndarray:
+        """What each state is worth at `step`, of shape (S,)."""
+        return self._tables.values(step)
+
+    def q_values(self, step: int = 0) -> np.ndarray:
+        """What each action is worth at `step`: (S, A), or (S, A, B) in a game. NaN if illegal."""
+        return self._tables.q_values(step)
+
+
+def solve(model: TabularModel, tolerance: float = 1e-3) -> Solution:
+    """The optimal value and policy of an MDP, or the value and an equilibrium of a game.
+
+    With no horizon, that is of the discounted sum, or if `gamma` is 1 of the total reward.
+
+    Like `evaluate` and `duality_gap`, it is exact unless stepping through the horizon is costly.
+    Then it is proven within `tolerance`, or raises an `ArithmeticError` that says how near.
+    """
+    known = KnownModel(model)
+    answer = known.solver.optimum(as_positive(tolerance, "tolerance"))
+    policy: Any = known.policy(answer.strategies[0], 0)
+    if known.is_game:
+        policy = dict(zip(PLAYERS, (policy, known.policy(answer.strategies[1], 1)), strict=True))
+    return Solution(answer.value, policy, ValueTables(known, answer))
+
+
+def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float:
+    """The exact expected return of a policy, in any form that `certify` takes.
+
+    In a game, that of {player: policy} to `player_0`. A function must answer the same each time, so
+    a random policy returns its probabilities.
+    """
+    known = KnownModel(model)
+    first, second = known.strategies(tables_on(known, policy))
+    return known.solver.value_of(first, second, as_positive(tolerance, "tolerance"))
+
+
+def duality_gap(game: TabularGame, policy: Any, tolerance: float = 1e-3) -> float:
+    """What the two players of {player: policy} could gain, in sum, by replying at their best."""
+    known, each = _known_game(game), as_positive(tolerance, "tolerance")
+    first, second = known.strategies(tables_on(known, policy), replying=True)
+    # Each is the middle of a bracket that wide, so the sum is within the tolerance.
+    replies = known.solver.reply(0, second, each), known.solver.reply(1, first, each)
+    return max(0.0, replies[0].value + replies[1].value)
+
+
+def best_response(game: TabularGame, policy: Any, player: str, tolerance: float = 1e-3) -> Solution:
+    """The best reply to `player`'s policy, and its values to the player who replies."""
+    known = _known_game(game)
+    player = as_choice(player, "player", PLAYERS)
+    side = 1 - PLAYERS.index(player)
+    fixed = known.strategies(tables_on(known, policy, 1 - side), replying=True)[1 - side]
+    answer = known.solver.reply(side, fixed, as_positive(tolerance, "tolerance"))
+    reply = known.policy(answer.strategies[side], side)
+    return Solution(answer.value, reply, ValueTables(known, answer, side))
+
+
+def _known_game(game: TabularGame) -> KnownModel:
+    known = KnownModel(game)
+    if not known.is_game:
+        raise TypeError("This needs a TabularGame. For an MDP, compare evaluate() with solve().")
+    return known

@@ -1,0 +1,72 @@
+"""Exact answers about known models that never end."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hf_agents._evaluation.on_models import tables_on
+from hf_agents._planning.exact.chains import chain_gains, diameter, optimal_gain
+from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.sparse_mdp import SparseMDP
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._policies.strategy import Strategy
+from hf_envs._models import TabularMDP
+
+
+class Solution:
+    """The optimum of a model: gain + bias(s) = max_a (r + P·bias), with a least bias of 0."""
+
+    gain: float
+    bias: np.ndarray
+    policy: Policy
+
+    def __init__(self, mdp: SparseMDP, num_actions: int) -> None:
+        if (optimum := optimal_gain(mdp)) is None:
+            raise ValueError(
+                "The model is not communicating, even weakly: play can be trapped away from the "
+                "best loop, so the optimal gain may depend on the start. Keep only states that can "
+                "all reach each other, and those that lead to them."
+            )
+        self._mdp, (self.gain, self.bias, pairs) = mdp, optimum
+        positions = pairs - mdp.legal.first[:-1]
+        self.policy = Policy(PolicyTable(Strategy.pure(positions), mdp.legal, num_actions))
+
+    @cached_property
+    def diameter(self) -> float:
+        """The longest of the least expected times from one state to another; it may be infinite."""
+        return diameter(self._mdp)
+
+    def __repr__(self) -> str:
+        return f"<Solution: gain {self.gain:.6g}, span of the bias {self.bias.max():.6g}>"
+
+
+def solve(model: TabularMDP) -> Solution:
+    """The exact optimum of a weakly communicating model, periodic or not.
+
+    Any horizon or discount is ignored.
+    """
+    return Solution(_read(model).mdp, model.num_actions)
+
+
+def evaluate(model: TabularMDP, policy: Any) -> float:
+    """The exact long-run reward per step of a stationary policy, from the start."""
+    known = _read(model)
+    sides = known.strategies(tables_on(known, policy))
+    if len(sides[0].starts) > 1:
+        raise ValueError(
+            "A gain needs a stationary policy. Give a table of shape (states, actions)."
+        )
+    chain = known.mdp.under(known.arena, *map(Strategy.weights, sides, known.arena))
+    return float(model.initial @ chain_gains(chain.moves[:, :-1], chain.rewards))
+
+
+def _read(model: TabularMDP) -> KnownModel:
+    known = KnownModel(model)
+    if known.is_game or known.table.endings().any():
+        raise ValueError(
+            "Average reward needs a communicating MDP that never terminates. For an episodic or "
+            "step-dependent model, or a game, use hf_agents.solve."
+        )
+    return known

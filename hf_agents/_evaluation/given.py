@@ -1,0 +1,84 @@
+"""A policy that was given from outside, in the terms that a certificate needs."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hf_agents._data.problem import Problem
+from hf_agents._evaluation.actors import Actor
+from hf_agents._policies.policy import Policy, policy_table
+from hf_agents._policies.strategy import UNSEEN, Strategy
+from hf_agents._sources.environments.adapter import Adapter
+
+
+class WithPolicy(gym.Wrapper):
+    """A black box folded into its environment, which leaves a Markov chain even if it is random."""
+
+    def __init__(self, env: gym.Env, actor: Actor, rng: np.random.Generator) -> None:
+        super().__init__(env)
+        self.action_space = gym.spaces.Discrete(1)
+        self._actor, self._rng = actor, rng
+
+    def action_masks(self) -> list[bool]:
+        return [True]
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self._observation, info = self.env.reset(**options)
+        return self._observation, info
+
+    def step(self, action: Any) -> Any:
+        rank = self._actor.act(self._observation, 0, self._rng.random)
+        result = self.env.step(self._actor.actions.unrank(rank))
+        if self._actor.black_box.memory is not None:
+            raise ValueError(
+                "This policy has a state, so only its returns count. Declare return_range."
+            )
+        self._observation = result[0]
+        return result
+
+
+class GivenStrategies:
+    """Each side's given policy on the states discovered so far."""
+
+    def __init__(self, problem: Problem, adapter: Adapter, actors: list[Actor]) -> None:
+        self._problem, self._adapter, self._actors = problem, adapter, actors
+        self._queries = 32 if adapter.players else 256
+        self._rows: list[list[Any]] = [[] for _ in actors]
+        self._observations: list[Any] = []
+
+    def __call__(self) -> list[Strategy]:
+        if len(self._observations) < self._problem.num_states:
+            self._observations = self._problem.index.observations()
+        trivial = Strategy.trivial(self._problem.num_states)
+        return [*map(self._strategy, range(len(self._actors))), trivial, trivial][:2]
+
+    def _strategy(self, side: int) -> Strategy:
+        actor, rows, legal = self._actors[side], self._rows[side], self._problem.arena[side]
+        rows += [self._row(side, state) for state in range(len(rows), legal.num_states)]
+        if actor.table:
+            states = np.array([UNSEEN if r is None else r for r in rows], np.int64)
+            if self._problem.objective.step_dependent:
+                return actor.table.on_layers(legal, states, self._problem.index.layers())
+            return actor.table.on(legal, states)
+        size = self._problem.action_shape[side]
+        table = [np.ones(size) / size if row is None else row for row in rows]
+        return policy_table(Policy(table or [[1]])).on(legal)
+
+    def _row(self, side: int, state: int) -> Any:
+        """Our policy's number for the state, a black box's probabilities, or None without a move."""
+        if self._adapter.locator.is_idle(state, side):
+            return None
+        actor, observation = self._actors[side], self._observations[state]
+        legal = self._problem.layout.legal(state, side)
+        if actor.table:
+            observation = actor.table.shared(observation)
+            if len(legal) < actor.actions.size:
+                index = self._problem.index
+                actor.require_legal(
+                    observation, legal, index.layers()[state] if index.steps else None
+                )
+            return actor.table.state(observation)
+        row = actor.fixed_row(self._adapter.shown(observation), self._queries)
+        actor.require_within(row.nonzero()[0], legal, observation)
+        return row

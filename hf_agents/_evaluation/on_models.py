@@ -1,0 +1,46 @@
+"""A given policy, as a table on the states of a known model."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from hf_agents._evaluation.actors import Actor
+from hf_agents._evaluation.black_boxes import NoActionError
+from hf_agents._evaluation.reader import read_policies, read_policy
+from hf_agents._planning.exact.known import KnownModel
+from hf_agents._policies.arrays import read_table
+from hf_agents._policies.policy_table import PolicyTable
+from hf_envs._models import PLAYERS
+from hf_envs._spaces import Codec
+
+_QUERIES = 20_000  # About so many in all show whether a function is random.
+
+
+def tables_on(known: KnownModel, source: Any, side: int | None = None) -> dict[int, PolicyTable]:
+    """By side: of each player who has a choice, or of `side` alone."""
+    states = Codec(spaces.Discrete(known.model.num_states))
+    actions = [Codec(spaces.Discrete(size), "action") for size in known.table.actions]
+    if side is None:
+        players = PLAYERS if known.is_game else ()
+        policies = dict(enumerate(read_policies(source, [states], actions, players)))
+    else:
+        policies = {side: read_policy(source, states, actions[side], PLAYERS[side])}
+    return {
+        side: policy
+        if isinstance(policy, PolicyTable)
+        else _tabulated(known, Actor(policy, actions[side]))
+        for side, policy in policies.items()
+    }
+
+
+def _tabulated(known: KnownModel, actor: Actor) -> PolicyTable:
+    """It sees what the model's environment would show. A state that it lacks must be unreachable."""
+    size = known.model.num_states
+    rows, queries = np.zeros((size, actor.actions.size)), min(max(_QUERIES // size, 2), 256)
+    for state in np.setdiff1d(np.arange(size), known.model.terminal).tolist():
+        with contextlib.suppress(NoActionError, LookupError):
+            observation = dict.fromkeys(PLAYERS, state) if known.is_game else state
+            rows[state] = actor.fixed_row(observation, queries)
+    return read_table(rows)

@@ -1,0 +1,119 @@
+"""The one function that reads a policy, in whatever form a user gives it."""
+
+import numbers
+import os
+import pkgutil
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hf_agents._evaluation.black_boxes import BlackBox, Lookup, are_numbered, chances_in, normalised
+from hf_agents._files import archive
+from hf_agents._files.paths import expanded
+from hf_agents._policies.arrays import read_table
+from hf_agents._policies.policy import Policy, policy_table
+from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._sources.logs.log import is_log
+from hf_agents._sources.logs.policies import is_policy_table, read_policy_table
+from hf_agents._training.saving.agent_file import load_state
+from hf_envs._labels import Labels, as_label
+from hf_envs._spaces import Codec
+
+GivenPolicy = PolicyTable | BlackBox
+
+
+def read_policy(
+    source: Any, observations: Codec, actions: Codec, player: Any = None
+) -> GivenPolicy:
+    """For these spaces. If `player` is given, `source` may also hold a policy for each player."""
+    source = _opened(source)
+    if isinstance(source, Mapping) and player is not None and _holds_policy_of(source, player):
+        source = _opened(source[player])
+    if isinstance(source, Policy):
+        return policy_table(source)
+    if isinstance(source, np.ndarray | list | tuple):
+        return _from_array(source, observations, actions)
+    if isinstance(source, Mapping) and not is_policy_table(source):
+        return Lookup({as_label(s): chances_in(answer, s, actions) for s, answer in source.items()})
+    if is_log(source):
+        names = getattr(observations.space, "names", [])
+        choices = read_policy_table(source, names)
+        return Lookup({state: normalised(chances, state) for state, chances in choices.items()})
+    if callable(source) or hasattr(source, "predict"):
+        return BlackBox(source)
+    raise TypeError(
+        "A policy is a Policy, an agent, an array, a dict from states to actions, a table with the "
+        "columns state and action, a function of the observation, an object with predict(), or the "
+        f"path of a saved one; not {source!r:.200}."
+    )
+
+
+def read_policies(
+    source: Any, observations: Sequence[Codec], actions: Sequence[Codec], players: Sequence[Any]
+) -> list[GivenPolicy]:
+    """One for each of the `players` of a game, or else the only one."""
+    if not players:
+        return [read_policy(source, observations[0], actions[0])]
+    if not isinstance(source := _opened(source), Mapping) or set(source) != set(players):
+        raise ValueError(f"A game's policy is a dict with one policy for each of {list(players)}.")
+    views = observations[0], observations[-1]  # Simultaneous players share one.
+    return [
+        read_policy(source[p], *spaces) for p, *spaces in zip(players, views, actions, strict=True)
+    ]
+
+
+def _holds_policy_of(source: Mapping[Any, Any], player: Any) -> bool:
+    """Players may be numbered, as states are. But a number alone is an action, and no policy."""
+    return player in source and not isinstance(source[player], numbers.Number)
+
+
+def _opened(source: Any) -> Any:
+    """What a saved file or `module:name` holds, and in place of an agent its policy."""
+    if isinstance(source, str | os.PathLike):
+        path = expanded(source)
+        if re.fullmatch(r"[\w.]{2,}:[\w.]+", str(source)) and not path.exists():
+            return _opened(_imported(str(source)))
+        if (
+            path.suffix.lower() == ".zip"
+            or zipfile.is_zipfile(path)
+            or not (path.suffix or path.exists())
+        ):
+            if archive.read(path, "Agent", "SelfPlay", "Policy").kind == "Policy":
+                return Policy.load(path)
+            return load_state(path, "Agent", "SelfPlay").policy
+        return path
+    own = getattr(source, "policy", None)
+    return own if isinstance(own, Policy | dict) else source
+
+
+def _imported(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"Cannot import the policy {name!r}: {error}. Write module:name, with the module "
+            "installed or in the current folder."
+        ) from None
+
+
+def _from_array(array: Any, observations: Codec, actions: Codec) -> PolicyTable:
+    if not isinstance(actions.space, Labels):
+        return read_table(
+            array, observations.size if observations.is_scalar else None, actions.size
+        )
+    if not are_numbered(actions):
+        raise needs_numbers()
+    array = np.asarray(array)  # Labels need not name every action, so the array tells how many.
+    return read_table(
+        array, None, int(array.max(initial=0)) + 1 if array.ndim == 1 else array.shape[-1]
+    )
+
+
+def needs_numbers() -> ValueError:
+    return ValueError(
+        "An array has a row for each of the states 0, 1, 2, …, but the log has labels. Pass a "
+        "dict from states to actions, a table of them, or a function."
+    )

@@ -1,0 +1,101 @@
+"""The learners that have names, and the building of any learner."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hf_agents._learners.baselines.minimax_q import MinimaxQ
+from hf_agents._learners.baselines.mvp import MVP
+from hf_agents._learners.baselines.nash_vi import NashVI
+from hf_agents._learners.baselines.psrl import PSRL
+from hf_agents._learners.baselines.q_learning import QLearning
+from hf_agents._learners.baselines.ucb_q import UCBQ
+from hf_agents._learners.baselines.ucbvi import UCBVI
+from hf_agents._learners.baselines.uniform import Uniform
+from hf_agents._learners.endless.ebf import EBF
+from hf_agents._learners.endless.ucrl2 import UCRL2
+from hf_agents._learners.horizon_free import HorizonFree
+from hf_agents._learners.learner import Learner
+from hf_agents._learners.paper.staged import RBUCBI, MDPFull, MGFull
+from hf_agents._learners.task import Task
+from hf_envs._inputs import as_choice
+
+LEARNERS: dict[str, type[Learner]] = {
+    "horizon-free": HorizonFree,
+    "rbucbi": RBUCBI,
+    "mdp-full": MDPFull,
+    "mg-full": MGFull,
+    "ucbvi": UCBVI,
+    "mvp": MVP,
+    "psrl": PSRL,
+    "ucb-q": UCBQ,
+    "q-learning": QLearning,
+    "uniform": Uniform,
+    "nash-vi": NashVI,
+    "minimax-q": MinimaxQ,
+    "ebf": EBF,
+    "ucrl2": UCRL2,
+}
+
+_TASKS = {"mdp": "an episodic MDP", "game": "a game", "endless": "a task that never ends"}
+
+
+def learner_class(learner: Any) -> type[Learner]:
+    """From a name, "module:Class", or the class itself. Never call it with a name from a file."""
+    if isinstance(learner, str) and ":" in learner:
+        try:
+            learner = pkgutil.resolve_name(learner)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ValueError(
+                f"Cannot import the learner {learner!r}: {error}. Write module:Class, with the "
+                "module installed or in the current folder."
+            ) from None
+    if isinstance(learner, type) and issubclass(learner, Learner):
+        return learner
+    if not isinstance(learner, str):
+        raise TypeError(
+            f"learner must be a name or a subclass of hf_agents.Learner, not {learner!r}. "
+            f"The names are: {', '.join(LEARNERS)}."
+        )
+    return LEARNERS[as_choice(learner, "learner", LEARNERS)]
+
+
+def name_of(cls: type[Learner]) -> str:
+    return next((name for name, known in LEARNERS.items() if known is cls), cls.__name__)
+
+
+def names_that_suit(*kinds: str) -> str:
+    return ", ".join(name for name, cls in LEARNERS.items() if set(kinds) <= set(cls.suits))
+
+
+def require_suited(cls: type[Learner], kind: str, gamma: float) -> None:
+    if kind in cls.suits and gamma < 1 and "discounted" not in cls.suits:
+        raise ValueError(
+            f'{name_of(cls)} cannot serve a discount, since "discounted" is not among its `suits`. '
+            f"These can: {names_that_suit(kind, 'discounted')}."
+        )
+    if kind in cls.suits:
+        return
+    fitting = f"The learners that fit are: {names_that_suit(kind)}."
+    if kind == "endless":
+        raise ValueError(
+            f"The environment has no time limit, and {name_of(cls)} needs a horizon. Pass "
+            f"horizon=N (--horizon N) to cut it into episodes. Or treat it as endless. {fitting}"
+        )
+    raise ValueError(f"{name_of(cls)} does not suit {_TASKS[kind]}. {fitting}")
+
+
+def build_learner(
+    cls: type[Learner], task: Task, rng: np.random.Generator, options: Mapping[str, Any]
+) -> Learner:
+    require_suited(cls, task.kind, task.gamma)
+    signature = inspect.signature(cls)
+    try:
+        signature.bind(task, rng, **options)
+    except TypeError as error:
+        known = ", ".join(list(signature.parameters)[2:]) or "none"
+        raise ValueError(f"{name_of(cls)} {error}. Its options are: {known}.") from None
+    return cls(task, rng, **options)

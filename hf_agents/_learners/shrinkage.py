@@ -1,0 +1,149 @@
+"""A cautious policy for offline RL, where no more samples can be had.
+
+The empirical model's best policy seeks out whatever was lucky. So this is policy iteration in which
+an action's estimated advantage is pulled towards a prior, the more so the fewer its samples, and is
+then lowered by a share of its standard error. The prior favours actions that the behaviour policy
+chose often. How strongly it does is fitted to the data, so a random behaviour policy is not imitated.
+
+An untried action is never chosen. Only tried pairs have a say, so a state or an action that is named
+later changes nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from hf_agents._core.layout import END, START, ActionSets
+from hf_agents._data.problem import Problem
+from hf_agents._planning.sparse_mdp import SparseMDP
+from hf_agents._policies.strategy import Strategy
+
+_ROUNDS = 15
+_MOST_STEPS = 3000  # Planned one by one. Any before them play as the first of them does.
+_DIRECT = 1000  # The most states for which to factorise.
+
+
+class Caution(NamedTuple):
+    """Tuned on the tasks of benchmarks/logs.py, seeds 1,000 to 1,149, for good and random behaviour."""
+
+    penalty: float = 0.2  # In standard errors.
+    pooling: float = (
+        8.0  # A pair's variance is blended with the pooled one, as if of so many samples.
+    )
+    spread: float = 1.2  # Multiplies the fitted variance of the advantages.
+
+
+CAUTION = Caution()
+
+
+class _Shrinkage:
+    """The empirical MDP of the pairs that were tried, and the statistics of their samples.
+
+    A successor in which nothing was tried ends the episode, with the lowest value of any state.
+    """
+
+    def __init__(self, problem: Problem, caution: Caution) -> None:
+        entries, self._caution = problem.counts.entries, caution
+        entries = entries[
+            (entries["pair"] != START) & ~np.isin(entries["successor"], problem.data.hidden)
+        ]
+        entries = np.sort(entries, order=["pair", "successor", "cell"])
+        pairs, offsets, self._rows = np.unique(
+            entries["pair"], return_index=True, return_inverse=True
+        )
+        self.states, first, self._owners = np.unique(
+            problem.layout.owners()[pairs], return_index=True, return_inverse=True
+        )
+        size = len(self.states)
+        numbers = np.full(problem.num_states + 1, size)
+        numbers[self.states] = np.arange(size)
+        successors = numbers[entries["successor"]]
+        self._untried = (successors == size) & (entries["successor"] != END)
+        self._visits, self._rewards = np.bincount(self._rows, entries["count"]), entries["reward"]
+        chances = entries["count"] / self._visits[self._rows]
+        moves = sparse.csr_array(
+            (chances, successors, np.append(offsets, len(entries))), (len(pairs), size + 1)
+        )
+        legal = ActionSets(np.append(first, len(pairs)), pairs % problem.num_actions)
+        self.mdp = SparseMDP(
+            legal, moves, np.bincount(self._rows, chances * self._rewards), problem.objective.gamma
+        )
+
+        self._scatter = np.bincount(self._rows, entries["scatter"]) / self._visits
+        self.behaviour = self._visits / np.bincount(self._owners, self._visits)[self._owners]
+        self._log_frequency = self._centred(np.log(self.behaviour))
+
+    def _mean(self, x: np.ndarray) -> np.ndarray:
+        """Over the outcomes of each pair."""
+        return np.bincount(self._rows, self.mdp.moves.data * x)
+
+    def _centred(self, x: np.ndarray) -> np.ndarray:
+        return x - np.bincount(self._owners, self.behaviour * x)[self._owners]
+
+    def improved(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chosen pair of each state, and every pair's Q-value."""
+        onward = np.append(values, 0)[self.mdp.moves.indices] + values.min() * self._untried
+        targets = self._rewards + self.mdp.gamma * onward
+        q, n = self._mean(targets), self._visits
+        variances = self._scatter + self._mean((targets - q[self._rows]) ** 2)
+        pooled, (penalty, pooling, spread) = n @ variances / max((n - 1).sum(), 1), self._caution
+        scale = np.abs(q).max() or 1.0
+        noise = (n * variances + pooling * pooled) / (n - 1 + pooling) / n + (1e-9 * scale) ** 2
+
+        advantages, weights = self._centred(q), np.minimum(n, 20) * (1 - self.behaviour)
+        x = self._log_frequency
+        prior = max((weights * advantages) @ x / (weights @ x**2 + pooling), 0) * x
+        between = spread * weights @ (advantages - prior) ** 2 / (weights.sum() or 1)
+        scores = (
+            prior + between / (between + noise) * (advantages - prior) - penalty * np.sqrt(noise)
+        )
+        order = np.lexsort((-n, -np.round(scores / scale, 9), self._owners))
+        return order[self.mdp.legal.first[:-1]], q
+
+    def values_of(self, weights: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """Of playing each pair with these probabilities for ever."""
+        size, gamma = len(guess), self.mdp.gamma
+        mdp = self.mdp._replace(
+            rewards=self.mdp.rewards + gamma * guess.min() * self._mean(self._untried)
+        )
+        chain = mdp.mixed(ActionSets.full(size, 1), self._owners, weights)
+        system = sparse.eye_array(size, format="csc") - gamma * chain.moves[:, :-1].tocsc()
+        if size <= _DIRECT:
+            return np.linalg.solve(system.toarray(), chain.rewards)
+        return linalg.gmres(system, chain.rewards, guess, rtol=1e-7, maxiter=50)[0]
+
+
+def cautious_strategy(problem: Problem, caution: Caution = CAUTION) -> Strategy:
+    """Every state must offer every action. One with no samples gets the commonest."""
+    size, model = problem.num_actions, _Shrinkage(problem, caution)
+    commonest = problem.counts.visits.reshape(-1, size).sum(axis=0).argmax()
+    if not len(model.states):
+        return Strategy.pure(np.full(problem.num_states, commonest))
+    starts, chosen = _for_ever(model) if problem.objective.infinite else _by_step(model, problem)
+    choices = np.full((len(starts), problem.num_states), commonest, np.int32)
+    choices[:, model.states] = model.mdp.legal.actions[np.array(chosen)]
+    return Strategy(np.array(starts), choices, np.zeros(0))
+
+
+def _for_ever(model: _Shrinkage) -> tuple[list[int], list[np.ndarray]]:
+    values, chosen = model.values_of(model.behaviour, np.zeros(len(model.states))), np.zeros(0)
+    for _ in range(_ROUNDS):
+        last, (chosen, _) = chosen, model.improved(values)
+        if np.array_equal(last, chosen):
+            break
+        values = model.values_of(np.bincount(chosen, minlength=len(model.behaviour)), values)
+    return [0], [chosen]
+
+
+def _by_step(model: _Shrinkage, problem: Problem) -> tuple[list[int], list[np.ndarray]]:
+    values, starts, rows = np.zeros(len(model.states)), list[int](), list[np.ndarray]()
+    for step in range(problem.steps)[::-1][:_MOST_STEPS]:
+        chosen, q = model.improved(values)
+        values = q[chosen]
+        if rows and (problem.objective.step_dependent or np.array_equal(rows[-1], chosen)):
+            del starts[-1], rows[-1]
+        starts.append(step)
+        rows.append(chosen)
+    return [0, *starts[-2::-1]], rows[::-1]

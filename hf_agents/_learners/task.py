@@ -1,0 +1,90 @@
+"""What a learner is told about its problem."""
+
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.layout import JOINT
+from hf_agents._data.counts import reward_moments
+from hf_agents._data.empirical_model import empirical_model
+from hf_agents._data.problem import Problem
+from hf_envs._inputs import Range, as_number
+from hf_envs._models import TabularGame, TabularMDP
+
+
+def _view(path: str) -> Any:
+    return property(attrgetter(f"_problem.{path}"))
+
+
+class Task:
+    """Sizes and declared bounds, read-only. States are numbered from 0 as they are discovered.
+
+    Attributes:
+        kind: "mdp", "game" or "endless".
+        horizon: The steps in an episode, or None if endless or an infinite discounted sum.
+        gamma: The discount.
+        reward_range, value_range: As declared, or None.
+        delta: The probability with which a guarantee may fail.
+        generative: Whether the environment can be sampled at any state, with `Plan.samples`.
+        num_states, max_states: How many have been discovered, and how many there can ever be.
+            That may be a million on a task that shows ten, so size tables by the first.
+        action_shape: The actions (A, B) of the maximiser and the minimiser. B is 1 outside games.
+        num_actions: The joint actions, A × B.
+    """
+
+    kind: str = _view("kind")
+    horizon: int | None = _view("horizon")
+    gamma: float = _view("objective.gamma")
+    reward_range: Range | None = _view("declared.reward_range")
+    value_range: Range | None = _view("declared.value_range")
+    delta: float = _view("declared.delta")
+    generative: bool = _view("generative")
+    num_states: int = _view("num_states")
+    max_states: int = _view("index.capacity")
+    action_shape: tuple[int, int] = _view("action_shape")
+    num_actions: int = _view("num_actions")
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+
+    @property
+    def visits(self) -> np.ndarray:
+        """How often each pair has been played."""
+        return self._problem.counts.visits.copy()
+
+    @property
+    def mean_rewards(self) -> np.ndarray:
+        """What each pair has paid on average, or 0 if it is untried."""
+        return reward_moments(self._problem.counts)[0]
+
+    def empirical_model(self, untried: float | None = None) -> TabularMDP | TabularGame:
+        """A copy of what the counts spell out, over the states found so far, for `solve`.
+
+        Args:
+            untried: An untried pair keeps its state and pays this at every step. By default, the
+                lowest reward that was declared or seen, or 0 if that is lower. The highest reward
+                gives R-max.
+        """
+        if untried is None:
+            untried = min((self.reward_range or self._problem.counts.reward_span or (0,))[0], 0)
+        return empirical_model(self._problem, as_number(untried, "untried"))
+
+    def legal_actions(self, state: int) -> list[int]:
+        """The joint actions that `state` allows. A policy's weight on the others is ignored."""
+        return self._problem.layout.legal(state, JOINT)
+
+    def pair(self, state: int, action: int) -> int:
+        """The number of a state and a legal joint action; state × actions + action if unmasked."""
+        return self._problem.layout.first_pair[state] + self.legal_actions(state).index(action)
+
+
+def problem_of(task: Task) -> Problem:
+    """The project's one way behind a task's public face."""
+    return task._problem  # noqa: SLF001
+
+
+def revise(task: Task, **changes: Any) -> None:
+    """Give the task a copy of its problem, with these changes."""
+    task._problem = replace(task._problem, **changes)  # noqa: SLF001

@@ -1,0 +1,21 @@
+"""What the exact solvers return, for a finite horizon or none."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._policies.strategy import Strategy
+
+
+class Answer(NamedTuple):
+    value: float
+    strategies: list[Strategy]  # Of each side.
+    values: Callable[[int], np.ndarray]  # Of each state, at a step.
+
+
+def unproven(setting: str, low: float, high: float) -> ArithmeticError:
+    return ArithmeticError(
+        f"{setting} the answer could be proven only within {high - low:.3g}: it lies between "
+        f"{low:.10g} and {high:.10g}. Pass a tolerance at least that large."
+    )

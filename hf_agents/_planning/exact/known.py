@@ -1,0 +1,167 @@
+"""A known model in the planner's terms, and the passage of policies to it and back."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hf_agents._core.layout import END, START, ActionSets, Arena
+from hf_agents._planning.exact.finite import FiniteSum
+from hf_agents._planning.exact.infinite import InfiniteSum
+from hf_agents._planning.exact.reach import first_reached
+from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._planning.robust.sweep import Sweep
+from hf_agents._planning.robust.timing import Timing
+from hf_agents._planning.sparse_mdp import SparseMDP
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.policy_table import PolicyTable, require_covered
+from hf_agents._policies.relabelling import for_model
+from hf_agents._policies.strategy import UNSEEN, Strategy, transferred
+from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table
+
+
+class KnownModel:
+    """If the model depends on the step, a state here is step × S + the observation."""
+
+    def __init__(self, model: TabularModel) -> None:
+        if not isinstance(model, TabularModel):
+            raise TypeError(
+                f"Expected a TabularMDP or a TabularGame, not {model!r}. For an environment, "
+                "pass hf_envs.model_of(env), which is None if its model is unknown."
+            )
+        self.model, self.table = model, model_table(model)
+        self.action_shape, self.is_game = self.table.action_shape, isinstance(model, TabularGame)
+        size = self.table.num_states
+        self.initial = np.append(model.initial, np.zeros(size - model.num_states))
+        self.arena = Arena.full(size, self.action_shape)
+        if self.table.legal:
+            masks = [*self.table.legal, np.ones((size, 1), bool)][:2]
+            self.arena = Arena(
+                *map(ActionSets.of, (*masks, self.table.legal_pairs().reshape(size, -1)))
+            )
+
+    @property
+    def horizon(self) -> int:
+        if self.model.horizon is None:
+            raise ValueError(
+                "The model has no horizon. Give it one, as in TabularMDP.from_gymnasium(env, "
+                "horizon=100), or use hf_agents.average_reward.solve for a task that never ends."
+            )
+        return self.model.horizon
+
+    @cached_property
+    def sets(self) -> ConfidenceSets:
+        outcomes, starts = self.table.outcomes, np.flatnonzero(self.initial)
+        places = self.table.legal_pairs().cumsum() - 1
+        return ConfidenceSets.of(
+            np.append(places[outcomes.pairs], np.full(len(starts), START)),
+            np.append(np.where(self.table.endings(), END, outcomes.successors), starts),
+            np.append(outcomes.probabilities, self.initial[starts]),
+            np.append(outcomes.rewards, np.zeros(len(starts))),
+            (self.table.num_states, len(self.arena.joint.actions)),
+        )
+
+    @cached_property
+    def mdp(self) -> SparseMDP:
+        assert self.table.matrices
+        return SparseMDP(self.arena.joint, *self.table.matrices, self.model.gamma)
+
+    @cached_property
+    def finite(self) -> FiniteSum:
+        layers = np.arange(self.table.num_states) // self.model.num_states
+        timing = Timing(self.horizon, self.model.gamma, layers=layers if self.table.steps else None)
+        return FiniteSum(self.sets, self.arena, timing, self.model.reward_range)
+
+    @property
+    def solver(self) -> FiniteSum | InfiniteSum:
+        if self.model.horizon is None:
+            return InfiniteSum(self.mdp, self.arena, self.initial)
+        return self.finite
+
+    def sweep(
+        self, side: int, against: Strategy | None, coarseness: float, arena: Arena | None = None
+    ) -> Sweep:
+        return self.finite.sweep(side, against, coarseness, arena)
+
+    def strategies(
+        self, policies: dict[int, PolicyTable], replying: bool = False
+    ) -> list[Strategy]:
+        """The policies of these sides on this model's states. Any other side plays uniformly.
+
+        Wherever play can lead, a policy must play only legal actions. If `replying`, the other
+        side may lead anywhere.
+        """
+        tables = {side: self._fitted(table, side) for side, table in policies.items()}
+        free = [Strategy.uniform(legal) for legal in self.arena[:2]]
+        played = [self.strategy(tables[i], i) if i in tables else free[i] for i in (0, 1)]
+        for side, table in tables.items():
+            if table.blank is not None or self.table.legal:
+                sides = [s if i == side or not replying else free[i] for i, s in enumerate(played)]
+                self._require_playable(table, side, sides)
+        return played
+
+    def _fitted(self, table: PolicyTable, side: int) -> PolicyTable:
+        expected = self.model.num_states, self.action_shape[side]
+        table = for_model(table, *expected)
+        observations = table.spaces.observations
+        if not observations.is_scalar or (observations.size, table.num_actions) != expected:
+            raise ValueError(
+                f"The policy is for {observations.space} and {table.num_actions} actions, but "
+                f"the model has {expected[0]} states and {expected[1]} actions."
+            )
+        require_covered(table, self.model.horizon)
+        return table
+
+    def strategy(self, table: PolicyTable, side: int, legal: ActionSets | None = None) -> Strategy:
+        """One side's table on this model's states and legal actions, or else on `legal`."""
+        rows, legal = self._rows_of(table), legal or self.arena[side]
+        if self.table.steps is None:
+            return table.on(legal, rows)
+        steps = self.table.steps
+        return table.on_layers(legal, np.tile(rows, steps), np.arange(steps).repeat(len(rows)))
+
+    def _rows_of(self, table: PolicyTable) -> np.ndarray:
+        """The table's state for each of the model's observations, or UNSEEN."""
+        states, rows = table.spaces.states, np.full(self.model.num_states, UNSEEN)
+        rows[np.array(list(states), np.int64)] = list(states.values())
+        return np.where(rows < table.legal.num_states, rows, UNSEEN)
+
+    def _require_playable(self, table: PolicyTable, side: int, sides: list[Strategy]) -> None:
+        mask, size = self.table.masks()[side], self.model.num_states
+        everything = ActionSets.full(*mask.shape)
+        wanted = self.strategy(table, side, everything)
+        blank = np.zeros((1, size), bool) if table.blank is None else table.blank
+        if self.table.steps:
+            blank = np.resize(blank, (1, self.table.num_states))
+        judged = self._rows_of(table) != UNSEEN  # Elsewhere it follows the mask.
+        judged[self.model.terminal] = False
+        judged = np.resize(judged, len(mask))
+
+        def faults(step: int) -> np.ndarray:
+            illegal = (wanted.weights(everything, step).reshape(mask.shape) > 0) & ~mask
+            return judged & (illegal.any(axis=1) | blank[min(step, len(blank) - 1)])
+
+        changes = np.union1d(wanted.starts, np.arange(len(blank)))
+        found = first_reached(
+            self.mdp, self.arena, sides, self.initial, self.model.horizon, changes, faults
+        )
+        if found is not None:
+            step, state = found
+            fault = "it plays an illegal action"
+            if blank[min(step, len(blank) - 1), state]:
+                fault = "it has no action, or its row is all zeros"
+            raise ValueError(
+                f"{f'The policy of {PLAYERS[side]}' if self.is_game else 'The policy'} can reach "
+                f"state {state % size} at step {step}, and there "
+                f"{fault}. Give it "
+                f"probabilities that sum to 1 over the actions {np.flatnonzero(mask[state]).tolist()}."
+            )
+
+    def policy(self, strategy: Strategy, side: int) -> Policy:
+        legal, num_actions = self.arena[side], self.action_shape[side]
+        if steps := self.table.steps:  # What is legal may change, so each step lists every action.
+            size = self.table.num_states
+            everything = ActionSets.full(size, num_actions)
+            _, choices, mixtures = transferred(strategy, legal, np.arange(size), everything, True)
+            strategy = Strategy(np.arange(steps), choices.reshape(steps, -1), mixtures)
+            legal = everything.head(self.model.num_states)
+        return Policy(PolicyTable(strategy, legal, num_actions, self.model.horizon))

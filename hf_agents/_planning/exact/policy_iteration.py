@@ -1,0 +1,92 @@
+"""Policy iteration that keeps its digits where a chain takes 1e8 steps to leak away."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import splu
+
+from hf_agents._core.compiled import ULP
+from hf_agents._planning.sparse_mdp import SparseMDP
+
+_DENSE_SHARE = 0.02
+_REFINEMENTS = 12
+_NOISE = 1e-13  # Relative to the terms of a sum.
+_FRUITLESS_ROUNDS = 3
+
+
+class Values(NamedTuple):
+    """Each value is a sum of two floats, since advantages need more digits than one holds."""
+
+    rough: np.ndarray
+    correction: np.ndarray
+
+    def advantages(self, mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
+        advantages, sizes = mdp.advantages(self.rough)
+        unpaid = mdp._replace(rewards=np.zeros(len(advantages)))
+        return advantages + unpaid.advantages(self.correction)[0], sizes
+
+
+def policy_iteration(
+    mdp: SparseMDP,
+    pairs: np.ndarray,
+    vet: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda proposed, current: proposed,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The optimal values and pairs, from a first policy. `vet` may undo part of an improvement."""
+    values, fruitless = chain_values(mdp.playing(pairs)), 0
+    owners, leaving = mdp.legal.owners(), mdp.leaving()
+    while fruitless < _FRUITLESS_ROUNDS:  # Where actions tie, rounding could switch them for ever.
+        advantages, sizes = values.advantages(mdp)
+        noise = _NOISE * sizes + ULP / 4 * leaving * np.abs(values.rough[owners])
+        best = mdp.legal.best(advantages - noise)
+        better = advantages[best] - noise[best] > advantages[pairs] + noise[pairs]
+        proposed = vet(np.where(better, best, pairs), pairs)
+        if not (switched := proposed != pairs).any():
+            break
+        before, values, pairs = values, chain_values(mdp.playing(proposed)), proposed
+        rises = (values.rough - before.rough) + (values.correction - before.correction)
+        fruitless += rises[switched].sum() <= 0
+    return values.rough + values.correction, pairs
+
+
+def chain_values(chain: SparseMDP) -> Values:
+    """By elimination, refined against residuals that are free of its cancellation."""
+    solve = _factorised(chain)
+    values = Values(solve(chain.rewards), np.zeros(len(chain.rewards)))
+    for _ in range(_REFINEMENTS):
+        step = solve(values.advantages(chain)[0])
+        values = values._replace(correction=values.correction + step)
+        if np.abs(step).max() <= _NOISE * np.abs(values.rough).max():
+            return values
+    # Rewards that cancel over many steps leave noise beyond that, but far below their own size.
+    if np.abs(step).max() <= 1e-6 * max(np.abs(values.rough).max(), np.abs(chain.rewards).max()):
+        return values
+    raise _too_slow()
+
+
+def _factorised(chain: SparseMDP) -> Callable[[np.ndarray], np.ndarray]:
+    size = len(chain.rewards)
+    states, diagonal = np.arange(size), 1 - chain.gamma + chain.gamma * chain.leaving()
+    if chain.moves.nnz > _DENSE_SHARE * size**2:
+        square = -chain.gamma * chain.moves.toarray()[:, :-1]
+        square[states, states] = diagonal
+        factors = linalg.lu_factor(square.T, overwrite_a=True, check_finite=False)
+        return partial(linalg.lu_solve, factors, trans=1, check_finite=False)
+    moves = chain.moves.tocoo()
+    away = (moves.col != moves.row) & (moves.col < size)
+    places = np.append(moves.row[away], states), np.append(moves.col[away], states)
+    entries = np.append(-chain.gamma * moves.data[away], diagonal)
+    matrix = sparse.coo_array((entries, tuple(c.astype(np.int32) for c in places)), (size, size))
+    try:  # The diagonal dominates, so it needs no pivoting.
+        return splu(matrix.tocsc(), diag_pivot_thresh=0).solve
+    except RuntimeError:
+        raise _too_slow() from None
+
+
+def _too_slow() -> ArithmeticError:
+    return ArithmeticError(
+        "Some policy takes so long to end that rounding hides its value. Give the model a horizon "
+        "or a smaller gamma."
+    )

@@ -1,0 +1,119 @@
+"""The most reward that can be expected until the end, with no horizon and no discount.
+
+A policy must end the episode for sure, or come to rest in a loop that pays nothing. A state with no
+such policy is worth -inf. One that can reach a loop that gains on average is worth +inf.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from hf_agents._core.layout import ActionSets
+from hf_agents._planning.exact.chains import gain_and_bias, recurrent_classes
+from hf_agents._planning.exact.policy_iteration import policy_iteration
+from hf_agents._planning.sparse_mdp import SparseMDP
+
+
+class _Unbounded(Exception):
+    """Carries the states of a loop that gains."""
+
+
+def total_optimum(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
+    """The optimal values and pairs. Where ending is as good as resting, the policy ends."""
+    graph, size = _Graph(mdp), mdp.legal.num_states
+    resting, loops = graph.end_components(mdp.rewards == 0)
+    restful = np.bincount(graph.owners, resting, size + 1) > 0
+    looping = graph.end_components(np.ones_like(resting))[0]
+    values, pairs = np.full(size, -np.inf), mdp.legal.first[:-1].copy()
+    while True:
+        bounded = values[graph.owners] < np.inf
+        try:
+            if (mdp.rewards[played := looping & bounded] > 0).any():
+                _optimum_of(mdp, played, np.ones_like(restful))  # Only to find loops that gain.
+            if (played := graph.keeping_sure(restful, bounded)).any():
+                states = np.unique(graph.owners[played])
+                values[states], pairs[states] = _optimum_of(mdp, played, restful)
+            break
+        except _Unbounded as loop:
+            gaining = np.unique(graph.owners[played])[loop.args[0]]
+            values[graph.reaching(gaining, bounded)[:-1]] = np.inf
+    # The states of a free loop share one value, so if one rests, all can.
+    rests = np.isin(loops, loops[pairs < 0])
+    return values, np.where(rests, mdp.legal.best(resting * 1.0), pairs)
+
+
+def _optimum_of(
+    mdp: SparseMDP, sure: np.ndarray, restful: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """On the states of the `sure` pairs. A `restful` one may also stop, which is the pair -1."""
+    size, kept, stopping = len(restful) - 1, np.flatnonzero(sure), np.flatnonzero(restful)
+    owners = mdp.legal.owners()
+    states = np.unique(owners[kept])
+    stopping = np.intersect1d(stopping, states)
+    owners = np.append(owners[kept], stopping)
+    order = np.argsort(owners, kind="stable")
+    origins = np.append(kept, np.full(len(stopping), -1))[order]
+    stop = sparse.csr_array(([1.0], ([0], [size])), (1, size + 1))
+    moves = sparse.vstack([mdp.moves, stop], format="csr")[origins][:, np.append(states, size)]
+    legal = ActionSets(owners[order].searchsorted(np.append(states, size)), origins)
+    inner = SparseMDP(legal, moves, np.append(mdp.rewards, 0)[origins], 1.0)
+
+    # Start from a policy that ends, and that stops only where it could not otherwise be sure to.
+    graph = _Graph(inner)
+    ending = graph.keeping_sure(np.zeros(len(states) + 1, bool), origins >= 0)
+    can_end = np.bincount(graph.owners, ending, len(states)) > 0
+    pairs = inner.towards(np.array([len(states)]), ending | ~can_end[graph.owners])
+    values, pairs = policy_iteration(inner, pairs, lambda *both: _still_ending(inner, *both))
+    return values, origins[pairs]
+
+
+def _still_ending(mdp: SparseMDP, proposed: np.ndarray, current: np.ndarray) -> np.ndarray:
+    """An improvement closes a loop only if the loop gains, or else through rounding."""
+    size = len(current)
+    while True:
+        chain = mdp.playing(proposed)
+        square = sparse.vstack([chain.moves, sparse.csr_array((1, size + 1))], format="csr")
+        if not (loops := [c for c in recurrent_classes(square) if c[0] < size]):
+            return proposed
+        for loop in loops:
+            rewards = chain.rewards[loop]
+            if gain_and_bias(square[loop][:, loop], rewards)[0] > 1e-12 * np.abs(rewards).max():
+                raise _Unbounded(loop)
+        proposed = np.where(np.isin(np.arange(size), np.concatenate(loops)), current, proposed)
+
+
+class _Graph:
+    """What can follow each pair. Sets of pairs are flags, and the end is the last state."""
+
+    def __init__(self, mdp: SparseMDP) -> None:
+        self._mdp, self.owners = mdp, mdp.legal.owners()
+        self._end = mdp.legal.num_states
+        self._pairs, self._successors = mdp.moves.tocoo().coords
+
+    def _without(self, pairs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+        return pairs & (np.bincount(self._pairs, outcomes, len(pairs)) == 0)
+
+    def reaching(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """The states from which `pairs` may lead to `targets`."""
+        edges = self._mdp.graph(pairs).T
+        return csgraph.dijkstra(edges, indices=targets, unweighted=True, min_only=True) < np.inf
+
+    def end_components(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of `pairs` that can be played for ever, and a label for the loop of each state."""
+        while True:
+            labels = csgraph.connected_components(self._mdp.graph(pairs), connection="strong")[1]
+            kept = self._without(
+                pairs, labels[self._successors] != labels[self.owners[self._pairs]]
+            )
+            if np.array_equal(kept, pairs):
+                return pairs, labels[:-1]
+            pairs = kept
+
+    def keeping_sure(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Those of `pairs` after which the end or `targets` can still be reached for sure."""
+        while True:
+            hopeful = self.reaching(np.append(np.flatnonzero(targets), self._end), pairs)
+            kept = self._without(pairs, ~hopeful[self._successors])
+            if np.array_equal(kept, pairs):
+                return pairs
+            pairs = kept

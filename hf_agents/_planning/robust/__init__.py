@@ -1,0 +1,1 @@
+"""Robust and optimistic value iteration: bounds on values over sets of models."""

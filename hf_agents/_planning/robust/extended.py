@@ -1,0 +1,115 @@
+"""Extended value iteration: the best gain of any model in a set, for tasks that never end.
+
+    Q(s, a) = r + min(L1Max(u), BoxMax(u), p̂·u + β),     F(u) = Proj(max_a Q),
+    Proj(u)(y) = min_x u(x) + W(x, y),                    u ← (u + F(u))/2 until sp(F(u) - u) is small
+
+Averaging stops the iteration from oscillating on periodic models. UCRL2 uses the L1 ball alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._core.compiled import inner_kernel, kernel
+from hf_agents._planning.robust.sets import ConfidenceSets
+
+_MAX_WORK = 3e8  # In multiplications. An unfinished iteration still yields a policy.
+
+
+class Region(NamedTuple):
+    """A set of models, with a row for each pair; state s has the pairs `first[s]:first[s + 1]`."""
+
+    first: np.ndarray
+    rewards: np.ndarray  # At their most.
+    p: np.ndarray  # p̂, over successors. A row of zeros may lead anywhere.
+    l1: np.ndarray  # Bounds ‖p - p̂‖₁.
+    box: np.ndarray  # Bounds each |p - p̂|.
+    beta: np.ndarray  # Bounds (p - p̂)·h.
+    gaps: np.ndarray  # W(x, y) bounds h(y) - h(x), and obeys the triangle inequality.
+
+    @classmethod
+    def ball(
+        cls, first: np.ndarray, rewards: np.ndarray, p: np.ndarray, l1: np.ndarray
+    ) -> "Region":
+        unbounded = np.full(len(p), np.inf), np.full((p.shape[1],) * 2, np.inf)
+        return cls(first, rewards, p, l1, np.ones(p.shape), *unbounded)
+
+
+@kernel
+def extended_value_iteration(region: Region, tolerance: float) -> tuple[np.ndarray, float]:
+    """The greedy position in each state's action set, and the optimistic gain."""
+    size = len(region.first) - 1
+    u, best, positions = np.zeros(size), np.zeros(size), np.zeros(size, np.int64)
+    order, gain = np.arange(size), 0.0
+    for _ in range(_most_sweeps(region.p.size)):
+        for i in range(1, size):  # An insertion sort, highest first: the order changes little.
+            while i > 0 and u[order[i - 1]] < u[order[i]]:
+                order[i - 1], order[i], i = order[i], order[i - 1], i - 1
+        for s in range(size):
+            best[s] = -np.inf
+            for pair in range(region.first[s], region.first[s + 1]):
+                worth = region.rewards[pair] + _most(region, pair, u, order)
+                if worth > best[s]:
+                    best[s], positions[s] = worth, pair - region.first[s]
+        gain, least, floor = -np.inf, np.inf, u[order[size - 1]]
+        for y in range(size):
+            projected = best[y]
+            for x in range(size):
+                projected = min(projected, best[x] + region.gaps[x, y])
+            gain, least = max(gain, projected - u[y]), min(least, projected - u[y])
+            u[y] = (u[y] + projected) / 2 - floor
+        if gain - least < tolerance:
+            break
+    return positions, gain
+
+
+@kernel
+def relative_value_iteration(
+    model: ConfidenceSets, first: np.ndarray, rewards: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """The same iteration for one sparse model, in which a pair without outcomes keeps its state."""
+    size = len(first) - 1
+    u, best, positions = np.zeros(size + 1), np.zeros(size), np.zeros(size, np.int64)
+    for _ in range(_most_sweeps(len(rewards) + len(model.successors))):
+        for s in range(size):
+            best[s] = -np.inf
+            for pair in range(first[s], first[s + 1]):
+                onward = u[s] if model.offsets[pair] == model.offsets[pair + 1] else 0.0
+                for at in range(model.offsets[pair], model.offsets[pair + 1]):
+                    onward += model.probabilities[at] * u[model.successors[at]]
+                if rewards[pair] + onward > best[s]:
+                    best[s], positions[s] = rewards[pair] + onward, pair - first[s]
+        gain, least, floor = -np.inf, np.inf, u[0]
+        for s in range(size):
+            gain, least = max(gain, best[s] - u[s]), min(least, best[s] - u[s])
+            u[s] = (u[s] + best[s]) / 2 - floor
+        if gain - least < tolerance:
+            break
+    return positions
+
+
+@inner_kernel
+def _most_sweeps(work: int) -> int:
+    return max(100, min(200_000, int(_MAX_WORK / work)))
+
+
+@inner_kernel
+def _most(region: Region, pair: int, u: np.ndarray, order: np.ndarray) -> float:
+    """The least of the three upper bounds on p·u."""
+    mean = in_box = total = 0.0
+    spare = 1.0
+    for s in range(len(u)):
+        low = max(region.p[pair, s] - region.box[pair, s], 0.0)
+        mean, total = mean + region.p[pair, s] * u[s], total + region.p[pair, s]
+        in_box, spare = in_box + low * u[s], spare - low
+    if total == 0:
+        return u[order[0]]
+    in_ball, movable = mean, region.l1[pair] / 2
+    for rank in range(len(u)):
+        s, worst = order[rank], order[len(u) - 1 - rank]
+        p, width = region.p[pair, s], region.box[pair, s]
+        extra = min(p + width - max(p - width, 0.0), max(spare, 0.0))
+        in_box, spare = in_box + extra * u[s], spare - extra
+        moved = min(movable, region.p[pair, worst])
+        in_ball, movable = in_ball + moved * (u[order[0]] - u[worst]), movable - moved
+    return min(in_ball, in_box, mean + region.beta[pair])

@@ -1,0 +1,149 @@
+"""Sets of plausible models, one for each pair, in the form that the planners read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_agents._core.compiled import kernel
+from hf_agents._core.layout import END, START
+from hf_agents._data.counts import Counts
+from hf_agents._data.states import StateLimitError
+
+EXACT, KL_BALL, BONUS, BOX = range(4)
+
+PER_PAIR = "radii", "deviations", "bonuses", "rivals", "least_rates", "most_rates", "known_support"
+
+_MAX_DENSE = 20_000_000
+_NONE = np.zeros(0)
+
+
+class ConfidenceSets(NamedTuple):
+    """Pair p has the outcomes `offsets[p]:offsets[p + 1]`; one more pair, the last, starts episodes.
+
+    With S states, successor S is the end of the episode and S + 1 any state yet to be discovered.
+    A pair without outcomes may do anything. Otherwise its set depends on `kind`:
+
+    - EXACT: the outcomes as they are.
+    - KL_BALL: every distribution q, over any outcomes, with KL(probabilities ‖ q) ≤ `radii[p]`.
+      If `known_support[p]`, only those over the listed outcomes.
+    - BONUS: the mean may be off by `deviations[p]` standard deviations, plus the share `bonuses[p]`
+      of the way to the best possible outcome, plus the share `rivals[p]` of the way to the best that
+      any pair of its state has had. The last two are lessened by `negligible` times the pair's worth.
+      The sum never gets to the best possible outcome, or it would hide untried pairs.
+    - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
+
+    If there are rates, that set tells only where the pair leads when it moves. It does so with any
+    chance from `least_rates[p]` to `most_rates[p]`, and otherwise keeps the state and pays nothing.
+    """
+
+    kind: int
+    offsets: np.ndarray
+    successors: np.ndarray
+    probabilities: np.ndarray
+    rewards: np.ndarray
+    radii: np.ndarray = _NONE
+    deviations: np.ndarray = _NONE
+    bonuses: np.ndarray = _NONE
+    rivals: np.ndarray = _NONE
+    negligible: float = 0.0
+    rooms: np.ndarray = _NONE
+    least_rates: np.ndarray = _NONE
+    most_rates: np.ndarray = _NONE
+    known_support: np.ndarray = np.zeros(0, bool)
+    complete: bool = False  # Whether no state is left to discover.
+
+    @classmethod
+    def of(
+        cls, pairs: Any, successors: Any, weights: Any, rewards: Any, sizes: tuple[int, int]
+    ) -> "ConfidenceSets":
+        """EXACT sets from weighted outcomes in any order; `sizes` is (states, pairs)."""
+        pairs, successors = (np.ascontiguousarray(c, np.int64) for c in (pairs, successors))
+        weights, rewards = (np.ascontiguousarray(c, float) for c in (weights, rewards))
+        return cls(EXACT, *_grouped(pairs, successors, weights, rewards, *sizes))
+
+    def owners(self) -> np.ndarray:
+        """The pair of each outcome."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets).astype(np.int64))
+
+    def with_balls(self, radii: np.ndarray, start_radius: float = 0) -> "ConfidenceSets":
+        radii = np.append(radii, start_radius)
+        return self._replace(kind=KL_BALL, radii=radii, known_support=np.zeros(len(radii), bool))
+
+    def replaced(self, pairs: np.ndarray, other: "ConfidenceSets") -> "ConfidenceSets":
+        """These balls, but with those of `other` where `pairs` is true."""
+        if not pairs.any():
+            return self
+        lengths = np.where(pairs, np.diff(other.offsets), np.diff(self.offsets)).astype(np.int64)
+        offsets = np.append(0, lengths.cumsum())
+        sources = np.where(pairs, other.offsets[:-1] + len(self.rewards), self.offsets[:-1])
+        rows = np.repeat(sources - offsets[:-1], lengths) + np.arange(offsets[-1])
+        changes = {"offsets": offsets.astype(np.uint32)}
+        for name in ("successors", "probabilities", "rewards"):
+            changes[name] = np.append(getattr(self, name), getattr(other, name))[rows]
+        for name in ("radii", "known_support"):
+            changes[name] = np.where(pairs, getattr(other, name), getattr(self, name))
+        for name in ("least_rates", "most_rates") if len(self.most_rates) else ():
+            changes[name] = np.where(pairs, 1.0, getattr(self, name))  # `other` has no rates.
+        return self._replace(**changes)  # type: ignore[arg-type]
+
+    def with_bonuses(
+        self, bonuses: np.ndarray, deviations: Any = 0, rivals: Any = 0, negligible: float = 0.0
+    ) -> "ConfidenceSets":
+        terms = np.zeros((3, len(bonuses) + 1))  # The start gets none.
+        terms[0, :-1], terms[1, :-1], terms[2, :-1] = bonuses, deviations, rivals
+        return self._replace(
+            kind=BONUS,
+            bonuses=terms[0],
+            deviations=terms[1],
+            rivals=terms[2],
+            negligible=negligible,
+        )
+
+
+def empirical(counts: Counts) -> ConfidenceSets:
+    """The model that the counts spell out."""
+    entries, layout = counts.entries, counts.layout
+    columns = entries["pair"], entries["successor"], entries["count"], entries["reward"]
+    return ConfidenceSets.of(*columns, (layout.num_states, layout.num_pairs))
+
+
+def successor_counts(counts: Counts) -> np.ndarray:
+    """A dense table with a row for each pair and the start, and a column for each state and the end."""
+    shape = counts.layout.num_pairs + 1, counts.layout.num_states + 1
+    if shape[0] * shape[1] > _MAX_DENSE:
+        raise StateLimitError(
+            f"This learner keeps a number for each pair and successor, and {shape[0] - 1:,} pairs "
+            f"in {shape[1] - 1:,} states are too many for that. What was learned is kept. With a "
+            "horizon or a discount, horizon-free can go further."
+        )
+    table, entries = np.zeros(shape), counts.entries
+    np.add.at(table, (entries["pair"], entries["successor"]), entries["count"])  # START, END = -1
+    return table
+
+
+@kernel
+def _grouped(
+    pairs: np.ndarray,
+    successors: np.ndarray,
+    weights: np.ndarray,
+    rewards: np.ndarray,
+    num_states: int,
+    num_pairs: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A counting sort by pair, which also normalises the weights."""
+    offsets, totals = np.zeros(num_pairs + 2, np.uint32), np.zeros(num_pairs + 1)
+    for row in range(len(pairs)):
+        pair = num_pairs if pairs[row] == START else pairs[row]
+        offsets[pair] += 1
+        totals[pair] += weights[row]
+    for pair in range(1, num_pairs + 2):
+        offsets[pair] += offsets[pair - 1]
+    targets = np.empty(len(pairs), np.uint32)
+    probabilities, paid = np.empty(len(pairs)), np.empty(len(pairs))
+    for row in range(len(pairs) - 1, -1, -1):
+        pair = num_pairs if pairs[row] == START else pairs[row]
+        offsets[pair] -= 1
+        at = offsets[pair]
+        targets[at] = num_states if successors[row] == END else successors[row]
+        probabilities[at], paid[at] = weights[row] / totals[pair], rewards[row]
+    return offsets, targets, probabilities, paid

@@ -1,0 +1,189 @@
+"""One step of planning: in each state, from the pairs' advantages to choices and a new value.
+
+Each state is a matrix. The *free* side picks a row to maximise. The *held* side picks the columns:
+as told, or else so as to concede least. The value is what the best row gets against them, so it is
+an upper bound whichever strategy the held side ends up with.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._core.compiled import inner_kernel
+from hf_agents._core.layout import Arena
+from hf_agents._planning.matrix_game import solve_matrix_game
+from hf_agents._policies.strategy import weight
+
+
+class Stages(NamedTuple):
+    """Row i and column j of state s is the pair `first[s] + i·strides[s, 0] + j·strides[s, 1]`."""
+
+    first: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+    strides: np.ndarray
+    free: np.ndarray  # The current choices, as in `Strategy.choices`.
+    held: np.ndarray
+    best_rows: np.ndarray  # The free side's best reply to `held`.
+    changes: np.ndarray  # The new value less the old.
+    game: np.ndarray  # The rest is room for the solver.
+    labels: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+
+
+PER_STATE = 8  # So many fields of `Stages` have an entry for each state.
+
+
+@inner_kernel
+def between(stages: Stages, a: int, b: int) -> Stages:
+    """A view of the states from a up to b."""
+    first, rows, columns, strides, free, held, best_rows, changes, game, labels, x, y = stages
+    shape = first[a:b], rows[a:b], columns[a:b], strides[a:b]
+    return Stages(*shape, free[a:b], held[a:b], best_rows[a:b], changes[a:b], game, labels, x, y)
+
+
+def stages_of(arena: Arena, side: int) -> Stages:
+    """The stage games in which `side` is free."""
+    rows, columns = arena[side].widths, arena[1 - side].widths
+    size, tall, wide = len(rows), rows.max(initial=1), columns.max(initial=1)
+    strides = np.ones((size, 2), np.int64)
+    strides[:, side] = arena.second_side.widths
+    mixed = (rows > 1) & (columns > 1)
+    game = np.zeros((rows[mixed].max(initial=0) + 1, columns[mixed].max(initial=0) + 1))
+    free, held, best_rows = np.zeros((3, size), np.int32)
+    scratch = game, np.zeros(tall + wide, np.int64), np.zeros(tall), np.zeros(wide)
+    return Stages(
+        arena.joint.first, rows, columns, strides, free, held, best_rows, np.zeros(size), *scratch
+    )
+
+
+@inner_kernel
+def choose(
+    stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, used: int, tie: float
+) -> int:
+    """Update both sides' choices; new mixtures go after the first `used`, whose number is returned.
+
+    A choice stands unless another beats it by more than `tie`. The standing choice suits a shorter
+    horizon, so keeping it stops a policy from dawdling while time is plentiful.
+    """
+    first, all_rows, all_columns, strides, free, held, _, _, game, labels, x, y = stages
+    for s in range(len(free)):
+        rows, columns, base = all_rows[s], all_columns[s], first[s]
+        down, across = strides[s, 0], strides[s, 1]
+        if columns == 1:
+            continue  # `respond` picks the row.
+        if rows == 1:
+            best = advantages[base + held[s] * across] - tie
+            for j in range(columns):
+                if advantages[base + j * across] < best:
+                    held[s], best = j, advantages[base + j * across]
+            continue
+
+        conceded, secured = -np.inf, np.inf
+        for j in range(columns):
+            y[j] = mixtures[~held[s] + j] if held[s] < 0 else held[s] == j
+        for i in range(rows):
+            x[i] = mixtures[~free[s] + i] if free[s] < 0 else free[s] == i
+            worth = 0.0
+            for j in range(columns):
+                game[i, j] = advantages[base + i * down + j * across]
+                worth += y[j] * game[i, j]
+            conceded = max(conceded, worth)
+        for j in range(columns):
+            worth = 0.0
+            for i in range(rows):
+                worth += x[i] * game[i, j]
+            secured = min(secured, worth)
+        if conceded - secured > tie:
+            solve_matrix_game(game, labels, rows, columns, x, y)
+            free[s], used = _stored(x, rows, mixtures, used)
+            held[s], used = _stored(y, columns, mixtures, used)
+    return used
+
+
+@inner_kernel
+def _stored(weights: np.ndarray, size: int, mixtures: np.ndarray, used: int) -> tuple[int, int]:
+    for i in range(size):
+        if weights[i] == 1:
+            return i, used
+        mixtures[used + i] = weights[i]
+    return ~used, used + size
+
+
+@inner_kernel
+def respond(
+    stages: Stages,
+    advantages: np.ndarray,
+    mixtures: np.ndarray,
+    values: np.ndarray,
+    cap: float,
+    tie: float,
+    reply: bool,
+) -> None:
+    """Fill `changes` and `best_rows` with the best reply to `held`, no pair being worth over `cap`.
+
+    The reply becomes the free side's choice if `reply`, and wherever the held side has no choice.
+    Choices ignore the cap, which would turn clear preferences into ties.
+    """
+    first, all_rows, all_columns, strides, free, held, best_rows, changes = stages[:8]
+    for s in range(len(free)):
+        base, down, across = first[s], strides[s, 0], strides[s, 1]
+        room, choice = cap - values[s], held[s]
+        change, best, standing, best_row, favourite = -np.inf, -np.inf, -np.inf, 0, 0
+        if choice >= 0:
+            base += choice * across
+            for i in range(all_rows[s]):
+                worth = advantages[np.uint64(base + i * down)]
+                favourite = i if worth > best else favourite
+                best = max(best, worth)
+            change, best_row = min(best, room), favourite
+            standing = advantages[base + max(free[s], 0) * down]
+        else:
+            for i in range(all_rows[s]):
+                worth = capped = 0.0
+                for j in range(all_columns[s]):
+                    if mixtures[~choice + j] > 0:
+                        advantage = advantages[base + i * down + j * across]
+                        worth += mixtures[~choice + j] * advantage
+                        capped += mixtures[~choice + j] * min(advantage, room)
+                if capped > change:
+                    change, best_row = capped, i
+                if worth > best:
+                    best, favourite = worth, i
+                if i == free[s]:
+                    standing = worth
+        changes[s], best_rows[s] = change, best_row
+        if (reply or all_columns[s] == 1) and best > standing + tie:
+            free[s] = favourite
+
+
+@inner_kernel
+def mark_needed(stages: Stages, mixtures: np.ndarray, needed: np.ndarray) -> None:
+    """Flag the pairs that the held side's choices can lead to."""
+    for s in range(len(stages.held)):
+        for j in range(stages.columns[s]):
+            played = weight(stages.held[s], mixtures, j) > 0
+            for i in range(stages.rows[s]):
+                needed[stages.first[s] + i * stages.strides[s, 0] + j * stages.strides[s, 1]] = (
+                    played
+                )
+
+
+@inner_kernel
+def least_secured(
+    stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, freely: bool
+) -> float:
+    """The least that the free side's choice gets in any state: against `held`, or any column."""
+    least = np.inf
+    for s in range(len(stages.free)):
+        mean, row = 0.0, stages.free[s]
+        for j in range(stages.columns[s]):
+            share, worth = weight(stages.held[s], mixtures, j), 0.0
+            for i in range(max(row, 0), row + 1 if row >= 0 else stages.rows[s]):
+                pair = stages.first[s] + i * stages.strides[s, 0] + j * stages.strides[s, 1]
+                worth += weight(row, mixtures, i) * advantages[pair]
+            mean += share * worth
+            least = min(least, worth) if freely else least
+        least = min(least, mean)
+    return least

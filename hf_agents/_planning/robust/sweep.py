@@ -1,0 +1,316 @@
+"""Backward induction: the one planner behind exploring, recommending, certifying and solving.
+
+A sweep bounds from above what one side can get, in the best model of the sets, against the other
+side's strategy. Seen from side 1, the rewards are negated. So in an MDP a sweep for side 0 bounds
+the optimum, and a sweep for side 1 bounds from below the value of side 0's strategy.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._core.compiled import ULP, inner_kernel, kernel, with_room
+from hf_agents._core.layout import Arena
+from hf_agents._planning.robust.backup import back_up
+from hf_agents._planning.robust.blocks import Block, System, cross, system_of
+from hf_agents._planning.robust.layered import sweep_layers
+from hf_agents._planning.robust.level import Level, allowance, extremes, level_slope, top_of
+from hf_agents._planning.robust.limits import Limits, cap_rise, value_cap
+from hf_agents._planning.robust.sets import EXACT, ConfidenceSets
+from hf_agents._planning.robust.stage import Stages, choose, mark_needed, respond, stages_of
+from hf_agents._planning.robust.timing import Timing
+from hf_agents._planning.robust.untried import thinned
+from hf_agents._planning.robust.workspace import Backups, backups_of
+from hf_agents._policies.strategy import Strategy
+
+STEPWISE = 0.0  # The coarseness at which no steps are merged.
+COARSENESS = 0.01
+
+_SHORT_HORIZON = 2000  # Up to here, blocks would save little.
+_CHEAP_SOLVE = 1000  # With more states than this, a block's equations cost ever more steps.
+_EXACT_BELOW = 2e-3  # At a finer coarseness, level blocks may add only rounding errors.
+_SHORTEST_BLOCK = 6  # A block costs about this many steps.
+_NO_STRATEGY = Strategy(np.zeros(0, np.int64), np.zeros((0, 0), np.int32), np.zeros(0))
+
+
+class Sweep(NamedTuple):
+    """Upper bounds for the free side, in its own sign, and the strategies behind them."""
+
+    value: float  # Over the start distribution.
+    values: np.ndarray  # From each state.
+    rounding: float  # What floating point may have hidden from them.
+    free: Strategy
+    held: Strategy
+    backups: int
+    slack: float = 0.0  # The most that level blocks are likely to have added.
+
+    @property
+    def bound(self) -> float:
+        return self.value + self.rounding
+
+
+def uses_blocks(horizon: int) -> bool:
+    return horizon > _SHORT_HORIZON
+
+
+def sweep(
+    sets: ConfidenceSets,
+    arena: Arena,
+    timing: Timing | int,
+    limits: Limits,
+    side: int,
+    against: Strategy | None = None,
+    coarseness: float = COARSENESS,
+) -> Sweep:
+    """Plan for `side`, against the given strategy or else the one that concedes least.
+
+    Long horizons are crossed in blocks, which loosen the bound by a fraction of `coarseness` times
+    the size of the values, and number about ln(horizon)/coarseness at most.
+
+    An infinite sum is approached from above, so every backup is a bound. Its strategies are the
+    last ones found, and the bound holds for a given one only if that is stationary.
+    """
+    timing = timing if isinstance(timing, Timing) else Timing(timing)
+    if (thin := thinned(sets, arena, against if side else None)) is None:
+        return _sweep_all(sets, arena, timing, limits, side, against, coarseness)
+    given = thin.inward(against) if side and against else against
+    swept = _sweep_all(thin.sets, thin.arena, timing, limits, side, given, coarseness)
+    if side == 0:
+        return swept._replace(free=thin.outward(swept.free))
+    return swept._replace(held=against or thin.outward(swept.held))
+
+
+def _sweep_all(
+    sets: ConfidenceSets,
+    arena: Arena,
+    timing: Timing,
+    limits: Limits,
+    side: int,
+    against: Strategy | None,
+    coarseness: float,
+) -> Sweep:
+    size, horizon, limits = arena.joint.num_states, timing.steps, limits.timed(timing)
+    work = backups_of(sets, np.append(arena.joint.owners(), size), 1 - 2 * side)
+    if timing.layers is not None:
+        return Sweep(*sweep_layers(work, stages_of(arena, side), timing, limits, against), horizon)
+    reward_size = min(float(np.abs(sets.rewards).max(initial=0)), limits.scale)
+    paid = sets.rewards[: sets.offsets[-2]]
+    sizes = min(reward_size, abs(limits.value)), float(np.ptp(paid)) if len(paid) else 0.0
+    planner = _Planner(work, stages_of(arena, side), limits, *sizes)
+    values = np.append(np.full(size, value_cap(limits, 0)), [0.0, 0.0])
+    looseness, blocks = coarseness**2 * (coarseness >= _EXACT_BELOW), None
+    settled = looseness * (1 - timing.discount) * timing.infinite
+    if uses_blocks(horizon // max(1, size // _CHEAP_SOLVE)) and coarseness != STEPWISE:
+        blocks = _Blocks(system_of(size, len(sets.rewards)), coarseness)
+    given = _NO_STRATEGY if against is None else against
+    *logs, mixtures, rounding, backups, slack = _sweep(
+        planner, values, horizon, given, blocks, settled, looseness
+    )
+    free, held = (
+        Strategy(starts[::-1].copy(), choices.reshape(len(starts), size)[::-1].copy(), mixtures)
+        for starts, choices in logs
+    )
+    if timing.infinite:
+        free, held = (strategy.holding(strategy.choices[0]) for strategy in (free, held))
+    value = float(work.advantages[-1])
+    return Sweep(
+        value, values[:size], rounding, free, held if against is None else against, backups, slack
+    )
+
+
+class _Planner(NamedTuple):
+    work: Backups
+    stages: Stages
+    limits: Limits
+    reward_size: float
+    reward_spread: float
+
+
+class _Blocks(NamedTuple):
+    system: System
+    coarseness: float
+
+
+_Runs = tuple[np.ndarray, np.ndarray]  # The start of each run and its choices, latest run first.
+
+
+@kernel
+def _sweep(
+    planner: _Planner,
+    values: np.ndarray,
+    horizon: int,
+    given: Strategy,
+    blocks: _Blocks | None,
+    tolerance: float,
+    looseness: float,
+) -> tuple[_Runs, _Runs, np.ndarray, float, int, float]:
+    work, stages, limits, reward_size, spread = planner
+    size, pairs = len(stages.held), len(work.advantages) - 1
+    run, choosing = len(given.starts), len(given.starts) == 0
+    mixtures, used = given.mixtures, len(given.mixtures)
+    free_log = held_log = np.zeros(0, np.int64), np.zeros(0, np.int32)
+    free_runs = held_runs = done = backups = 0
+    run_start = 0 if choosing else horizon
+    rounding, magnitude, stride, slack = 0.0, 0.0, 1.0, 0.0
+    level_from = 2 + int(min(500 * looseness, 12))  # A rough plan must still look some way ahead.
+
+    while done < horizon:
+        if horizon - done <= run_start:  # The given strategy changes here.
+            while run_start >= horizon - done:
+                run -= 1
+                run_start = given.starts[run]
+            for s in range(size):
+                stages.held[s] = given.choices[run, s]
+            mark_needed(stages, mixtures, work.needed)
+        within_run = horizon - done - run_start
+
+        scale = max(magnitude, reward_size)
+        tie = min(scale, limits.scale) * max(1e-9 / horizon, 16 * ULP)
+        cap, next_cap = value_cap(limits, done), value_cap(limits, done + 1)
+        back_up(work, values, top_of(work, values, limits, cap), limits.discount, 0, pairs, False)
+        if choosing:
+            if len(stages.game) > 1:
+                mixtures = with_room(mixtures, used + pairs + size)
+            used = choose(stages, work.advantages, mixtures, used, tie)
+        respond(stages, work.advantages, mixtures, values, next_cap, tie, not choosing)
+
+        settled = done > 0 and cap == next_cap
+        for s in range(size):
+            settled = (
+                settled and abs(values[s] + stages.changes[s] - values[s]) <= tolerance * scale
+            )
+        length = within_run if settled else 1
+        if done >= level_from and within_run >= _SHORTEST_BLOCK and not settled:
+            floor = tie + 8 * ULP * scale + looseness * min(spread, reward_size) / within_run
+            rival = stride  # A level block must not displace a longer one of the other kind.
+            if blocks is not None:
+                rival = max(stride, blocks.coarseness * done)
+            shortest = max(_SHORTEST_BLOCK, min(int(rival), within_run))
+            level = Level(shortest, 10 * looseness, spread, floor)
+            low, high = extremes(stages.changes)
+            if high - low <= allowance(level, high):
+                length, added = _rise(planner, mixtures, values, done, within_run, level, choosing)
+                slack, level_from = slack + added, done + length + (length == 1) * (1 + done // 8)
+        if blocks is not None:  # noqa: SIM102  # Alone, so that short sweeps compile without it.
+            if done > min(size, _SHORT_HORIZON) and not settled and length == 1:
+                length, stride = _leap(
+                    planner, blocks, mixtures, values, done, within_run, stride, scale
+                )
+        magnitude = 0.0
+        for s in range(size):
+            values[s] += stages.changes[s] if length == 1 else 0.0
+            magnitude = max(magnitude, abs(values[s]))
+        rounding += (2 + (limits.discount < 1)) * ULP * length * max(magnitude, scale)
+        done, backups = done + length, backups + 1
+
+        free_log, free_runs = _logged(free_log, free_runs, stages.free, horizon - done)
+        held_log, held_runs = _logged(held_log, held_runs, stages.held, horizon - done)
+
+    cap = values[size + 1] = value_cap(limits, horizon)
+    back_up(work, values, cap, 1.0, pairs, pairs + 1, False)
+    work.advantages[pairs] = min(work.advantages[pairs], cap)
+    return (
+        (free_log[0][:free_runs], free_log[1][: free_runs * size]),
+        (held_log[0][:held_runs], held_log[1][: held_runs * size]),
+        mixtures[:used],
+        rounding,
+        backups,
+        slack,
+    )
+
+
+@inner_kernel
+def _rise(
+    planner: _Planner,
+    mixtures: np.ndarray,
+    values: np.ndarray,
+    done: int,
+    length: int,
+    level: Level,
+    choosing: bool,
+) -> tuple[int, float]:
+    """Advance `values` by a level block of up to `length` steps; return its length and its slack.
+
+    A length of 1 means that none was close enough, and that `values` is unchanged.
+    """
+    work, stages, limits = planner.work, planner.stages, planner.limits
+    single, ceiling = stages.changes.copy(), value_cap(limits, done)
+    low, opening = extremes(single)
+    rise = cap_rise(limits, done)
+    if opening < 0 or rise > 0:
+        ceiling = np.inf
+        respond(stages, work.advantages, mixtures, values, ceiling, np.inf, False)
+        opening = extremes(stages.changes)[1]
+    if work.sets.kind != EXACT and opening < rise <= low + allowance(level, rise):
+        opening = rise  # Unseen outcomes would pull any lower slope up to this.
+    while length >= level.shortest and opening - low <= allowance(level, opening):
+        block = work, stages, mixtures, values, limits, done, length
+        slope, least = level_slope(*block, opening, ceiling, choosing)
+        spread, allowed = slope - min(low, least), allowance(level, slope)
+        if spread <= allowed:
+            cap = value_cap(limits, done + length)
+            for s in range(len(single)):
+                values[s] = min(values[s] + length * slope, cap)
+            return length, length * spread
+        length = int(length * min(0.5, max(0.05, 0.8 * allowed / spread)))
+    for s in range(len(single)):
+        stages.changes[s] = single[s]
+    return 1, 0.0
+
+
+@inner_kernel
+def _leap(
+    planner: _Planner,
+    blocks: _Blocks,
+    mixtures: np.ndarray,
+    values: np.ndarray,
+    done: int,
+    most: int,
+    stride: float,
+    scale: float,
+) -> tuple[int, float]:
+    """Advance `values` by a block of about `stride` steps; return its length and the next stride.
+
+    A length of 1 means that no block was worthwhile, and that `values` is unchanged. Blocks grow
+    while their slack is small, and never fall below a fixed share of the steps done.
+    """
+    work, stages, limits, reward_size, _ = planner
+    shortest = blocks.coarseness * done
+    single = stages.changes.copy()
+    while True:
+        length = min(int(max(stride, shortest)), most)
+        if length < _SHORTEST_BLOCK:
+            for s in range(len(single)):
+                stages.changes[s] = single[s]
+            return 1, stride * 1.1 if stride < _SHORTEST_BLOCK else stride
+        noise = 2 * ULP * scale
+        tolerance = blocks.coarseness**2 * math.sqrt(scale * reward_size) + 20 * noise * length
+        block = Block(work, stages, blocks.system, mixtures, limits, done, length, tolerance, noise)
+        reached, slack = cross(block, values)
+        if slack <= 4 * tolerance or length <= shortest:
+            break
+        stride = length / 3
+
+    cap = value_cap(limits, done + length)
+    for s in range(len(single)):
+        values[s] = reached[s] if reached[s] < cap else cap  # Also if it is NaN.
+    growth = min(2.0, math.sqrt(tolerance / slack)) if slack > 0 else 2.0
+    return length, max(stride if length == most else 1.0, length * growth)
+
+
+@inner_kernel
+def _logged(log: _Runs, runs: int, choices: np.ndarray, step: int) -> tuple[_Runs, int]:
+    """Note that `choices` apply from `step`, in a new run unless they continue the last."""
+    starts, rows = log
+    size, same = len(choices), runs > 0
+    if same:
+        for s in range(size):
+            same &= rows[(runs - 1) * size + s] == choices[s]
+    if not same:
+        starts, rows = with_room(starts, runs + 1), with_room(rows, (runs + 1) * size)
+        for s in range(size):
+            rows[runs * size + s] = choices[s]
+        runs += 1
+    starts[runs - 1] = step
+    return (starts, rows), runs

@@ -1,0 +1,33 @@
+"""Which rewards a sweep adds up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._core.terms import backups_to_converge
+from hf_agents._data.problem import Problem
+
+
+class Timing(NamedTuple):
+    """`steps` rewards, each worth `discount` times the one before.
+
+    If `infinite`, all rewards count, and `steps` is only the most backups to make. With `layers`,
+    state s occurs at step `layers[s]` alone.
+    """
+
+    steps: int
+    discount: float = 1.0
+    infinite: bool = False
+    layers: np.ndarray | None = None
+
+    @classmethod
+    def forever(cls, discount: float) -> "Timing":
+        return cls(backups_to_converge(discount), discount, True)
+
+
+def timing_of(problem: Problem) -> Timing:
+    objective = problem.objective
+    if objective.infinite:
+        return Timing.forever(objective.gamma)
+    layers = problem.index.layers() if objective.step_dependent else None
+    return Timing(problem.steps, objective.gamma, layers=layers)

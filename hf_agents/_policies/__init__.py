@@ -1,0 +1,1 @@
+"""Policies: the public `Policy`, and the compact tables behind it."""

@@ -1,0 +1,145 @@
+"""Policies: values that map an observation and a step to action probabilities."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from hf_agents._display.grid import grid_of
+from hf_agents._display.sheet import ByAction, Chooser, Sheet, in_order
+from hf_agents._display.table import Table, table_of
+from hf_agents._files import archive
+from hf_agents._policies.arrays import read_table
+from hf_agents._policies.policy_table import PolicyTable, sampled
+from hf_envs._inputs import as_count
+from hf_envs._masks import legal_ranks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Policy:
+    """Action probabilities for each observation and step.
+
+    Args:
+        table: Probabilities of shape (S, A), or (H, S, A) if they depend on the step. Row i is
+            for observation i. A row of zeros marks a state in which nothing is played.
+    """
+
+    def __init__(self, table: Any) -> None:
+        self._table = table if isinstance(table, PolicyTable) else read_table(table)
+        self._rng: np.random.Generator | None = None
+
+    @property
+    def is_stationary(self) -> bool:
+        """Whether the probabilities are the same at every step."""
+        return len(self._table.strategy.starts) == 1
+
+    def probabilities(self, observation: Any, step: int = 0) -> np.ndarray:
+        """The probability of each action at `step`, which counts from 0. A batch gets a row each."""
+        observation, step = self._table.shared(observation), as_count(step, "step", 0)
+        if (batch := self._table.spaces.observations.unbatch(observation)) is None:
+            return self._table.probabilities(observation, step)
+        rows = [self._table.probabilities(each, step) for each in batch]
+        return np.reshape(rows, (len(batch), self._table.num_actions))
+
+    def table(self, step: int = 0) -> Table:
+        """A dict of columns, with each state's likeliest action; see `Agent.table`."""
+        return table_of(_sheet_of(self._table, as_count(step, "step", 0)))
+
+    def plot(self, step: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
+        """Draw the probabilities; see `Agent.plot`."""
+        from hf_agents._display.pictures import picture_of  # Matplotlib is slow to import.
+
+        sheet = _sheet_of(self._table, as_count(step, "step", 0))
+        return picture_of(sheet, grid_of(sheet.observations, shape))
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, tuple[np.ndarray]]:
+        """Choose an action for one observation, or for each of a batch, as Stable-Baselines3 does.
+
+        Pass the returned state back in: it counts the steps. `episode_start` resets the count.
+        With neither, the policy plays one table that suits every step.
+
+        A policy never explores, and its bounds hold for the probabilities as they are. So a mixed
+        choice is sampled whatever `deterministic` says.
+        """
+        observation = self._table.shared(observation)
+        batch = self._table.spaces.observations.unbatch(observation)
+        size = 1 if batch is None else len(batch)
+        if isinstance(state, bool | int):
+            raise TypeError(
+                f"state must be None or what predict last returned, not {state!r}. "
+                "Pass deterministic= by name."
+            )
+        steps = np.zeros(size, np.int64) if state is None else np.ravel(state[0])
+        if len(steps) != size:
+            raise ValueError(f"state counts {len(steps)} episodes, but {size} were observed.")
+        if episode_start is not None:
+            steps = np.where(np.ravel(episode_start), 0, steps)
+        known = [None] * size if state is None and episode_start is None else steps.tolist()
+        if batch is None:
+            return self._act(observation, known[0], action_masks), (steps + 1,)
+        masks = [None] * size if action_masks is None else np.reshape(action_masks, (size, -1))
+        actions = list(map(self._act, batch, known, masks))
+        return self._table.spaces.actions.batch(actions), (steps + 1,)
+
+    def _act(self, observation: Any, step: int | None, mask: Any) -> Any:
+        actions = self._table.spaces.actions
+        legal = None if mask is None else legal_ranks(mask, actions, flat_components=True)
+        probabilities = self._table.probabilities(observation, step, legal)
+        rank = int(probabilities.argmax())
+        if probabilities[rank] < 1:
+            self._rng = self._rng or np.random.default_rng()
+            rank = sampled(probabilities, self._rng.random())
+        action = actions.unrank(rank)
+        return np.dtype(actions.space.dtype).type(action) if actions.is_scalar else action
+
+    def save(self, path: archive.PathLike) -> None:
+        """Write the policy alone; `.zip` is added to a path without a suffix."""
+        archive.write(path, "Policy", self._table.state_dict())
+
+    @classmethod
+    def load(cls, path: archive.PathLike) -> Self:
+        """Read a file that `Policy.save` wrote. No code in it is run."""
+        saved = archive.read(path, "Policy")
+        with archive.refusing_damage(path):
+            table = PolicyTable.from_state_dict(saved.content)
+            saved.require_unedited()
+        return cls(table)
+
+    def __repr__(self) -> str:
+        sizes = f"{self._table.legal.num_states} states, {self._table.num_actions} actions"
+        return f"<Policy: {sizes}, {len(self._table.strategy.starts)} runs of steps>"
+
+
+def policy_table(policy: Policy) -> PolicyTable:
+    """The project's one way behind a policy's public face."""
+    return policy._table  # noqa: SLF001
+
+
+def seeded_policy(table: PolicyTable, rng: np.random.Generator) -> Policy:
+    policy = Policy(table)
+    policy._rng = rng  # noqa: SLF001
+    return policy
+
+
+def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
+    """Of a policy alone. States in which it plays nothing are left out."""
+    codec, numbers, actions = policy.spaces
+    playing = np.ones(policy.legal.num_states, bool)
+    if policy.blank is not None:
+        playing = ~policy.blank[step if step < len(policy.blank) else 0]
+    known = {s: codec.element(key) for key, s in numbers.items() if s < len(playing) and playing[s]}
+    known = {s: seen for s, seen in known.items() if seen is not None}  # Not the placeholder.
+    states, observations = in_order(list(known), list(known.values()))
+    weights = policy.strategy.holding(policy.row(step)).weights(policy.legal)
+    chooser = Chooser("", actions, ByAction(policy.legal, weights, states, actions.size))
+    timed = len(policy.strategy.starts) > 1
+    return Sheet("The policy" + f" at step {step:,}" * timed, observations, [chooser])

@@ -1,0 +1,193 @@
+"""What a `Policy` holds: a strategy, its action sets, and the spaces that they stand for."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from hf_agents._core.fingerprints import Fingerprints
+from hf_agents._core.keys import pack_keys, unpack_keys
+from hf_agents._core.layout import ActionSets, check_action_sets
+from hf_agents._policies.strategy import UNSEEN, Strategy, check_strategy, transferred
+from hf_envs._labels import AnyLabel
+from hf_envs._masks import legal_ranks, observed_mask
+from hf_envs._spaces import Codec, Key, build_space, describe_space
+
+
+class Binding(NamedTuple):
+    """What ties a policy's states and actions to an environment's."""
+
+    observations: Codec
+    states: Mapping[Key, int]
+    actions: Codec
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyTable:
+    strategy: Strategy
+    legal: ActionSets
+    num_actions: int
+    horizon: int | None = None
+    uniform_unseen: bool = True  # Otherwise an unseen state gets its first legal action.
+    stationary: np.ndarray | None = (
+        None  # The choices if the step is unknown; else the first run's.
+    )
+    binding: Binding | None = None  # By default, state i is observation i.
+    blank: np.ndarray | None = None  # Flags the rows given as zeros, of shape (steps or 1, states).
+    learned_from: tuple[Fingerprints, ...] = ()  # The logs that it owes something to.
+
+    @cached_property
+    def spaces(self) -> Binding:
+        size = self.legal.num_states
+        return self.binding or Binding(
+            Codec(spaces.Discrete(size)),
+            {state: state for state in range(size)},
+            Codec(spaces.Discrete(self.num_actions), "action"),
+        )
+
+    @cached_property
+    def default(self) -> int:
+        """The state that answers for those that were never seen. Only a log's policy has one."""
+        observations, states, _ = self.spaces
+        labelled = isinstance(observations.space, AnyLabel)
+        return states.get(observations.key(None), UNSEEN) if labelled else UNSEEN
+
+    def on(self, legal: ActionSets, rows: np.ndarray | None = None) -> Strategy:
+        """The choices from `legal`, whose state s is `rows[s]` here, by default s."""
+        if rows is None:
+            if legal.equals(self.legal):
+                return self.strategy
+            rows = np.arange(legal.num_states)
+        rows = np.where(rows < self.legal.num_states, rows, UNSEEN)
+        return transferred(self.strategy, self.legal, rows, legal, self.uniform_unseen)
+
+    def on_layers(self, legal: ActionSets, rows: np.ndarray, layers: np.ndarray) -> Strategy:
+        """Likewise, as a single row, where state s occurs at step `layers[s]` alone."""
+        starts, choices, _ = self.strategy
+        size, runs = self.legal.num_states, starts.searchsorted(layers, "right") - 1
+        rows = np.where((rows != UNSEEN) & (rows < size), runs * size + rows, UNSEEN)
+        flat, source = self.strategy.holding(choices.ravel()), self.legal.repeated(len(starts))
+        return transferred(flat, source, rows, legal, self.uniform_unseen)
+
+    @property
+    def was_masked(self) -> bool:
+        """Whether it leaves some actions, or some choices, to a mask."""
+        undecided = (
+            len(self.strategy.mixtures) and not self.strategy.mixtures[-self.num_actions :].any()
+        )
+        return bool((self.legal.widths < self.num_actions).any() or undecided)
+
+    def row(self, step: int | None) -> np.ndarray:
+        if step is None or (self.horizon is not None and step >= self.horizon):
+            return self.strategy.choices[0] if self.stationary is None else self.stationary
+        return self.strategy.choices[self.strategy.run_at(step)]
+
+    def shared(self, observation: Any) -> Any:
+        """The players of a tabular game all observe the state, so one of them speaks for all."""
+        if isinstance(observation, Mapping) and self.spaces.observations.is_scalar:
+            views = list(observation.values())
+            if views and all(np.array_equal(view, views[0]) for view in views):
+                return views[0]
+        return observation
+
+    def state(self, observation: Any) -> int:
+        observations, states, _ = self.spaces
+        observations.check(observation)
+        state = states.get(observations.key(observation), self.default)
+        if self.blank is not None and self.blank[:, state].all():
+            raise _blank_row(observation)
+        return state if state < self.legal.num_states else UNSEEN
+
+    def support(self, state: int, step: int | None = None) -> set[int]:
+        """The actions that a known state may play at `step`, or by default at any step."""
+        offered = self.legal.actions[self.legal.first[state] : self.legal.first[state + 1]]
+        choices = self.strategy.choices[:, state] if step is None else self.row(step)[[state]]
+        played = np.isin(np.arange(len(offered)), choices)
+        for choice in set(choices[choices < 0].tolist()):
+            played |= self.strategy.mixtures[~choice : ~choice + len(offered)] > 0
+        return set(offered[played].tolist())
+
+    def probabilities(
+        self, observation: Any, step: int | None, legal: Sequence[int] | None = None
+    ) -> np.ndarray:
+        """Confined to `legal`, or else to any mask in the observation."""
+        state, probabilities = self.state(observation), np.zeros(self.num_actions)
+        if self.blank is not None:
+            row = step if step is not None and step < len(self.blank) else 0
+            if self.blank[row, state]:
+                raise _blank_row(observation)
+        if state != UNSEEN:
+            offered = self.legal.actions[self.legal.first[state] : self.legal.first[state + 1]]
+            choice = int(self.row(step)[state])
+            if choice >= 0:
+                probabilities[offered[choice]] = 1
+            else:
+                probabilities[offered] = self.strategy.mixtures[~choice : ~choice + len(offered)]
+            if legal is None and (choice >= 0 or probabilities.any()):
+                return probabilities
+        if legal is None:
+            legal = legal_ranks(observed_mask(observation), self.spaces.actions)
+        if len(legal) == 0:
+            raise ValueError("The action mask allows no action. Is it this player's turn?")
+        ranks, allowed = np.asarray(legal), np.zeros(self.num_actions)
+        allowed[ranks] = probabilities[ranks]
+        if not allowed.any():
+            allowed[ranks if self.uniform_unseen else ranks[0]] = 1
+        return allowed / allowed.sum()
+
+    def state_dict(self) -> dict[str, Any]:
+        observations, states, actions = self.spaces
+        covered = {key: state for key, state in states.items() if state < self.legal.num_states}
+        return {
+            "observation_space": describe_space(observations.space),
+            "action_space": describe_space(actions.space),
+            "observations": pack_keys(covered),
+            "menu": self.legal._asdict(),
+            "strategy": self.strategy._asdict(),
+            "timeless": self.row(None),
+            "horizon": self.horizon,
+            "uniform_unseen": self.uniform_unseen,
+            **({} if self.blank is None else {"blank": self.blank}),
+        }
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any]) -> "PolicyTable":
+        observations = Codec(build_space(state["observation_space"]))
+        actions = Codec(build_space(state["action_space"]), "action")
+        legal, strategy = ActionSets(**state["menu"]), Strategy(**state["strategy"])
+        check_action_sets(legal, actions.size)
+        table = cls(strategy, legal, actions.size, state["horizon"], state["uniform_unseen"])
+        table = replace(table, blank=state.get("blank"))
+        binding = Binding(observations, unpack_keys(state["observations"], observations), actions)
+        return replace(table, stationary=state["timeless"], binding=binding).checked()
+
+    def checked(self) -> "PolicyTable":
+        check_strategy(self.strategy, self.legal)
+        check_strategy(self.strategy.holding(self.row(None)), self.legal)
+        return self
+
+
+def require_covered(table: PolicyTable, horizon: int | None) -> None:
+    if len(table.strategy.starts) > 1 and (
+        horizon is None or horizon > (table.horizon or math.inf)
+    ):
+        raise ValueError(
+            f"The policy covers {table.horizon} steps, but the horizon is {horizon}. Give a "
+            "table for every step, or one table of shape (states, actions) for all."
+        )
+
+
+def _blank_row(observation: Any) -> ValueError:
+    return ValueError(
+        f"The policy has reached state {observation}, and there its row is all zeros. Give it "
+        "probabilities that sum to 1."
+    )
+
+
+def sampled(probabilities: np.ndarray, uniform: float) -> int:
+    cumulative = probabilities.cumsum()
+    return int(cumulative.searchsorted(uniform * cumulative[-1], "right"))

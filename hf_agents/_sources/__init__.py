@@ -1,0 +1,1 @@
+"""Where data come from: environments and logs. Both yield batches of transitions."""

@@ -1,0 +1,93 @@
+"""A plan in progress, and the rule by which every driver picks a pair under it."""
+
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.compiled import inner_kernel, padded
+from hf_agents._data.problem import Problem
+from hf_agents._learners.learner import Plan
+from hf_agents._policies.policy import Policy, policy_table
+
+UNLIMITED = 2**62
+NO_PAIR = -1
+NEVER = -1  # The patience of a plan that allows no substitutes.
+
+
+class Assignment:
+    """The arrays and the countdowns of one plan. Drivers update them as they play."""
+
+    def __init__(self, plan: Plan, problem: Problem, frozen: bool = False) -> None:
+        """A `frozen` plan goes on in new states, with their first action."""
+        self.frozen = frozen
+        if not isinstance(plan, Plan) or not isinstance(plan.policy, Policy):
+            raise TypeError(f"A learner's plan() must return Plan(Policy(...)) or None: {plan!r}.")
+        table = policy_table(plan.policy)
+        if table.num_actions != problem.num_actions:
+            raise ValueError(
+                f"The plan's policy has {table.num_actions} actions, but the task has "
+                f"{problem.num_actions}. Give it task.num_actions columns."
+            )
+        self.strategy = table.on(problem.arena.joint)
+        self.planned_states = problem.num_states
+        self.tried = problem.counts.visits.copy()
+        allowed = np.asarray(UNLIMITED if plan.visits is None else plan.visits, np.int64)
+        if allowed.ndim and allowed.shape != self.tried.shape:
+            raise ValueError("Plan.visits must be one number, or be shaped like task.visits.")
+        self.limits = self.tried + allowed
+        self.steps_left = UNLIMITED if plan.steps is None else int(plan.steps)
+        self.episodes_left = UNLIMITED if plan.episodes is None else int(plan.episodes)
+        self.patience = NEVER if plan.patience is None else int(plan.patience)
+        self.last_step = min(problem.episode_steps or UNLIMITED, int(plan.cutoff or UNLIMITED))
+        self.whole = (
+            self.last_step == problem.horizon or problem.objective.infinite
+        )  # Returns are of use.
+        self.ordered = plan.ordered
+        self.played = 0
+        self.spent = False
+
+    @property
+    def finished(self) -> bool:
+        return self.spent or self.steps_left <= 0 or self.episodes_left <= 0
+
+    def cover(self, num_pairs: int) -> None:
+        """Make room for pairs discovered since the plan."""
+        if num_pairs > len(self.tried):
+            self.tried = padded(self.tried, 2 * num_pairs)
+            self.limits = padded(self.limits, 2 * num_pairs, UNLIMITED if self.frozen else 0)
+
+    def advance(self, steps: int, episodes: int) -> None:
+        self.played += steps
+        self.steps_left -= steps
+        self.episodes_left -= episodes
+
+
+@inner_kernel
+def draw(choice: int, mixtures: Any, width: int, uniform: float) -> int:
+    """Sample a position from a choice."""
+    if choice >= 0:
+        return choice
+    position = 0
+    for candidate in range(width):
+        if mixtures[~choice + candidate] > 0:
+            position = candidate
+            uniform -= mixtures[~choice + candidate]
+            if uniform < 0:
+                break
+    return position
+
+
+@inner_kernel
+def substitute(
+    tried: Any, first: int, width: int, patience: int, played: int, uniform: float
+) -> int:
+    """The pair to play in place of a spent one, as `Plan.patience` describes, or NO_PAIR."""
+    if patience == NEVER:
+        return NO_PAIR
+    offset = int(uniform * width)  # Breaks ties.
+    least = first + offset
+    for position in range(width):
+        pair = first + (offset + position) % width
+        if tried[pair] < tried[least]:
+            least = pair
+    return least if played < patience or tried[least] == 0 else NO_PAIR

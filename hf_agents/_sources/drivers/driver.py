@@ -1,0 +1,79 @@
+"""What all drivers have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.terms import Objective
+from hf_agents._data.candidates import Return
+from hf_agents._data.counts import ROW, Batch, batch_of
+from hf_agents._data.states import StateIndex
+from hf_agents._sources.drivers.assignment import Assignment
+
+NO_EPISODE = -1
+BATCH_STEPS = 8192
+BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, however slow a step is.
+
+
+class Driver(ABC):
+    """Plays assignments, and keeps what happened until it is taken, even after an error."""
+
+    num_envs = 1  # How many episodes run at once.
+
+    def __init__(self, index: StateIndex, objective: Objective) -> None:
+        self.index = index
+        self.objective = objective
+        self.interrupted = False  # Set from a signal handler, to end `play` soon.
+        self.to_score = 0  # How many of the next episodes add their totals to `returns`.
+        self.returns: Any = []  # Of `Return`s; the simulator's are the rows of an array.
+        self._rows: Any = bytearray()  # Any buffer of type `ROW`.
+        self._starts: Any = []
+        self._episodes = 0
+
+    @abstractmethod
+    def position(self) -> tuple[int, int]:
+        """The current state and step, after starting an episode if none is running."""
+
+    @abstractmethod
+    def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
+        """Play until the assignment ends, for at most so many steps and episodes, or fewer."""
+
+    @abstractmethod
+    def forget_episodes(self) -> int:
+        """Drop the running episodes, and return how many of them had taken a step."""
+
+    def restart(self) -> None:
+        """Abandon the running episodes, which count as finished."""
+        self._episodes += self.forget_episodes()
+
+    def take(self) -> Batch:
+        rows, starts = np.frombuffer(self._rows, ROW), np.array(self._starts, np.int64)
+        batch = batch_of(rows, starts, self._episodes, self.index.layout)
+        self._rows, self._starts, self._episodes = bytearray(), [], 0
+        return batch
+
+    def _return(self, total: float, steps: int, terminated: bool) -> Return:
+        cut = self.objective.infinite and not terminated
+        return total, self.objective.gamma**steps if cut else 0.0
+
+    def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
+        """With neither flag, the plan has cut it."""
+        self._episodes += 1
+        if (terminated or truncated) and (error := self._early_ending(steps, terminated)):
+            raise error
+
+    def _early_ending(self, step: int, terminated: bool) -> ValueError | None:
+        """The error to raise if the environment may not end an episode after `step` steps."""
+        horizon = self.objective.horizon
+        if self.objective.kind == "endless":
+            return ValueError(
+                "The environment ended an episode, but this learner is for tasks that never end. "
+                "Use an episodic learner, such as horizon-free, and give a horizon."
+            )
+        if terminated or horizon is None or step >= horizon:
+            return None
+        return ValueError(
+            f"The environment truncated an episode after {step} steps, before the horizon of "
+            f"{horizon}. Pass horizon={step}, or raise the environment's time limit."
+        )

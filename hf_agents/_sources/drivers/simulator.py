@@ -1,0 +1,390 @@
+"""Plays a known model in compiled code. The learner still sees nothing but samples."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_agents._core.compiled import inner_kernel, kernel
+from hf_agents._core.layout import END
+from hf_agents._core.terms import Objective
+from hf_agents._data.counts import ROW, Batch, batch_of
+from hf_agents._data.states import StateIndex
+from hf_agents._policies.strategy import Strategy, weight
+from hf_agents._sources.drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
+from hf_agents._sources.drivers.driver import NO_EPISODE, Driver
+from hf_envs._models import TabularModel, model_table
+
+_BUFFER = 1 << 16
+_DRAWS_PER_CALL = 1 << 21  # Some tens of milliseconds, so that Ctrl-C is heard.
+_LAZY = 0.25  # Idle runs are drawn whole in states where some pair moves less often than this.
+_NO_MOVE = -1
+
+_OUTCOME = np.dtype([("bound", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8")])
+_COUNTERS = "observation", "step", "known", "rows", "starts", "played", "ended", "spent"
+_CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8")])
+
+
+class _World(NamedTuple):
+    """A model's own numbers are observations, and states are numbered as discovered.
+
+    Only legal pairs are numbered. In an unrolled model, an observation includes the step.
+    """
+
+    widest: int
+    first_pairs: np.ndarray  # Of each observation.
+    offsets: np.ndarray
+    outcomes: np.ndarray  # `bound` is the cumulative probability. Idling comes last.
+    move_chances: np.ndarray
+    lazy: np.ndarray
+    start_bounds: np.ndarray
+    states: np.ndarray  # Of each observation, or -1.
+    observations: np.ndarray  # Of each state.
+    state_pairs: np.ndarray  # The first pair of each state.
+    latest_rows: np.ndarray  # Where each outcome was last reported, to merge repeats.
+
+
+class _Orders(NamedTuple):
+    strategy: Strategy
+    tried: np.ndarray
+    limits: np.ndarray
+    planned_states: int
+    patience: int
+    already_played: int
+    last_step: int
+    ordered: bool
+    steps: int
+    episodes: int
+    most_states: int
+    gamma: float
+    infinite: bool
+
+
+def _world_of(model: TabularModel) -> _World:
+    listed = model_table(model)
+    size, offsets = listed.num_states, listed.legal_offsets()
+    table = listed.outcomes._replace(terminated=listed.endings())
+    first_pairs = np.append(0, listed.legal_pairs().reshape(size, -1).sum(axis=1).cumsum())
+    idle = (table.successors == table.pairs // listed.width) & ~table.terminated
+    idle &= (table.rewards == 0) & (table.spreads == 0)
+    move_chances = np.bincount(table.pairs, table.probabilities * ~idle)[table.pairs[offsets[:-1]]]
+    table = table.where(np.lexsort((idle, table.pairs)))
+    outcomes = np.zeros(len(idle), _OUTCOME)
+    outcomes["bound"] = _running_totals(table.probabilities, offsets)
+    outcomes["successor"] = np.where(table.terminated, END, table.successors)
+    outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
+    lazy = np.minimum.reduceat(move_chances, first_pairs[:-1]) < _LAZY
+    dynamics = first_pairs, offsets, outcomes, move_chances, lazy, model.initial.cumsum()
+    numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(size + 1, np.int64)
+    return _World(listed.width, *dynamics, *numbering, np.zeros(2 * len(idle), np.int32))
+
+
+def _running_totals(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Within each pair. One sum over all pairs would drown a chance of 1e-8 in rounding."""
+    totals, rows = probabilities.copy(), offsets[:-1] + 1
+    ends = offsets[1:]
+    while (inside := rows < ends).any():
+        rows, ends = rows[inside], ends[inside]
+        totals[rows] += totals[rows - 1]
+        rows = rows + 1
+    return totals
+
+
+class Simulator(Driver):
+    def __init__(
+        self, model: TabularModel, index: StateIndex, objective: Objective, rng: np.random.Generator
+    ) -> None:
+        super().__init__(index, objective)
+        self._table, self._world, self._rng = model_table(model), _world_of(model), rng
+        self._cursor = np.zeros(1, _CURSOR)
+        self._cursor["observation"] = NO_EPISODE
+        rows = np.zeros(_BUFFER + 2 * self._world.widest, ROW)
+        self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros((_BUFFER + 1, 2))
+
+    def position(self) -> tuple[int, int]:
+        cursor, bounds = self._cursor[0], self._world.start_bounds
+        if cursor["observation"] == NO_EPISODE:
+            self.index.require_room()
+            observation = int(bounds.searchsorted(self._rng.random() * bounds[-1], "right"))
+            self._discover([observation])
+            cursor["observation"], cursor["step"] = observation, 0
+            self._starts = np.append(self._starts, self._world.states[observation])
+        return int(self._world.states[cursor["observation"]]), int(cursor["step"])
+
+    def _discover(self, observations: list[int]) -> None:
+        """Add any new `observations` to the index, and catch up with what other drivers added."""
+        table, world = self.index.tables[0], self._world
+        if new := [observation for observation in observations if observation not in table]:
+            self._register(new)
+        if self._cursor["known"][0] < len(table):
+            known, states = np.array(list(table)), np.array(list(table.values()))
+            world.states[known], world.observations[states] = states, known
+            world.state_pairs[: len(table) + 1] = first = self.index.layout.first_pair
+            if (np.diff(first)[states] != np.diff(world.first_pairs)[known]).any():
+                raise ValueError(
+                    "The model allows other actions than the environment that the agent learned "
+                    "in. Use the same model, or start a new agent."
+                )
+            self._cursor["known"] = len(table)
+
+    def _register(self, observations: list[int]) -> None:
+        if self._table.legal is None:
+            self.index.add_unmasked(observations)
+            return
+        for observation in observations:
+            sides = [np.flatnonzero(mask[observation]).tolist() for mask in self._table.legal]
+            self.index.add(0, observation, sides[0], sides[1] if sides[1:] else [0])
+
+    def forget_episodes(self) -> int:
+        cursor = self._cursor[0]
+        begun = cursor["observation"] != NO_EPISODE and cursor["step"] > 0
+        cursor["observation"] = NO_EPISODE
+        return int(begun)
+
+    def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
+        self.index.require_room()
+        self._discover([])
+        world, known = self._world, self.index.layout.num_states
+        pairs = self.index.layout.num_pairs
+        assignment.cover(pairs + min(64, len(world.states) - known) * world.widest)
+        room = known + (len(assignment.tried) - pairs) // world.widest
+        orders = _Orders(
+            assignment.strategy,
+            assignment.tried,
+            assignment.limits,
+            assignment.planned_states,
+            assignment.patience,
+            assignment.played,
+            assignment.last_step,
+            bool(assignment.ordered),
+            min(steps, assignment.steps_left),
+            min(episodes, assignment.episodes_left),
+            min(room, self.index.max_states),
+            self.objective.gamma,
+            self.objective.infinite,
+        )
+        _simulate(world, orders, self._cursor, *self._buffers, self._rng)
+        _, _, now_known, rows, starts, played, ended, spent, _ = self._cursor[0].item()
+        if now_known > known:
+            self._register(world.observations[known:now_known].tolist())
+        self._rows = self._buffers[0][:rows]
+        self._starts = np.append(self._starts, self._buffers[1][:starts])
+        self._episodes += ended
+        scored = self._buffers[2][: min(ended, self.to_score)]
+        self.returns = np.append(self.returns, scored).reshape(-1, 2)
+        self.to_score -= len(scored)
+        assignment.spent = bool(spent)
+        assignment.advance(played, ended)
+        if ended and self.objective.kind == "endless" and (self._rows["next_state"] == END).any():
+            raise self._early_ending(0, True) or AssertionError
+
+    def sample_everywhere(self, samples: int) -> Batch:
+        """`samples` outcomes of every pair, each pair's at the price of one episode."""
+        world, size = self._world, self._table.num_states
+        table = self._table.outcomes._replace(terminated=self._table.endings())
+        self.index.require_room(size)
+        self._discover(list(range(size)))
+        chances = np.split(table.probabilities, world.offsets[1:-1])
+        counts = np.concatenate([self._rng.multinomial(samples, p) for p in chances])
+        # A continuous reward needs a row for each sample.
+        noisy = table.spreads > 0
+        copies = np.repeat(np.arange(len(counts)), np.where(noisy, counts, counts > 0))
+        table = table.where(copies)
+        rows = np.ones(len(copies), ROW)
+        observation = table.pairs // world.widest
+        position = world.offsets.searchsorted(copies, "right") - 1 - world.first_pairs[observation]
+        rows["pair"] = world.state_pairs[world.states[observation]] + position
+        rows["reward"] = table.rewards + table.spreads * self._rng.uniform(-1, 1, len(copies))
+        rows["next_state"] = np.where(table.terminated, END, world.states[table.successors])
+        rows["count"] = np.where(noisy, 1, counts)[copies]
+        return batch_of(rows, np.zeros(0, np.int64), len(chances), self.index.layout)
+
+
+@kernel
+def _simulate(
+    world: _World,
+    orders: _Orders,
+    cursor: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    returns: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Play `orders` from the cursor, filling the three buffers, until a limit or one is full."""
+    (
+        widest,
+        first_pairs,
+        offsets,
+        outcomes,
+        move_chances,
+        lazy,
+        start_bounds,
+        states,
+        observations,
+        state_pairs,
+        latest_rows,
+    ) = world
+    (run_starts, choices, mixtures), tried, limits = orders[:3]
+    at = cursor[0]
+    observation, step, known, total = at.observation, at.step, at.known, at.total * (at.step > 0)
+    used = begun = played = ended = run = run_end = at.spent = 0
+    weights, idles = np.zeros(widest), np.zeros(widest, np.int64)
+
+    for _ in range(_DRAWS_PER_CALL):
+        if played >= orders.steps or ended >= orders.episodes or max(used, begun) >= _BUFFER:
+            break
+        if known > orders.most_states:
+            break
+        if observation == NO_EPISODE:
+            total = 0.0
+            observation = _first_above(start_bounds, rng.random() * start_bounds[-1])
+            if states[observation] < 0:
+                known = _number(observation, known, states, observations, state_pairs, first_pairs)
+            starts[begun], begun, step, run, run_end = states[observation], begun + 1, 0, 0, 0
+            continue
+        if step >= run_end:
+            while run + 1 < len(run_starts) and run_starts[run + 1] <= step:
+                run += 1
+            run_end = run_starts[run + 1] if run + 1 < len(run_starts) else UNLIMITED
+        state = states[observation]
+        first, own = state_pairs[state], first_pairs[observation]
+        width = first_pairs[observation + 1] - own
+        choice = int(choices[run, state]) if state < orders.planned_states else 0
+        position = choice if choice >= 0 else draw(choice, mixtures, width, rng.random())
+
+        # An idle run under a mixed choice spends all its pairs at once.
+        mixing = lazy[observation] and choice < 0 and not orders.ordered
+        if mixing:
+            for j in range(width):
+                if mixtures[~choice + j] > 0 and tried[first + j] >= limits[first + j]:
+                    position = j
+        allowed = limits[first + position] - tried[first + position]
+        if allowed <= 0:
+            so_far = orders.already_played + played
+            pair = substitute(tried, first, width, orders.patience, so_far, rng.random())
+            if pair == NO_PAIR:
+                at.spent = 1
+                break
+            position, allowed, mixing = pair - first, max(tried[pair], 1), False
+
+        uniform = rng.random()
+        if lazy[observation] and step > 0 and (mixing or choice >= 0):
+            most = min(orders.last_step - step, run_end - step, orders.steps - played)
+            for j in range(width):
+                weights[j] = weight(choice if mixing else position, mixtures, j)
+                if weights[j] > 0:
+                    room = (limits[first + j] - tried[first + j]) / weights[j]
+                    room = room if mixing else allowed
+                    most = math.ceil(room) if room < most else most
+            position = _idle_run(weights[:width], move_chances, own, most, idles, rng)
+            began = step
+            for j in range(width):
+                if idles[j] > 0:
+                    used = _report(rows, used, first + j, 0.0, state, idles[j], began)
+                    tried[first + j] += idles[j]
+                    step, played = step + idles[j], played + idles[j]
+            uniform *= move_chances[own + max(position, 0)]
+
+        if position != _NO_MOVE:
+            e, last = (offsets[own + position], offsets[own + position + 1] - 1)
+            while e < last and outcomes[e].bound <= uniform:
+                e += 1
+            observation, reward, pair = outcomes[e].successor, outcomes[e].reward, first + position
+            if outcomes[e].spread > 0:
+                reward += outcomes[e].spread * (2 * rng.random() - 1)
+            if observation != END and states[observation] < 0:
+                known = _number(observation, known, states, observations, state_pairs, first_pairs)
+            next_state, slot = (
+                END if observation == END else states[observation],
+                2 * e + (step == 0),
+            )
+            row = rows[latest_rows[slot]]
+            if (
+                latest_rows[slot] < used
+                and not orders.ordered
+                and (row.pair, row.next_state, row.reward) == (pair, next_state, reward)
+                and (row.step == 0) == (step == 0)
+            ):
+                row.count += 1
+            else:
+                latest_rows[slot] = used
+                used = _report(rows, used, pair, reward, next_state, 1, step)
+            tried[pair] += 1
+            total += reward * (orders.gamma ** float(step) if orders.gamma < 1 and reward else 1.0)
+            step, played = step + 1, played + 1
+        if observation == END or step >= orders.last_step:
+            cut = orders.infinite and observation != END
+            returns[ended, 0], returns[ended, 1] = (
+                total,
+                orders.gamma ** float(step) if cut else 0.0,
+            )
+            observation, ended = NO_EPISODE, ended + 1
+
+    at.observation, at.step, at.known, at.total = observation, step, known, total
+    at.rows, at.starts, at.played, at.ended = used, begun, played, ended
+
+
+@inner_kernel
+def _number(
+    observation: int,
+    state: int,
+    states: np.ndarray,
+    observations: np.ndarray,
+    state_pairs: np.ndarray,
+    first_pairs: np.ndarray,
+) -> int:
+    """Make `observation` the next state, and return how many there now are."""
+    states[observation], observations[state] = state, observation
+    width = first_pairs[observation + 1] - first_pairs[observation]
+    state_pairs[state + 1] = state_pairs[state] + width
+    return state + 1
+
+
+@inner_kernel
+def _idle_run(
+    weights: np.ndarray,
+    chances: np.ndarray,
+    first: int,
+    most: int,
+    idles: np.ndarray,
+    rng: np.random.Generator,
+) -> int:
+    """Fill `idles` with each position's idle steps before the next move, and return the mover.
+
+    Position j is played with probability `weights[j]`, and then moves with `chances[first + j]`.
+    The wait is geometric, so cutting it short after `most` steps is harmless.
+    """
+    chance = 0.0
+    for j in range(len(weights)):
+        chance += weights[j] * chances[first + j]
+    wait = math.log(1 - rng.random()) / math.log1p(-min(chance, 1.0)) if chance else np.inf
+    left = int(wait) if wait < most else most
+    mover, mass, target = _NO_MOVE, 1 - chance, rng.random() * chance
+    for j in range(len(weights)):
+        moving, idling = weights[j] * chances[first + j], weights[j] * (1 - chances[first + j])
+        if moving > 0 and target >= 0:
+            mover, target = j, target - moving
+        idles[j] = 0
+        if idling > 0 and left > 0:
+            idles[j] = left if idling >= mass - 1e-15 else rng.binomial(left, idling / mass)
+            left, mass = left - idles[j], mass - idling
+    return mover if wait < most else _NO_MOVE
+
+
+@inner_kernel
+def _report(
+    rows: np.ndarray, used: int, pair: int, reward: float, next_state: int, count: int, step: int
+) -> int:
+    row = rows[used]
+    row.pair, row.reward, row.next_state = pair, reward, next_state
+    row.count, row.step = count, step
+    return used + 1
+
+
+@inner_kernel
+def _first_above(bounds: np.ndarray, value: float) -> int:
+    low, high = 0, len(bounds) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if bounds[middle] <= value else (low, middle)
+    return low

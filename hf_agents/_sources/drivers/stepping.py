@@ -1,0 +1,72 @@
+"""Plays one environment through its own `step`."""
+
+import random
+import time
+
+from hf_agents._core.layout import END
+from hf_agents._core.terms import Objective
+from hf_agents._data.counts import packed_row
+from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment
+from hf_agents._sources.drivers.choosing import chooser
+from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, NO_EPISODE, Driver
+from hf_agents._sources.environments.adapter import Adapter
+
+
+class SteppingDriver(Driver):
+    def __init__(self, adapter: Adapter, objective: Objective, seed: int) -> None:
+        super().__init__(adapter.index, objective)
+        self.adapter = adapter
+        self._uniform = random.Random(seed).random  # One by one, it is quicker than NumPy's.
+        self._state, self._step, self._total = NO_EPISODE, 0, 0.0
+
+    def position(self) -> tuple[int, int]:
+        if self._state == NO_EPISODE:
+            self.index.require_room()
+            self._state, self._step = self.adapter.locator.state(self.adapter.reset(), 0), 0
+            self._starts.append(self._state)
+        return self._state, self._step
+
+    def forget_episodes(self) -> int:
+        begun = self._state != NO_EPISODE and self._step > 0
+        self._state = NO_EPISODE
+        return int(begun)
+
+    def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
+        # This loop is all that learning adds to `env.step`, hence the locals.
+        choose, locate = chooser(assignment, self.index, self._uniform), self.adapter.locator.state
+        step_env, record = self.adapter.step, self._rows.extend
+        joint_actions, last_step = self.index.layout.joint_actions, assignment.last_step
+        played, ended, gamma = assignment.played, 0, self.objective.gamma
+        enough = played + min(steps, assignment.steps_left, BATCH_STEPS)
+        episodes = min(episodes, assignment.episodes_left)
+        deadline = time.monotonic() + BATCH_SECONDS
+        self.index.require_room()
+        state, step = self.position()
+        total = self._total if step else 0.0
+        self._state = NO_EPISODE  # After an error, nobody knows where the environment stands.
+
+        while played < enough and ended < episodes and not self.interrupted:
+            if state == NO_EPISODE:
+                (state, step), self._state = self.position(), NO_EPISODE
+            if (pair := choose(state, step, played)) == NO_PAIR:
+                break
+            scene, reward, truncated = step_env(joint_actions[pair])
+            last = truncated or step + 1 >= last_step
+            state = END if scene is None else locate(scene, step + 1, last)
+            record(packed_row(pair, reward, state, 1, step))
+            if reward:
+                total += reward * gamma**step
+            step += 1
+            played += 1
+            if state == END or last:
+                ended += 1
+                self._end_episode(step, state == END, truncated)
+                if self.to_score:
+                    self.returns.append(self._return(total, step, state == END))
+                    self.to_score -= 1
+                state, total = NO_EPISODE, 0.0
+            if played % 16 == 0 and time.monotonic() > deadline:
+                break
+
+        self._state, self._step, self._total = state, step, total
+        assignment.advance(played - assignment.played, ended)

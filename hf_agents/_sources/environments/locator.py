@@ -1,0 +1,73 @@
+"""The one place where what an environment shows becomes a state."""
+
+import warnings
+from typing import Any
+
+from hf_agents._core.layout import END
+from hf_agents._data.states import StateIndex
+from hf_envs._masks import Legal
+
+# An observation; which of the index's views it is in; and the legal actions of each side.
+# It is a plain tuple because one is made at every step.
+Scene = tuple[Any, int, tuple[Legal, Legal]]
+
+IDLE: Legal = ()  # Of a side that has no move: it is waiting, has left, or has an empty mask.
+_PASS: Legal = (0,)  # What such a side plays. Gymnasium's `sample` too gives the first action.
+MAX_PAIRS_IN_A_STATE = 1_000_000
+
+
+class Locator:
+    """Finds the state of each scene, and holds each state to one set of legal actions."""
+
+    def __init__(self, index: StateIndex) -> None:
+        self._index, self._tables = index, index.tables
+        self._keys = [codec.key for codec in index.codecs]
+        self._scalar = [codec.is_scalar for codec in index.codecs]
+        self._checked: dict[int, tuple[Legal, Legal]] = {}  # What each state last came with.
+
+    def state(self, scene: Scene, step: int, last: bool = False) -> int:
+        """`step` counts the episode's steps before the scene; it is `last` if none will follow."""
+        observation, view, legal = scene
+        own_key = type(observation) is int and self._scalar[view]  # Spares a call.
+        key = observation if own_key else self._keys[view](observation)
+        if self._index.steps is not None:
+            if step >= self._index.steps:
+                return END
+            key = self._index.joined(self._index.codecs[view], key, step)
+        state = self._tables[view].get(key)
+        if state is not None and self._checked.get(state) == legal:
+            return state
+
+        first, second = legal[0] or _PASS, legal[1] or _PASS
+        if state is None:
+            self._index.codecs[view].check(observation)
+            _require_few(len(first), len(second))
+            state = self._index.add(view, key, first, second)
+        elif last and not any(legal):  # Many environments empty their masks when time is up.
+            return state
+        elif [[*first], [*second]] != [self._index.layout.legal(state, side) for side in (0, 1)]:
+            raise ValueError(
+                f"The observation {observation!r} came with two different action masks, so it is "
+                "not a Markov state. Put what decides the mask into the observation; in a game, "
+                "that includes whether a player has left."
+            )
+        if not (last or any(legal)):
+            warnings.warn(
+                "An action mask allowed no action, yet the episode went on, so the first action is "
+                "played there as a pass. If that was meant as the end, return terminated=True.",
+                stacklevel=2,
+            )
+        self._checked[state] = legal
+        return state
+
+    def is_idle(self, state: int, side: int) -> bool:
+        """Whether the side was seen to have no move in the state."""
+        return state in self._checked and not self._checked[state][side]
+
+
+def _require_few(first: int, second: int) -> None:
+    if first * second > MAX_PAIRS_IN_A_STATE:
+        raise ValueError(
+            f"A position has {first:,} × {second:,} joint actions, and the limit is "
+            f"{MAX_PAIRS_IN_A_STATE:,}. Wrap the game to offer fewer, or mask some."
+        )

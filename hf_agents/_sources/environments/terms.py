@@ -1,0 +1,97 @@
+"""What an environment adds to the user's arguments: its time limit, and a known model's own terms."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.split import Split, split_for
+from hf_agents._core.terms import Declarations, Objective
+from hf_agents._data.dataset import Dataset
+from hf_agents._data.problem import Problem
+from hf_agents._data.states import MAX_STATES
+from hf_agents._sources.environments.adapter import Adapter
+from hf_envs._environments import model_of, plays_own_model
+from hf_envs._inputs import as_discount, as_flag, as_horizon
+from hf_envs._models import TabularGame, TabularMDP, model_table, with_horizon
+
+
+def horizon_of(adapter: Adapter, horizon: Any) -> int | None:
+    limit = adapter.time_limit
+    if horizon is None:
+        return None if limit is None else as_horizon(limit)
+    horizon = as_horizon(horizon)
+    if limit is not None and horizon > limit:
+        raise ValueError(
+            f"horizon={horizon} is longer than the environment's time limit of {limit} steps. "
+            "Lower it, or make the environment with a longer limit (its max_episode_steps, "
+            "max_cycles or horizon option)."
+        )
+    return horizon
+
+
+def require_horizon(horizon: int | None) -> int:
+    if horizon is None:
+        raise ValueError(
+            "The environment has no time limit, so the length of an episode is unknown. "
+            "Pass horizon=N (--horizon N)."
+        )
+    return horizon
+
+
+def objective_of(
+    adapter: Adapter, horizon: Any, gamma: Any = None, step_dependent: Any = False
+) -> Objective:
+    """What is left out is that of a model which the environment plays, or else its time limit."""
+    own = adapter.env.unwrapped.model if plays_own_model(adapter.env) else None
+    timed = as_flag(step_dependent, "step_dependent") or (own is not None and own.step_dependent)
+    bounded = own is not None and own.horizon is not None and (gamma is None or own.step_dependent)
+    discount = as_discount(gamma) if gamma is not None else own.gamma if own is not None else 1.0
+    infinite = discount < 1 and (horizon == math.inf or (horizon is None and not bounded))
+    steps = None if infinite else horizon_of(adapter, horizon)
+    if not infinite and (timed or adapter.players):
+        require_horizon(steps)
+    kind = "game" if adapter.players else "mdp" if steps or infinite else "endless"
+    return Objective(kind, steps, discount, timed)
+
+
+def problem_on(
+    adapter: Adapter,
+    objective: Objective,
+    declared: Declarations,
+    split: Split | None = None,
+    max_states: Any = MAX_STATES,
+) -> Problem:
+    """It has no samples yet."""
+    data = Dataset.empty(adapter.observations, adapter.actions, objective, max_states)
+    declared = with_models_own(declared, adapter.env, objective)
+    facts = plays_own_model(adapter.env), adapter.time_limit
+    return Problem(data, objective, declared, split or split_for(objective), *facts)
+
+
+def with_models_own(declared: Declarations, env: Any, objective: Objective) -> Declarations:
+    """What is left out is the environment's own, if its model is known and no wrapper changes it."""
+    if (model := known_model(env, objective)) is None:
+        return declared
+    own, table = getattr(env.unwrapped, "reward_range", None), model_table(model).outcomes
+    rewards = own if own is not None and np.isfinite(own).all() else None
+    noisy, least = (
+        table.spreads.any(),
+        np.append(table.probabilities, model.initial[model.initial > 0]).min(),
+    )
+    # A model tells what cannot happen. Its exact least chance could tell what the chances are.
+    rarest = None if noisy else least * (1 if least == 1 else 1 - 1e-6)
+    return replace(
+        declared,
+        reward_range=declared.reward_range or rewards,
+        value_range=declared.value_range or model.value_range,
+        deterministic_steps=declared.deterministic_steps
+        or (not noisy and table.probabilities.min() == 1),
+        min_probability=declared.min_probability or rarest,
+    )
+
+
+def known_model(env: Any, objective: Objective) -> TabularMDP | TabularGame | None:
+    model = model_of(env)
+    return None if model is None else with_horizon(model, objective.horizon, objective.gamma)

@@ -1,0 +1,166 @@
+"""Feeds a log's rows to a problem: each at most once, and none chosen by its outcome."""
+
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hf_agents._bounds.checks.declarations import check_rewards
+from hf_agents._bounds.union_bound import held_out_after
+from hf_agents._core.fingerprints import Fingerprints
+from hf_agents._core.layout import END
+from hf_agents._data.candidates import HeldOut
+from hf_agents._data.counts import Batch, Counts, rows_of
+from hf_agents._data.dataset import Dataset
+from hf_agents._data.problem import Problem
+from hf_agents._learners.shrinkage import cautious_strategy
+from hf_agents._sources.logs.fingerprints import fingerprints_of, new_episodes
+from hf_agents._sources.logs.log import Log, log_content
+from hf_agents._sources.logs.numbering import Legality, Numbering, number
+from hf_agents._sources.logs.rows import UNKNOWN, Rows
+
+_FIRST_BATCH, _LARGEST_BATCH = 256, 2**18
+_TESTED = 500_000  # The rows on which outcomes are tested against the step.
+
+Record = Callable[[Batch, bool], None]
+
+
+def take_in(problem: Problem, log: Log, record: Record, legality: Legality | None = None) -> None:
+    """Without `legality`, every state offers all the actions that the log names."""
+    (rows, initial), data = log_content(log), problem.data
+    if rows.edges is None and problem.objective.step_dependent:
+        raise ValueError(
+            f"step_dependent=True needs the log's episodes, but {rows.why_no_episodes}."
+        )
+    check_rewards(problem.declared.reward_range, (rows.rewards.min(), rows.rewards.max()))
+    fingerprints = fingerprints_of(rows)
+    if not (fresh := _not_yet_counted(rows, fingerprints, data)).any():
+        return
+
+    edges, lengths = rows.units, np.diff(rows.units)
+    cuts = np.flatnonzero(fresh & (rows.successors == UNKNOWN)[rows.codes[edges[1:] - 1]])
+    limit, kept = _time_limit(problem, rows, lengths[cuts]), np.repeat(fresh, lengths)
+    if limit:
+        kept &= rows.steps < limit - 1
+    if problem.objective.step_dependent:
+        kept &= rows.steps < problem.steps
+    if not data.may_hide_successors:
+        _require_successors(problem, edges[cuts + 1] - 1, kept, rows)
+    numbering = number(problem, rows, kept, legality or (lambda _: range(problem.num_actions)))
+    holds_out = problem.split.held_out and not data.fingerprints and rows.edges is not None
+    early = held_out_after(len(fresh)) if holds_out else 0
+    data.fingerprints.append(fingerprints)
+    if data.inferred_time_limit is not None:
+        data.inferred_time_limit = limit
+
+    samples_starts = rows.edges is not None and initial is None and data.given_start is None
+    # Where a successor is hidden, whether the episode ended still shows. That would seem to be a
+    # dependence on the step, so those steps are not tested.
+    untestable = np.unique(lengths[cuts] - 1)
+    for chunk in _chunks(len(kept), edges[early]):
+        if early and chunk.start == edges[early]:
+            chosen = cautious_strategy(problem), problem.counts.visits > 0
+            data.candidates.append(HeldOut(early, *chosen, Counts(problem.layout)))
+        batch = _batch(problem, rows, numbering, chunk, kept[chunk], samples_starts)
+        if rows.edges is None or chunk.start >= _TESTED:
+            record(batch, False)
+        elif (testable := ~np.isin(batch.steps, untestable)).all():
+            record(batch, True)
+        else:
+            record(rows_of(batch, ~testable)._replace(starts=batch.starts[:0]), False)
+            record(rows_of(batch, testable), True)
+    data.timesteps += int(lengths[fresh].sum() - kept.sum())
+    data.episodes += 0 if rows.edges is None else int(fresh.sum())
+    if samples_starts and not data.declared_space:
+        _add_returns(problem, rows, fresh)
+
+
+def _not_yet_counted(rows: Rows, fingerprints: Fingerprints, data: Dataset) -> np.ndarray:
+    """A flag for each episode, or without episodes for each row."""
+    fresh = new_episodes(fingerprints, data.fingerprints)
+    if not fresh.all():
+        what = "rows" if rows.edges is None else "episodes"
+        warnings.warn(
+            f"{(~fresh).sum():,} of the log's {len(fresh):,} {what} were taken in before, with the "
+            "same numbers or in a copy of it, and are not counted again.",
+            stacklevel=5,
+        )
+    return fresh
+
+
+def _time_limit(problem: Problem, rows: Rows, cuts: np.ndarray) -> int:
+    """The number of steps whose last is left out, ended or not, if that spares hidden successors.
+
+    `cuts` are the lengths of the episodes that hide one. A limit that was inferred from the log
+    widens every bound, so it must spare enough.
+    """
+    if problem.objective.step_dependent:
+        return 0  # No other step could make up for it.
+    if problem.data.inferred_time_limit is None:
+        limit = 0 if rows.tells_successors else problem.horizon or problem.time_limit or 0
+    elif problem.data.fingerprints:
+        limit = problem.data.inferred_time_limit
+    else:
+        pairs = len(np.unique(np.c_[rows.states, rows.actions], axis=0))
+        limit = rows.longest if (cuts == rows.longest).sum() > 2 * pairs else 0
+    return limit if limit > 1 else 0
+
+
+def _require_successors(problem: Problem, hidden: np.ndarray, kept: np.ndarray, rows: Rows) -> None:
+    last = problem.steps - 1 if problem.objective.step_dependent else -1
+    if len(hidden := hidden[kept[hidden] & (rows.steps[hidden] != last)]):
+        raise ValueError(
+            f"{len(hidden):,} of the log's episodes are cut before the time limit, and do not say "
+            "where their last step led. Leaving those steps out would select by outcome. Add a "
+            "column next_state, or learn from the log alone, with Agent(log)."
+        )
+
+
+def _chunks(size: int, held_out_from: int) -> Iterator[slice]:
+    """They begin small, since the test of steps watches a pair only from the next batch on."""
+    first = 0
+    while first < size:
+        last = first + min(max(first, _FIRST_BATCH), _LARGEST_BATCH)
+        yield (
+            chunk := slice(
+                first, held_out_from if first < held_out_from < last else min(last, size)
+            )
+        )
+        first = chunk.stop
+
+
+def _batch(
+    problem: Problem, rows: Rows, numbering: Numbering, chunk: slice, kept: np.ndarray, starts: bool
+) -> Batch:
+    codes, rewards, steps = (
+        column[chunk] if kept.all() else column[chunk][kept]
+        for column in (numbering.codes, rows.rewards, rows.steps)
+    )
+    owners, counts = problem.layout.owners(), np.ones(len(codes), np.int64)
+    firsts = owners[numbering.pairs[codes[steps == 0] if starts else codes[:0]]]
+    if chunk.start >= _TESTED:  # Steps no longer matter, so equal rows may be merged.
+        paid = np.zeros(len(numbering.pairs))
+        paid[codes] = rewards
+        if np.array_equal(paid[codes], rewards):
+            codes = np.flatnonzero(counts := np.bincount(codes))
+            rewards, counts, steps = paid[codes], counts[codes], 0 * codes
+    pairs = numbering.pairs[codes]
+    played = owners[pairs], problem.arena.joint.actions[pairs], rewards.copy()
+    return Batch(
+        *played, numbering.successors[codes], counts, steps.astype(np.int64), pairs, firsts, 0
+    )
+
+
+def _add_returns(problem: Problem, rows: Rows, fresh: np.ndarray) -> None:
+    edges, horizon, data = rows.units, problem.horizon or np.inf, problem.data
+    weights = problem.objective.gamma ** np.arange(rows.longest) * (
+        np.arange(rows.longest) < horizon
+    )
+    totals, lengths = (
+        np.add.reduceat(weights[rows.steps] * rows.rewards, edges[:-1]),
+        np.diff(edges),
+    )
+    whole = (rows.successors == END)[rows.codes[edges[1:] - 1]] | (lengths >= horizon)
+    returns = np.c_[totals, np.where(whole, 0, lengths)][fresh]
+    data.behaviour_returns = np.r_[data.behaviour_returns, returns]
+    data.add_returns(np.where(whole, totals, np.nan)[fresh], totals[whole & fresh])

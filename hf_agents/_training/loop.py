@@ -1,0 +1,125 @@
+"""The learning loop.
+
+    repeat:
+        check   work out the certificate, and stop if its gap is within epsilon
+        decide  whether to explore or to evaluate a frozen policy, and for how many episodes
+        play    those episodes, batch by batch, and stop if the budget ends or a watcher says so
+
+Without an epsilon there is no check, unless a watcher wants to show the bounds.
+"""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from hf_agents._bounds.certificate import Certificate
+from hf_agents._sources.drivers.assignment import UNLIMITED
+from hf_agents._sources.drivers.driver import Driver
+from hf_agents._training.budget import Allowance, Budget
+from hf_agents._training.collector import Collector
+from hf_agents._training.phases import Evaluating, Exploring, Phase
+from hf_agents._training.progress import Watcher
+from hf_agents._training.schedule import Decision, until_next_check
+
+# From the certificate, epsilon, and the episodes that the budget has used and still allows.
+Schedule = Callable[[Certificate, float, int, float], Decision]
+
+
+def train(
+    collector: Collector,
+    budget: Budget,
+    certify: Callable[[], Certificate] | None = None,
+    watchers: Sequence[Watcher] = (),
+    schedule: Schedule | None = None,
+    resuming: bool = False,
+) -> str:
+    """Learn until the budget ends, and return what ended it. Without a `schedule` it only explores.
+
+    Unless `resuming`, the user may have stepped the environment, so a new episode begins.
+    """
+    if not resuming:
+        collector.begin(budget.epsilon, any(watcher.every_step for watcher in watchers))
+    data, allowance = collector.data, Allowance(budget, collector.data)
+    epsilon = None if collector.learner.staged else budget.epsilon
+    checking = epsilon is not None or any(watcher.wants_bounds for watcher in watchers)
+
+    with _deferring_interrupt(collector.driver), _watched_by(watchers, budget):
+        while True:
+            decision = Decision(UNLIMITED)
+            if certify and checking:
+                certificate = collector.recorder.with_verdicts(certify())
+                for watcher in watchers:
+                    watcher.certified(certificate)
+                if epsilon is not None and certificate.gap <= epsilon:
+                    return "epsilon"
+                if epsilon is not None and schedule:
+                    decision = schedule(certificate, epsilon, *allowance.episodes_used_and_left())
+                else:
+                    decision = Decision(until_next_check(data.episodes, certificate.gap, epsilon))
+
+            phase: Phase = Exploring(collector, decision.episodes)
+            if decision.rollouts is not None:
+                phase = Evaluating(collector, decision.rollouts, decision.episodes)
+            if stopped_by := _play(phase, collector, allowance, watchers):
+                return stopped_by
+
+
+def _play(
+    phase: Phase, collector: Collector, allowance: Allowance, watchers: Sequence[Watcher]
+) -> str | None:
+    """Returns what stopped learning, or None if the phase ran to its end."""
+    most_steps = 1 if any(watcher.every_step for watcher in watchers) else UNLIMITED
+    while not phase.finished:
+        if allowance.steps <= 0:
+            return "steps"
+        if allowance.episodes <= 0:
+            return "episodes"
+        episodes = min([allowance.episodes, *(each.episodes_allowed() for each in watchers)])
+        if not phase.play(min(allowance.steps, most_steps), episodes):
+            return "learner"
+        for watcher in watchers:
+            watcher.take_note()
+        with collector.outside_use.armed(phase.reclaim_env):
+            if not all([watcher.after_batch() for watcher in watchers]):  # noqa: C419
+                return "callback"
+        if collector.driver.interrupted:
+            raise KeyboardInterrupt
+    return None
+
+
+@contextmanager
+def _watched_by(watchers: Sequence[Watcher], budget: Budget) -> Iterator[None]:
+    try:
+        for watcher in watchers:
+            watcher.started(budget)
+        yield
+    finally:
+        for watcher in watchers:
+            watcher.finished()
+
+
+@contextmanager
+def _deferring_interrupt(driver: Driver) -> Iterator[None]:
+    """Let Ctrl-C wait for the end of a step, so that no table is left half updated.
+
+    A second Ctrl-C does not wait.
+    """
+    in_charge = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not in_charge or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def note(*_: Any) -> None:
+        if driver.interrupted:
+            raise KeyboardInterrupt
+        driver.interrupted = True
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if driver.interrupted:
+        raise KeyboardInterrupt

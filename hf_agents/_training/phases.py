@@ -1,0 +1,82 @@
+"""The two ways to play between checks of the gap: exploring, and evaluating a frozen policy."""
+
+from functools import partial
+
+import numpy as np
+
+from hf_agents._bounds.candidates import lower_bound
+from hf_agents._data.candidates import Rollouts
+from hf_agents._data.problem import Problem
+from hf_agents._learners.learner import Plan
+from hf_agents._sources.drivers.assignment import UNLIMITED, Assignment
+from hf_agents._training.collector import Collector
+
+
+class Exploring:
+    """Follows the learner's plans for so many episodes."""
+
+    def __init__(self, collector: Collector, episodes: int) -> None:
+        self._collector, self._last_episode = collector, collector.data.episodes + episodes
+
+    @property
+    def finished(self) -> bool:
+        return self._collector.data.episodes >= self._last_episode
+
+    def play(self, steps: int, episodes: int) -> bool:
+        """One batch within these limits. Returns False if the learner has nothing more to play."""
+        left = self._last_episode - self._collector.data.episodes
+        return self._collector.explore(steps, min(episodes, left))
+
+    def reclaim_env(self) -> None:
+        self._collector.reclaim_env()
+
+
+class Evaluating:
+    """Plays a frozen policy for so many episodes, each of which is given to it before it begins.
+
+    The rollouts count an episode as unfinished, and so at its worst, for as long as it runs. Their
+    bound then holds whenever play stops, and for whatever reason.
+    """
+
+    def __init__(self, collector: Collector, rollouts: Rollouts, episodes: int) -> None:
+        self._collector, self._rollouts, problem = collector, rollouts, collector.problem
+        if rollouts not in problem.data.candidates:
+            add_rollouts(problem, rollouts)
+        collector.abandon_episodes()
+        plan = Plan(problem.policy(rollouts.policy_on(problem.layout)))
+        self._assignment = collector.assignment = Assignment(plan, problem, frozen=True)
+        self._left = collector.driver.to_score = episodes
+        self._running = 0
+
+    @property
+    def finished(self) -> bool:
+        return self._collector.assignment is not self._assignment
+
+    def play(self, steps: int, episodes: int) -> bool:
+        self._collector.play(steps, min(episodes, self._left), self._count)
+        if self._left == 0:
+            self._collector.assignment, self._collector.driver.to_score = None, UNLIMITED
+        return True
+
+    def reclaim_env(self) -> None:
+        """The episodes that were running stay unfinished for good."""
+        self._collector.reclaim_env()
+        if not self.finished:
+            self._collector.driver.to_score, self._running = self._left, 0
+
+    def _count(self, returns: np.ndarray) -> None:
+        """A vector environment holds a return back until all earlier episodes have ended."""
+        usable, self._left = returns[np.isfinite(returns[:, 0])], self._left - len(returns)
+        running = max(min(1, self._left), self._left - self._collector.driver.to_score)
+        self._rollouts.returns += map(tuple, usable.tolist())
+        self._rollouts.unfinished += running - self._running + len(returns) - len(usable)
+        self._running = running
+
+
+def add_rollouts(problem: Problem, rollouts: Rollouts) -> None:
+    """Of the earlier candidates, only the best proved is kept."""
+    kept = sorted(problem.data.candidates, key=partial(lower_bound, problem))[-1:]
+    problem.data.candidates = [*kept, rollouts]
+
+
+Phase = Exploring | Evaluating

@@ -1,0 +1,162 @@
+"""From any learner's recommendation to policies that users can play, and their certificate."""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from hf_agents._bounds.candidates import candidates_for
+from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.certifier import Certifier
+from hf_agents._bounds.induction import coarseness_for
+from hf_agents._data.candidates import Rollouts
+from hf_agents._data.problem import Problem
+from hf_agents._learners.learner import Learner
+from hf_agents._planning.robust.on_counts import estimated_values, robust_optimum, stationary_row
+from hf_agents._planning.robust.sets import empirical
+from hf_agents._policies.policy import Policy, policy_table, seeded_policy
+from hf_agents._policies.policy_table import Binding, PolicyTable, require_covered
+from hf_agents._policies.strategy import Strategy
+from hf_agents._sources.logs.terms import missing_start
+from hf_agents._training.by_step import plain_table
+
+_NEAR = 1.5  # In epsilons.
+
+
+class Recommendation:
+    """The policies to recommend, as the data stand. Each part is worked out when first needed."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        learner: Learner,
+        rng: np.random.Generator,
+        epsilon: float | None = None,
+        exchange_rate: float | None = None,
+    ) -> None:
+        """A candidate replaces the learner's policy if the proved value rises by more than
+        `exchange_rate` times the estimated value that is lost. Without a rate, none does.
+        """
+        self.problem, self._learner, self._rng = problem, learner, rng
+        self._epsilon, self._exchange_rate = epsilon, exchange_rate
+
+    @cached_property
+    def strategies(self) -> list[Strategy]:
+        """One for each side, on all the states. In an MDP the second is trivial."""
+        if self._exchange_rate is None:
+            return self.likely
+        try:
+            first, second = self.by_counts
+            lowers = self.certifier.candidates if self.problem.data.candidates else {}
+        except (
+            ValueError
+        ):  # A declaration is missing or contradicted, which `certificate` will say.
+            return self.likely
+        if lowers:
+            best = max(lowers, key=lowers.__getitem__)
+            policy = best.policy_on(self.problem.layout, first.choices[0])
+            gain = lowers[best] - self.certifier.by_counts([first, second])[0]
+            if gain > 0 and gain > self._exchange_rate * self._estimated_loss(first, policy):
+                return [policy, second]
+        return [first, second]
+
+    def _estimated_loss(self, old: Strategy, new: Strategy) -> float:
+        if not self._exchange_rate:
+            return 0.0
+        problem, seen = self.problem, empirical(self.problem.counts)
+        lost = estimated_values(problem, seen, old) - estimated_values(problem, seen, new)
+        return problem.data.start_distribution() @ lost
+
+    @cached_property
+    def by_counts(self) -> list[Strategy]:
+        """Once a proof is near, those that the counts prove best; until then, the likely best."""
+        problem = self.problem
+        if self._epsilon is None or (evidence := self.certifier.evidence) is None:
+            return self.likely
+        size = max(map(abs, problem.declared.value_range or problem.data.return_span or (0,)))
+        safest = robust_optimum(problem, evidence.whole, coarseness_for(2 * self._epsilon, size))
+        strategies = [*(planned.held for planned in safest), Strategy.trivial(problem.num_states)][
+            :2
+        ]
+        upper = safest[1].value if safest[1:] else self.certifier.at_most(strategies[1])
+        return strategies if upper + safest[0].value <= _NEAR * self._epsilon else self.likely
+
+    @cached_property
+    def likely(self) -> list[Strategy]:
+        """What the learner recommends."""
+        problem = self.problem
+        strategies = [Strategy.trivial(problem.num_states)] * 2
+        if problem.num_states == 0:
+            return strategies
+        given = self._learner.recommend()
+        policies = given if isinstance(given, tuple | list) else [given]
+        tables = [policy_table(policy) for policy in policies if isinstance(policy, Policy)]
+        sizes = [problem.action_shape[side] for side in problem.sides]
+        if [table.num_actions for table in tables] != sizes:
+            raise TypeError(
+                f"{type(self._learner).__name__}.recommend() must return a Policy for each side "
+                f"with a choice, of {' and '.join(map(str, sizes))} actions, not {given!r}."
+            )
+        for side, table in enumerate(tables):  # Copies, which the learner cannot change.
+            legal, rows = problem.arena[side], np.arange(problem.num_states)
+            if problem.objective.step_dependent:
+                strategies[side] = table.on_layers(legal, rows, problem.index.layers())
+            else:
+                if problem.objective.infinite:
+                    require_covered(table, None)
+                strategies[side] = copy.deepcopy(table.on(legal))
+        return strategies
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        if reason := missing_start(self.problem.data):
+            raise ValueError(reason)
+        return self.certifier.of_recommendation(self.strategies)
+
+    @cached_property
+    def certifier(self) -> Certifier:
+        if self.problem.kind == "endless":
+            raise ValueError(
+                "A task that never ends has no certificate. For one, use an episodic learner, such "
+                "as horizon-free, with a horizon; for a known model, see average_reward.solve."
+            )
+        return Certifier(self.problem)
+
+    def stepwise_policies(self) -> list[Policy]:
+        """Enough for scoring, and cheaper than `policies`."""
+        return [self._policy(side, None) for side in self.problem.sides]
+
+    @cached_property
+    def stationary_rows(self) -> list[np.ndarray]:
+        """A first call to `predict` has no state, so it must play what the rollouts did at step 0."""
+        if self._has_rollouts:
+            return [self.strategies[0].choices[0]]
+        return [stationary_row(self.problem, self.strategies[s], s) for s in self.problem.sides]
+
+    @property
+    def _has_rollouts(self) -> bool:
+        own = candidates_for(self.problem.data, self.strategies[0])
+        return any(isinstance(candidate, Rollouts) for candidate in own)
+
+    @cached_property
+    def policies(self) -> list[Policy]:
+        return [self._policy(side, row) for side, row in enumerate(self.stationary_rows)]
+
+    def _policy(self, side: int, stationary: np.ndarray | None) -> Policy:
+        problem, index, strategy = self.problem, self.problem.index, self.strategies[side]
+        view = side if len(index.codecs) > 1 else 0
+        if index.steps is not None:
+            table = plain_table(problem, strategy, side, view, self._has_rollouts)
+        else:
+            binding = Binding(index.codecs[view], index.tables[view], index.actions[side])
+            table = replace(problem.table(strategy, side), stationary=stationary, binding=binding)
+        return seeded_policy(
+            replace(table, learned_from=tuple(problem.data.fingerprints)), self._rng
+        )
+
+    def restore(self, saved: list[PolicyTable]) -> None:
+        """Keep what was recommended: planning again could break ties differently."""
+        trivial = Strategy.trivial(self.problem.num_states)
+        self.strategies = [*(table.strategy for table in saved), trivial][:2]
+        self.stationary_rows = [table.row(None) for table in saved]

@@ -1,0 +1,127 @@
+"""An agent's state as the content of a saved file, and back."""
+
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import numpy as np
+
+from hf_agents._bounds.checks.markov import step_dependence
+from hf_agents._core.split import FORMAT_1, GAME, LONG_MDP, MDP, OFFLINE, split_for
+from hf_agents._core.terms import Declarations, Objective
+from hf_agents._data.problem import Problem
+from hf_agents._files import archive
+from hf_agents._files.paths import PathLike
+from hf_agents._learners.cautious import Cautious
+from hf_agents._learners.learner import Learner
+from hf_agents._learners.registry import LEARNERS, build_learner, name_of
+from hf_agents._learners.task import Task
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._policies.strategy import Strategy
+from hf_agents._training.collector import Collector
+from hf_agents._training.recorder import Recorder
+from hf_agents._training.saving.absent_learner import AbsentLearner
+from hf_agents._training.saving.dataset_file import pack_dataset, unpack_dataset
+from hf_agents._training.saving.migrations import first_steps_and_later, up_to_date
+from hf_agents._training.state import AgentState
+from hf_envs._inputs import as_discount, as_flag, as_horizon, as_positive
+
+_SPLITS = {"balls": FORMAT_1, "mdp": MDP, "long mdp": LONG_MDP, "game": GAME, "log": OFFLINE}
+
+
+def pack(state: AgentState) -> dict[str, Any]:
+    problem, learner = state.collector.problem, state.collector.learner
+    recorder = state.collector.recorder
+    streams = {"learner": learner.rng, "play": state.collector.rng, "predict": state.rng}
+    sides = zip(state.recommendation.strategies, state.recommendation.stationary_rows, strict=False)
+    return {
+        "environment": state.environment,
+        "task": {
+            **asdict(problem.objective),
+            **asdict(problem.declared),
+            "split": next(name for name, split in _SPLITS.items() if split == problem.split),
+            "lanes": problem.data.concurrent,
+            "generative": problem.generative,
+            "max_states": problem.index.max_states,
+            "omitted": problem.omitted,
+        },
+        **pack_dataset(problem.data),
+        "refuted": {"not_markov": recorder.not_markov, "overshoot": recorder.bounds_broken},
+        "epsilon": state.collector.epsilon,
+        "uncounted_steps": state.uncounted_steps,
+        "learner": {
+            "name": state.learner_name,
+            "options": state.options,
+            "state": learner.state_dict(),
+        },
+        "random": {name: stream.bit_generator.state for name, stream in streams.items()},
+        "policies": [{**strategy._asdict(), "timeless": row} for strategy, row in sides],
+    }
+
+
+def load_state(path: PathLike, *kinds: str, learner: type[Learner] | None = None) -> AgentState:
+    saved = archive.read(path, *kinds)
+    with archive.refusing_damage(path):
+        content = up_to_date(saved.content, saved.version)
+        name = content["learner"]["name"]
+    if learner is not None and name_of(learner) != name:
+        raise ValueError(f"{path} was learned by {name}, not {name_of(learner)}. Pass that class.")
+    with archive.refusing_damage(path):
+        state = _unpack(content, learner)
+        saved.require_unedited()
+    return state
+
+
+def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
+    problem, saved = _unpack_problem(content), content["learner"]
+    streams = {name: np.random.default_rng() for name in ("learner", "play", "predict")}
+    tables = [_unpack_table(problem, side, p) for side, p in enumerate(content["policies"])]
+
+    cls = (cls or LEARNERS.get(saved["name"])) if problem.data.declared_space else Cautious
+    task = Task(problem)
+    learner: Learner
+    if cls is None:
+        learner = AbsentLearner(task, streams["learner"])
+        learner.name, learner.state = saved["name"], saved["state"]
+        learner.recommended = tuple(map(Policy, tables))
+    else:
+        learner = build_learner(cls, task, streams["learner"], saved["options"])
+        learner.load_state_dict(saved["state"])
+    for name, stream in streams.items():  # Last, since building a learner may draw numbers.
+        stream.bit_generator.state = content["random"][name]
+
+    collector = Collector(task, learner, streams["play"])
+    _restore_verdicts(collector.recorder, problem, content)
+    collector.epsilon = content["epsilon"] and as_positive(content["epsilon"], "epsilon")
+    parts = saved["name"], saved["options"], content["environment"], streams["predict"]
+    state = AgentState(collector, *parts, int(content["uncounted_steps"]))
+    state.recommendation.restore(tables)
+    return state
+
+
+def _unpack_problem(content: dict[str, Any]) -> Problem:
+    saved = content["task"]
+    horizon = None if saved["horizon"] is None else as_horizon(saved["horizon"])
+    timed = as_flag(saved["step_dependent"], "step_dependent")
+    objective = Objective(saved["kind"], horizon, as_discount(saved["gamma"]), timed)
+    data, split = unpack_dataset(content, objective), _SPLITS[saved["split"]]
+    if split not in ((FORMAT_1, split_for(objective)) if data.declared_space else (OFFLINE,)):
+        raise ValueError("its split of delta is for another kind of agent")
+    declared = Declarations(*(saved[field.name] for field in fields(Declarations)))
+    return Problem(
+        data, objective, declared, split, bool(saved["generative"]), None, saved["omitted"]
+    )
+
+
+def _restore_verdicts(recorder: Recorder, problem: Problem, content: dict[str, Any]) -> None:
+    recorder.not_markov, recorder.bounds_broken = (
+        content["refuted"][name] and str(content["refuted"][name])
+        for name in ("not_markov", "overshoot")
+    )
+    if "openings" in content["counts"]:
+        recorder.not_markov = step_dependence(problem, first_steps_and_later(content["counts"]))
+
+
+def _unpack_table(problem: Problem, side: int, saved: dict[str, np.ndarray]) -> PolicyTable:
+    table = problem.table(Strategy(saved["starts"], saved["choices"], saved["mixtures"]), side)
+    return replace(table, legal=problem.arena[side], stationary=saved["timeless"]).checked()

@@ -1,0 +1,113 @@
+"""A dataset as part of a saved file, and back. The keys are those of docs/saving.md."""
+
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.fingerprints import Fingerprints
+from hf_agents._core.layout import Layout
+from hf_agents._core.terms import Objective
+from hf_agents._data.candidates import HeldOut, Rollouts
+from hf_agents._data.counts import Counts
+from hf_agents._data.dataset import Dataset
+from hf_agents._policies.strategy import Strategy, check_strategy
+from hf_envs._inputs import as_count, as_range
+from hf_envs._labels import Labels
+from hf_envs._spaces import Codec, build_space
+
+Content = dict[str, Any]
+_TOTALS = "episodes", "timesteps", "total_reward"
+
+
+def pack_dataset(data: Dataset) -> Content:
+    held_out = [_pack_held_out(each) for each in data.candidates if isinstance(each, HeldOut)]
+    return {
+        "states": data.index.state_dict(),
+        "counts": data.counts.state_dict(),
+        "by_step": data.by_step.state_dict(),
+        "returns": {"recent": data.recent_returns, "span": data.return_span},
+        "trials": [_pack_rollouts(each) for each in data.rollouts],
+        "progress": {name: getattr(data, name) for name in _TOTALS},
+        "logged": {
+            "prints": [[np.diff(ids, prepend=0), *rest] for ids, *rest in data.fingerprints],
+            "unordered": data.unordered,
+            "guessed_horizon": data.inferred_horizon,
+            "time_limit": data.inferred_time_limit or 0,
+            "loose": data.why_no_episodes,
+            "unknown": data.hidden,
+            "initial": data.given_start,
+            "returns": data.behaviour_returns,
+            "held_out": held_out[0] if held_out else None,
+        },
+    }
+
+
+def unpack_dataset(content: Content, objective: Objective) -> Dataset:
+    environment, logged, totals = content["environment"], content["logged"], content["progress"]
+    observations = [Codec(build_space(space)) for space in environment["observation_spaces"]]
+    actions = [Codec(build_space(space), "action") for space in environment["action_spaces"]]
+    declared_space = not isinstance(actions[0].space, Labels)
+    time_limit = as_count(logged["time_limit"], "time_limit", 0)
+    data = Dataset.empty(
+        observations,
+        actions,
+        objective,
+        content["task"]["max_states"],
+        declared_space=declared_space,
+        hidden=logged["unknown"].astype(np.int64).ravel(),
+        unordered=as_count(logged["unordered"], "unordered", 0),
+        given_start=logged["initial"],
+        inferred_horizon=bool(logged["guessed_horizon"]),
+        inferred_time_limit=None if declared_space else time_limit,
+        why_no_episodes=str(logged["loose"]),
+        concurrent=as_count(content["task"]["lanes"], "lanes"),
+    )
+    data.index.load_state_dict(content["states"])
+    data.counts.load_state_dict(content["counts"])
+    layout, starts = data.index.layout, 0 if data.given_start is None else data.given_start.size
+    if max(data.unordered, starts, *(data.hidden + 1)) > layout.num_states:
+        raise ValueError("its log does not match its states")
+    data.by_step.load_state_dict(content["by_step"], layout.num_pairs)
+    data.episodes, data.timesteps = int(totals["episodes"]), int(totals["timesteps"])
+    data.total_reward = float(totals["total_reward"])
+    data.recent_returns = content["returns"]["recent"].astype(float).ravel()
+    data.return_span = as_range(content["returns"]["span"], "span")
+    data.behaviour_returns = logged["returns"].astype(float).reshape(-1, 2)
+    data.fingerprints = [Fingerprints(ids.cumsum(), *rest) for ids, *rest in logged["prints"]]
+    data.candidates = [_unpack_rollouts(each, layout) for each in content["trials"]]
+    if logged["held_out"]:
+        data.candidates.append(_unpack_held_out(logged["held_out"], layout))
+    return data
+
+
+def _pack_rollouts(rollouts: Rollouts) -> Content:
+    return {
+        "number": rollouts.number,
+        "unfinished": rollouts.unfinished,
+        "strategy": rollouts.strategy._asdict(),
+        "returns": np.reshape(rollouts.returns, (-1, 2)),
+    }
+
+
+def _unpack_rollouts(saved: Content, layout: Layout) -> Rollouts:
+    strategy, returns = _unpack_strategy(saved, layout), saved["returns"].astype(float)
+    if returns.shape[1:] != (2,) or not np.isfinite(returns).all():
+        raise ValueError("its returns are not numbers")
+    unfinished = as_count(saved["unfinished"], "unfinished", 0)
+    return Rollouts(as_count(saved["number"], "number"), strategy, returns.tolist(), unfinished)
+
+
+def _pack_held_out(held: HeldOut) -> Content:
+    return {**vars(held), "strategy": held.strategy._asdict(), "later": held.later.state_dict()}
+
+
+def _unpack_held_out(saved: Content, layout: Layout) -> HeldOut:
+    strategy, later = _unpack_strategy(saved, layout), Counts(layout)
+    later.load_state_dict(saved["later"])
+    return HeldOut(int(saved["episodes"]), strategy, saved["tried"] > 0, later)
+
+
+def _unpack_strategy(saved: Content, layout: Layout) -> Strategy:
+    strategy = Strategy(**saved["strategy"])
+    check_strategy(strategy, layout.arena()[0].head(strategy.choices.shape[1]))
+    return strategy

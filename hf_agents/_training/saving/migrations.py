@@ -1,0 +1,66 @@
+"""Brings the content of an agent that an earlier release saved up to the present format."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hf_agents._core.layout import START
+from hf_agents._data.counts import cell_edges
+from hf_agents._data.step_counts import StepCounts
+from hf_agents._files.archive import VERSION
+from hf_agents._training.saving.dataset_file import Content
+
+
+def _from_version_1(content: Content) -> Content:
+    """Its certificates spent all of delta on the balls, and a split must never change."""
+    nothing_declared = {"return_range": None, "deterministic_steps": False, "min_probability": None}
+    undiscounted = {"gamma": 1.0, "step_dependent": False}
+    state = content["learner"]["state"]
+    return {
+        **content,
+        "task": {
+            **content["task"],
+            **nothing_declared,
+            **undiscounted,
+            "split": "balls",
+            "lanes": 1,
+        },
+        "by_step": StepCounts(None).state_dict(),
+        "returns": {"recent": np.zeros(0), "span": None},
+        "trials": [],
+        "logged": {
+            "prints": [],
+            "unordered": 0,
+            "guessed_horizon": False,
+            "time_limit": 0,
+            "loose": "",
+            "unknown": np.zeros(0, np.int64),
+            "initial": None,
+            "returns": np.zeros((0, 2)),
+            "held_out": None,
+        },
+        "refuted": {"not_markov": None, "overshoot": None},
+        "epsilon": state["epsilon"] if content["learner"]["name"] == "horizon-free" else None,
+    }
+
+
+def first_steps_and_later(counts: Content) -> StepCounts:
+    """What version 1 kept of the steps: how many of each entry's samples opened an episode."""
+    by_step, played = StepCounts(None), counts["pair"] != START
+    pairs, successors, cells, total, first = (
+        counts[name][played] for name in ("pair", "successor", "cell", "count", "openings")
+    )
+    for step, samples in enumerate((first, total - first)):
+        columns = 0.0 * pairs, pairs, step + 0 * pairs, successors, cell_edges(cells), samples
+        by_step.merge(*(column[samples > 0] for column in columns))
+    return by_step
+
+
+_STEPS: dict[int, Callable[[Content], Content]] = {1: _from_version_1}
+
+
+def up_to_date(content: Content, version: int) -> Content:
+    """Each step takes the content of one version to that of the next."""
+    for old in range(version, VERSION):
+        content = _STEPS[old](content)
+    return content

@@ -1,0 +1,49 @@
+"""All that an agent holds behind its public face."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hf_agents._learners.model_based import ModelBased
+from hf_agents._training.collector import Collector
+from hf_agents._training.recommendation import Recommendation
+
+_OFFLINE_EXCHANGE_RATE = 4  # See `Recommendation`.
+
+
+@dataclass(eq=False)
+class AgentState:
+    collector: Collector
+    learner_name: str
+    options: dict[str, Any]  # The learner's.
+    environment: dict[str, Any]  # As `identify` describes it.
+    rng: np.random.Generator  # For `predict`.
+    uncounted_steps: int = 0  # Those before `num_timesteps` was last reset.
+    _latest: tuple[Any, Recommendation] | None = None  # With what it was derived from.
+
+    @property
+    def proving(self) -> float | None:
+        """The last call's epsilon. Only a learner that plans on the counts can be steered for it."""
+        return self.collector.epsilon if isinstance(self.collector.learner, ModelBased) else None
+
+    @property
+    def offline(self) -> bool:
+        """Whether the agent was made from a log, and so never has an environment."""
+        return not self.collector.data.declared_space
+
+    @property
+    def policy(self) -> Any:
+        """The recommended `Policy`; in a game, a dict with one for each player."""
+        players, policies = self.environment["players"], self.recommendation.policies
+        return dict(zip(players, policies, strict=True)) if players else policies[0]
+
+    @property
+    def recommendation(self) -> Recommendation:
+        collector, epsilon = self.collector, self.proving
+        inputs = collector.problem, collector.data.batches, collector.plans, epsilon
+        if self._latest is None or self._latest[0] != inputs:
+            rate = _OFFLINE_EXCHANGE_RATE if self.offline else None if epsilon is None else 0
+            made = Recommendation(collector.problem, collector.learner, self.rng, epsilon, rate)
+            self._latest = inputs, made
+        return self._latest[1]

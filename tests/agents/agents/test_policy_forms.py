@@ -1,0 +1,169 @@
+"""One policy, written in every form, is the same policy to every caller."""
+
+import json
+import sys
+import types
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given, settings
+
+from hf_agents import (
+    Agent,
+    FixedOpponent,
+    Policy,
+    SelfPlay,
+    average_reward,
+    best_response,
+    certify,
+    duality_gap,
+    evaluate,
+)
+from hf_agents._cli.app import main
+from hf_envs import TabularEnv, TabularGame, TabularMDP
+from tests.support import induction, random_arrays, rngs
+
+PLAYERS = "player_0", "player_1"
+
+
+class Network:
+    def __init__(self, answer):
+        self.answer = answer
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return self.answer(observation), None
+
+
+def forms_of(table, folder, state_in=lambda observation: observation):
+    """By name. The forms that name one action are there only if the table is deterministic."""
+    rows = [(s, a, p) for (s, a), p in np.ndenumerate(table) if p]
+    frame = pd.DataFrame(rows, columns=["State", "action", "probability"])
+    frame.to_csv(folder / "policy.csv", index=False)
+    Policy(table).save(folder / "saved")
+    forms = {
+        "Policy": Policy(table),
+        "array": table,
+        "lists": table.tolist(),
+        "dict of dicts": {s: dict(enumerate(row)) for s, row in enumerate(table)},
+        "dict of lists": dict(enumerate(table.tolist())),
+        "DataFrame": frame,
+        "columns": frame.to_dict("list"),
+        "csv": str(folder / "policy.csv"),
+        "saved": folder / "saved.zip",
+        "saved without a suffix": str(folder / "saved"),
+        "function of probabilities": lambda seen: table[state_in(seen)],
+        "function of dicts": lambda seen: dict(enumerate(table[state_in(seen)])),
+    }
+    if (table.max(axis=1) == 1).all():
+        actions = table.argmax(axis=1)
+        forms |= {
+            "actions": actions,
+            "dict": dict(enumerate(actions)),
+            "dict of text": {str(s): str(a) for s, a in enumerate(actions)},
+            "function": lambda seen: actions[state_in(seen)],
+            "tensor": lambda seen: torch.tensor(actions[state_in(seen)]),
+            "predict": Network(lambda seen: actions[[state_in(seen)]]),
+        }
+    return forms
+
+
+def random_table(rng, size, actions):
+    mixed = rng.dirichlet(np.ones(actions), size)
+    return mixed if rng.random() < 0.5 else np.eye(actions)[mixed.argmax(axis=1)]
+
+
+@settings(max_examples=8)
+@given(rng=rngs)
+def test_every_form_has_the_same_value_and_the_same_certificates(rng, tmp_path_factory):
+    size, actions = rng.integers(3, 6), rng.integers(2, 4)
+    arrays, table = random_arrays(rng, size, actions), random_table(rng, size, actions)
+    mdp, endless = TabularMDP(*arrays, 4), TabularMDP(*arrays)
+    truth = induction(*arrays, 4, lambda q, _: (q * table).sum(axis=1))[0]
+    log = {name: rng.integers(n, size=300) for name, n in (("s", size), ("a", actions), ("r", 2))}
+    log["terminated"] = np.ones(300)
+
+    def answers(policy):
+        played = certify(mdp, policy, episodes=30, return_range=(-4, 4), seed=0)
+        logged = certify(log, policy, reward_range=(0, 1))
+        exact = evaluate(mdp, policy), average_reward.evaluate(endless, policy)
+        return *exact, played.lower, played.upper, logged.lower, logged.upper
+
+    expected = answers(table)
+    assert expected[0] == pytest.approx(truth)
+    for name, form in forms_of(table, tmp_path_factory.mktemp("forms")).items():
+        assert answers(form) == pytest.approx(expected), name
+
+
+@settings(max_examples=4)
+@given(rng=rngs)
+def test_every_form_is_the_same_opponent(rng, tmp_path_factory):
+    game = TabularGame(*random_arrays(rng, 3, 2, 2), 4)
+    first, table = random_table(rng, 3, 2), random_table(rng, 3, 2)
+
+    def answers(policy):
+        env, both = (
+            FixedOpponent(game, policy, "player_1"),
+            dict(zip(PLAYERS, (first, policy), strict=True)),
+        )
+        env.reset(seed=0)
+        played = [env.step(0)[1] for _ in range(4)]
+        replied = best_response(game, policy, "player_1").value
+        return *played, replied, evaluate(game, both), duality_gap(game, both)
+
+    forms = forms_of(table, tmp_path_factory.mktemp("forms"), lambda seen: seen["player_1"])
+    for name, form in forms.items():
+        assert answers(form) == pytest.approx(answers(table)), name
+
+
+def test_an_agent_its_file_and_its_policy_agree(tmp_path):
+    mdp = TabularMDP(*random_arrays(np.random.default_rng(0), 4, 2), 5)
+    game = TabularGame(*random_arrays(np.random.default_rng(0), 3, 2, 2), 4)
+    for model, kind in ((mdp, Agent), (game, SelfPlay)):
+        (agent := kind(model, seed=0).learn(episodes=20)).save(tmp_path / "agent")
+        for form in (agent, tmp_path / "agent.zip"):
+            assert evaluate(model, form) == evaluate(model, agent.policy)
+
+
+@pytest.mark.parametrize("form", ["csv", "saved", "dict", "function", "predict", "array"])
+def test_the_command_line_takes_files_and_names(form, tmp_path, monkeypatch, capsys):
+    table = np.eye(4)[[0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]]
+    given = forms_of(table, tmp_path)[form]
+    monkeypatch.setitem(sys.modules, "my_policies", types.SimpleNamespace(best=given))
+    name = str(given) if form in ("csv", "saved") else "my_policies:best"
+    flags = "--episodes 40 --return-range 0 1 --seed 0 --json"
+    with pytest.raises(SystemExit, match="0"):
+        main(["certify", name, "FrozenLake-v1", *flags.split()])
+    expected = certify("FrozenLake-v1", table, episodes=40, return_range=(0, 1), seed=0)
+    assert json.loads(capsys.readouterr().out)["lower"] == expected.lower > 0
+
+
+@pytest.mark.parametrize("states", ["AB", "as", ("action", "state")])
+def test_a_dict_by_state_is_never_taken_for_columns(states):
+    log = {"s": [*states] * 500, "a": [*"xxyy"] * 250, "r": [1, 0, 0, 1] * 250, "done": [1] * 1000}
+    assert certify(log, dict(zip(states, "xy", strict=True)), reward_range=(0, 1)).lower > 0.8
+
+
+def test_a_policy_may_lack_only_the_states_that_it_cannot_reach():
+    mdp = TabularMDP(np.eye(3)[[[0, 1], [1, 2], [2, 2]]], [[1, 0], [0, 0], [0, 0]], 3)
+    assert evaluate(mdp, {0: 0}) == evaluate(mdp, lambda state: [0][state]) == 3
+    with pytest.raises(ValueError, match="state 1 at step 1, and there it has no action"):
+        evaluate(mdp, {0: 1})
+    with pytest.raises(ValueError, match="no action in the state 1"):
+        certify(gym.Wrapper(TabularEnv(mdp)), {0: 1}, episodes=1, return_range=(0, 3))
+
+
+def test_a_random_function_has_no_exact_value():
+    rng, mdp = np.random.default_rng(0), TabularMDP([[[1], [1]]], [[0, 1]], 1)
+    with pytest.raises(ValueError, match="is random"):
+        evaluate(mdp, lambda _: int(rng.random() < 0.1))
+
+
+def test_a_policy_from_a_log_is_never_fixed_in_advance_of_it(tmp_path):
+    log = {"s": [0] * 200, "a": [0, 1] * 100, "r": [0, 1] * 100, "done": [1] * 200}
+    (agent := Agent(log, gamma=0.9)).save(tmp_path / "agent")
+    for form in (agent, agent.policy, tmp_path / "agent.zip"):
+        with pytest.raises(ValueError, match="has learned from this log"):
+            certify(log, form, reward_range=(0, 1), fixed_in_advance=True)

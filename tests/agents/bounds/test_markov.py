@@ -1,0 +1,106 @@
+import json
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from hf_agents import Agent, NotMarkovWarning, certify
+from hf_agents._learners.task import problem_of
+from tests.agents.bounds.problems import hidden
+from tests.support import UNIT, model
+
+
+class Corridor(gym.Env):
+    """Six cells. `pay` gives the reward for reaching the last, and `slip` the chance of staying."""
+
+    observation_space, action_space = gym.spaces.Discrete(6), gym.spaces.Discrete(3)
+
+    def __init__(self, pay=lambda t, noise: 1.0, slip=lambda t: 0, dies_at=None):
+        self.pay, self.slip, self.dies_at = pay, slip, dies_at
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = self.t = 0
+        return 0, {}
+
+    def step(self, action):
+        self.t += 1
+        if self.np_random.random() >= self.slip(self.t):
+            self.cell = max(0, self.cell + int(action) - 1)
+        won = self.cell == 5
+        reward = self.pay(self.t, self.np_random.random()) if won else 0.0
+        return self.cell, reward, won or self.t == self.dies_at, False, {}
+
+
+KINDS = {
+    "MiniGrid's reward": {"pay": lambda t, _: 1 - 0.9 * t / 100},
+    "a slow drift": {"pay": lambda t, _: 1 - t / 1e5, "slip": lambda t: 0.2},
+    "a drift under noise": {"pay": lambda t, noise: 0.8 - t / 400 + noise / 5},
+    "seasons": {"slip": lambda t: 0.2 + 0.3 * (t % 4 == 0)},
+    "a late wind": {"slip": lambda t: 0.2 + 0.2 * (t > 15)},
+    "a limit that terminates": {"slip": lambda t: 0.9, "dies_at": 100},
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_dependence_on_the_step_is_found_within_100000_steps(kind):
+    agent = Agent(Corridor(**KINDS[kind]), horizon=100, seed=0, **UNIT)
+    with pytest.warns(NotMarkovWarning, match="step_dependent=True"):
+        agent.learn(100_000, epsilon=0.01)
+    assert "depends on the step" in agent.certificate().refuted
+
+
+def test_a_refuted_certificate_says_so_everywhere(tmp_path):
+    with pytest.warns(NotMarkovWarning):
+        agent = Agent(Corridor(**KINDS["MiniGrid's reward"]), horizon=100, seed=0, **UNIT)
+        agent.learn(30_000, epsilon=0.05).save(tmp_path / "agent")
+    with pytest.warns(NotMarkovWarning):
+        loaded = Agent.load(tmp_path / "agent")
+        loaded.value_range = None
+        assert "refuted='The environment is not Markov" in repr(loaded.certificate())
+    assert "REFUTED" in str(agent.report())
+    assert "not Markov" in json.dumps(agent.report().figures)
+    assert "proves nothing" in agent.explain()
+    with pytest.warns(NotMarkovWarning):
+        env, policy = Corridor(**KINDS["seasons"]), np.eye(3)[[2] * 6]
+        assert certify(env, policy, horizon=100, episodes=3000, seed=0, **UNIT).refuted
+
+
+class Remembered(gym.Env):
+    """The second step repeats the first one's action for a reward, but hides what that was."""
+
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.first = None
+        return 0, {}
+
+    def step(self, action):
+        if self.first is None:
+            self.first = action
+            return 1, 0.0, False, False, {}
+        return 0, float(action == self.first), True, False, {}
+
+
+def test_returns_that_beat_the_models_bound_refute_it():
+    """Random play shows every second action to pay half the time; then one policy always wins."""
+    agent = Agent(Remembered(), "uniform", horizon=2, seed=0, **UNIT).learn(episodes=20_000)
+    assert agent.certificate().upper < 0.6
+    assert agent.certificate().refuted is None
+    problem_of(agent.learner.task).data.add_returns([1.0] * 2000)
+    agent.value_range = 0, 1
+    with pytest.warns(NotMarkovWarning, match="above the upper bound"):
+        assert agent.certificate().refuted
+
+
+def test_false_alarms_are_rarer_than_delta():
+    def alarmed(seed):
+        mdp = model("hf/RandomMDP-v0", size=3, horizon=12, noise="uniform", instance_seed=seed)
+        agent = Agent(hidden(mdp), reward_range=(0, 1), delta=0.5, seed=seed)
+        return any(
+            agent.learn(steps, epsilon=0.01).certificate().refuted for steps in (500, 7, 2500)
+        )
+
+    with warnings.catch_warnings(action="ignore"):
+        assert sum(map(alarmed, range(20))) <= 1
