@@ -1,4 +1,4 @@
-"""An ordinary Stable-Baselines3 script, but for the line that makes the model."""
+"""An ordinary Stable-Baselines3 script, except for the line that makes the model."""
 
 import gymnasium as gym
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback

@@ -1,4 +1,4 @@
-"""Write learners at three depths, check them, and compare them with the default."""
+"""Write three kinds of learner, check them, and compare them with the default."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from hf_agents import Learner, OptimisticLearner, Plan, Policy, check_learner, c
 
 
 class Hoeffding(OptimisticLearner):
-    """A bonus, on the baselines' counts and planner."""
+    """Supplies only an exploration bonus, and uses the baselines' counts and planner."""
 
     def bonus(self, visits, now):
         return 0.01 * np.sqrt(self.log_term(now) / visits)
@@ -16,15 +16,15 @@ class RMax(Learner):
     """Solves the empirical model, in which an untried action pays 1 for ever."""
 
     def plan(self, now):
-        hopeful = solve(self.task.empirical_model(untried=1))
-        return Plan(hopeful.policy, visits=np.maximum(self.task.visits, 1))
+        optimistic = solve(self.task.empirical_model(untried=1))
+        return Plan(optimistic.policy, visits=np.maximum(self.task.visits, 1))
 
     def recommend(self):
         return solve(self.task.empirical_model()).policy
 
 
 class Explorer(Learner):
-    """Q-learning that explores by starting hopeful, with a table of its own."""
+    """Q-learning that explores by optimistic initial values, with a table of its own."""
 
     def __init__(self, task, rng, rate=0.5):
         super().__init__(task, rng)
@@ -42,7 +42,7 @@ class Explorer(Learner):
 
     def observe(self, batch):
         q = self.table()
-        rows = np.repeat(np.arange(len(batch.counts)), batch.counts)  # Idle steps come merged.
+        rows = np.repeat(np.arange(len(batch.counts)), batch.counts)  # Self-loops come merged.
         columns = batch.states, batch.actions, batch.rewards, batch.next_states
         for state, action, reward, after in zip(*(c[rows] for c in columns), strict=True):
             future = 0 if after == -1 else q[after].max()

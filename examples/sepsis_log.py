@@ -1,4 +1,4 @@
-"""Learn from a log of ICU-Sepsis's expert policy, and score the result on the true model."""
+"""Offline RL: learn from a log of ICU-Sepsis's expert, and score the result on the true model."""
 
 import gymnasium as gym
 import numpy as np

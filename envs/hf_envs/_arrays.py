@@ -17,7 +17,8 @@ class _Rows(NamedTuple):
     """A matrix with a row for each pair and a column for each successor."""
 
     matrix: Any
-    shape: tuple[int, ...]  # Of the rows: any steps, then the states, then each player's actions.
+    # How the rows are indexed: by any step, then by state, then by each player's action.
+    shape: tuple[int, ...]
     by_action: bool = False  # Whether it came as one matrix for each action.
 
 
@@ -61,7 +62,10 @@ def _nested(values: Any) -> tuple[int, ...]:
 
 
 def _stacked(values: Any, players: int, name: str) -> tuple[Any, tuple[int, ...], bool]:
-    """Lists of sparse matrices as one, with the lists' lengths and whether they end in actions."""
+    """Stack nested lists of sparse matrices into one.
+
+    Also returns the lists' lengths, and whether the innermost lists run over actions.
+    """
     lengths = _nested(values)
     for _ in lengths[1:]:
         values = [inner for each in values for inner in each]
@@ -138,7 +142,7 @@ def _read_rewards(
 def _read_legal(
     legal: Any, states: tuple[int, ...], actions: tuple[int, ...]
 ) -> tuple[np.ndarray, ...]:
-    """`states` is (S,), or (H, S), where one mask may serve every step."""
+    """A mask for each player. `states` is (S,), or (H, S), where one mask may serve every step."""
     sides = legal if actions[1:] and isinstance(legal, Iterable) else [legal]
     masks = [as_floats(mask, "legal") for mask in sides]
     if len(masks) != len(actions) or not all(
@@ -155,7 +159,7 @@ def _read_legal(
 
 
 def read_toy_text(P: Any, initial: Any) -> tuple[ModelTable, np.ndarray]:
-    """The table of `P[state][action]`, and its terminal states."""
+    """The table of Gymnasium's toy-text layout `P[state][action]`, and its terminal states."""
     try:
         rows = [
             (state, action, probability, successor, reward, terminated)
@@ -187,8 +191,8 @@ def read_toy_text(P: Any, initial: Any) -> tuple[ModelTable, np.ndarray]:
 def _numbered(entries: Any) -> list[tuple[int, Any]]:
     if not isinstance(entries, Mapping):
         return list(enumerate(entries))
-    if strange := [key for key in entries if key != int(key) or key < 0]:
-        raise KeyError(strange[0])
+    if invalid := [key for key in entries if key != int(key) or key < 0]:
+        raise KeyError(invalid[0])
     return [(int(key), entries[key]) for key in sorted(entries)]
 
 
@@ -214,7 +218,7 @@ def read_start(initial: Any, num_states: int) -> np.ndarray:
 
 
 def state_axes(table: ModelTable) -> tuple[int, ...]:
-    """(S,), or (H, S) if the table is unrolled."""
+    """The leading axes of a model's arrays: (S,), or (H, S) if it depends on the step."""
     return (table.num_states,) if table.steps is None else (table.steps, table.num_observations)
 
 
@@ -233,9 +237,11 @@ def write_transitions(table: ModelTable, terminal: np.ndarray) -> Any:
 
 def write_rewards(table: ModelTable) -> np.ndarray:
     outcomes, legal = table.outcomes, table.legal_pairs()
-    sure = np.zeros(len(legal))  # A reward that never varies is returned to the last digit.
-    sure[outcomes.pairs] = outcomes.rewards
-    varies = np.bincount(outcomes.pairs, outcomes.rewards != sure[outcomes.pairs], len(legal)) > 0
-    means = np.where(varies, outcomes.mean_rewards(len(legal)), sure)
+    constant = np.zeros(len(legal))  # A reward that never varies is returned to the last digit.
+    constant[outcomes.pairs] = outcomes.rewards
+    varies = (
+        np.bincount(outcomes.pairs, outcomes.rewards != constant[outcomes.pairs], len(legal)) > 0
+    )
+    means = np.where(varies, outcomes.mean_rewards(len(legal)), constant)
     means[~legal] = 0 if table.actions[1:] else -np.inf
     return means.reshape(*state_axes(table), *table.actions)

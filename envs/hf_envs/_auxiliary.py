@@ -79,7 +79,7 @@ class AuxiliaryGameEnv(BaseParallelWrapper):
             Codec(spaces.Tuple([env.observation_space(player) for player in players])),
             Codec(spaces.Tuple([env.action_space(player) for player in players]), "action"),
         )
-        self._omitted = omitted_keys(omitted, *self._codecs, spell=self._in_order)
+        self._omitted = omitted_keys(omitted, *self._codecs, convert=self._in_order)
         widened = {player: _with_one_more(env.observation_space(player)) for player in players}
         self.observation_spaces = {player: space for player, (space, _) in widened.items()}
         self.absorbing_observation = {player: extra for player, (_, extra) in widened.items()}
@@ -112,7 +112,7 @@ class AuxiliaryGameEnv(BaseParallelWrapper):
 
 
 def _with_one_more(space: spaces.Space) -> tuple[spaces.Space, Any]:
-    """The space with one of its numbers allowed to go 1 higher, and an element that does."""
+    """Widen a space by raising one upper bound by 1. Returns it, with an element that is new."""
     codec = Codec(space)
     if not codec.sized:
         raise ValueError(

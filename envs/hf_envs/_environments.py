@@ -40,7 +40,7 @@ class _Episode:
 
     @property
     def model(self) -> Any:
-        """The given model, unless it has since been changed into one that is not played here."""
+        """The model that is played: the given one, or a copy as it was if it has since been changed."""
         given, timing = self.given, (self.horizon, self.gamma)
         if (given.horizon, given.gamma) == timing and np.array_equal(given.initial, self.initial):
             return given
@@ -120,7 +120,7 @@ class TabularEnv(gym.Env):
 
     @property
     def model(self) -> TabularMDP:
-        """What is played. To play another model, make another environment."""
+        """The model that is played. To play another model, make another environment."""
         return self._episode.model
 
     def reset(
@@ -159,7 +159,7 @@ class TabularGameEnv(ParallelEnv):
 
     @property
     def model(self) -> TabularGame:
-        """What is played. To play another model, make another environment."""
+        """The model that is played. To play another model, make another environment."""
         return self._episode.model
 
     def observation_space(self, agent: str) -> spaces.Space:
@@ -203,7 +203,7 @@ _METHODS = {cls: (cls.step, cls.reset) for cls in (TabularEnv, TabularGameEnv)}
 
 
 def plays_own_model(env: Any) -> bool:
-    """Whether `env` is one of ours, unaltered: its model is then all that it does."""
+    """Whether `env` is an unaltered `TabularEnv` or `TabularGameEnv`, and so follows its model."""
     core = type(getattr(env, "unwrapped", None))
     return (
         core in _METHODS
@@ -221,7 +221,8 @@ def model_of(env: Any) -> TabularMDP | TabularGame | None:
         )
     if plays_own_model(env):
         model: TabularMDP | TabularGame = env.unwrapped.model
-        if model.horizon is None and model.gamma < 1:  # A time limit then only restarts play.
+        # With a discount, truncation resets the environment but is not terminal.
+        if model.horizon is None and model.gamma < 1:
             return model
         return with_horizon(model, time_limit(env))
     if isinstance(env, gym.Env) and follows_outcomes(env):

@@ -1,4 +1,4 @@
-"""Stands between an object and the callers of one of its methods, where a wrapper cannot go."""
+"""Intercepts calls to one method of an object, where the object cannot be wrapped."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

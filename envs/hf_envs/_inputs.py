@@ -1,4 +1,4 @@
-"""Turn arguments, as users write them, into clean values or errors that name the cure."""
+"""Turns arguments, as users write them, into clean values or into errors that say what to change."""
 
 import math
 from collections.abc import Iterable

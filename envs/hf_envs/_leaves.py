@@ -1,4 +1,8 @@
-"""The parts of a nested space that hold its values: arrays of whole numbers, and text."""
+"""The leaves of a nested space, which hold its values: arrays of whole numbers, and text.
+
+A leaf's `radices` count the possible values of each of its entries. Its `log_prior` is the log of a
+fixed probability for each value, which confidence sets use as their prior on successors.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +13,11 @@ from gymnasium import spaces
 
 from hf_envs._labels import AnyLabel, Label, Labels
 
-COUNTLESS = 2**64  # Stands for the size of a space that has none: more than any table can hold.
+UNBOUNDED_SIZE = 2**64  # The size given to an unbounded space: more than any table can hold.
 
 
 class AnyText(spaces.Space):
-    """Every string, as for labels that nobody has listed."""
+    """The space of all strings."""
 
     def __init__(self) -> None:
         super().__init__(dtype=str)
@@ -30,10 +34,11 @@ class Numbers:
 
     def __init__(self, low: np.ndarray, high: np.ndarray, scalar_type: Any = None) -> None:
         self.low, self.high, self.dtype, self.ndim = low, high, low.dtype, low.ndim
-        self.scalar_type = scalar_type  # That of a `Discrete` space, whose keys are always int64.
+        # The dtype of a `Discrete` space. Its keys are always int64.
+        self.scalar_type = scalar_type
         self.is_float = low.dtype.kind == "f"
         self.sized = not self.is_float or bool((np.abs([low, high], dtype=float) < 2**53).all())
-        self.radices = [COUNTLESS]
+        self.radices = [UNBOUNDED_SIZE]
         if self.sized:
             self.radices = [int(b) - int(a) + 1 for a, b in zip(low.flat, high.flat, strict=True)]
 
@@ -71,7 +76,10 @@ class Numbers:
         return np.array(values, self.scalar_type)
 
     def log_prior(self, value: Any) -> float:
-        """Without bounds, a magnitude m has chance 1/((m + 1)(m + 2)), which its signs share."""
+        """Uniform within bounds. Without any, magnitude m has probability 1/((m + 1)(m + 2)).
+
+        Its two signs share that probability.
+        """
         if self.sized:
             return -sum(map(math.log, self.radices))
         sizes = np.abs(value, dtype=float)
@@ -85,10 +93,10 @@ class Numbers:
         return {"type": "Discrete", **bounds, **narrow}
 
 
-class Words:
+class String:
     """A string."""
 
-    ndim, sized, is_float, radices = 0, False, False, (COUNTLESS,)
+    ndim, sized, is_float, radices = 0, False, False, (UNBOUNDED_SIZE,)
 
     def __init__(self, space: spaces.Space) -> None:
         self._space = space if isinstance(space, spaces.Text) else AnyText()
@@ -107,7 +115,7 @@ class Words:
         return tuple(values)
 
     def log_prior(self, value: Any) -> float:
-        """A length n has chance 1/((n + 1)(n + 2)), which the strings of that length share."""
+        """The strings of length n share the probability 1/((n + 1)(n + 2)) equally."""
         if isinstance(self._space, spaces.Text):
             length, letters = len(value), len(self._space.character_set)
         else:
@@ -121,12 +129,12 @@ class Words:
         return {"type": "Text", **lengths, "charset": "".join(sorted(space.character_set))}
 
 
-Leaf = Numbers | Words | Label
+Leaf = Numbers | String | Label
 
 
 def leaf_of(space: spaces.Space, role: str) -> Leaf:
     if isinstance(space, AnyLabel | Labels):
-        return Label(space, COUNTLESS)
+        return Label(space, UNBOUNDED_SIZE)
     if isinstance(space, spaces.Discrete):
         low = np.array(space.start, np.int64)
         return Numbers(low, np.array(low + int(space.n) - 1), space.dtype)
@@ -142,7 +150,7 @@ def leaf_of(space: spaces.Space, role: str) -> Leaf:
             return Numbers(low, high)
         raise ValueError(continuity_advice(space, role))
     if role == "observation" and getattr(space.dtype, "kind", None) == "U":
-        return Words(space)
+        return String(space)
     kinds = "whole numbers or text" if role == "observation" else "whole numbers"
     raise ValueError(
         f"The {role} space {space} is not a finite table of integers. Wrap the environment in "

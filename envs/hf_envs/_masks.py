@@ -11,11 +11,11 @@ import numpy as np
 from hf_envs._spaces import Codec
 from hf_envs._wrapping import wrappers
 
-Legal = tuple[int, ...]  # Ranks of actions, in increasing order.
+Legal = tuple[int, ...]  # The ranks (indices from 0) of the legal actions, in increasing order.
 
-BY_METHOD = "action_masks()"  # Where in `info` the boundary puts that method's answer.
+BY_METHOD = "action_masks()"  # The key in `info` under which adapters put that method's result.
 MASKS_IN_INFO = frozenset({"action_mask", "admissible_actions", BY_METHOD})
-_REMEMBERED = 100_000
+_CACHE_SIZE = 100_000
 
 
 def observed_mask(observation: Any) -> Any:
@@ -59,7 +59,7 @@ class MaskReader:
         self._actions, self.everything = actions, tuple(range(actions.size))
         self._shuffler = shuffler
         self.heeds_info = self.heeds_observation = True
-        self._known: dict[Any, Legal] = {}  # Reading a mask takes longer than a step.
+        self._cache: dict[Any, Legal] = {}  # Reading a mask takes longer than a step.
 
     def legal(self, observation: Any, info: Mapping[str, Any]) -> Legal:
         legal = self.everything
@@ -73,14 +73,14 @@ class MaskReader:
     def _within(self, legal: Legal, source: str, mask: Any) -> Legal:
         if mask is None:
             return legal
-        if (allowed := self._known.get(key := (source, _frozen(mask)))) is None:
-            if len(self._known) >= _REMEMBERED:
-                self._known.clear()
+        if (allowed := self._cache.get(key := (source, _frozen(mask)))) is None:
+            if len(self._cache) >= _CACHE_SIZE:
+                self._cache.clear()
             if source == "admissible_actions":
                 allowed = _listed_ranks(mask, self._actions)
             else:
                 allowed = legal_ranks(mask, self._actions, flat_components=source == BY_METHOD)
-            self._known[key] = allowed
+            self._cache[key] = allowed
             if self._shuffler and allowed != self.everything:
                 warnings.warn(
                     f"{self._shuffler} changes the actions, but the action mask is read as it comes. "
@@ -101,7 +101,7 @@ def _frozen(mask: Any) -> Any:
 
 
 def _listed_ranks(listed: Any, actions: Codec) -> Legal:
-    """Of a list of actions. Where an action has components, a single number is its rank."""
+    """The ranks of a list of actions. Where actions have components, a single number is a rank."""
     numbers = actions if actions.is_scalar else Codec(gym.spaces.Discrete(actions.size), "action")
     try:
         if any(isinstance(each, bool | np.bool_) for each in listed):
@@ -115,7 +115,7 @@ def _listed_ranks(listed: Any, actions: Codec) -> Legal:
 def legal_ranks(mask: Any, actions: Codec, flat_components: bool = False) -> Legal:
     """The actions that `mask` allows. It has a flag for each action, or each component's value.
 
-    `flat_components` settles an array that fits both readings, as Stable-Baselines3 does.
+    With `flat_components`, an array that fits both is read by component, as in Stable-Baselines3.
     """
     if mask is None:
         return tuple(range(actions.size))

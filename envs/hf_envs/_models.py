@@ -18,7 +18,7 @@ from hf_envs._wrapping import exposes_outcomes, time_limit
 
 PLAYERS = ("player_0", "player_1")
 
-_LEAST_LEAK = 1e-13  # Of 1 - gamma, which below this keeps fewer than three digits.
+_MIN_DISCOUNT_GAP = 1e-13  # The least 1 - gamma. Below this, it keeps fewer than three digits.
 _NOISES = {"bernoulli": _outcomes.with_bernoulli_noise, "uniform": _outcomes.with_uniform_noise}
 
 
@@ -31,7 +31,7 @@ class TabularModel:
             for each action. A leading axis of steps makes the model depend on the step.
         rewards: Of shape (S, A) or (S, A, S), with B after A in a game, and with the leading axis
             if the transitions have it. In an MDP, -inf marks an illegal action.
-        horizon: The steps in an episode. By default there is no limit but the axis of steps.
+        horizon: The steps in an episode. By default, the length of any axis of steps, or no limit.
         gamma: The discount of each step.
         legal: Flags of shape (S, A), or in a game a pair of (S, A) and (S, B).
         initial: The start state, or a probability for each state.
@@ -99,16 +99,16 @@ class TabularModel:
 
     @property
     def transitions(self) -> Any:
-        """Of shape (S, A, S) or (S, A, B, S); past 1e8 entries, sparse with a row for each pair.
+        """Probabilities of shape (S, A, S) or (S, A, B, S); past 1e8 entries, a sparse row per pair.
 
-        What a row lacks of 1 is its chance of ending the episode outside the `terminal` states.
+        A row sums to less than 1 by its probability of terminating outside the `terminal` states.
         The row of an illegal action is empty.
         """
         return _arrays.write_transitions(self._table, self.terminal)
 
     @property
     def rewards(self) -> np.ndarray:
-        """The means, of shape (S, A) or (S, A, B). An illegal action has -inf, or in a game 0."""
+        """Mean rewards, of shape (S, A) or (S, A, B). An illegal action has -inf, or in a game 0."""
         return _arrays.write_rewards(self._table)
 
     @property
@@ -137,8 +137,8 @@ class TabularModel:
     def stretch(self, factor: float) -> Self:
         """The same problem, `factor` times slower and with a horizon `factor` times longer.
 
-        With probability 1 - 1/factor a step changes nothing and pays nothing. A discount is
-        slowed alike: 1/(1 - gamma) grows by `factor`, and with no horizon every value is unchanged.
+        With probability 1 - 1/factor a step is a self-loop that pays nothing. A discount is slowed
+        too: 1/(1 - gamma) grows by `factor`, and with no horizon every value is unchanged.
         """
         factor = as_number(factor, "The stretch factor")
         if factor < 1:
@@ -151,18 +151,19 @@ class TabularModel:
                 "A step-dependent model cannot be stretched, since it keeps a table for each step. "
                 "Stretch a stationary one."
             )
-        follows = 1.0
+        move_probability = 1.0
         if self.gamma < 1:
-            if (1 - self.gamma) / factor < _LEAST_LEAK:
+            if (1 - self.gamma) / factor < _MIN_DISCOUNT_GAP:
                 raise ValueError(
-                    f"That stretch takes 1/(1 - gamma) past the limit of {1 / _LEAST_LEAK:.0e}, "
+                    f"That stretch takes 1/(1 - gamma) past the limit of {1 / _MIN_DISCOUNT_GAP:.0e}, "
                     "beyond which rounding errors blur the discount. Use a smaller one."
                 )
             slow.gamma = 1 - (1 - self.gamma) / factor
             factor = (1 - self.gamma) / (1 - slow.gamma)  # As rounding has left it.
-            # A move is now discounted less than it was, so it follows its reward less often.
-            follows = self.gamma / slow.gamma
-        slowed = _outcomes.slowed(self._table.outcomes, self._table.width, factor, follows)
+            # A step is now discounted less than before. To make up for that, a reward is sometimes
+            # paid without the move that went with it.
+            move_probability = self.gamma / slow.gamma
+        slowed = _outcomes.slowed(self._table.outcomes, self._table.width, factor, move_probability)
         slow._table = self._table._replace(outcomes=slowed).absorbing(self.terminal).normalised()
         low, high = slow.reward_range = min(self.reward_range[0], 0), max(self.reward_range[1], 0)
         if self.horizon is not None:
@@ -204,7 +205,7 @@ class TabularMDP(TabularModel):
 
     @property
     def num_actions(self) -> int:
-        """A, whether or not each is legal everywhere."""
+        """The number of actions, A, whether or not each is legal everywhere."""
         return self._table.width
 
     @classmethod
@@ -259,7 +260,7 @@ class TabularGame(TabularModel):
 
     @property
     def num_actions(self) -> tuple[int, int]:
-        """(A, B), whether or not each is legal everywhere."""
+        """The players' numbers of actions, (A, B), whether or not each is legal everywhere."""
         return self._table.action_shape
 
 
@@ -267,7 +268,7 @@ Model = TypeVar("Model", bound=TabularModel)
 
 
 def model_table(model: TabularModel) -> ModelTable:
-    """The project's one way behind a model's public face."""
+    """A model's internal table. Other modules reach it only through this function."""
     return model._table  # noqa: SLF001
 
 
@@ -284,7 +285,7 @@ def from_table(
 
 
 def pair_numbers(model: TabularModel, pairs: Iterable[tuple[Any, Any]]) -> np.ndarray:
-    """Of (state, action) pairs, in order and without repeats."""
+    """The numbers of these (state, action) pairs, sorted and without repeats."""
     table = model_table(model)
     sides = [gym.spaces.Discrete(size) for size in table.actions]
     states = Codec(gym.spaces.Discrete(model.num_states))

@@ -8,7 +8,7 @@ from hf_envs._inputs import Range
 
 
 class Outcomes(NamedTuple):
-    """One row for each thing that can follow a pair, which is state × actions + action."""
+    """One row for each outcome of each pair. A pair's number is state × actions + action."""
 
     pairs: np.ndarray
     probabilities: np.ndarray
@@ -69,16 +69,17 @@ def with_uniform_noise(outcomes: Outcomes, ends: Range) -> Outcomes:
     return outcomes._replace(spreads=np.minimum(size, end - size))
 
 
-def slowed(outcomes: Outcomes, width: int, factor: float, follows: float) -> Outcomes:
-    """Each pair idles, but once in `factor` steps it pays as before.
+def slowed(outcomes: Outcomes, width: int, factor: float, move_probability: float) -> Outcomes:
+    """Make each pair a self-loop that pays nothing, except with probability 1/factor.
 
-    It then moves as before with the chance `follows`, and otherwise stays.
+    In that case it pays as before. It then moves as before with `move_probability`, and otherwise
+    keeps its state.
     """
     pairs = np.unique(outcomes.pairs)
     stays = outcomes._replace(
         successors=outcomes.pairs // width, terminated=np.zeros_like(outcomes.terminated)
-    ).scaled((1 - follows) / factor)
+    ).scaled((1 - move_probability) / factor)
     pays = (stays.rewards != 0) | (stays.spreads != 0)
-    idling = 1 - 1 / factor + np.bincount(stays.pairs, stays.probabilities * ~pays)[pairs]
-    moves = outcomes.scaled(follows / factor).joined(stays.where(pays))
-    return moves.joined(Outcomes.of(pairs, idling, pairs // width))
+    looping = 1 - 1 / factor + np.bincount(stays.pairs, stays.probabilities * ~pays)[pairs]
+    moves = outcomes.scaled(move_probability / factor).joined(stays.where(pays))
+    return moves.joined(Outcomes.of(pairs, looping, pairs // width))

@@ -1,4 +1,7 @@
-"""An environment that also shows which of two states the agent is heading for."""
+"""An environment that also shows which of two states the agent is heading for.
+
+Round trips between the two states are used to estimate the diameter.
+"""
 
 from typing import Any
 

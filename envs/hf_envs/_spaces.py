@@ -40,7 +40,7 @@ class Codec:
     """Encodes the elements of one discrete space, however large.
 
     A *key* identifies an element in a dict. A *rank* numbers the elements from 0 to `size` - 1, if
-    the space is `sized`. Text and floats without bounds are not, and their `size` is merely huge.
+    the space is `sized`. Text and unbounded floats are not, and their `size` is just a huge number.
     """
 
     def __init__(self, space: spaces.Space, role: str = "observation") -> None:
@@ -77,7 +77,7 @@ class Codec:
         return zlib.compress(raw, 1) if self._compressed else raw
 
     def check(self, element: Any) -> None:
-        """Raise unless `element` belongs to the space, whatever number types spell it."""
+        """Raise unless `element` belongs to the space, whatever its dtype."""
         try:
             if self.is_scalar:
                 whole = getattr(element, "ndim", 0) == 0 and element == int(element)
@@ -114,12 +114,12 @@ class Codec:
         return self._assemble(values)
 
     def log_prior(self, key: Key) -> float:
-        """The log of a chance that the space alone decides. These chances sum to at most 1."""
+        """The log of a prior probability that depends only on the space. These sum to at most 1."""
         element = self.element(key)
         return sum(leaf.log_prior(_at(element, path)) for path, leaf in self._leaves)
 
     def refreshed(self, key: bytes) -> bytes:
-        """A key made elsewhere, as made here: builds of zlib compress differently."""
+        """Recompress a key from a saved file, since builds of zlib compress differently."""
         return zlib.compress(self._raw(key), 1) if self._compressed else key
 
     def _raw(self, key: bytes) -> bytes:
@@ -227,13 +227,13 @@ def omitted_keys(
     omitted: Iterable[Any],
     observations: Codec,
     actions: Codec,
-    spell: Callable[[Any, Any], tuple[Any, Any]] = lambda *pair: pair,
+    convert: Callable[[Any, Any], tuple[Any, Any]] = lambda *pair: pair,
 ) -> set[tuple[Key, Key]]:
-    """The keys of (observation, action) pairs, each first passed through `spell`."""
+    """The keys of (observation, action) pairs, each first passed through `convert`."""
     keys = set()
     for pair in omitted:
         try:
-            observation, action = spell(*pair)
+            observation, action = convert(*pair)
             observations.check(observation)
             actions.check(action)
         except (TypeError, ValueError) as error:

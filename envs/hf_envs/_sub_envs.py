@@ -1,9 +1,7 @@
-"""Reaches the copies, or *lanes*, of a vector environment, even in other processes."""
+"""Reaches the sub-environments of a vector environment, even in other processes."""
 
 import copy
-import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,52 +11,69 @@ from hf_envs._hooks import MethodHook
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, mask_method
 from hf_envs._spaces import Codec
 
-_ERRAND = "_hf_errand"
+_SETUP, _APPLY = "_hf_setup", "_hf_apply"  # The names of attributes in worker processes.
 
 
 def is_a(env: Any, *names: str) -> bool:
-    """By class name, so that Stable-Baselines3 need not be imported."""
+    """`isinstance` by class name, so that Stable-Baselines3 need not be imported."""
     return any(cls.__name__ in names for cls in type(env).__mro__)
 
 
 def is_local(vector: Any) -> bool:
+    """Whether the sub-environments are in this process."""
     return is_a(vector.unwrapped, "DummyVecEnv", "SyncVectorEnv")
 
 
-def ask_sub_envs(vector: Any, question: Callable[[gym.Env], Any]) -> list[Any]:
-    """`question(lane)` for each lane. There are none if the vector is not made of environments."""
+def ask_sub_envs(vector: Any, function: Callable[[gym.Env], Any]) -> list[Any]:
+    """`function(sub_env)` for each sub-environment with its wrappers, in its own process.
+
+    The list is empty for a natively vectorised environment, which has no sub-environment objects.
+    """
     core = vector.unwrapped
     if is_local(vector):
-        return [question(lane) for lane in core.envs]
+        return [function(sub_env) for sub_env in core.envs]
     if not is_a(core, "SubprocVecEnv", "AsyncVectorEnv"):
         return []
-    core.set_attr(_ERRAND, partial(_in_worker, question))
-    answers = (core.env_method if is_a(core, "VecEnv") else core.call)(_ERRAND)
+    call = core.env_method if is_a(core, "VecEnv") else core.call
+    core.set_attr(_SETUP, _add_apply_method)
+    call(_SETUP)
+    answers = call(_APPLY, function)
     for answer in answers:
         if isinstance(answer, Exception):
             raise answer
     return list(answers)
 
 
-def _in_worker(question: Callable[[gym.Env], Any]) -> Any:
-    """Neither library passes a worker's environment to a function, but both call it `env`."""
+def _add_apply_method() -> None:
+    """Give `gym.Env` one more method, in the worker process only.
+
+    Neither library passes a worker's environment to a function, but both call any method of the
+    outermost wrapper by name, and a method receives that wrapper as `self`.
+    """
+    setattr(gym.Env, _APPLY, _apply)
+
+
+def _apply(sub_env: gym.Env, function: Callable[[gym.Env], Any]) -> Any:
     try:
-        return question(inspect.currentframe().f_back.f_locals["env"])  # type: ignore[union-attr]
+        return function(sub_env)
     except Exception as error:  # Raised here, it would kill the worker.
         return error
 
 
-class Witness:
-    """Keeps what a vector would lose of a lane's steps.
+class StepGuard:
+    """Hooks a sub-environment's `step` and `reset`, to keep what the vector environment would lose.
 
-    A vector casts observations into its buffer. And it may reset a lane before it reports the last
-    step, when the lane has overwritten that step's arrays and forgotten its mask.
+    The vector environment casts observations into its buffer, which could hide an invalid one. It
+    may also reset a sub-environment before it reports the last step, by which time that step's
+    arrays may be overwritten and its mask is gone.
     """
 
-    def __init__(self, lane: gym.Env, cast_into: gym.Space | None) -> None:
-        self._ask_mask = mask_method(lane)
-        self._codec = Codec(lane.observation_space) if lane.observation_space == cast_into else None
-        self.hooks = [MethodHook(lane, name, self._report) for name in ("step", "reset")]
+    def __init__(self, sub_env: gym.Env, cast_into: gym.Space | None) -> None:
+        self._ask_mask = mask_method(sub_env)
+        self._codec = (
+            Codec(sub_env.observation_space) if sub_env.observation_space == cast_into else None
+        )
+        self.hooks = [MethodHook(sub_env, name, self._report) for name in ("step", "reset")]
 
     def _report(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         observation, *outcome, info = method(*arguments, **options)
@@ -75,15 +90,18 @@ class Witness:
         return observation, *outcome, info
 
 
-def station_witness(cast_into: gym.Space | None, lane: gym.Env) -> None:
-    """For good, since a message to another process before and after each step would be slow."""
-    if not isinstance(vars(lane).get("step"), MethodHook):
-        for hook in Witness(lane, cast_into).hooks:
+def install_guard(cast_into: gym.Space | None, sub_env: gym.Env) -> None:
+    """Install a `StepGuard` for good, since messaging a worker around every step would be slow."""
+    if not isinstance(vars(sub_env).get("step"), MethodHook):
+        for hook in StepGuard(sub_env, cast_into).hooks:
             hook.install()
 
 
-def separate_global_streams(vector: Any) -> None:
-    """Forked workers inherit NumPy's global stream, and lanes that use it would repeat each other."""
+def separate_global_rngs(vector: Any) -> None:
+    """Reseed NumPy's global generator in workers that share its state.
+
+    Forked workers inherit it, so sub-environments that use it would repeat each other's draws.
+    """
     states = ask_sub_envs(vector, _global_state)
     if len(set(states)) < len(states):
         ask_sub_envs(vector, _reseed_global)
@@ -97,8 +115,12 @@ def _reseed_global(_: gym.Env) -> None:
     np.random.seed()  # noqa: NPY002
 
 
-class LastingOptions(dict):
-    """Gymnasium's vectors pop `reset_mask`, after which their wrappers take the reset for a full one."""
+class UnpoppableOptions(dict):
+    """Reset options from which `pop` removes nothing.
+
+    Gymnasium's vector environments pop `reset_mask`, after which their wrappers would take a
+    partial reset for a full one.
+    """
 
     def pop(self, key: Any, default: Any = None) -> Any:
         return self.get(key, default)

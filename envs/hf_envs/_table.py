@@ -34,11 +34,12 @@ class ModelTable(NamedTuple):
 
     outcomes: Outcomes
     num_states: int
-    actions: tuple[int, ...]  # How many each player has.
+    actions: tuple[int, ...]  # The number of actions of each player.
     draw: Callable[[int], str] = "state {}".format
-    legal: tuple[np.ndarray, ...] | None = None  # For each player, of shape (states, actions).
-    steps: int | None = None  # How many are unrolled.
-    matrices: Matrices | None = None  # As of when it was last normalised.
+    # A mask of shape (states, actions) for each player.
+    legal: tuple[np.ndarray, ...] | None = None
+    steps: int | None = None  # The number of steps, if the table is unrolled.
+    matrices: Matrices | None = None  # Rebuilt whenever the table is normalised.
 
     @property
     def action_shape(self) -> tuple[int, int]:
@@ -65,7 +66,7 @@ class ModelTable(NamedTuple):
         return np.searchsorted(self.outcomes.pairs, np.arange(self.num_states * self.width + 1))
 
     def legal_offsets(self) -> np.ndarray:
-        """Likewise, with only the legal pairs numbered."""
+        """The same as `offsets`, but with only the legal pairs numbered."""
         return self.offsets()[np.append(self.legal_pairs(), True)]
 
     def endings(self) -> np.ndarray:
@@ -75,7 +76,7 @@ class ModelTable(NamedTuple):
         return self.outcomes.terminated | (self.outcomes.successors < self.num_observations)
 
     def over(self, steps: int) -> "ModelTable":
-        """Unrolled for `steps`, which are no more than any that it has."""
+        """The table unrolled for `steps`. One that is already unrolled can only be shortened."""
         size = self.num_observations
         if self.steps is None:
             outcomes = unroll([self.outcomes] * steps, size, self.width)
@@ -87,7 +88,7 @@ class ModelTable(NamedTuple):
         return table._replace(matrices=_matrices(table))
 
     def with_exit(self, pairs: np.ndarray) -> "ModelTable":
-        """With a new, last observation, to which `pairs` lead at every step and for nothing."""
+        """The table with a new, last observation, to which `pairs` lead at every step with reward 0."""
         size, steps, outcomes = self.num_observations, self.steps or 1, self.outcomes
         leaving = np.isin(outcomes.pairs % (size * self.width), pairs)
         outcomes = outcomes._replace(
@@ -174,7 +175,8 @@ def _matrices(table: ModelTable) -> Matrices:
     outcomes, offsets, size = table.outcomes, table.legal_offsets(), table.num_states
     targets = outcomes.successors.astype(np.int32)
     if (ending := table.endings()).any():
-        # A state that can only end, for nothing, stands for the end. Dense rows then stay in order.
+        # A state that only ever terminates, with reward 0, can stand for the end. That keeps the
+        # columns of dense rows in order.
         counts = np.bincount(outcomes.pairs // table.width, ~ending | (outcomes.rewards != 0), size)
         targets[ending & ((counts > 0)[targets] | (counts == 0)[outcomes.pairs // table.width])] = (
             size
@@ -195,12 +197,12 @@ def unroll(steps: list[Outcomes], num_states: int, width: int) -> Outcomes:
     )
 
 
-def require_size(outcomes: int, cure: str = "Use a smaller size, or fewer actions") -> None:
-    """Call before building a table, whose size the user has only named."""
+def require_size(outcomes: int, advice: str = "Use a smaller size, or fewer actions") -> None:
+    """Refuse a model with too many outcomes. Call it before building the table."""
     if outcomes > _MOST_OUTCOMES:
         raise ValueError(
             f"That model would have about 1e{round(math.log10(outcomes))} transitions, past the "
-            f"limit of {_MOST_OUTCOMES:,} that a table in memory can serve. {cure}."
+            f"limit of {_MOST_OUTCOMES:,} that a table in memory can serve. {advice}."
         )
 
 

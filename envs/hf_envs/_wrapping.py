@@ -12,9 +12,10 @@ from hf_envs._hooks import unhooked
 
 _ENVS = gym.Env, gym.vector.VectorEnv, AECEnv, ParallelEnv
 
-# By class name, so that Stable-Baselines3 need not be imported.
+# Wrappers are recognised by class name, so that Stable-Baselines3 need not be imported.
 _LIBRARIES = ("gymnasium.", "pettingzoo.", "stable_baselines3.")
-_SILENT = {
+# These alter nothing, and need not see the calls to `step`.
+_TRANSPARENT = {
     "TimeLimit",
     "OrderEnforcing",
     "PassiveEnvChecker",
@@ -23,7 +24,8 @@ _SILENT = {
     "parallel_to_aec_wrapper",
     "aec_to_parallel_wrapper",
 }
-_WATCHING = {
+# These alter nothing, but record or check every step.
+_MONITORING = {
     "Monitor",
     "RecordEpisodeStatistics",
     "RecordVideo",
@@ -34,7 +36,8 @@ _WATCHING = {
     "RenderCollection",
     "HumanRendering",
 }
-_REMEMBERING = {
+# These make a step depend on earlier ones.
+_STATEFUL = {
     "NormalizeReward",
     "VecNormalize",
     "StickyAction",
@@ -45,7 +48,7 @@ _FORWARDING = {"OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIl
 
 
 def wrappers(env: Any) -> Iterator[Any]:
-    """Each wrapper of an environment, a vector of them or a game, outermost first."""
+    """Each wrapper of an environment, a vector environment or a game, outermost first."""
     while env is not None and env is not env.unwrapped:
         yield env
         env = next(
@@ -58,16 +61,18 @@ def _is_one_of(wrapper: Any, names: set[str]) -> bool:
 
 
 def altering_wrappers(env: Any) -> list[Any]:
-    """Those not known to leave rewards, observations and actions alone."""
-    return [wrapper for wrapper in wrappers(env) if not _is_one_of(wrapper, _SILENT | _WATCHING)]
+    """The wrappers that are not known to leave rewards, observations and actions alone."""
+    return [
+        wrapper for wrapper in wrappers(env) if not _is_one_of(wrapper, _TRANSPARENT | _MONITORING)
+    ]
 
 
 def wrappers_with_memory(env: Any) -> list[str]:
-    """The names of those known to make a step depend on what no observation shows."""
+    """The names of the wrappers that are known to make a step depend on what no observation shows."""
     return [
         type(wrapper).__name__
         for wrapper in wrappers(env)
-        if _is_one_of(wrapper, _REMEMBERING)
+        if _is_one_of(wrapper, _STATEFUL)
         and getattr(wrapper, "update_running_mean", True)
         and getattr(wrapper, "training", True)
         and getattr(wrapper, "norm_reward", True)
@@ -79,7 +84,7 @@ def _wrapped_only_in(env: Any, names: set[str]) -> bool:
 
 
 def attribute_holder(env: Any) -> Any:
-    """An AEC environment less the outer wrappers that only forward its attributes, slowly."""
+    """An AEC environment without the outer wrappers that only forward its attributes, slowly."""
     while _is_one_of(env, _FORWARDING):
         env = env.env
     return env
@@ -90,9 +95,12 @@ def is_unaltered(env: Any) -> bool:
     return not altering_wrappers(env)
 
 
-def is_unwatched(env: Any) -> bool:
+def is_unmonitored(env: Any) -> bool:
     """Whether nothing would miss the calls to `step` if they were simulated instead."""
-    return _wrapped_only_in(env, _SILENT) and getattr(env.unwrapped, "render_mode", None) != "human"
+    return (
+        _wrapped_only_in(env, _TRANSPARENT)
+        and getattr(env.unwrapped, "render_mode", None) != "human"
+    )
 
 
 def time_limit(env: Any) -> int | None:
@@ -106,19 +114,19 @@ def time_limit(env: Any) -> int | None:
     return min((int(limit) for limit in limits if limit not in (None, math.inf)), default=None)
 
 
-def cores(env: Any) -> list[Any]:
-    """The unwrapped environment and all that it holds, such as a vector's copies or a game."""
+def unwrapped_envs(env: Any) -> list[Any]:
+    """The unwrapped environment and all those that it holds, such as sub-environments or a game."""
     found = [env.unwrapped]
     for core in found:
-        lanes = vars(core).get("envs")
-        for held in (*vars(core).values(), *(lanes if isinstance(lanes, list) else ())):
+        sub_envs = vars(core).get("envs")
+        for held in (*vars(core).values(), *(sub_envs if isinstance(sub_envs, list) else ())):
             if isinstance(held, _ENVS) and all(held.unwrapped is not known for known in found):
                 found.append(held.unwrapped)
     return found
 
 
 def exposes_outcomes(env: Any) -> bool:
-    """Whether `env` has a toy-text table `P`, and nothing shows that it plays differently."""
+    """Whether `env` has a toy-text table `P`, and nothing suggests that `step` departs from it."""
     core = env.unwrapped
     return (
         isinstance(getattr(core, "P", None), Mapping | Sequence)

@@ -71,7 +71,8 @@ class SelfPlay(BaseAgent, ShowsGameValues):
         through both players' calls.
         """
         side = self._side(player)
-        if action_masks is None and isinstance(observation, dict):  # Both players', if Parallel.
+        # A Parallel game's observation is a dict by player.
+        if action_masks is None and isinstance(observation, dict):
             own = observed_mask(observation.get(self._state.environment["players"][side]))
             action_masks = own if isinstance(own, tuple) or np.any(own) else None
         return self._predict(side, observation, state, episode_start, action_masks=action_masks)

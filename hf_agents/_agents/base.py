@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 from hf_agents._agents.explanation import explanation
-from hf_agents._agents.exploration import Exploration, hand_over
+from hf_agents._agents.exploration import Exploration, with_exploration
 from hf_agents._agents.report import Report, report_on
 from hf_agents._agents.sb3.callbacks import Callbacks
 from hf_agents._agents.sb3.model import SB3Model
@@ -66,11 +66,11 @@ class BaseAgent(SB3Model):
     """An environment, a learner, and the counts from which its policy is certified.
 
     Args:
-        env: An environment or its id; or for an `Agent`, a `Log` or its source.
+        env: An environment or its id. For offline RL, an `Agent` takes a `Log` or its source.
         learner: A name, or a subclass of `Learner`.
         horizon: The steps in an episode. By default, the environment's time limit.
-        gamma: The discount. Below 1 and with no `horizon`, the sum is infinite and a time limit
-            only restarts play. By default a known model's, or else 1.
+        gamma: The discount. Below 1 and with no `horizon`, the sum is infinite, and truncation
+            resets the environment but is not terminal. By default a known model's, or else 1.
         step_dependent: Whether what happens depends on the step as well as the observation.
         reward_range: Bounds (low, high) on one reward. A certificate needs them.
         value_range: Bounds on the expected sum of the remaining rewards, from any reachable state
@@ -79,8 +79,8 @@ class BaseAgent(SB3Model):
         return_range: Sure bounds on the total of a whole episode.
         deterministic_steps: Whether an action in a state always has the same successor and reward.
             Starts may still be random.
-        min_probability: Each outcome of an action, a successor with its reward, and each start has
-            chance 0 or at least this.
+        min_probability: Each outcome of an action (a successor with its reward), and each start
+            state, has probability 0 or at least this.
         delta: The probability that the certificate is ever wrong.
         seed: Makes learning and `predict` repeatable.
         max_states: Learning stops with an error beyond this many states.
@@ -141,12 +141,12 @@ class BaseAgent(SB3Model):
             )
         else:
             made, name = make_env(env), name_of(cls)
-            adapter = self._open(made)
+            adapter = self._checked_adapter(made)
             objective = objective_of(adapter, horizon, gamma, step_dependent)
             problem = problem_on(adapter, objective, declared, max_states=max_states)
             identity = identify(adapter, env)
             if exploration is not None:
-                problem = hand_over(exploration, problem, identity)
+                problem = with_exploration(exploration, problem, identity)
 
         task = Task(problem)
         collector = Collector(task, build_learner(cls, task, learning, options), playing)
@@ -166,13 +166,13 @@ class BaseAgent(SB3Model):
     def _problem(self) -> Problem:
         return self._collector.problem
 
-    def _open(self, env: Any) -> Adapter:
+    def _checked_adapter(self, env: Any) -> Adapter:
         adapter = adapter_for(env)
         if is_game(env) != self._plays_games:
-            kind, cure = ("a PettingZoo game", "SelfPlay, or hf-agents self-play")
+            kind, advice = ("a PettingZoo game", "SelfPlay, or hf-agents self-play")
             if self._plays_games:
-                kind, cure = "a Gymnasium environment", "Agent, or hf-agents learn"
-            raise TypeError(f"{type(self).__name__} was given {kind}. For that, use {cure}.")
+                kind, advice = "a Gymnasium environment", "Agent, or hf-agents learn"
+            raise TypeError(f"{type(self).__name__} was given {kind}. For that, use {advice}.")
         return adapter
 
     def _connect(self, env: Any, adapter: Adapter) -> None:
@@ -184,7 +184,7 @@ class BaseAgent(SB3Model):
         if self._state.offline:
             raise _needs_environment("an environment")
         made = make_env(env)
-        adapter = self._open(made)
+        adapter = self._checked_adapter(made)
         require_same(self._state.environment, identify(adapter, env))
         if objective_of(adapter, self.horizon, self.gamma).step_dependent > self.step_dependent:
             raise ValueError(
@@ -209,7 +209,7 @@ class BaseAgent(SB3Model):
 
     @property
     def horizon(self) -> int | None:
-        """The steps whose rewards count, or None if there is no last one."""
+        """The number of steps whose rewards count, or None if there is no limit."""
         return self._problem.horizon
 
     @property
@@ -260,27 +260,27 @@ class BaseAgent(SB3Model):
 
         Args:
             total_timesteps, episodes: The most to play.
-            epsilon: Stop once the certificate's gap is this small. For a staged learner, its
-                accuracy: it runs to its own end.
+            epsilon: Stop once the certificate's gap is this small. A staged learner, such as
+                `mdp-full`, takes it as its accuracy and runs to its own end.
             callback: A Stable-Baselines3 callback, a function of (locals, globals) that returns
                 True to go on, or a list of those.
             tb_log_name: Unused, as in Stable-Baselines3 without `tensorboard_log`. See `set_logger`.
             reset_num_timesteps: Restart `num_timesteps` from 0. Nothing is forgotten.
             after_batch: Called at least once a second or so. Unlike a callback, it costs no speed.
-            log: A `Log` of this environment, or its source, to take in first. It needs no budget,
-                and nor does an agent that was made from a log.
+            log: A `Log` of this environment, or its source, to learn from first. No budget is
+                needed with a log, or for an agent that was made from one.
         """
         unbudgeted = total_timesteps is None and episodes is None and epsilon is None
         if self._state.offline and not unbudgeted:
             raise _needs_environment("a budget")
         if unbudgeted and (self._state.offline or log is not None):
-            self._take(log)
+            self._learn_from_log(log)
             return self
         budget = Budget.of(total_timesteps, episodes, epsilon)
         self._require_env()
         require_learner(self.learner)
         require_sensible(budget, self._collector, self._state.learner_name, self._certifiable)
-        self._take(log)
+        self._learn_from_log(log)
         watchers: list[Watcher] = []
         if callback is not None and callback != []:
             watchers.append(Callbacks(callback, self, self._collector))
@@ -294,7 +294,7 @@ class BaseAgent(SB3Model):
         self._train(budget, watchers, after_batch)
         return self
 
-    def _take(self, log: Any) -> None:
+    def _learn_from_log(self, log: Any) -> None:
         if log is None:
             return
         legality = None
@@ -417,5 +417,5 @@ class BaseAgent(SB3Model):
 
 
 def agent_state(agent: BaseAgent) -> AgentState:
-    """The project's one way behind an agent's public face."""
+    """An agent's internal state. Other modules reach it only through this function."""
     return agent._state  # noqa: SLF001

@@ -10,19 +10,21 @@ from hf_agents._planning.robust.on_counts import estimated_values
 from hf_agents._planning.robust.sets import ConfidenceSets, empirical
 from hf_agents._policies.strategy import Strategy
 
-_NAMED = 5
+_MOST_LISTED = 5
 _MOST_STEPS = 1000
 
 
 def most_needed(problem: Problem, sets: ConfidenceSets, strategy: Strategy) -> list[dict[str, Any]]:
-    """The pairs that add most to the gap: their one-step uncertainty, times their state's occupancy."""
+    """The pairs that add most to the gap, by one-step uncertainty times their state's occupancy."""
     seen, legal, owners = empirical(problem.counts), problem.arena[0], problem.layout.owners()
     played, values = strategy.weights(legal), estimated_values(problem, seen, strategy)
     worse, better = (_advantages(problem, sets, values, side) for side in (1, 0))
     shares = _occupancy(problem, seen, played)[owners] * (played * worse + better)
     shares[np.isin(owners, problem.data.hidden)] = 0
     pairs = [
-        pair for pair in np.argsort(-shares.round(9), kind="stable")[:_NAMED] if shares[pair] > 0
+        pair
+        for pair in np.argsort(-shares.round(9), kind="stable")[:_MOST_LISTED]
+        if shares[pair] > 0
     ]
     states, actions = problem.index.observations(), problem.index.actions[0]
     if problem.objective.step_dependent:

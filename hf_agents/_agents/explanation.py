@@ -24,13 +24,15 @@ from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import sweep
 from hf_agents._planning.robust.timing import timing_of
 from hf_agents._policies.strategy import Strategy
-from hf_agents._training.forecast import Forecast, Outlook, uses_rollouts
+from hf_agents._training.forecast import Forecast, Forecaster, uses_rollouts
 from hf_agents._training.recommendation import Recommendation
 from hf_agents._training.state import AgentState
 from hf_envs._inputs import Range
 
 
 class Parts(NamedTuple):
+    """The gap by cause: untried pairs, unseen outcomes of tried pairs, and sampling error."""
+
     untried: float
     unseen: float
     sampling: float
@@ -48,11 +50,11 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
         return "\n".join([*lines, "Nothing has been played, so that is the whole range."])
 
     parts, visits = _parts(problem, evidence, recommendation, certificate), problem.counts.visits
-    open_pairs = np.count_nonzero((visits > 0) & ~evidence.support.known[:-1])
+    unknown_supports = np.count_nonzero((visits > 0) & ~evidence.support.known[:-1])
     visits = visits[~np.isin(problem.layout.owners(), problem.data.hidden)]
     causes = (
         f"untried pairs of a state and an action ({(visits == 0).sum():,} of the {len(visits):,} found)",
-        f"outcomes never seen, which {open_pairs:,} tried pairs or the start may still have",
+        f"outcomes never seen, which {unknown_supports:,} tried pairs or the start may still have",
         "sampling error",
     )
     lines += [f"  {part:10.4g}  {cause}" for part, cause in zip(parts, causes, strict=True)]
@@ -67,10 +69,10 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
 def _parts(
     problem: Problem, evidence: Evidence, recommendation: Recommendation, certificate: Certificate
 ) -> Parts:
-    """Each end is planned again without untried pairs, without unseen outcomes, and without both.
+    """Recompute each bound without untried pairs, without unseen outcomes, and without both.
 
-    Either cause alone can hold a bound at its cap, so each is charged the mean of what it adds. For
-    rollouts, what was never seen is a return below the lowest so far.
+    Either cause alone can hold a bound at its cap, so each is charged the mean of what it adds with
+    and without the other. For rollouts, an unseen outcome is a return below the lowest so far.
     """
     strategies, untried, unseen = recommendation.strategies, 0.0, 0.0
     by_candidate = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
@@ -83,7 +85,7 @@ def _parts(
     for side in (0,) if by_candidate else (0, 1):
         sets, against = evidence.for_side(side), strategies[1 - side]
         end = -certificate.lower if side else certificate.upper
-        floor = max(-_reach(problem, 1 - side), end - certificate.gap)
+        floor = max(-_highest_value(problem, 1 - side), end - certificate.gap)
         tried = _without_untried(problem, sets, side)
         a, b, c = (
             float(np.clip(Bound(problem, each, side, against).at(), floor, end))
@@ -95,7 +97,7 @@ def _parts(
     return Parts(untried, unseen, max(certificate.gap - untried - unseen, 0))
 
 
-def _reach(problem: Problem, side: int) -> float:
+def _highest_value(problem: Problem, side: int) -> float:
     return value_cap(working_limits(problem, side), problem.steps)
 
 
@@ -104,9 +106,9 @@ def _without_unseen(sets: ConfidenceSets) -> ConfidenceSets:
 
 
 def _without_untried(problem: Problem, sets: ConfidenceSets, side: int) -> ConfidenceSets:
-    """An untried pair ends the episode, with the least that `side` can get."""
+    """The sets in which an untried pair ends the episode, with the least that `side` can get."""
     pairs, size = np.arange(problem.num_pairs), problem.num_pairs
-    worst = np.full(size, (2 * side - 1) * _reach(problem, 1 - side))
+    worst = np.full(size, (2 * side - 1) * _highest_value(problem, 1 - side))
     ending = ConfidenceSets.of(
         pairs, np.full(size, END), np.ones(size), worst, (problem.num_states, size)
     )
@@ -147,10 +149,9 @@ def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
             yield "min_probability", 1 if rarest == 1 else float(f"{rarest / 2:.1g}")
     span = problem.data.return_span
     if declared.return_range is None and span and problem.data.episodes >= 100:
-        yield (
-            "return_range",
-            _rounded(span[0], return_limits(problem.objective, problem.declared)[1]),
-        )  # Better may be unseen.
+        # The upper end is left as it is, since a better return may not have been seen yet.
+        _, highest = return_limits(problem.objective, problem.declared)
+        yield "return_range", _rounded(span[0], highest)
     if declared.value_range is None:
         seen = _empirical_model(problem)
         low, high = (
@@ -176,7 +177,7 @@ def _empirical_model(problem: Problem) -> ConfidenceSets:
 
 
 def _rounded(low: float, high: float) -> Range:
-    """Outward, to two digits."""
+    """A range rounded outward to two significant digits."""
     unit = 10.0 ** math.floor(math.log10(max(abs(low), abs(high), 1e-9)) - 1)
     ends = math.floor(low / unit + 1e-9) * unit, math.ceil(high / unit - 1e-9) * unit
     return float(f"{ends[0]:.3g}"), float(f"{ends[1]:.3g}")
@@ -187,9 +188,9 @@ def _episodes_needed(
 ) -> str:
     unseen, episodes = 1 - parts.sampling / sum(parts), max(problem.data.episodes, 1)
     if uses_rollouts(problem):
-        outlook = Outlook(recommendation)
-        outlook.forecast = outlook.forecast._replace(unseen=unseen)
-        more = outlook.route(target)[0].episodes
+        forecaster = Forecaster(recommendation)
+        forecaster.forecast = forecaster.forecast._replace(unseen=unseen)
+        more = forecaster.quickest(target)[0].episodes
     else:
         more = Forecast(episodes, 0, sum(parts), 0, 0, unseen).by_counts(0, target).episodes
     if math.isinf(more):
@@ -197,7 +198,8 @@ def _episodes_needed(
     lower, upper = recommendation.certifier.by_counts(recommendation.strategies)
     # A bound that sits at its cap does not show how far it has to fall.
     capped = (
-        upper >= min(_reach(problem, 0), return_limits(problem.objective, problem.declared)[1])
+        upper
+        >= min(_highest_value(problem, 0), return_limits(problem.objective, problem.declared)[1])
         and upper - lower > target
     )
     return f"{'at least' if capped else 'roughly'} {float(f'{max(more, 1):.2g}'):,.0f}"

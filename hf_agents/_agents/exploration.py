@@ -54,7 +54,9 @@ class Exploration:
         return f"<Exploration: {self.episodes} episodes, {len(self.omitted)} pairs omitted>"
 
 
-def hand_over(exploration: Exploration, problem: Problem, environment: dict[str, Any]) -> Problem:
+def with_exploration(
+    exploration: Exploration, problem: Problem, environment: dict[str, Any]
+) -> Problem:
     """A new problem, filled with an exploration's states and counts."""
     if not isinstance(exploration, Exploration):
         raise TypeError(f"exploration must be a result of explore(), not {exploration!r}.")

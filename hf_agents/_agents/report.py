@@ -52,10 +52,10 @@ class Report:
 def report_on(
     state: AgentState, env: Any, certificate: Certificate | None, history: History
 ) -> Report:
-    problem, seen = state.collector.problem, state.collector.data
+    problem, data = state.collector.problem, state.collector.data
     figures = {
-        "episodes": seen.episodes,
-        "timesteps": seen.timesteps - state.uncounted_steps,
+        "episodes": data.episodes,
+        "timesteps": data.timesteps - state.uncounted_steps,
         "seconds": history.seconds,
         **{name: getattr(certificate, name, None) for name in ("lower", "upper", "gap")},
         "delta": problem.declared.delta,
@@ -76,13 +76,13 @@ def report_on(
 
 
 def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[str, Any]) -> None:
-    seen, policies = state.collector.data, state.recommendation.stepwise_policies()
+    data, policies = state.collector.data, state.recommendation.stepwise_policies()
     if isinstance(model, TabularMDP) and model.horizon is None and model.gamma == 1:
         exact["regret"] = None
         with contextlib.suppress(ValueError):  # A model that does not communicate has no one gain.
             exact["policy_value"] = gains.evaluate(model, policies[0])
             gain = exact["optimal_value"] = gains.solve(model).gain
-            exact["regret"] = gain * seen.timesteps - seen.total_reward
+            exact["regret"] = gain * data.timesteps - data.total_reward
     elif model is not None:
         policy = dict(zip(PLAYERS, policies, strict=True)) if policies[1:] else policies[0]
         exact["optimal_value"] = solve(model).value
@@ -112,7 +112,7 @@ def _against_behaviour(
 
 
 def outward(value: float, direction: int) -> str:
-    """Four decimals, rounded so that a bound stays true."""
+    """Format to four decimals, rounding down for -1 and up for 1, so that a bound stays true."""
     return f"{direction * math.ceil(direction * value * 1e4) / 1e4 + 0.0:.4f}"
 
 
@@ -198,9 +198,9 @@ def _certificate_lines(players: list[str], report: dict[str, Any]) -> list[str]:
     ]
 
 
-def _endless_lines(seen: Dataset, report: dict[str, Any]) -> list[str]:
+def _endless_lines(data: Dataset, report: dict[str, Any]) -> list[str]:
     if report["optimal_value"] is None:
-        mean = seen.total_reward / max(seen.timesteps, 1)
+        mean = data.total_reward / max(data.timesteps, 1)
         return [f"The mean reward was {mean:.4f} a step. The optimal gain is unknown."]
     return [
         f"Regret: {report['regret']:,.0f} less than optimal play would expect over those steps.",

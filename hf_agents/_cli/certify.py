@@ -69,7 +69,7 @@ def certify(
         print(_in_words(found, hasattr(data, "possible_agents"), isinstance(data, Log)))
 
 
-def _in_words(found: Certificate, game: bool, logged: bool) -> str:
+def _in_words(found: Certificate, game: bool, from_log: bool) -> str:
     lower, upper = math.floor(found.lower * 1e4) / 1e4, math.ceil(found.upper * 1e4) / 1e4
     subject = "the duality gap" if game else "the policy's expected return"
     lines = [
@@ -80,7 +80,7 @@ def _in_words(found: Certificate, game: bool, logged: bool) -> str:
         lines.append(
             f"  This is from {found.episodes:,} episodes, and averages over the start states."
         )
-    if logged:
+    if from_log:
         lines.append(
             "The bounds are void if the states are not Markov, if the behaviour policy saw more "
             "than the state, if rows were dropped because of their outcome, or if rows are duplicated."

@@ -34,7 +34,7 @@ Env = Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium or PettingZ
 Source = Annotated[
     str, typer.Argument(metavar="ENV", help="A Gymnasium or PettingZoo id, or the file of a log.")
 ]
-Log = Annotated[Path | None, path("FILE", "A log of the environment, to take in first.", _LOG)]
+Log = Annotated[Path | None, path("FILE", "A log of the environment, to learn from first.", _LOG)]
 Columns = Annotated[
     str | None, _text("JSON", """Other names of columns, such as '{"episode": "patient"}'.""", _LOG)
 ]
@@ -46,7 +46,7 @@ FixedInAdvance = Annotated[
     bool,
     _text(
         "",
-        "The policy owes nothing to the log, so narrower bounds hold.",
+        "The policy was chosen independently of the log, so narrower bounds hold.",
         _LOG,
         "--fixed-in-advance",
     ),

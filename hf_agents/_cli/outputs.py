@@ -1,4 +1,4 @@
-"""The files that a command writes: checked before the work, and unable to take it with them."""
+"""Checks a command's output paths before the work, and keeps a failed write from losing results."""
 
 import os
 import tempfile
@@ -17,8 +17,8 @@ def require_writable(path: Path) -> None:
         if path.is_file() or not path.exists():  # A pipe or a device needs no folder.
             target = Path(os.path.realpath(path))
             target.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=target.parent) as trial:
-                Path(trial, target.name).touch()
+            with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+                Path(folder, target.name).touch()
     except OSError as error:
         raise ValueError(f"Cannot write {path}: {_cause(error)}. Choose another path.") from None
 

@@ -25,7 +25,7 @@ def bounds_figure(
     axes, shown = figure.subplots(), [each for each in history if each.episodes > 0] or history
     episodes, lower, upper = np.array([(c.episodes, c.lower, c.upper) for c in shown]).T
     ends = ("the minimiser concedes at most", "the maximiser secures at least")
-    labels = ends if is_game else ("no policy is worth more than", "the policy is worth at least")
+    labels = ends if is_game else ("the optimal value is at most", "the policy's value is at least")
     axes.set(
         xscale="log" if episodes.all() else "linear", xlabel="episodes", ylabel="expected return"
     )

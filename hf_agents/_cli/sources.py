@@ -24,7 +24,7 @@ def source_of(
 
 
 def is_file_name(name: str) -> bool:
-    """Rather than an environment's id."""
+    """Whether `name` is the name of a file, and not an environment's id."""
     return bool(re.search(r"\.[a-z]+$", name.lower())) or os.path.isfile(os.path.expanduser(name))
 
 

@@ -13,7 +13,8 @@ import typer
 def stopping_on_sigterm(*, at_once: bool) -> Iterator[Callable[[], None]]:
     """Turn SIGTERM into a KeyboardInterrupt in the block, and then into status 143.
 
-    Unless `at_once`, it is raised only by the function yielded, where the caller can bear it.
+    Unless `at_once`, it is raised only by the yielded function, which the caller calls when it is
+    safe to stop.
     """
     received = False
 
@@ -27,15 +28,15 @@ def stopping_on_sigterm(*, at_once: bool) -> Iterator[Callable[[], None]]:
         if at_once and first:
             raise KeyboardInterrupt
 
-    in_charge = threading.current_thread() is threading.main_thread()
-    previous = signal.signal(signal.SIGTERM, note) if in_charge else None
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGTERM, note) if in_main_thread else None
     try:
         yield stop_if_asked
     except KeyboardInterrupt:
         if not received:
             raise
     finally:
-        if in_charge:
+        if in_main_thread:
             signal.signal(signal.SIGTERM, previous)
     if received:
         raise typer.Exit(128 + signal.SIGTERM)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from hf_agents._display.shading import ink, shade, write
+from hf_agents._display.shading import shade, text_colours, write
 from hf_agents._display.sheet import Chooser, Sheet
 from hf_agents._display.text import label, rounded_alike
 
@@ -14,7 +14,7 @@ _ROW, _COLUMN, _LETTER = 0.27, 0.62, 0.075  # In inches.
 
 
 def draw_chart(figure: Figure, sheet: Sheet) -> str:
-    """Returns a key to the picture."""
+    """Draw the sheet's policy and values, and return the caption."""
     size = len(sheet.observations)
     visits = np.zeros(size) if sheet.visits is None else sheet.visits
     rows = np.sort(np.argsort(-visits, kind="stable")[:_MOST_STATES])
@@ -41,15 +41,17 @@ def draw_chart(figure: Figure, sheet: Sheet) -> str:
         axes.tick_params(left=False)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
 
-    key = "Framed: the policy's choice. Grey: illegal or untried." * (sheet.q_values is not None)
+    caption = "Framed: the policy's choice. Grey: illegal or untried." * (
+        sheet.q_values is not None
+    )
     if sheet.movers is not None or sheet.choosers[1:]:
-        key += " Values are the first player's."
+        caption += " Values are the first player's."
     if len(rows) < size:
         which = "first" if sheet.visits is None else "most visited"
-        key += f" These are the {len(rows)} {which} of {size:,} states."
+        caption += f" These are the {len(rows)} {which} of {size:,} states."
     if max(chooser.actions.size for chooser in sheet.choosers) > _MOST_ACTIONS:
-        key += f" Only the {_MOST_ACTIONS} most played actions are shown."
-    return key
+        caption += f" Only the {_MOST_ACTIONS} most played actions are shown."
+    return caption
 
 
 def _draw_actions(axes: Axes, sheet: Sheet, chooser: Chooser, rows: np.ndarray) -> None:
@@ -66,10 +68,10 @@ def _draw_actions(axes: Axes, sheet: Sheet, chooser: Chooser, rows: np.ndarray) 
         for row, column in np.argwhere(chances > 0):
             frame = Rectangle((column - 0.47, row - 0.44), 0.94, 0.88, fill=False, zorder=3)
             axes.add_patch(frame).set(edgecolor="red", linewidth=0.5 + 1.5 * chances[row, column])
-    inks = ink(image)
+    colours = text_colours(image)
     known = np.isfinite(numbers)
     for (row, column), text in zip(np.argwhere(known), rounded_alike(numbers[known]), strict=True):
-        write(axes, row, column, text, inks[row, column], 8)
+        write(axes, row, column, text, colours[row, column], 8)
     names = [label(action, 16) for action in chooser.labels(ranks)]
     slant, anchor = (30, "right") if max(map(len, names)) > 7 else (0, "center")
     axes.set_xticks(range(len(ranks)), names, rotation=slant, ha=anchor)

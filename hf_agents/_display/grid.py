@@ -17,7 +17,7 @@ _LONGEST_SIDE = 500
 class Grid(NamedTuple):
     ticks: tuple[np.ndarray, np.ndarray]  # What each row and each column stands for.
     cells: np.ndarray  # The row and the column of each observation.
-    arrows: Mapping[int, Direction] = {}  # By the action's rank. Any other action is written out.
+    arrows: Mapping[int, Direction] = {}  # By the action's index. Any other action is written out.
     marks: Mapping[tuple[int, int], str] = {}  # Names of cells, such as "goal".
     inferred: bool = False  # Whether the arrows come from the data.
 
@@ -27,7 +27,10 @@ class Grid(NamedTuple):
 
 
 def grid_of(observations: Sequence[Any], shape: Any = None) -> Grid | None:
-    """Pairs of numbers are a row and a column. With a `shape`, single numbers fill it by rows."""
+    """Place observations on a grid, or return None if they do not fit one.
+
+    Two numbers are a row and a column. With a `shape`, single numbers fill it row by row.
+    """
     parts = [tuple(flattened(observation)) for observation in observations]
     numeric = all(isinstance(number, Real) for part in parts for number in part)
     widths = {len(part) for part in parts} if numeric else {0}
@@ -44,7 +47,7 @@ def grid_of(observations: Sequence[Any], shape: Any = None) -> Grid | None:
 
 
 def _ticks(numbers: np.ndarray) -> np.ndarray:
-    """Without gaps, unless those would be most of the axis."""
+    """The values along one axis, with gaps filled in unless those would be most of the axis."""
     seen = np.unique(numbers)
     dense = (seen % 1 == 0).all() and seen[-1] - seen[0] < min(3 * len(seen), _LONGEST_SIDE)
     return np.arange(seen[0], seen[-1] + 1) if dense else seen

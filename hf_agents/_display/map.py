@@ -1,4 +1,4 @@
-"""A policy and its values on a map, beside how sure they are."""
+"""A policy and its values on a map, beside a map of their uncertainty."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from hf_agents._display.grid import Grid
-from hf_agents._display.shading import ink, shade, write
+from hf_agents._display.shading import shade, text_colours, write
 from hf_agents._display.sheet import Sheet
 from hf_agents._display.text import label, rounded_alike
 
@@ -21,7 +21,7 @@ _GLYPHS = {(0, -1): "←", (1, 0): "↓", (0, 1): "→", (-1, 0): "↑"}
 
 
 def draw_map(figure: Figure, sheet: Sheet, grid: Grid) -> str:
-    """Returns a key to the picture."""
+    """Draw the sheet's policy and values on the grid, and return the caption."""
     (rows, columns), panels = grid.shape, 1 if sheet.visits is None else 2
     stacked = columns >= 2 * rows
     across, down = (1, panels) if stacked else (panels, 1)
@@ -31,26 +31,26 @@ def draw_map(figure: Figure, sheet: Sheet, grid: Grid) -> str:
     all_axes = figure.subplots(down, across, squeeze=False).ravel()
     _draw_policy(all_axes[0], sheet, grid, side)
     if sheet.visits is not None:
-        _draw_doubt(all_axes[1], sheet, grid, side)
+        _draw_uncertainty(all_axes[1], sheet, grid, side)
     for axes in all_axes:
         _draw_frame(axes, grid, side)
 
-    key = "Grey: never acted in." if len(grid.cells) + len(grid.marks) < rows * columns else ""
+    caption = "Grey: never acted in." if len(grid.cells) + len(grid.marks) < rows * columns else ""
     if grid.inferred and grid.arrows:
         names = sheet.choosers[0].labels(grid.arrows)
         ways = (
             f"{_GLYPHS[w]} {label(n)}" for n, w in zip(names, grid.arrows.values(), strict=True)
         )
-        key += f" Arrows show where each action has mostly led: {', '.join(ways)}."
+        caption += f" Arrows show where each action has mostly led: {', '.join(ways)}."
     if not np.isin(sheet.choosers[0].likeliest()[0], list(grid.arrows)).all():
-        key += " An action with no arrow is written out." * (sheet.estimate is not None)
-    return key
+        caption += " An action with no arrow is written out." * (sheet.estimate is not None)
+    return caption
 
 
 def _shaded(
     axes: Axes, grid: Grid, numbers: np.ndarray, colours: str, scale: Normalize, bar: bool = True
 ) -> np.ndarray:
-    """Returns the ink for each observation."""
+    """Shade each observation's cell by its number, and return the colour for text on each."""
     table = np.full(grid.shape, np.nan)
     table[*grid.cells.T] = numbers
     image = shade(axes, table, colours, norm=scale)
@@ -59,7 +59,7 @@ def _shaded(
             (1.02, 0, 0.035 if grid.shape[1] < 2 * grid.shape[0] else 0.015, 1)
         )
         axes.figure.colorbar(image, cax=beside, format="{x:zg}").minorticks_off()
-    return ink(image)[*grid.cells.T]
+    return text_colours(image)[*grid.cells.T]
 
 
 def _draw_policy(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
@@ -67,46 +67,46 @@ def _draw_policy(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
     ranks, chances = chooser.likeliest()
     if numbers is not None:
         axes.set_title("The policy, and its estimated value")
-        inks = _shaded(axes, grid, numbers, "viridis", Normalize())
+        foreground = _shaded(axes, grid, numbers, "viridis", Normalize())
     else:
         numbers = chances if (chances < 1).any() else None
         axes.set_title("The action" if numbers is None else "The likeliest action, and its chance")
-        inks = _shaded(axes, grid, ranks % 8, "Pastel1", Normalize(-0.5, 8.5), bar=False)
+        foreground = _shaded(axes, grid, ranks % 8, "Pastel1", Normalize(-0.5, 8.5), bar=False)
     texts = rounded_alike(numbers) if numbers is not None and side >= _ROOM_FOR_NUMBERS else []
     rows, columns = grid.cells[:, 0] - 0.14 * bool(texts), grid.cells[:, 1]
     for at, text in enumerate(texts):
-        write(axes, rows[at] + 0.42, columns[at], text, inks[at])
+        write(axes, rows[at] + 0.42, columns[at], text, foreground[at])
     pointed = np.isin(ranks, list(grid.arrows))
     if pointed.any():
         down, across = np.array([grid.arrows[rank] for rank in ranks[pointed]]).T
         length = (0.42 if texts else 0.7) * np.sqrt(chances[pointed])
         arrows = columns[pointed], rows[pointed], across * length, down * length
         axes.quiver(
-            *arrows, color=inks[pointed].tolist(), width=0.045 if texts else 0.08, **_ARROWS
+            *arrows, color=foreground[pointed].tolist(), width=0.045 if texts else 0.08, **_ARROWS
         )
     for at in np.flatnonzero(~pointed).tolist() if side >= _ROOM_FOR_LABELS else ():
         text = label(chooser.labels([ranks[at]])[0], max(int(11 * side), 3))
-        write(axes, rows[at], columns[at], text, inks[at], min(12, 38 * side))
+        write(axes, rows[at], columns[at], text, foreground[at], min(12, 38 * side))
 
 
-def _draw_doubt(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
-    """The darker, the less sure."""
+def _draw_uncertainty(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
+    """Draw the bounds, or the visits if there are none. Darker cells are less certain."""
     assert sheet.visits is not None
     if sheet.bounds is None or not np.isfinite(sheet.bounds).all():
         axes.set_title("How sure: visits")
         scale = LogNorm(1, max(sheet.visits.max(), 10))
-        inks = _shaded(axes, grid, np.maximum(sheet.visits, 1), "Oranges_r", scale)
+        foreground = _shaded(axes, grid, np.maximum(sheet.visits, 1), "Oranges_r", scale)
         texts = [f"{count:,}" if count < 1e6 else f"{count:.2g}" for count in sheet.visits]
     else:
         axes.set_title("How sure: the bounds, shaded by their gap")
         lower, upper = sheet.bounds
         # A gap looks dark only if it is wide beside the values, as well as among the gaps.
         widest = max((upper - lower).max(), np.abs(sheet.bounds).max() / 2) or 1
-        inks = _shaded(axes, grid, upper - lower, "Oranges", Normalize(0, widest))
+        foreground = _shaded(axes, grid, upper - lower, "Oranges", Normalize(0, widest))
         ends = rounded_alike(upper, 1, sheet.estimate), rounded_alike(lower, -1, sheet.estimate)
         texts = list(map("≤ {}\n≥ {}".format, *ends))
     for at, text in enumerate(texts if side >= _ROOM_FOR_NUMBERS else ()):
-        write(axes, grid.cells[at, 0], grid.cells[at, 1], text, inks[at], min(9, 13 * side))
+        write(axes, grid.cells[at, 0], grid.cells[at, 1], text, foreground[at], min(9, 13 * side))
 
 
 def _draw_frame(axes: Axes, grid: Grid, side: float) -> None:

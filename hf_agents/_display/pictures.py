@@ -1,4 +1,4 @@
-"""A sheet as a figure: on a map if it has one, and otherwise as states by actions."""
+"""Draws a policy and its values: on a map if there is one, and otherwise as states by actions."""
 
 import io
 import textwrap
@@ -17,7 +17,7 @@ _STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "axes.
 
 
 class Picture(Figure):
-    """A notebook shows a plain `Figure` only once pyplot has drawn one."""
+    """A figure that a notebook always shows. A plain `Figure` shows only once pyplot has drawn one."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(image := io.BytesIO(), format="png")
@@ -31,10 +31,12 @@ def picture_of(sheet: Sheet, grid: Grid | None) -> Figure:
         )
     with matplotlib.rc_context(_STYLE):
         figure = Picture(layout="constrained", dpi=110)
-        key = draw_chart(figure, sheet) if grid is None else draw_map(figure, sheet, grid)
+        caption = draw_chart(figure, sheet) if grid is None else draw_map(figure, sheet, grid)
         width = int(figure.get_figwidth() * _LETTERS_PER_INCH)
         title = f"REFUTED: {sheet.title}" if sheet.refuted else sheet.title
         colour = "firebrick" if sheet.refuted else "0.1"
         figure.suptitle(textwrap.fill(title, width * 2 // 3), fontweight="bold", color=colour)
-        figure.supxlabel(textwrap.fill(f"{key} {sheet.claim}".strip(), width), size=9, color=colour)
+        figure.supxlabel(
+            textwrap.fill(f"{caption} {sheet.claim}".strip(), width), size=9, color=colour
+        )
     return figure

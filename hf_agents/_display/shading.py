@@ -12,7 +12,7 @@ _MOST_RULED = 64  # With more cells to a side, lines between them would hide the
 
 
 def shade(axes: Axes, numbers: np.ndarray, colours: str, **options: Any) -> AxesImage:
-    """NaN is left grey."""
+    """Draw `numbers` as shaded cells, with NaN left grey."""
     image = axes.imshow(numbers, colormaps[colours].with_extremes(bad=_EMPTY), **options)
     if max(numbers.shape) <= _MOST_RULED:
         rows, columns = (np.arange(side + 1) - 0.5 for side in numbers.shape)
@@ -23,7 +23,7 @@ def shade(axes: Axes, numbers: np.ndarray, colours: str, **options: Any) -> Axes
     return image
 
 
-def ink(image: AxesImage) -> np.ndarray:
+def text_colours(image: AxesImage) -> np.ndarray:
     """For each cell, black or white: whichever stands out from it."""
     colours = image.to_rgba(np.ma.asarray(image.get_array()))
     return np.where(colours[..., :3] @ (0.3, 0.59, 0.11) < 0.5, "white", "black")

@@ -1,4 +1,4 @@
-"""All that a table or a picture shows, with a row for each state."""
+"""A `Sheet` is the data behind a table or a picture, with a row for each state."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ class ByAction(NamedTuple):
     size: int
 
     def dense(self, rows: Any = slice(None), illegal: float = np.nan) -> np.ndarray:
-        """A state below 0 has no legal action."""
+        """The numbers as an array of rows by actions. A state below 0 has no legal action."""
         states, first = self.states[rows], self.legal.first
         table = np.full((len(states), self.size), illegal, self.numbers.dtype)
         for row in np.flatnonzero(states >= 0):
@@ -29,9 +29,9 @@ class ByAction(NamedTuple):
 
 
 class Chooser(NamedTuple):
-    """One who acts in each row."""
+    """One player's policy: its action probabilities in each row."""
 
-    name: str  # Empty if there is only one.
+    name: str  # The player's name, or empty if there is only one chooser.
     actions: Codec
     chances: ByAction
 
@@ -39,14 +39,17 @@ class Chooser(NamedTuple):
         return [hashable(self.actions.unrank(int(rank))) for rank in ranks]
 
     def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rank of each row's likeliest action, and its chance."""
+        """The index of each row's likeliest action, and its probability."""
         legal, chances, states, _ = self.chances
         places = legal.best(chances)[states]
         return legal.actions[places], chances[places]
 
 
 class Sheet(NamedTuple):
-    """A policy alone has only the first three."""
+    """A policy with whatever is known of its values.
+
+    A bare policy fills only the first three fields.
+    """
 
     title: str
     observations: Sequence[Any]
@@ -55,12 +58,13 @@ class Sheet(NamedTuple):
     visits: np.ndarray | None = None
     estimate: np.ndarray | None = None
     bounds: tuple[np.ndarray, np.ndarray] | None = None
-    q_values: ByAction | None = None  # If there is one chooser.
+    q_values: ByAction | None = None  # Given only if there is one chooser.
     delta: float = 0.0
     refuted: str | None = None
 
     @property
     def claim(self) -> str:
+        """A sentence that says what the bounds guarantee."""
         if self.refuted:
             return f"REFUTED, so no bound holds. {self.refuted}"
         if self.bounds is None or not np.isfinite(self.bounds).all():
@@ -69,7 +73,7 @@ class Sheet(NamedTuple):
 
 
 def flattened(observation: Any) -> Iterator[Any]:
-    """Its parts, other than a mask."""
+    """The parts of a nested observation, without any action mask."""
     if isinstance(observation, Mapping):
         observation = tuple(part for name, part in observation.items() if name != "action_mask")
     if isinstance(observation, tuple):
@@ -80,7 +84,7 @@ def flattened(observation: Any) -> Iterator[Any]:
 
 
 def in_order(states: Sequence[int], observations: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
-    """Both, sorted by observation unless those cannot be compared."""
+    """The states and their observations, sorted by observation unless those cannot be compared."""
     rows = list(zip(states, map(hashable, observations), strict=True))
     with suppress(TypeError):
         rows = sorted(rows, key=lambda row: tuple(flattened(row[1])))

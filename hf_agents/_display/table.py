@@ -1,4 +1,4 @@
-"""A sheet as columns, which print, show in a notebook and go into a CSV file."""
+"""A policy and its values as columns, which print, show in a notebook and go into a CSV file."""
 
 import csv
 import html

@@ -1,4 +1,4 @@
-"""Numbers and users' labels, as text that is safe wherever it goes."""
+"""Numbers and users' labels, as text that is safe in a terminal and in a spreadsheet."""
 
 import math
 import re
@@ -15,7 +15,7 @@ _TYPED_WORDS = re.compile(
 
 
 def rounded(value: float, direction: int = 0, digits: int = 4) -> str:
-    """To so many significant digits: down for -1 and up for 1, so that a bound stays true."""
+    """Format to `digits` significant digits, down for -1 and up for 1, so that a bound stays true."""
     if not math.isfinite(value):
         return "" if math.isnan(value) else str(value)
     near = Context(digits, _ROUNDINGS[direction]).plus(Decimal(repr(float(value))))
@@ -25,7 +25,7 @@ def rounded(value: float, direction: int = 0, digits: int = 4) -> str:
 def rounded_alike(
     values: np.ndarray, direction: int = 0, like: np.ndarray | None = None
 ) -> list[str]:
-    """For a picture: to three digits, and with no more decimals than most of `like` get."""
+    """Format for a picture: three digits, and no more decimals than most values in `like` get."""
     like = values if like is None or not like.any() else like
     sizes = np.abs(like[np.isfinite(like) & (like != 0)])
     unit = 10.0 ** (math.floor(math.log10(np.quantile(sizes, 0.75))) - 2) if len(sizes) else 1.0
@@ -35,14 +35,14 @@ def rounded_alike(
 
 
 def label(value: Any, most: int = 60) -> str:
-    """On one line, with nothing that a terminal would act on."""
+    """A value as one short line of text, with no characters that a terminal would act on."""
     text = _compact(value) if isinstance(value, Mapping | tuple) else str(value)
     text = text if text.isprintable() else repr(text)
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def _compact(value: Any) -> str:
-    """Without a mask, and with a board of two planes as X for the first and O for the second."""
+    """An observation as text, without its mask. A board of two planes is written with X and O."""
     if isinstance(value, Mapping):
         parts = {name: _compact(part) for name, part in value.items() if name != "action_mask"}
         if list(parts) == ["observation"]:
@@ -59,6 +59,6 @@ def _compact(value: Any) -> str:
 
 
 def inert(value: Any) -> Any:
-    """An apostrophe stops a spreadsheet from reading text as a formula, a number or a date."""
+    """Prefix an apostrophe to text that a spreadsheet would read as a formula, number or date."""
     risky = isinstance(value, str) and (not value[:1].isalpha() or _TYPED_WORDS.match(value))
     return f"'{value}" if risky else value

@@ -1,1 +1,1 @@
-"""How good is anyone's policy? `evaluate` answers from a model, and `certify` from samples."""
+"""Policy evaluation for any policy: `evaluate` works from a model, and `certify` from samples."""

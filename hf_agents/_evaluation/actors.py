@@ -1,4 +1,4 @@
-"""Anyone's policy, as something that can be played in an environment."""
+"""A policy in any form, as an object that can act in an environment."""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +16,7 @@ from hf_envs._spaces import Codec
 
 
 class Actor:
-    """Plays one episode at a time. It has either a `table` or a `black_box`."""
+    """Plays one episode at a time, from either a `table` or a `black_box` that it must query."""
 
     def __init__(self, policy: GivenPolicy, actions: Codec, lenient: bool = False) -> None:
         self.actions = actions
@@ -28,16 +28,20 @@ class Actor:
                 f"The policy has {self.table.num_actions} actions, but the environment has "
                 f"{actions.size}."
             )
-        self._ranks: dict[Any, int] = {}  # Of each action's label.
+        self._ranks: dict[Any, int] = {}  # The index of each action, by its label.
 
     def select_masks(self, reader: MaskReader) -> None:
-        """Outside games a mask may be mere advice. It binds only a policy that was learned with it."""
+        """Choose which masks to obey, since outside games a mask may be mere advice.
+
+        A mask in `info` binds only a table that was learned with masks. One in the observation
+        binds any table. Neither binds a black box.
+        """
         table = self.table
         reader.heeds_observation = table is not None
         reader.heeds_info = table is not None and table.was_masked
 
     def probabilities(self, observation: Any, step: int, legal: Legal | None = None) -> np.ndarray:
-        """A table keeps to `legal` where it knows no better. A black box plays as it pleases."""
+        """The probability of each action. A table is confined to `legal`, and a black box is not."""
         if not self.table:
             return self._as_row(self.black_box.chances(observation, step, self.actions))
         observation = self.table.shared(observation)
@@ -48,19 +52,19 @@ class Actor:
     def act(
         self, observation: Any, step: int, uniform: Callable[[], float], legal: Legal | None = None
     ) -> int:
-        """The rank of an action."""
+        """Sample an action, and return its index."""
         return sampled(self.probabilities(observation, step, legal), uniform())
 
     def require_legal(
         self, observation: Any, legal: Sequence[int], step: int | None = None
     ) -> None:
-        """Of a table, at one step or at all."""
+        """Check that the table plays only legal actions here, at one step or at every step."""
         assert self.table
         if (state := self.table.state(observation)) != UNSEEN:
             self.require_within(self.table.support(state, step), legal, observation)
 
     def require_within(self, played: Iterable[int], legal: Sequence[int], observation: Any) -> None:
-        """Mending an illegal move in silence would pass another policy off as this one."""
+        """Refuse illegal actions, since silently replacing them would evaluate another policy."""
         if illegal := set(played).difference(legal):
             if self._lenient:
                 warnings.warn(

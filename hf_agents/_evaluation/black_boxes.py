@@ -19,7 +19,7 @@ class NoActionError(ValueError):
 
 
 class BlackBox:
-    """It may be random, and may remember the episode so far."""
+    """A policy that can only be queried. It may be random, and may remember the episode so far."""
 
     def __init__(self, source: Any) -> None:
         self.source, self.memory = source, None
@@ -34,7 +34,10 @@ class BlackBox:
         return chances_in(answer, observation, actions)
 
     def fixed_chances(self, observation: Any, actions: Codec, queries: int = 32) -> Chances:
-        """The answer of a policy that must not be random. That can only be spot-checked."""
+        """The action probabilities of a policy that must answer the same each time.
+
+        That can only be spot-checked, by asking `queries` times.
+        """
         first, *rest = (self.chances(observation, 0, actions) for _ in range(queries))
         if self.memory is not None or any(answer != first for answer in rest):
             raise ValueError(
@@ -45,7 +48,7 @@ class BlackBox:
 
 
 class Lookup(BlackBox):
-    """From the label of each state to the probabilities of its actions. It is known in full."""
+    """A dict from each state's label to its action probabilities. It is known in full."""
 
     def chances(self, observation: Any, step: int, actions: Codec) -> Chances:
         label = as_label(observation)
@@ -61,7 +64,7 @@ class Lookup(BlackBox):
 
 
 def chances_in(answer: Any, state: Any, actions: Codec) -> Chances:
-    """An answer is an action, a dict of the actions' probabilities, or a probability for each."""
+    """Read a policy's answer: an action, a dict of probabilities, or a probability for each action."""
     space, answer = actions.space, np.asarray(answer) if hasattr(answer, "__array__") else answer
     if isinstance(answer, Mapping) and not (
         isinstance(space, spaces.Dict) and set(answer) == set(space)
@@ -90,7 +93,7 @@ def chances_in(answer: Any, state: Any, actions: Codec) -> Chances:
 
 
 def are_numbered(actions: Codec) -> bool:
-    """Whether they are labels such as 0, 1 and 3, which may be only some of a numbered set."""
+    """Whether the actions are labels such as 0, 1 and 3, which may be only some of a numbered set."""
     space = actions.space
     return isinstance(space, Labels) and all(isinstance(a, int) and a >= 0 for a in space.values)
 

@@ -1,4 +1,4 @@
-"""Bounds from samples on the value of anyone's policy."""
+"""Bounds on the value of any policy, from fresh episodes or by off-policy evaluation on a log."""
 
 import math
 import warnings
@@ -79,7 +79,8 @@ def certify(
         epsilon, episodes: Stop when the bounds are this near, or after this many episodes.
         return_range: A sure bound on an episode's total. With it only the returns are used, which
             takes far fewer episodes and needs no Markov assumption. Not for games or logs.
-        fixed_in_advance: Whether the policy owes nothing to the log, which allows narrower bounds.
+        fixed_in_advance: Whether the policy was chosen independently of the log, which allows
+            narrower bounds.
 
     The other arguments are those of `Agent`. In a game, and with `deterministic_steps` or
     `min_probability`, a function must answer the same each time.
@@ -116,9 +117,7 @@ def certify(
         return _from_counts(adapter, objective, declared, actors, budget, rng)
     if adapter.players:
         raise ValueError("Returns cannot bound a duality gap. Declare reward_range instead.")
-    if (
-        not objective.infinite
-    ):  # Other ranges are trusted only for the rest of an episode that is cut.
+    if not objective.infinite:  # The other ranges serve only to bound a truncated episode's rest.
         declared = replace(declared, reward_range=None, value_range=None)
     problem = replace(problem_on(adapter, objective, declared, RETURNS_ALONE), declared=declared)
     return _from_returns(problem, adapter, actors[0], budget, rng)
@@ -168,7 +167,7 @@ def _from_counts(
     if not adapter.players:
         actor = actors[0]
         if actor.black_box and not (declared.deterministic_steps or declared.min_probability):
-            # It may be random, so no outcome is then sure not to happen.
+            # The policy may be random, so a known model can no longer rule out any outcome.
             adapter, actors = GymAdapter(WithPolicy(adapter.env, actor, rng)), []
             declared = replace(problem.declared, deterministic_steps=False, min_probability=None)
             problem = problem_on(adapter, objective, declared, split)
@@ -199,12 +198,12 @@ def _from_returns(
     problem: Problem, adapter: Adapter, actor: Actor, budget: Budget, rng: np.random.Generator
 ) -> Certificate:
     returns, cap = list[Return](), math.inf if budget.episodes is None else budget.episodes
-    cut_by_limit = False
+    truncated_early = False
     while True:
         certificate = of_returns(problem, returns)
         if len(returns) >= cap or certificate.gap <= (budget.epsilon or -1):
             return certificate
-        if budget.episodes is None and len(returns) >= 1000 and cut_by_limit:
+        if budget.episodes is None and len(returns) >= 1000 and truncated_early:
             _require_closable(problem, returns, budget.epsilon or 0)
         due = min(
             cap, len(returns) + until_next_check(len(returns), certificate.gap, budget.epsilon)
@@ -215,18 +214,21 @@ def _from_returns(
             moves = list(filter(None, play_episode(adapter, [actor], steps, rng)))
             rewards = [move.reward for move in moves]
             check_rewards(problem.declared.reward_range, (min(rewards), max(rewards)))
-            total, left = return_of(moves, problem.objective.gamma)
-            cut_by_limit |= left > 0 and (len(moves) < steps or steps == problem.time_limit)
-            returns.append((total, left * problem.objective.infinite))
+            total, tail_discount = return_of(moves, problem.objective.gamma)
+            truncated_early |= tail_discount > 0 and (
+                len(moves) < steps or steps == problem.time_limit
+            )
+            returns.append((total, tail_discount * problem.objective.infinite))
             check_returns(problem.declared.return_range, None if returns[-1][1] else (total, total))
 
 
 def _require_closable(problem: Problem, returns: list[Return], epsilon: float) -> None:
+    """Raise if truncation leaves too much of each return unknown for the gap to reach epsilon."""
     most, least = (completed(returns, side, problem.objective, problem.declared) for side in (0, 1))
     unknown = np.mean(most - least)
     if unknown > 0.9 * epsilon:
         raise ValueError(
-            f"Episodes are cut while much of their discounted return is to come, so the gap cannot "
-            f"fall below about {unknown:.3g}. Declare value_range for the rest, raise the time "
-            "limit, or give a budget of episodes."
+            "Episodes are truncated while much of their discounted return is to come, so the gap "
+            f"cannot fall below about {unknown:.3g}. Declare value_range for the rest, raise the "
+            "time limit, or give a budget of episodes."
         )

@@ -29,22 +29,24 @@ def play_episode(
     if not adapter.players:
         actors[0].select_masks(adapter.masks[0])
     adapter.seed = int(rng.integers(2**62))
-    scene: Any = adapter.reset()
+    observed: Any = adapter.reset()
     yield None
     for step in range(horizon):
-        observation, view, legal = scene
+        observation, view, legal = observed
         joint = 0
         for actor, codec, ranks in zip(actors, adapter.actions, legal, strict=False):
-            rank = actor.act(adapter.shown(observation), step, rng.random, ranks) if ranks else 0
+            rank = (
+                actor.act(adapter.for_policy(observation), step, rng.random, ranks) if ranks else 0
+            )
             joint = joint * codec.size + rank
-        scene, reward, truncated = adapter.step(joint)
-        action = adapter.last[0]
+        observed, reward, truncated = adapter.step(joint)
+        action = adapter.last_result[0]
         yield Move(
             {adapter.players[view]: action} if isinstance(adapter, TurnAdapter) else action,
             reward,
-            scene is None,
+            observed is None,
         )
-        if scene is None or truncated:
+        if observed is None or truncated:
             return
 
 

@@ -1,4 +1,4 @@
-"""Exact answers about known models. Learners never come here."""
+"""Exact values and optimal policies of known models. No learner uses this module."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,18 +21,18 @@ class Solution:
     _tables: ValueTables = field(repr=False, compare=False)
 
     def values(self, step: int = 0) -> np.ndarray:
-        """What each state is worth at `step`, of shape (S,)."""
+        """The value of each state at `step`, of shape (S,)."""
         return self._tables.values(step)
 
     def q_values(self, step: int = 0) -> np.ndarray:
-        """What each action is worth at `step`: (S, A), or (S, A, B) in a game. NaN if illegal."""
+        """The Q-values at `step`, of shape (S, A), or (S, A, B) in a game. NaN if illegal."""
         return self._tables.q_values(step)
 
 
 def solve(model: TabularModel, tolerance: float = 1e-3) -> Solution:
     """The optimal value and policy of an MDP, or the value and an equilibrium of a game.
 
-    With no horizon, that is of the discounted sum, or if `gamma` is 1 of the total reward.
+    With no horizon, the objective is the discounted return, or the total reward if `gamma` is 1.
 
     Like `evaluate` and `duality_gap`, it is exact unless stepping through the horizon is costly.
     Then it is proven within `tolerance`, or raises an `ArithmeticError` that says how near.
@@ -48,8 +48,8 @@ def solve(model: TabularModel, tolerance: float = 1e-3) -> Solution:
 def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float:
     """The exact expected return of a policy, in any form that `certify` takes.
 
-    In a game, that of {player: policy} to `player_0`. A function must answer the same each time, so
-    a random policy returns its probabilities.
+    In a game, pass {player: policy}, and the return is `player_0`'s. A function must answer the same
+    each time, so a stochastic policy should return its probabilities.
     """
     known = KnownModel(model)
     first, second = known.strategies(tables_on(known, policy))
@@ -57,16 +57,17 @@ def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float
 
 
 def duality_gap(game: TabularGame, policy: Any, tolerance: float = 1e-3) -> float:
-    """What the two players of {player: policy} could gain, in sum, by replying at their best."""
+    """The sum of what the two players of {player: policy} could gain by a best response."""
     known, each = _known_game(game), as_positive(tolerance, "tolerance")
     first, second = known.strategies(tables_on(known, policy), replying=True)
-    # Each is the middle of a bracket that wide, so the sum is within the tolerance.
+    # Each value is the middle of an interval as wide as the tolerance, so their sum is within the
+    # tolerance.
     replies = known.solver.reply(0, second, each), known.solver.reply(1, first, each)
     return max(0.0, replies[0].value + replies[1].value)
 
 
 def best_response(game: TabularGame, policy: Any, player: str, tolerance: float = 1e-3) -> Solution:
-    """The best reply to `player`'s policy, and its values to the player who replies."""
+    """The best response to `player`'s policy, with values for the player who responds."""
     known = _known_game(game)
     player = as_choice(player, "player", PLAYERS)
     side = 1 - PLAYERS.index(player)

@@ -1,4 +1,4 @@
-"""Exact answers about known models that never end."""
+"""Exact average-reward solutions of known models that never end."""
 
 from functools import cached_property
 from typing import Any

@@ -1,4 +1,4 @@
-"""A policy that was given from outside, in the terms that a certificate needs."""
+"""Puts a user's policy into the forms that a certificate needs."""
 
 from typing import Any
 
@@ -13,7 +13,10 @@ from hf_agents._sources.environments.adapter import Adapter
 
 
 class WithPolicy(gym.Wrapper):
-    """A black box folded into its environment, which leaves a Markov chain even if it is random."""
+    """An environment with a black-box policy built in, and so with only one action.
+
+    The result is a Markov chain even if the policy is random.
+    """
 
     def __init__(self, env: gym.Env, actor: Actor, rng: np.random.Generator) -> None:
         super().__init__(env)
@@ -66,8 +69,8 @@ class GivenStrategies:
         return policy_table(Policy(table or [[1]])).on(legal)
 
     def _row(self, side: int, state: int) -> Any:
-        """Our policy's number for the state, a black box's probabilities, or None without a move."""
-        if self._adapter.locator.is_idle(state, side):
+        """A table's row number for the state, a black box's probabilities, or None with no move."""
+        if self._adapter.locator.has_no_move(state, side):
             return None
         actor, observation = self._actors[side], self._observations[state]
         legal = self._problem.layout.legal(state, side)
@@ -79,6 +82,6 @@ class GivenStrategies:
                     observation, legal, index.layers()[state] if index.steps else None
                 )
             return actor.table.state(observation)
-        row = actor.fixed_row(self._adapter.shown(observation), self._queries)
+        row = actor.fixed_row(self._adapter.for_policy(observation), self._queries)
         actor.require_within(row.nonzero()[0], legal, observation)
         return row

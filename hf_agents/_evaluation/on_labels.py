@@ -1,4 +1,4 @@
-"""A given policy, as a strategy on states and actions that have labels and no declared space."""
+"""A given policy, as a strategy on the states and actions of a log, which are known by label."""
 
 import warnings
 from typing import Any
@@ -17,9 +17,13 @@ from hf_envs._spaces import Codec
 
 
 def strategy_on_labels(policy: GivenPolicy, problem: Problem, actions: Codec) -> Strategy:
-    """The problem has these `actions` and one more, which is never tried and stands for all others."""
-    index, timed, starts = problem.index, problem.objective.step_dependent, np.zeros(1, np.int64)
-    if isinstance(policy, PolicyTable) and not timed:
+    """The policy as a strategy on the problem's states.
+
+    The problem has the log's `actions` and one more, which is never tried and stands for all
+    others.
+    """
+    index, by_step, starts = problem.index, problem.objective.step_dependent, np.zeros(1, np.int64)
+    if isinstance(policy, PolicyTable) and not by_step:
         starts = policy.strategy.starts[policy.strategy.starts < (problem.horizon or np.inf)]
     states, named = (
         index.observations(),
@@ -29,7 +33,7 @@ def strategy_on_labels(policy: GivenPolicy, problem: Problem, actions: Codec) ->
     visits = np.bincount(problem.layout.owners(), problem.counts.visits)
     unanswered, unlogged = dict[Any, None](), dict[Any, None]()
     for run, state in np.ndindex(*weights.shape[:2]):
-        step = int(index.layers()[state] if timed else starts[run])
+        step = int(index.layers()[state] if by_step else starts[run])
         chances = (
             _ask(policy, index.codecs[0], actions, states[state], step) if visits[state] else None
         )
@@ -55,7 +59,7 @@ def strategy_on_labels(policy: GivenPolicy, problem: Problem, actions: Codec) ->
 def _ask(
     policy: GivenPolicy, states: Codec, actions: Codec, label: Any, step: int
 ) -> Chances | None:
-    """None if the policy has no answer."""
+    """The policy's action probabilities in one state, or None if it has no answer."""
     if isinstance(policy, PolicyTable):
         return _ask_table(policy, getattr(states.space, "names", []), label, step)
     try:

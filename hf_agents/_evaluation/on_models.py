@@ -15,11 +15,12 @@ from hf_agents._policies.policy_table import PolicyTable
 from hf_envs._models import PLAYERS
 from hf_envs._spaces import Codec
 
-_QUERIES = 20_000  # About so many in all show whether a function is random.
+# About this many queries in all are spent on checking that a function is not random.
+_QUERIES = 20_000
 
 
 def tables_on(known: KnownModel, source: Any, side: int | None = None) -> dict[int, PolicyTable]:
-    """By side: of each player who has a choice, or of `side` alone."""
+    """The policy's table for each side that has a choice, or for `side` alone."""
     states = Codec(spaces.Discrete(known.model.num_states))
     actions = [Codec(spaces.Discrete(size), "action") for size in known.table.actions]
     if side is None:
@@ -36,7 +37,10 @@ def tables_on(known: KnownModel, source: Any, side: int | None = None) -> dict[i
 
 
 def _tabulated(known: KnownModel, actor: Actor) -> PolicyTable:
-    """It sees what the model's environment would show. A state that it lacks must be unreachable."""
+    """Query a black box with each observation that the model's environment would give.
+
+    A state for which it has no action gets an empty row, and must be unreachable.
+    """
     size = known.model.num_states
     rows, queries = np.zeros((size, actor.actions.size)), min(max(_QUERIES // size, 2), 256)
     for state in np.setdiff1d(np.arange(size), known.model.terminal).tolist():

@@ -27,7 +27,7 @@ class FixedOpponent(gym.Env):
 
     Args:
         policy: In any form that `certify` takes, for this player alone or for both.
-        horizon: The game's steps, if neither its time limit nor the policy tells.
+        horizon: The steps in a game. By default, its time limit or the policy's horizon.
     """
 
     def __init__(self, env: Any, policy: Any, player: str, *, horizon: int | None = None) -> None:
@@ -43,21 +43,23 @@ class FixedOpponent(gym.Env):
         given = read_policy(policy, view, actions, adapter.players[self._fixed])
         self._actor = Actor(given, actions, lenient=True)
 
-        ours = self._actor.table
-        # Under the arguments' names, by which an agent that resumes here tells opponents apart.
+        table = self._actor.table
+        # These are named after the arguments, so that the environment's fingerprint includes them
+        # and a resumed agent can tell one opponent from another.
         self._player, self._policy = (
             self._fixed,
-            ours.strategy if ours else self._actor.black_box.source,
+            table.strategy if table else self._actor.black_box.source,
         )
-        self._timed = ours is not None and len(ours.strategy.starts) > 1
-        covered = ours.horizon if ours is not None else None
+        self._shows_step = table is not None and len(table.strategy.starts) > 1
+        covered = table.horizon if table is not None else None
         self._time_limit = horizon_of(adapter, horizon) or covered
         if horizon is None and covered is not None and self._time_limit is not None:
             self._time_limit = min(self._time_limit, covered)
         self._simultaneous = isinstance(self._game, ParallelEnv)
-        # A limit on both players' turns ends an episode at no fixed step, so it has to terminate.
-        self._timed |= not self._simultaneous and self._time_limit is not None
-        if self._timed:
+        # A limit on both players' turns ends an episode at no fixed step of this environment. So it
+        # terminates the episode, and the observation must include the step.
+        self._shows_step |= not self._simultaneous and self._time_limit is not None
+        if self._shows_step:
             require_horizon(self._time_limit)
         self._joint_view = self._simultaneous and not plays_own_model(game)
 
@@ -69,7 +71,7 @@ class FixedOpponent(gym.Env):
         )
 
     def _parts(self, view_of: Callable[[int], Any]) -> dict[str, Any]:
-        """Spaces or observations, flat, since Stable-Baselines3 refuses nested ones."""
+        """The players' spaces or observations in a flat dict, as Stable-Baselines3 refuses nesting."""
         parts = {}
         for side in (self._free, self._fixed) if self._joint_view else (self._free,):
             view, prefix = view_of(side), "" if side == self._free else "opponent_"
@@ -82,7 +84,7 @@ class FixedOpponent(gym.Env):
             parts.get("observation") if len(parts) == 1 else None,
             (self._time_limit or 0) + 1,
         )
-        if not self._timed:
+        if not self._shows_step:
             return spaces.Dict(parts) if own is None else own
         if isinstance(own, spaces.Discrete):
             return spaces.MultiDiscrete([int(own.n), steps], start=[int(own.start), 0])
@@ -92,8 +94,8 @@ class FixedOpponent(gym.Env):
         parts, step = self._parts(self._adapter.view), self._adapter.steps
         if not isinstance(self.observation_space, spaces.Dict):
             own = parts["observation"]
-            return np.array([own, step], np.int64) if self._timed else own
-        parts = {**parts, "step": step} if self._timed else parts
+            return np.array([own, step], np.int64) if self._shows_step else own
+        parts = {**parts, "step": step} if self._shows_step else parts
         return {
             key: space.dtype.type(parts[key]) if isinstance(space, spaces.Discrete) else parts[key]  # type: ignore[union-attr]
             for key, space in self.observation_space.items()
@@ -104,30 +106,35 @@ class FixedOpponent(gym.Env):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._adapter.seed = None if seed is None else int(self.np_random.integers(2**31))
-        self._scene: Any = self._adapter.reset(options)
-        self._owed, self._terminated, self._truncated = 0.0, False, False
+        self._observed: Any = self._adapter.reset(options)
+        self._pending_reward, self._terminated, self._truncated = 0.0, False, False
         self._let_opponent_move()
         return self._observation(), dict(self._adapter.info(self._free))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not (self._terminated or self._truncated):  # The opponent's opening may have ended it.
+        # The opponent's first move may have ended the episode.
+        if not (self._terminated or self._truncated):
             self._move(int(action) if isinstance(self.action_space, spaces.Discrete) else action)
         self._let_opponent_move()
-        reward, self._owed, info = self._owed, 0.0, dict(self._adapter.info(self._free))
+        reward, self._pending_reward, info = (
+            self._pending_reward,
+            0.0,
+            dict(self._adapter.info(self._free)),
+        )
         return self._observation(), reward, self._terminated, self._truncated, info
 
     def _move(self, action: Any) -> None:
-        adapter, (observation, _, legal) = self._adapter, self._scene
+        adapter, (observation, _, legal) = self._adapter, self._observed
         rank, ranks = 0, legal[self._fixed]
         if ranks:
             rank = self._actor.act(
-                adapter.shown(observation), adapter.steps, self.np_random.random, ranks
+                adapter.for_policy(observation), adapter.steps, self.np_random.random, ranks
             )
         reply = self._actor.actions.unrank(rank)
-        self._scene, _, truncated = adapter.move(
+        self._observed, _, truncated = adapter.move(
             (action, reply) if self._fixed else (reply, action)
         )
-        self._owed += adapter.rewards[self._free]
+        self._pending_reward += adapter.rewards[self._free]
         out_of_time = adapter.steps == self._time_limit
         self._terminated = not adapter.present[self._free] or (
             out_of_time and not self._simultaneous

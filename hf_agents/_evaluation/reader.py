@@ -28,7 +28,7 @@ GivenPolicy = PolicyTable | BlackBox
 def read_policy(
     source: Any, observations: Codec, actions: Codec, player: Any = None
 ) -> GivenPolicy:
-    """For these spaces. If `player` is given, `source` may also hold a policy for each player."""
+    """Read a policy for these spaces. With `player`, `source` may also hold one for each player."""
     source = _opened(source)
     if isinstance(source, Mapping) and player is not None and _holds_policy_of(source, player):
         source = _opened(source[player])
@@ -54,24 +54,28 @@ def read_policy(
 def read_policies(
     source: Any, observations: Sequence[Codec], actions: Sequence[Codec], players: Sequence[Any]
 ) -> list[GivenPolicy]:
-    """One for each of the `players` of a game, or else the only one."""
+    """Read a policy for each of the `players` of a game, or else the only policy."""
     if not players:
         return [read_policy(source, observations[0], actions[0])]
     if not isinstance(source := _opened(source), Mapping) or set(source) != set(players):
         raise ValueError(f"A game's policy is a dict with one policy for each of {list(players)}.")
-    views = observations[0], observations[-1]  # Simultaneous players share one.
+    views = observations[0], observations[-1]  # In a simultaneous game, both have the same space.
     return [
         read_policy(source[p], *spaces) for p, *spaces in zip(players, views, actions, strict=True)
     ]
 
 
 def _holds_policy_of(source: Mapping[Any, Any], player: Any) -> bool:
-    """Players may be numbered, as states are. But a number alone is an action, and no policy."""
+    """Whether `source` is a dict by player, and not by state.
+
+    Players may be numbered, as states are. But an entry that is a number is an action, not a
+    policy.
+    """
     return player in source and not isinstance(source[player], numbers.Number)
 
 
 def _opened(source: Any) -> Any:
-    """What a saved file or `module:name` holds, and in place of an agent its policy."""
+    """Load a saved file or import `module:name`, and replace an agent by its policy."""
     if isinstance(source, str | os.PathLike):
         path = expanded(source)
         if re.fullmatch(r"[\w.]{2,}:[\w.]+", str(source)) and not path.exists():
@@ -106,7 +110,8 @@ def _from_array(array: Any, observations: Codec, actions: Codec) -> PolicyTable:
         )
     if not are_numbered(actions):
         raise needs_numbers()
-    array = np.asarray(array)  # Labels need not name every action, so the array tells how many.
+    # A log need not name every action, so their number is taken from the array.
+    array = np.asarray(array)
     return read_table(
         array, None, int(array.max(initial=0)) + 1 if array.ndim == 1 else array.shape[-1]
     )

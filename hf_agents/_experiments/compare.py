@@ -71,7 +71,7 @@ def compare(
     runs = [
         Run(p, e, seed, budget, tolerance) for p in scenarios for e in entries for seed in seeds
     ]
-    tasks = {run.scenario.name: _vetted(run) for run in runs if run.seed == seeds[0]}
+    tasks = {run.scenario.name: _checked_task(run) for run in runs if run.seed == seeds[0]}
 
     settings = {
         "envs": tasks,
@@ -120,9 +120,8 @@ def _scenarios(envs: Any, declared: dict[str, Any]) -> list[Scenario]:
             value = by_name.get(name)
             if term.endswith("_range"):
                 terms[term] = as_range(value, f"{term} of {name}")
-            elif term == "horizon" or (
-                value is not None and value is not False
-            ):  # Older folders have no others.
+            elif term == "horizon" or (value is not None and value is not False):
+                # Other defaults are left out, so that the settings match those of older folders.
                 terms[term] = value
     return [Scenario(name, _with_options(env), own[name]) for name, env in sources.items()]
 
@@ -140,7 +139,7 @@ def _key(run: Run) -> RunKey:
     return run.scenario.name, run.entry.name, run.seed
 
 
-def _vetted(run: Run) -> dict[str, Any]:
+def _checked_task(run: Run) -> dict[str, Any]:
     """Refuse a run that cannot work, and describe its task."""
     env = run.scenario.make()
     try:
@@ -152,7 +151,7 @@ def _vetted(run: Run) -> dict[str, Any]:
     except ValueError as error:
         raise ValueError(f"On {run.scenario.name}: {error}") from None
     identity = identify(adapter_for(env))
-    del identity["layers"]  # Its sums are not rounded, and older folders lack it.
+    del identity["layers"]  # Its fingerprints are not rounded, and older folders lack it.
     moments = identity["moments"] and [f"{round(m, 13):.6g}" for m in identity["moments"]]
     terms = {
         "horizon": objective.horizon,

@@ -38,7 +38,7 @@ class Folder:
             file.write(content)
 
     def try_to_write(self, name: str, content: bytes) -> list[str]:
-        """A full disk must not cost the results, so a failure is warned of and returned."""
+        """Write a file, or warn and return the message, so that a full disk loses no results."""
         try:
             self._write(name, content)
         except OSError as error:

@@ -27,12 +27,12 @@ RunKey = tuple[str, str, int]  # The environment, the learner and the seed.
 
 
 class Standing(NamedTuple):
-    """One learner on one task. The figures are medians over the seeds, with failures as infinite."""
+    """One learner's result on one task. Figures are medians over the seeds; a failure is infinite."""
 
     env: str
     learner: str
     to_tolerance: float  # Episodes, or steps if endless, until it stays within the tolerance.
-    reached: int  # The seeds on which it did.
+    reached: int  # The number of seeds on which it reached the tolerance.
     failed: int
     seeds: int
     suboptimality: float
@@ -65,7 +65,7 @@ class Comparison:
         return ranking
 
     def interval(self, standing: Standing, figure: str = "to_tolerance") -> tuple[float, float]:
-        """Where the true median of one of a standing's figures lies, whatever its distribution.
+        """A distribution-free confidence interval for the median of one of a standing's figures.
 
         The confidence is at least 95% from six seeds on. With fewer, it spans all the seeds.
         """
@@ -176,7 +176,7 @@ def as_csv(rows: list[Row]) -> str:
 
 
 def tabulate(records: dict[RunKey, dict[str, Any]], endless: frozenset[str]) -> list[Row]:
-    """Where the optimum is unknown, the best final score on that task stands in for it."""
+    """The rows of results.csv. Where a task's optimum is unknown, its best final score stands in."""
     best_seen: dict[str, float] = defaultdict(lambda: -math.inf)
     for (env, _, _), record in records.items():
         for *_, score in record["checkpoints"][-1:]:

@@ -22,6 +22,8 @@ _CHECKPOINT_GROWTH = 1.1
 
 @dataclass(frozen=True)
 class Scenario:
+    """One task of a comparison."""
+
     name: str
     source: Any  # An id, a model, an environment, or a function that makes one.
     declared: dict[str, Any] = field(default_factory=dict)  # `horizon` and the ranges.
@@ -32,13 +34,15 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Entry:
+    """One learner of a comparison."""
+
     name: str
     learner: Any  # A subclass of `Learner`, or one of `deep.NAMES`.
     options: dict[str, Any] = field(default_factory=dict)
 
 
 class Checkpoint(NamedTuple):
-    """Where a run stands at a checkpoint."""
+    """A run's totals so far, and a function that returns its present policies."""
 
     episodes: int
     timesteps: int
@@ -66,8 +70,8 @@ class Run:
 
     def objective(self, env: Any) -> Objective:
         terms = self.scenario.declared
-        timed = terms.get("step_dependent", False)
-        return objective_of(adapter_for(env), terms.get("horizon"), terms.get("gamma"), timed)
+        by_step = terms.get("step_dependent", False)
+        return objective_of(adapter_for(env), terms.get("horizon"), terms.get("gamma"), by_step)
 
     def scorer(self) -> Scorer:
         env = self.scenario.make()
@@ -118,19 +122,22 @@ def execute(run: Run) -> dict[str, Any]:
 
 def _learn(agent: BaseAgent, budget: Budget, checkpoint: Callable[[Checkpoint], None]) -> None:
     state = agent_state(agent)
-    seen = state.collector.data
+    data = state.collector.data
     for number, (steps, episodes) in enumerate(_checkpoints(budget)):
-        left = Budget(steps and steps - seen.timesteps, episodes and episodes - seen.episodes, None)
+        left = Budget(steps and steps - data.timesteps, episodes and episodes - data.episodes, None)
         train(state.collector, left, resuming=number > 0)
-        reward = seen.total_reward if agent.gamma == 1 else state.collector.discounted_reward
-        totals = seen.episodes, seen.timesteps, reward
+        reward = data.total_reward if agent.gamma == 1 else state.collector.discounted_reward
+        totals = data.episodes, data.timesteps, reward
         checkpoint(Checkpoint(*totals, state.recommendation.stepwise_policies))
-        if budget.steps is not None and seen.timesteps >= budget.steps:
+        if budget.steps is not None and data.timesteps >= budget.steps:
             return
 
 
 def _checkpoints(budget: Budget) -> Iterator[tuple[int | None, int | None]]:
-    """Totals of (steps, episodes) that grow geometrically, in episodes if those are limited."""
+    """The totals of (steps, episodes) at which to score a run.
+
+    They grow geometrically, in episodes if the budget limits those, and otherwise in steps.
+    """
     total, due = budget.episodes or budget.steps or 0, 0
     while due < total:
         due = min(

@@ -18,7 +18,7 @@ from hf_agents._sources.environments.connect import adapter_for
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP
 
 SAMPLED_EPISODES = 100
-_ENDLESS_STEPS = 100  # Of each sampled stretch of a task that never ends.
+_ENDLESS_STEPS = 100  # The length of each rollout of a task that never ends.
 
 
 class ExactScorer:
@@ -46,7 +46,7 @@ class ExactScorer:
 
 
 class SampledScorer:
-    """A score is a mean return; in a game, the sum of both sides' against uniformly random play."""
+    """A score is a mean return; in a game, the sum of each side's return against uniform play."""
 
     exact = False
     optimum = best_score = None
@@ -81,7 +81,7 @@ class SampledScorer:
 
 
 def _uniform(actor: Actor) -> Actor:
-    """A policy that has seen nothing plays uniformly."""
+    """A uniformly random actor in the same spaces, made from a table with no states."""
     assert actor.table
     observations, _, actions = actor.table.spaces
     blank = Strategy.trivial(0), ActionSets.full(0, actions.size), actions.size

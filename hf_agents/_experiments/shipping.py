@@ -1,4 +1,4 @@
-"""A run as bytes for another process, with the ids that are registered in this one."""
+"""Pickles a run for another process, with the environment ids that are registered in this one."""
 
 import copy
 import pickle
@@ -12,7 +12,7 @@ import pettingzoo
 
 from hf_agents._experiments.runs import Run, execute, failure
 
-Specs = list[tuple[int, bytes]]  # Each with the position of its registry.
+Specs = list[tuple[int, bytes]]  # Pickled specs, each with the position of its registry.
 
 
 def _registries() -> tuple[dict[str, Any], ...]:
@@ -20,7 +20,7 @@ def _registries() -> tuple[dict[str, Any], ...]:
 
 
 def registered() -> Specs:
-    """All of them, since a function or an environment may make any other by its id."""
+    """Every registered spec, since a function or an environment may make any other by its id."""
     specs = []
     for position, registry in enumerate(_registries()):
         for spec in list(registry.values()):
@@ -30,7 +30,7 @@ def registered() -> Specs:
 
 
 def _self_contained(spec: Any) -> Any:
-    """A worker's `__main__` is not the caller's script, so its classes travel by value."""
+    """A spec whose class is pickled by value if it is from `__main__`, which a worker does not share."""
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         spec = copy.copy(spec)
         object.__setattr__(spec, "entry_point", pkgutil.resolve_name(spec.entry_point))

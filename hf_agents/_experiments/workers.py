@@ -1,6 +1,7 @@
 """Spreads runs over local processes or a Dask cluster, and yields each record as it comes.
 
-A worker that dies takes other runs with it, so a run is blamed only for a death that it had alone.
+A worker that dies takes other runs with it, so a run is marked as failed only if it kills a worker
+that it has to itself.
 """
 
 import sys
@@ -31,15 +32,15 @@ def locally(runs: list[Run], jobs: int) -> Finished:
         for number, record in Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls):
             yield unfinished.pop(number), record
     except BrokenExecutor:
-        yield from _apart(list(unfinished.values()), jobs, specs)
+        yield from _in_separate_pools(list(unfinished.values()), jobs, specs)
 
 
 def _numbered(number: int, run: bytes, specs: Specs) -> tuple[int, dict[str, Any]]:
     return number, execute_packed(run, specs)
 
 
-def _apart(runs: list[Run], jobs: int, specs: Specs) -> Finished:
-    """One death ends a whole pool, so here each worker is a pool of its own."""
+def _in_separate_pools(runs: list[Run], jobs: int, specs: Specs) -> Finished:
+    """Run each worker as a pool of its own, since one worker's death ends its whole pool."""
     from joblib import cpu_count
     from joblib.externals.loky import ProcessPoolExecutor
 
@@ -74,7 +75,7 @@ def _apart(runs: list[Run], jobs: int, specs: Specs) -> Finished:
 
 
 def on_cluster(runs: list[Run], address: str) -> Finished:
-    """The scheduler gives the runs of a lost worker to another, until they have met a few deaths."""
+    """Run on Dask, whose scheduler retries a lost worker's runs until they have killed a few workers."""
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
@@ -97,7 +98,7 @@ def on_cluster(runs: list[Run], address: str) -> Finished:
         return client.submit(partial(execute_packed, packed(run), specs), pure=False)
 
     def record_of(future: Any) -> dict[str, Any] | None:
-        """None if the scheduler gave the run up for the deaths of its workers."""
+        """The run's record, or None if the scheduler gave it up because its workers died."""
         try:
             return future.result()
         except KilledWorker:

@@ -26,7 +26,7 @@ PathLike = paths.PathLike
 def destination(path: PathLike) -> Path:
     """Where `path` is saved: as in Stable-Baselines3, `.zip` is added if there is no suffix.
 
-    Not so for a link, a pipe, a device or a zip that is already there, which `read` would open.
+    It is not added to the name of an existing link, pipe, device or zip, which `read` would open.
     """
     path = paths.expanded(path)
     if path.name in ("", ".."):
@@ -83,14 +83,17 @@ def _excess(manifest_bytes: int, unpacked: int) -> str | None:
 
 
 def _checksum(manifest: str, archive: zipfile.ZipFile) -> str:
-    """Of the manifest and of each array's CRC, which `zipfile` verifies. Zipping anew keeps it."""
+    """A hash of the manifest and of each array's CRC, which `zipfile` verifies.
+
+    It survives rezipping.
+    """
     arrays = sorted((m.filename, m.CRC) for m in archive.infolist() if m.filename.endswith(".npy"))
     return hashlib.sha256(f"{manifest}{arrays}".encode()).hexdigest()
 
 
 @contextmanager
 def refusing_damage(path: PathLike) -> Iterator[None]:
-    """Blame the file for whatever goes wrong while its content is taken apart."""
+    """Report any error in the block as damage to the file, unless memory ran out."""
     try:
         yield
     except MemoryError as error:  # The file may be sound, and a user might delete a "damaged" one.
@@ -112,7 +115,7 @@ class Saved(NamedTuple):
     edited: bool
 
     def require_unedited(self) -> None:
-        """Call it last, since the checks on the content can say what is wrong."""
+        """Raise if the checksum failed. Call it last, since other checks give more specific errors."""
         if self.edited:
             raise ValueError("it was edited after it was saved")
 
@@ -145,7 +148,7 @@ def read(path: PathLike, *kinds: str) -> Saved:
         unread = set(archive.namelist())
 
         def fetch(name: str) -> np.ndarray:
-            unread.remove(name)  # Reading one twice would evade the limit on size.
+            unread.remove(name)  # Reading an array twice would evade the limit on size.
             with archive.open(name) as member:
                 array = np.lib.format.read_array(member, allow_pickle=False)
                 if member.read(1):  # Its CRC is verified only at its end.

@@ -1,6 +1,6 @@
 """Python values as strict JSON and back, unchanged. See docs/saving.md.
 
-What JSON lacks is written as an object with one key, a *marker*, that starts with `$`.
+A value that JSON lacks is written as an object with one key, a *marker*, that starts with `$`.
 """
 
 import math

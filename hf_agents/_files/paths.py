@@ -15,7 +15,7 @@ PathLike = str | os.PathLike[str]
 
 
 def expanded(path: PathLike) -> Path:
-    """`~` as in a shell, where `~draft.zip` is a plain name unless there is such a user."""
+    """Expand `~` as a shell does, where `~draft.zip` is a plain name unless there is such a user."""
     return Path(os.path.expanduser(os.fsdecode(path)))
 
 
@@ -51,7 +51,8 @@ def _renamed_over(path: Path) -> Iterator[IO[bytes]]:
         old = target.stat()
     if old and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    draft = target.with_name(f".hf-agents-{secrets.token_hex(6)}.tmp")  # Fits beside any name.
+    # It omits the target's name, which may already be as long as a name can be.
+    draft = target.with_name(f".hf-agents-{secrets.token_hex(6)}.tmp")
     try:
         with draft.open("x+b") as file:
             if old:

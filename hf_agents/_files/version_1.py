@@ -1,7 +1,7 @@
-"""What a file of version 1 can hold. It has no checksum, so this is what tells an edited one.
+"""Validates files of version 1, which have no checksum to show that they were edited.
 
 Kernels do not check their indices, so what is let through here could crash much later. The loaders
-check the rest: action sets, strategies, spaces, ranges and random streams. This never changes.
+check the rest: action sets, strategies, spaces, ranges and random generators. The format is frozen.
 
 A *shape* is a predicate, a type, a dict of shapes, a list of the items' shape, or a tuple of choices.
 """
@@ -20,20 +20,20 @@ _LARGEST = 2**62
 
 def require_sound(kind: str, content: dict[str, Any]) -> None:
     shape = _policy(content) if kind == "Policy" else _agent(content, kind == "SelfPlay")
-    for place in _misfits(content, shape, "content"):
+    for place in _mismatches(content, shape, "content"):
         raise ValueError(f"{place} is missing, or is not as save() writes it")
 
 
-def _misfits(value: Any, shape: Any, place: str) -> Iterator[str]:
+def _mismatches(value: Any, shape: Any, place: str) -> Iterator[str]:
     if isinstance(shape, dict) and isinstance(value, dict):
         for key, part in shape.items():
             inside = f"{place}.{key}"
-            yield from _misfits(value[key], part, inside) if key in value else [inside]
+            yield from _mismatches(value[key], part, inside) if key in value else [inside]
     elif isinstance(shape, list) and isinstance(value, list):
         for number, item in enumerate(value):
-            yield from _misfits(item, shape[0], f"{place}[{number}]")
+            yield from _mismatches(item, shape[0], f"{place}[{number}]")
     elif isinstance(shape, tuple):
-        if all(any(_misfits(value, choice, place)) for choice in shape):
+        if all(any(_mismatches(value, choice, place)) for choice in shape):
             yield place
     elif not (
         type(value) is shape if isinstance(shape, type) else callable(shape) and shape(value)
@@ -52,7 +52,7 @@ def _number(low: float = -math.inf, high: float = math.inf) -> Callable[[Any], b
 def _array(
     dtype: type, *sizes: int | range, low: float = -math.inf, high: float = math.inf
 ) -> Callable[[Any], bool]:
-    """Each of `sizes` is that of one axis, or the range of it."""
+    """A predicate for an array. Each of `sizes` is the length of one axis, or a range of lengths."""
     allowed = [size if isinstance(size, range) else (size,) for size in sizes]
     return lambda value: (
         isinstance(value, np.ndarray)
@@ -63,7 +63,7 @@ def _array(
 
 
 def _list(item: Any, *lengths: int) -> Callable[[Any], bool]:
-    return lambda value: not any(_misfits(value, [item], "list")) and len(value) in lengths
+    return lambda value: not any(_mismatches(value, [item], "list")) and len(value) in lengths
 
 
 _ANY = range(_LARGEST)
@@ -82,13 +82,13 @@ def _require_keys_in(space: dict[str, Any], keys: dict[str, Any]) -> None:
         shape["numbers"] = _array(np.int64, _ANY, low=space["low"], high=space["high"])
     elif len(keys["states"]):
         shape |= {"bytes": _array(np.uint8, _ANY), "ends": _array(np.int64, _ANY, low=0)}
-    if any(_misfits(keys, shape, "keys")):
+    if any(_mismatches(keys, shape, "keys")):
         raise ValueError("its observations are outside their space")
 
 
-def _is_menu(menu: dict[str, np.ndarray]) -> bool:
-    """Whether the actions of each state increase."""
-    return bool(np.isin(np.flatnonzero(np.diff(menu["actions"]) <= 0) + 1, menu["first"]).all())
+def _is_action_sets(legal: dict[str, np.ndarray]) -> bool:
+    """Whether the legal actions of each state are in increasing order."""
+    return bool(np.isin(np.flatnonzero(np.diff(legal["actions"]) <= 0) + 1, legal["first"]).all())
 
 
 def _policy(content: dict[str, Any]) -> dict[str, Any]:
@@ -97,7 +97,7 @@ def _policy(content: dict[str, Any]) -> dict[str, Any]:
     return {
         "observation_space": _is_space,
         "action_space": _is_space,
-        "menu": _is_menu,
+        "menu": _is_action_sets,
         "strategy": _STRATEGY,
         "horizon": (_NONE, _count(1)),
         "uniform_unseen": (bool, np.bool_),
@@ -106,13 +106,13 @@ def _policy(content: dict[str, Any]) -> dict[str, Any]:
 
 def _agent(content: dict[str, Any], is_game: bool) -> dict[str, Any]:
     task, sides = content["task"], 1 + is_game
-    menus = [content["states"]["layout"][side] for side in ("first_side", "second_side")]
-    widths = [np.diff(menu["first"]) for menu in menus]
+    action_sets = [content["states"]["layout"][side] for side in ("first_side", "second_side")]
+    widths = [np.diff(legal["first"]) for legal in action_sets]
     states, pairs = len(widths[0]), int(widths[0] @ widths[1])
     if len(content["policies"]) != sides:
         raise ValueError("it does not have a policy for each side")
-    for policy, menu in zip(content["policies"], menus, strict=False):
-        _require_distributions(policy, policy["timeless"], menu)
+    for policy, legal in zip(content["policies"], action_sets, strict=False):
+        _require_distributions(policy, policy["timeless"], legal)
     spaces = content["environment"]["observation_spaces"]
     for space, keys in zip(spaces, content["states"]["views"], strict=True):
         _require_keys_in(space, keys)
@@ -133,7 +133,7 @@ def _agent(content: dict[str, Any], is_game: bool) -> dict[str, Any]:
             "generative": bool,
             "omitted": (_NONE, _array(np.bool_, range(pairs + 1))),
         },
-        "states": {"layout": {"first_side": _is_menu, "second_side": _is_menu}},
+        "states": {"layout": {"first_side": _is_action_sets, "second_side": _is_action_sets}},
         "counts": _counts(content["counts"]),
         "progress": {"episodes": _count(), "timesteps": _count(), "total_reward": float},
         "uncounted_steps": _count(0, content["progress"]["timesteps"]),
@@ -146,14 +146,14 @@ def _is_recipe(recipe: Any) -> bool:
     shape = {"id": str, "options": dict, "stretch": (_NONE, _number(0))}
     if not isinstance(recipe, dict) or recipe.keys() - shape:
         return False
-    return not any(_misfits({"options": {}, "stretch": None, **recipe}, shape, "recipe"))
+    return not any(_mismatches({"options": {}, "stretch": None, **recipe}, shape, "recipe"))
 
 
-def _require_distributions(strategy: dict, timeless: np.ndarray, menu: dict) -> None:
+def _require_distributions(strategy: dict, stationary: np.ndarray, legal: dict) -> None:
     totals = np.append(0, strategy["mixtures"].cumsum())
-    for row in (*strategy["choices"], timeless):
+    for row in (*strategy["choices"], stationary):
         starts = ~row[row < 0].astype(np.int64)
-        ends = starts + np.diff(menu["first"])[row < 0]
+        ends = starts + np.diff(legal["first"])[row < 0]
         if not np.allclose(totals[ends] - totals[starts], 1, atol=1e-4):
             raise ValueError("the probabilities of its policy do not sum to 1")
 
@@ -182,7 +182,7 @@ def _spans(span: Any, means: np.ndarray) -> bool:
 
 
 def _learner(content: dict[str, Any], states: int, pairs: int) -> dict[str, Any]:
-    """The state of a built-in learner. That of a user's own can be anything."""
+    """The shape of a built-in learner's state. The state of a user's own learner can be anything."""
     name, state = content["learner"]["name"], content["learner"]["state"]
     some, epsilon = range(pairs + 1), (_NONE, _number(math.ulp(0), 1e300))
     if name == "horizon-free":
@@ -192,7 +192,7 @@ def _learner(content: dict[str, Any], states: int, pairs: int) -> dict[str, Any]
         tables = {"q": _array(np.float64, some, *steps), "n": _array(np.float64, some, low=0)}
         return {"state": {table: tables[table] for table in dict(state)}}
     if name == "ebf":
-        known = range(states + 2)  # One more stands for those not yet seen.
+        known = range(states + 2)  # One extra state stands for those not yet seen.
         trips = {"table": _array(np.float64, known, known, 5), "clock": _array(np.float64, 2)}
         return {"state": {"trips": trips, "lowest_gain": _number()}}
     if name not in ("rbucbi", "mdp-full", "mg-full"):

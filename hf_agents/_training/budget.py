@@ -1,4 +1,4 @@
-"""The limits of one call to `learn`, and the refusal of those that have no meaning or no end."""
+"""The limits of one call to `learn`, and checks that they make sense and can be reached."""
 
 import math
 from typing import Any, NamedTuple
@@ -55,7 +55,7 @@ class Allowance:
         return _left(self._budget.episodes, self._data.episodes - self._first_episode)
 
     def episodes_used_and_left(self) -> tuple[int, float]:
-        """A budget of steps is converted at the mean length of an episode so far."""
+        """The episodes used, and those left. Steps are converted at the mean episode length so far."""
         by_steps = self.steps * (self._data.episodes + 1) / (self._data.timesteps + 1)
         return self._data.episodes - self._first_episode, min(
             math.inf if self._budget.steps is None else by_steps,

@@ -15,11 +15,14 @@ from hf_envs._spaces import Key
 def plain_table(
     problem: Problem, strategy: Strategy, side: int, view: int, has_rollouts: bool
 ) -> PolicyTable:
-    """What is legal may change with the step, so each observation lists every action.
+    """A policy table with a row for each step and observation.
 
-    At a step where it was never seen, it has no weight on any, and so follows the mask. Where the
-    step is unknown it plays as at step 0 if it has started an episode, or if the policy
-    `has_rollouts`, and otherwise as at the step at which it was commonest.
+    The legal actions may change with the step, so each observation lists every action. At a step
+    where an observation was never seen, all its weights are 0, so the mask decides.
+
+    When the caller gives no step, an observation is played as at step 0 if it has ever started an
+    episode, or if the policy `has_rollouts`. Otherwise it is played as at the step where it was
+    visited most.
     """
     index, steps, size = problem.index, problem.steps, problem.action_shape[side]
     codec, numbers = index.codecs[view], dict[Key, int]()
@@ -39,14 +42,14 @@ def plain_table(
     choices = np.where(rows == UNSEEN, ~len(mixtures), choices.reshape(rows.shape)).astype(np.int32)
 
     visits = np.bincount(index.layout.owners(), problem.counts.visits, problem.num_states)
-    commonness = np.full(rows.shape, -1.0)
-    commonness[layers, owners] = np.where(layers == 0, np.inf, visits[states])
+    frequency = np.full(rows.shape, -1.0)
+    frequency[layers, owners] = np.where(layers == 0, np.inf, visits[states])
     return replace(
         table,
         strategy=Strategy(np.arange(steps), choices, np.append(mixtures, np.zeros(size))),
         legal=ActionSets.full(len(numbers), size),
         stationary=choices[0]
         if has_rollouts
-        else choices[commonness.argmax(axis=0), np.arange(len(numbers))],
+        else choices[frequency.argmax(axis=0), np.arange(len(numbers))],
         binding=Binding(codec, numbers, index.actions[side]),
     )

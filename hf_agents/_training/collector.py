@@ -23,11 +23,11 @@ from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_agents._training.recorder import Recorder
 from hf_envs._environments import plays_own_model
 from hf_envs._models import unrolled
-from hf_envs._wrapping import is_unwatched
+from hf_envs._wrapping import is_unmonitored
 
 _MAX_EMPTY_PLANS = 1000
 
-# Takes the `Return`s of the episodes that ended, as rows. One that cannot be used is not finite.
+# Takes the `Return`s of the episodes that ended, as rows. An unusable return is not finite.
 OnReturns = Callable[[np.ndarray], None]
 
 
@@ -39,9 +39,9 @@ class Collector:
         self.data, self.recorder = self.problem.data, Recorder(task, learner)
         self.assignment: Assignment | None = None  # The plan that is being played.
         self.epsilon: float | None = None
-        self.plans = 0  # How many the learner has been asked for.
+        self.plans = 0  # How many plans the learner has been asked for.
         self.on_returns: OnReturns | None = None
-        self.discounted_reward = 0.0  # Of the episodes that have ended.
+        self.discounted_reward = 0.0  # Summed over the episodes that have ended.
         self._empty_plans = 0
 
     @property
@@ -77,32 +77,37 @@ class Collector:
             self._simulator = Simulator(model, index, objective, rng)
 
     def begin(self, epsilon: float | None, watched: bool = False) -> None:
-        """Choose the driver for one call to `learn`; `watched` if every step must be visible."""
+        """Choose the driver for one call to `learn`.
+
+        With `watched`, `env.step` must take every step.
+        """
         env = self.adapter.env
-        unseen = not watched and is_unwatched(env) and plays_own_model(env)
+        can_simulate = not watched and is_unmonitored(env) and plays_own_model(env)
         if epsilon != self.epsilon or (self.assignment and self.assignment.frozen):
             self.epsilon, self.assignment = epsilon, None
-        self.driver = self._simulator if unseen and self._simulator else self._stepper
+        self.driver = self._simulator if can_simulate and self._simulator else self._stepper
         self.driver.interrupted = False
         self.reclaim_env()
 
     def reclaim_env(self) -> None:
-        """Someone else may have stepped or seeded the environment, so start afresh in it.
+        """Start a new episode with a new seed, since other code may have used the environment.
 
         Carrying on would record a transition that never happened, or replay old random numbers.
-        The seed comes from the collector's stream, which is saved, so it is new after loading too.
+        The seed comes from the collector's generator, which is saved, so it is new after loading too.
         """
         dropped = self._stepper.forget_episodes() + len(self._stepper.returns)
         self.data.add_returns([math.nan] * dropped)
-        self._stepper.returns = []  # Rollouts have already counted these at their worst.
-        self.driver.to_score = UNLIMITED
+        # Rollouts have already counted these episodes at the worst return.
+        self._stepper.returns = []
+        self.driver.returns_wanted = UNLIMITED
         self.adapter.seed = int(self.rng.integers(2**31))
 
     def declare(self, **changes: Any) -> None:
         """Replace the declarations, and discard all that was derived from the old ones."""
         revise(self.task, declared=replace(self.problem.declared, **changes))
-        self.recorder.bounds_broken = None
-        if self.problem.objective.infinite:  # These were completed under the old declarations.
+        self.recorder.declarations_broken = None
+        # The returns of truncated episodes were filled in from the old declarations.
+        if self.problem.objective.infinite:
             self.data.recent_returns = np.zeros(0)
         if self.assignment and not self.assignment.frozen:
             self.assignment = None
@@ -140,7 +145,7 @@ class Collector:
             raise
         finally:
             batch = self.driver.take()
-            returns = self._take_returns(batch.episodes, assignment.whole)
+            returns = self._take_returns(batch.episodes, assignment.full_episodes)
             if on_returns is not None:
                 on_returns(returns)
             self._record(batch)
@@ -152,7 +157,10 @@ class Collector:
         self._take_returns(batch.episodes, whole=False)
 
     def _take_returns(self, ended: int, whole: bool) -> np.ndarray:
-        """They are of use only if episodes were played `whole`, and not cut off by the plan."""
+        """Move the driver's returns to the dataset.
+
+        They are NaN unless episodes were played `whole`.
+        """
         returns, self.driver.returns = np.reshape(self.driver.returns, (-1, 2)), []
         if len(returns) or ended:
             self.discounted_reward += returns[:, 0].sum()

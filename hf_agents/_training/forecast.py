@@ -1,4 +1,8 @@
-"""Forecasts of the episodes that closing a gap will take. No bound depends on them."""
+"""Forecasts how many more episodes it will take to close the gap. No bound depends on them.
+
+The lower bound can come from the transition counts, or from rollouts: Monte Carlo evaluation of a
+frozen policy. The forecasts compare the two.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -14,23 +18,24 @@ from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.recommendation import Recommendation
 
+# The further episodes that are considered, as multiples of those played so far.
 _GROWTH = np.append(0, np.geomspace(0.01, 1e6, 130))
-_FEW = 30  # Returns, below which their spread is not trusted.
+_MIN_RETURNS = 30  # With fewer returns than this, their standard deviation is not trusted.
 _OPTIMISM = 1.5  # Estimates are raised by this many standard errors.
-_RELUCTANCE = 1.5  # Freezing a new policy must be this many times quicker than keeping the last.
+_SWITCH_FACTOR = 1.5  # Freezing a new policy must be this many times quicker than keeping the last.
 
 
-class Prospect(NamedTuple):
+class RolloutOption(NamedTuple):
     """A policy that rollouts could evaluate."""
 
-    value: float  # As estimated.
-    log_inv_delta: float  # Of its rollouts.
-    played: int = 0
-    mean: float = 0.0  # Of the returns so far.
+    value: float  # The policy's estimated value.
+    log_inv_delta: float  # The ln(1/δ) that its rollouts would get.
+    played: int = 0  # Its rollouts so far.
+    mean: float = 0.0  # Their mean return.
 
 
-class Route(NamedTuple):
-    """So many more episodes of exploring, and then of rollouts."""
+class EpisodesNeeded(NamedTuple):
+    """One way to close the gap: the further episodes of exploring, and then of rollouts."""
 
     exploring: float
     evaluating: float
@@ -41,34 +46,41 @@ class Route(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """After `episodes`, the optimum is estimated at `best`, and one return has this spread and floor."""
+    """How the bounds will shrink from where they stand after `episodes`.
+
+    `best` estimates the optimal value, and `upper` is the present bound on it. A return has the
+    standard deviation `spread`, and is at least `floor`.
+    """
 
     episodes: int
     best: float
     upper: float
     spread: float
     floor: float
-    unseen: float = 0.0  # The share of the slack that falls like 1/episodes, and not like its root.
+    # The share of the gap that falls like 1/episodes. The rest falls like 1/√episodes.
+    unseen: float = 0.0
 
-    def by_counts(self, lower: float, epsilon: float) -> Route:
+    def by_counts(self, lower: float, epsilon: float) -> EpisodesNeeded:
         closes = (self.upper - lower) * self._shrinking() <= epsilon
-        return Route(self.episodes * _GROWTH[closes.argmax()] if closes.any() else np.inf, 0)
+        return EpisodesNeeded(
+            self.episodes * _GROWTH[closes.argmax()] if closes.any() else np.inf, 0
+        )
 
     def _shrinking(self) -> np.ndarray:
         return self.unseen / (1 + _GROWTH) + (1 - self.unseen) / np.sqrt(1 + _GROWTH)
 
-    def by_rollouts(self, prospect: Prospect, epsilon: float) -> Route:
+    def by_rollouts(self, option: RolloutOption, epsilon: float) -> EpisodesNeeded:
         exploring = self.episodes * _GROWTH[:, None]
         upper = self.best + (self.upper - self.best) * self._shrinking()[:, None]
         evaluating = max(self.episodes, 100) * _GROWTH[1:]
-        closes = upper - self.rollouts_lower(prospect, evaluating) <= epsilon
+        closes = upper - self.rollouts_lower(option, evaluating) <= epsilon
         totals = np.where(closes, exploring + evaluating, np.inf)
         row, column = np.unravel_index(totals.argmin(), totals.shape)
-        return Route(exploring[row, 0], evaluating[column] if closes.any() else np.inf)
+        return EpisodesNeeded(exploring[row, 0], evaluating[column] if closes.any() else np.inf)
 
-    def rollouts_lower(self, prospect: Prospect, more: Any) -> Any:
+    def rollouts_lower(self, option: RolloutOption, more: Any) -> Any:
         """The bound of `mean_at_least` after `more` episodes, to second order in its stake."""
-        value, log_inv_delta, played, mean = prospect
+        value, log_inv_delta, played, mean = option
         n, log_inv_delta = played + more, log_inv_delta + math.log(len(STAKES) / 1.5)
         mean = (played * mean + more * value) / n
         room = np.maximum(mean - self.floor, 1e-100)
@@ -80,57 +92,64 @@ class Forecast(NamedTuple):
         )
 
 
-class Outlook:
-    """The forecasts for one problem: of the recommended policy, and of the latest frozen one."""
+class Forecaster:
+    """The forecasts for one problem, for the recommended policy and for the latest frozen one.
+
+    `lower` and `upper` are the bounds that the transition counts give without any rollouts.
+    """
 
     def __init__(self, recommendation: Recommendation) -> None:
         problem = self._problem = recommendation.problem
-        data, union, self._seen = problem.data, UnionBound.of(problem), empirical(problem.counts)
-        self.counted, self.upper = recommendation.certifier.by_counts(recommendation.by_counts)
-        self.fresh = recommendation.likely[0]
-        value, evaluations = self._value(self.fresh), data.rollouts
+        data, union = problem.data, UnionBound.of(problem)
+        self._empirical = empirical(problem.counts)
+        self.lower, self.upper = recommendation.certifier.by_counts(recommendation.by_counts)
+        self.recommended = recommendation.from_learner[0]
+        value, evaluations = self._value(self.recommended), data.rollouts
         self.next_number = evaluations[-1].number + 1 if evaluations else 1
-        self.prospects: dict[bool, Prospect] = {}  # By whether a new policy must be frozen.
+        self.options: dict[bool, RolloutOption] = {}  # By whether a new policy must be frozen.
         if evaluations and (latest := evaluations[-1]).returns:
             returns = completed(latest.returns, 1, problem.objective, problem.declared)
             mean, error = returns.mean(), 3 * returns.std() / math.sqrt(len(returns))
             own = modelled = self._value(latest.policy_on(problem.layout))
-            if len(returns) >= 3 * _FEW:
+            if len(returns) >= 3 * _MIN_RETURNS:
                 own = np.clip(modelled, mean - error, mean + error)
-            value -= max(modelled - own, 0)  # The model overestimates both alike.
-            self.prospects[False] = Prospect(own, union.rollouts(latest.number), len(returns), mean)
-        self.prospects[True] = Prospect(value, union.rollouts(self.next_number))
+            # Assume that the empirical model overestimates the new policy by as much.
+            value -= max(modelled - own, 0)
+            self.options[False] = RolloutOption(
+                own, union.rollouts(latest.number), len(returns), mean
+            )
+        self.options[True] = RolloutOption(value, union.rollouts(self.next_number))
 
         floor, _ = return_limits(problem.objective, problem.declared)
         recent = data.recent_returns[-1000:]
         whole = recent[np.isfinite(recent)]
-        spread = whole.std() if len(whole) >= _FEW else self.upper - floor
+        spread = whole.std() if len(whole) >= _MIN_RETURNS else self.upper - floor
         explored = data.episodes - sum(len(each.returns) for each in evaluations)
         # Rollouts that begin early lose little, since their episodes add to the counts.
         error = _OPTIMISM * spread / math.sqrt(data.episodes + 1)
-        for new, prospect in self.prospects.items():
-            self.prospects[new] = prospect._replace(value=min(prospect.value + error, self.upper))
-        best = max(prospect.value for prospect in self.prospects.values())
+        for new, option in self.options.items():
+            self.options[new] = option._replace(value=min(option.value + error, self.upper))
+        best = max(option.value for option in self.options.values())
         self.forecast = Forecast(max(explored, 1), best, self.upper, float(spread), floor)
 
     def _value(self, strategy: Strategy) -> float:
-        return min(-plan_for(self._problem, self._seen, 1, strategy).value, self.upper)
+        return min(-plan_for(self._problem, self._empirical, 1, strategy).value, self.upper)
 
-    def route(self, epsilon: float) -> tuple[Route, bool]:
-        """The shortest, and whether it freezes a new policy."""
-        routes = {new: self.forecast.by_rollouts(p, epsilon) for new, p in self.prospects.items()}
-        new = min(routes, key=lambda new: routes[new].episodes * (_RELUCTANCE if new else 1))
-        counted = self.forecast.by_counts(self.counted, epsilon)
+    def quickest(self, epsilon: float) -> tuple[EpisodesNeeded, bool]:
+        """The quickest way to close the gap, and whether it freezes a new policy."""
+        needs = {new: self.forecast.by_rollouts(p, epsilon) for new, p in self.options.items()}
+        new = min(needs, key=lambda new: needs[new].episodes * (_SWITCH_FACTOR if new else 1))
+        by_counts = self.forecast.by_counts(self.lower, epsilon)
         # Rollouts add to the counts as well.
-        return (
-            (counted, False) if 2 * counted.episodes < routes[new].episodes else (routes[new], new)
-        )
+        if 2 * by_counts.episodes < needs[new].episodes:
+            return by_counts, False
+        return needs[new], new
 
     def is_worth_freezing(self, epsilon: float) -> bool:
         """Whether the recommended policy still looks good when each pair loses a standard error."""
-        sets = self._seen.with_balls(0.5 / np.maximum(self._problem.counts.visits, 1))
+        sets = self._empirical.with_balls(0.5 / np.maximum(self._problem.counts.visits, 1))
         sets = sets._replace(known_support=~sets.known_support)
-        return self.upper + plan_for(self._problem, sets, 1, self.fresh).value <= 2 * epsilon
+        return self.upper + plan_for(self._problem, sets, 1, self.recommended).value <= 2 * epsilon
 
 
 def uses_rollouts(problem: Problem) -> bool:

@@ -23,7 +23,7 @@ from hf_agents._training.phases import Evaluating, Exploring, Phase
 from hf_agents._training.progress import Watcher
 from hf_agents._training.schedule import Decision, until_next_check
 
-# From the certificate, epsilon, and the episodes that the budget has used and still allows.
+# Decides from the certificate, epsilon, and the budget's episodes used and left.
 Schedule = Callable[[Certificate, float, int, float], Decision]
 
 
@@ -49,7 +49,7 @@ def train(
         while True:
             decision = Decision(UNLIMITED)
             if certify and checking:
-                certificate = collector.recorder.with_verdicts(certify())
+                certificate = collector.recorder.with_refutations(certify())
                 for watcher in watchers:
                     watcher.certified(certificate)
                 if epsilon is not None and certificate.gap <= epsilon:
@@ -69,7 +69,7 @@ def train(
 def _play(
     phase: Phase, collector: Collector, allowance: Allowance, watchers: Sequence[Watcher]
 ) -> str | None:
-    """Returns what stopped learning, or None if the phase ran to its end."""
+    """Play one phase. Returns what stopped learning, or None if the phase ran to its end."""
     most_steps = 1 if any(watcher.every_step for watcher in watchers) else UNLIMITED
     while not phase.finished:
         if allowance.steps <= 0:
@@ -80,8 +80,8 @@ def _play(
         if not phase.play(min(allowance.steps, most_steps), episodes):
             return "learner"
         for watcher in watchers:
-            watcher.take_note()
-        with collector.outside_use.armed(phase.reclaim_env):
+            watcher.read_batch()
+        with collector.outside_use.watching(phase.reclaim_env):
             if not all([watcher.after_batch() for watcher in watchers]):  # noqa: C419
                 return "callback"
         if collector.driver.interrupted:
@@ -106,8 +106,8 @@ def _deferring_interrupt(driver: Driver) -> Iterator[None]:
 
     A second Ctrl-C does not wait.
     """
-    in_charge = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not in_charge or threading.current_thread() is not threading.main_thread():
+    default_handler = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not default_handler or threading.current_thread() is not threading.main_thread():
         yield
         return
 

@@ -13,7 +13,7 @@ from hf_agents._training.collector import Collector
 
 
 class Exploring:
-    """Follows the learner's plans for so many episodes."""
+    """Follows the learner's plans for a given number of episodes."""
 
     def __init__(self, collector: Collector, episodes: int) -> None:
         self._collector, self._last_episode = collector, collector.data.episodes + episodes
@@ -23,7 +23,7 @@ class Exploring:
         return self._collector.data.episodes >= self._last_episode
 
     def play(self, steps: int, episodes: int) -> bool:
-        """One batch within these limits. Returns False if the learner has nothing more to play."""
+        """Play one batch within these limits. Returns False if the learner has finished."""
         left = self._last_episode - self._collector.data.episodes
         return self._collector.explore(steps, min(episodes, left))
 
@@ -32,10 +32,11 @@ class Exploring:
 
 
 class Evaluating:
-    """Plays a frozen policy for so many episodes, each of which is given to it before it begins.
+    """Monte Carlo evaluation: plays a frozen policy for a given number of episodes.
 
-    The rollouts count an episode as unfinished, and so at its worst, for as long as it runs. Their
-    bound then holds whenever play stops, and for whatever reason.
+    Each episode is assigned to the rollouts before it begins. While it runs they count it as
+    unfinished, and so at the worst return. Their bound then holds whenever play stops, and for
+    whatever reason.
     """
 
     def __init__(self, collector: Collector, rollouts: Rollouts, episodes: int) -> None:
@@ -45,7 +46,7 @@ class Evaluating:
         collector.abandon_episodes()
         plan = Plan(problem.policy(rollouts.policy_on(problem.layout)))
         self._assignment = collector.assignment = Assignment(plan, problem, frozen=True)
-        self._left = collector.driver.to_score = episodes
+        self._left = collector.driver.returns_wanted = episodes
         self._running = 0
 
     @property
@@ -55,26 +56,29 @@ class Evaluating:
     def play(self, steps: int, episodes: int) -> bool:
         self._collector.play(steps, min(episodes, self._left), self._count)
         if self._left == 0:
-            self._collector.assignment, self._collector.driver.to_score = None, UNLIMITED
+            self._collector.assignment, self._collector.driver.returns_wanted = None, UNLIMITED
         return True
 
     def reclaim_env(self) -> None:
-        """The episodes that were running stay unfinished for good."""
+        """Start new episodes after outside use. Those that were running stay unfinished for good."""
         self._collector.reclaim_env()
         if not self.finished:
-            self._collector.driver.to_score, self._running = self._left, 0
+            self._collector.driver.returns_wanted, self._running = self._left, 0
 
     def _count(self, returns: np.ndarray) -> None:
-        """A vector environment holds a return back until all earlier episodes have ended."""
+        """Add returns to the rollouts, and update how many episodes are unfinished.
+
+        A vector environment's driver holds a return back until all earlier episodes have ended.
+        """
         usable, self._left = returns[np.isfinite(returns[:, 0])], self._left - len(returns)
-        running = max(min(1, self._left), self._left - self._collector.driver.to_score)
+        running = max(min(1, self._left), self._left - self._collector.driver.returns_wanted)
         self._rollouts.returns += map(tuple, usable.tolist())
         self._rollouts.unfinished += running - self._running + len(returns) - len(usable)
         self._running = running
 
 
 def add_rollouts(problem: Problem, rollouts: Rollouts) -> None:
-    """Of the earlier candidates, only the best proved is kept."""
+    """Add a candidate policy. Of the earlier ones, keep only that with the best lower bound."""
     kept = sorted(problem.data.candidates, key=partial(lower_bound, problem))[-1:]
     problem.data.candidates = [*kept, rollouts]
 

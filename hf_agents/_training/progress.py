@@ -1,4 +1,4 @@
-"""Watchers, which follow learning and show how it goes."""
+"""Watchers, which are called during `learn` to show progress, run callbacks or keep a history."""
 
 import time
 from collections.abc import Callable
@@ -25,8 +25,8 @@ class Watcher:
         """The most episodes that the next batch may hold."""
         return UNLIMITED
 
-    def take_note(self) -> None:
-        """Follows each batch, before anyone else can have used the environment."""
+    def read_batch(self) -> None:
+        """Called after each batch, before any callback can have used the environment."""
 
     def after_batch(self) -> bool:
         """Return False to stop learning."""
@@ -40,15 +40,15 @@ class Watcher:
 
 
 class ProgressBar(Watcher):
-    """Episodes, the stage and the gap, on standard error: live in a terminal, else line by line."""
+    """Shows episodes, stage and gap on standard error: live in a terminal, else line by line."""
 
     wants_bounds = True
 
     def __init__(self, collector: Collector) -> None:
-        self._collector, self._seen = collector, collector.data
-        self._first = self._seen.timesteps, self._seen.episodes
+        self._collector, self._data = collector, collector.data
+        self._first = self._data.timesteps, self._data.episodes
         self._gap: float | None = None
-        self._logged = 0, ""
+        self._printed = 0, ""
         columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
         console = Console(stderr=True, highlight=False, markup=False)
         self._live = console.is_terminal or console.is_jupyter
@@ -65,11 +65,11 @@ class ProgressBar(Watcher):
         self.after_batch()
 
     def after_batch(self) -> bool:
-        episodes, stage = self._seen.episodes, self._collector.learner.status()
+        episodes, stage = self._data.episodes, self._collector.learner.status()
         if self._live:
             self._display.update(self._bar, completed=self._share_done(), description=self._text())
-        elif episodes > 3 * self._logged[0] or stage != self._logged[1]:
-            self._logged = episodes, stage
+        elif episodes > 3 * self._printed[0] or stage != self._printed[1]:
+            self._printed = episodes, stage
             self._display.console.print(self._text(), soft_wrap=True)
         return True
 
@@ -90,9 +90,9 @@ class ProgressBar(Watcher):
         steps, episodes, epsilon = self._budget
         shares = [0.0]
         if steps:
-            shares.append((self._seen.timesteps - self._first[0]) / steps)
+            shares.append((self._data.timesteps - self._first[0]) / steps)
         if episodes:
-            shares.append((self._seen.episodes - self._first[1]) / episodes)
+            shares.append((self._data.episodes - self._first[1]) / episodes)
         if epsilon and self._gap:
             shares.append(min(1.0, epsilon / self._gap) ** 2)  # The gap falls like 1/√episodes.
         return max(shares)
@@ -102,15 +102,15 @@ class EveryEpisodes(Watcher):
     """Does something once at least `interval` more episodes have finished."""
 
     def __init__(self, collector: Collector, interval: int, action: Callable[[], None]) -> None:
-        self._seen, self._interval, self._action = collector.data, interval, action
+        self._data, self._interval, self._action = collector.data, interval, action
         self._due = collector.data.episodes + interval
 
     def episodes_allowed(self) -> int:
-        return self._due - self._seen.episodes
+        return self._due - self._data.episodes
 
     def after_batch(self) -> bool:
-        if self._seen.episodes >= self._due:
-            self._due = self._seen.episodes + self._interval
+        if self._data.episodes >= self._due:
+            self._due = self._data.episodes + self._interval
             self._action()
         return True
 

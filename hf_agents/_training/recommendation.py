@@ -21,7 +21,7 @@ from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.logs.terms import missing_start
 from hf_agents._training.by_step import plain_table
 
-_NEAR = 1.5  # In epsilons.
+_NEAR_PROOF = 1.5  # A proof is near once the gap is within this many epsilons.
 
 
 class Recommendation:
@@ -35,24 +35,24 @@ class Recommendation:
         epsilon: float | None = None,
         exchange_rate: float | None = None,
     ) -> None:
-        """A candidate replaces the learner's policy if the proved value rises by more than
-        `exchange_rate` times the estimated value that is lost. Without a rate, none does.
+        """A candidate policy, which has samples of its own, may replace the learner's policy.
+
+        It does so if it raises the lower bound by more than `exchange_rate` times the estimated
+        value that is lost. Without a rate, none does.
         """
         self.problem, self._learner, self._rng = problem, learner, rng
         self._epsilon, self._exchange_rate = epsilon, exchange_rate
 
     @cached_property
     def strategies(self) -> list[Strategy]:
-        """One for each side, on all the states. In an MDP the second is trivial."""
+        """The recommended strategy of each side, on all the states. In an MDP the second is trivial."""
         if self._exchange_rate is None:
-            return self.likely
+            return self.from_learner
         try:
             first, second = self.by_counts
             lowers = self.certifier.candidates if self.problem.data.candidates else {}
-        except (
-            ValueError
-        ):  # A declaration is missing or contradicted, which `certificate` will say.
-            return self.likely
+        except ValueError:  # A declaration is missing or contradicted, as `certificate` will say.
+            return self.from_learner
         if lowers:
             best = max(lowers, key=lowers.__getitem__)
             policy = best.policy_on(self.problem.layout, first.choices[0])
@@ -70,20 +70,28 @@ class Recommendation:
 
     @cached_property
     def by_counts(self) -> list[Strategy]:
-        """Once a proof is near, those that the counts prove best; until then, the likely best."""
+        """The best strategies to recommend from the transition counts alone.
+
+        Once a proof is near, those are the ones with the best bounds. Until then, they are the
+        learner's.
+        """
         problem = self.problem
         if self._epsilon is None or (evidence := self.certifier.evidence) is None:
-            return self.likely
+            return self.from_learner
         size = max(map(abs, problem.declared.value_range or problem.data.return_span or (0,)))
         safest = robust_optimum(problem, evidence.whole, coarseness_for(2 * self._epsilon, size))
         strategies = [*(planned.held for planned in safest), Strategy.trivial(problem.num_states)][
             :2
         ]
         upper = safest[1].value if safest[1:] else self.certifier.at_most(strategies[1])
-        return strategies if upper + safest[0].value <= _NEAR * self._epsilon else self.likely
+        return (
+            strategies
+            if upper + safest[0].value <= _NEAR_PROOF * self._epsilon
+            else self.from_learner
+        )
 
     @cached_property
-    def likely(self) -> list[Strategy]:
+    def from_learner(self) -> list[Strategy]:
         """What the learner recommends."""
         problem = self.problem
         strategies = [Strategy.trivial(problem.num_states)] * 2
@@ -124,12 +132,16 @@ class Recommendation:
         return Certifier(self.problem)
 
     def stepwise_policies(self) -> list[Policy]:
-        """Enough for scoring, and cheaper than `policies`."""
+        """The policies without their stationary rows, which are slow to find and unused in scoring."""
         return [self._policy(side, None) for side in self.problem.sides]
 
     @cached_property
     def stationary_rows(self) -> list[np.ndarray]:
-        """A first call to `predict` has no state, so it must play what the rollouts did at step 0."""
+        """What each side plays when `predict` is not told the step.
+
+        An episode's first call has no state either, so it must play what any rollouts did at step
+        0.
+        """
         if self._has_rollouts:
             return [self.strategies[0].choices[0]]
         return [stationary_row(self.problem, self.strategies[s], s) for s in self.problem.sides]
@@ -156,7 +168,7 @@ class Recommendation:
         )
 
     def restore(self, saved: list[PolicyTable]) -> None:
-        """Keep what was recommended: planning again could break ties differently."""
+        """Use the saved policies, since planning again could break ties differently."""
         trivial = Strategy.trivial(self.problem.num_states)
         self.strategies = [*(table.strategy for table in saved), trivial][:2]
         self.stationary_rows = [table.row(None) for table in saved]

@@ -1,4 +1,4 @@
-"""Adds batches from any source to the dataset, and remembers how the data have refuted a proof."""
+"""Adds batches from any source to the dataset, and remembers any assumption that they refute."""
 
 import warnings
 from dataclasses import replace
@@ -18,16 +18,17 @@ _FIRST_CHECK = 5000  # In steps.
 class Recorder:
     def __init__(self, task: Task, learner: Learner | None = None) -> None:
         self._task, self._learner = task, learner
-        self.not_markov: str | None = None  # This verdict stands for good.
-        self.bounds_broken: str | None = None  # This one lasts until the declarations change.
+        self.not_markov: str | None = None  # Why the data are not Markov. It is never cleared.
+        # Why the data contradict the declarations. It is cleared when those change.
+        self.declarations_broken: str | None = None
         self._steps_checked, self._warned = 0, False
 
     @property
     def refuted(self) -> str | None:
-        return self.not_markov or self.bounds_broken
+        return self.not_markov or self.declarations_broken
 
     def record(self, batch: Batch, by_step: bool = False) -> None:
-        """`by_step` if each row happened at its own step."""
+        """Add a batch. Pass `by_step` if each row's step is exact, and no steps were merged."""
         finite, problem = np.isfinite(batch.rewards), problem_of(self._task)
         if not finite.all():
             self.record(rows_of(batch, finite), by_step)
@@ -43,19 +44,25 @@ class Recorder:
         if by_step and problem.data.timesteps > _FIRST_CHECK:
             self.check_markov(growth=2)
 
-    def with_verdicts(self, certificate: Certificate) -> Certificate:
-        """Remember any refutation in it, and give it any that was found earlier."""
-        self.bounds_broken = self.bounds_broken or certificate.refuted
+    def with_refutations(self, certificate: Certificate) -> Certificate:
+        """Remember the certificate's refutation, if any, and return it with any earlier one."""
+        self.declarations_broken = self.declarations_broken or certificate.refuted
         return replace(certificate, refuted=self.refuted)
 
     def checked(self, certificate: Certificate) -> Certificate:
-        """Likewise, after a test of the Markov property on all the data. Users get only these."""
-        self.with_verdicts(certificate)
+        """Test the Markov property on all the data, and return the certificate with any refutation.
+
+        Every certificate that a user gets passes through here.
+        """
+        self.with_refutations(certificate)
         self.check_markov()
-        return self.with_verdicts(certificate)
+        return self.with_refutations(certificate)
 
     def check_markov(self, growth: float = 1) -> None:
-        """Test it if there are `growth` times as many steps by now, and warn once of a refutation."""
+        """Test the Markov property if the steps have grown `growth`-fold since the last test.
+
+        Warns of a refutation, but only once.
+        """
         problem = problem_of(self._task)
         if problem.data.timesteps > growth * self._steps_checked:
             self._steps_checked = problem.data.timesteps

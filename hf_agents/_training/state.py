@@ -1,4 +1,4 @@
-"""All that an agent holds behind its public face."""
+"""The internal state of an agent."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,15 +16,16 @@ _OFFLINE_EXCHANGE_RATE = 4  # See `Recommendation`.
 class AgentState:
     collector: Collector
     learner_name: str
-    options: dict[str, Any]  # The learner's.
+    options: dict[str, Any]  # The learner's options.
     environment: dict[str, Any]  # As `identify` describes it.
     rng: np.random.Generator  # For `predict`.
-    uncounted_steps: int = 0  # Those before `num_timesteps` was last reset.
-    _latest: tuple[Any, Recommendation] | None = None  # With what it was derived from.
+    uncounted_steps: int = 0  # The steps played before `num_timesteps` was last reset.
+    # A cache, with the inputs that it was derived from.
+    _latest: tuple[Any, Recommendation] | None = None
 
     @property
-    def proving(self) -> float | None:
-        """The last call's epsilon. Only a learner that plans on the counts can be steered for it."""
+    def target_gap(self) -> float | None:
+        """The last call's epsilon, if the learner is model-based, since no other can aim for it."""
         return self.collector.epsilon if isinstance(self.collector.learner, ModelBased) else None
 
     @property
@@ -40,7 +41,7 @@ class AgentState:
 
     @property
     def recommendation(self) -> Recommendation:
-        collector, epsilon = self.collector, self.proving
+        collector, epsilon = self.collector, self.target_gap
         inputs = collector.problem, collector.data.batches, collector.plans, epsilon
         if self._latest is None or self._latest[0] != inputs:
             rate = _OFFLINE_EXCHANGE_RATE if self.offline else None if epsilon is None else 0

@@ -105,7 +105,7 @@ def test_returns_exceed_their_expected_bound(mdp, threshold, chance):
 
 
 @given(rngs)
-def test_stretch_mixes_in_idle_steps(rng):
+def test_stretch_mixes_in_self_loops(rng):
     mdp, transitions, rewards = random_model(rng, 4)
     slow = transitions / 5 + 0.8 * np.eye(len(rewards))[:, None]
     assert mdp.stretch(5).horizon == 20

@@ -43,7 +43,7 @@ def test_the_order_of_dict_keys_does_not_matter():
 
 
 @pytest.mark.parametrize("element", [[0, 2], [0], [0.5, 1], "ab", None])
-def test_strangers_are_refused(element):
+def test_elements_outside_the_space_are_refused(element):
     with pytest.raises(ValueError, match="outside the observation space"):
         Codec(spaces.MultiBinary(2)).check(element)
 

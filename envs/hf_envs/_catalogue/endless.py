@@ -1,4 +1,4 @@
-"""The built-in tasks that never end."""
+"""The built-in continuing tasks, which never end and are judged by their average reward."""
 
 import numpy as np
 

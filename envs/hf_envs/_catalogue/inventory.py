@@ -19,8 +19,8 @@ def inventory(
 ) -> TabularMDP:
     """The state is the stock, from 0, and the action an order, which arrives at once.
 
-    What exceeds `capacity` is paid for and lost. So is the Poisson demand that finds no stock. A
-    sale pays 4, an order costs 3 plus 2 a unit, and a unit left over costs 0.2.
+    Stock beyond `capacity` is paid for and lost. Demand is Poisson, and what finds no stock is lost.
+    A sale pays 4, an order costs 3 plus 2 a unit, and a unit left over costs 0.2.
     """
     capacity, max_order = as_count(capacity, "capacity"), as_count(max_order, "max_order")
     require_size((capacity + 1) ** 2 * (max_order + 1), "Use a smaller capacity or max_order")

@@ -39,7 +39,7 @@ def stay_alive(size: int = 2, horizon: int = 100) -> TabularMDP:
 
 
 def river_swim(size: int = 6, horizon: int | None = 100) -> TabularMDP:
-    """Drift left (0) to a lure of 0.05, or swim right (1) against the current to a reward of 1."""
+    """Drift left (0) to a reward of 0.05, or swim right (1) against the current to a reward of 1."""
     size = as_count(size, "size", 2)
     require_size(4 * size)
     states = np.arange(size)

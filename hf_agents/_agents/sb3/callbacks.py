@@ -27,9 +27,9 @@ class Callbacks(Watcher):
                     f"callback must be a BaseCallback, a function of (locals, globals), or a list "
                     f"of those, not {each!r}."
                 )
-        self._agent, self._collector, seen = agent, collector, collector.data
+        self._agent, self._collector, data = agent, collector, collector.data
         self._locals: dict[str, Any] = {"self": agent, "callback": callback}
-        self._timesteps, self._episodes = seen.timesteps, seen.episodes
+        self._timesteps, self._episodes = data.timesteps, data.episodes
         self._stepped, self._total = False, 0.0
         self._began = time.monotonic()
 
@@ -60,29 +60,29 @@ class Callbacks(Watcher):
                 each.on_rollout_end()
                 each.on_training_end()
 
-    def take_note(self) -> None:
-        """As in a `VecEnv`, an episode that has ended is followed at once by the next one's start."""
-        seen, adapter, driver = (
+    def read_batch(self) -> None:
+        """Fill in the callbacks' locals. As in a `VecEnv`, an episode's end is followed by a reset."""
+        data, adapter, driver = (
             self._collector.data,
             self._collector.adapter,
             self._collector.driver,
         )
-        ended, self._episodes = seen.episodes > self._episodes, seen.episodes
-        self._stepped, self._timesteps = seen.timesteps > self._timesteps, seen.timesteps
+        ended, self._episodes = data.episodes > self._episodes, data.episodes
+        self._stepped, self._timesteps = data.timesteps > self._timesteps, data.timesteps
         if not self._stepped:
             return
         if isinstance(driver, VectorDriver):
-            (actions, results), dones = adapter.last, driver.ended
+            (actions, results), dones = adapter.last_result, driver.ended
             infos = [_info(result, done) for result, done in zip(results, dones, strict=True)]
             driver.position()
-            observations = driver.adapter.standing
+            observations = driver.adapter.current_observations
         else:
-            actions, results, dones = [adapter.last[0]], [adapter.last[1]], [ended]
+            actions, results, dones = [adapter.last_result[0]], [adapter.last_result[1]], [ended]
             actions = actions if adapter.players else adapter.actions[0].batch(actions)
             infos = [_info(results[0], ended)]
             self._add_to_episode(float(results[0][1]), infos[0] if ended else None)
             driver.position()
-            observations = [adapter.opening if ended else results[0][0]]
+            observations = [adapter.first_observation if ended else results[0][0]]
         self._locals.update(
             actions=actions,
             new_obs=observations
@@ -95,7 +95,7 @@ class Callbacks(Watcher):
         self._agent.ep_info_buffer.extend(info["episode"] for info in infos if "episode" in info)
 
     def _add_to_episode(self, reward: float, last_info: dict[str, Any] | None) -> None:
-        """Does what a `Monitor` would."""
+        """Keep the episode's statistics, as a `Monitor` would."""
         steps = self._collector.adapter.steps
         self._total = reward + (self._total if steps > 1 else 0.0)
         if last_info is not None:
@@ -104,7 +104,7 @@ class Callbacks(Watcher):
 
 
 def _info(result: tuple[Any, ...], done: bool) -> dict[str, Any]:
-    """An episode that the agent cuts counts as truncated."""
+    """A step's `info` as a `VecEnv` gives it. An episode that the agent cuts short is truncated."""
     observation, _, terminated, _, info = result
     info = {**info, "TimeLimit.truncated": done and not terminated}
     info.pop(BY_METHOD, None)

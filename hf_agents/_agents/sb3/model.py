@@ -1,4 +1,4 @@
-"""What Stable-Baselines3's tools expect of a model. It is imported only if already in use."""
+"""What Stable-Baselines3's tools expect of a model. That library is imported only when needed."""
 
 import sys
 from abc import ABC, abstractmethod

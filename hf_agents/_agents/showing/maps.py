@@ -1,4 +1,4 @@
-"""The map of an agent's states: a toy-text environment's own, or one with arrows read off the data."""
+"""Lays an agent's states out on a map: a toy-text environment's own, or one inferred from data."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def name_of(environment: dict[str, Any]) -> str:
 def map_of(
     problem: Problem, environment: dict[str, Any], env: Any, shown: list[Any], shape: Any
 ) -> Grid | None:
-    """For the observations that are `shown`."""
+    """The map for the observations that are `shown`, or None if they fit no map."""
     if problem.kind == "game":
         if shape is not None:
             raise ValueError("A game is drawn as a table of states by actions. Leave shape out.")
@@ -43,7 +43,10 @@ def _spec(environment: dict[str, Any]) -> dict[str, Any]:
 
 
 def _toy_text(environment: dict[str, Any], env: Any) -> tuple[np.ndarray, list[Direction]]:
-    """A letter for each cell, and a direction for each action. Nothing is made from a file's id."""
+    """A letter for each cell of a toy-text map, and a direction for each action.
+
+    No environment is made from the saved id, since a file must not cause an import.
+    """
     layers, options = environment.get("layers") or {}, _spec(environment).get("options", {})
     core = layers.get("core") or {"name": "", "options": {}}
     name = (name_of(environment) + core["name"]).lower()

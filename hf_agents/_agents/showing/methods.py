@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hf_agents._agents.showing.inspector import Inspector
 from hf_agents._agents.showing.maps import map_of, name_of
-from hf_agents._agents.showing.reading import Reading
 from hf_agents._agents.showing.state_values import Values
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._display.table import Table, table_of
@@ -19,30 +19,30 @@ if TYPE_CHECKING:
 class ShowsValues:
     env: Any
     _state: AgentState
-    _latest_reading: Reading | None = None
+    _latest_inspector: Inspector | None = None
 
     def values(self, observation: Any, step: int = 0) -> Values:
-        """What an observation, or each of a batch, is worth from `step` on.
+        """The value of an observation, or of each in a batch, from `step` on.
 
         Returns `lower`, `estimate` and `upper`. With the certificate's own probability, for all
         observations and steps at once, lower ≤ the policy's value ≤ the optimal value ≤ upper.
         """
-        return self._reading().values(observation, step, None)
+        return self._inspector().values(observation, step, None)
 
     def q_values(self, observation: Any, step: int = 0) -> np.ndarray:
-        """The estimated worth of each action, if the policy follows it. NaN if illegal or untried."""
-        return self._reading().q_values(observation, step, None)
+        """The policy's estimated Q-value of each action. NaN if it is illegal or untried."""
+        return self._inspector().q_values(observation, step, None)
 
     def visits(self, observation: Any, step: int | None = None) -> np.ndarray:
         """How often each action was played. Only a step-dependent agent counts each `step` apart."""
-        return self._reading(checked=False).visits(observation, step, None)
+        return self._inspector(checked=False).visits(observation, step, None)
 
     def table(self, step: int = 0) -> Table:
         """A dict of columns, with the policy and the values of each state that has been seen.
 
         pandas takes it, printing it lines it up, and its `to_csv(path)` writes it.
         """
-        return table_of(self._reading().sheet(step, self._name))
+        return table_of(self._inspector().sheet(step, self._name))
 
     def plot(self, step: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
         """Draw the policy, its values and how sure they are.
@@ -52,17 +52,17 @@ class ShowsValues:
         """
         from hf_agents._display.pictures import picture_of  # Matplotlib is slow to import.
 
-        reading = self._reading()
-        sheet = reading.sheet(step, self._name)
+        inspector = self._inspector()
+        sheet = inspector.sheet(step, self._name)
         shown, environment = list(sheet.observations), self._state.environment
-        return picture_of(sheet, map_of(reading.problem, environment, self.env, shown, shape))
+        return picture_of(sheet, map_of(inspector.problem, environment, self.env, shown, shape))
 
     def __repr__(self) -> str:
-        seen = self._state.collector.data
-        sizes = f"{seen.episodes:,} episodes, {seen.timesteps:,} steps"
+        data = self._state.collector.data
+        sizes = f"{data.episodes:,} episodes, {data.timesteps:,} steps"
         place = f" on {name}" if (name := name_of(self._state.environment)) else ""
         facts = (
-            f"{self._state.learner_name}{place}, {sizes}, {seen.index.layout.num_states:,} states"
+            f"{self._state.learner_name}{place}, {sizes}, {data.index.layout.num_states:,} states"
         )
         return f"<{type(self).__name__}: {facts}>"
 
@@ -81,34 +81,34 @@ class ShowsValues:
     def _certificate_if_any(self) -> Certificate | None:
         return self.certificate() if self._certifiable else None  # type: ignore[attr-defined]
 
-    def _reading(self, checked: bool = True) -> Reading:
-        """If `checked`, the data are first held against all that a certificate assumes."""
-        state, latest = self._state, self._latest_reading
+    def _inspector(self, checked: bool = True) -> Inspector:
+        """The inspector of the present recommendation. With `checked`, test the assumptions first."""
+        state, latest = self._state, self._latest_inspector
         if checked and self._certificate_if_any() is None:
             state.collector.recorder.check_markov()
         if latest is None or latest.recommendation is not state.recommendation:
             players = state.environment["players"]
-            latest = Reading(state.recommendation, state.collector.recorder, players)
-        self._latest_reading = latest
+            latest = Inspector(state.recommendation, state.collector.recorder, players)
+        self._latest_inspector = latest
         return latest
 
 
 class ShowsGameValues(ShowsValues):
     def values(self, observation: Any, step: int = 0, *, player: str | None = None) -> Values:
-        """What a position, or each of a batch, is worth to the first player from `step` on.
+        """The first player's value of a position, or of each in a batch, from `step` on.
 
         Returns `lower`, `estimate` and `upper`. With the certificate's own probability, for all
         positions and steps at once, the first player secures `lower` and the second concedes at
         most `upper`. In a turn-based game, `player` says whose move it is.
         """
-        return self._reading().values(observation, step, player)
+        return self._inspector().values(observation, step, player)
 
     def q_values(self, observation: Any, step: int = 0, *, player: str | None = None) -> np.ndarray:
-        """Estimates for the first player, of shape (A, B), or in turns over the mover's actions."""
-        return self._reading().q_values(observation, step, player)
+        """The first player's estimated Q-values: (A, B), or over the mover's actions if turn-based."""
+        return self._inspector().q_values(observation, step, player)
 
     def visits(
         self, observation: Any, step: int | None = None, *, player: str | None = None
     ) -> np.ndarray:
         """How often each action was played, in the shape of `q_values`."""
-        return self._reading(checked=False).visits(observation, step, player)
+        return self._inspector(checked=False).visits(observation, step, player)

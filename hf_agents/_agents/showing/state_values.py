@@ -16,19 +16,19 @@ from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import COARSENESS, sweep
 from hf_agents._policies.strategy import Strategy, product
 
-_KEPT_NUMBERS = 5_000_000
+_CACHED_NUMBERS = 5_000_000
 _FINE = COARSENESS / 8
 
 
 class Values(NamedTuple):
-    """What an observation is worth from a step on: floats, or arrays for a batch.
+    """The value of an observation from a step on: floats, or arrays for a batch.
 
     Attributes:
         lower, upper: As in a `Certificate`, but from this observation and step. They hold for all
             observations and steps at once, together with the certificate and under its delta.
             Without `reward_range` they are infinite.
-        estimate: The policy's value in the model that the counts spell out, kept between the
-            bounds. Whatever was never tried counts as 0.
+        estimate: The policy's value in the empirical model, clipped to the bounds. An untried
+            action counts as 0.
     """
 
     lower: Any
@@ -44,24 +44,24 @@ class StateValues:
     ) -> None:
         self._problem, self._strategies, self._certifier = problem, strategies, certifier
         self._joint = product(problem.arena, *strategies)
-        self._ageless = problem.objective.infinite or problem.objective.step_dependent
-        self._kept: dict[tuple[str, int], Any] = {}
+        self._same_at_every_step = problem.objective.infinite or problem.objective.step_dependent
+        self._cache: dict[tuple[str, int], Any] = {}
 
     def values(self, step: int) -> Values:
-        """Of each state."""
-        return self._recalled(self._values, step)
+        """The bounds and the estimate of each state's value."""
+        return self._cached(self._values, step)
 
     def q_values(self, step: int) -> np.ndarray:
-        """Of each pair: its mean reward, and then the policy's estimate. NaN if it is untried."""
-        return self._recalled(self._q_values, step)
+        """Each pair's estimated Q-value under the policy, or NaN if it is untried."""
+        return self._cached(self._q_values, step)
 
-    def _recalled(self, work_out: Callable[[int], Any], step: int) -> Any:
-        key = work_out.__name__, 0 if self._ageless else step
-        if key not in self._kept:
-            if len(self._kept) > 2 + _KEPT_NUMBERS / (self._problem.num_pairs + 1000):
-                self._kept.clear()
-            self._kept[key] = work_out(key[1])
-        return self._kept[key]
+    def _cached(self, compute: Callable[[int], Any], step: int) -> Any:
+        key = compute.__name__, 0 if self._same_at_every_step else step
+        if key not in self._cache:
+            if len(self._cache) > 2 + _CACHED_NUMBERS / (self._problem.num_pairs + 1000):
+                self._cache.clear()
+            self._cache[key] = compute(key[1])
+        return self._cache[key]
 
     def _values(self, step: int) -> Values:
         problem, joint = self._problem, self._problem.arena.joint
@@ -76,8 +76,8 @@ class StateValues:
         return Values(lower, np.clip(estimate, lower, upper), upper)
 
     def _q_values(self, step: int) -> np.ndarray:
-        problem, sets = self._problem, _as_seen(self._problem)
-        after, later = 0 if self._ageless else step + 1, np.zeros(problem.num_states + 2)
+        problem, sets = self._problem, _empirical_model(self._problem)
+        after, later = 0 if self._same_at_every_step else step + 1, np.zeros(problem.num_states + 2)
         if problem.num_states and after != problem.horizon:
             limits = working_limits(problem, 0)
             limits = limits._replace(reward=max(limits.reward, 0.0), value=math.inf, unseen=0.0)
@@ -89,8 +89,11 @@ class StateValues:
         return np.where(problem.counts.visits > 0, q_values[:-1], np.nan)
 
 
-def _as_seen(problem: Problem) -> ConfidenceSets:
-    """Where a log hides a successor, the pair's other successors stand in for it, if it has any."""
+def _empirical_model(problem: Problem) -> ConfidenceSets:
+    """The empirical model.
+
+    Where a log hides a successor, the pair's other successors stand in for it, if it has any.
+    """
     entries, sizes = problem.counts.entries, problem.counts.sizes
     pairs, successors = entries["pair"] % (sizes[1] + 1), entries["successor"]
     going = entries["count"] * (successors != END)

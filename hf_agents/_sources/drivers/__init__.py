@@ -1,1 +1,1 @@
-"""Drivers play plans in one kind of environment each, and report batches of transitions."""
+"""Each driver follows a learner's plans in one kind of environment, and yields the transitions."""

@@ -1,4 +1,4 @@
-"""A plan in progress, and the rule by which every driver picks a pair under it."""
+"""A plan that is being played, and the rules by which every driver picks a pair under it."""
 
 from typing import Any
 
@@ -11,14 +11,18 @@ from hf_agents._policies.policy import Policy, policy_table
 
 UNLIMITED = 2**62
 NO_PAIR = -1
-NEVER = -1  # The patience of a plan that allows no substitutes.
+NEVER = -1  # The `Plan.patience` of a plan that allows no substitutes.
 
 
 class Assignment:
-    """The arrays and the countdowns of one plan. Drivers update them as they play."""
+    """A `Plan` in progress: its policy as arrays, and what is left of its limits.
+
+    Drivers update it as they play. It is `exhausted` once play meets a pair that has used up its
+    visits and has no substitute.
+    """
 
     def __init__(self, plan: Plan, problem: Problem, frozen: bool = False) -> None:
-        """A `frozen` plan goes on in new states, with their first action."""
+        """A `frozen` plan does not end in a newly discovered state, but plays its first action."""
         self.frozen = frozen
         if not isinstance(plan, Plan) or not isinstance(plan.policy, Policy):
             raise TypeError(f"A learner's plan() must return Plan(Policy(...)) or None: {plan!r}.")
@@ -39,16 +43,15 @@ class Assignment:
         self.episodes_left = UNLIMITED if plan.episodes is None else int(plan.episodes)
         self.patience = NEVER if plan.patience is None else int(plan.patience)
         self.last_step = min(problem.episode_steps or UNLIMITED, int(plan.cutoff or UNLIMITED))
-        self.whole = (
-            self.last_step == problem.horizon or problem.objective.infinite
-        )  # Returns are of use.
+        # If the plan cuts episodes short, their returns say nothing of the policy's value.
+        self.full_episodes = self.last_step == problem.horizon or problem.objective.infinite
         self.ordered = plan.ordered
         self.played = 0
-        self.spent = False
+        self.exhausted = False
 
     @property
     def finished(self) -> bool:
-        return self.spent or self.steps_left <= 0 or self.episodes_left <= 0
+        return self.exhausted or self.steps_left <= 0 or self.episodes_left <= 0
 
     def cover(self, num_pairs: int) -> None:
         """Make room for pairs discovered since the plan."""
@@ -64,7 +67,7 @@ class Assignment:
 
 @inner_kernel
 def draw(choice: int, mixtures: Any, width: int, uniform: float) -> int:
-    """Sample a position from a choice."""
+    """Sample a position among a state's legal actions, from its entry in `Strategy.choices`."""
     if choice >= 0:
         return choice
     position = 0
@@ -81,7 +84,7 @@ def draw(choice: int, mixtures: Any, width: int, uniform: float) -> int:
 def substitute(
     tried: Any, first: int, width: int, patience: int, played: int, uniform: float
 ) -> int:
-    """The pair to play in place of a spent one, as `Plan.patience` describes, or NO_PAIR."""
+    """The pair to play in place of one that has used up its visits, or NO_PAIR. See `Plan.patience`."""
     if patience == NEVER:
         return NO_PAIR
     offset = int(uniform * width)  # Breaks ties.

@@ -1,4 +1,4 @@
-"""The rule by which a stepped environment's next pair is chosen."""
+"""Chooses the next pair to play in an environment that is driven through its own `step`."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -10,10 +10,11 @@ from hf_agents._sources.drivers.assignment import NO_PAIR, UNLIMITED, Assignment
 def chooser(
     assignment: Assignment, index: StateIndex, uniform: Callable[[], float], must_play: bool = False
 ) -> Callable[[int, int, int], int]:
-    """A function from a state, its step and the steps played under the plan to a pair, now tried.
+    """Return `choose(state, step, played)`, which picks a pair and counts a visit to it.
 
-    Where the plan is spent it gives NO_PAIR, unless the caller `must_play` something. It runs at
-    every step, hence the closure and the memoryviews.
+    `played` is the number of steps taken under the plan. Once the plan is exhausted the function
+    returns NO_PAIR, unless the caller `must_play` something. It runs at every step, hence the
+    closure and the memoryviews.
     """
     layout, strategy, planned = index.layout, assignment.strategy, assignment.planned_states
     first_pair, later_runs = layout.first_pair, strategy.starts[1:].tolist()
@@ -38,7 +39,7 @@ def chooser(
             if other != NO_PAIR:
                 pair = other
             else:
-                assignment.spent = True
+                assignment.exhausted = True
                 if not must_play:
                     return NO_PAIR
                 if state >= planned:

@@ -17,7 +17,7 @@ BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, howev
 
 
 class Driver(ABC):
-    """Plays assignments, and keeps what happened until it is taken, even after an error."""
+    """Plays assignments, and buffers the transitions until `take` is called, even after an error."""
 
     num_envs = 1  # How many episodes run at once.
 
@@ -25,8 +25,8 @@ class Driver(ABC):
         self.index = index
         self.objective = objective
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
-        self.to_score = 0  # How many of the next episodes add their totals to `returns`.
-        self.returns: Any = []  # Of `Return`s; the simulator's are the rows of an array.
+        self.returns_wanted = 0  # How many of the next episodes are to be added to `returns`.
+        self.returns: Any = []  # A list of `Return`s, or in the simulator an array of them.
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0
@@ -37,7 +37,7 @@ class Driver(ABC):
 
     @abstractmethod
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
-        """Play until the assignment ends, for at most so many steps and episodes, or fewer."""
+        """Play until the assignment ends, or for at most `steps` and `episodes`. It may stop sooner."""
 
     @abstractmethod
     def forget_episodes(self) -> int:
@@ -58,7 +58,7 @@ class Driver(ABC):
         return total, self.objective.gamma**steps if cut else 0.0
 
     def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
-        """With neither flag, the plan has cut it."""
+        """Count an episode. If it neither terminated nor was truncated, the plan cut it short."""
         self._episodes += 1
         if (terminated or truncated) and (error := self._early_ending(steps, terminated)):
             raise error

@@ -1,4 +1,8 @@
-"""Plays a known model in compiled code. The learner still sees nothing but samples."""
+"""Plays a known model in compiled code. The learner still sees nothing but samples.
+
+A self-loop here is an outcome that keeps the state and pays nothing. Where those are common, a
+whole run of them is drawn at once, so the time taken does not grow with the horizon.
+"""
 
 import math
 from typing import NamedTuple
@@ -16,35 +20,41 @@ from hf_agents._sources.drivers.driver import NO_EPISODE, Driver
 from hf_envs._models import TabularModel, model_table
 
 _BUFFER = 1 << 16
-_DRAWS_PER_CALL = 1 << 21  # Some tens of milliseconds, so that Ctrl-C is heard.
-_LAZY = 0.25  # Idle runs are drawn whole in states where some pair moves less often than this.
-_NO_MOVE = -1
+_DRAWS_PER_CALL = 1 << 21  # Some tens of milliseconds, so that Ctrl-C takes effect promptly.
+# A run of self-loops is drawn at once in a state where some pair moves less often than this.
+_RARE_MOVE = 0.25
+_NO_MOVE = -1  # In place of an action's position: a run of self-loops was cut before any move.
 
 _OUTCOME = np.dtype([("bound", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8")])
-_COUNTERS = "observation", "step", "known", "rows", "starts", "played", "ended", "spent"
+_COUNTERS = "observation", "step", "known", "rows", "starts", "played", "ended", "exhausted"
+# Carries the running episode between calls to `_simulate`, and says what the last call did.
 _CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8")])
 
 
-class _World(NamedTuple):
-    """A model's own numbers are observations, and states are numbered as discovered.
+class _ModelArrays(NamedTuple):
+    """A model as the kernel reads it.
 
-    Only legal pairs are numbered. In an unrolled model, an observation includes the step.
+    The model's own state numbers are called observations here, and `states` are the agent's
+    numbers, in order of discovery. Only legal pairs are numbered. In a step-dependent model, an
+    observation includes the step.
     """
 
-    widest: int
-    first_pairs: np.ndarray  # Of each observation.
+    widest: int  # The most pairs that a state can have.
+    first_pairs: np.ndarray  # The first pair of each observation.
     offsets: np.ndarray
-    outcomes: np.ndarray  # `bound` is the cumulative probability. Idling comes last.
-    move_chances: np.ndarray
-    lazy: np.ndarray
+    outcomes: np.ndarray  # `bound` is the cumulative probability. Self-loops come last.
+    move_chances: np.ndarray  # Each pair's probability of an outcome that is not a self-loop.
+    often_loops: np.ndarray  # Whether each observation's self-loops are drawn in runs.
     start_bounds: np.ndarray
-    states: np.ndarray  # Of each observation, or -1.
-    observations: np.ndarray  # Of each state.
+    states: np.ndarray  # The state of each observation, or -1 if it is undiscovered.
+    observations: np.ndarray  # The observation of each state.
     state_pairs: np.ndarray  # The first pair of each state.
     latest_rows: np.ndarray  # Where each outcome was last reported, to merge repeats.
 
 
-class _Orders(NamedTuple):
+class _PlanArrays(NamedTuple):
+    """An `Assignment` and the limits of one call, as the kernel reads them."""
+
     strategy: Strategy
     tried: np.ndarray
     limits: np.ndarray
@@ -60,27 +70,28 @@ class _Orders(NamedTuple):
     infinite: bool
 
 
-def _world_of(model: TabularModel) -> _World:
+def _arrays_of(model: TabularModel) -> _ModelArrays:
     listed = model_table(model)
     size, offsets = listed.num_states, listed.legal_offsets()
     table = listed.outcomes._replace(terminated=listed.endings())
     first_pairs = np.append(0, listed.legal_pairs().reshape(size, -1).sum(axis=1).cumsum())
-    idle = (table.successors == table.pairs // listed.width) & ~table.terminated
-    idle &= (table.rewards == 0) & (table.spreads == 0)
-    move_chances = np.bincount(table.pairs, table.probabilities * ~idle)[table.pairs[offsets[:-1]]]
-    table = table.where(np.lexsort((idle, table.pairs)))
-    outcomes = np.zeros(len(idle), _OUTCOME)
+    self_loop = (table.successors == table.pairs // listed.width) & ~table.terminated
+    self_loop &= (table.rewards == 0) & (table.spreads == 0)
+    moving = table.probabilities * ~self_loop
+    move_chances = np.bincount(table.pairs, moving)[table.pairs[offsets[:-1]]]
+    table = table.where(np.lexsort((self_loop, table.pairs)))
+    outcomes = np.zeros(len(self_loop), _OUTCOME)
     outcomes["bound"] = _running_totals(table.probabilities, offsets)
     outcomes["successor"] = np.where(table.terminated, END, table.successors)
     outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
-    lazy = np.minimum.reduceat(move_chances, first_pairs[:-1]) < _LAZY
-    dynamics = first_pairs, offsets, outcomes, move_chances, lazy, model.initial.cumsum()
+    often_loops = np.minimum.reduceat(move_chances, first_pairs[:-1]) < _RARE_MOVE
+    dynamics = first_pairs, offsets, outcomes, move_chances, often_loops, model.initial.cumsum()
     numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(size + 1, np.int64)
-    return _World(listed.width, *dynamics, *numbering, np.zeros(2 * len(idle), np.int32))
+    return _ModelArrays(listed.width, *dynamics, *numbering, np.zeros(2 * len(self_loop), np.int32))
 
 
 def _running_totals(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Within each pair. One sum over all pairs would drown a chance of 1e-8 in rounding."""
+    """Cumulative sums within each pair. One sum over all pairs would lose a probability of 1e-8."""
     totals, rows = probabilities.copy(), offsets[:-1] + 1
     ends = offsets[1:]
     while (inside := rows < ends).any():
@@ -95,32 +106,32 @@ class Simulator(Driver):
         self, model: TabularModel, index: StateIndex, objective: Objective, rng: np.random.Generator
     ) -> None:
         super().__init__(index, objective)
-        self._table, self._world, self._rng = model_table(model), _world_of(model), rng
+        self._table, self._arrays, self._rng = model_table(model), _arrays_of(model), rng
         self._cursor = np.zeros(1, _CURSOR)
         self._cursor["observation"] = NO_EPISODE
-        rows = np.zeros(_BUFFER + 2 * self._world.widest, ROW)
+        rows = np.zeros(_BUFFER + 2 * self._arrays.widest, ROW)
         self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros((_BUFFER + 1, 2))
 
     def position(self) -> tuple[int, int]:
-        cursor, bounds = self._cursor[0], self._world.start_bounds
+        cursor, bounds = self._cursor[0], self._arrays.start_bounds
         if cursor["observation"] == NO_EPISODE:
             self.index.require_room()
             observation = int(bounds.searchsorted(self._rng.random() * bounds[-1], "right"))
             self._discover([observation])
             cursor["observation"], cursor["step"] = observation, 0
-            self._starts = np.append(self._starts, self._world.states[observation])
-        return int(self._world.states[cursor["observation"]]), int(cursor["step"])
+            self._starts = np.append(self._starts, self._arrays.states[observation])
+        return int(self._arrays.states[cursor["observation"]]), int(cursor["step"])
 
     def _discover(self, observations: list[int]) -> None:
         """Add any new `observations` to the index, and catch up with what other drivers added."""
-        table, world = self.index.tables[0], self._world
+        table, arrays = self.index.tables[0], self._arrays
         if new := [observation for observation in observations if observation not in table]:
             self._register(new)
         if self._cursor["known"][0] < len(table):
             known, states = np.array(list(table)), np.array(list(table.values()))
-            world.states[known], world.observations[states] = states, known
-            world.state_pairs[: len(table) + 1] = first = self.index.layout.first_pair
-            if (np.diff(first)[states] != np.diff(world.first_pairs)[known]).any():
+            arrays.states[known], arrays.observations[states] = states, known
+            arrays.state_pairs[: len(table) + 1] = first = self.index.layout.first_pair
+            if (np.diff(first)[states] != np.diff(arrays.first_pairs)[known]).any():
                 raise ValueError(
                     "The model allows other actions than the environment that the agent learned "
                     "in. Use the same model, or start a new agent."
@@ -144,11 +155,11 @@ class Simulator(Driver):
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
         self.index.require_room()
         self._discover([])
-        world, known = self._world, self.index.layout.num_states
+        arrays, known = self._arrays, self.index.layout.num_states
         pairs = self.index.layout.num_pairs
-        assignment.cover(pairs + min(64, len(world.states) - known) * world.widest)
-        room = known + (len(assignment.tried) - pairs) // world.widest
-        orders = _Orders(
+        assignment.cover(pairs + min(64, len(arrays.states) - known) * arrays.widest)
+        room = known + (len(assignment.tried) - pairs) // arrays.widest
+        plan = _PlanArrays(
             assignment.strategy,
             assignment.tried,
             assignment.limits,
@@ -163,83 +174,90 @@ class Simulator(Driver):
             self.objective.gamma,
             self.objective.infinite,
         )
-        _simulate(world, orders, self._cursor, *self._buffers, self._rng)
-        _, _, now_known, rows, starts, played, ended, spent, _ = self._cursor[0].item()
+        _simulate(arrays, plan, self._cursor, *self._buffers, self._rng)
+        _, _, now_known, rows, starts, played, ended, exhausted, _ = self._cursor[0].item()
         if now_known > known:
-            self._register(world.observations[known:now_known].tolist())
+            self._register(arrays.observations[known:now_known].tolist())
         self._rows = self._buffers[0][:rows]
         self._starts = np.append(self._starts, self._buffers[1][:starts])
         self._episodes += ended
-        scored = self._buffers[2][: min(ended, self.to_score)]
-        self.returns = np.append(self.returns, scored).reshape(-1, 2)
-        self.to_score -= len(scored)
-        assignment.spent = bool(spent)
+        wanted = self._buffers[2][: min(ended, self.returns_wanted)]
+        self.returns = np.append(self.returns, wanted).reshape(-1, 2)
+        self.returns_wanted -= len(wanted)
+        assignment.exhausted = bool(exhausted)
         assignment.advance(played, ended)
         if ended and self.objective.kind == "endless" and (self._rows["next_state"] == END).any():
             raise self._early_ending(0, True) or AssertionError
 
     def sample_everywhere(self, samples: int) -> Batch:
-        """`samples` outcomes of every pair, each pair's at the price of one episode."""
-        world, size = self._world, self._table.num_states
+        """Draw `samples` outcomes of every pair, as a generative model.
+
+        Each pair counts as an episode.
+        """
+        arrays, size = self._arrays, self._table.num_states
         table = self._table.outcomes._replace(terminated=self._table.endings())
         self.index.require_room(size)
         self._discover(list(range(size)))
-        chances = np.split(table.probabilities, world.offsets[1:-1])
+        chances = np.split(table.probabilities, arrays.offsets[1:-1])
         counts = np.concatenate([self._rng.multinomial(samples, p) for p in chances])
         # A continuous reward needs a row for each sample.
         noisy = table.spreads > 0
         copies = np.repeat(np.arange(len(counts)), np.where(noisy, counts, counts > 0))
         table = table.where(copies)
         rows = np.ones(len(copies), ROW)
-        observation = table.pairs // world.widest
-        position = world.offsets.searchsorted(copies, "right") - 1 - world.first_pairs[observation]
-        rows["pair"] = world.state_pairs[world.states[observation]] + position
+        observation = table.pairs // arrays.widest
+        position = (
+            arrays.offsets.searchsorted(copies, "right") - 1 - arrays.first_pairs[observation]
+        )
+        rows["pair"] = arrays.state_pairs[arrays.states[observation]] + position
         rows["reward"] = table.rewards + table.spreads * self._rng.uniform(-1, 1, len(copies))
-        rows["next_state"] = np.where(table.terminated, END, world.states[table.successors])
+        rows["next_state"] = np.where(table.terminated, END, arrays.states[table.successors])
         rows["count"] = np.where(noisy, 1, counts)[copies]
         return batch_of(rows, np.zeros(0, np.int64), len(chances), self.index.layout)
 
 
 @kernel
 def _simulate(
-    world: _World,
-    orders: _Orders,
+    arrays: _ModelArrays,
+    plan: _PlanArrays,
     cursor: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
     returns: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Play `orders` from the cursor, filling the three buffers, until a limit or one is full."""
+    """Play `plan` from the cursor, until a limit is reached or one of the three buffers is full."""
     (
         widest,
         first_pairs,
         offsets,
         outcomes,
         move_chances,
-        lazy,
+        often_loops,
         start_bounds,
         states,
         observations,
         state_pairs,
         latest_rows,
-    ) = world
-    (run_starts, choices, mixtures), tried, limits = orders[:3]
+    ) = arrays
+    (run_starts, choices, mixtures), tried, limits = plan[:3]
     at = cursor[0]
     observation, step, known, total = at.observation, at.step, at.known, at.total * (at.step > 0)
-    used = begun = played = ended = run = run_end = at.spent = 0
-    weights, idles = np.zeros(widest), np.zeros(widest, np.int64)
+    used = begun = played = ended = run = run_end = at.exhausted = 0
+    weights, loops = np.zeros(widest), np.zeros(widest, np.int64)
 
     for _ in range(_DRAWS_PER_CALL):
-        if played >= orders.steps or ended >= orders.episodes or max(used, begun) >= _BUFFER:
+        if played >= plan.steps or ended >= plan.episodes or max(used, begun) >= _BUFFER:
             break
-        if known > orders.most_states:
+        if known > plan.most_states:
             break
         if observation == NO_EPISODE:
             total = 0.0
             observation = _first_above(start_bounds, rng.random() * start_bounds[-1])
             if states[observation] < 0:
-                known = _number(observation, known, states, observations, state_pairs, first_pairs)
+                known = _add_state(
+                    observation, known, states, observations, state_pairs, first_pairs
+                )
             starts[begun], begun, step, run, run_end = states[observation], begun + 1, 0, 0, 0
             continue
         if step >= run_end:
@@ -249,40 +267,40 @@ def _simulate(
         state = states[observation]
         first, own = state_pairs[state], first_pairs[observation]
         width = first_pairs[observation + 1] - own
-        choice = int(choices[run, state]) if state < orders.planned_states else 0
+        choice = int(choices[run, state]) if state < plan.planned_states else 0
         position = choice if choice >= 0 else draw(choice, mixtures, width, rng.random())
 
-        # An idle run under a mixed choice spends all its pairs at once.
-        mixing = lazy[observation] and choice < 0 and not orders.ordered
+        # Under a stochastic policy, a run of self-loops uses up visits of all its pairs at once.
+        mixing = often_loops[observation] and choice < 0 and not plan.ordered
         if mixing:
             for j in range(width):
                 if mixtures[~choice + j] > 0 and tried[first + j] >= limits[first + j]:
                     position = j
         allowed = limits[first + position] - tried[first + position]
         if allowed <= 0:
-            so_far = orders.already_played + played
-            pair = substitute(tried, first, width, orders.patience, so_far, rng.random())
+            so_far = plan.already_played + played
+            pair = substitute(tried, first, width, plan.patience, so_far, rng.random())
             if pair == NO_PAIR:
-                at.spent = 1
+                at.exhausted = 1
                 break
             position, allowed, mixing = pair - first, max(tried[pair], 1), False
 
         uniform = rng.random()
-        if lazy[observation] and step > 0 and (mixing or choice >= 0):
-            most = min(orders.last_step - step, run_end - step, orders.steps - played)
+        if often_loops[observation] and step > 0 and (mixing or choice >= 0):
+            most = min(plan.last_step - step, run_end - step, plan.steps - played)
             for j in range(width):
                 weights[j] = weight(choice if mixing else position, mixtures, j)
                 if weights[j] > 0:
                     room = (limits[first + j] - tried[first + j]) / weights[j]
                     room = room if mixing else allowed
                     most = math.ceil(room) if room < most else most
-            position = _idle_run(weights[:width], move_chances, own, most, idles, rng)
+            position = _self_loop_run(weights[:width], move_chances, own, most, loops, rng)
             began = step
             for j in range(width):
-                if idles[j] > 0:
-                    used = _report(rows, used, first + j, 0.0, state, idles[j], began)
-                    tried[first + j] += idles[j]
-                    step, played = step + idles[j], played + idles[j]
+                if loops[j] > 0:
+                    used = _add_row(rows, used, first + j, 0.0, state, loops[j], began)
+                    tried[first + j] += loops[j]
+                    step, played = step + loops[j], played + loops[j]
             uniform *= move_chances[own + max(position, 0)]
 
         if position != _NO_MOVE:
@@ -293,7 +311,9 @@ def _simulate(
             if outcomes[e].spread > 0:
                 reward += outcomes[e].spread * (2 * rng.random() - 1)
             if observation != END and states[observation] < 0:
-                known = _number(observation, known, states, observations, state_pairs, first_pairs)
+                known = _add_state(
+                    observation, known, states, observations, state_pairs, first_pairs
+                )
             next_state, slot = (
                 END if observation == END else states[observation],
                 2 * e + (step == 0),
@@ -301,22 +321,22 @@ def _simulate(
             row = rows[latest_rows[slot]]
             if (
                 latest_rows[slot] < used
-                and not orders.ordered
+                and not plan.ordered
                 and (row.pair, row.next_state, row.reward) == (pair, next_state, reward)
                 and (row.step == 0) == (step == 0)
             ):
                 row.count += 1
             else:
                 latest_rows[slot] = used
-                used = _report(rows, used, pair, reward, next_state, 1, step)
+                used = _add_row(rows, used, pair, reward, next_state, 1, step)
             tried[pair] += 1
-            total += reward * (orders.gamma ** float(step) if orders.gamma < 1 and reward else 1.0)
+            total += reward * (plan.gamma ** float(step) if plan.gamma < 1 and reward else 1.0)
             step, played = step + 1, played + 1
-        if observation == END or step >= orders.last_step:
-            cut = orders.infinite and observation != END
+        if observation == END or step >= plan.last_step:
+            cut = plan.infinite and observation != END
             returns[ended, 0], returns[ended, 1] = (
                 total,
-                orders.gamma ** float(step) if cut else 0.0,
+                plan.gamma ** float(step) if cut else 0.0,
             )
             observation, ended = NO_EPISODE, ended + 1
 
@@ -325,7 +345,7 @@ def _simulate(
 
 
 @inner_kernel
-def _number(
+def _add_state(
     observation: int,
     state: int,
     states: np.ndarray,
@@ -341,18 +361,19 @@ def _number(
 
 
 @inner_kernel
-def _idle_run(
+def _self_loop_run(
     weights: np.ndarray,
     chances: np.ndarray,
     first: int,
     most: int,
-    idles: np.ndarray,
+    loops: np.ndarray,
     rng: np.random.Generator,
 ) -> int:
-    """Fill `idles` with each position's idle steps before the next move, and return the mover.
+    """Draw a run of self-loops, and return the position of the action that ends it, or _NO_MOVE.
 
-    Position j is played with probability `weights[j]`, and then moves with `chances[first + j]`.
-    The wait is geometric, so cutting it short after `most` steps is harmless.
+    The action at position j is played with probability `weights[j]`, and then moves with
+    `chances[first + j]`. Its self-loops are written to `loops[j]`. The run's length is geometric,
+    and so memoryless, which makes it harmless to cut it short after `most` steps.
     """
     chance = 0.0
     for j in range(len(weights)):
@@ -361,18 +382,18 @@ def _idle_run(
     left = int(wait) if wait < most else most
     mover, mass, target = _NO_MOVE, 1 - chance, rng.random() * chance
     for j in range(len(weights)):
-        moving, idling = weights[j] * chances[first + j], weights[j] * (1 - chances[first + j])
+        moving, looping = weights[j] * chances[first + j], weights[j] * (1 - chances[first + j])
         if moving > 0 and target >= 0:
             mover, target = j, target - moving
-        idles[j] = 0
-        if idling > 0 and left > 0:
-            idles[j] = left if idling >= mass - 1e-15 else rng.binomial(left, idling / mass)
-            left, mass = left - idles[j], mass - idling
+        loops[j] = 0
+        if looping > 0 and left > 0:
+            loops[j] = left if looping >= mass - 1e-15 else rng.binomial(left, looping / mass)
+            left, mass = left - loops[j], mass - looping
     return mover if wait < most else _NO_MOVE
 
 
 @inner_kernel
-def _report(
+def _add_row(
     rows: np.ndarray, used: int, pair: int, reward: float, next_state: int, count: int, step: int
 ) -> int:
     row = rows[used]

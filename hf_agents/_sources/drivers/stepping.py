@@ -16,7 +16,7 @@ class SteppingDriver(Driver):
     def __init__(self, adapter: Adapter, objective: Objective, seed: int) -> None:
         super().__init__(adapter.index, objective)
         self.adapter = adapter
-        self._uniform = random.Random(seed).random  # One by one, it is quicker than NumPy's.
+        self._uniform = random.Random(seed).random  # For single draws, it is quicker than NumPy.
         self._state, self._step, self._total = NO_EPISODE, 0, 0.0
 
     def position(self) -> tuple[int, int]:
@@ -43,16 +43,16 @@ class SteppingDriver(Driver):
         self.index.require_room()
         state, step = self.position()
         total = self._total if step else 0.0
-        self._state = NO_EPISODE  # After an error, nobody knows where the environment stands.
+        self._state = NO_EPISODE  # After an error, the environment's state is unknown.
 
         while played < enough and ended < episodes and not self.interrupted:
             if state == NO_EPISODE:
                 (state, step), self._state = self.position(), NO_EPISODE
             if (pair := choose(state, step, played)) == NO_PAIR:
                 break
-            scene, reward, truncated = step_env(joint_actions[pair])
+            observed, reward, truncated = step_env(joint_actions[pair])
             last = truncated or step + 1 >= last_step
-            state = END if scene is None else locate(scene, step + 1, last)
+            state = END if observed is None else locate(observed, step + 1, last)
             record(packed_row(pair, reward, state, 1, step))
             if reward:
                 total += reward * gamma**step
@@ -61,9 +61,9 @@ class SteppingDriver(Driver):
             if state == END or last:
                 ended += 1
                 self._end_episode(step, state == END, truncated)
-                if self.to_score:
+                if self.returns_wanted:
                     self.returns.append(self._return(total, step, state == END))
-                    self.to_score -= 1
+                    self.returns_wanted -= 1
                 state, total = NO_EPISODE, 0.0
             if played % 16 == 0 and time.monotonic() > deadline:
                 break

@@ -1,4 +1,4 @@
-"""Plays many copies of an environment at once."""
+"""Plays all the sub-environments of a vector environment at once."""
 
 import random
 import time
@@ -13,7 +13,7 @@ from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment
 from hf_agents._sources.drivers.choosing import chooser
 from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver
 from hf_agents._sources.environments.adapter import Transition
-from hf_agents._sources.environments.locator import Scene
+from hf_agents._sources.environments.locator import MaskedObservation
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 
 
@@ -26,38 +26,41 @@ class _Episode:
 
 
 class VectorDriver(Driver):
-    """All lanes step together, so a plan's limits can be overshot by one step of each.
+    """All sub-environments step together, so each can overshoot a plan's limits by one step.
 
-    Where lanes cannot be reset singly, cutting one episode abandons the others. Their transitions
-    are as good as any, but their totals are not, so only episodes that no cut can reach are scored.
+    Where they cannot be reset singly, cutting one episode short abandons the others. The
+    transitions of an abandoned episode are valid, but keeping only the returns of those that ended
+    first would be biased. So a return is recorded only for an episode that no other's cut can
+    interrupt.
     """
 
     def __init__(self, adapter: VectorAdapter, objective: Objective, seed: int) -> None:
         super().__init__(adapter.index, objective)
         self.adapter, self.num_envs = adapter, adapter.num_envs
-        self.ended = [False] * self.num_envs  # At the latest step.
+        self.ended = [False] * self.num_envs  # Whether each episode ended at the latest step.
         self._uniform = random.Random(seed).random
         self._running: list[_Episode | None] = [None] * self.num_envs
-        self._scored: deque[_Episode] = deque()  # In the order in which they began.
+        # The episodes whose returns will be recorded, in the order in which they began.
+        self._recorded: deque[_Episode] = deque()
         self._time_limit = adapter.time_limit
 
     def position(self) -> tuple[int, int]:
         self.index.require_room(3 * self.num_envs)
-        idle = [lane for lane, episode in enumerate(self._running) if episode is None]
-        if len(idle) == self.num_envs or (idle and self.adapter.resets_singly):
-            for lane, scene in zip(idle, self.adapter.reset_sub_envs(idle), strict=True):
-                self._begin(lane, scene)
+        waiting = [i for i, episode in enumerate(self._running) if episode is None]
+        if len(waiting) == self.num_envs or (waiting and self.adapter.resets_singly):
+            for i, observed in zip(waiting, self.adapter.reset_sub_envs(waiting), strict=True):
+                self._begin(i, observed)
         first = next(filter(None, self._running))
         return first.state, first.step
 
-    def _begin(self, lane: int, scene: Scene) -> None:
-        self._running[lane] = episode = _Episode(self.adapter.locator.state(scene, 0))
+    def _begin(self, i: int, observed: MaskedObservation) -> None:
+        self._running[i] = episode = _Episode(self.adapter.locator.state(observed, 0))
         self._starts.append(episode.state)
 
     def forget_episodes(self) -> int:
         begun = self._begun()
-        self.returns += [self._return_of(episode) for episode in self._scored if episode.over]
-        self._scored.clear()
+        self.returns += [self._return_of(episode) for episode in self._recorded if episode.over]
+        self._recorded.clear()
         self._running = [None] * self.num_envs
         return begun
 
@@ -72,7 +75,7 @@ class VectorDriver(Driver):
         steps, deadline = min(steps, BATCH_STEPS), time.monotonic() + BATCH_SECONDS
         while steps > 0 and episodes > 0 and not (assignment.finished or self.interrupted):
             before = self._episodes
-            self._enlist(assignment.last_step)
+            self._start_episodes(assignment.last_step)
             pairs = [
                 choose(episode.state, episode.step, assignment.played) if episode else NO_PAIR
                 for episode in self._running
@@ -80,7 +83,7 @@ class VectorDriver(Driver):
             try:
                 self._step(pairs, assignment.last_step)
             except BaseException:
-                self.forget_episodes()  # Nobody knows where the lanes stand.
+                self.forget_episodes()  # The sub-environments' states are unknown.
                 raise
             played, ended = self.num_envs - pairs.count(NO_PAIR), self._episodes - before
             assignment.advance(played, ended)
@@ -88,16 +91,16 @@ class VectorDriver(Driver):
             if time.monotonic() > deadline:
                 break
 
-    def _enlist(self, last_step: int) -> None:
-        """Start episodes, and choose those to score before anything is known of how they go."""
+    def _start_episodes(self, last_step: int) -> None:
+        """Start episodes, and choose whose returns to record before anything is known of them."""
         safe = self.adapter.resets_singly or last_step == self._time_limit
-        if self.to_score and not (safe or self._scored) and self._begun():
+        if self.returns_wanted and not (safe or self._recorded) and self._begun():
             self.restart()
         self.position()
-        if self.to_score and (safe or not self._begun()):
+        if self.returns_wanted and (safe or not self._begun()):
             fresh = [episode for episode in filter(None, self._running) if episode.step == 0]
-            self._scored += fresh[: self.to_score]
-            self.to_score = max(self.to_score - len(fresh), 0)
+            self._recorded += fresh[: self.returns_wanted]
+            self.returns_wanted = max(self.returns_wanted - len(fresh), 0)
 
     def _step(self, pairs: list[int], last_step: int) -> None:
         actions = self.index.layout.joint_actions
@@ -105,16 +108,16 @@ class VectorDriver(Driver):
             [0 if pair == NO_PAIR else actions[pair] for pair in pairs]
         )
         self.ended, cut = [False] * self.num_envs, False
-        for lane, (transition, start) in enumerate(results):
-            if (episode := self._running[lane]) and transition:
-                self._follow(episode, pairs[lane], transition, last_step)
+        for i, (transition, start) in enumerate(results):
+            if (episode := self._running[i]) and transition:
+                self._add_transition(episode, pairs[i], transition, last_step)
                 if episode.over:
-                    self._running[lane], self.ended[lane] = None, True
+                    self._running[i], self.ended[i] = None, True
                     cut |= transition[0] is not None and not transition[2]
             if start:
-                self._begin(lane, start)
-        while self._scored and self._scored[0].over:
-            self.returns.append(self._return_of(self._scored.popleft()))
+                self._begin(i, start)
+        while self._recorded and self._recorded[0].over:
+            self.returns.append(self._return_of(self._recorded.popleft()))
         if cut and not self.adapter.resets_singly:
             self.ended = [
                 ended or bool(episode and episode.step)
@@ -122,11 +125,13 @@ class VectorDriver(Driver):
             ]
             self.restart()
 
-    def _follow(self, episode: _Episode, pair: int, transition: Transition, last_step: int) -> None:
-        scene, reward, truncated = transition
+    def _add_transition(
+        self, episode: _Episode, pair: int, transition: Transition, last_step: int
+    ) -> None:
+        observed, reward, truncated = transition
         step = episode.step + 1
         last = truncated or step >= last_step
-        state = END if scene is None else self.adapter.locator.state(scene, step, last)
+        state = END if observed is None else self.adapter.locator.state(observed, step, last)
         self._rows += packed_row(pair, reward, state, 1, episode.step)
         episode.total += reward * self.objective.gamma**episode.step
         episode.state, episode.step = state, step

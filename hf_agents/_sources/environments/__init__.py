@@ -1,1 +1,1 @@
-"""From what an environment says to checked transitions."""
+"""Adapters that turn what an environment returns into checked transitions."""

@@ -1,4 +1,4 @@
-"""A port turns what one environment says into checked transitions. All play goes through one."""
+"""An adapter turns what one environment returns into checked transitions. All play uses one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,19 +6,20 @@ from typing import Any
 import gymnasium as gym
 
 from hf_agents._data.states import StateIndex
-from hf_agents._sources.environments.locator import IDLE, Locator, Scene
+from hf_agents._sources.environments.locator import NO_ACTIONS, Locator, MaskedObservation
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
 from hf_envs._spaces import Codec
 from hf_envs._wrapping import time_limit, wrappers_with_memory
 
 MAX_ACTIONS = 100_000
 
-# Where a step led, or None if it terminated; its reward; and whether it was truncated instead.
-Transition = tuple[Scene | None, float, bool]
+# The next observation, or None after termination; the reward; and whether the episode was
+# truncated.
+Transition = tuple[MaskedObservation | None, float, bool]
 
 
 class Adapter:
-    """An environment's spaces, and what its resets, ends and masks mean."""
+    """One interface to every kind of environment: its spaces, resets, episode ends and masks."""
 
     players: tuple[str, ...] = ()
 
@@ -37,11 +38,12 @@ class Adapter:
         self._ask_mask = None if self.players else mask_method(env)
         shuffler = None if self._ask_mask else action_shuffler(env)
         self.masks = [MaskReader(codec, shuffler) for codec in self.actions]
-        self.seed: int | None = None  # For the next reset alone.
-        self.steps = 0  # Of the running episode.
-        # For callbacks: the latest action with what `step` returned, and the latest start.
-        self.last: tuple[Any, ...] = ()
-        self.opening: Any = None
+        self.seed: int | None = None  # Used for the next reset only.
+        self.steps = 0  # The steps taken in the running episode.
+        # For callbacks: the latest action with what `step` returned, and what `reset` last
+        # observed.
+        self.last_result: tuple[Any, ...] = ()
+        self.first_observation: Any = None
 
     @property
     def time_limit(self) -> int | None:
@@ -50,27 +52,28 @@ class Adapter:
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         """Prepare to learn from the environment, whose states go into `index`."""
         self.index, self.horizon, self.locator = index, horizon, Locator(index)
-        if any(codec.has_floats for codec in self.observations):  # Only a value can tell.
+        # Floats must be whole numbers, which only an actual observation can show.
+        if any(codec.has_floats for codec in self.observations):
             observation, view, _ = self.reset()
             self.observations[view].check(observation)
 
     def wrappers_with_memory(self) -> list[str]:
         return wrappers_with_memory(self.env)
 
-    def reset(self) -> Scene:
+    def reset(self) -> MaskedObservation:
         """Start an episode."""
         raise NotImplementedError
 
     def step(self, action: int) -> Transition:
-        """Play the joint action of this rank."""
+        """Play the action with this index, which in a game is a joint action."""
         raise NotImplementedError
 
-    def shown(self, observation: Any) -> Any:
-        """A scene's observation as a policy expects it."""
+    def for_policy(self, observation: Any) -> Any:
+        """A `MaskedObservation`'s observation, in the form that a policy takes."""
         return observation
 
     def _first_seed(self) -> int | None:
-        """Seeding every reset would replay the same episode."""
+        """The seed, once only, since seeding every reset would replay the same episode."""
         seed, self.seed = self.seed, None
         return seed
 
@@ -82,27 +85,27 @@ class GymAdapter(Adapter):
         super().__init__(env, [env.observation_space], [env.action_space])
         codec = self.actions[0]
         self._unrank = None if codec.is_scalar and codec.unrank(0) == 0 else codec.unrank
-        self._unmasked = self.masks[0].everything, IDLE
+        self._unmasked = self.masks[0].everything, NO_ACTIONS
         in_observation = isinstance(env.observation_space, gym.spaces.Dict)
         self._masks_by_info_alone = not (self._ask_mask or in_observation)
 
-    def _scene(self, observation: Any, info: dict[str, Any]) -> Scene:
+    def _observe(self, observation: Any, info: dict[str, Any]) -> MaskedObservation:
         if self._ask_mask:
             info = {**info, BY_METHOD: self._ask_mask()}
-        return observation, 0, (self.masks[0].legal(observation, info), IDLE)
+        return observation, 0, (self.masks[0].legal(observation, info), NO_ACTIONS)
 
-    def reset(self) -> Scene:
-        (self.opening, info), self.steps = self.env.reset(seed=self._first_seed()), 0
-        return self._scene(self.opening, info)
+    def reset(self) -> MaskedObservation:
+        (self.first_observation, info), self.steps = self.env.reset(seed=self._first_seed()), 0
+        return self._observe(self.first_observation, info)
 
     def step(self, action: int) -> Transition:
         if self._unrank:
             action = self._unrank(action)
         observation, reward, terminated, truncated, info = result = self.env.step(action)
-        self.last = action, result
+        self.last_result = action, result
         self.steps += 1
         if terminated:
             return None, float(reward), False
         if self._masks_by_info_alone and MASKS_IN_INFO.isdisjoint(info):  # Spares two calls.
             return (observation, 0, self._unmasked), float(reward), truncated
-        return self._scene(observation, info), float(reward), truncated
+        return self._observe(observation, info), float(reward), truncated

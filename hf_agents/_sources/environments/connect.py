@@ -1,4 +1,4 @@
-"""From whatever users call an environment to a port and its drivers."""
+"""Makes an environment from an id, a recipe or a model, and picks its adapter."""
 
 import difflib
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ def is_game(env: Any) -> bool:
 
 @dataclass(frozen=True)
 class EnvRecipe:
-    """An id with its options, which goes wherever an environment does and is saved with an agent.
+    """An id with its options. It can be passed in place of an environment, and is saved with agents.
 
     `stretch` slows a known model down, as `TabularMDP.stretch` does.
     """

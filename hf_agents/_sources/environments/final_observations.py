@@ -1,4 +1,4 @@
-"""A vector's wrapper that rewrites observations must rewrite those that end episodes too."""
+"""Checks that a vector wrapper which transforms observations transforms the final ones too."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ _REMEMBERED = 10_000
 
 
 class FinalObservations:
-    """Learns what the wrappers make of each observation, and holds the final ones to that."""
+    """Remembers how the wrappers transform each observation, and checks final ones against that."""
 
     def __init__(self, env: Any) -> None:
         core = env.unwrapped
@@ -36,7 +36,7 @@ class FinalObservations:
         return result
 
     def check(self, observations: list[Any], finals: list[Any]) -> None:
-        """Of the latest step, as the outermost wrapper gave them."""
+        """Check the latest step's observations, as the outermost wrapper returned them."""
         if len(self._rewritten) < _REMEMBERED:
             self._rewritten.update(zip(self._raw, map(hashable, observations), strict=False))
         for raw, final in zip(self._raw_finals, finals, strict=False):
@@ -44,5 +44,5 @@ class FinalObservations:
                 raise ValueError(
                     "A wrapper of the vector environment rewrites observations, but not an episode's "
                     f'last one in info["{"terminal_observation" if self._sb3 else "final_obs"}"]. '
-                    "Rewrite that too, or wrap each copy instead."
+                    "Rewrite that too, or wrap each sub-environment instead."
                 )

@@ -27,7 +27,10 @@ _REWRITING = (
 
 
 def moments(model: TabularModel) -> list[float]:
-    """Sums that ignore rounding and the order of outcomes. Saved files rely on them."""
+    """A model's fingerprint: sums that ignore rounding and the order of outcomes.
+
+    Saved files hold them, so the formula must not change.
+    """
     table = model_table(model).outcomes
     weights = table.probabilities * np.sin(table.pairs + 1.0)
     moved = np.sin(table.successors - table.pairs // model_table(model).width)
@@ -37,7 +40,7 @@ def moments(model: TabularModel) -> list[float]:
 
 
 def log_moments(model: TabularModel) -> list[float]:
-    """Sums of logarithms, in which a rare chance or a tiny reward weighs as much as any other."""
+    """A second fingerprint, of logarithms, in which tiny probabilities and rewards show too."""
     table = model_table(model).outcomes
     codes = (table.pairs * (table.successors.max() + 1) + table.successors) * 2 + table.terminated
     codes, merged = np.unique(codes, return_inverse=True)
@@ -51,7 +54,7 @@ def log_moments(model: TabularModel) -> list[float]:
 
 
 def describe_env(env: Any) -> dict[str, Any]:
-    """The innermost environment by itself, whatever is around it, and then its wrappers."""
+    """Describe the unwrapped environment, and then its wrappers."""
     core = env.unwrapped
     model, spec = model_of(core), getattr(core, "spec", None)
     return {
@@ -64,7 +67,10 @@ def describe_env(env: Any) -> dict[str, Any]:
 
 
 def describe_wrappers(env: Any) -> list[dict[str, Any]]:
-    """Innermost first. One that `rewrites` is sure to change what is learned; another only may."""
+    """Describe the wrappers that may alter the environment, innermost first.
+
+    One that `rewrites` is sure to change what is learned, and any other only may.
+    """
     return [
         {**_describe_layer(wrapper), "rewrites": isinstance(wrapper, _REWRITING)}
         for wrapper in reversed(altering_wrappers(env))
@@ -72,7 +78,10 @@ def describe_wrappers(env: Any) -> list[dict[str, Any]]:
 
 
 def _describe_layer(layer: Any) -> dict[str, Any]:
-    """Its arguments as it recorded them, or else the attributes that bear their names."""
+    """The class and constructor arguments of an environment or a wrapper.
+
+    If it did not record its arguments, the attributes with the same names are used.
+    """
     attributes = vars(layer)
     arguments = attributes.get("_saved_kwargs") or {
         name: attributes[spelling]
@@ -88,12 +97,12 @@ def _options(arguments: Mapping[str, Any], ignored: set[str]) -> dict[str, Any]:
 
 
 def _brief(data: Any) -> Any:
-    """A whole table would swell the saved file."""
+    """Replace long data by a checksum, since a whole table would swell the saved file."""
     return data if len(text := repr(data)) < 100_000 else f"table {zlib.crc32(text.encode())}"
 
 
 def _plain(value: Any) -> Any:
-    """As JSON data. What cannot be compared across processes is known by its type alone."""
+    """`value` as JSON data. What cannot be compared across processes becomes the name of its type."""
     if isinstance(value, np.ndarray | np.generic):
         if value.size > 1000 and value.dtype != object:
             return f"array {zlib.crc32(value.tobytes())}"
@@ -110,7 +119,7 @@ def _plain(value: Any) -> Any:
 
 
 def _digest(function: FunctionType) -> int:
-    """Of its code and the numbers bound into it, which differs between versions of Python."""
+    """A checksum of a function's code and bound numbers. It differs between versions of Python."""
     code, bound = function.__code__, inspect.getclosurevars(function).nonlocals.values()
     numbers = [
         each for each in (*bound, *(function.__defaults__ or ())) if isinstance(each, _SCALARS)

@@ -1,4 +1,4 @@
-"""Ports for two-player PettingZoo games. A game goes on until both players have terminated."""
+"""Adapters for two-player PettingZoo games. A game goes on until both players have terminated."""
 
 import copy
 import warnings
@@ -10,7 +10,7 @@ from gymnasium import spaces
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter, Transition
 from hf_agents._sources.environments.game_checks import GameChecker, players_of
-from hf_agents._sources.environments.locator import IDLE, Scene
+from hf_agents._sources.environments.locator import NO_ACTIONS, MaskedObservation
 from hf_envs._environments import plays_own_model
 from hf_envs._wrapping import attribute_holder
 
@@ -27,8 +27,8 @@ class GameAdapter(Adapter):
                 f"The game has {first:,} × {second:,} joint actions, and the limit is "
                 f"{MAX_JOINT_ACTIONS:,}. Wrap it to offer fewer."
             )
-        self.rewards = 0.0, 0.0  # Each player's, at the latest step.
-        self.present = [True, True]  # Whether each has yet to terminate.
+        self.rewards = 0.0, 0.0  # Each player's reward at the latest step.
+        self.present = [True, True]  # Whether each player has yet to terminate.
         self._checker: GameChecker | None = None
         self._limit: int | None = None
 
@@ -36,19 +36,19 @@ class GameAdapter(Adapter):
         super().attach(index, horizon)
         self._checker, self._limit = GameChecker(self.env, horizon), self.time_limit
 
-    def reset(self, options: dict[str, Any] | None = None) -> Scene:
+    def reset(self, options: dict[str, Any] | None = None) -> MaskedObservation:
         self.present, self.steps = [True, True], 0
-        self._take_in(self.env.reset(seed=self._first_seed(), options=options))
-        scene = self._scene()
-        self.opening = self.shown(scene[0])
-        return scene
+        self._after_reset(self.env.reset(seed=self._first_seed(), options=options))
+        observed = self._observe()
+        self.first_observation = self.for_policy(observed[0])
+        return observed
 
     def step(self, action: int) -> Transition:
         first, second = divmod(action, self.actions[1].size)
         return self.move((self.actions[0].unrank(first), self.actions[1].unrank(second)))
 
     def move(self, actions: Sequence[Any]) -> Transition:
-        """Play an action for each side. That of a side which has no move goes unused."""
+        """Play an action for each side. The action of a side that has no move is ignored."""
         played, rewards, terminations, truncations = self._send(actions)
         first, second = self.players
         reward, other = self.rewards = float(rewards.get(first, 0)), float(rewards.get(second, 0))
@@ -63,15 +63,16 @@ class GameAdapter(Adapter):
         if self._checker:
             self._checker.check_rewards(reward, other, self.steps, terminated or truncated)
         if terminated:
-            self.last = played, (self._last_sight(), reward, True, False, {})
+            self.last_result = played, (self._final_observation(), reward, True, False, {})
             return None, reward, False
         if not truncated:
-            self._carry_on()
-        scene = self._scene()
-        self.last = played, (self.shown(scene[0]), reward, False, truncated, {})
+            self._before_next_step()
+        scene: MaskedObservation = self._observe()
+        self.last_result = played, (self.for_policy(scene[0]), reward, False, truncated, {})
         return scene, reward, truncated
 
-    def _carry_on(self) -> None:
+    def _before_next_step(self) -> None:
+        """Called after a step that did not end the episode."""
         if self.steps == self._limit:
             warnings.warn(
                 f"The game went on after {self.steps} steps, which its max_cycles gives as the limit. "
@@ -79,7 +80,7 @@ class GameAdapter(Adapter):
                 stacklevel=2,
             )
 
-    def _last_sight(self) -> Any:
+    def _final_observation(self) -> Any:
         return None
 
     def view(self, side: int) -> Any:
@@ -89,29 +90,29 @@ class GameAdapter(Adapter):
     def info(self, side: int) -> Mapping[str, Any]:
         raise NotImplementedError
 
-    def _take_in(self, reset_result: Any) -> None:
+    def _after_reset(self, reset_result: Any) -> None:
         pass
 
     def _send(self, actions: Sequence[Any]) -> tuple[Any, Any, Any, Any]:
         """Step the game. Return what was played, the rewards, terminations and truncations."""
         raise NotImplementedError
 
-    def _scene(self) -> Scene:
+    def _observe(self) -> MaskedObservation:
         raise NotImplementedError
 
 
 class ParallelAdapter(GameAdapter):
-    """Simultaneous moves. A state is the pair of observations; one who has left keeps its last."""
+    """Simultaneous moves. A state is both players' observations; one who has left keeps its last."""
 
     def __init__(self, env: Any) -> None:
         views = {player: env.observation_space(player) for player in players_of(env)}
-        self._shared = plays_own_model(env)  # Then each view is the state.
+        self._shared = plays_own_model(env)  # If so, both players observe the state itself.
         super().__init__(env, [next(iter(views.values())) if self._shared else spaces.Dict(views)])
 
-    def shown(self, observation: Any) -> Any:
+    def for_policy(self, observation: Any) -> Any:
         return dict.fromkeys(self.players, observation) if self._shared else observation
 
-    def _last_sight(self) -> Any:
+    def _final_observation(self) -> Any:
         return self._views
 
     def view(self, side: int) -> Any:
@@ -120,11 +121,11 @@ class ParallelAdapter(GameAdapter):
     def info(self, side: int) -> Mapping[str, Any]:
         return self._infos.get(self.players[side], {})
 
-    def _take_in(self, reset_result: Any) -> None:
+    def _after_reset(self, reset_result: Any) -> None:
         self._views: dict[str, Any] = {}
-        self._see(reset_result[0], reset_result[1], {})
+        self._store_views(reset_result[0], reset_result[1], {})
 
-    def _see(self, views: Any, infos: Any, terminations: Any) -> None:
+    def _store_views(self, views: Any, infos: Any, terminations: Any) -> None:
         self._views, self._infos = dict(self._views), infos
         for player, present in zip(self.players, self.present, strict=True):
             if present and player in views:
@@ -145,13 +146,15 @@ class ParallelAdapter(GameAdapter):
                     "The game emptied its list of agents with neither a termination nor a "
                     "truncation. Set one of them, to say whether the game or only its time is over."
                 )
-            terminations = dict.fromkeys(self.players, True)  # Some flag the loser alone.
-        self._see(views, infos, terminations)
+            terminations = dict.fromkeys(self.players, True)  # Some games flag only the loser.
+        self._store_views(views, infos, terminations)
         return played, rewards, terminations, truncations
 
-    def _scene(self) -> Scene:
+    def _observe(self) -> MaskedObservation:
         first, second = (
-            self.masks[side].legal(self.view(side), self.info(side)) if self.present[side] else IDLE
+            self.masks[side].legal(self.view(side), self.info(side))
+            if self.present[side]
+            else NO_ACTIONS
             for side in (0, 1)
         )
         for side in (0, 1):
@@ -161,7 +164,7 @@ class ParallelAdapter(GameAdapter):
 
 
 class TurnAdapter(GameAdapter):
-    """Alternating moves. A state is the mover with its observation, and a step is one move."""
+    """Alternating moves. A state is the player to move with its observation. A step is one move."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env, [env.observation_space(player) for player in players_of(env)])
@@ -175,21 +178,20 @@ class TurnAdapter(GameAdapter):
 
     def _send(self, actions: Sequence[Any]) -> tuple[Any, Any, Any, Any]:
         self.env.step(actions[self.mover])
-        now = (
-            self._holder
-        )  # Not `last()`, which adds up the rewards since a player's previous move.
+        # `env.last()` will not do: it adds up the rewards since a player's previous move.
+        now = self._holder
         return actions[self.mover], now.rewards, now.terminations, now.truncations
 
-    def _carry_on(self) -> None:
-        super()._carry_on()
+    def _before_next_step(self) -> None:
+        super()._before_next_step()
         if not self.present[self.players.index(self._holder.agent_selection)]:
             self.env.step(None)  # PettingZoo's way to remove a player; it is no move.
 
-    def _scene(self) -> Scene:
+    def _observe(self) -> MaskedObservation:
         side = self.players.index(self._holder.agent_selection)
         side = self.mover = side if self.present[side] else 1 - side
         observation = self.view(side)
         legal = self.masks[side].legal(observation, self.info(side))
         if self._checker and self._checker.comparisons_left > 0 and all(self.present):
             self._checker.compare_views(side, observation, self.view(1 - side))
-        return observation, side, (IDLE, legal) if side else (legal, IDLE)
+        return observation, side, (NO_ACTIONS, legal) if side else (legal, NO_ACTIONS)

@@ -1,4 +1,4 @@
-"""Whether a game is one that `SelfPlay` can certify: two players, a constant sum, no secrets."""
+"""Checks that `SelfPlay` can certify a game: two players, a constant sum, no hidden information."""
 
 import math
 import warnings
@@ -39,7 +39,7 @@ def players_of(env: Any) -> tuple[str, str]:
 
 
 class GameChecker:
-    """Watches that the rewards have a constant sum and that neither player has a secret."""
+    """Checks during play that the rewards have a constant sum and that no information is hidden."""
 
     def __init__(self, env: Any, horizon: int | None) -> None:
         self._players, self._horizon = players_of(env), horizon
@@ -52,7 +52,10 @@ class GameChecker:
         self._episode_sum = self._episode_scale = 0.0
 
     def check_rewards(self, first: float, second: float, steps: int, ended: bool) -> None:
-        """The two must have a constant sum, by step or by episode. `steps` includes this one."""
+        """The two rewards must have a constant sum, per step or per episode.
+
+        `steps` counts the episode's steps, including this one.
+        """
         if steps == 1:
             self._episode_sum = self._episode_scale = 0.0
         scale = abs(first) + abs(second)
@@ -73,6 +76,7 @@ class GameChecker:
                 )
 
     def compare_views(self, side: int, own: Any, other: Any) -> None:
+        """Warn if one player's observation does not determine the other's."""
         self.comparisons_left -= 1
         seen = self._views[1 - side].key(other)
         if self._other_view.setdefault((side, self._views[side].key(own)), seen) != seen:

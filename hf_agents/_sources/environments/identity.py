@@ -18,11 +18,18 @@ from hf_envs._wrapping import is_unaltered
 
 Data = dict[str, Any]
 
-_OF_THE_COPY = {"max_episode_steps", "num_envs", "vectorization_mode", "vector_kwargs", "wrappers"}
+# These may change without making it another environment.
+_IGNORED_OPTIONS = {
+    "max_episode_steps",
+    "num_envs",
+    "vectorization_mode",
+    "vector_kwargs",
+    "wrappers",
+}
 
 
 def identify(adapter: Adapter, source: Any = None) -> Data:
-    """`source` is what the environment was made from."""
+    """Describe an environment for saving. `source` is the id or recipe that it was made from."""
     source = EnvRecipe(source) if isinstance(source, str) else source
     recipe = asdict(source) if isinstance(source, EnvRecipe) else None
     layers = _layers_of(adapter)
@@ -39,7 +46,7 @@ def identify(adapter: Adapter, source: Any = None) -> Data:
 
 
 def identify_spaces(index: StateIndex) -> Data:
-    """In place of `identify`, where there is no environment."""
+    """What `identify` returns, for an agent that has only a log and no environment."""
     return {
         "players": [],
         "observation_spaces": [describe_space(index.codecs[0].space)],
@@ -49,21 +56,25 @@ def identify_spaces(index: StateIndex) -> Data:
 
 
 def _layers_of(adapter: Adapter) -> Data:
-    """Those of a vector are its lanes', which must all be the same, and then its own wrappers."""
+    """Describe the unwrapped environment and its wrappers.
+
+    For a vector environment, that is its sub-environments, which must all be the same, and then its
+    own wrappers.
+    """
     if not isinstance(adapter, VectorAdapter) or not (
-        lanes := ask_sub_envs(adapter.env, describe_env)
+        sub_envs := ask_sub_envs(adapter.env, describe_env)
     ):
         return describe_env(adapter.env)
-    for lane in lanes[1:]:
-        if difference := _sure_difference(lanes[0], lane):
+    for sub_env in sub_envs[1:]:
+        if difference := _sure_difference(sub_envs[0], sub_env):
             raise ValueError(
-                f"The vector environment's copies differ, so their samples cannot be pooled. In one "
+                "The sub-environments differ, so their samples cannot be pooled. In one "
                 f"of them, {difference}. Make them all with the same id and options."
             )
         _warn_of(
-            _likely_difference(lanes[0], lane), "A copy in the vector may differ from the first"
+            _likely_difference(sub_envs[0], sub_env), "A sub-environment may differ from the first"
         )
-    return {**lanes[0], "wrappers": lanes[0]["wrappers"] + describe_wrappers(adapter.env)}
+    return {**sub_envs[0], "wrappers": sub_envs[0]["wrappers"] + describe_wrappers(adapter.env)}
 
 
 def _recipe_of(env: Any) -> Data | None:
@@ -84,7 +95,7 @@ def _as_json(recipe: Data | None) -> Data | None:
 def require_same(saved: Data, given: Data) -> None:
     """Raise unless samples of the two environments can be pooled, and warn if that is in doubt."""
     for part in ("players", "observation_spaces", "action_spaces"):
-        if _unspelled(saved[part]) != _unspelled(given[part]):
+        if _without_dtypes(saved[part]) != _without_dtypes(given[part]):
             raise _mismatch(f"its {part.replace('_', ' ')} are {given[part]}, not {saved[part]}")
     old, new = _saved_layers(saved), given["layers"]
     if difference := _sure_difference(old, new):
@@ -103,11 +114,11 @@ def _saved_layers(saved: Data) -> Data:
     return saved.get("layers") or {**first_release, "log_moments": None, "wrappers": wrappers}
 
 
-def _unspelled(space: Any) -> Any:
-    """Without the number types of `Discrete` spaces, which make no difference to a sample."""
+def _without_dtypes(space: Any) -> Any:
+    """A space's description without the dtypes of `Discrete` spaces, which affect no sample."""
     if isinstance(space, dict):
-        return {name: _unspelled(part) for name, part in space.items() if name != "spelling"}
-    return [_unspelled(part) for part in space] if space and isinstance(space, list) else space
+        return {name: _without_dtypes(part) for name, part in space.items() if name != "spelling"}
+    return [_without_dtypes(part) for part in space] if space and isinstance(space, list) else space
 
 
 def _sure_difference(old: Data, new: Data) -> str | None:
@@ -127,7 +138,10 @@ def _sure_difference(old: Data, new: Data) -> str | None:
 
 
 def _likely_difference(old: Data, new: Data) -> str | None:
-    """An attribute may have changed in play, and an unknown wrapper may only be keeping a log."""
+    """A difference that may not matter.
+
+    An attribute may have changed during play, and an unknown wrapper may only be recording.
+    """
     known = any(old[part] and new[part] for part in ("moments", "spec"))
     if (
         old["core"]
@@ -150,21 +164,22 @@ def _layer_difference(old: list[Data], new: list[Data]) -> str | None:
 
 
 def _option_difference(whose: str, old: Data, new: Data) -> str | None:
-    for name in sorted((old.keys() | new.keys()) - _OF_THE_COPY):
+    for name in sorted((old.keys() | new.keys()) - _IGNORED_OPTIONS):
         before, after = old.get(name), new.get(name)
         if all(isinstance(each, dict) and "function" in each for each in (before, after)):
             digests = old[name]["function"], new[name]["function"]
-            if digests[0].keys() == digests[1].keys() and before != after:  # In the same Python.
+            # Checksums compare only within one version of Python.
+            if digests[0].keys() == digests[1].keys() and before != after:
                 return f"{whose} {name} is another function"
         elif before != after:
             return f"{whose} {name} is {after!r:.200}, not {before!r:.200}"
     return None
 
 
-def _warn_of(difference: str | None, doubt: str) -> None:
+def _warn_of(difference: str | None, warning: str) -> None:
     if difference:
         warnings.warn(
-            f"{doubt}: {difference}. If that changes how it behaves, no certificate applies.",
+            f"{warning}: {difference}. If that changes how it behaves, no certificate applies.",
             stacklevel=3,
         )
 

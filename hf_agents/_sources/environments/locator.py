@@ -1,4 +1,4 @@
-"""The one place where what an environment shows becomes a state."""
+"""The one place where an environment's observation becomes a state number."""
 
 import warnings
 from typing import Any
@@ -7,27 +7,28 @@ from hf_agents._core.layout import END
 from hf_agents._data.states import StateIndex
 from hf_envs._masks import Legal
 
-# An observation; which of the index's views it is in; and the legal actions of each side.
+# An observation; its view; and the legal actions of each side. The view says which observation
+# space it is from: the mover's side in a turn-based game, and otherwise 0.
 # It is a plain tuple because one is made at every step.
-Scene = tuple[Any, int, tuple[Legal, Legal]]
+MaskedObservation = tuple[Any, int, tuple[Legal, Legal]]
 
-IDLE: Legal = ()  # Of a side that has no move: it is waiting, has left, or has an empty mask.
-_PASS: Legal = (0,)  # What such a side plays. Gymnasium's `sample` too gives the first action.
+NO_ACTIONS: Legal = ()  # The legal actions of a side that is waiting, has left, or has an empty mask.
+_PASS: Legal = (0,)  # Such a side plays the first action, as Gymnasium's `sample` does.
 MAX_PAIRS_IN_A_STATE = 1_000_000
 
 
 class Locator:
-    """Finds the state of each scene, and holds each state to one set of legal actions."""
+    """Finds the state of each observation, and checks that its legal actions never change."""
 
     def __init__(self, index: StateIndex) -> None:
         self._index, self._tables = index, index.tables
         self._keys = [codec.key for codec in index.codecs]
         self._scalar = [codec.is_scalar for codec in index.codecs]
-        self._checked: dict[int, tuple[Legal, Legal]] = {}  # What each state last came with.
+        self._checked: dict[int, tuple[Legal, Legal]] = {}  # Each state's latest legal actions.
 
-    def state(self, scene: Scene, step: int, last: bool = False) -> int:
-        """`step` counts the episode's steps before the scene; it is `last` if none will follow."""
-        observation, view, legal = scene
+    def state(self, observed: MaskedObservation, step: int, last: bool = False) -> int:
+        """The state of an observation after `step` steps, which is `last` if the episode stops there."""
+        observation, view, legal = observed
         own_key = type(observation) is int and self._scalar[view]  # Spares a call.
         key = observation if own_key else self._keys[view](observation)
         if self._index.steps is not None:
@@ -60,7 +61,7 @@ class Locator:
         self._checked[state] = legal
         return state
 
-    def is_idle(self, state: int, side: int) -> bool:
+    def has_no_move(self, state: int, side: int) -> bool:
         """Whether the side was seen to have no move in the state."""
         return state in self._checked and not self._checked[state][side]
 

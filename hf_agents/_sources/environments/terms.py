@@ -1,4 +1,4 @@
-"""What an environment adds to the user's arguments: its time limit, and a known model's own terms."""
+"""Fills in the arguments that the user left out, from the time limit and from any known model."""
 
 import math
 from dataclasses import replace
@@ -43,17 +43,17 @@ def require_horizon(horizon: int | None) -> int:
 def objective_of(
     adapter: Adapter, horizon: Any, gamma: Any = None, step_dependent: Any = False
 ) -> Objective:
-    """What is left out is that of a model which the environment plays, or else its time limit."""
+    """The objective. Missing arguments come from the environment's model, or its time limit."""
     own = adapter.env.unwrapped.model if plays_own_model(adapter.env) else None
-    timed = as_flag(step_dependent, "step_dependent") or (own is not None and own.step_dependent)
+    by_step = as_flag(step_dependent, "step_dependent") or (own is not None and own.step_dependent)
     bounded = own is not None and own.horizon is not None and (gamma is None or own.step_dependent)
     discount = as_discount(gamma) if gamma is not None else own.gamma if own is not None else 1.0
     infinite = discount < 1 and (horizon == math.inf or (horizon is None and not bounded))
     steps = None if infinite else horizon_of(adapter, horizon)
-    if not infinite and (timed or adapter.players):
+    if not infinite and (by_step or adapter.players):
         require_horizon(steps)
     kind = "game" if adapter.players else "mdp" if steps or infinite else "endless"
-    return Objective(kind, steps, discount, timed)
+    return Objective(kind, steps, discount, by_step)
 
 
 def problem_on(
@@ -63,15 +63,15 @@ def problem_on(
     split: Split | None = None,
     max_states: Any = MAX_STATES,
 ) -> Problem:
-    """It has no samples yet."""
+    """A new problem for this environment, with no samples yet."""
     data = Dataset.empty(adapter.observations, adapter.actions, objective, max_states)
-    declared = with_models_own(declared, adapter.env, objective)
+    declared = with_model_defaults(declared, adapter.env, objective)
     facts = plays_own_model(adapter.env), adapter.time_limit
     return Problem(data, objective, declared, split or split_for(objective), *facts)
 
 
-def with_models_own(declared: Declarations, env: Any, objective: Objective) -> Declarations:
-    """What is left out is the environment's own, if its model is known and no wrapper changes it."""
+def with_model_defaults(declared: Declarations, env: Any, objective: Objective) -> Declarations:
+    """Fill in missing declarations from the environment's model, if no wrapper may change it."""
     if (model := known_model(env, objective)) is None:
         return declared
     own, table = getattr(env.unwrapped, "reward_range", None), model_table(model).outcomes
@@ -80,7 +80,8 @@ def with_models_own(declared: Declarations, env: Any, objective: Objective) -> D
         table.spreads.any(),
         np.append(table.probabilities, model.initial[model.initial > 0]).min(),
     )
-    # A model tells what cannot happen. Its exact least chance could tell what the chances are.
+    # The model may reveal what cannot happen, but its exact least probability could give away the
+    # others.
     rarest = None if noisy else least * (1 if least == 1 else 1 - 1e-6)
     return replace(
         declared,

@@ -1,4 +1,7 @@
-"""Ports for Stable-Baselines3's and Gymnasium's vector environments. No reset becomes a transition."""
+"""Adapters for Stable-Baselines3's and Gymnasium's vector environments.
+
+They make sure that an automatic reset is never recorded as a transition.
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -12,50 +15,52 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter, Transition
 from hf_agents._sources.environments.final_observations import FinalObservations
-from hf_agents._sources.environments.locator import IDLE, Scene
+from hf_agents._sources.environments.locator import NO_ACTIONS, MaskedObservation
 from hf_envs._hooks import MethodHook, installed
 from hf_envs._masks import BY_METHOD
 from hf_envs._sub_envs import (
-    LastingOptions,
-    Witness,
+    StepGuard,
+    UnpoppableOptions,
     ask_sub_envs,
+    install_guard,
     is_a,
     is_local,
-    separate_global_streams,
-    station_witness,
+    separate_global_rngs,
 )
-from hf_envs._wrapping import cores, is_unaltered, time_limit, wrappers_with_memory
+from hf_envs._wrapping import is_unaltered, time_limit, unwrapped_envs, wrappers_with_memory
 
-Seen = tuple[Any, Mapping[str, Any]]  # An observation with its info.
+ResetResult = tuple[Any, Mapping[str, Any]]  # An observation with its info.
 
 
 class SubEnvStep(NamedTuple):
-    """What one step of the vector did to one lane."""
+    """What one step of the vector environment did to one sub-environment."""
 
-    transition: Transition | None  # None if the lane spent the step on a reset.
-    start: Scene | None  # Where its next episode begins, if it has reset itself.
+    transition: Transition | None  # None if the sub-environment spent the step on a reset.
+    start: MaskedObservation | None  # The start of its next episode, if it has reset itself.
 
 
 class VectorAdapter(Adapter):
-    """Many copies of an environment, called lanes."""
+    """What the adapters of both libraries share."""
 
-    resets_singly: bool  # Whether one lane can be reset, with every wrapper's knowledge.
-    resets_by_stepping = False  # Whether a lane that has ended spends its next step on a reset.
+    # Whether one sub-environment can be reset alone, without bypassing any wrapper.
+    resets_singly: bool
+    # Whether a sub-environment spends the step after an episode's end on a reset.
+    resets_by_stepping = False
 
     def __init__(self, env: Any, observations: Space, actions: Space) -> None:
         super().__init__(env, [observations], [actions])
         self.num_envs: int = env.num_envs
-        self.standing: list[Any] = [None] * self.num_envs  # Each lane's latest observation.
+        self.current_observations: list[Any] = [None] * self.num_envs
         self._hooks: list[MethodHook] = []
         self._finals: FinalObservations | None = None
-        played = (
-            [id(core) for lane in ask_sub_envs(env, cores) for core in lane]
+        identities = (
+            [id(core) for found in ask_sub_envs(env, unwrapped_envs) for core in found]
             if is_local(env)
             else []
         )
-        if len(set(played)) < len(played):
+        if len(set(identities)) < len(identities):
             raise ValueError(
-                "Several copies in the vector environment are one and the same object. Give it "
+                "Several sub-environments are one and the same object. Give the vector environment "
                 "functions that each make a new environment."
             )
 
@@ -64,107 +69,113 @@ class VectorAdapter(Adapter):
         return min(filter(None, ask_sub_envs(self.env, time_limit)), default=None)
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
-        # A worker of Stable-Baselines3 casts nothing, and an error would kill it.
+        # A `SubprocVecEnv` casts no observation, and an error in its worker would kill it.
         space = None if is_a(self.env.unwrapped, "SubprocVecEnv") else self.observations[0].space
         if is_local(self.env):
-            witnesses = ask_sub_envs(self.env, partial(Witness, cast_into=space))
-            self._hooks = [hook for witness in witnesses for hook in witness.hooks]
+            guards = ask_sub_envs(self.env, partial(StepGuard, cast_into=space))
+            self._hooks = [hook for guard in guards for hook in guard.hooks]
         else:
-            ask_sub_envs(self.env, partial(station_witness, space))
-            separate_global_streams(self.env)
+            ask_sub_envs(self.env, partial(install_guard, space))
+            separate_global_rngs(self.env)
         if not is_unaltered(self.env):
             self._finals = FinalObservations(self.env)
             self._hooks.append(self._finals.hook)
         super().attach(index, horizon)
 
     def wrappers_with_memory(self) -> list[str]:
-        lanes = ask_sub_envs(self.env, wrappers_with_memory)
-        return wrappers_with_memory(self.env) + (lanes[0] if lanes else [])
+        inner = ask_sub_envs(self.env, wrappers_with_memory)
+        return wrappers_with_memory(self.env) + (inner[0] if inner else [])
 
-    def reset(self) -> Scene:
+    def reset(self) -> MaskedObservation:
         return self.reset_sub_envs([*range(self.num_envs)])[0]
 
-    def reset_sub_envs(self, lanes: list[int]) -> list[Scene]:
-        """All of them, unless the port `resets_singly`."""
+    def reset_sub_envs(self, indices: list[int]) -> list[MaskedObservation]:
+        """Reset these sub-environments, which must be all of them unless `resets_singly`."""
         with installed(self._hooks):
-            seen = self._reset(lanes)
+            results = self._reset(indices)
         masks = self._own_masks()
-        for lane, (observation, _) in zip(lanes, seen, strict=True):
-            self.standing[lane] = observation
-        return [self._scene(*each, masks[lane]) for lane, each in zip(lanes, seen, strict=True)]
+        for i, (observation, _) in zip(indices, results, strict=True):
+            self.current_observations[i] = observation
+        return [self._observe(*each, masks[i]) for i, each in zip(indices, results, strict=True)]
 
     def step_sub_envs(self, ranks: list[int]) -> list[SubEnvStep]:
         batch = self.actions[0].batch([self.actions[0].unrank(rank) for rank in ranks])
         with installed(self._hooks):
             steps = self._step(batch)
         if self._finals:
-            self._finals.check(self.standing, [result[0] for result in self.last[1]])
+            self._finals.check(
+                self.current_observations, [result[0] for result in self.last_result[1]]
+            )
         return steps
 
-    def _reset(self, lanes: list[int]) -> list[Seen]:
+    def _reset(self, indices: list[int]) -> list[ResetResult]:
         raise NotImplementedError
 
     def _step(self, actions: Any) -> list[SubEnvStep]:
         raise NotImplementedError
 
     def _own_masks(self) -> Any:
-        """By lane, if the vector itself has an `action_masks` method."""
+        """A mask for each sub-environment, if the vector environment has an `action_masks` method."""
         return np.array(self._ask_mask()) if self._ask_mask else [None] * self.num_envs
 
-    def _scene(self, observation: Any, info: Mapping[str, Any], mask: Any) -> Scene:
+    def _observe(self, observation: Any, info: Mapping[str, Any], mask: Any) -> MaskedObservation:
         info = info if mask is None else {**info, BY_METHOD: mask}
-        return observation, 0, (self.masks[0].legal(observation, info), IDLE)
+        return observation, 0, (self.masks[0].legal(observation, info), NO_ACTIONS)
 
-    def _final_scene(self, observation: Any, info: Mapping[str, Any]) -> Scene:
-        """Of a lane that was truncated and has reset itself, too early to ask the vector's mask."""
+    def _observe_final(self, observation: Any, info: Mapping[str, Any]) -> MaskedObservation:
+        """The final observation of a sub-environment that was truncated and has reset itself.
+
+        By now the vector environment's `action_masks` describes the next episode, so it is not
+        used.
+        """
         if observation is None:
             raise ValueError(
                 "The vector environment reset a truncated episode without giving its last "
                 'observation. Put that in info["final_obs"], or for a VecEnv "terminal_observation".'
             )
         return (
-            (observation, 0, (IDLE, IDLE))
+            (observation, 0, (NO_ACTIONS, NO_ACTIONS))
             if self._ask_mask
-            else self._scene(observation, info, None)
+            else self._observe(observation, info, None)
         )
 
     def _split(self, observations: Any) -> list[Any]:
-        lanes = self.observations[0].unbatch(observations)
-        if lanes is None or len(lanes) != self.num_envs:
+        split = self.observations[0].unbatch(observations)
+        if split is None or len(split) != self.num_envs:
             raise ValueError(
                 f"The vector environment returned {observations!r}, which is not {self.num_envs} "
                 f"observations of {self.observations[0].space}."
             )
-        return lanes
+        return split
 
 
 class SB3VectorAdapter(VectorAdapter):
     def __init__(self, env: Any) -> None:
         super().__init__(env, env.observation_space, env.action_space)
-        # `env_method` passes by every `VecEnvWrapper`, and by a subclass's own `reset`.
+        # `env_method` bypasses every `VecEnvWrapper`, and a subclass's own `reset`.
         self.resets_singly = type(env).__name__ in ("DummyVecEnv", "SubprocVecEnv")
 
-    def _reset(self, lanes: list[int]) -> list[Seen]:
-        if len(lanes) < self.num_envs:
-            return self.env.env_method("reset", indices=lanes)
+    def _reset(self, indices: list[int]) -> list[ResetResult]:
+        if len(indices) < self.num_envs:
+            return self.env.env_method("reset", indices=indices)
         if self.seed is not None:
             self.env.seed(self._first_seed())
         return list(zip(self._split(self.env.reset()), self.env.unwrapped.reset_infos, strict=True))
 
     def _step(self, actions: Any) -> list[SubEnvStep]:
         observations, rewards, dones, infos = self.env.step(actions)
-        self.standing, masks, steps = self._split(observations), self._own_masks(), []
-        self.last = actions, []
-        for lane, (observation, info) in enumerate(zip(self.standing, infos, strict=True)):
-            reward, truncated = float(rewards[lane]), bool(info.get("TimeLimit.truncated"))
-            if dones[lane]:
-                start = self._scene(observation, self.env.unwrapped.reset_infos[lane], masks[lane])
+        self.current_observations, masks, steps = self._split(observations), self._own_masks(), []
+        self.last_result = actions, []
+        for i, (observation, info) in enumerate(zip(self.current_observations, infos, strict=True)):
+            reward, truncated = float(rewards[i]), bool(info.get("TimeLimit.truncated"))
+            if dones[i]:
+                start = self._observe(observation, self.env.unwrapped.reset_infos[i], masks[i])
                 observation = info.get("terminal_observation")
-                scene = self._final_scene(observation, info) if truncated else None
+                observed = self._observe_final(observation, info) if truncated else None
             else:
-                scene, start = self._scene(observation, info, masks[lane]), None
-            steps.append(SubEnvStep((scene, reward, truncated), start))
-            self.last[1].append((observation, reward, scene is None, truncated, info))
+                observed, start = self._observe(observation, info, masks[i]), None
+            steps.append(SubEnvStep((observed, reward, truncated), start))
+            self.last_result[1].append((observation, reward, observed is None, truncated, info))
         return steps
 
 
@@ -178,50 +189,52 @@ class GymVectorAdapter(VectorAdapter):
         self.resets_by_stepping = not plain and self._mode == AutoresetMode.NEXT_STEP
         self._ended = np.zeros(self.num_envs, bool)
 
-    def _reset(self, lanes: list[int]) -> list[Seen]:
-        chosen, key = np.isin(np.arange(self.num_envs), lanes), self.observations[0].key
+    def _reset(self, indices: list[int]) -> list[ResetResult]:
+        chosen, key = np.isin(np.arange(self.num_envs), indices), self.observations[0].key
         options, others = None, {}
         if not chosen.all():
             wrapped = self.env is not self.env.unwrapped
-            options = (LastingOptions if wrapped else dict)(reset_mask=chosen)
-            others = {lane: key(self.standing[lane]) for lane in np.flatnonzero(~chosen)}
+            options = (UnpoppableOptions if wrapped else dict)(reset_mask=chosen)
+            others = {i: key(self.current_observations[i]) for i in np.flatnonzero(~chosen)}
         observations, infos = self.env.reset(seed=self._first_seed(), options=options)
         split, self._ended[chosen] = self._split(observations), False
-        if any(key(split[lane]) != before for lane, before in others.items()):
+        if any(key(split[i]) != before for i, before in others.items()):
             raise ValueError(
-                'The vector environment changed copies that options["reset_mask"] left out. Make it '
-                "honour that mask, or give it another autoreset_mode."
+                'The vector environment changed sub-environments that options["reset_mask"] left '
+                "out. Make it honour that mask, or give it another autoreset_mode."
             )
-        return [(split[lane], _sub_env_info(infos, lane)) for lane in lanes]
+        return [(split[i], _sub_env_info(infos, i)) for i in indices]
 
     def _step(self, actions: Any) -> list[SubEnvStep]:
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        self.standing, masks, steps = self._split(observations), self._own_masks(), []
+        self.current_observations, masks, steps = self._split(observations), self._own_masks(), []
         resetting, self._ended = self._ended, np.logical_or(terminations, truncations)
-        self.last = actions, []
-        for lane, observation in enumerate(self.standing):
-            reward, terminated = float(rewards[lane]), bool(terminations[lane])
-            truncated = bool(truncations[lane]) and not terminated
-            info, start = _sub_env_info(infos, lane), None
-            if self._mode == AutoresetMode.SAME_STEP and self._ended[lane]:
-                start = self._scene(observation, info, masks[lane])
+        self.last_result = actions, []
+        for i, observation in enumerate(self.current_observations):
+            reward, terminated = float(rewards[i]), bool(terminations[i])
+            truncated = bool(truncations[i]) and not terminated
+            info, start = _sub_env_info(infos, i), None
+            if self._mode == AutoresetMode.SAME_STEP and self._ended[i]:
+                start = self._observe(observation, info, masks[i])
                 observation, info = (
                     info.get("final_obs"),
                     {**_statistics(info), **(info.get("final_info") or {})},
                 )
-                scene = None if terminated else self._final_scene(observation, info)
+                observed = None if terminated else self._observe_final(observation, info)
             else:
-                scene = None if terminated else self._scene(observation, info, masks[lane])
-            empty = self.resets_by_stepping and resetting[lane]
-            if (empty and self._ended[lane]) or (self._ended[lane] and "final_obs" in info):
+                observed = None if terminated else self._observe(observation, info, masks[i])
+            empty = self.resets_by_stepping and resetting[i]
+            if (empty and self._ended[i]) or (self._ended[i] and "final_obs" in info):
                 raise ValueError(
                     f"The vector environment does not reset as {self._mode} says. Declare the true "
                     'mode in its metadata["autoreset_mode"].'
                 )
             steps.append(
-                SubEnvStep(None, scene) if empty else SubEnvStep((scene, reward, truncated), start)
+                SubEnvStep(None, observed)
+                if empty
+                else SubEnvStep((observed, reward, truncated), start)
             )
-            self.last[1].append((observation, reward, terminated, truncated, info))
+            self.last_result[1].append((observation, reward, terminated, truncated, info))
         return steps
 
 
@@ -235,8 +248,9 @@ def _autoreset_mode(env: VectorEnv) -> AutoresetMode:
     mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
     if mode == AutoresetMode.NEXT_STEP and not getattr(env.unwrapped, "shared_memory", True):
         raise ValueError(
-            "With shared_memory=False, an AsyncVectorEnv resets a copy again after reset() has, "
-            "which would pass for a step. Pass shared_memory=True, or autoreset_mode='SameStep'."
+            "With shared_memory=False, an AsyncVectorEnv resets a sub-environment again after "
+            "reset() has, which would pass for a step. Pass shared_memory=True, or "
+            "autoreset_mode='SameStep'."
         )
     return mode
 
@@ -246,13 +260,16 @@ def _statistics(info: Mapping[str, Any]) -> dict[str, Any]:
     return {"episode": info["episode"]} if "episode" in info else {}
 
 
-def _sub_env_info(infos: Any, lane: int) -> dict[str, Any]:
-    """From a list of dicts, or a dict of arrays in which `_name` says which lanes have a `name`."""
+def _sub_env_info(infos: Any, i: int) -> dict[str, Any]:
+    """One sub-environment's info, from a list of dicts or from a dict of arrays.
+
+    In a dict of arrays, the key "_name" flags the sub-environments that have a "name".
+    """
     if not isinstance(infos, Mapping):
-        return infos[lane]
+        return infos[i]
     return {
-        name: _sub_env_info(value, lane) if isinstance(value, Mapping) else value[lane]
+        name: _sub_env_info(value, i) if isinstance(value, Mapping) else value[i]
         for name, value in infos.items()
         if isinstance(value, Mapping | list | tuple) or np.ndim(value) > 0
-        if not str(name).startswith("_") and (f"_{name}" not in infos or infos[f"_{name}"][lane])
+        if not str(name).startswith("_") and (f"_{name}" not in infos or infos[f"_{name}"][i])
     }

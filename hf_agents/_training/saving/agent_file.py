@@ -46,7 +46,7 @@ def pack(state: AgentState) -> dict[str, Any]:
             "omitted": problem.omitted,
         },
         **pack_dataset(problem.data),
-        "refuted": {"not_markov": recorder.not_markov, "overshoot": recorder.bounds_broken},
+        "refuted": {"not_markov": recorder.not_markov, "overshoot": recorder.declarations_broken},
         "epsilon": state.collector.epsilon,
         "uncounted_steps": state.uncounted_steps,
         "learner": {
@@ -91,7 +91,7 @@ def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
         stream.bit_generator.state = content["random"][name]
 
     collector = Collector(task, learner, streams["play"])
-    _restore_verdicts(collector.recorder, problem, content)
+    _restore_refutations(collector.recorder, problem, content)
     collector.epsilon = content["epsilon"] and as_positive(content["epsilon"], "epsilon")
     parts = saved["name"], saved["options"], content["environment"], streams["predict"]
     state = AgentState(collector, *parts, int(content["uncounted_steps"]))
@@ -102,8 +102,8 @@ def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
 def _unpack_problem(content: dict[str, Any]) -> Problem:
     saved = content["task"]
     horizon = None if saved["horizon"] is None else as_horizon(saved["horizon"])
-    timed = as_flag(saved["step_dependent"], "step_dependent")
-    objective = Objective(saved["kind"], horizon, as_discount(saved["gamma"]), timed)
+    by_step = as_flag(saved["step_dependent"], "step_dependent")
+    objective = Objective(saved["kind"], horizon, as_discount(saved["gamma"]), by_step)
     data, split = unpack_dataset(content, objective), _SPLITS[saved["split"]]
     if split not in ((FORMAT_1, split_for(objective)) if data.declared_space else (OFFLINE,)):
         raise ValueError("its split of delta is for another kind of agent")
@@ -113,8 +113,8 @@ def _unpack_problem(content: dict[str, Any]) -> Problem:
     )
 
 
-def _restore_verdicts(recorder: Recorder, problem: Problem, content: dict[str, Any]) -> None:
-    recorder.not_markov, recorder.bounds_broken = (
+def _restore_refutations(recorder: Recorder, problem: Problem, content: dict[str, Any]) -> None:
+    recorder.not_markov, recorder.declarations_broken = (
         content["refuted"][name] and str(content["refuted"][name])
         for name in ("not_markov", "overshoot")
     )

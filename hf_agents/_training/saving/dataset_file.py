@@ -1,4 +1,8 @@
-"""A dataset as part of a saved file, and back. The keys are those of docs/saving.md."""
+"""A dataset as part of a saved file, and back. The keys are those of docs/saving.md.
+
+They cannot change, so some differ from the fields' names: "trials" holds the rollouts, and "lanes"
+the most sub-environments that have run at once.
+"""
 
 from typing import Any
 

@@ -12,7 +12,7 @@ from hf_agents._training.saving.dataset_file import Content
 
 
 def _from_version_1(content: Content) -> Content:
-    """Its certificates spent all of delta on the balls, and a split must never change."""
+    """Version 1 spent all of delta on the KL balls, and an agent's split of delta must not change."""
     nothing_declared = {"return_range": None, "deterministic_steps": False, "min_probability": None}
     undiscounted = {"gamma": 1.0, "step_dependent": False}
     state = content["learner"]["state"]
@@ -45,7 +45,7 @@ def _from_version_1(content: Content) -> Content:
 
 
 def first_steps_and_later(counts: Content) -> StepCounts:
-    """What version 1 kept of the steps: how many of each entry's samples opened an episode."""
+    """Counts by step from a file of version 1, which only told first steps from later ones."""
     by_step, played = StepCounts(None), counts["pair"] != START
     pairs, successors, cells, total, first = (
         counts[name][played] for name in ("pair", "successor", "cell", "count", "openings")

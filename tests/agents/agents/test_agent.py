@@ -69,14 +69,14 @@ def test_without_data_the_certificate_is_the_declared_range():
     assert agent.predict(3)[0] == 0
 
 
-def test_a_plain_environment_with_a_huge_limit_is_not_idled_in():
+def test_a_huge_limit_is_not_spent_on_self_loops_in_a_plain_environment():
     agent = Agent(gym.make("FrozenLake-v1", max_episode_steps=10**6), seed=0).learn(episodes=500)
     assert agent.num_timesteps < 200_000
     assert evaluate(model("FrozenLake-v1", max_episode_steps=1e6), agent.policy) > 14 / 17 - 0.05
 
 
 @given(rngs)
-def test_two_short_spells_equal_one_long_one(rng):
+def test_two_short_calls_to_learn_equal_one_long_one(rng):
     first, whole = rng.integers(1, 30), Agent("hf/RandomMDP-v0", seed=1).learn(episodes=30)
     parts = (
         Agent("hf/RandomMDP-v0", seed=np.int64(1)).learn(episodes=first).learn(episodes=30 - first)
@@ -324,8 +324,8 @@ def test_torch_is_never_loaded():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-def test_one_unreliable_door_in_a_deterministic_world_is_tried_again():
-    """A corridor of sure steps, each beside a sure lure, ends at a door that opens 3 times in 10."""
+def test_one_unreliable_door_in_a_deterministic_task_is_tried_again():
+    """Deterministic steps, each beside a small reward, lead to a door that opens 3 times in 10."""
     lure = [(1.0, 0, 0.1, True)]
     table = {state: {0: lure, 1: [(1.0, state + 1, 0.0, False)]} for state in range(30)}
     table[30] = {0: lure, 1: [(0.3, 0, 1.0, True), (0.7, 0, 0.0, True)]}

@@ -40,7 +40,7 @@ def test_a_stretched_discount_costs_about_the_same_episodes():
 
 @pytest.mark.parametrize("route", [lambda make: make(), lambda make: SyncVectorEnv([make] * 3)])
 @pytest.mark.parametrize(("horizon", "value"), [(None, 10), (np.inf, 10), (3, 2.71)])
-def test_a_time_limit_only_restarts_play(route, horizon, value):
+def test_truncation_resets_but_is_not_terminal(route, horizon, value):
     declared = {"reward_range": (0, 1), "min_probability": 1}
     agent = Agent(route(ring), gamma=0.9, horizon=horizon, seed=0, **declared).learn(epsilon=0.01)
     assert agent.certificate().lower <= value <= agent.certificate().upper

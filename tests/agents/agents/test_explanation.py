@@ -17,7 +17,7 @@ def parts_of(agent):
     return [part / sum(parts) for part in parts], text
 
 
-def test_a_deterministic_world_is_held_open_by_what_was_never_seen():
+def test_the_gap_of_a_deterministic_task_is_unseen_outcomes():
     agent = told_only(
         model("CliffWalking-v1", max_episode_steps=100), {"reward_range": (-100, -1)}, 0
     )

@@ -99,11 +99,11 @@ def test_a_users_learner_is_never_imported(tmp_path):
 
     agent = Agent(ring(), Mine, reward_range=(0, 1), seed=0).learn(200)
     agent.save(tmp_path / "mine")
-    stranger = Agent.load(tmp_path / "mine", ring())
-    assert stranger.certificate() == agent.certificate()
+    without_class = Agent.load(tmp_path / "mine", ring())
+    assert without_class.certificate() == agent.certificate()
     with pytest.raises(ValueError, match="learner=Mine"):
-        stranger.learn(5)
-    stranger.save(tmp_path / "again")
+        without_class.learn(5)
+    without_class.save(tmp_path / "again")
     resumed = Agent.load(tmp_path / "again", ring(), learner=Mine)
     assert np.array_equal(resumed.learner._q, agent.learner._q)
 

@@ -46,19 +46,19 @@ def test_callbacks_are_called_in_order_with_sb3s_locals(env):
         def _on_step(self):
             assert {
                 len(self.locals[k]) for k in ("new_obs", "actions", "rewards", "dones", "infos")
-            } == {lanes}
-            assert (self.locals["total_timesteps"], self.training_env.num_envs) == (12, lanes)
+            } == {num_envs}
+            assert (self.locals["total_timesteps"], self.training_env.num_envs) == (12, num_envs)
             events.append(self.num_timesteps)
             return True
 
-    events, lanes = [], getattr(env, "num_envs", 1)
+    events, num_envs = [], getattr(env, "num_envs", 1)
     for name in ("training_start", "rollout_start", "rollout_end", "training_end"):
         setattr(Recorder, f"_on_{name}", lambda _, name=name: events.append(name))
     Agent(env).learn(12, callback=Recorder())
     assert events == [
         "training_start",
         "rollout_start",
-        *range(lanes, 13, lanes),
+        *range(num_envs, 13, num_envs),
         "rollout_end",
         "training_end",
     ]

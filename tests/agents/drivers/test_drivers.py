@@ -37,7 +37,7 @@ def follow(env, table, seed=0, **limits):
 
 
 @pytest.mark.parametrize("limits", [{}, {"visits": 7}, {"ordered": True}])
-def test_idle_runs_are_distributed_as_stepping(limits):
+def test_runs_of_self_loops_are_distributed_as_stepping(limits):
     """Each episode's counts, drawn in runs, against a plain NumPy simulation of single steps."""
     rng, episodes = np.random.default_rng(0), 1500
     transitions, rewards = random_arrays(rng, 2, 2)
@@ -60,7 +60,7 @@ def test_idle_runs_are_distributed_as_stepping(limits):
     assert stats.ks_2samp(found.reshape(-1, 8), expected.reshape(-1, 8)).pvalue.min() > 1e-3
 
 
-def test_long_idle_runs_have_the_right_means():
+def test_long_runs_of_self_loops_have_the_right_means():
     mdp = TabularMDP([[[0, 1], [0.5, 0.5]], [[0, 1]] * 2], [[0, 0]] * 2, 100, terminal=1).stretch(
         1e7
     )
@@ -90,7 +90,7 @@ def test_a_plan_that_allows_nothing_is_an_error():
         follow(ring(), [[1, 0]] * 4, visits=0).learn(5)
 
 
-def test_simulated_and_stepped_spells_share_their_states():
+def test_simulated_and_stepped_calls_share_their_states():
     agent = Agent("hf/DeepSea-v0", seed=0)
     for callback in (None, lambda *_: True, None):
         agent.learn(episodes=10, callback=callback)

@@ -41,7 +41,7 @@ def test_only_legal_actions_are_simulated(factor):
     assert solve(mdp).value <= bounds.upper < bounds.lower + 1.5
 
 
-def test_simulated_and_stepped_spells_share_their_masks():
+def test_simulated_and_stepped_calls_share_their_masks():
     agent = Agent(masked(), seed=0)
     for callback in (lambda *_: True, None, lambda *_: True, None):
         agent.learn(30, callback=callback)

@@ -3,8 +3,8 @@ from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
 from hf_agents import Agent, FixedOpponent, SelfPlay, certify
+from tests.random_envs import RandomModel, Rounds, Turns
 from tests.support import ring
-from tests.worlds import Rounds, Turns, World
 
 
 class Pair:
@@ -67,8 +67,11 @@ def test_one_player_collects_after_the_other_has_left(game):
 
 
 def test_a_cycle_is_a_move_of_each_player():
-    assert (SelfPlay(Turns(World(0))).horizon, SelfPlay(Rounds(World(0))).horizon) == (6, 6)
-    (longer := Turns(World(0))).max_cycles = 1
+    assert (SelfPlay(Turns(RandomModel(0))).horizon, SelfPlay(Rounds(RandomModel(0))).horizon) == (
+        6,
+        6,
+    )
+    (longer := Turns(RandomModel(0))).max_cycles = 1
     with pytest.warns(UserWarning, match="went on after 2 steps"):
         SelfPlay(longer, seed=0).learn(50)
 

@@ -62,7 +62,7 @@ def test_only_the_same_environment_is_resumed(make, tmp_path):
         env.close()
 
 
-def test_the_number_and_kind_of_copies_may_change():
+def test_the_number_and_kind_of_sub_envs_may_change():
     agent = Agent(gym.make_vec("Blackjack-v1", 2), horizon=9).learn(12)
     for env in (gym.make_vec("Blackjack-v1", 4), make_vec_env("Blackjack-v1", 3), "Blackjack-v1"):
         agent.set_env(env)

@@ -4,7 +4,7 @@ import pytest
 from gymnasium import spaces
 
 from hf_agents import Agent, FixedOpponent, Policy, SelfPlay, certify
-from tests.worlds import Rounds, Scripted, Turns, World
+from tests.random_envs import RandomModel, Rounds, Scripted, Turns
 
 ONE, THREE, SQUARE = spaces.Discrete(1), spaces.Discrete(3, start=1), spaces.MultiDiscrete([2, 2])
 
@@ -66,12 +66,12 @@ def test_an_empty_mask_is_not_an_end():
 @pytest.mark.parametrize("game", [Rounds, Turns])
 @pytest.mark.parametrize("form", [Policy, lambda table: lambda seen: table[state_in(seen)]])
 def test_certify_does_not_mend_an_illegal_move(game, form):
-    world = World(0)
-    legal = np.array([world.mask(state) / 2 for state in world.table])
+    model = RandomModel(0)
+    legal = np.array([model.mask(state) / 2 for state in model.table])
     options = {"episodes": 40, "reward_range": (0, 1), "seed": 0}
-    assert certify(game(world), dict.fromkeys("ab", form(legal)), **options).episodes == 40
+    assert certify(game(model), dict.fromkeys("ab", form(legal)), **options).episodes == 40
     with pytest.raises(ValueError, match="illegal action"):
-        certify(game(world), {"a": form(legal), "b": form(np.full((6, 3), 1 / 3))}, **options)
+        certify(game(model), {"a": form(legal), "b": form(np.full((6, 3), 1 / 3))}, **options)
 
 
 def state_in(seen):
@@ -89,7 +89,7 @@ def test_a_learned_policy_is_refused_where_its_move_is_illegal(declared):
 
 def test_a_fixed_opponent_says_when_its_moves_are_replaced():
     with pytest.warns(UserWarning, match="illegal moves are replaced"):
-        Agent(FixedOpponent(Turns(World(0)), np.full((6, 3), 1 / 3), "b"), seed=0).learn(50)
+        Agent(FixedOpponent(Turns(RandomModel(0)), np.full((6, 3), 1 / 3), "b"), seed=0).learn(50)
 
 
 def test_a_mask_from_inside_an_action_wrapper_draws_a_warning():
@@ -100,7 +100,7 @@ def test_a_mask_from_inside_an_action_wrapper_draws_a_warning():
 
 def test_an_unseen_simultaneous_position_gets_a_legal_move():
     view = spaces.Dict(action_mask=spaces.MultiBinary(3))
-    (game := Rounds(World(0))).observation_space = lambda _: view
+    (game := Rounds(RandomModel(0))).observation_space = lambda _: view
     agent, views = (
         SelfPlay(game),
         {"a": {"action_mask": [0, 0, 1]}, "b": {"action_mask": [0, 1, 0]}},

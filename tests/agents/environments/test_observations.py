@@ -9,7 +9,7 @@ from hf_agents import Agent, Policy
 from hf_agents._learners.task import problem_of
 from hf_envs._leaves import AnyText
 from hf_envs._spaces import Codec
-from tests.worlds import Scripted
+from tests.random_envs import Scripted
 
 FLOATS, TWO = spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(2)
 
@@ -40,7 +40,7 @@ def test_what_a_space_contains_is_learned_and_saved(space, shown, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("space", "known", "stranger"),
+    ("space", "known", "invalid"),
     [
         (TWO, 1, 1.5),
         (TWO, 1, "1"),
@@ -56,12 +56,12 @@ def test_what_a_space_contains_is_learned_and_saved(space, shown, tmp_path):
     ],
     ids=str,
 )
-def test_a_stranger_is_not_merged_with_a_known_observation(space, known, stranger):
+def test_an_invalid_observation_is_not_merged_with_a_known_one(space, known, invalid):
     with pytest.raises(ValueError, match="outside the observation space"):
-        Agent(Scripted(space, [known, stranger]), horizon=2).learn(2)
+        Agent(Scripted(space, [known, invalid]), horizon=2).learn(2)
 
 
-def test_a_vector_may_not_cast_a_stranger():
+def test_a_vector_may_not_cast_an_invalid_observation():
     with pytest.raises(ValueError, match="outside the observation space"):
         Agent(DummyVecEnv([lambda: Scripted(TWO, [1, 1.5])]), horizon=2).learn(2)
 

@@ -1,4 +1,4 @@
-"""One random model through every route: the samples recorded are the transitions that happened."""
+"""One random model in every kind of environment: what is recorded is what happened."""
 
 from collections import Counter
 
@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 from hf_agents import Agent, SelfPlay
 from hf_agents._learners.task import problem_of
 from hf_envs import TabularEnv, TabularMDP
-from tests.worlds import LIMIT, Native, Rounds, Turns, Walk, World
+from tests.random_envs import LIMIT, Native, RandomModel, Rounds, Turns, Walk
 
 
 def recorded(agent):
@@ -35,16 +35,16 @@ def recorded(agent):
     return samples, starts
 
 
-def walk(world):
-    return gym.wrappers.TimeLimit(Walk(world), LIMIT)
+def walk(model):
+    return gym.wrappers.TimeLimit(Walk(model), LIMIT)
 
 
-def lanes(world):
-    return [lambda: walk(world)] * 3
+def sub_envs(model):
+    return [lambda: walk(model)] * 3
 
 
 def sync(mode, wrap=lambda env: env):
-    return lambda world: wrap(SyncVectorEnv(lanes(world), copy=False, autoreset_mode=mode))
+    return lambda model: wrap(SyncVectorEnv(sub_envs(model), copy=False, autoreset_mode=mode))
 
 
 def watched(env):
@@ -53,14 +53,14 @@ def watched(env):
 
 ROUTES = {
     "plain": walk,
-    "wrapped": lambda world: Monitor(gym.Wrapper(walk(world))),
-    "DummyVecEnv": lambda world: DummyVecEnv(lanes(world)),
-    "VecEnvWrapper": lambda world: VecMonitor(DummyVecEnv(lanes(world))),
+    "wrapped": lambda model: Monitor(gym.Wrapper(walk(model))),
+    "DummyVecEnv": lambda model: DummyVecEnv(sub_envs(model)),
+    "VecEnvWrapper": lambda model: VecMonitor(DummyVecEnv(sub_envs(model))),
     **{f"sync {mode.name}": sync(mode) for mode in AutoresetMode},
     **{f"wrapped sync {mode.name}": sync(mode, watched) for mode in AutoresetMode},
     "native": Native,
     "Parallel": Rounds,
-    "parallelizable AEC": lambda world: parallel_to_aec(Rounds(world)),
+    "parallelizable AEC": lambda model: parallel_to_aec(Rounds(model)),
     "AEC": Turns,
 }
 
@@ -68,12 +68,12 @@ ROUTES = {
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize(("seed", "horizon"), [(0, LIMIT), (1, LIMIT), (2, 4), (3, 3)])
 def test_the_samples_are_the_transitions_that_happened(route, seed, horizon, tmp_path):
-    world, cls = World(seed), SelfPlay if route.endswith(("Parallel", "AEC")) else Agent
-    cls(ROUTES[route](world), "uniform", horizon=horizon, seed=seed).learn(200).save(tmp_path / "a")
-    agent = cls.load(tmp_path / "a", ROUTES[route](world)).learn(100, lambda *_: True)
+    model, cls = RandomModel(seed), SelfPlay if route.endswith(("Parallel", "AEC")) else Agent
+    cls(ROUTES[route](model), "uniform", horizon=horizon, seed=seed).learn(200).save(tmp_path / "a")
+    agent = cls.load(tmp_path / "a", ROUTES[route](model)).learn(100, lambda *_: True)
     samples, starts = recorded(agent)
-    assert samples == world.log and samples.total() == agent.num_timesteps >= 300
-    assert starts == set(world.starts)
+    assert samples == model.log and samples.total() == agent.num_timesteps >= 300
+    assert starts == set(model.starts)
 
 
 REMOTE = {
@@ -84,17 +84,17 @@ REMOTE = {
 
 @pytest.mark.parametrize("route", [*REMOTE, "simulated"])
 def test_where_no_log_reaches_the_samples_are_the_models_outcomes(route):
-    world = World(4)
+    model = RandomModel(4)
     if route == "simulated":
-        initial = np.isin(range(len(world.table)), world.starts) / len(world.starts)
-        env = TabularEnv(TabularMDP.from_outcomes(world.table, LIMIT, initial=initial))
+        initial = np.isin(range(len(model.table)), model.starts) / len(model.starts)
+        env = TabularEnv(TabularMDP.from_outcomes(model.table, LIMIT, initial=initial))
     else:  # A longer limit hides the true one.
-        env = REMOTE[route]([lambda: gym.wrappers.TimeLimit(walk(world), 50)] * 2)
+        env = REMOTE[route]([lambda: gym.wrappers.TimeLimit(walk(model), 50)] * 2)
     agent = Agent(env, "uniform", seed=0).learn(1500)
     env.close()
     samples, starts = recorded(agent)
-    assert agent.horizon == LIMIT and starts == set(world.starts)
+    assert agent.horizon == LIMIT and starts == set(model.starts)
     assert len(samples) > 10
     for state, action, reward, successor in samples:
-        outcomes = world.table[state][action]
+        outcomes = model.table[state][action]
         assert (reward, successor) in [(r, None if ends else to) for _, to, r, ends in outcomes]

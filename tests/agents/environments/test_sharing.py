@@ -1,4 +1,4 @@
-"""Vectors, callbacks and hooks: whatever else has its hands on the environment."""
+"""Vector environments, callbacks and hooks: other code that uses the agent's environment."""
 
 import copy
 from functools import partial
@@ -8,7 +8,13 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecEnvWrapper,
+    VecMonitor,
+    VecNormalize,
+)
 
 from hf_agents import Agent, NotMarkovWarning
 from hf_agents._agents.base import agent_state
@@ -17,23 +23,24 @@ from hf_agents._learners.task import problem_of
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.phases import Evaluating
 from hf_envs import TabularEnv, TabularMDP
+from hf_envs._sub_envs import ask_sub_envs
+from tests.random_envs import Native, RandomModel
 from tests.support import Ring, follows_the_ring, ring
-from tests.worlds import Native, World
 
 
-@pytest.mark.parametrize("door", ["callback", "after_batch"])
+@pytest.mark.parametrize("argument", ["callback", "after_batch"])
 @pytest.mark.parametrize("vector", [None, DummyVecEnv, SyncVectorEnv, AsyncVectorEnv])
-def test_play_in_the_training_environment_is_noticed(door, vector):
+def test_play_in_the_training_environment_is_noticed(argument, vector):
     """A ring has neither a step counter of Gymnasium's nor any use for a random state."""
     env, calls = vector([Ring] * 2) if vector else Ring(), []
 
-    def meddle(*_):
+    def step_sometimes(*_):
         calls.append(None)
         if len(calls) % 3 == 0:
             env.step(np.zeros(2, int) if vector else 0)
         return True
 
-    assert follows_the_ring(Agent(env, horizon=7, seed=0).learn(300, **{door: meddle}))
+    assert follows_the_ring(Agent(env, horizon=7, seed=0).learn(300, **{argument: step_sometimes}))
     assert len(calls) >= 3 and "step" not in vars(env)
     env.close()
 
@@ -63,13 +70,13 @@ def test_an_episodes_end_has_sb3s_locals(vector, horizon):
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_episode_statistics_see_whole_episodes(mode):
-    lanes = SyncVectorEnv([lambda: gym.make("FrozenLake-v1")] * 3, autoreset_mode=mode)
-    agent = Agent(env := RecordEpisodeStatistics(lanes, 1000), seed=0).learn(episodes=200)
+    vector = SyncVectorEnv([lambda: gym.make("FrozenLake-v1")] * 3, autoreset_mode=mode)
+    agent = Agent(env := RecordEpisodeStatistics(vector, 1000), seed=0).learn(episodes=200)
     assert len(env.length_queue) == agent.num_episodes
     assert agent.num_timesteps - 150 < sum(env.length_queue) <= agent.num_timesteps
 
 
-def test_lanes_that_are_cut_together_score_no_episode_by_its_length():
+def test_sub_envs_that_are_cut_together_give_unbiased_returns():
     """Each step pays 1 and ends half the time. Over three steps the mean return is 1.75."""
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
     env = VecMonitor(DummyVecEnv([lambda: TabularEnv(mdp)] * 8))
@@ -94,7 +101,7 @@ def test_a_reused_array_survives_the_reset(vector):
 
 
 def declaring(mode):
-    (env := Native(World(0))).metadata = {"autoreset_mode": mode}
+    (env := Native(RandomModel(0))).metadata = {"autoreset_mode": mode}
     return env
 
 
@@ -106,7 +113,7 @@ def declaring(mode):
             lambda: DummyVecEnv(
                 [lambda s=s: gym.make("FrozenLake-v1", is_slippery=s) for s in (0, 1)]
             ),
-            "copies differ",
+            "sub-environments differ",
         ),
         (lambda: declaring(AutoresetMode.DISABLED), "reset_mask"),
         (lambda: AsyncVectorEnv([Ring], shared_memory=False), "shared_memory=True"),
@@ -144,7 +151,19 @@ def test_a_wrapper_that_forgets_the_last_observation_is_refused():
         Agent(Mirrored(DummyVecEnv([ring] * 2))).learn(50)
 
 
-def test_forked_lanes_do_not_repeat_each_others_draws():
+@pytest.mark.parametrize(
+    "vector", [partial(SubprocVecEnv, start_method="fork"), AsyncVectorEnv], ids=["sb3", "async"]
+)
+def test_a_function_reaches_each_workers_outermost_wrapper(vector):
+    env, methods = vector([Ring, lambda: gym.Wrapper(ring())]), set(vars(gym.Env))
+    with pytest.raises(TypeError, match="has no len"):  # This must not kill the workers.
+        ask_sub_envs(env, len)
+    assert ask_sub_envs(env, type) == [Ring, gym.Wrapper]
+    assert set(vars(gym.Env)) == methods
+    env.close()
+
+
+def test_forked_sub_envs_do_not_repeat_each_others_draws():
     def draw(*_):
         return np.random.random()  # noqa: NPY002
 

@@ -1,4 +1,4 @@
-"""One random model, as each kind of environment. All write what happens into the same log."""
+"""One random model, as each kind of environment. Each counts its transitions in the model's log."""
 
 from collections import Counter
 
@@ -11,7 +11,7 @@ from pettingzoo import AECEnv, ParallelEnv
 STATES, ACTIONS, LIMIT = 6, 3, 6
 
 
-class World:
+class RandomModel:
     """Each state forbids an action, and each of the others has two outcomes."""
 
     def __init__(self, seed):
@@ -44,19 +44,19 @@ class Walk(gym.Env):
     observation_space = spaces.Box(0, STATES - 1, (1,), np.int64)
     action_space = spaces.Discrete(ACTIONS)
 
-    def __init__(self, world):
-        self.world, self.cell = world, np.zeros(1, np.int64)
+    def __init__(self, model):
+        self.model, self.cell = model, np.zeros(1, np.int64)
 
     def action_masks(self):
-        return self.world.mask(self.cell[0])
+        return self.model.mask(self.cell[0])
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.cell[0] = self.np_random.choice(self.world.starts)
+        self.cell[0] = self.np_random.choice(self.model.starts)
         return self.cell, {}
 
     def step(self, action):
-        self.cell[0], reward, ends = self.world.step(int(self.cell[0]), action, self.np_random)
+        self.cell[0], reward, ends = self.model.step(int(self.cell[0]), action, self.np_random)
         return self.cell, reward, ends, False, {}
 
 
@@ -66,24 +66,24 @@ class Native(VectorEnv):
     num_envs, metadata = 3, {"autoreset_mode": AutoresetMode.NEXT_STEP}
     single_observation_space, single_action_space = spaces.Discrete(STATES), Walk.action_space
 
-    def __init__(self, world):
-        self.world = world
+    def __init__(self, model):
+        self.model = model
 
     def _info(self):
-        return {"action_mask": np.array([self.world.mask(state) for state in self.states])}
+        return {"action_mask": np.array([self.model.mask(state) for state in self.states])}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.states, self.ended = self.np_random.choice(self.world.starts, 3), np.zeros(3, bool)
+        self.states, self.ended = self.np_random.choice(self.model.starts, 3), np.zeros(3, bool)
         return self.states, self._info()
 
     def step(self, actions):
         rewards = np.zeros(3)
         for i, state in enumerate(self.states.tolist()):
             self.states[i], rewards[i], self.ended[i] = (
-                (self.np_random.choice(self.world.starts), 0, False)
+                (self.np_random.choice(self.model.starts), 0, False)
                 if self.ended[i]
-                else self.world.step(state, actions[i], self.np_random)
+                else self.model.step(state, actions[i], self.np_random)
             )
         return self.states, rewards, self.ended.copy(), np.zeros(3, bool), self._info()
 
@@ -93,8 +93,8 @@ class _Game:
 
     possible_agents, render_mode = ("a", "b"), None
 
-    def __init__(self, world):
-        self.world, self.rng = world, np.random.default_rng(0)
+    def __init__(self, model):
+        self.model, self.rng = model, np.random.default_rng(0)
 
     def observation_space(self, agent):
         return Native.single_observation_space
@@ -103,17 +103,17 @@ class _Game:
         return Walk.action_space
 
     def _begin(self):
-        self.at, self.steps, self.agents = int(self.rng.choice(self.world.starts)), 0, ["a", "b"]
+        self.at, self.steps, self.agents = int(self.rng.choice(self.model.starts)), 0, ["a", "b"]
 
     def _infos(self):
-        legal = list(self.world.table[self.at])
+        legal = list(self.model.table[self.at])
         return {p: {"admissible_actions": legal if p == self._mover() else []} for p in "ab"}
 
     def _mover(self):
         return "ab"[self.at % 2]
 
     def _play(self, action):
-        self.at, reward, ends = self.world.step(self.at, action, self.rng)
+        self.at, reward, ends = self.model.step(self.at, action, self.rng)
         self.steps += 1
         flags = (dict.fromkeys("ab", flag) for flag in (ends, self.steps == LIMIT))
         return {"a": reward, "b": -reward}, *flags, self._infos()

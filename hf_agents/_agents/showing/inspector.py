@@ -1,4 +1,4 @@
-"""From users' observations and steps to an agent's states, and from states to a sheet."""
+"""Looks up values, Q-values and visits by observation and step."""
 
 import warnings
 from functools import cached_property
@@ -18,18 +18,18 @@ from hf_agents._training.recorder import Recorder
 from hf_envs._inputs import as_choice, as_count
 
 
-class Reading:
-    """What there is to show of one recommendation."""
+class Inspector:
+    """Answers questions about one recommendation."""
 
     def __init__(
         self, recommendation: Recommendation, recorder: Recorder, players: list[str]
     ) -> None:
         self.problem, self.recommendation = recommendation.problem, recommendation
         self._recorder, self._players, self._index = recorder, players, self.problem.index
-        self._in_turns = len(self._index.codecs) > 1
+        self._turn_based = len(self._index.codecs) > 1
 
     def values(self, observation: Any, step: Any, player: str | None) -> Values:
-        step = self._checked(step, 0)
+        step = self._checked_step(step, 0)
         states, _, batched = self._located(observation, step, player)
         table = np.zeros((3, len(states)))
         if step != self.problem.horizon:
@@ -41,14 +41,14 @@ class Reading:
         return Values(*(table if batched else table[:, 0].tolist()))
 
     def q_values(self, observation: Any, step: Any, player: str | None) -> np.ndarray:
-        step = self._checked(step, 1)
+        step = self._checked_step(step, 1)
         states, view, batched = self._located(observation, step, player)
         table = self._by_action(self._state_values.q_values(step), states, view, np.nan)
         self._warn_if_refuted()
         return table if batched else table[0]
 
     def visits(self, observation: Any, step: Any, player: str | None) -> np.ndarray:
-        steps = range(self._index.steps or 1) if step is None else [self._checked(step, 1)]
+        steps = range(self._index.steps or 1) if step is None else [self._checked_step(step, 1)]
         total: Any = 0
         for each in steps:
             states, view, batched = self._located(observation, each, player)
@@ -56,23 +56,24 @@ class Reading:
         return total if batched else total[0]
 
     def sheet(self, step: Any, name: str) -> Sheet:
-        problem, index, step = self.problem, self._index, self._checked(step, 1)
+        """All that a table or a picture shows of this step, with a row for each state."""
+        problem, index, step = self.problem, self._index, self._checked_step(step, 1)
         listed = (
             np.flatnonzero(index.layers() == step) if index.steps else range(problem.num_states)
         )
         listed = np.setdiff1d(listed, problem.data.hidden)
         everything = index.observations()
         states, observations = in_order(list(listed), [everything[state] for state in listed])
-        seen, valued = problem.data, problem.kind != "endless"
-        title = f"{seen.episodes:,} episodes" if valued else f"{seen.timesteps:,} steps"
+        data, has_values = problem.data, problem.kind != "endless"
+        title = f"{data.episodes:,} episodes" if has_values else f"{data.timesteps:,} steps"
         title = f"{name} after {title}" + f", at step {step:,}" * (problem.horizon is not None)
         title += f", gamma {problem.objective.gamma:.10g}" * (problem.objective.gamma < 1)
         visits = np.bincount(index.layout.owners(), problem.counts.visits, problem.num_states)
         sheet = Sheet(title, observations, self._choosers(states, step))
         sheet = sheet._replace(visits=visits[states].astype(np.int64))
-        if self._in_turns:
+        if self._turn_based:
             sheet = sheet._replace(movers=[self._players[side] for side in self._movers[states]])
-        if not valued:
+        if not has_values:
             return sheet
         lower, estimate, upper = (column[states] for column in self._state_values.values(step))
         q_values = sheet.choosers[0].chances._replace(numbers=self._state_values.q_values(step))
@@ -99,19 +100,22 @@ class Reading:
         if reason := self._recorder.refuted:
             warnings.warn(f"These values are REFUTED. {reason}", NotMarkovWarning, stacklevel=4)
 
-    def _checked(self, step: Any, steps_needed: int) -> int:
+    def _checked_step(self, step: Any, steps_needed: int) -> int:
         step, horizon = as_count(step, "step", 0), self.problem.horizon
         if horizon is not None and step + steps_needed > horizon:
             raise ValueError(f"The steps run from 0 to {horizon - 1}, so there is no step {step}.")
         return step
 
     def _located(self, given: Any, step: int, player: str | None) -> tuple[np.ndarray, int, bool]:
-        """The state of each observation or UNSEEN, their view, and whether they are a batch."""
+        """The state of each observation or UNSEEN, their view, and whether they are a batch.
+
+        The view is the mover's side in a turn-based game, and otherwise 0.
+        """
         given = policy_table(self.recommendation.policies[0]).shared(given)
         if player is not None:
             side = self._players.index(as_choice(player, "player", self._players))
-            return self._in_view(given, step, side if self._in_turns else 0)
-        if not self._in_turns:
+            return self._in_view(given, step, side if self._turn_based else 0)
+        if not self._turn_based:
             return self._in_view(given, step, 0)
         if self._observations_tell_the_mover:
             found = [self._in_view(given, step, view) for view in (0, 1)]
@@ -131,7 +135,7 @@ class Reading:
 
     @cached_property
     def _observations_tell_the_mover(self) -> bool:
-        """As they do on a board, where neither player has ever seen what the other has."""
+        """Whether the two players have never had the same observation, as in board games."""
         index = self._index
         first, second = (
             {index.split(codec, key)[0] for key in table}
@@ -147,7 +151,7 @@ class Reading:
 
     @cached_property
     def _movers_actions(self) -> ActionSets:
-        """In turns, a pair is just the mover's action."""
+        """The mover's action in each pair of a turn-based game."""
         joint = self.problem.arena.joint
         sides = np.divmod(joint.actions, self.problem.action_shape[1])
         return joint._replace(actions=np.choose(self._movers[joint.owners()], sides))
@@ -155,11 +159,11 @@ class Reading:
     def _by_action(
         self, numbers: np.ndarray, states: np.ndarray, view: int, fill: float
     ) -> np.ndarray:
-        """From a number for each pair: over the mover's actions, or else over those of each side."""
+        """Lay out a number for each pair by action: the mover's if turn-based, or else each side's."""
         problem = self.problem
-        legal = self._movers_actions if self._in_turns else problem.arena.joint
+        legal = self._movers_actions if self._turn_based else problem.arena.joint
         shape = [
-            problem.action_shape[side] for side in ((view,) if self._in_turns else problem.sides)
+            problem.action_shape[side] for side in ((view,) if self._turn_based else problem.sides)
         ]
         table = ByAction(legal, numbers, states, int(np.prod(shape))).dense(illegal=fill)
         return table.reshape(len(states), *shape)
@@ -170,7 +174,7 @@ class Reading:
             self._index.actions,
             self.recommendation.strategies,
         )
-        if self._in_turns:
+        if self._turn_based:
             chances = product(problem.arena, *strategies).weights(problem.arena.joint, step)
             widest = max(codecs, key=lambda codec: codec.size)
             return [
