@@ -1,1 +1,1 @@
-"""From data to bounds that hold. docs/certificate.md has the proof."""
+"""High-probability bounds on values, computed from data. docs/certificate.md has the proof."""

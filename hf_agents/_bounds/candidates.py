@@ -1,4 +1,7 @@
-"""The lower bound of each candidate policy. It holds for that policy and for no other."""
+"""Lower bounds for candidate policies, from their rollouts or from held-out samples.
+
+A candidate was frozen before the samples that evaluate it. Its bound holds for no other policy.
+"""
 
 import math
 
@@ -26,29 +29,32 @@ def lower_bound(problem: Problem, candidate: Candidate) -> float:
         return mean_at_least(all_returns(problem, candidate, 1), low, log_inv_delta)
     if problem.declared.reward_range is None:
         return -math.inf
-    # The later samples alone prove it. Taking the lesser with all the samples can only widen it,
-    # and keeps data that were sorted by outcome from flattering the policy.
+    # The held-out samples alone give a valid bound. The minimum with the bound from all samples is
+    # still valid, and keeps a log that was sorted by outcome from flattering the policy.
     samples = candidate.later, problem.counts
     return min(_held_out_lower(problem, candidate, counts) for counts in samples)
 
 
 def all_returns(problem: Problem, rollouts: Rollouts, side: int) -> np.ndarray:
-    """An episode that did not end is NaN, and counts at its worst: dropping it would select."""
+    """The return of every rollout that began, with truncated ones completed in favour of `side`.
+
+    An unfinished one is NaN, which counts as the worst return. Dropping it would bias the mean.
+    """
     ended = completed(rollouts.returns, side, problem.objective, problem.declared)
     return np.append(ended, np.full(rollouts.unfinished, np.nan))
 
 
 def candidates_for(data: Dataset, strategy: Strategy) -> list[Candidate]:
-    """Those whose policy equals `strategy` in every state and step."""
+    """The candidates whose policy equals `strategy` in every state and step."""
     layout, default = data.index.layout, strategy.choices[0]
     return [each for each in data.candidates if each.policy_on(layout, default).equals(strategy)]
 
 
 def _held_out_lower(problem: Problem, held: HeldOut, counts: Counts) -> float:
-    """To the later samples the policy was fixed in advance, so one direction is enough."""
+    """The policy was fixed before the held-out samples, so one-direction bounds apply to it."""
     sets = one_direction_balls(counts, UnionBound.of(problem).held_out())
     untried = np.append(~padded(held.tried, problem.num_pairs), False)
-    anything = ConfidenceSets.of([], [], [], [], counts.sizes).with_balls(sets.radii[:-1])
-    sets = with_given_start(sets.replaced(untried, anything), problem.data)
+    unconstrained = ConfidenceSets.of([], [], [], [], counts.sizes).with_balls(sets.radii[:-1])
+    sets = with_given_start(sets.replaced(untried, unconstrained), problem.data)
     policy = held.policy_on(problem.layout, np.zeros(problem.num_states, np.int32))
     return -Bound(problem, sets, 1, policy).at()

@@ -1,4 +1,4 @@
-"""`Certificate`, the result of every proof."""
+"""`Certificate`: a lower and an upper bound that hold with high probability."""
 
 import html
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Certificate:
 
     @property
     def gap(self) -> float:
-        """`upper` less `lower`."""
+        """`upper` minus `lower`."""
         return self.upper - self.lower
 
     def __repr__(self) -> str:

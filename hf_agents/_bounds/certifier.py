@@ -1,4 +1,7 @@
-"""Combines the kinds of evidence into certificates. Each is a function of a problem and a policy."""
+"""Combines the bounds from counts and from returns into certificates.
+
+A certificate is a function of a problem and a policy, and computing one changes neither.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -20,7 +23,7 @@ from hf_envs._inputs import Range
 
 
 class Certifier:
-    """Bounds from a problem as it stands. It keeps its work, for whoever weighs several policies.
+    """Computes bounds from a problem's current data, and caches them for comparing several policies.
 
     Making one raises a `ValueError` if the data contradict a declaration.
     """
@@ -35,7 +38,11 @@ class Certifier:
         return {each: lower_bound(self.problem, each) for each in self.problem.data.candidates}
 
     def by_counts(self, strategies: Sequence[Strategy]) -> Range:
-        """What the first strategy secures, and the most that the maximiser can get."""
+        """Bounds from robust value iteration, given a strategy for each side.
+
+        The lower is on what the first strategy guarantees. The upper is on the maximiser's best
+        response to the second, which in an MDP is the optimal value.
+        """
         low, high = return_limits(self.problem.objective, self.problem.declared)
         if self.evidence is not None:
             lower, upper = interval(self._bound(1, strategies[0]), self._bound(0, strategies[1]))
@@ -43,7 +50,7 @@ class Certifier:
         return low, high
 
     def at_most(self, second: Strategy) -> float:
-        """The upper end of `by_counts`, from one coarse sweep."""
+        """The upper end of `by_counts`, computed quickly and so perhaps a little looser."""
         return self._bound(0, second).at()
 
     def _bound(self, side: int, against: Strategy) -> Bound:
@@ -54,7 +61,7 @@ class Certifier:
         return self._bounds[key]
 
     def of_recommendation(self, strategies: Sequence[Strategy]) -> Certificate:
-        """For strategies that were chosen from the data: their value, and the optimum."""
+        """Bound the value of strategies chosen from the data from below, and the optimum from above."""
         lower, upper = self.by_counts(strategies)
         own = candidates_for(self.problem.data, strategies[0])
         rollouts = [all_returns(self.problem, c, 0) for c in own if isinstance(c, Rollouts)]
@@ -63,7 +70,10 @@ class Certifier:
         return self._certificate(lower, upper, refuted)
 
     def of_policy(self, policy: Strategy, returns: Sequence[Return] = ()) -> Certificate:
-        """A given policy's value. Its returns do better at short horizons, and counts at long ones."""
+        """Bound the value of a policy that was fixed in advance, from both its counts and its returns.
+
+        The returns give the tighter bounds at short horizons, and the counts at long ones.
+        """
         assert self.evidence is not None
         sets = self.evidence.given(policy)
         lower, upper = interval(*(Bound(self.problem, sets, s, policy, joint=True) for s in (1, 0)))
@@ -71,7 +81,10 @@ class Certifier:
         return self._certificate(max(lower, played.lower), min(upper, played.upper))
 
     def of_duality_gap(self, strategies: Sequence[Strategy]) -> Certificate:
-        """It is at least what the empirical model's best responses are proved to gain."""
+        """Bound the duality gap of two strategies that were fixed in advance.
+
+        The lower end is what the empirical model's best responses are proved to gain.
+        """
         assert self.evidence is not None
         problem, given, whole = self.problem, self.evidence.given(), self.evidence.whole
         secured, conceded = interval(*(Bound(problem, given, 1 - s, strategies[s]) for s in (0, 1)))
@@ -90,7 +103,7 @@ class Certifier:
 
 
 def of_returns(problem: Problem, returns: Sequence[Return]) -> Certificate:
-    """A given policy's value from its returns alone, which need not be Markov."""
+    """Bound a fixed policy's value by Monte Carlo evaluation, which needs no Markov assumption."""
     terms = problem.objective, problem.declared
     least, most = (completed(returns, side, *terms) for side in (1, 0))
     bounds = mean_bounds(least, most, return_limits(*terms), UnionBound.of(problem).returns())

@@ -1,4 +1,8 @@
-"""Robust value iteration: bounds on values that hold for every model in the confidence sets."""
+"""Robust value iteration: bounds on values that hold for every model in the confidence sets.
+
+At long horizons a sweep covers many steps at once, in blocks. Its `coarseness` sets their length: a
+coarser sweep is faster, and its bound is looser but still valid.
+"""
 
 import math
 from functools import partial
@@ -19,7 +23,7 @@ _FINEST = 2e-4
 
 
 def coarseness_for(gap: float, size: float) -> float:
-    """Blocks fine enough to add only a little to `gap`, between values of about `size`."""
+    """A coarseness that adds only a little to `gap`, between values of about `size`."""
     wanted = np.clip(gap / (20 * size), _FINEST, COARSENESS) if size > 0 else COARSENESS
     return COARSENESS / 2 ** round(math.log2(COARSENESS / wanted))  # Few values, to reuse sweeps.
 
@@ -32,9 +36,10 @@ def reward_rounding(problem: Problem) -> float:
 
 
 class Bound:
-    """The most that `side` gets in any model of `sets`, while the other is held to `strategy`.
+    """An upper bound on the return of `side` in any model of `sets`, if the other plays `strategy`.
 
-    With `joint`, the strategy is over pairs, and so this bounds its own value.
+    Side 1's return is the negated reward. With `joint`, the strategy chooses the actions of both
+    sides, so the bound is on its own value.
     """
 
     def __init__(
@@ -64,7 +69,7 @@ class Bound:
 
 
 def interval(lower: Bound, upper: Bound) -> Range:
-    """From a bound for side 1 and one for side 0, in blocks fine enough for its width."""
+    """Combine a bound for side 1 and one for side 0, at a coarseness that suits their gap."""
     low, high = _ends(lower, upper, COARSENESS)
     finer = coarseness_for(high - low, max(abs(low), abs(high)))
     if lower.slack + upper.slack > (high - low) / 200:

@@ -1,6 +1,6 @@
 """The union bound: how each share of delta is divided between pairs, states, steps and candidates.
 
-Every function here returns ln(1/δ'), for an event that may fail with probability δ'. An array has
+The methods of `UnionBound` return ln(1/δ'), for an event that may fail with probability δ'. An array has
 an entry for each state-action pair, and then one for the start distribution.
 """
 
@@ -15,17 +15,18 @@ from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._policies.strategy import Strategy
 
-_NO_SELF_LOOP, _MOVES, _RATE = 1 / 2, 3 / 8, 1 / 8  # Of a pair's share, for its three KL balls.
-_START = 1 / 16  # Of a one-direction share.
+# How a pair's share is divided among its KL balls.
+_NO_SELF_LOOP, _MOVES, _RATE = 1 / 2, 3 / 8, 1 / 8
+_START = 1 / 16  # The start distribution's part of a share for one-direction bounds.
 _K = 2000  # In a large space, about this many pairs or states share evenly; later ones get less.
-_MIXTURE = (7 / 8, 64), (1 / 8, _K)  # Without a declared space, a mixture of two such numbers.
+_MIXTURE = (7 / 8, 64), (1 / 8, _K)  # Weights and values of K, if no space is declared.
 _HELD_OUT_SIZES = 4 ** np.arange(2, 10)  # The numbers of episodes that may choose a policy.
-_TIME_LIMITS = 1 / 4  # Of delta, for all the time limits that could be inferred from the samples.
-_CHECKS = 4  # Of the step, of rare outcomes, and of returns above and below the bounds.
+_TIME_LIMITS = 1 / 4  # The part of delta for all the time limits that a log could suggest.
+_CHECKS = 4  # The checks: step dependence, rare outcomes, and returns too high or too low.
 
 
 class BallShares(NamedTuple):
-    """For the three balls that sets/balls.py describes."""
+    """ln(1/δ') for each of the three balls that sets/balls.py describes."""
 
     no_self_loop: np.ndarray
     moves: np.ndarray
@@ -53,20 +54,25 @@ class UnionBound(NamedTuple):
         return self._share(self.split.support) + self._over_pairs()
 
     def optimum(self) -> np.ndarray:
-        """A state's pairs use the same share, since only its optimal action needs the bound."""
+        """All the pairs of a state use the same share, since only an optimal one needs the bound."""
         return self._share(self.split.optimum) + self._over_states()
 
     def held_out(self) -> np.ndarray:
-        """The number of episodes may depend on their outcomes, so each possible size has a share."""
+        """Where a log is split may depend on its outcomes, so each possible place has a share."""
         sizes = math.log(len(_HELD_OUT_SIZES))
         return self._share(self.split.held_out) + sizes + self._over_states()
 
     def given(self, policy: Strategy | None = None) -> np.ndarray:
-        """For each of two directions. Without a declared space, only the `policy`'s pairs share."""
+        """For each of the upper and the lower bound on a policy that was fixed in advance.
+
+        Without a declared space, only the pairs that `policy` plays need a share.
+        """
         counts, pairs = self.data.counts, self._over_pairs()[:-1]
         if policy is not None and not self.data.declared_space:
             played = sum(policy.weights(counts.layout.arena().joint, h) for h in policy.starts)
-            pairs = np.full(len(pairs), _last_of(int(np.count_nonzero(played * counts.visits))))
+            pairs = np.full(
+                len(pairs), _last_discovered(int(np.count_nonzero(played * counts.visits)))
+            )
         pairs = pairs + self._over_steps() - math.log(1 - _START)
         return self._share(self.split.given) + math.log(2) + np.append(pairs, -math.log(_START))
 
@@ -81,7 +87,10 @@ class UnionBound(NamedTuple):
         return self._share(self.split.behaviour)
 
     def alarm(self) -> float:
-        """A false alarm makes no bound wrong, so the checks share a delta of their own."""
+        """For one check of the assumptions.
+
+        A false alarm makes no bound wrong, so the checks share a delta of their own.
+        """
         return math.log(_CHECKS / self.delta)
 
     def alarms_by_pair(self) -> np.ndarray:
@@ -100,18 +109,21 @@ class UnionBound(NamedTuple):
         return -math.log(share)
 
     def _over_states(self) -> np.ndarray:
-        """For one pair of each state at each step."""
+        """The union bound over states and steps, with one event for each state at each step."""
         index, size = self.data.index, self.data.index.layout.num_states
         if self.data.declared_space:
             order = np.maximum(np.arange(size), self.data.unordered - 1)
             states = _by_discovery(order, index.declared_states)
         else:
-            states = np.full(size, _last_of(size))
+            states = np.full(size, _last_discovered(size))
         pairs = states[index.layout.owners()] + self._over_steps() - math.log(1 - _START)
         return np.append(pairs, -math.log(_START))
 
     def _over_pairs(self) -> np.ndarray:
-        """The start comes first. Where the order is unknown, each pair pays as if it came last."""
+        """The union bound over pairs, in order of discovery, with the start distribution first.
+
+        Pairs whose order is unknown are each treated as the last of them.
+        """
         index, layout = self.data.index, self.data.index.layout
         last = layout.first_pair[self.data.unordered]
         order = np.maximum(np.arange(1, layout.num_pairs + 1), last)
@@ -119,23 +131,26 @@ class UnionBound(NamedTuple):
         return _by_discovery(np.append(order, 0), declared)
 
     def _over_steps(self) -> float:
-        """A state has a value for each step, unless there is no horizon or the step is part of it."""
+        """The union bound over steps. None is needed if each state has only one value."""
         objective = self.objective
         return 0.0 if objective.infinite or objective.step_dependent else math.log(objective.steps)
 
 
 def held_out_after(episodes: int) -> int:
-    """How many of the episodes choose a policy for the rest to bound, or 0 if they are too few."""
+    """How many of a log's episodes choose the policy that the rest evaluate; 0 if it has too few."""
     return int(_HELD_OUT_SIZES[episodes >= 3 * _HELD_OUT_SIZES].max(initial=0))
 
 
 def _by_discovery(order: np.ndarray, declared: float) -> np.ndarray:
-    """A small space shares evenly. In a large one, the i-th to be found gets K/((i+K)(i+K+1))."""
+    """ln(1/share). A small space shares evenly; in a large one the i-th found gets K/((i+K)(i+K+1))."""
     if declared <= 4 * _K:
         return np.full(len(order), math.log(declared))
     return np.log((order + _K) * (order + _K + 1.0) / _K)
 
 
-def _last_of(n: int) -> float:
-    """The penalty of the last of n to be discovered. If their order is hidden, each one pays it."""
+def _last_discovered(n: int) -> float:
+    """The union-bound penalty, ln(1/share), of the last of n states or pairs to be discovered.
+
+    A log hides that order, so every one of them pays it.
+    """
     return -math.log(sum(part * k / ((n + k - 1) * (n + k)) for part, k in _MIXTURE))

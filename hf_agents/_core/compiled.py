@@ -1,4 +1,4 @@
-"""The decorator of every compiled kernel, and growable buffers for them."""
+"""Decorators that compile functions with Numba ("kernels"), and growable buffers for them."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 ULP = 2.0**-52
-Index = np.uint64  # Unsigned, so that kernels need not allow for wrapping round.
+Index = np.uint64  # Unsigned, so that Numba emits no check for negative indices.
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -25,7 +25,7 @@ def inner_kernel(function: Function) -> Function:
 
 
 def inlined_kernel(function: Function) -> Function:
-    """A kernel so brief that a call from another would cost much of its time."""
+    """A kernel that is always inlined, since calling it would take much of its running time."""
     return kernel(function, forceinline=True)
 
 
@@ -41,7 +41,7 @@ def with_room(buffer: np.ndarray, size: int) -> np.ndarray:
 
 
 def padded(values: np.ndarray, size: int, fill: float = 0) -> np.ndarray:
-    """A copy of `values`, cut or filled to `size` elements."""
+    """A copy of `values`, truncated or padded with `fill` to `size` elements."""
     result = np.full(size, fill, values.dtype)
     result[: len(values)] = values[:size]
     return result

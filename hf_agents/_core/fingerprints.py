@@ -1,4 +1,4 @@
-"""Hashes by which episodes that have been counted once are known again."""
+"""Hashes that identify logged episodes, so that none is counted twice."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 
 
 class Fingerprints(NamedTuple):
-    """For each episode of one log, a hash of its name and a hash of what happened in it."""
+    """For each episode of one log, its id and a hash of its transitions."""
 
     ids: np.ndarray
     contents: np.ndarray
-    total: (
-        int | None
-    )  # Of all its rows in any order, unless they are few enough to recur by chance.
+    # A hash of all the log's rows that ignores their order. None if the rows are so few that
+    # another log could match them by chance.
+    total: int | None

@@ -1,4 +1,4 @@
-"""A table from the keys of observations to states, as arrays that can be saved."""
+"""Converts the dict from observation keys to state numbers into arrays that can be saved, and back."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def pack_keys(table: dict[Key, int]) -> dict[str, np.ndarray]:
 
 
 def unpack_keys(packed: dict[str, np.ndarray], codec: Codec, suffix: int = 0) -> dict[Key, int]:
-    """Keys of bytes may end in a `suffix` of so many, which is not the codec's."""
+    """The inverse of `pack_keys`. The last `suffix` bytes of a key are kept from the codec."""
     if "numbers" in packed:
         keys = packed["numbers"].tolist()
     else:

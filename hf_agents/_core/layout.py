@@ -1,4 +1,4 @@
-"""Which actions are legal in each state, and the numbering of pairs that follows from it.
+"""The legal actions of each state, and the numbering of state-action pairs that follows from them.
 
 Side 0 maximises and side 1 minimises; in an MDP, side 1 has one action. A *pair* is a state with
 a legal action of each side. Pairs are numbered state by state, with side 0's action varying slowest.
@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 END = -1  # The successor of a transition that terminates the episode.
-START = -1  # In place of a pair: its outcomes are the first states of episodes.
-JOINT = 2  # Beside sides 0 and 1: both together.
+START = -1  # Used as a pair number. The outcomes of this pair are the initial states.
+JOINT = 2  # Used as a side, to mean the joint actions of sides 0 and 1.
 
 
 class ActionSets(NamedTuple):
-    """State s offers `actions[first[s]:first[s + 1]]`, in increasing order."""
+    """The legal actions of state s are `actions[first[s]:first[s + 1]]`, in increasing order."""
 
     first: np.ndarray
     actions: np.ndarray
@@ -29,7 +29,7 @@ class ActionSets(NamedTuple):
 
     @classmethod
     def of(cls, mask: np.ndarray) -> "ActionSets":
-        """From flags of shape (states, actions)."""
+        """The action sets of a boolean mask of shape (states, actions)."""
         return cls(np.append(0, mask.sum(axis=1).cumsum()), np.flatnonzero(mask) % mask.shape[1])
 
     @property
@@ -38,6 +38,7 @@ class ActionSets(NamedTuple):
 
     @property
     def widths(self) -> np.ndarray:
+        """The number of legal actions in each state."""
         return self.first[1:] - self.first[:-1]
 
     def owners(self) -> np.ndarray:
@@ -45,7 +46,7 @@ class ActionSets(NamedTuple):
         return np.repeat(np.arange(self.num_states), self.widths)
 
     def best(self, scores: np.ndarray) -> np.ndarray:
-        """For each state, the place in `actions` of its highest score; the first on a tie."""
+        """For each state, the index in `actions` of its highest score. Ties go to the first."""
         return np.lexsort((-scores, self.owners()))[self.first[:-1]]
 
     def head(self, num_states: int) -> "ActionSets":
@@ -62,7 +63,10 @@ class ActionSets(NamedTuple):
 
 
 class Arena(NamedTuple):
-    """A layout at one moment. A joint action is a × B + b, where side 1 has B actions."""
+    """The legal actions of each side, and their joint actions, in a fixed set of states.
+
+    A joint action is a × B + b, where side 1 has B actions. Each entry of `joint.actions` is one pair.
+    """
 
     first_side: ActionSets
     second_side: ActionSets
@@ -74,14 +78,14 @@ class Arena(NamedTuple):
         return cls(*(ActionSets.full(num_states, size) for size in sizes))
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each pair, where its two actions are in their sides' `actions`."""
+        """For each pair, the index of each side's action in that side's `actions`."""
         owners = self.joint.owners()
         positions = np.arange(len(owners)) - self.joint.first[owners]
         rows, columns = np.divmod(positions, self.second_side.widths[owners])
         return self.first_side.first[owners] + rows, self.second_side.first[owners] + columns
 
     def between(self, start: int, stop: int) -> "Arena":
-        """Of these states alone."""
+        """The arena of the states from `start` up to `stop`."""
         return Arena(
             *(
                 ActionSets(
@@ -93,12 +97,14 @@ class Arena(NamedTuple):
 
     def controlled_by(self, side: int) -> "Arena":
         """The same pairs, with one side choosing the whole joint action."""
-        idle = ActionSets.full(self.joint.num_states, 1)
-        return Arena(*((self.joint, idle) if side == 0 else (idle, self.joint)), self.joint)
+        no_choice = ActionSets.full(self.joint.num_states, 1)
+        return Arena(
+            *((self.joint, no_choice) if side == 0 else (no_choice, self.joint)), self.joint
+        )
 
 
 class Layout:
-    """The arena of the states discovered so far. It only ever grows."""
+    """The legal actions of the states discovered so far. States are added, and never removed."""
 
     def __init__(self, action_shape: tuple[int, int]) -> None:
         self.action_shape = action_shape
@@ -157,13 +163,13 @@ class Layout:
 
 
 def check_action_sets(legal: ActionSets, num_actions: int) -> None:
-    """Kernels do not check their indices, so whatever comes from a file passes through here."""
-    sound = (
+    """Validate action sets that were read from a file, since compiled code checks no indices."""
+    valid = (
         all(column.dtype == np.int64 and column.ndim == 1 for column in legal)
         and legal.first[0] == 0
         and legal.first[-1] == len(legal.actions)
         and (legal.widths >= 1).all()
         and ((legal.actions >= 0) & (legal.actions < num_actions)).all()
     )
-    if not sound:
+    if not valid:
         raise ValueError("its lists of legal actions are inconsistent")

@@ -8,7 +8,7 @@ from hf_envs._inputs import as_count
 
 
 def random_stream(seed: Any, purpose: str) -> np.random.Generator:
-    """Each purpose has its own stream: a sample replayed from another would be counted twice."""
+    """A separate stream for each purpose, since a shared one would replay samples already counted."""
     if seed is None:
         return np.random.default_rng()
     return np.random.default_rng([as_count(seed, "seed", 0), *purpose.encode()])

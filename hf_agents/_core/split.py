@@ -8,15 +8,19 @@ _LONG_HORIZON = 2000
 
 
 class Split(NamedTuple):
-    """The fraction of delta that each kind of evidence may spend. It is fixed before any sample."""
+    """The fraction of delta that each kind of bound may use. It is fixed before any sample is seen.
 
-    sets: float = 0.0  # Confidence sets that hold each pair's whole distribution.
-    support: float = 0.0  # Pairs whose outcomes have all been seen.
-    optimum: float = 0.0  # One direction, for an optimal action in each state.
-    given: float = 0.0  # Both directions, for each pair under a policy that was fixed in advance.
-    rollouts: float = 0.0  # The returns of an agent's frozen policies.
-    returns: float = 0.0  # The returns of one policy that was fixed in advance.
-    held_out: float = 0.0  # One direction, for a policy that the first episodes chose.
+    A "one-direction" bound covers only the mean of one fixed function of a pair's outcome, from one
+    side. See _bounds/sets/direction.py.
+    """
+
+    sets: float = 0.0  # Confidence sets that contain each pair's whole distribution.
+    support: float = 0.0  # Claims that all the outcomes of a pair have been seen.
+    optimum: float = 0.0  # One-direction upper bounds, for an optimal action in each state.
+    given: float = 0.0  # One-direction bounds from both sides, for a policy fixed in advance.
+    rollouts: float = 0.0  # Monte Carlo evaluation of an agent's frozen policies.
+    returns: float = 0.0  # Monte Carlo evaluation of one policy that was fixed in advance.
+    held_out: float = 0.0  # One-direction lower bounds, for a policy chosen on a log's first part.
     behaviour: float = 0.0  # The returns of the behaviour policy.
 
 
@@ -34,7 +38,10 @@ FIXED_OFFLINE = Split(sets=0.03, support=0.02, given=0.95)
 
 
 def split_for(objective: Objective) -> Split:
-    """For an online agent. One direction pays for each step, so it gets less at long horizons."""
+    """The split of an online agent.
+
+    One-direction bounds need a union bound over the steps, so they get less at long horizons.
+    """
     if objective.kind == "game":
         return GAME
     is_long = (objective.horizon or 0) > _LONG_HORIZON and not objective.step_dependent

@@ -1,4 +1,4 @@
-"""The terms of a certificate: what is maximised, and what the user vouches for."""
+"""The objective (which return is maximised), and the user's declarations about the environment."""
 
 import contextlib
 import math
@@ -51,7 +51,10 @@ def backups_to_converge(gamma: float) -> int:
 
 @dataclass(frozen=True)
 class Declarations:
-    """As `Agent` describes them. They may be given as users write them."""
+    """What the user asserts about the environment. `Agent` describes each field.
+
+    The fields accept whatever forms `Agent` does, and are validated and normalised here.
+    """
 
     reward_range: Range | None = None
     value_range: Range | None = None
@@ -69,19 +72,19 @@ class Declarations:
         return self.reward_range is not None or self.return_range is not None
 
 
-def _as_chance(value: Any, name: str) -> float | None:
+def _as_probability(value: Any, name: str) -> float | None:
     if value is None:
         return None
     with contextlib.suppress(ValueError, ZeroDivisionError):
         value = Fraction(value) if isinstance(value, str) else value  # As in "1/300".
-    if not 0 < (chance := as_number(value, name)) <= 1:
+    if not 0 < (probability := as_number(value, name)) <= 1:
         raise ValueError(f"{name} must be above 0 and at most 1, such as 0.01, not {value}.")
-    return chance
+    return probability
 
 
 _CLEANERS: dict[str, Callable[[Any, str], Any]] = {
     **dict.fromkeys(("reward_range", "value_range", "return_range"), as_range),
     "delta": as_fraction,
     "deterministic_steps": as_flag,
-    "min_probability": _as_chance,
+    "min_probability": _as_probability,
 }

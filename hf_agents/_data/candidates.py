@@ -1,4 +1,4 @@
-"""Candidate policies: each was frozen first, and then has samples of its own that bound its value."""
+"""Candidate policies: each is frozen first, and then evaluated on samples gathered afterwards."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,8 @@ from hf_agents._data.counts import Counts
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
 
-# An episode's discounted return, and the discount on the rewards that were to come when it was cut.
+# An episode's discounted return, and the discount gamma^T on the rewards that are missing if it was
+# truncated at step T. The second number is 0 if none are missing.
 Return = tuple[float, float]
 
 
@@ -17,13 +18,13 @@ Return = tuple[float, float]
 class Rollouts:
     """The Monte Carlo evaluation of a frozen policy."""
 
-    number: int  # From 1. It decides the share of delta.
+    number: int  # Counts from 1. Later evaluations get smaller shares of delta.
     strategy: Strategy
     returns: list[Return] = field(default_factory=list)
     unfinished: int = 0  # Episodes that began and have not ended, or never will.
 
     def policy_on(self, layout: Layout, default: np.ndarray | None = None) -> Strategy:
-        """In states that were found after freezing, the rollouts played the first legal action."""
+        """The policy on all known states. In those found after freezing, it plays the first action."""
         legal = layout.arena()[0]
         known = legal.head(self.strategy.choices.shape[1])
         return PolicyTable(self.strategy, known, layout.action_shape[0], None, False).on(legal)
@@ -31,7 +32,10 @@ class Rollouts:
 
 @dataclass(eq=False)
 class HeldOut:
-    """A policy that the first episodes chose, the pairs that they tried, and the later samples."""
+    """A policy chosen on the first `episodes` of a log, and the held-out samples that evaluate it.
+
+    `tried` flags the pairs that those first episodes played, and `later` counts the remaining samples.
+    """
 
     episodes: int
     strategy: Strategy
@@ -39,7 +43,10 @@ class HeldOut:
     later: Counts
 
     def policy_on(self, layout: Layout, default: np.ndarray) -> Strategy:
-        """Where the first episodes tried nothing, the bound assumes the worst, so `default` will do."""
+        """The policy on all known states, with `default` where the first episodes tried nothing.
+
+        The lower bound assumes the worst in those states, so it holds for any choice there.
+        """
         starts, early, mixtures = self.strategy
         states = np.unique(layout.owners()[np.flatnonzero(self.tried)])
         choices = np.tile(default, (len(starts), 1))

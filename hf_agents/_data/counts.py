@@ -1,4 +1,4 @@
-"""Transitions in batches, and the sparse counts that they add up to."""
+"""Batches of transitions, and the sparse table of counts that accumulates them."""
 
 import math
 import struct
@@ -45,7 +45,7 @@ packed_row = struct.Struct("=qdqqq").pack  # Much quicker than converting tuples
 
 
 def batch_of(rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout) -> Batch:
-    """From rows of type `ROW`."""
+    """Build a batch from rows of type `ROW`."""
     pairs, rewards, next_states, counts, steps = (rows[name].copy() for name in ROW.names or ())
     states, actions = layout.owners()[pairs], layout.arena().joint.actions[pairs]
     return Batch(states, actions, rewards, next_states, counts, steps, pairs, starts, episodes)
@@ -55,16 +55,17 @@ def rows_of(batch: Batch, rows: np.ndarray) -> Batch:
     return Batch(*(column[rows] for column in batch[:7]), *batch[7:])  # type: ignore[arg-type, call-arg]
 
 
-# One entry for each pair, successor and cell of rewards. The cells lie between neighbouring powers
-# of two, so that a range declared at any time can put the rewards on its grid exactly.
+# One entry for each pair, successor and reward cell. A cell is the interval between neighbouring
+# powers of two, so that the rewards can be split exactly between the levels of any `reward_range`,
+# even one that is declared later.
 ENTRY = np.dtype(
     [
         ("pair", "i8"),
         ("successor", "i8"),
         ("cell", "i8"),
         ("count", "i8"),
-        ("reward", "f8"),  # Their mean.
-        ("scatter", "f8"),  # The sum of their rewards' squared distances from it.
+        ("reward", "f8"),  # The mean of the entry's rewards.
+        ("scatter", "f8"),  # The sum of their squared deviations from that mean.
     ]
 )
 
@@ -94,7 +95,7 @@ class Counts:
 
     @property
     def visits(self) -> np.ndarray:
-        """The samples of each pair."""
+        """The number of samples of each pair."""
         if len(self._visits) < self.layout.num_pairs:
             self._visits = padded(self._visits, 2 * self.layout.num_pairs)
         return self._visits[: self.layout.num_pairs]
@@ -128,9 +129,9 @@ class Counts:
         for name in ENTRY.names or ():
             entries[name] = state[name]
         pairs, successors = entries["pair"], entries["successor"]
-        sound = (pairs >= START) & (pairs < self.layout.num_pairs) & (entries["count"] > 0)
-        sound &= (successors >= END) & (successors < self.layout.num_states)
-        if not (sound & np.isfinite(entries["reward"])).all():
+        valid = (pairs >= START) & (pairs < self.layout.num_pairs) & (entries["count"] > 0)
+        valid &= (successors >= END) & (successors < self.layout.num_states)
+        if not (valid & np.isfinite(entries["reward"])).all():
             raise ValueError("its counts do not match its states")
         self.reward_span = as_range(state["reward_span"], "reward_span")
         self._entries, self._size = entries, len(entries)
@@ -150,7 +151,7 @@ def reward_moments(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
 
 @inner_kernel
 def _slot(entries: np.ndarray, slots: np.ndarray, pair: int, successor: int, cell: int) -> int:
-    """Where the entry is listed, or would be."""
+    """The slot of the hash table that holds this entry, or the empty slot where it belongs."""
     mixed = ((pair * 1_000_003 + successor) * 8191 + cell) * 0x2545F4914F6CDD1D
     slot = (mixed >> 24) & (len(slots) - 1)
     while slots[slot] != _EMPTY:
@@ -170,7 +171,7 @@ def _index(entries: np.ndarray, size: int, slots: np.ndarray) -> None:
 
 @inner_kernel
 def _cell(reward: float) -> int:
-    """0 for 0, and one number for each ±(2^(e-1), 2^e]."""
+    """The cell of a reward: 0 for 0, and one number for each interval ±(2^(e-1), 2^e]."""
     if reward == 0:
         return 0
     mantissa, exponent = math.frexp(abs(reward))
@@ -211,8 +212,8 @@ def _add(
             new.pair, new.successor, new.cell, new.reward = pair, successor, cell, reward
         entry = entries[slots[slot]]
         entry.count += count
-        surprise = reward - entry.reward  # Welford's update keeps a constant reward exact.
-        entry.reward += surprise * count / entry.count
-        entry.scatter += surprise * (reward - entry.reward) * count
+        deviation = reward - entry.reward  # Welford's update keeps a constant reward exact.
+        entry.reward += deviation * count / entry.count
+        entry.scatter += deviation * (reward - entry.reward) * count
         row += 1
     return row, size

@@ -1,4 +1,4 @@
-"""All that has been seen, from whatever source."""
+"""The dataset: all the samples, whether they came from an environment or from a log."""
 
 import math
 from collections.abc import Sequence
@@ -18,23 +18,25 @@ from hf_agents._data.step_counts import StepCounts
 from hf_envs._inputs import Range, as_count
 from hf_envs._spaces import Codec
 
-PLACEHOLDER = 0  # Without a declared space, this state stands for any that the data do not name.
+# The placeholder state. Without a declared space, it stands for any state that the data do not name.
+PLACEHOLDER = 0
 _RECENT_RETURNS = 4096
 
 
 @dataclass(eq=False)
 class Dataset:
-    """Samples, and what is true of the way they were gathered. Bounds depend on nothing else of it.
+    """Samples, and facts about how they were gathered. Bounds know nothing else of their source.
 
     Attributes:
+        by_step: Counts by time step, for the test of the Markov property.
         declared_space: Whether the states and actions come from spaces that were fixed before the
             samples. If not, there are only those that the samples name.
         hidden: Placeholder states, each of which stands for a successor that was not recorded.
-        unordered: The order in which so many first states were discovered is not known.
+        unordered: The number of states, counting from state 0, whose order of discovery is unknown.
         given_start: The start distribution, if it was given and not sampled.
-        inferred_horizon: Whether the horizon is the length of the longest episode.
-        inferred_time_limit: None unless a time limit was sought in the samples. If positive, every
-            transition at the last of so many steps was left out.
+        inferred_horizon: Whether the horizon was taken from the length of the longest episode.
+        inferred_time_limit: The time limit that was inferred from the samples: 0 if none was found,
+            and None if none was sought. Transitions at the limit's last step were left out.
         why_no_episodes: Why the transitions do not form episodes, if they do not.
         concurrent: The most episodes that have run at once.
     """
@@ -56,10 +58,11 @@ class Dataset:
         self.total_reward = 0.0
         self.recent_returns = np.zeros(0)  # NaN for an episode that was abandoned.
         self.return_span: Range | None = None  # The least and the greatest return seen.
-        # Each episode's return, and the steps after which it was cut, or 0 if it is whole.
+        # Each logged episode's return, and its length if it was truncated, or 0 if it is complete.
         self.behaviour_returns = np.zeros((0, 2))
         self.candidates: list[Candidate] = []
-        self.fingerprints: list[Fingerprints] = []  # By which no episode is counted twice.
+        # These keep an episode from being counted twice.
+        self.fingerprints: list[Fingerprints] = []
 
     @classmethod
     def empty(
@@ -80,11 +83,11 @@ class Dataset:
 
     @property
     def rollouts(self) -> list[Rollouts]:
-        """The best-proved earlier evaluation, if any, and then the latest."""
+        """The Monte Carlo evaluations kept: the earlier one with the best bound, then the latest."""
         return [each for each in self.candidates if isinstance(each, Rollouts)]
 
     def add(self, batch: Batch, by_step: bool = False) -> None:
-        """`by_step` unless rows of different steps were merged."""
+        """Count a batch. Pass `by_step` only if no rows of different time steps were merged."""
         self.counts.add(batch)
         if by_step:
             self.by_step.add(batch, self.counts)
@@ -97,14 +100,14 @@ class Dataset:
         self.total_reward += float(batch.rewards @ batch.counts)
 
     def add_returns(self, returns: Any, whole: Any = ()) -> None:
-        """`whole` are those that are known exactly, and not only from below."""
+        """Record returns. `whole` lists those that are exact, rather than only lower bounds."""
         self.recent_returns = np.append(self.recent_returns, returns)[-_RECENT_RETURNS:]
         if len(whole):
             low, high = self.return_span or (math.inf, -math.inf)
             self.return_span = min(low, float(whole.min())), max(high, float(whole.max()))
 
     def start_distribution(self) -> np.ndarray:
-        """As it was given or seen; failing that, as often as each state was visited."""
+        """The given or empirical start distribution, or failing both the states' visit frequencies."""
         entries, layout = self.counts.entries, self.index.layout
         starts = entries[entries["pair"] == START]
         if self.given_start is not None:

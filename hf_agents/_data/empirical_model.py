@@ -1,4 +1,4 @@
-"""The counts as a model that the exact solvers take. It shares no array with them."""
+"""The maximum-likelihood model of the counts, as a `TabularMDP` or a `TabularGame`."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hf_envs._table import ModelTable
 
 
 def empirical_model(problem: Problem, untried: float) -> TabularMDP | TabularGame:
-    """As `Task.empirical_model` describes it."""
+    """The model shares no array with the counts. An untried pair is a self-loop that pays `untried`."""
     size, arena, visits = problem.num_states, problem.arena, problem.counts.visits
     if size == 0:
         raise ValueError("No state has been seen yet, so there is no model. Ask for it in plan().")

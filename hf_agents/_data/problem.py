@@ -1,4 +1,4 @@
-"""A dataset with the terms on which it is judged. None of them needs an environment."""
+"""`Problem`: a dataset with its objective, declarations and split of delta. It needs no environment."""
 
 import math
 from dataclasses import dataclass
@@ -18,15 +18,15 @@ from hf_agents._policies.strategy import Strategy
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The values that plans and certificates are functions of. Users' learners get only a `Task`."""
+    """Everything that a plan or a certificate depends on. A user's learner sees it through `Task`."""
 
     data: Dataset
     objective: Objective
     declared: Declarations
     split: Split
     generative: bool = False  # Whether the environment can be sampled at any state.
-    time_limit: int | None = None  # The environment's.
-    omitted: np.ndarray | None = None  # The pairs that an earlier exploration left out.
+    time_limit: int | None = None  # The environment's own time limit.
+    omitted: np.ndarray | None = None  # Flags the pairs that reward-free exploration left out.
 
     @property
     def kind(self) -> str:
@@ -79,7 +79,10 @@ class Problem:
 
     @property
     def episode_steps(self) -> int | None:
-        """When to reset. With a discount, the return that this cuts off shrinks like 1/√episodes."""
+        """The number of steps after which an episode is reset.
+
+        For an infinite discounted return it grows, so that the lost tail shrinks like 1/√episodes.
+        """
         if not self.objective.infinite:
             return self.horizon
         steps = math.ceil((3 + math.log1p(self.data.episodes) / 2) / (1 - self.objective.gamma))
@@ -94,7 +97,7 @@ class Problem:
             )
 
     def table(self, strategy: Strategy, side: int = JOINT) -> PolicyTable:
-        """`strategy` may cover only the first states."""
+        """The policy table of one side's `strategy`, which need not cover the newest states."""
         legal = self.arena[side].head(strategy.choices.shape[1])
         size = (*self.action_shape, self.num_actions)[side]
         return PolicyTable(strategy, legal, size, self.horizon, self.kind == "game")

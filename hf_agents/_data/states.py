@@ -20,11 +20,13 @@ class StateLimitError(RuntimeError):
 
 
 class StateIndex:
-    """Maps keys of observations to states, and grows a `Layout` in step.
+    """Maps observations to state numbers, and adds each new state to a `Layout`.
 
-    It has one *view*, a codec with its table of keys, for each player of a turn-based game, since
-    the same observation can mean different positions to different movers; otherwise only one.
-    If `steps` is given, a state is an observation at one of so many steps, which its key includes.
+    A *codec* turns an observation into a hashable key. A *view* is a codec with its table from keys
+    to states. A turn-based game has one view for each player, since the same observation can mean
+    different positions to different movers. Any other environment has one view.
+
+    If `steps` is given, it is the horizon, and a state is an observation together with its time step.
     """
 
     def __init__(
@@ -40,13 +42,14 @@ class StateIndex:
         self.max_states, self.steps, self._layers = max_states, steps, np.zeros(0, np.int64)
         observations = sum(codec.size for codec in codecs)
         self.declared_states = observations * (steps or 1)
-        self.log_declared_states = math.log(observations)  # A successor's step is never in doubt.
+        self.log_declared_states = math.log(observations)  # A successor's step is always known.
         self._log_priors = np.zeros(0)
 
     def log_prior(self, states: np.ndarray) -> np.ndarray | float:
-        """The log of each state's chance under a prior that was fixed before any was seen.
+        """The log-probability of each state under a prior that was fixed before any was seen.
 
-        It is uniform if the spaces have a size, and otherwise a code on the observation itself.
+        The prior is uniform if the spaces are finite. Otherwise it depends on the length of a code
+        for the observation.
         """
         if all(codec.sized for codec in self.codecs):
             return -self.log_declared_states
@@ -82,7 +85,7 @@ class StateIndex:
         return key - step * codec.size, step
 
     def layers(self) -> np.ndarray:
-        """The step of each state."""
+        """The time step of each state, where states include their step."""
         known = len(self._layers)
         if known < self.layout.num_states:
             self._layers = padded(self._layers, self.layout.num_states)
@@ -102,7 +105,7 @@ class StateIndex:
         return state
 
     def add_unmasked(self, keys: list[int]) -> None:
-        """Add many states of the only view, in which every action is legal."""
+        """Add many states at once, with every action legal. There must be only one view."""
         known = self.layout.num_states
         self.layout.extend(Arena.full(len(keys), self.layout.action_shape))
         self.tables[0].update(zip(keys, range(known, known + len(keys)), strict=True))
@@ -119,7 +122,7 @@ class StateIndex:
     def pair_names(self) -> list[tuple[Any, Any]]:
         """Each pair as users know it: (observation, action), with two actions in a game.
 
-        If states have steps, (observation, step) stands for the observation.
+        If states include their step, (observation, step) takes the place of the observation.
         """
         observations, names = list(map(hashable, self.observations())), []
         if self.steps is not None:
@@ -131,7 +134,10 @@ class StateIndex:
         return names
 
     def require_room(self, discoveries: int = 1) -> None:
-        """Call before a step. Refusing a state after it would drop a sample and bias the counts."""
+        """Raise if the next step could discover more states than `max_states` allows.
+
+        Call it before the step. Refusing a state afterwards would drop a sample and bias the counts.
+        """
         if min(self.layout.num_states + discoveries, self.declared_states) > self.max_states + 1:
             raise StateLimitError(
                 f"The environment has more than max_states={self.max_states:,} states, which may "

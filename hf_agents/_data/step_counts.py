@@ -1,4 +1,4 @@
-"""Outcomes by step, hashed small, for the test that the step makes no difference."""
+"""Compact counts of outcomes by time step, for the Markov test in _bounds/checks/markov.py."""
 
 import math
 from typing import Any
@@ -9,18 +9,19 @@ from hf_agents._core.compiled import padded
 from hf_agents._core.layout import END
 from hf_agents._data.counts import Batch, Counts, reward_moments
 
-FEATURE_BITS = 11  # The successor takes 6, the side of the reward 2, and the reward 3.
+FEATURE_BITS = 11  # 6 for the successor, 2 for the reward against its reference, 3 for its hash.
 BIN_BITS = 7
 EXACT_STEPS = 100  # Later steps share bins.
 LAST_BIN = 2**BIN_BITS - 1  # Holds the horizon's last step alone.
-_WATCHED_FROM = 8  # Rarer pairs could prove nothing, and would only fill memory.
+_WATCHED_FROM = 8  # Samples. Rarer pairs could prove nothing, and would only fill memory.
 
 
 class StepCounts:
     """`keys[i]` packs a pair, a bin of steps and an outcome's features, seen `counts[i]` times.
 
-    A pair is watched once it has a few samples. Their mean reward is then its reference, which later
-    rewards lie below, at or above. So what is counted is decided before it happens.
+    A pair is counted here, or *watched*, only once it has a few samples. Their mean reward becomes
+    its *reference*, and each later reward is recorded as below, at or above that. So the features of
+    a sample are defined before it is drawn.
     """
 
     def __init__(self, horizon: int | None) -> None:
@@ -31,7 +32,7 @@ class StepCounts:
         self._rows = self._merged_rows = 0
 
     def add(self, batch: Batch, counts: Counts) -> None:
-        """Each row of `batch` must have happened at its own step. `counts` already includes it."""
+        """Record a batch whose rows were not merged across steps. `counts` must already include it."""
         columns = batch.pairs, batch.steps, batch.next_states, batch.rewards, batch.counts
         self._waiting.append([column.copy() for column in columns])
         self._rows += len(batch.pairs)
@@ -65,14 +66,16 @@ class StepCounts:
         # Vector environments round rewards to float32, and the same agent may also play without one.
         rewards, references = (rewards + 0.0).astype(np.float32), references.astype(np.float32)
         hashed = (rewards.view(np.uint32) * np.uint32(0x9E3779B1)) >> 29
-        side = (rewards >= references) * 1 + (rewards > references)
-        features = np.where(successors == END, 0, successors % 63 + 1) << 5 | side << 3 | hashed
+        comparison = (rewards >= references) * 1 + (rewards > references)
+        features = (
+            np.where(successors == END, 0, successors % 63 + 1) << 5 | comparison << 3 | hashed
+        )
         keys = (pairs << BIN_BITS | self._bins(steps)) << FEATURE_BITS | features
         self._keys, rows = np.unique(np.append(self._keys, keys), return_inverse=True)
         self._counts = np.bincount(rows, np.append(self._counts, counts)).astype(np.int64)
 
     def _bins(self, steps: np.ndarray) -> np.ndarray:
-        """Beyond `EXACT_STEPS` they widen geometrically, up to the horizon."""
+        """The bin of each step. Beyond `EXACT_STEPS`, bins widen geometrically up to the horizon."""
         reach = math.log(max((self._horizon or 1e6) / EXACT_STEPS, 2))
         late = (LAST_BIN - EXACT_STEPS) * np.log(np.maximum(steps / EXACT_STEPS, 1)) / reach
         bins = np.minimum(np.minimum(steps, EXACT_STEPS) + late.astype(np.int64), LAST_BIN - 1)
@@ -84,10 +87,10 @@ class StepCounts:
 
     def load_state_dict(self, state: dict[str, Any], num_pairs: int) -> None:
         keys, counts = (state[name].astype(np.int64, casting="safe") for name in ("keys", "counts"))
-        sound = (
+        valid = (
             keys.shape == counts.shape == (len(keys),) and (keys >= 0).all() and (counts > 0).all()
         )
-        if not sound or keys.sum(dtype=float) >= (num_pairs or 1) << BIN_BITS + FEATURE_BITS:
+        if not valid or keys.sum(dtype=float) >= (num_pairs or 1) << BIN_BITS + FEATURE_BITS:
             raise ValueError("its counts by step are inconsistent")
         self._keys, self._counts = keys.cumsum(), counts
         self._references = state["references"].astype(float).ravel()

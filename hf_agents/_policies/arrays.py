@@ -13,7 +13,10 @@ from hf_envs._table import sums_to_one
 def read_table(
     table: Any, num_states: int | None = None, num_actions: int | None = None
 ) -> PolicyTable:
-    """Probabilities of shape (S, A) or (H, S, A). Given the sizes, also actions: (S,) or (H, S)."""
+    """Read probabilities of shape (S, A) or (H, S, A).
+
+    If the sizes are given, an array of actions of shape (S,) or (H, S) is accepted too.
+    """
     if callable(table) or hasattr(table, "predict"):
         raise TypeError(
             f"Expected a table of probabilities, not a {type(table).__name__}. evaluate() and "
@@ -50,9 +53,9 @@ def read_table(
 
 def _one_hot(actions: np.ndarray, num_actions: int) -> np.ndarray:
     flags = actions[..., None] == np.arange(num_actions)
-    if (strange := actions[~flags.any(axis=-1)]).size:
+    if (invalid := actions[~flags.any(axis=-1)]).size:
         raise ValueError(
             f"A policy of one action for each state needs whole numbers from 0 to {num_actions - 1}, "
-            f"not {strange[0]:g}. Probabilities have the shape (states, actions)."
+            f"not {invalid[0]:g}. Probabilities have the shape (states, actions)."
         )
     return flags * 1.0

@@ -1,4 +1,4 @@
-"""Policies: values that map an observation and a step to action probabilities."""
+"""The public `Policy`, which maps an observation and a time step to action probabilities."""
 
 from typing import TYPE_CHECKING, Any, Self
 
@@ -65,10 +65,10 @@ class Policy:
         """Choose an action for one observation, or for each of a batch, as Stable-Baselines3 does.
 
         Pass the returned state back in: it counts the steps. `episode_start` resets the count.
-        With neither, the policy plays one table that suits every step.
+        With neither, the step is unknown, so a stationary version of the policy is played.
 
-        A policy never explores, and its bounds hold for the probabilities as they are. So a mixed
-        choice is sampled whatever `deterministic` says.
+        A policy never explores, and its bounds hold for the probabilities as they are. So where it
+        is stochastic, the action is sampled whatever `deterministic` says.
         """
         observation = self._table.shared(observation)
         batch = self._table.spaces.observations.unbatch(observation)
@@ -120,7 +120,7 @@ class Policy:
 
 
 def policy_table(policy: Policy) -> PolicyTable:
-    """The project's one way behind a policy's public face."""
+    """The table inside a `Policy`. All internal code reaches it through this function."""
     return policy._table  # noqa: SLF001
 
 
@@ -131,7 +131,7 @@ def seeded_policy(table: PolicyTable, rng: np.random.Generator) -> Policy:
 
 
 def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
-    """Of a policy alone. States in which it plays nothing are left out."""
+    """What to display for a policy without an agent. States with no action are left out."""
     codec, numbers, actions = policy.spaces
     playing = np.ones(policy.legal.num_states, bool)
     if policy.blank is not None:

@@ -19,7 +19,7 @@ from hf_envs._spaces import Codec, Key, build_space, describe_space
 
 
 class Binding(NamedTuple):
-    """What ties a policy's states and actions to an environment's."""
+    """The mapping from an environment's observations and actions to a policy's numbers for them."""
 
     observations: Codec
     states: Mapping[Key, int]
@@ -33,12 +33,11 @@ class PolicyTable:
     num_actions: int
     horizon: int | None = None
     uniform_unseen: bool = True  # Otherwise an unseen state gets its first legal action.
-    stationary: np.ndarray | None = (
-        None  # The choices if the step is unknown; else the first run's.
-    )
+    # The choices to play when the step is unknown. By default, those of step 0.
+    stationary: np.ndarray | None = None
     binding: Binding | None = None  # By default, state i is observation i.
     blank: np.ndarray | None = None  # Flags the rows given as zeros, of shape (steps or 1, states).
-    learned_from: tuple[Fingerprints, ...] = ()  # The logs that it owes something to.
+    learned_from: tuple[Fingerprints, ...] = ()  # The logs that it was learned from.
 
     @cached_property
     def spaces(self) -> Binding:
@@ -51,13 +50,13 @@ class PolicyTable:
 
     @cached_property
     def default(self) -> int:
-        """The state that answers for those that were never seen. Only a log's policy has one."""
+        """The placeholder state, whose choice serves unseen observations. UNSEEN unless from a log."""
         observations, states, _ = self.spaces
         labelled = isinstance(observations.space, AnyLabel)
         return states.get(observations.key(None), UNSEEN) if labelled else UNSEEN
 
     def on(self, legal: ActionSets, rows: np.ndarray | None = None) -> Strategy:
-        """The choices from `legal`, whose state s is `rows[s]` here, by default s."""
+        """The strategy on other action sets. State s of `legal` is `rows[s]` here, by default s."""
         if rows is None:
             if legal.equals(self.legal):
                 return self.strategy
@@ -66,7 +65,7 @@ class PolicyTable:
         return transferred(self.strategy, self.legal, rows, legal, self.uniform_unseen)
 
     def on_layers(self, legal: ActionSets, rows: np.ndarray, layers: np.ndarray) -> Strategy:
-        """Likewise, as a single row, where state s occurs at step `layers[s]` alone."""
+        """Like `on`, where state s occurs only at step `layers[s]`. The result has a single row."""
         starts, choices, _ = self.strategy
         size, runs = self.legal.num_states, starts.searchsorted(layers, "right") - 1
         rows = np.where((rows != UNSEEN) & (rows < size), runs * size + rows, UNSEEN)
@@ -75,19 +74,20 @@ class PolicyTable:
 
     @property
     def was_masked(self) -> bool:
-        """Whether it leaves some actions, or some choices, to a mask."""
+        """Whether the policy relies on an action mask, to rule out actions or to choose among them."""
         undecided = (
             len(self.strategy.mixtures) and not self.strategy.mixtures[-self.num_actions :].any()
         )
         return bool((self.legal.widths < self.num_actions).any() or undecided)
 
     def row(self, step: int | None) -> np.ndarray:
+        """Each state's choice at `step`. Past the horizon, or with no step, the stationary choices."""
         if step is None or (self.horizon is not None and step >= self.horizon):
             return self.strategy.choices[0] if self.stationary is None else self.stationary
         return self.strategy.choices[self.strategy.run_at(step)]
 
     def shared(self, observation: Any) -> Any:
-        """The players of a tabular game all observe the state, so one of them speaks for all."""
+        """Reduce a dict of the players' observations to one, if they all observe the same state."""
         if isinstance(observation, Mapping) and self.spaces.observations.is_scalar:
             views = list(observation.values())
             if views and all(np.array_equal(view, views[0]) for view in views):
@@ -114,7 +114,7 @@ class PolicyTable:
     def probabilities(
         self, observation: Any, step: int | None, legal: Sequence[int] | None = None
     ) -> np.ndarray:
-        """Confined to `legal`, or else to any mask in the observation."""
+        """The action probabilities, restricted to `legal`, or else to any mask in the observation."""
         state, probabilities = self.state(observation), np.zeros(self.num_actions)
         if self.blank is not None:
             row = step if step is not None and step < len(self.blank) else 0

@@ -1,4 +1,7 @@
-"""Strategies: what to choose from each state's action set at each step, stored as runs of steps."""
+"""`Strategy`: a compact non-stationary policy, which planners and drivers read.
+
+Consecutive time steps with the same choices form a *run*, and share one row.
+"""
 
 from typing import NamedTuple
 
@@ -13,8 +16,8 @@ UNSEEN = -1  # In place of a state that a strategy does not cover.
 class Strategy(NamedTuple):
     """Run r lasts from step `starts[r]` until the next run starts; the last never ends.
 
-    `choices[r, s]` is a position in the action set of state s. A negative choice c stands for the
-    probabilities `mixtures[~c:~c + its width]`, which runs can share.
+    `choices[r, s]` is a position in the action set of state s. A negative choice c is stochastic: its
+    probabilities are `mixtures[~c:~c + n]`, where s has n legal actions. Runs can share them.
     """
 
     starts: np.ndarray
@@ -23,12 +26,12 @@ class Strategy(NamedTuple):
 
     @classmethod
     def pure(cls, positions: np.ndarray) -> "Strategy":
-        """The same position of each action set at every step."""
+        """The deterministic, stationary strategy that plays `positions[s]` in state s."""
         return cls(np.zeros(1, np.int64), positions.astype(np.int32)[None], np.zeros(0))
 
     @classmethod
     def trivial(cls, num_states: int) -> "Strategy":
-        """Of a side that has no choice."""
+        """The strategy of a side that has only one action."""
         return cls.pure(np.zeros(num_states))
 
     @classmethod
@@ -37,13 +40,13 @@ class Strategy(NamedTuple):
 
     @classmethod
     def mixed(cls, weights: np.ndarray, legal: ActionSets) -> "Strategy":
-        """From a row of probabilities for each step, laid out like `legal.actions`."""
+        """Build a strategy from one row of probabilities per step, laid out like `legal.actions`."""
         starts = np.flatnonzero(np.append(True, (weights[1:] != weights[:-1]).any(axis=1)))
         weights = weights[starts]
         choices = ~(np.arange(len(starts))[:, None] * weights.shape[1] + legal.first[:-1])
-        runs, sure = np.nonzero(weights == 1)
-        states = legal.owners()[sure]
-        choices[runs, states] = sure - legal.first[states]
+        runs, certain = np.nonzero(weights == 1)
+        states = legal.owners()[certain]
+        choices[runs, states] = certain - legal.first[states]
         mixtures = weights.ravel() if (choices < 0).any() else np.zeros(0)
         return cls(starts, choices.astype(np.int32), mixtures)
 
@@ -63,19 +66,19 @@ class Strategy(NamedTuple):
         return weights
 
     def after(self, step: int) -> "Strategy":
-        """What remains from `step` on, which becomes step 0."""
+        """The strategy from `step` on, renumbered so that `step` becomes step 0."""
         run = self.run_at(step)
         return Strategy((self.starts[run:] - step).clip(min=0), self.choices[run:], self.mixtures)
 
     def holding(self, row: np.ndarray) -> "Strategy":
-        """One row of choices at every step."""
+        """The stationary strategy that plays this row of choices at every step."""
         return Strategy(np.zeros(1, np.int64), row[None], self.mixtures)
 
 
 def check_strategy(strategy: Strategy, legal: ActionSets) -> None:
-    """Kernels do not check their indices, so whatever comes from a file passes through here."""
+    """Validate a strategy that was read from a file, since compiled code checks no indices."""
     starts, choices, mixtures = strategy
-    sound = (
+    valid = (
         (starts.dtype, choices.dtype, mixtures.dtype) == (np.int64, np.int32, np.float64)
         and starts.ndim == mixtures.ndim == 1
         and choices.shape == (len(starts), legal.num_states)
@@ -86,7 +89,7 @@ def check_strategy(strategy: Strategy, legal: ActionSets) -> None:
         ).all()
         and (mixtures >= 0).all()
     )
-    if not sound:
+    if not valid:
         raise ValueError("its policy is inconsistent")
 
 
@@ -99,7 +102,7 @@ def weight(choice: int, mixtures: np.ndarray, position: int) -> float:
 
 
 def product(arena: Arena, first: Strategy, second: Strategy) -> Strategy:
-    """The strategy over pairs of two sides that choose independently."""
+    """The joint strategy of two sides that choose independently."""
     if len(arena.second_side.actions) == arena.joint.num_states:
         return first
     starts = np.union1d(first.starts, second.starts)

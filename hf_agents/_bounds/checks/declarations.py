@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 from scipy.special import rel_entr, xlog1py
 
 from hf_agents._bounds.induction import reward_rounding
+from hf_agents._bounds.reachability import earliest_steps
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.sets.support import TOLERANCE, distinct_outcomes, least_probabilities
 from hf_agents._bounds.union_bound import UnionBound
@@ -41,7 +40,7 @@ def check_returns(return_range: Range | None, span: Range | None) -> None:
 
 
 def check_rewards(reward_range: Range | None, span: Range | None) -> None:
-    """Raise if rewards that reach the ends of `span` break the declared range."""
+    """Raise if `span`, the least and the greatest reward seen, is outside the declared range."""
     if reward_range is None or span is None:
         return
     low, high = reward_range
@@ -54,7 +53,10 @@ def check_rewards(reward_range: Range | None, span: Range | None) -> None:
 
 
 def checked_evidence(problem: Problem) -> Evidence | None:
-    """Raise if the data contradict a declaration. With `return_range` alone, counts prove nothing."""
+    """The confidence sets, after checking that the data contradict no declaration.
+
+    None if only `return_range` is declared, since the counts then give no bound.
+    """
     check_returns(problem.declared.return_range, problem.data.return_span)
     check_outcomes(problem)
     if problem.declared.reward_range is None and problem.declared.can_certify:
@@ -66,7 +68,7 @@ def checked_evidence(problem: Problem) -> Evidence | None:
 
 
 def check_declarations(problem: Problem) -> None:
-    """As `checked_evidence`, with no more work than the declarations call for."""
+    """Make the checks of `checked_evidence`, but build confidence sets only if a check needs them."""
     declared = problem.declared
     if declared.reward_range and declared.value_range and problem.kind != "endless":
         checked_evidence(problem)
@@ -84,39 +86,31 @@ def _check_value_range(problem: Problem, sets: ConfidenceSets) -> None:
         limits = working_limits(problem, side)
         if limits.value >= value_cap(limits._replace(value=math.inf), problem.steps):
             continue  # The rewards alone imply this end.
-        paid = (1 - 2 * side) * sets.rewards
-        on_the_way = paid[sets.successors != problem.num_states]
-        if paid.max(initial=0) <= limits.value and on_the_way.max(initial=0) == 0:
+        rewards = (1 - 2 * side) * sets.rewards
+        on_the_way = rewards[sets.successors != problem.num_states]
+        if rewards.max(initial=0) <= limits.value and on_the_way.max(initial=0) == 0:
             continue  # No episode of the data gains more than its last reward.
         arena, other = problem.arena.controlled_by(side), working_limits(problem, 1 - side)
 
-        def secured(steps: int) -> np.ndarray:
+        def guaranteed(steps: int) -> np.ndarray:
             left = timing if timing.infinite else timing._replace(steps=steps)
             planned = sweep(sets, arena, left, other, 1 - side)  # noqa: B023
             return -planned.values - planned.rounding - reward_rounding(problem)
 
-        # The range is promised only for the steps that can remain in a state, so plan again.
-        suspects = np.flatnonzero(secured(problem.steps) > limits.value)
-        depths = _depths(problem, sets)[suspects] if len(suspects) else suspects
+        # `value_range` applies only to the steps that can remain once a state is reached. So plan
+        # again for each suspect state, over those steps alone.
+        suspects = np.flatnonzero(guaranteed(problem.steps) > limits.value)
+        depths = earliest_steps(problem)[suspects] if len(suspects) else suspects
         if timing.infinite or timing.layers is not None:
             depths = np.where(np.isfinite(depths), 0, depths)
         for depth in np.unique(depths[depths < problem.steps])[:8]:
-            value = secured(problem.steps - int(depth))[suspects[depths == depth]].max()
+            value = guaranteed(problem.steps - int(depth))[suspects[depths == depth]].max()
             if value > limits.value:
                 claim = f"at least {value:.6g}" if side == 0 else f"at most {-value:.6g}"
                 raise ValueError(
                     f"The data contradict value_range={problem.declared.value_range}: from a "
                     f"reachable state, some policy expects {claim}. Widen value_range, or leave it out."
                 )
-
-
-def _depths(problem: Problem, sets: ConfidenceSets) -> np.ndarray:
-    """The first step at which each state is known to be reachable."""
-    size = problem.num_states
-    sources = np.append(problem.arena.joint.owners(), size + 1)[sets.owners()]
-    edges = sources.astype(np.int32), sets.successors.astype(np.int32)
-    graph = sparse.csr_array((sets.probabilities, edges), (size + 2, size + 2))
-    return csgraph.dijkstra(graph, indices=size + 1, unweighted=True)[:size] - 1
 
 
 def check_outcomes(problem: Problem) -> None:
@@ -136,9 +130,11 @@ def check_outcomes(problem: Problem) -> None:
     n, least = np.bincount(pairs, entries["count"])[pairs], np.clip(p[pairs], 1e-300, 1 - ULP)
     seen = np.minimum(entries["count"] / n, least)
     evidence = n * (rel_entr(seen, least) + xlog1py(1 - seen, (least - seen) / (1 - least)))
-    alarms = UnionBound.of(problem).alarms_by_pair()[pairs] + np.log(n * (n + 1)) - np.log(least)
+    thresholds = (
+        UnionBound.of(problem).alarms_by_pair()[pairs] + np.log(n * (n + 1)) - np.log(least)
+    )
     hiding = pairs[np.isin(entries["successor"], hidden)]
-    for row in np.flatnonzero((evidence > alarms) & ~np.isin(pairs, hiding))[:1]:
+    for row in np.flatnonzero((evidence > thresholds) & ~np.isin(pairs, hiding))[:1]:
         fact = f"had one outcome only {entries['count'][row]:,} times in {n[row]:,.0f}"
         raise _contradiction(problem, pairs[row], False, fact)
 
@@ -149,11 +145,11 @@ def _contradiction(problem: Problem, pair: int, by_flag: bool, fact: str) -> Val
         observation, action = problem.index.pair_names()[pair]
         subject = f"the observation {observation!r} with the action {action!r}"
     if by_flag:
-        claim, cure = "deterministic_steps=True", "Set it to False"
+        claim, remedy = "deterministic_steps=True", "Set it to False"
     else:
         claim = f"min_probability={problem.declared.min_probability:g}"
-        cure = "Lower it, or set it to None"
+        remedy = "Lower it, or set it to None"
     return ValueError(
         f"The data contradict {claim}: {subject} {fact}. An outcome is a successor with its reward. "
-        f"{cure}; setting it on the agent keeps the data."
+        f"{remedy}; setting it on the agent keeps the data."
     )

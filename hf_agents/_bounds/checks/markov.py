@@ -1,9 +1,10 @@
-"""A test that no pair's outcomes depend on the step.
+"""A sequential test of the Markov property: that no pair's outcomes depend on the time step.
 
-Group the steps in some way, and reduce an outcome to some feature. If a pair has one distribution p,
-then E = Π_groups M(group)/p(all) is a supermartingale, where M is a sequence's chance under a prior.
-So is the product over pairs of 1 - ε + ε·E, and its mean over several ε, groupings and features.
-Putting the pooled frequencies for p only lowers it. So an alarm at 1/δ' is false with probability at
+Group the steps in some way, and reduce each outcome to some feature. If a pair has the same
+distribution p at every step, then the likelihood ratio E = Π_groups M(group)/p(all) is a
+supermartingale, where M is a sequence's marginal likelihood under a prior. So is the product over
+pairs of 1 - ε + ε·E, and its mean over several ε, groupings and features. Replacing p by the pooled
+frequencies only lowers it. So rejecting when it reaches 1/δ' gives a false alarm with probability at
 most δ', however often the test is run.
 """
 
@@ -17,7 +18,7 @@ from hf_agents._core.compiled import kernel
 from hf_agents._data.problem import Problem
 from hf_agents._data.step_counts import BIN_BITS, EXACT_STEPS, FEATURE_BITS, LAST_BIN, StepCounts
 
-_FAULTY_SHARES = np.array([0.2, 0.02, 0.002, 2e-4, 1e-5])[:, None, None]
+_EPSILONS = np.array([0.2, 0.02, 0.002, 2e-4, 1e-5])[:, None, None]
 _BINS, _OUTCOMES = np.arange(2**BIN_BITS), np.arange(2**FEATURE_BITS)
 _CUTS = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 108, 117, LAST_BIN
 _PERIODS = 2, 3, 4, 5, 7, 12
@@ -29,7 +30,8 @@ _GROUPINGS = np.array(
         *(np.where(_BINS < EXACT_STEPS, _BINS % period, period) for period in _PERIODS),
     ]
 )
-# The successor; whether there was one; the side of the reward; and the reward's own hash.
+# The features: the successor; whether the episode went on; whether the reward was below, at or above
+# the pair's reference reward; and a hash of the reward.
 _FEATURES = np.array(
     [_OUTCOMES >> 5, _OUTCOMES >= 32, np.minimum(_OUTCOMES >> 3 & 3, 2), _OUTCOMES & 7]
 )
@@ -41,7 +43,7 @@ class NotMarkovWarning(UserWarning):
 
 
 def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str | None:
-    """How the data show that outcomes depend on the step, if they do and should not."""
+    """A message if the data show that outcomes depend on the step and the objective assumes not."""
     if problem.kind == "endless" or problem.objective.step_dependent:
         return None
     pair = step_dependent_pair(by_step or problem.data.by_step, UnionBound.of(problem).alarm())
@@ -56,14 +58,14 @@ def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str 
 
 
 def step_dependent_pair(by_step: StepCounts, log_inv_delta: float) -> int | None:
-    """The pair that most clearly acts differently at different steps, if the evidence is enough."""
+    """The pair whose outcomes most clearly depend on the step, or None if the test does not reject."""
     pairs, evidence = _evidence(*by_step.table(), _GROUPINGS, _FEATURES)
     if not len(pairs):
         return None
-    # Below the floor, E adds nothing that a float can hold.
-    telling = evidence.max(axis=1) > -40
-    terms = np.logaddexp(np.log1p(-_FAULTY_SHARES), np.log(_FAULTY_SHARES) + evidence[telling])
-    totals = terms.sum(axis=1) + np.log1p(-_FAULTY_SHARES[:, 0]) * (~telling).sum()
+    # If ln E is below -40, E is lost in rounding.
+    informative = evidence.max(axis=1) > -40
+    terms = np.logaddexp(np.log1p(-_EPSILONS), np.log(_EPSILONS) + evidence[informative])
+    totals = terms.sum(axis=1) + np.log1p(-_EPSILONS[:, 0]) * (~informative).sum()
     if logsumexp(totals) - math.log(totals.size) <= log_inv_delta:
         return None
     return int(pairs[evidence.max(axis=1).argmax()])
@@ -73,9 +75,9 @@ def step_dependent_pair(by_step: StepCounts, log_inv_delta: float) -> int | None
 def _evidence(
     keys: np.ndarray, counts: np.ndarray, groupings: np.ndarray, features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that were watched, and ln E for each, under each feature and grouping.
+    """The pairs that have counts by step, and ln E for each, under each feature and grouping.
 
-    M is the chance under Dirichlet(1/K, ..., 1/K), where K is the number of the feature's values.
+    M is the marginal likelihood under Dirichlet(1/K, ..., 1/K), where the feature takes K values.
     """
     shift = BIN_BITS + FEATURE_BITS
     edges = [

@@ -1,4 +1,4 @@
-"""Whether the returns that were seen agree with the bounds that the counts give."""
+"""Checks that the observed returns agree with the bounds that were computed from the counts."""
 
 import math
 from collections.abc import Sequence
@@ -11,17 +11,18 @@ from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.limits import return_limits
 from hf_envs._inputs import Range
 
-_CURE = (
+_ADVICE = (
     "So the environment is not Markov, or a declaration is false. If outcomes depend on the step, "
     "pass step_dependent=True (--step-dependent)."
 )
 
 
 def returns_outside(problem: Problem, bounds: Range, own: Sequence[np.ndarray]) -> str | None:
-    """How the returns break the bounds, if they do.
+    """A message if the observed returns contradict the bounds, and otherwise None.
 
-    In an MDP no play beats the upper bound, and a policy's `own` returns do not fall short of its
-    lower bound. A union bound covers the choice of the episode at which the recent ones begin.
+    In an MDP no policy's mean return exceeds the upper bound, and the mean of the certified policy's
+    `own` returns is at least the lower bound. Only recent returns are kept, so a union bound covers
+    the choice of the episode at which they begin.
     """
     if problem.kind != "mdp":
         return None
@@ -35,13 +36,13 @@ def returns_outside(problem: Problem, bounds: Range, own: Sequence[np.ndarray]) 
     ):
         return (
             f"Episodes returned at least {least:.4g} on average, above the upper bound of "
-            f"{upper:.4g}. {_CURE}"
+            f"{upper:.4g}. {_ADVICE}"
         )
     for returns in own:
         if (most := -mean_at_least(-returns, -high, log_inv_delta)) < lower:
             return (
                 f"Episodes returned at most {most:.4g} on average, below the lower bound of "
-                f"{lower:.4g}. {_CURE}"
+                f"{lower:.4g}. {_ADVICE}"
             )
     return None
 
@@ -51,5 +52,5 @@ def crossed_bounds(lower: float, upper: float) -> str | None:
         return None
     return (
         f"The returns and the model disagree: one proves at least {lower:.4g}, and the other at "
-        f"most {upper:.4g}. {_CURE}"
+        f"most {upper:.4g}. {_ADVICE}"
     )

@@ -1,7 +1,8 @@
 """An upper bound on the behaviour policy's average value, even if it was learning.
 
-Let x_i ≥ 0 have the mean m_i, given the episodes before it. For a stake t, Π (1 + t·x_i)/(1 + t·m_i)
-is a martingale, and Π (1 + t·m_i) is at most (1 + t·m)^n, where m is the average of the m_i.
+Let x_i ≥ 0 be the highest possible return minus that of episode i, and let m_i be its mean given the
+earlier episodes. For a fixed stake t, Π (1 + t·x_i)/(1 + t·m_i) is a martingale, and Π (1 + t·m_i)
+is at most (1 + t·m)^n, where m is the average of the m_i.
 """
 
 import math
@@ -16,11 +17,14 @@ from hf_agents._planning.robust.limits import (
     value_cap,
 )
 
-_STAKES = 2.0 ** np.arange(-10, 6)  # Over the width of the range of returns.
+_STAKES = 2.0 ** np.arange(-10, 6)  # In units of 1/(the width of the range of returns).
 
 
 def average_at_least(x: np.ndarray, width: float, log_inv_delta: float) -> float:
-    """Holds for all numbers of samples at once, with probability 1 - δ'. `width` must be fixed."""
+    """A lower bound on the average of the m_i, for all sample sizes at once, with probability 1 - δ'.
+
+    `width` scales the stakes, and must not depend on the data.
+    """
     (values, counts), stakes = histogram(x), _STAKES / width
     growth = np.log1p(stakes[:, None] * values) @ counts - log_inv_delta - math.log(len(stakes))
     return max(float((np.expm1(growth / len(x)) / stakes).max()), 0.0)
@@ -29,7 +33,7 @@ def average_at_least(x: np.ndarray, width: float, log_inv_delta: float) -> float
 def behaviour_upper(
     returns: np.ndarray, objective: Objective, declared: Declarations, log_inv_delta: float
 ) -> float:
-    """From `Dataset.behaviour_returns`. An episode that was cut is completed at its best."""
+    """The bound from `Dataset.behaviour_returns`. A truncated episode gets the best possible tail."""
     (totals, cuts), (low, high) = returns.T, return_limits(objective, declared)
     if declared.reward_range is None:
         best = np.where(cuts > 0, high, totals)

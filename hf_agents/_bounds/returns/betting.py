@@ -19,11 +19,12 @@ _GRID = 1024
 
 
 def mean_at_least(returns: np.ndarray, low: float, log_inv_delta: float) -> float:
-    """A bound that holds for all numbers of returns at once, with probability 1 - δ'.
+    """A lower bound on the mean return, for all sample sizes at once, with probability 1 - δ'.
 
-    No return may be below `low`, and a NaN counts as that. Let x be a return less `low`. If its mean
-    is m, then the wealth Π(1 + λ·(x - m)/m), averaged over stakes λ < 1, is a martingale, and ever
-    reaches 1/δ' with probability at most δ'. It falls as m rises, so each m below is ruled out.
+    No return may be below `low`, and a NaN counts as `low`. Let x be a return minus `low`. If its
+    mean is m, then the wealth Π(1 + λ·(x - m)/m), averaged over stakes λ < 1, is a martingale, and
+    ever reaches 1/δ' with probability at most δ'. The wealth falls as m rises, so bisection finds
+    the greatest m that is ruled out.
     """
     if math.isinf(low) or math.isinf(log_inv_delta):
         return low
@@ -43,7 +44,10 @@ def mean_at_least(returns: np.ndarray, low: float, log_inv_delta: float) -> floa
 def mean_bounds(
     least: np.ndarray, most: np.ndarray, return_range: Range, log_inv_delta: float
 ) -> Range:
-    """Each return lies between its `least` and its `most`. Each end fails with probability δ'."""
+    """An interval for the mean of returns, each of which lies between its `least` and its `most`.
+
+    Each end fails with probability at most δ'.
+    """
     low, high = return_range
     return mean_at_least(least, low, log_inv_delta), -mean_at_least(
         -most, -high, log_inv_delta
@@ -53,22 +57,26 @@ def mean_bounds(
 def completed(
     returns: Sequence[Return] | np.ndarray, side: int, objective: Objective, declared: Declarations
 ) -> np.ndarray:
-    """The returns, where the rest of an episode that was cut is the best possible for `side`.
+    """The returns, with the missing tail of each truncated episode set to the best for `side`.
 
-    Only the mean of that rest matters, so here a value range serves.
+    Only the mean of the tail matters, so `value_range` may bound it.
     """
     totals, left = np.reshape(returns, (-1, 2)).T
     if not left.any():
         return totals
     limits = declared_limits(objective, declared, side)
-    rest = value_cap(limits, 0) if declared.reward_range else limits.value
+    tail = value_cap(limits, 0) if declared.reward_range else limits.value
     with np.errstate(invalid="ignore"):
-        totals = totals + np.where(left > 0, left * (1 - 2 * side) * rest, 0)
+        totals = totals + np.where(left > 0, left * (1 - 2 * side) * tail, 0)
     return np.clip(totals, *return_limits(objective, declared))
 
 
 def histogram(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """If there are many values, each is split between two of a grid, which only lowers the wealth."""
+    """The distinct values of `x`, and their counts.
+
+    If there are many, each is split between the two nearest points of a grid, keeping its mean. That
+    can only lower the wealth, so bounds stay valid.
+    """
     values, counts = np.unique(x, return_counts=True)
     if len(values) <= _GRID:
         return values, counts

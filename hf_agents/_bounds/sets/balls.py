@@ -1,4 +1,4 @@
-"""Confidence sets that hold for every pair at all times.
+"""KL confidence balls that contain every pair's true distribution, at all times at once.
 
 Let a pair have n samples, n_i of outcome i, and let M be their probability under a prior fixed in
 advance. By Ville's inequality, with probability 1 - δ' the true distribution p satisfies, for all n,
@@ -19,35 +19,35 @@ from hf_agents._bounds.sets.outcomes import Tally
 from hf_agents._bounds.union_bound import BallShares
 from hf_agents._planning.robust.sets import ConfidenceSets
 
-_MOVE_SHAPE = 1 / 16  # Beta(1/16, 1) on the chance of a move is nearly even over its magnitudes.
+_MOVE_SHAPE = 1 / 16  # The prior Beta(1/16, 1) on the rate of moving is nearly log-uniform.
 _STIRLING = 1e4
-_NEXT_TO_NONE = 1e-100  # Stands in for 0 as a divisor.
+_TINY = 1e-100  # Stands in for 0 as a divisor.
 
 
 def moves_regret(moves: Tally, size: int) -> np.ndarray:
     """An upper bound on Σ n_i·ln(n_i/n) - ln M, over the moves of each of `size` pairs.
 
     The prior draws a size k with probability 2^-k, then k outcomes independently, then
-    Dirichlet(1/2) weights on them. M is at least the term of the support that was seen.
+    Dirichlet(1/2) weights on them. M is at least the mixture's term for the observed support.
     """
     n, k = moves.totals(size), np.maximum(np.bincount(moves.pairs, minlength=size), 1)
     support = k * math.log(2) - gammaln(k + 1) - np.bincount(moves.pairs, moves.log_priors, size)
-    # With Γ(x + a) = exp(x·ln x - x + _excess(x, a)), the large terms cancel on paper.
+    # With Γ(x + a) = exp(x·ln x - x + _excess(x, a)), the large terms cancel analytically.
     each = np.bincount(moves.pairs, _excess(moves.counts, 0.5) - gammaln(0.5), size)
     shares = _excess(n, k / 2) - gammaln(k / 2) - each
     return (n > 0) * (support + shares)
 
 
 def rate_regret(moves: np.ndarray, loops: np.ndarray) -> np.ndarray:
-    """Σ n_i·ln(n_i/n) - ln M for moves against self-loops, under Beta(1/16, 1) on the chance to move."""
+    """Σ n_i·ln(n_i/n) - ln M for moves against self-loops, under a Beta(1/16, 1) prior on moving."""
     a = _MOVE_SHAPE
     return _excess(moves + loops, a + 1) - _excess(moves, a) - _excess(loops, 1) - math.log(a)
 
 
 def rate_interval(rate: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds on every chance q with KL(rate ‖ q) ≤ c."""
+    """An interval that contains every probability q with KL(rate ‖ q) ≤ c."""
     deviation, skew = np.sqrt(2 * rate * (1 - rate) * c), (1 - 2 * rate) * c
-    floor = rate * np.exp(-1 - c / np.maximum(rate, _NEXT_TO_NONE))
+    floor = rate * np.exp(-1 - c / np.maximum(rate, _TINY))
     low = np.maximum(rate - deviation + np.minimum(skew, 0), floor)
     return low, np.minimum(rate + deviation + np.maximum(skew, 0), 1)
 
@@ -65,13 +65,13 @@ def _excess(x: np.ndarray, a: np.ndarray | float) -> np.ndarray:
 def kl_balls(
     seen: Tally, sizes: tuple[int, int], log_inv_delta: BallShares
 ) -> tuple[ConfidenceSets, np.ndarray]:
-    """Sets that hold the truth at all times at once, and the n·KL that each allows."""
+    """The confidence sets, and each one's *budget*: its bound on n·KL, which is n times its radius."""
     moving, size = seen.where(~seen.self_loop), sizes[1] + 1
     moves, loops = moving.totals(size), np.bincount(seen.pairs, seen.counts * seen.self_loop, size)
     looped = loops > 0
     budgets = np.where(looped, log_inv_delta.moves, log_inv_delta.no_self_loop)
     budgets = budgets + moves_regret(moving, size)
-    radii = budgets / np.maximum(moves, _NEXT_TO_NONE)
+    radii = budgets / np.maximum(moves, _TINY)
     sets = ConfidenceSets.of(moving.pairs, moving.successors, moving.counts, moving.rewards, sizes)
     sets = sets.with_balls(radii[:-1], radii[-1])
     if not looped.any():

@@ -1,7 +1,8 @@
-"""One-direction bounds: balls that need only bound the mean of one fixed function of the outcome.
+"""One-direction bounds: KL balls that only bound the mean of one fixed function of the outcome.
 
-If r + V(s') does not depend on the data, then with probability 1 - δ' some distribution q whose mean
-of it is at least the true one satisfies, for all n at once,
+Such a ball need not contain the true distribution. Suppose that the Bellman target r + V(s') does
+not depend on the data. Then with probability 1 - δ', for all n at once, there is a distribution q
+under which the target's mean is at least its true mean, and
 
     n·KL(p̂ ‖ q)  ≤  ln(1/δ') + ½·ln(n + 1) + ln 2.
 
@@ -24,7 +25,7 @@ def one_direction_balls(counts: Counts, log_inv_delta: np.ndarray) -> Confidence
 
 
 def _budgets(counts: Counts, log_inv_delta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair and then the start, its samples and the n·KL that they allow."""
+    """For each pair and then the start: the number of samples n, and the bound on n·KL."""
     entries = counts.entries
     samples = np.append(counts.visits, entries["count"][entries["pair"] == START].sum())
     return samples, log_inv_delta + 0.5 * np.log1p(samples) + math.log(2)
@@ -33,7 +34,7 @@ def _budgets(counts: Counts, log_inv_delta: np.ndarray) -> tuple[np.ndarray, np.
 def narrowed(
     sets: ConfidenceSets, budgets: np.ndarray, counts: Counts, log_inv_delta: np.ndarray
 ) -> ConfidenceSets:
-    """`sets`, whose balls allow an n·KL of `budgets`, with these balls wherever they allow less."""
+    """`sets`, with a one-direction ball wherever its bound on n·KL is below the one in `budgets`."""
     samples, needed = _budgets(counts, log_inv_delta)
     better = (needed < budgets) & (sets.radii > 0) & (samples > 0)
     if not better.any():
@@ -43,7 +44,11 @@ def narrowed(
 
 
 def spread_to_cell_edges(counts: Counts) -> ConfidenceSets:
-    """The samples, with the rewards of an entry spread to the ends of its cell if they differed."""
+    """The empirical distributions, with merged rewards spread to the two ends of their cell.
+
+    `Counts` keeps only the mean of the rewards in a cell. Spreading them with the same mean can only
+    raise the robust backup, so it stays an upper bound.
+    """
     entries, span = counts.entries, counts.reward_span or (0, 0)
     single, mixed = entries[entries["scatter"] == 0], entries[entries["scatter"] != 0]
     far = cell_edges(mixed["cell"])

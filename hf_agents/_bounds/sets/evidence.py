@@ -1,4 +1,4 @@
-"""The confidence sets that a problem's counts allow, for each kind of claim."""
+"""Builds the confidence sets from a problem's counts, choosing the narrowest that suit each claim."""
 
 from functools import cached_property
 
@@ -18,7 +18,12 @@ from hf_agents._policies.strategy import Strategy
 
 
 class Evidence:
-    """`whole` holds each pair's whole distribution, so it serves any policy, however chosen."""
+    """The confidence sets of a problem.
+
+    Those in `whole` contain each pair's whole distribution, so they are valid for any policy, even
+    one chosen from the data. The others use the one-direction bounds of direction.py where those are
+    narrower.
+    """
 
     def __init__(self, problem: Problem) -> None:
         data, declared, self._union = problem.data, problem.declared, UnionBound.of(problem)
@@ -29,8 +34,8 @@ class Evidence:
             sets, self._budgets = portfolio_balls(seen, counts.sizes, self._union.sets())
         else:
             sets, self._budgets = kl_balls(seen, counts.sizes, self._union.balls())
-        # Knowing every state bounds what an unseen outcome leads to. Like known support, that is
-        # newer than format 1, whose files have no share for either and must keep their certificates.
+        # Once every state has been found, an unseen outcome must lead to one of them. Agents saved in
+        # format 1 use neither this nor known support, so that their certificates stay the same.
         if problem.split.support:
             sets = sets._replace(complete=problem.num_states == data.index.declared_states)
         least = least_probabilities(declared, problem.num_pairs)
@@ -39,15 +44,15 @@ class Evidence:
 
     @cached_property
     def optimum(self) -> ConfidenceSets:
-        """For an upper bound on the optimal value, and for nothing else."""
+        """Sets that are valid only for an upper bound on the optimal value."""
         return self._narrowed(self._union.optimum())
 
     def given(self, policy: Strategy | None = None) -> ConfidenceSets:
-        """For either bound on a policy that was fixed before the samples, or on a reply to it."""
+        """Sets for either bound on a policy fixed before the samples, or on a best response to it."""
         return self._narrowed(self._union.given(policy))
 
     def for_side(self, side: int) -> ConfidenceSets:
-        """For what `side` can get against a strategy that was chosen from the samples."""
+        """Sets for an upper bound on what `side` gets against a strategy chosen from the samples."""
         return self.optimum if side == 0 else self.whole
 
     def _narrowed(self, log_inv_delta: np.ndarray) -> ConfidenceSets:
@@ -55,11 +60,11 @@ class Evidence:
 
 
 def with_given_start(sets: ConfidenceSets, data: Dataset) -> ConfidenceSets:
-    """`sets`, whose start distribution is exact if it was given."""
-    if (chances := data.given_start) is None:
+    """`sets`, with the exact start distribution if the user gave one."""
+    if (probabilities := data.given_start) is None:
         return sets
-    states, sizes = np.flatnonzero(chances), data.counts.sizes
+    states, sizes = np.flatnonzero(probabilities), data.counts.sizes
     start = ConfidenceSets.of(
-        np.full(len(states), START), states, chances[states], 0 * states, sizes
+        np.full(len(states), START), states, probabilities[states], 0 * states, sizes
     )
     return sets.replaced(np.arange(sizes[1] + 1) == sizes[1], start.with_balls(np.zeros(sizes[1])))

@@ -1,4 +1,4 @@
-"""Samples as weights on a finite set of outcomes: a successor, or the end, with a level of reward."""
+"""Discretises the samples into finitely many outcomes: a successor or the end, with a reward level."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ from hf_agents._data.counts import Counts
 from hf_agents._data.states import StateIndex
 from hf_envs._inputs import Range
 
-_END_SHARE = 1 / 3  # Of the prior on successors; the declared states share the rest evenly.
+_END_SHARE = 1 / 3  # The prior probability of termination. The states share the rest.
 
 
 class Tally(NamedTuple):
@@ -21,14 +21,14 @@ class Tally(NamedTuple):
     successors: np.ndarray
     rewards: np.ndarray
     counts: np.ndarray
-    log_priors: np.ndarray  # The prior's chance of drawing this outcome into a support.
+    log_priors: np.ndarray  # The log-probability that the prior draws this outcome into a support.
     self_loop: np.ndarray  # Whether the outcome keeps the state and pays nothing.
 
     def where(self, rows: np.ndarray) -> "Tally":
         return Tally(*(column[rows] for column in self))
 
     def totals(self, size: int) -> np.ndarray:
-        """The samples of each of `size` pairs."""
+        """The number of samples of each of `size` pairs."""
         return np.bincount(self.pairs, self.counts, size).astype(float)
 
 
@@ -43,7 +43,8 @@ def reward_levels(reward_range: Range) -> np.ndarray:
 def tally(counts: Counts, index: StateIndex, reward_range: Range) -> Tally:
     """Split each reward between the two levels around it, in the shares that keep its mean.
 
-    No level lies inside a cell of `Counts`, so splitting an entry's mean splits all its samples.
+    No level lies inside a reward cell of `Counts`, so splitting an entry's mean reward gives the
+    same weights as splitting each of its samples.
     """
     entries, layout, levels = counts.entries, counts.layout, reward_levels(reward_range)
     starting = entries["pair"] == START

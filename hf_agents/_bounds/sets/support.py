@@ -1,4 +1,4 @@
-"""Known support: with a least probability declared, a pair soon has no outcome left to see."""
+"""Known support: given `min_probability`, enough samples show that a pair has no unseen outcome."""
 
 from typing import NamedTuple
 
@@ -9,15 +9,15 @@ from hf_agents._core.terms import Declarations
 from hf_agents._data.counts import Counts
 from hf_agents._planning.robust.sets import ConfidenceSets
 
-FLOAT32 = 2.0**-23  # Vector environments round rewards, which makes no second outcome.
+FLOAT32 = 2.0**-23  # Vector environments round rewards to float32. That is not a new outcome.
 TOLERANCE = 1e-9  # In floating point, 1/(1/93) is below 93.
 
 
 class Support(NamedTuple):
-    """For each pair, and then the start."""
+    """Flags for each pair, and then for the start distribution."""
 
     known: np.ndarray  # Whether all its outcomes have been seen.
-    uniform: np.ndarray  # Whether they are so many that each must have the least probability.
+    uniform: np.ndarray  # Whether it has 1/p outcomes, so that each has probability exactly p.
 
 
 def least_probabilities(declared: Declarations, num_pairs: int) -> np.ndarray:
@@ -33,7 +33,7 @@ def has_several_rewards(entries: np.ndarray) -> np.ndarray:
 
 
 def distinct_outcomes(counts: Counts, hidden: np.ndarray) -> np.ndarray:
-    """At least so many have been seen of each pair, and then of the start."""
+    """A lower bound on the number of distinct outcomes seen, for each pair and then the start."""
     entries, size = counts.entries, counts.layout.num_pairs + 1
     shown = ~np.isin(entries["successor"], hidden)
     return np.bincount(entries["pair"] % size, (1 + has_several_rewards(entries)) * shown, size)
@@ -42,7 +42,10 @@ def distinct_outcomes(counts: Counts, hidden: np.ndarray) -> np.ndarray:
 def support_of(
     counts: Counts, hidden: np.ndarray, p: np.ndarray, log_inv_delta: np.ndarray
 ) -> Support:
-    """A pair has at most 1/p outcomes, and each escapes n samples with probability (1 - p)^n."""
+    """Find the pairs whose support is known, given the least probability `p` of an outcome.
+
+    A pair has at most 1/p outcomes, and n samples miss each with probability at most (1 - p)^n.
+    """
     entries, outcomes = counts.entries, distinct_outcomes(counts, hidden)
 
     def by_pair(weights: np.ndarray) -> np.ndarray:
@@ -57,7 +60,7 @@ def support_of(
 
 
 def on_support(sets: ConfidenceSets, counts: Counts, support: Support) -> ConfidenceSets:
-    """`sets`, confined to the outcomes seen where those are all, and exact where they are uniform."""
+    """`sets`, restricted to the support where it is known, and exact where it is uniform."""
     sets = sets._replace(known_support=support.known)
     if not support.uniform.any():
         return sets

@@ -79,7 +79,7 @@ def test_an_unseen_outcome_may_lead_to_a_state_never_found(reached):
     assert agent.learner.task.num_states == 1
     least = 49 * 50 / 2 * np.log(1 / 0.05) / 3000
     assert agent.certificate().upper >= least
-    assert agent.values(0).upper >= least  # Here no doubt about the start can make up for it.
+    assert agent.values(0).upper >= least  # Uncertainty about the start plays no part here.
 
 
 def test_certify_bounds_a_given_mixed_policy_from_both_sides():

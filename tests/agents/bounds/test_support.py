@@ -118,22 +118,24 @@ def test_a_known_model_declares_for_itself():
     assert Agent(gym.Wrapper(gym.make("Taxi-v4"))).min_probability is None
 
 
-SURE = {"horizon": 9, "reward_range": (-1, 1), "min_probability": 1, "seed": 0}
+DETERMINISTIC = {"horizon": 9, "reward_range": (-1, 1), "min_probability": 1, "seed": 0}
 
 
 def test_tic_tac_toe_is_proved_a_draw():
-    certificate = SelfPlay("classic/tictactoe-v3", **SURE).learn(epsilon=1e-3).certificate()
+    certificate = (
+        SelfPlay("classic/tictactoe-v3", **DETERMINISTIC).learn(epsilon=1e-3).certificate()
+    )
     assert certificate.lower <= 0 <= certificate.upper
     assert certificate.episodes < 15_000
 
 
 def test_the_exact_duality_gap_of_mixed_strategies():
     first_free = dict.fromkeys(["player_1", "player_2"], lambda seen: seen["action_mask"].argmax())
-    assert certify("classic/tictactoe-v3", first_free, epsilon=1e-9, **SURE).lower == pytest.approx(
-        2
-    )
+    assert certify(
+        "classic/tictactoe-v3", first_free, epsilon=1e-9, **DETERMINISTIC
+    ).lower == pytest.approx(2)
     lopsided = {"player_0": lambda _: [0.5, 0.5, 0], "player_1": lambda _: [0.25, 0.25, 0.5]}
-    found = certify("classic/rps-v2", lopsided, epsilon=1e-9, **{**SURE, "horizon": 15})
+    found = certify("classic/rps-v2", lopsided, epsilon=1e-9, **{**DETERMINISTIC, "horizon": 15})
     assert (found.lower, found.upper) == pytest.approx((15 * 0.75, 15 * 0.75))
 
 

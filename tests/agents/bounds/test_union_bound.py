@@ -38,7 +38,7 @@ def test_all_the_shares_sum_to_no_more_than_delta(name, declared):
 
 
 def test_states_with_no_declared_space_share_one_whole_in_the_order_of_discovery():
-    parts = np.exp([-union_bound._last_of(n) for n in range(1, 100_000)])
+    parts = np.exp([-union_bound._last_discovered(n) for n in range(1, 100_000)])
     assert (np.diff(parts) < 0).all() and 0.99 < parts.sum() <= 1
 
 
@@ -53,5 +53,5 @@ def test_the_shares_of_a_held_out_policy_and_of_a_fixed_one_are_spent_in_full():
         (fixed.given(Strategy.trivial(1)), 2, 0.95),
     ):
         pair, start = np.exp(-log_inv_delta)
-        spent = events * (pair * 10 * np.exp(union_bound._last_of(1)) + start)
+        spent = events * (pair * 10 * np.exp(union_bound._last_discovered(1)) + start)
         assert spent == pytest.approx(0.05 * share * 3 / 4)
