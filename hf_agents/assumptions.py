@@ -39,7 +39,7 @@ __all__ = [
 
 _ROUNDING = 1e-9
 _STEPWISE_WORK = 2e8
-_MOST_PAIRS = 400  # Visits take one solution for each pair.
+_MOST_PAIRS = 400  # `max_expected_visits` solves one MDP for each pair.
 
 
 def describe(
@@ -139,7 +139,7 @@ def tightest_value_range(model: TabularModel) -> Range:
 
 
 def _best_values(model: TabularMDP) -> np.ndarray:
-    """Of each state of the table. With no horizon and no discount they may be infinite."""
+    """Each state's optimal value. With no horizon and no discount it may be infinite."""
     known = KnownModel(model)
     if model.horizon is None:
         return optimal_values(known.mdp)[0]
@@ -147,7 +147,10 @@ def _best_values(model: TabularMDP) -> np.ndarray:
 
 
 def _range_with_stopping(model: TabularModel) -> Range:
-    """An extra action that stops for nothing makes H steps at least as good as any fewer."""
+    """A value range that covers any number of steps left, from one sweep for each end.
+
+    An extra action that stops with no reward makes H steps at least as good as any fewer.
+    """
     table, states = model_table(model), np.arange(model.num_states)
     outcomes, width = table.outcomes, table.width + 1
     outcomes = outcomes._replace(pairs=outcomes.pairs + outcomes.pairs // table.width)
@@ -165,8 +168,8 @@ def _range_with_stopping(model: TabularModel) -> Range:
 def max_expected_visits(model: TabularModel) -> np.ndarray:
     """U(s, a), of shape (S, A) or (S, A, B): the most visits to each pair that a policy expects."""
     table, shape = model_table(model).outcomes, (model.num_states, *model_table(model).actions)
-    resting = np.isin(table.successors % model.num_states, model.terminal)
-    padding = table._replace(terminated=table.terminated & ~resting)
+    terminal = np.isin(table.successors % model.num_states, model.terminal)
+    padding = table._replace(terminated=table.terminated & ~terminal)
     span = _horizon(model) if model.gamma == 1 else 1 / (1 - model.gamma)
     visits = np.zeros(math.prod(shape))
     for pair in range(len(visits)):
@@ -178,7 +181,7 @@ def max_expected_visits(model: TabularModel) -> np.ndarray:
 
 
 def omitted_reach(model: TabularModel, omitted: Iterable[tuple[Any, Any]]) -> float:
-    """The best chance that any policy has of meeting an `omitted` (state, action) pair."""
+    """The highest probability, over all policies, of playing an `omitted` (state, action) pair."""
     table = model_table(model).outcomes
     pairs = table.pairs % (model.num_states * model_table(model).width)
     met = np.isin(pairs, pair_numbers(model, omitted))

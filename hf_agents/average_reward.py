@@ -1,4 +1,4 @@
-"""Tasks that never end, after Zhang & Ji (2019). To learn one, use `Agent(env, "ebf")`."""
+"""Average-reward (continuing) tasks, after Zhang & Ji (2019). To learn one, use `Agent(env, "ebf")`."""
 
 import itertools
 from typing import Any

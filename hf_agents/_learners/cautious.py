@@ -1,4 +1,4 @@
-"""The learner of an agent that has a log and no environment."""
+"""The offline RL learner, for an agent that has a log and no environment."""
 
 from hf_agents._learners.learner import BuiltInLearner, Moment
 from hf_agents._learners.shrinkage import cautious_strategy
@@ -6,7 +6,7 @@ from hf_agents._policies.policy import Policy
 
 
 class Cautious(BuiltInLearner):
-    """It never plays. `shrinkage.py` tells what it recommends."""
+    """Never plays, and recommends the pessimistic policy of shrinkage.py."""
 
     suits = ("mdp", "discounted")
 

@@ -1,4 +1,4 @@
-"""Gathers the samples that bound a given policy, in the manner of Li & Yang's Algorithms 7 and 9."""
+"""Gathers the samples for evaluating a given policy, in the manner of Li & Yang's Algorithms 7 and 9."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ from hf_agents._policies.strategy import Strategy
 
 
 class GivenPolicyLearner(BuiltInLearner):
-    """In an MDP it plays the policy. In a game the sides take turns to seek a best reply to it.
+    """In an MDP it plays the policy. In a game the sides take turns to learn a best response to it.
 
     Samples are counted by joint action. Folding the fixed side into the environment would pool
     steps at which it plays differently.

@@ -1,27 +1,31 @@
 """The default learner: the practical core of Li & Yang (2023), Algorithms 2 and 3.
 
     repeat:
-        Q_h(s, a) = the most that (s, a) may be worth, given V_{h+1}         for h = H, ..., 1
+        Q_h(s, a) = an optimistic Bellman backup of V_{h+1}                 for h = H, ..., 1
         V_h(s)    = max_a Q_h(s, a), or in a game the value of the matrix Q_h(s, ·, ·)
         play greedily on Q until the pair about to be played has doubled its count
 
-With an epsilon, "may be worth" ranges over the certificate's own KL balls. Without one, a pair
-with n samples gets its mean plus a bonus, whose weights are in tuning.py. With c = radius/n, it is
+With an epsilon, the backup maximises over the certificate's own KL balls. Without one, a pair with n
+samples gets its mean Bellman target r + V' plus a bonus, whose weights are in tuning.py. With
+c = radius/n, the bonus is
 
-    sqrt(2·variance·c·Var(r + V'))                                   for the outcomes that it has shown
-    + (near·ρ + audit_near·L)·c × the way to its state's best outcome    for those that its rivals have
-    + (far·ρ + audit_far·L)·c × the way to the best possible outcome                     for all others
+    sqrt(2·variance·c·Var(r + V'))
+    + (near·ρ + retry_near·L)·c × the distance to the highest target seen from the same state
+    + (far·ρ + retry_far·L)·c × the distance to the highest possible target
 
-ρ is the chance that the pair is random at all. L = ln⁺(due/n), where `due` is a pair's share of the
-episodes so far. So one that was given up after bad luck is tried again, and those in use pay nothing
-for that. Hopes that are tiny beside a pair's worth are dropped, or play would dawdle in free loops.
+The first term allows for the outcomes that the pair has had, the second for those of the state's
+other actions, and the third for all others. ρ is the probability that the pair is stochastic at all.
+L = ln⁺(quota/n), where the quota is a number of visits that grows with the episodes so far. So a
+pair that was abandoned after bad luck is tried again, while those in use have L = 0. A bonus that is
+tiny beside the pair's Q-value is dropped, or the policy would linger in zero-reward loops.
 
 Departures from the paper:
 
-- KL balls or the bonus take the place of the printed boxes, which need far more episodes.
+- KL balls or the bonus take the place of its confidence boxes, which need far more episodes.
 - There is no reward-free stage and no omitted set: nothing here grows with H without them.
 - In a game each side plays for its own upper bound, in place of the joint equilibrium.
-- The result is the best policy of the data less a small bonus, and not the policy of a random episode.
+- It recommends the best policy of the empirical model under a small penalty, and not the policy of a
+  random episode.
 """
 
 import math
@@ -44,7 +48,7 @@ from hf_envs._inputs import as_positive
 
 
 class HorizonFree(ModelBased):
-    """Option: `radius`. Without an epsilon, it scales how boldly the learner explores."""
+    """Option: `radius`, which scales the exploration bonus when there is no epsilon."""
 
     suits = ("mdp", "game", "discounted")
     closes_gap = True
@@ -57,28 +61,30 @@ class HorizonFree(ModelBased):
     def plan(self, now: Moment) -> Plan:
         if now.epsilon is not None and self._problem.declared.reward_range is not None:
             return self._plan_to_prove(now, now.epsilon)
-        return self._explore(self._hopeful_sets(now), now)
+        return self._explore(self._optimistic_sets(now), now)
 
-    def _hopeful_sets(self, now: Moment) -> ConfidenceSets:
+    def _optimistic_sets(self, now: Moment) -> ConfidenceSets:
         problem, radius = self._problem, self._radius
         randomness = _randomness(problem, assumed=1)
-        variance, near, far = TUNING.game_hope if problem.kind == "game" else TUNING.hope
-        neglect = np.log(np.maximum(_due(problem, now) / np.maximum(problem.counts.visits, 1), 1))
+        variance, near, far = TUNING.game_bonus if problem.kind == "game" else TUNING.bonus
+        deficit = np.log(
+            np.maximum(_visit_quota(problem, now) / np.maximum(problem.counts.visits, 1), 1)
+        )
         return self._weighted_sets(
             radius * variance,
-            radius * (near * randomness + TUNING.audit_near * neglect),
-            radius * (far * randomness + TUNING.audit_far * neglect),
+            radius * (near * randomness + TUNING.retry_near * deficit),
+            radius * (far * randomness + TUNING.retry_far * deficit),
             TUNING.negligible / exploring_horizon(problem, now),
         )
 
-    def _doubted_sets(self) -> ConfidenceSets:
+    def _pessimistic_sets(self) -> ConfidenceSets:
         if self._problem.kind == "game":
-            return super()._doubted_sets()
-        variance, near, far = TUNING.caution
+            return super()._pessimistic_sets()
+        variance, near, far = TUNING.penalty
         return self._weighted_sets(variance, near * _randomness(self._problem, assumed=0), far)
 
     def _plan_to_prove(self, now: Moment, epsilon: float) -> Plan:
-        """Play that is optimistic in the certificate's own sets meets whatever holds its gap open."""
+        """Be optimistic in the certificate's own sets, which samples the pairs that widen its gap."""
         problem, evidence = self._problem, Evidence(self._problem)
         coarseness = TUNING.coarser * coarseness_for(2 * epsilon, self._value_size)
         sweeps = [
@@ -94,23 +100,28 @@ class HorizonFree(ModelBased):
         self._value_size = float(state["value_size"])
 
 
-def _due(problem: Problem, now: Moment) -> float:
-    """The samples that each pair is due. Fewer where hope spans many rewards and so outbids any cost."""
+def _visit_quota(problem: Problem, now: Moment) -> float:
+    """The number of visits below which a pair gets the extra bonus for retrying.
+
+    It is lower where an unseen outcome is valued at many rewards, since the bonus would then
+    outweigh any loss from retrying.
+    """
     limits, wait = optimistic_limits(problem, 0, now.episodes), usual_wait(problem)
     rewards = limits.unseen / limits.reward if limits.reward > 0 else math.inf
     reach = max(min(rewards, problem.steps / wait), 1)
-    return TUNING.audit_rate * now.episodes / problem.num_pairs * wait / math.sqrt(reach)
+    return TUNING.retry_rate * now.episodes / problem.num_pairs * wait / math.sqrt(reach)
 
 
 def _randomness(problem: Problem, assumed: int) -> np.ndarray | float:
-    """The chance that each pair is random, by Bayes' rule from the share of those that have proved so.
+    """The posterior probability that each pair is stochastic.
 
-    `assumed` is added to their number. A random pair repeats itself n times about once in n.
+    The prior comes from the fraction of pairs that have had several outcomes, with `assumed` added
+    to their number. A stochastic pair is taken to repeat one outcome n times with probability 1/n.
     """
     visits = problem.counts.visits
     varied = np.bincount(problem.counts.entries["pair"] - START, minlength=len(visits) + 1)[1:] > 1
     retried = np.count_nonzero(visits > 1) + 1
-    prior = min(TUNING.surprise_weight * (assumed + np.count_nonzero(varied)) / retried, 1.0)
+    prior = min(TUNING.stochastic_weight * (assumed + np.count_nonzero(varied)) / retried, 1.0)
     if problem.kind == "game":
-        return prior  # An opponent would find the one pair that only seemed sure.
+        return prior  # An opponent would find the one pair that only seemed deterministic.
     return np.where(varied, 1.0, prior / (prior + (1 - prior) * np.maximum(visits, 1)))

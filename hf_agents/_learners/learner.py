@@ -13,7 +13,7 @@ from hf_agents._policies.policy import Policy
 
 
 class Moment(NamedTuple):
-    """Where play stands when a learner is asked for a plan."""
+    """The current state and the progress of training, when a learner is asked for a plan."""
 
     state: int
     step: int  # Within the episode, from 0.
@@ -31,8 +31,9 @@ class Plan:
     Attributes:
         visits: The most times to play each pair: one number, or one for each `Task.pair`.
         steps, episodes: The most steps to play, and episodes to finish.
-        patience: If given, a spent or newly discovered pair gives way to its state's least-tried
-            pair, and does not end the plan, if that is untried or within so many steps.
+        patience: If given, a pair that has used up its `visits`, or a new state, need not end the
+            plan. The state's least-tried pair is played instead, provided that it is untried or
+            that the plan has lasted fewer than `patience` steps.
         cutoff: Abandon any episode that has lasted this many steps.
         restart: Abandon the current episode first.
         ordered: Report the transitions in the order in which they happened.
@@ -56,7 +57,7 @@ class Learner(ABC):
     Its options are keyword arguments of `__init__`. It draws all its randomness from `rng`.
     """
 
-    # Any of "mdp", "game" and "endless"; and "discounted" too if it heeds `task.gamma`.
+    # Any of "mdp", "game" and "endless"; and "discounted" too if it uses `task.gamma`.
     suits: ClassVar[tuple[str, ...]] = ("mdp",)
     closes_gap: ClassVar[bool] = False  # Whether `learn(epsilon=...)` is sure to end.
     staged: ClassVar[bool] = False  # Whether it ends by itself, with epsilon as its accuracy.
@@ -70,7 +71,7 @@ class Learner(ABC):
         """What to play next, or None to stop. It may be asked before the last plan has ended."""
 
     def observe(self, batch: Batch) -> None:  # noqa: B027
-        """Take in what happened. One plan can bring several batches."""
+        """Learn from a batch of transitions. One plan can produce several batches."""
 
     @abstractmethod
     def recommend(self) -> Policy | tuple[Policy, Policy]:
@@ -93,7 +94,7 @@ class Learner(ABC):
 
 
 class BuiltInLearner(Learner):
-    """Shares the agent's counts, and only reads them."""
+    """A learner that reads the agent's `Problem`, so that it needs no counts of its own."""
 
     @property
     def _problem(self) -> Problem:

@@ -20,7 +20,7 @@ from hf_agents._policies.policy import Policy
 class ModelBased(BuiltInLearner):
     """Recommends the best policy of the empirical model, with untried pairs at their worst.
 
-    An opponent seeks out whatever was sampled too little. So in a game each side plans for its own
+    An opponent exploits any pair that was sampled too little. So in a game each side plans for its own
     worst case, under a small penalty, which is far less exploitable than the empirical equilibrium.
     """
 
@@ -38,21 +38,21 @@ class ModelBased(BuiltInLearner):
         return until_grown(problem, optimistic(problem, sweeps), now, cutoff, episodes)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        problem, sets = self._problem, self._doubted_sets()
-        fears = [optimistic_limits(problem, 1 - side, episodes=0) for side in problem.sides]
-        safest = for_each_side(problem, lambda s: plan_for(problem, sets, 1 - s, limits=fears[s]))
+        problem, sets = self._problem, self._pessimistic_sets()
+        worst = [optimistic_limits(problem, 1 - side, episodes=0) for side in problem.sides]
+        safest = for_each_side(problem, lambda s: plan_for(problem, sets, 1 - s, limits=worst[s]))
         return problem.recommendation(*(planned.held for planned in safest))
 
-    def _doubted_sets(self) -> ConfidenceSets:
-        """Those in whose worst case the recommendation is best."""
+    def _pessimistic_sets(self) -> ConfidenceSets:
+        """The sets for recommending: the policy that is best in their worst case is chosen."""
         if self._problem.kind != "game":
             return empirical(self._problem.counts)
-        return self._weighted_sets(*TUNING.game_caution)
+        return self._weighted_sets(*TUNING.game_penalty)
 
     def _weighted_sets(
         self, variance: Any, near: Any, far: Any, negligible: float = 0.0
     ) -> ConfidenceSets:
-        """The counts with a bonus. Each weight is one number, or one for each pair."""
+        """The empirical model with the bonus of horizon_free.py. Weights are scalars or per pair."""
         n = np.maximum(self._problem.counts.visits, 1.0)
         sets = empirical(self._problem.counts)
         return sets.with_bonuses(far / n, np.sqrt(2 * variance / n), near / n, negligible)

@@ -1,4 +1,7 @@
-"""How long model-based learners follow a plan, how far ahead they explore, and how boldly."""
+"""Heuristics of the model-based learners: when to replan, how far ahead, and how optimistically.
+
+A *move* is a transition that changes the state or has a reward. Any other is called a self-loop.
+"""
 
 import math
 
@@ -14,9 +17,9 @@ from hf_agents._policies.strategy import Strategy
 
 
 def patience(problem: Problem, now: Moment) -> int:
-    """The steps that a plan must last so that planning does not dwarf playing."""
-    share = min(problem.num_pairs / TUNING.costly_pairs, 1) / 10
-    return int(max((problem.num_pairs / TUNING.free_pairs) ** 2, now.timesteps * share))
+    """The least number of steps that a plan should last, so that planning does not dominate the time."""
+    share = min(problem.num_pairs / TUNING.expensive_pairs, 1) / 10
+    return int(max((problem.num_pairs / TUNING.cheap_pairs) ** 2, now.timesteps * share))
 
 
 def until_grown(
@@ -30,17 +33,20 @@ def until_grown(
     counts = problem.counts.visits
     eagerness = np.clip(TUNING.eager_pairs / len(counts), 1, 4) if now.epsilon is None else 1
     visits = np.where(counts < TUNING.eager_visits, counts / eagerness, counts)
-    sure = problem.declared.deterministic_steps or (problem.declared.min_probability or 0) >= 0.5
-    least = 1 if sure or now.epsilon is None else TUNING.proof_visits
+    few_outcomes = (
+        problem.declared.deterministic_steps or (problem.declared.min_probability or 0) >= 0.5
+    )
+    least = 1 if few_outcomes or now.epsilon is None else TUNING.proof_visits
     visits = np.maximum(visits, least).astype(np.int64)
     if problem.steps > TUNING.short_horizon:
-        visits = np.maximum(visits, int(usual_wait(problem)))  # Sooner, it has probably only idled.
+        # With fewer visits, a pair has probably had only self-loops.
+        visits = np.maximum(visits, int(usual_wait(problem)))
     policy = problem.policy(joint)
     return Plan(policy, visits, episodes=episodes, patience=patience(problem, now), cutoff=cutoff)
 
 
 def exploring_coarseness(problem: Problem, now: Moment) -> float:
-    """Where plans are costly, they need be no finer than the estimates that they rest on."""
+    """How loose a sweep may be. On large tasks it need be no more accurate than the estimates are."""
     coarseness = TUNING.coarser * COARSENESS
     if problem.num_pairs < TUNING.rough_pairs:
         return coarseness
@@ -50,9 +56,9 @@ def exploring_coarseness(problem: Problem, now: Moment) -> float:
 def exploring_horizon(problem: Problem, now: Moment) -> int:
     """The horizon, or less if a whole episode would mostly repeat what is known.
 
-    Under a time limit of a million steps, an optimist walks any safe loop to the end, in case it
-    hides a one-in-a-million exit. So explore for a number of moves that grows with experience.
-    Moves are longer where some pair idles for long.
+    Under a time limit of a million steps, an optimistic policy stays in any safe loop until the end,
+    in case it hides a one-in-a-million exit. So explore for a number of moves that grows with
+    experience. Each move is allowed more steps if some pair has long runs of self-loops.
     """
     if problem.steps <= TUNING.short_horizon or len(waits := _waits(problem)) == 0:
         return problem.steps
@@ -61,11 +67,12 @@ def exploring_horizon(problem: Problem, now: Moment) -> int:
 
 
 def usual_wait(problem: Problem) -> float:
+    """The median, over pairs, of the mean number of steps per move."""
     return float(np.median(waits)) if len(waits := _waits(problem)) else 1.0
 
 
 def _waits(problem: Problem) -> np.ndarray:
-    """The mean steps until the state changes or a reward comes, for the pairs where either has."""
+    """The mean number of steps per move, for each pair that has moved."""
     entries = problem.counts.entries[problem.counts.entries["pair"] != START]
     owners = problem.layout.owners()[entries["pair"]]
     moving = entries[(entries["successor"] != owners) | (entries["cell"] != 0)]
@@ -74,14 +81,15 @@ def _waits(problem: Problem) -> np.ndarray:
 
 
 def optimistic_limits(problem: Problem, side: int, episodes: int) -> Limits:
-    """What an explorer that owes no proof takes an unseen outcome to be worth.
+    """Limits for exploring without a certificate, with a heuristic target for unseen outcomes.
 
-    No more than the best value. And while rewards have come only with the end of an episode, about
-    one reward, though that grows so that nothing stays hidden for ever.
+    That target is at most the highest value. While rewards have come only on termination, it is
+    about one reward. It then grows with the episodes, so that no larger return stays hidden for
+    ever.
     """
     limits, entries = working_limits(problem, side), problem.counts.entries
     optimism = limits.value
     if not ((entries["cell"] != 0) & (entries["successor"] != END)).any():
-        doubt = math.sqrt(episodes / (TUNING.doubt_episodes * max(problem.num_pairs, 1)))
-        optimism = min(optimism, max(limits.reward, 0) * (1 + doubt))
+        growth = math.sqrt(episodes / (TUNING.optimism_episodes * max(problem.num_pairs, 1)))
+        optimism = min(optimism, max(limits.reward, 0) * (1 + growth))
     return limits._replace(unseen=optimism)

@@ -1,4 +1,4 @@
-"""The learners that have names, and the building of any learner."""
+"""The built-in learners by name, and the construction of any learner."""
 
 import inspect
 import pkgutil
@@ -44,7 +44,7 @@ _TASKS = {"mdp": "an episodic MDP", "game": "a game", "endless": "a task that ne
 
 
 def learner_class(learner: Any) -> type[Learner]:
-    """From a name, "module:Class", or the class itself. Never call it with a name from a file."""
+    """Resolve a name, "module:Class" or a class. It imports code, so never pass a name from a file."""
     if isinstance(learner, str) and ":" in learner:
         try:
             learner = pkgutil.resolve_name(learner)

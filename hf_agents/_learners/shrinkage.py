@@ -1,12 +1,13 @@
-"""A cautious policy for offline RL, where no more samples can be had.
+"""A pessimistic policy for offline RL, where no more samples can be had.
 
-The empirical model's best policy seeks out whatever was lucky. So this is policy iteration in which
-an action's estimated advantage is pulled towards a prior, the more so the fewer its samples, and is
-then lowered by a share of its standard error. The prior favours actions that the behaviour policy
-chose often. How strongly it does is fitted to the data, so a random behaviour policy is not imitated.
+The empirical model's optimal policy favours actions whose samples were lucky. So this is policy
+iteration with shrinkage. Where an action has few samples, its estimated advantage is pulled towards
+a prior. It is then lowered by a fraction of its standard error. The prior favours actions that the
+behaviour policy chose often. Its strength is fitted to the data, so a random behaviour policy is not
+imitated.
 
-An untried action is never chosen. Only tried pairs have a say, so a state or an action that is named
-later changes nothing.
+An untried action is never chosen. Only tried pairs enter the computation, so adding a state or an
+action without samples changes nothing.
 """
 
 from typing import NamedTuple
@@ -21,17 +22,15 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
 
 _ROUNDS = 15
-_MOST_STEPS = 3000  # Planned one by one. Any before them play as the first of them does.
-_DIRECT = 1000  # The most states for which to factorise.
+_MOST_STEPS = 3000  # The last steps that are planned. Earlier steps repeat the first of them.
+_DIRECT = 1000  # Up to this many states, policies are evaluated by a direct solve.
 
 
 class Caution(NamedTuple):
     """Tuned on the tasks of benchmarks/logs.py, seeds 1,000 to 1,149, for good and random behaviour."""
 
     penalty: float = 0.2  # In standard errors.
-    pooling: float = (
-        8.0  # A pair's variance is blended with the pooled one, as if of so many samples.
-    )
+    pooling: float = 8.0  # The weight, in samples, of the pooled variance in each pair's variance.
     spread: float = 1.2  # Multiplies the fitted variance of the advantages.
 
 
@@ -62,13 +61,16 @@ class _Shrinkage:
         successors = numbers[entries["successor"]]
         self._untried = (successors == size) & (entries["successor"] != END)
         self._visits, self._rewards = np.bincount(self._rows, entries["count"]), entries["reward"]
-        chances = entries["count"] / self._visits[self._rows]
+        probabilities = entries["count"] / self._visits[self._rows]
         moves = sparse.csr_array(
-            (chances, successors, np.append(offsets, len(entries))), (len(pairs), size + 1)
+            (probabilities, successors, np.append(offsets, len(entries))), (len(pairs), size + 1)
         )
         legal = ActionSets(np.append(first, len(pairs)), pairs % problem.num_actions)
         self.mdp = SparseMDP(
-            legal, moves, np.bincount(self._rows, chances * self._rewards), problem.objective.gamma
+            legal,
+            moves,
+            np.bincount(self._rows, probabilities * self._rewards),
+            problem.objective.gamma,
         )
 
         self._scatter = np.bincount(self._rows, entries["scatter"]) / self._visits
@@ -76,14 +78,14 @@ class _Shrinkage:
         self._log_frequency = self._centred(np.log(self.behaviour))
 
     def _mean(self, x: np.ndarray) -> np.ndarray:
-        """Over the outcomes of each pair."""
+        """The mean of `x` over the outcomes of each pair."""
         return np.bincount(self._rows, self.mdp.moves.data * x)
 
     def _centred(self, x: np.ndarray) -> np.ndarray:
         return x - np.bincount(self._owners, self.behaviour * x)[self._owners]
 
     def improved(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The chosen pair of each state, and every pair's Q-value."""
+        """One step of policy improvement: the chosen pair of each state, and every pair's Q-value."""
         onward = np.append(values, 0)[self.mdp.moves.indices] + values.min() * self._untried
         targets = self._rewards + self.mdp.gamma * onward
         q, n = self._mean(targets), self._visits
@@ -103,7 +105,7 @@ class _Shrinkage:
         return order[self.mdp.legal.first[:-1]], q
 
     def values_of(self, weights: np.ndarray, guess: np.ndarray) -> np.ndarray:
-        """Of playing each pair with these probabilities for ever."""
+        """The values of the stationary policy that plays each pair with these probabilities."""
         size, gamma = len(guess), self.mdp.gamma
         mdp = self.mdp._replace(
             rewards=self.mdp.rewards + gamma * guess.min() * self._mean(self._untried)
@@ -116,18 +118,18 @@ class _Shrinkage:
 
 
 def cautious_strategy(problem: Problem, caution: Caution = CAUTION) -> Strategy:
-    """Every state must offer every action. One with no samples gets the commonest."""
+    """The policy. All actions must be legal everywhere. A state without samples gets the commonest."""
     size, model = problem.num_actions, _Shrinkage(problem, caution)
     commonest = problem.counts.visits.reshape(-1, size).sum(axis=0).argmax()
     if not len(model.states):
         return Strategy.pure(np.full(problem.num_states, commonest))
-    starts, chosen = _for_ever(model) if problem.objective.infinite else _by_step(model, problem)
+    starts, chosen = _stationary(model) if problem.objective.infinite else _by_step(model, problem)
     choices = np.full((len(starts), problem.num_states), commonest, np.int32)
     choices[:, model.states] = model.mdp.legal.actions[np.array(chosen)]
     return Strategy(np.array(starts), choices, np.zeros(0))
 
 
-def _for_ever(model: _Shrinkage) -> tuple[list[int], list[np.ndarray]]:
+def _stationary(model: _Shrinkage) -> tuple[list[int], list[np.ndarray]]:
     values, chosen = model.values_of(model.behaviour, np.zeros(len(model.states))), np.zeros(0)
     for _ in range(_ROUNDS):
         last, (chosen, _) = chosen, model.improved(values)

@@ -29,7 +29,7 @@ class Task:
         delta: The probability with which a guarantee may fail.
         generative: Whether the environment can be sampled at any state, with `Plan.samples`.
         num_states, max_states: How many have been discovered, and how many there can ever be.
-            That may be a million on a task that shows ten, so size tables by the first.
+            `max_states` may be a million on a task that shows ten, so size tables by `num_states`.
         action_shape: The actions (A, B) of the maximiser and the minimiser. B is 1 outside games.
         num_actions: The joint actions, A × B.
     """
@@ -56,14 +56,14 @@ class Task:
 
     @property
     def mean_rewards(self) -> np.ndarray:
-        """What each pair has paid on average, or 0 if it is untried."""
+        """Each pair's mean observed reward, or 0 if it is untried."""
         return reward_moments(self._problem.counts)[0]
 
     def empirical_model(self, untried: float | None = None) -> TabularMDP | TabularGame:
-        """A copy of what the counts spell out, over the states found so far, for `solve`.
+        """The maximum-likelihood model of the states found so far, as a copy that `solve` takes.
 
         Args:
-            untried: An untried pair keeps its state and pays this at every step. By default, the
+            untried: An untried pair is a self-loop with this reward. By default it is the
                 lowest reward that was declared or seen, or 0 if that is lower. The highest reward
                 gives R-max.
         """
@@ -81,7 +81,7 @@ class Task:
 
 
 def problem_of(task: Task) -> Problem:
-    """The project's one way behind a task's public face."""
+    """The `Problem` inside a `Task`. All internal code reaches it through this function."""
     return task._problem  # noqa: SLF001
 
 

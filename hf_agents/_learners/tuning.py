@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Weights(NamedTuple):
-    """Of the three terms of the bonus that horizon_free.py describes."""
+    """The weights of the three terms of the bonus that horizon_free.py describes."""
 
     variance: float
     near: float
@@ -12,26 +12,34 @@ class Weights(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    hope: Weights = Weights(0.25, 2, 0.25)
-    game_hope: Weights = Weights(3, 1.5, 0.3)  # Bolder, since self-play need earn nothing.
-    caution: Weights = Weights(0.02, 0.15, 0)  # A recommendation subtracts such a bonus.
-    game_caution: Weights = Weights(0.5, 0.6, 0.03)
-    audit_near: float = 0.5  # What is added for a pair with fewer samples than it is due.
-    audit_far: float = 1.7
-    audit_rate: float = 4  # So many steps of each episode are shared out as due.
-    negligible: float = 0.03  # No episode is drawn out for a hope below this share of its value.
-    surprise_weight: float = 10  # If one pair in this many has proved random, any may be.
-    coarser: float = 3  # A policy to explore with may be planned in blocks this much coarser.
-    rough_pairs: int = 1000  # From this size on, it is coarser still while samples are few...
-    roughness: float = 0.55  # ...by this over the fourth root of a pair's samples.
-    free_pairs: int = 1200  # Below about this many pairs, a plan costs next to nothing.
-    costly_pairs: int = 20_000  # From here on, a plan must last a tenth of all the steps so far.
-    eager_pairs: int = 200  # Tasks below this size replan up to four times in a doubling...
-    eager_visits: int = 500  # ...until a pair has this many samples.
-    proof_visits: int = 8  # Fewer samples of a pair hardly narrow a proof's ball.
+    bonus: Weights = Weights(0.25, 2, 0.25)
+    game_bonus: Weights = Weights(3, 1.5, 0.3)  # Larger, since regret does not matter in self-play.
+    penalty: Weights = Weights(0.02, 0.15, 0)  # A bonus that is subtracted when recommending.
+    game_penalty: Weights = Weights(0.5, 0.6, 0.03)
+    retry_near: float = 0.5  # Extra weights, for a pair with fewer visits than its quota.
+    retry_far: float = 1.7
+    # All pairs' quotas together grow by up to this many visits an episode, not counting self-loops.
+    retry_rate: float = 4
+    # A bonus is dropped if a whole episode of it is below this share of Q.
+    negligible: float = 0.03
+    stochastic_weight: float = 10  # If one pair in this many has proved stochastic, any may be.
+    coarser: float = 3  # Sweeps for exploring may be this much coarser than those for certifying.
+    # From `rough_pairs` pairs on, their coarseness is at least `roughness` divided by about the
+    # fourth root of the mean number of samples per pair.
+    rough_pairs: int = 1000
+    roughness: float = 0.55
+    cheap_pairs: int = 1200  # Below about this many pairs, planning takes next to no time.
+    expensive_pairs: int = 20_000  # From this many on, a plan lasts a tenth of all steps so far.
+    # Tasks with fewer than `eager_pairs` pairs replan up to four times while a count doubles, until
+    # the pair has `eager_visits` samples.
+    eager_pairs: int = 200
+    eager_visits: int = 500
+    proof_visits: int = 8  # Fewer new samples of a pair hardly narrow its confidence set.
     short_horizon: int = 1000  # An episode of up to this many steps is always played in full.
-    moves: tuple[int, int, int] = 100, 10, 5  # Else moves: at least, by state and by √episodes.
-    doubt_episodes: int = 100  # In this many for each pair, an unseen outcome gains one reward.
+    # Longer episodes are cut after a + b·states + c·√episodes steps, not counting self-loops.
+    moves: tuple[int, int, int] = 100, 10, 5
+    # After this many episodes per pair, an unseen outcome's target has grown by one reward.
+    optimism_episodes: int = 100
 
 
 TUNING = Tuning()

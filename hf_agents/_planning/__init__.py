@@ -1,1 +1,1 @@
-"""From sets of models to values, strategies and proofs."""
+"""Dynamic programming: `robust/` bounds values over sets of models, and `exact/` solves known ones."""

@@ -1,7 +1,8 @@
 """A compiled solver for small zero-sum matrix games, in which the rows maximise.
 
-The games are tiny and number in the millions, so branches cost more than arithmetic. Hence the
-choices made by multiplying with a condition, and the unsigned indices, which cannot wrap round.
+The games are tiny and number in the millions, so branches take longer than arithmetic. The code
+therefore selects by multiplying with a condition, and uses unsigned indices, for which Numba emits
+no check of the sign.
 """
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from hf_agents._core.compiled import Index, inlined_kernel
 
 _NEGLIGIBLE = 1e-13  # Relative to the spread of the payoffs.
-_SMALLEST_PIVOT = 1e-8  # Smaller pivots would magnify rounding by more than ignoring them costs.
+_SMALLEST_PIVOT = 1e-8  # Smaller pivots would add more rounding error than ignoring them does.
 _ZERO, _ONE, _TWO = np.arange(3, dtype=np.uint64)
 
 
@@ -50,7 +51,8 @@ def solve_matrix_game(
             game[i, n], labels[n + i] = 1, n + i
         game[m, n] = 0
         _simplex(game, labels, m, n, best_column)
-        for j in range(n):  # The price of each slack that is used up.
+        # The dual values of the tight constraints give the row player's strategy.
+        for j in range(n):
             share = max(game[m, j], 0.0) * (labels[j] >= columns)
             x[np.uint64(max(labels[j] - columns, 0))] += share
             x_total += share
@@ -83,7 +85,7 @@ def _simplex(tableau: np.ndarray, labels: np.ndarray, m: Index, n: Index, column
                 if tableau[m, j] < -_NEGLIGIBLE and labels[j] < labels[column]:
                     column = np.uint64(j)
 
-        # The ratio test, upside down. Of the rows that are already tight, the safest pivot wins.
+        # The ratio test, on reciprocals. Among rows that are already tight, the largest pivot wins.
         row, tightest = _ZERO, 0.0
         for i in range(m):
             entry, room = tableau[i, column], max(tableau[i, n], 0.0)
@@ -117,7 +119,7 @@ def _pivot(tableau: np.ndarray, m: Index, n: Index, row: Index, column: Index) -
     for other in range(m):
         i = other + np.uint64(other >= row)
         factor, j = tableau[i, column] * inverse, _ZERO
-        while j < n:  # Two at a time: a `for` would be prepared for rows far longer than these.
+        while j < n:  # Unrolled by hand: a `for` would be optimised for far longer rows.
             tableau[i, j] -= factor * tableau[row, j]
             tableau[i, j + _ONE] -= factor * tableau[row, j + _ONE]
             j += _TWO

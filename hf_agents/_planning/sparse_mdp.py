@@ -1,4 +1,4 @@
-"""The one sparse form of an MDP, known or estimated, that the stationary solvers read."""
+"""The sparse form of an MDP, known or estimated, that the stationary solvers read."""
 
 from typing import NamedTuple
 
@@ -11,30 +11,30 @@ from hf_agents._core.layout import ActionSets, Arena
 
 
 class SparseMDP(NamedTuple):
-    """One side maximises by choosing pairs."""
+    """An MDP as a sparse transition matrix, `moves`, with one row for each state-action pair."""
 
     legal: ActionSets
     moves: sparse.csr_array  # A row for each pair; a column for each state, and then the end.
-    rewards: np.ndarray  # The mean of each pair.
+    rewards: np.ndarray  # The expected reward of each pair.
     gamma: float
 
     def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`moves` for kernels: where each row begins, the successors, and their chances."""
+        """`moves` as CSR arrays for compiled code: row offsets, successors and probabilities."""
         indices = self.moves.indptr, self.moves.indices
         offsets, successors = (c.astype(np.int32, copy=False).view(np.uint32) for c in indices)
         return offsets, successors, self.moves.data
 
     def leaving(self) -> np.ndarray:
-        """Each pair's chance of not staying. It is a sum, since 1 less a chance near 1 is noise."""
+        """Each pair's probability of leaving its state, as a sum: 1 - P(stay) would lose precision."""
         return _leaving(self.legal.first, *self.rows())
 
     def advantages(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each pair's worth less its state's value, and the size of the terms in that sum."""
+        """Each pair's Q-value minus its state's value, and the total magnitude of the terms summed."""
         padded = np.append(values, 0.0)
         return _advantages(self.legal.first, *self.rows(), self.rewards, self.gamma, padded)
 
     def playing(self, pairs: np.ndarray) -> "SparseMDP":
-        """The chain of one pair in each state."""
+        """The Markov chain of the deterministic policy that plays `pairs`."""
         forced = ActionSets.full(len(pairs), 1)
         return SparseMDP(forced, self.moves[pairs], self.rewards[pairs], self.gamma)
 
@@ -46,30 +46,30 @@ class SparseMDP(NamedTuple):
         return sparse.csr_array((np.ones(len(edges[0])), edges), (self.moves.shape[1],) * 2)
 
     def towards(self, targets: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
-        """For each state, the one of the flagged pairs that is likeliest to come nearer `targets`."""
+        """For each state, the one of the flagged pairs that is likeliest to move nearer `targets`."""
         distances = csgraph.dijkstra(
             self.graph(pairs).T, indices=targets, unweighted=True, min_only=True
         )
         table = self.moves.tocoo()
         nearer = distances[table.col] < distances[self.legal.owners()[table.row]]
-        chances = np.bincount(table.row, table.data * nearer, table.shape[0])
-        return self.legal.best(chances if pairs is None else chances * pairs)
+        probabilities = np.bincount(table.row, table.data * nearer, table.shape[0])
+        return self.legal.best(probabilities if pairs is None else probabilities * pairs)
 
     def mixed(self, legal: ActionSets, places: np.ndarray, weights: np.ndarray) -> "SparseMDP":
-        """Pair p becomes the share `weights[p]` of the action at `places[p]` in `legal`."""
+        """An MDP of mixed actions: pair p has weight `weights[p]` in `legal.actions[places[p]]`."""
         played = np.flatnonzero(weights)
         shape = len(legal.actions), len(weights)
         picks = sparse.csr_array((weights[played], (places[played], played)), shape)
         return SparseMDP(legal, picks @ self.moves, picks @ self.rewards, self.gamma)
 
     def against(self, arena: Arena, side: int, weights: np.ndarray) -> "SparseMDP":
-        """What `side` faces, in its own sign, when the other's actions have these probabilities."""
+        """The MDP that `side` faces, with its own rewards, given the other side's probabilities."""
         places = arena.places()
         faced = self.mixed(arena[side], places[side], weights[places[1 - side]])
         return faced._replace(rewards=(1 - 2 * side) * faced.rewards)
 
     def under(self, arena: Arena, first: np.ndarray, second: np.ndarray) -> "SparseMDP":
-        """The chain that the two sides' probabilities make."""
+        """The Markov chain that results when the two sides play with these probabilities."""
         rows, columns = arena.places()
         forced = ActionSets.full(self.legal.num_states, 1)
         return self.mixed(forced, self.legal.owners(), first[rows] * second[columns])
@@ -77,14 +77,14 @@ class SparseMDP(NamedTuple):
 
 @kernel
 def _leaving(
-    first: np.ndarray, offsets: np.ndarray, successors: np.ndarray, chances: np.ndarray
+    first: np.ndarray, offsets: np.ndarray, successors: np.ndarray, probabilities: np.ndarray
 ) -> np.ndarray:
     totals = np.empty(len(offsets) - 1)
     for state in range(len(first) - 1):
         for pair in range(first[state], first[state + 1]):
             total = 0.0
             for at in range(offsets[pair], offsets[pair + 1]):
-                total += chances[at] * (successors[at] != state)
+                total += probabilities[at] * (successors[at] != state)
             totals[pair] = total
     return totals
 
@@ -94,7 +94,7 @@ def _advantages(
     first: np.ndarray,
     offsets: np.ndarray,
     successors: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     rewards: np.ndarray,
     gamma: float,
     values: np.ndarray,
@@ -105,7 +105,7 @@ def _advantages(
         for pair in range(first[state], first[state + 1]):
             total = size = 0.0
             for at in range(offsets[pair], offsets[pair + 1]):
-                change = chances[at] * (values[successors[at]] - here)
+                change = probabilities[at] * (values[successors[at]] - here)
                 total, size = total + change, size + abs(change)
             advantages[pair] = rewards[pair] + gamma * total - (1 - gamma) * here
             sizes[pair] = abs(rewards[pair]) + size + (1 - gamma) * abs(here)

@@ -8,9 +8,10 @@ from scipy import optimize, special
 
 from hf_agents import Agent, average_reward, compare
 from hf_agents._data.counts import Batch
-from hf_agents._learners.endless.ebf import printed_region, tightened
+from hf_agents._learners.endless.ebf import confidence_region, tightened
 from hf_agents._learners.endless.epochs import Estimates
 from hf_agents._learners.endless.trips import Trips
+from hf_agents._planning.exact.chains import hitting_times
 from hf_agents._planning.robust.extended import (
     Region,
     extended_value_iteration,
@@ -29,7 +30,7 @@ def test_the_three_state_river():
     assert [best.gain, *best.bias, best.diameter] == pytest.approx(
         [56 / 65, 0, 28 / 13, 64 / 13, 40 / 7]
     )
-    assert best._dynamics.hitting_times(0)[2] == pytest.approx(2)
+    assert hitting_times(best._mdp, 0)[2] == pytest.approx(2)
     assert average_reward.evaluate(RIVER, best.policy) == pytest.approx(56 / 65)
     assert average_reward.evaluate(RIVER, [[1, 0], [0, 1], [0, 1]]) == pytest.approx(0.05)
 
@@ -100,7 +101,7 @@ def test_trips_measure_the_bias():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_projection_is_a_near_relaxation_of_the_printed_search(seed):
+def test_projection_is_a_near_relaxation_of_the_papers_search(seed):
     """On two states: a grid over h, with one linear program for each pair's range of p·h."""
     rng, span, L, n = np.random.default_rng(seed), 1.0, math.log(40), 10.0 ** (4 + seed % 3)
     p, rewards = rng.dirichlet([6, 6], 4), rng.uniform(0.2, 0.6, 4)
@@ -130,7 +131,7 @@ def test_projection_is_a_near_relaxation_of_the_printed_search(seed):
         best = max(best, highest.min())
 
     estimates = Estimates(np.array([0, 2, 4]), np.full(4, n), p, rewards, np.zeros(4), 2)
-    region = printed_region(estimates, span * (1 - np.eye(2)), span, L)
+    region = confidence_region(estimates, span * (1 - np.eye(2)), span, L)
     assert best - 1e-6 <= extended_value_iteration(region, 1e-9)[1] <= best + 0.015
 
 

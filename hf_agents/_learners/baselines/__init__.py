@@ -1,1 +1,1 @@
-"""Known learners to compare with. Their defaults come from `python -m benchmarks.tuning`."""
+"""Published learners to compare with. `python -m benchmarks tuning` tunes their main options."""

@@ -1,4 +1,4 @@
-"""Optimistic value iteration, for the baselines and for anyone who has a bonus to try."""
+"""Optimistic value iteration with an exploration bonus: the base of UCBVI, MVP and users' learners."""
 
 import math
 from abc import abstractmethod
@@ -19,12 +19,13 @@ from hf_envs._inputs import as_positive
 class Bonus(NamedTuple):
     """The terms of a bonus. Each is one number, or one for each pair, and none is negative.
 
-    The last two together approach the best worth that an outcome can have, and never pass it.
+    The last two saturate: they never lift a Q-value above the highest possible r + V(s').
 
     Attributes:
         reward: Added to the reward.
-        deviations: So many standard deviations of r + V(s'), as in Bernstein's inequality.
-        room: This share of the way up to the best worth. It stands for a paper's multiple of H.
+        deviations: A number of standard deviations of r + V(s'), as in Bernstein's inequality.
+        room: A fraction of the distance from the Q-value up to the highest possible one. It takes
+            the place of the terms in H of published bonuses.
     """
 
     reward: np.ndarray | float = 0.0
@@ -36,12 +37,12 @@ class OptimisticLearner(ModelBased):
     """Plans on the empirical model plus a bonus, which is all that a subclass supplies.
 
     It has the default learner's counts, compiled planner, replanning and recommendation. An untried
-    pair is taken at its best. With `suits = ("game",)` each side gets the bonus in its own favour,
-    and they play a coarse correlated equilibrium.
+    pair gets the highest possible Q-value. With `suits = ("game",)` each side gets the bonus in its
+    own favour, and they play a coarse correlated equilibrium.
 
     Args:
-        scale: Kept as `self.scale`, for `bonus` to use: printed bonuses are far too wide to learn
-            quickly.
+        scale: Kept as `self.scale`, for `bonus` to use: published bonuses are far too large to
+            learn quickly.
     """
 
     def __init__(self, task: Task, rng: np.random.Generator, scale: float = 1.0) -> None:
@@ -55,7 +56,7 @@ class OptimisticLearner(ModelBased):
         """What to add to each pair's reward, or a `Bonus`. It is asked once for each plan.
 
         Args:
-            visits: The samples of each pair, as floats, with 1 in place of 0.
+            visits: The number of samples of each pair, as floats, with 1 in place of 0.
         """
 
     def log_term(self, now: Moment) -> float:
@@ -78,7 +79,11 @@ class OptimisticLearner(ModelBased):
         return until_grown(problem, joint, now)
 
     def _checked_bonus(self, now: Moment) -> np.ndarray:
-        """A row for each term. Kernels check no shapes, and a NaN would pass for a choice."""
+        """The bonus, with a row for each term.
+
+        It is validated here, since compiled code checks no shapes, and a NaN would silently decide a
+        choice.
+        """
         visits = np.maximum(self._problem.counts.visits, 1.0)
         given, terms = self.bonus(visits, now), np.empty((len(Bonus._fields), len(visits)))
         try:
@@ -97,15 +102,15 @@ class OptimisticLearner(ModelBased):
         entries, sign = problem.counts.entries, 1 - 2 * side
         if not extra.any():
             return empirical(problem.counts).with_bonuses(room, deviations)
-        # An untried pair gets its bonus too, on top of the best outcome, or tried ones would hide it.
+        # An untried pair gets the bonus on top of the best outcome, or tried pairs could outrank it.
         untried = np.flatnonzero((problem.counts.visits == 0) & (extra > 0))
         best = working_limits(problem, side).reward
-        paid = entries["reward"] + sign * np.append(extra, 0)[entries["pair"]]  # START is -1.
+        rewards = entries["reward"] + sign * np.append(extra, 0)[entries["pair"]]  # START is -1.
         undiscovered = np.full(len(untried), problem.num_states + 1)
         return ConfidenceSets.of(
             np.append(entries["pair"], untried),
             np.append(entries["successor"], undiscovered),
             np.append(entries["count"], np.ones(len(untried))),
-            np.append(paid, sign * (best + extra[untried])),
+            np.append(rewards, sign * (best + extra[untried])),
             problem.counts.sizes,
         ).with_bonuses(room, deviations)

@@ -2,9 +2,8 @@
 
     Q(s, a, b) += α·(r + γ·V(s') - Q(s, a, b)),   V(s) = the value of the matrix Q(s, ·, ·)
 
-Here α = 1/n^decay and γ = 1 - 1/H, unless the task has its own.
- Each side plays its equilibrium strategy, or with probability
-`exploration` a uniform action.
+Here α = 1/n^decay and γ = 1 - 1/H, unless the task has its own discount. Each side plays its
+equilibrium strategy, or with probability `exploration` a uniform action.
 """
 
 import numpy as np
@@ -42,7 +41,8 @@ class MinimaxQ(ModelFree):
         ]
 
     def plan(self, now: Moment) -> Plan:
-        # Most pairs of a game are rare, so replanning as each count grows would dwarf the playing.
+        # Most pairs of a game are rare, so replanning as each count grows would take far longer than
+        # playing.
         joint = product(self._problem.arena, *self._strategies(self._exploration))
         steps = max(patience(self._problem, now), 1 + now.timesteps // 50)
         return Plan(self._problem.policy(joint), steps=steps, patience=0, ordered=True)

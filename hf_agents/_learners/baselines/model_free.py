@@ -1,4 +1,4 @@
-"""What the model-free baselines share: tables over pairs that grow, and their pace."""
+"""The base of the model-free baselines: tables that grow with the pairs, and when to replan."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ class ModelFree(BuiltInLearner):
         return known
 
     def follow(self, joint: Strategy, now: Moment) -> Plan:
-        """Updates come in order but between plans, which last until a count has grown by a quarter."""
+        """Play `joint` until a count has grown by a quarter. The updates then follow, in order."""
         counts, episodes = self._problem.counts.visits, 1 + now.episodes // 100
         visits = np.maximum(counts // 4, 1 + len(counts) // 500)  # Large tables are slow to replan.
         return Plan(self._problem.policy(joint), visits, episodes=episodes, ordered=True)

@@ -3,8 +3,9 @@
 Draw a model from the posterior, and play its optimal policy. Each pair has a Dirichlet-process
 prior, of total weight `prior`, on outcomes: a uniform successor or the end, with a uniform reward.
 
-Departures: a draw from the prior is cut to a few outcomes, which keeps the model sparse. An untried
-pair is taken at its best. A model is drawn anew when a count has grown, and also as episodes pass.
+Departures: a draw from the prior is truncated to a few outcomes, which keeps the model sparse. An
+untried pair gets the highest possible Q-value. A model is drawn anew when a count has grown, and
+also as episodes pass.
 """
 
 import numpy as np
@@ -32,7 +33,7 @@ class PSRL(ModelBased):
         problem, rng, seen = self._problem, self.rng, self._problem.counts.entries
         size, pairs = problem.num_states, np.repeat(np.flatnonzero(problem.counts.visits), _ATOMS)
         successors = rng.integers(END, min(problem.index.capacity, 2 * size), size=len(pairs))
-        successors[successors >= size] = size + 1  # Undiscovered, and so at its best.
+        successors[successors >= size] = size + 1  # An undiscovered state has the highest value.
         low, high = (
             -optimistic_limits(problem, 1, now.episodes).reward,
             optimistic_limits(problem, 0, now.episodes).reward,

@@ -2,9 +2,9 @@
 
     Q(s, a) += α·(r + γ·max Q(s', ·) - Q(s, a)),   α = (memory + 1)/(memory + n),   γ = max(1 - 2/H, 0.9)
 
-Q starts at what the default learner expects of an untried pair, which explores better than
-ε alone. The end of an episode is worth 0, and a time limit is not an end. A task's own discount
-takes the place of γ.
+Q starts optimistically, at the default learner's Q-value for an untried pair, which explores better
+than ε alone. The target bootstraps through truncation, but not through termination. A task's own
+discount takes the place of γ.
 """
 
 import numpy as np

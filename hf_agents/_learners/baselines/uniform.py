@@ -1,4 +1,4 @@
-"""The floor of any comparison: it plays and recommends uniformly random actions."""
+"""The random baseline: it plays and recommends uniformly random actions."""
 
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
 from hf_agents._policies.policy import Policy

@@ -1,1 +1,1 @@
-"""Learners for tasks that never end. docs/average-reward.md says what is reconstructed."""
+"""Average-reward learners. docs/average-reward.md says which parts follow the papers."""

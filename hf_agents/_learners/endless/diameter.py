@@ -17,10 +17,10 @@ class RoundTrips(BuiltInLearner):
     """Two UCRL2 learners, one heading for each of `ends`, take over from each other on arrival.
 
     It runs on an environment whose observation is heading × S + state, so the two have separate
-    counts, and one policy holds both of theirs. In each learner's model only its target pays, and
-    then jumps to the other end.
+    counts, and one policy holds both of theirs. In each learner's model only its target state has a
+    reward, and that state leads straight to the other end.
 
-    Departures: the radius has 14·S for the printed 14·S·A, and only completed trips are averaged.
+    Departures: the radius has 14·S for the paper's 14·S·A, and only completed trips are averaged.
     """
 
     suits = ("endless",)
@@ -66,7 +66,8 @@ class RoundTrips(BuiltInLearner):
         times, ended = batch.steps[arrivals], headings[batch.states[arrivals]]
         if len(times):
             lengths = np.diff(times, prepend=self._arrived_at or 0)
-            whole = slice(1 if self._arrived_at is None else 0, None)  # The first began anywhere.
+            # Skip the first, partial trip.
+            whole = slice(1 if self._arrived_at is None else 0, None)
             np.add.at(self._trips, ended[whole], 1)
             np.add.at(self._lengths, ended[whole], lengths[whole])
             self._arrived_at = int(times[-1])

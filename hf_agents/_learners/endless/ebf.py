@@ -6,7 +6,7 @@ With L = ln(2/δ) and Hb a bound on the span of the bias, the models considered 
     (6)  ‖p - p̂‖₁ ≤ sqrt(14·S·L/N)
     (7)  |(p - p̂)·h| ≤ 2·sqrt(Var(p̂, h)·L/N) + 12·Hb·L/N + 10·Hb·(L/N)^(3/4)
 
-for a bias h whose differences agree with the trips between states.
+for a bias h in the *bias set*: those whose differences agree with the estimates of trips.py.
 
 Departures: the search over (p, h) is not convex. So each constraint bounds p·u on its own, (7) takes
 the most that the variance can be over the bias set, and each iterate is projected on that set. All
@@ -53,7 +53,7 @@ class EBF(EpochLearner):
         rate = L / estimates.n
         rewards = estimates.upper_rewards(2 * np.sqrt(estimates.variances * rate) + 3 * rate)
         gaps = self._bias_set(len(estimates.first) - 1, t, span, L)
-        region = printed_region(estimates._replace(rewards=rewards), gaps, span, L)
+        region = confidence_region(estimates._replace(rewards=rewards), gaps, span, L)
         positions, gain = extended_value_iteration(region, 1 / math.sqrt(t))
         self._lowest_gain = min(self._lowest_gain, gain)
         return positions
@@ -90,7 +90,10 @@ class EBF(EpochLearner):
 
 
 def tightened(gaps: np.ndarray, span: float) -> np.ndarray:
-    """All-pairs shortest paths. If the bounds contradict each other, the span alone is trusted."""
+    """Tighten bounds on h(y) - h(x) by the triangle inequality, with all-pairs shortest paths.
+
+    If the bounds contradict each other, only `span` is used.
+    """
     apart = 1 - np.eye(len(gaps))
     gaps = gaps * apart
     for via in range(len(gaps)):
@@ -100,14 +103,13 @@ def tightened(gaps: np.ndarray, span: float) -> np.ndarray:
     return gaps
 
 
-def printed_region(estimates: Estimates, gaps: np.ndarray, span: float, L: float) -> Region:
+def confidence_region(estimates: Estimates, gaps: np.ndarray, span: float, L: float) -> Region:
     """Constraints (5) to (7), for a bias with h(y) - h(x) ≤ gaps[x, y]."""
     p, rate = estimates.p, L / estimates.n
     box = 2 * np.sqrt(p * rate[:, None]) + (3 * rate + 4 * rate**0.75)[:, None]
     if estimates.states > p.shape[1]:
-        box[:, -1] *= (
-            estimates.states - p.shape[1] + 1
-        )  # It stands for all the undiscovered states.
+        # The last column stands for all the undiscovered states.
+        box[:, -1] *= estimates.states - p.shape[1] + 1
     # Var(p, h) is half the mean of (h(y) - h(x))² over two independent successors.
     variances = ((p @ np.maximum(gaps, gaps.T) ** 2) * p).sum(axis=1) / 2
     beta = 2 * np.sqrt(variances * rate) + 12 * span * rate + 10 * span * rate**0.75

@@ -31,7 +31,7 @@ class Estimates(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> "Estimates":
         counts, first = successor_counts(problem.counts), problem.arena.joint.first
-        counts[-1] = 0  # The rows and columns of the start and the end make room for that state.
+        counts[-1] = 0  # That extra state reuses the row of the start and the column of the end.
         low, size = reward_scale(problem)
         means, variances = reward_moments(problem.counts)
         columns = [np.append((means - low) / size, 0), np.append(variances / size**2, 0)]
@@ -72,7 +72,7 @@ class EpochLearner(BuiltInLearner):
         return Plan(policy, np.maximum(self._problem.counts.visits, 1), ordered=self._ordered)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        """The best policy of the empirical model, in which an untried pair loops and pays least.
+        """The best policy of the empirical model, with untried pairs as self-loops of lowest reward.
 
         It needs no dense table, so an agent that outgrew one can still predict and be saved.
         """

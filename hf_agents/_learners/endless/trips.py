@@ -1,4 +1,4 @@
-"""Trips between states, whose rewards measure differences of the bias."""
+"""Estimates differences of the bias, h(y) - h(x), from the rewards on trips between states."""
 
 from typing import Any
 
@@ -19,9 +19,8 @@ class Trips:
 
     def __init__(self) -> None:
         self._table = np.zeros((0, 0, 5))
-        self._clock = np.array(
-            [1.0, 0.0]
-        )  # The time, from 1 so that 0 can mean no trip, and reward.
+        # The time and the total reward. Time starts at 1, so that 0 can mean no trip.
+        self._clock = np.array([1.0, 0.0])
 
     @property
     def total_reward(self) -> float:

@@ -1,4 +1,4 @@
-"""UCRL2 (Jaksch, Ortner & Auer, 2010), with its printed constants.
+"""UCRL2 (Jaksch, Ortner & Auer, 2010), with the paper's constants.
 
 ‖p - p̂‖₁ ≤ sqrt(14·S·ln(2·A·t/δ)/N),     |r - r̂| ≤ sqrt(7·ln(2·S·A·t/δ)/(2N))
 """

@@ -1,4 +1,6 @@
-"""The printed confidence boxes, on the auxiliary environment.
+"""Li & Yang's confidence boxes: an interval on each transition probability and on each mean reward.
+
+They are for the auxiliary environment, in which the pairs that exploration *omitted* end the episode.
 
     iota  = ln(2/delta_conf)
     w(s') = 5·sqrt(p̂(s')·iota/N) + 5·iota/N
@@ -30,7 +32,10 @@ def iota_for(problem: Problem, episodes: int, delta: float = 1.0) -> float:
 
 
 def assumed_limits(problem: Problem, side: int) -> Limits:
-    """The paper takes values to be about one reward. Undeclared, so do we, until rewards repeat."""
+    """Limits on values. The paper assumes that a value is at most about one reward.
+
+    With no `value_range` that is assumed here too, until a reward is seen before an episode's end.
+    """
     limits = optimistic_limits(problem, side, episodes=0)
     return Limits(limits.reward, limits.unseen)
 

@@ -17,7 +17,7 @@ class Constants:
     """Any of these can be overridden by name. The paper's symbol follows each."""
 
     repeats: int  # T: the candidates that Algorithms 1 and 8 compare.
-    reply_repeats: int  # T again, for the best replies of Algorithm 9.
+    reply_repeats: int  # T again, for the best responses of Algorithm 9.
     evaluation_repeats: int  # Te
     exploration_episodes: int  # K1
     learning_episodes: int  # K
@@ -25,7 +25,7 @@ class Constants:
     seek_steps: int  # d
     revisit_steps: int  # d2
     known_count: int  # N0
-    removal_count: int  # The collections m after which a pair leaves the omitted set.
+    removal_count: int  # m: the runs of Algorithm 6 after which a pair is no longer omitted.
     trigger_factor: float  # 810·S·A
     reach_threshold: float  # 1/(1200·S)
     exploration_width: float  # Multiplies the boxes in Algorithm 4.
@@ -38,7 +38,7 @@ class Constants:
 def constants_for(
     problem: Problem, preset: str, epsilon: float, delta: float, overrides: Mapping[str, Any]
 ) -> Constants:
-    """`delta` is that of the stage in hand. The paper's hidden factors and logarithms are 1."""
+    """`delta` is the current stage's. The paper's hidden factors and logarithms are taken as 1."""
     S, A, H = float(min(problem.index.declared_states, 10**12)), problem.num_actions, problem.steps
 
     def halvings(failure: float) -> int:

@@ -1,4 +1,4 @@
-"""Algorithms 7 and 9: an upper bound on a policy's value, and a best reply to a strategy."""
+"""Li & Yang's Algorithms 7 and 9: an upper bound on a policy's value, and a best response."""
 
 from hf_agents._learners.paper.boxes import Boxes, assumed_limits
 from hf_agents._planning.robust.on_counts import with_reply

@@ -1,4 +1,7 @@
-"""Algorithms 4 to 6: reward-free exploration that keeps the key states."""
+"""Li & Yang's Algorithms 4 to 6: reward-free exploration that keeps the key states.
+
+Every pair starts in the *omitted* set, and leaves it once it has been sampled enough.
+"""
 
 import math
 from typing import Any
@@ -23,7 +26,7 @@ _ANY = 2**60
 class KeyStateSearch:
     """Each episode seeks an omitted pair for d steps, and spends the other d' on it.
 
-    1. seek: follow the plan most likely to meet a state with an omitted pair (s1, a1).
+    1. seek: follow the policy most likely to meet a state with an omitted pair (s1, a1).
     2. If some pair (s, a) is easy to reach and revisit but little known (Algorithm 5), approach s
        for d1 steps and then revisit (s, a) for d2.
     3. Otherwise collect samples of (s1, a1) for d' steps (Algorithm 6). After enough collections,
@@ -125,7 +128,7 @@ class KeyStateSearch:
         self._removed = self._collections >= constants.removal_count
 
     def _approach(self, now: Moment) -> Plan:
-        """Up to the next change of state, so that an unknown triple is noticed at once."""
+        """Head for the target until the state changes, so an unknown (s, a, s') is noticed at once."""
         pair = self._problem.arena.joint.first[now.state] + self._route[now.state]
         visits = np.zeros(self._problem.num_pairs, np.int64)
         visits[pair] = _ANY if self._known[pair, now.state] else 1

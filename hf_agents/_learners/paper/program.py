@@ -1,4 +1,4 @@
-"""The order of the stages in Algorithms 1, 7, 8 and 9, and the scores that they add up to."""
+"""The order of the stages in Li & Yang's Algorithms 1, 7, 8 and 9, and each candidate's score."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +12,8 @@ class Step(NamedTuple):
     name: str  # "explore", "learn" or "evaluate".
     candidate: int
     delta: float
-    side: int | None = None  # In Algorithm 9, who is replying to the candidate.
+    # In Algorithm 9, the side that learns a best response to the candidate.
+    side: int | None = None
     reply: int = 0
 
 
@@ -23,7 +24,10 @@ def mdp_full(constants: Constants, delta: float) -> Iterator[Step]:
 
 
 def mg_full(constants: Constants, delta: float) -> Iterator[Step]:
-    """Algorithm 8: learn T pairs, and score each by Algorithm 9, which is Algorithm 1 for each side."""
+    """Algorithm 8: learn T pairs of strategies, and score each by Algorithm 9.
+
+    That runs Algorithm 1 for each side, against the other's strategy.
+    """
     replies = constants.reply_repeats
     for candidate in range(constants.repeats):
         yield from learning(Step("", candidate, 0))

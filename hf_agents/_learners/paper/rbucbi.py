@@ -1,4 +1,4 @@
-"""Algorithms 2 and 3: one episode's optimistic play within the boxes."""
+"""Li & Yang's Algorithms 2 and 3: the optimistic policy over the confidence boxes."""
 
 from hf_agents._learners.paper.boxes import Boxes, assumed_limits
 from hf_agents._planning.robust.correlated import plan_jointly

@@ -7,7 +7,10 @@ from hf_agents._planning.robust.sets import successor_counts
 
 
 class ReferenceModel:
-    """Only the known triples, those seen `known_count` times; the rest of a pair leads nowhere."""
+    """The empirical model of the *known* triples (s, a, s'): those seen at least `known_count` times.
+
+    Other transitions are dropped, and a pair with no known triple ends the episode.
+    """
 
     def __init__(self, counts: Counts, known_count: int, discount: float) -> None:
         triples = successor_counts(counts)[:-1]
@@ -27,8 +30,8 @@ class ReferenceModel:
 
     def revisiting(self, pair: int) -> tuple[np.ndarray, float]:
         """The policy for playing `pair` most often, and its value in the pair's state."""
-        paid = np.arange(len(self.owners)) == pair
-        positions, values = self._solve(self._onward, paid * 1.0, np.ones(len(paid), bool))
+        rewarded = np.arange(len(self.owners)) == pair
+        positions, values = self._solve(self._onward, rewarded * 1.0, np.ones(len(rewarded), bool))
         return positions, values[self.owners[pair]]
 
     def _solve(
@@ -38,9 +41,9 @@ class ReferenceModel:
         pairs = self._legal.best(np.where(allowed, rewards, -np.inf))
         while True:
             values = np.linalg.solve(np.eye(len(pairs)) - onward[pairs], rewards[pairs])
-            worths = np.where(allowed, rewards + onward @ values, -np.inf)
-            best = self._legal.best(worths)
-            better = worths[best] > worths[pairs] + 1e-10 * values.max()
+            q = np.where(allowed, rewards + onward @ values, -np.inf)
+            best = self._legal.best(q)
+            better = q[best] > q[pairs] + 1e-10 * values.max()
             if not better.any():
                 return pairs - self._legal.first[:-1], values
             pairs = np.where(better, best, pairs)

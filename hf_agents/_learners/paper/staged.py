@@ -36,7 +36,7 @@ class Stage:
     Attributes:
         name: "explore", "learn" or "evaluate".
         candidate: Which of the candidate policies it served, from 0.
-        replying: In a game, the side (0 or 1) whose best reply it concerned, if any.
+        replying: In a game, the side (0 or 1) whose best response it concerned, if any.
         omitted: The (observation, action) pairs that the auxiliary environment left out.
         score: From "evaluate", the estimated upper bound on the value, for the replying side.
     """
@@ -94,7 +94,7 @@ class StagedLearner(BuiltInLearner):
         return self._steps[len(self._records)] if len(self._records) < len(self._steps) else None
 
     def _begin_stage(self) -> None:
-        self._episodes, self._luck = 0, float(self.rng.random())
+        self._episodes, self._episode_draw = 0, float(self.rng.random())
         self._result: list[Strategy] = []
         self._score: float | None = None
         if self._step is not None and self._step.name == "explore":
@@ -135,17 +135,17 @@ class StagedLearner(BuiltInLearner):
         return None
 
     def _boxes(self, episodes: int, step: Step, constants: Constants) -> Boxes:
-        # What an exploration never discovered, it omitted.
+        # Pairs that the exploration never discovered count as omitted.
         explored = self._problem.omitted is not None or self._steps[0].name == "explore"
         omitted = padded(self._omitted, self._problem.num_pairs, explored)
         iota = iota_for(self._problem, episodes, step.delta)
         return Boxes(self._problem, self._counts, omitted, iota, constants.width)
 
     def _kept_episode(self, episodes: int, constants: Constants) -> int:
-        return int(self._luck * episodes) if constants.random_output else episodes
+        return int(self._episode_draw * episodes) if constants.random_output else episodes
 
     def _learn(self, step: Step, constants: Constants) -> Plan | None:
-        """Algorithms 2 and 3, and within Algorithm 9 a best reply to the latest candidate."""
+        """Algorithms 2 and 3, or within Algorithm 9 a best response to the latest candidate."""
         problem, episodes = self._problem, constants.learning_episodes
         endless = self._epsilon is None and step is self._steps[-1]  # Until the caller's budget.
         if self._episodes >= episodes and not endless and self._result:
@@ -196,7 +196,7 @@ class StagedLearner(BuiltInLearner):
 
     @property
     def scores(self) -> list[float]:
-        """Of each finished candidate: its estimated value, or in a game minus its duality gap."""
+        """Each finished candidate's estimated value, or in a game minus its duality gap."""
         done = list(zip(self._steps, self._records, strict=False))
         finished = self._step.candidate if self._step else self._steps[-1].candidate + 1
         evaluations = (
@@ -251,7 +251,7 @@ class StagedLearner(BuiltInLearner):
             "result": packed(self._result),
             "score": self._score,
             "episodes": self._episodes,
-            "luck": self._luck,
+            "luck": self._episode_draw,
             "omitted": self._omitted,
             "counts": self._counts.state_dict(),
             "exploration": self._exploration.state_dict(),
@@ -273,7 +273,11 @@ class StagedLearner(BuiltInLearner):
         if learned != len(self._candidates):
             raise ValueError("its candidates do not match its stages")
         self._reply, self._result = unpacked(state["reply"]), unpacked(state["result"])
-        self._score, self._episodes, self._luck = state["score"], state["episodes"], state["luck"]
+        self._score, self._episodes, self._episode_draw = (
+            state["score"],
+            state["episodes"],
+            state["luck"],
+        )
         self._omitted = state["omitted"]
         self._counts.load_state_dict(state["counts"])
         self._exploration.load_state_dict(state["exploration"])

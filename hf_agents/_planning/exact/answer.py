@@ -1,4 +1,4 @@
-"""What the exact solvers return, for a finite horizon or none."""
+"""The result of an exact solver, and the error for one that misses its tolerance."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from hf_agents._policies.strategy import Strategy
 
 class Answer(NamedTuple):
     value: float
-    strategies: list[Strategy]  # Of each side.
-    values: Callable[[int], np.ndarray]  # Of each state, at a step.
+    strategies: list[Strategy]  # One for each side.
+    values: Callable[[int], np.ndarray]  # Gives every state's value at a time step.
 
 
 def unproven(setting: str, low: float, high: float) -> ArithmeticError:

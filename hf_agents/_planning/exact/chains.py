@@ -1,4 +1,4 @@
-"""Gains, biases and hitting times of MDPs and Markov chains that never end."""
+"""Average-reward solvers: the gains, biases and hitting times of MDPs and Markov chains."""
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 
 
 def hitting_times(mdp: SparseMDP, target: int) -> np.ndarray:
-    """The least expected steps from each state to `target`, by policy iteration."""
+    """The least expected number of steps from each state to `target`, by policy iteration."""
     moves, away = mdp.moves[:, :-1], np.arange(mdp.legal.num_states) != target
     pairs = mdp.towards(np.array([target]))
     while True:
@@ -26,10 +26,10 @@ def diameter(mdp: SparseMDP) -> float:
 
 
 def optimal_gain(mdp: SparseMDP) -> tuple[float, np.ndarray, np.ndarray] | None:
-    """The gain, the bias and the optimal pairs; None unless every start can be led to the best.
+    """The optimal gain, the bias and the optimal pairs; None if the gain may depend on the start.
 
-    That holds in a weakly communicating model. Its one closed class is solved first, so a loop
-    that turns up outside it gains more, and is out of its reach.
+    It does not in a weakly communicating model. The model's one closed class is solved first. A
+    recurrent class that then appears outside it has a higher gain, and cannot be reached from it.
     """
     closed, *others = recurrent_classes(mdp.graph()[:-1, :-1])
     if others:
@@ -41,10 +41,12 @@ def optimal_gain(mdp: SparseMDP) -> tuple[float, np.ndarray, np.ndarray] | None:
 
 
 def _iterate(
-    mdp: SparseMDP, pairs: np.ndarray, closed: np.ndarray, free: np.ndarray
+    mdp: SparseMDP, pairs: np.ndarray, closed: np.ndarray, updated: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray] | None:
-    """Policy iteration on the `free` states, so periods do not matter. When a policy has several
-    recurrent classes, every state outside the best is sent to it (Haviv & Puterman, 1991).
+    """Policy iteration that changes only the `updated` states. It works on periodic models too.
+
+    When a policy has several recurrent classes, every state outside the best one is directed to it
+    (Haviv & Puterman, 1991).
     """
     moves, rewards = mdp.moves[:, :-1], mdp.rewards
     while True:
@@ -57,7 +59,7 @@ def _iterate(
             pairs = np.where(np.isin(np.arange(len(pairs)), best), pairs, mdp.towards(best))
         gain, bias = gain_and_bias(moves[pairs], rewards[pairs])
         pairs, before = _improved(mdp, pairs, rewards + moves @ bias), pairs
-        pairs = np.where(free, pairs, before)
+        pairs = np.where(updated, pairs, before)
         if np.array_equal(pairs, before):
             return gain, bias - bias.min(), pairs
 
@@ -79,15 +81,15 @@ def chain_gains(chain: sparse.csr_array, rewards: np.ndarray) -> np.ndarray:
 
 
 def _totals(chain: sparse.csr_array, rewards: np.ndarray) -> np.ndarray:
-    """The expected sum of rewards of a chain that leaks away."""
+    """The expected total reward from each state of a transient (substochastic) chain."""
     return np.atleast_1d(spsolve((sparse.eye_array(len(rewards)) - chain).tocsc(), rewards))
 
 
 def recurrent_classes(chain: sparse.csr_array) -> list[np.ndarray]:
     count, labels = csgraph.connected_components(chain > 0, connection="strong")
     sources, targets = chain.nonzero()
-    leaky = labels[sources][labels[sources] != labels[targets]]
-    return [np.flatnonzero(labels == label) for label in np.setdiff1d(np.arange(count), leaky)]
+    transient = labels[sources][labels[sources] != labels[targets]]
+    return [np.flatnonzero(labels == label) for label in np.setdiff1d(np.arange(count), transient)]
 
 
 def gain_and_bias(chain: sparse.csr_array, rewards: np.ndarray) -> tuple[float, np.ndarray]:

@@ -17,7 +17,7 @@ _ROUNDING = 1e-12  # Relative to the payoffs that the strategies lead to.
 def equilibria(
     arena: Arena, payoffs: np.ndarray, slack: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each state's value, and each side's probabilities, exploitable by `slack` at most."""
+    """Each state's value and both sides' mixed strategies, with a duality gap of at most `slack`."""
     x, y = np.empty(len(arena.first_side.actions)), np.empty(len(arena.second_side.actions))
     firsts = [side.first for side in arena]
     _solve_each(payoffs, firsts[0], firsts[1], firsts[2], x, y)
@@ -53,7 +53,10 @@ def _solve_each(
 
 
 def _in_fractions(payoffs: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """With payoffs A of at least 1, maximise Σy subject to A·y ≤ 1, by Bland's rule."""
+    """Solve a matrix game exactly, by the simplex method with Bland's rule.
+
+    With the payoffs A shifted to be at least 1, it maximises Σy subject to A·y ≤ 1.
+    """
     (m, n), exact = payoffs.shape, np.frompyfunc(Fraction, 1, 1)
     shift = 1 - Fraction(payoffs.min())
     tableau = exact(

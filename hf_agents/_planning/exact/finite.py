@@ -1,4 +1,10 @@
-"""Exact answers over a finite horizon, proven within a tolerance where that is too long to step."""
+"""Solves and evaluates known models over a finite horizon, by backward induction.
+
+If the horizon is too long to take step by step, sweeps cover many steps at once. They then bracket
+the answer from both sides, and are refined until the bracket is within a tolerance.
+
+In a `Sweep`, `free` is the strategy of the side that was planned for, and `held` is its opponent's.
+"""
 
 import math
 from collections.abc import Callable
@@ -21,18 +27,21 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy, product
 from hf_envs._inputs import Range
 
-# In backups of one outcome, each of which takes a few nanoseconds.
+# Work is counted in backups of one outcome, each of which takes a few nanoseconds.
 _CHEAP_WORK, _AFFORDABLE_WORK = 3e7, 4e9
 _STEP_OVERHEAD, _CAREFUL_OVERHEAD = 100, 100_000
 _FINEST = 2e-5
-_PENALTY = 100.0  # A cost beyond this and beyond every gain may only be there to forbid an action.
-_EXPLOITABLE = 1e-7  # Relative to the values. Strategies that concede more are not called exact.
+# A negative reward larger than this, and than any positive one, may only be there to forbid an action.
+_PENALTY = 100.0
+_EXPLOITABLE = 1e-7  # The largest duality gap, relative to the values, that counts as exact.
 
-Bracket = tuple[Any, Any]  # Of a value, or of one for each state.
+Bracket = tuple[Any, Any]  # A lower and an upper bound, on one value or on each state's.
 
 
 @dataclass(frozen=True, eq=False)
 class FiniteSum:
+    """The solver for a finite horizon."""
+
     sets: ConfidenceSets
     arena: Arena
     timing: Timing
@@ -77,7 +86,7 @@ class FiniteSum:
     def _values(
         self, reply: tuple[int, Strategy] | None, tolerance: float, step: int
     ) -> np.ndarray:
-        """Nothing as long as the horizon is kept, so the steps that remain are planned again."""
+        """Each state's value at `step`. No table by step is kept, so the rest is planned again."""
         if step == self.timing.steps:
             return np.zeros(self.arena.joint.num_states)
         rest = replace(self, timing=self.timing._replace(steps=self.timing.steps - step))
@@ -143,7 +152,11 @@ class FiniteSum:
         return unproven(setting, np.ravel(low)[worst], np.ravel(high)[worst])
 
     def _checked(self, high: Sweep, tolerance: float) -> Sweep:
-        """`high` is what side 1 concedes. It is a game's value only if side 0 secures as much."""
+        """Check a game's solution, and solve it more carefully if the check fails.
+
+        `high` is the most that side 1's strategy concedes. That is the game's value only if side 0's
+        strategy guarantees as much.
+        """
         if len(self.arena.second_side.actions) == len(high.values):
             return high
         low = -self.sweep(1, high.free, STEPWISE).values
@@ -159,16 +172,16 @@ class FiniteSum:
         return high
 
     def _careful_sweep(self, slack: float) -> Sweep:
-        """Backward induction in which every stage's equilibrium is checked, and mended if need be."""
+        """Backward induction that checks each stage game's equilibrium, and corrects it if need be."""
         mdp, steps, unrolled = self.mdp, self.timing.steps, self.timing.layers is not None
         values, rows = np.zeros(self.arena.joint.num_states + 1), []
         size = (len(values) - 1) // (steps if unrolled else 1)
         for step in reversed(range(steps)):
             states = np.arange(size) + step * size * unrolled
             pairs = slice(*mdp.legal.first[[states[0], states[-1] + 1]])
-            worths = mdp.rewards[pairs] + mdp.gamma * (mdp.moves[pairs] @ values)
+            q_values = mdp.rewards[pairs] + mdp.gamma * (mdp.moves[pairs] @ values)
             values[states], *both = equilibria(
-                self.arena.between(states[0], states[-1] + 1), worths, slack
+                self.arena.between(states[0], states[-1] + 1), q_values, slack
             )
             rows.append(both)
         first, second = (

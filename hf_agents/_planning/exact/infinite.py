@@ -1,4 +1,4 @@
-"""Exact answers where a model has no horizon: the discounted sum, or else the total reward."""
+"""Solves and evaluates known models with no horizon: the discounted return, or else the total reward."""
 
 from functools import partial
 
@@ -10,7 +10,7 @@ from hf_agents._planning.exact.strategy_iteration import Game, optimal_values
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
 
-_ROUNDING = 1e-8  # Of a value. Rounding the probabilities can cost that over 1e8 steps.
+_ROUNDING = 1e-8  # Relative to a value. Rounded probabilities can shift it that much in 1e8 steps.
 
 
 class InfiniteSum:

@@ -1,4 +1,4 @@
-"""A known model in the planner's terms, and the passage of policies to it and back."""
+"""Converts a known model into the form that the solvers take, and policies to and from strategies."""
 
 from functools import cached_property
 
@@ -20,7 +20,7 @@ from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table
 
 
 class KnownModel:
-    """If the model depends on the step, a state here is step × S + the observation."""
+    """A model ready to solve. If it depends on the step, a state here is step × S + the observation."""
 
     def __init__(self, model: TabularModel) -> None:
         if not isinstance(model, TabularModel):
@@ -87,15 +87,17 @@ class KnownModel:
     ) -> list[Strategy]:
         """The policies of these sides on this model's states. Any other side plays uniformly.
 
-        Wherever play can lead, a policy must play only legal actions. If `replying`, the other
-        side may lead anywhere.
+        A policy must play only legal actions in every state that can be reached. If `replying`, the
+        other side will play a best response, so any of its actions counts towards reachability.
         """
         tables = {side: self._fitted(table, side) for side, table in policies.items()}
-        free = [Strategy.uniform(legal) for legal in self.arena[:2]]
-        played = [self.strategy(tables[i], i) if i in tables else free[i] for i in (0, 1)]
+        uniform = [Strategy.uniform(legal) for legal in self.arena[:2]]
+        played = [self.strategy(tables[i], i) if i in tables else uniform[i] for i in (0, 1)]
         for side, table in tables.items():
             if table.blank is not None or self.table.legal:
-                sides = [s if i == side or not replying else free[i] for i, s in enumerate(played)]
+                sides = [
+                    s if i == side or not replying else uniform[i] for i, s in enumerate(played)
+                ]
                 self._require_playable(table, side, sides)
         return played
 
@@ -132,13 +134,13 @@ class KnownModel:
         blank = np.zeros((1, size), bool) if table.blank is None else table.blank
         if self.table.steps:
             blank = np.resize(blank, (1, self.table.num_states))
-        judged = self._rows_of(table) != UNSEEN  # Elsewhere it follows the mask.
-        judged[self.model.terminal] = False
-        judged = np.resize(judged, len(mask))
+        checked = self._rows_of(table) != UNSEEN  # In other states the policy follows the mask.
+        checked[self.model.terminal] = False
+        checked = np.resize(checked, len(mask))
 
         def faults(step: int) -> np.ndarray:
             illegal = (wanted.weights(everything, step).reshape(mask.shape) > 0) & ~mask
-            return judged & (illegal.any(axis=1) | blank[min(step, len(blank) - 1)])
+            return checked & (illegal.any(axis=1) | blank[min(step, len(blank) - 1)])
 
         changes = np.union1d(wanted.starts, np.arange(len(blank)))
         found = first_reached(

@@ -1,4 +1,4 @@
-"""Policy iteration that keeps its digits where a chain takes 1e8 steps to leak away."""
+"""Policy iteration that stays accurate even where a policy takes 1e8 steps to terminate."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 _DENSE_SHARE = 0.02
 _REFINEMENTS = 12
 _NOISE = 1e-13  # Relative to the terms of a sum.
-_FRUITLESS_ROUNDS = 3
+_STALLED_ROUNDS = 3
 
 
 class Values(NamedTuple):
@@ -25,8 +25,8 @@ class Values(NamedTuple):
 
     def advantages(self, mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
         advantages, sizes = mdp.advantages(self.rough)
-        unpaid = mdp._replace(rewards=np.zeros(len(advantages)))
-        return advantages + unpaid.advantages(self.correction)[0], sizes
+        without_rewards = mdp._replace(rewards=np.zeros(len(advantages)))
+        return advantages + without_rewards.advantages(self.correction)[0], sizes
 
 
 def policy_iteration(
@@ -34,10 +34,13 @@ def policy_iteration(
     pairs: np.ndarray,
     vet: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda proposed, current: proposed,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The optimal values and pairs, from a first policy. `vet` may undo part of an improvement."""
-    values, fruitless = chain_values(mdp.playing(pairs)), 0
+    """The optimal values and pairs, starting from the policy `pairs`.
+
+    `vet(proposed, current)` returns the policy to adopt, so it may reject part of an improvement.
+    """
+    values, stalled = chain_values(mdp.playing(pairs)), 0
     owners, leaving = mdp.legal.owners(), mdp.leaving()
-    while fruitless < _FRUITLESS_ROUNDS:  # Where actions tie, rounding could switch them for ever.
+    while stalled < _STALLED_ROUNDS:  # Where actions tie, rounding could switch them for ever.
         advantages, sizes = values.advantages(mdp)
         noise = _NOISE * sizes + ULP / 4 * leaving * np.abs(values.rough[owners])
         best = mdp.legal.best(advantages - noise)
@@ -47,12 +50,12 @@ def policy_iteration(
             break
         before, values, pairs = values, chain_values(mdp.playing(proposed)), proposed
         rises = (values.rough - before.rough) + (values.correction - before.correction)
-        fruitless += rises[switched].sum() <= 0
+        stalled += rises[switched].sum() <= 0
     return values.rough + values.correction, pairs
 
 
 def chain_values(chain: SparseMDP) -> Values:
-    """By elimination, refined against residuals that are free of its cancellation."""
+    """Policy evaluation by LU factorisation, refined with residuals that avoid cancellation."""
     solve = _factorised(chain)
     values = Values(solve(chain.rewards), np.zeros(len(chain.rewards)))
     for _ in range(_REFINEMENTS):

@@ -1,4 +1,4 @@
-"""Where strategies can lead in a known model."""
+"""Which states can be reached, and when, under given strategies in a known model."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -21,7 +21,10 @@ def first_reached(
     changes: np.ndarray,
     targets: Callable[[int], np.ndarray],
 ) -> tuple[int, int] | None:
-    """The earliest step and state at which play can be in `targets(step)`, which only `changes`."""
+    """The earliest step and state at which play can be in a state flagged by `targets(step)`.
+
+    The flags may change only at the steps in `changes`.
+    """
     starts = reduce(np.union1d, (side.starts for side in sides), changes)
     starts = starts[starts < (horizon or np.inf)].tolist()
     if not any(targets(step).any() for step in starts):
@@ -44,7 +47,10 @@ def first_reached(
 
 
 def states_after(graph: sparse.csr_array, here: np.ndarray, steps: int) -> np.ndarray:
-    """The states that play can be in after so many steps. Such sets soon repeat."""
+    """The states that can be reached from `here` in exactly `steps` steps.
+
+    The sequence of such sets soon becomes periodic, so whole periods are skipped.
+    """
     history: dict[bytes, int] = {}
     while steps > 0:
         if (earlier := history.setdefault(here.tobytes(), steps)) > steps:

@@ -1,4 +1,7 @@
-"""Equilibria of games with no horizon, each side's strategy judged by what it secures."""
+"""Strategy iteration for zero-sum stochastic games with no horizon.
+
+Each side's strategy is evaluated against a best response, which gives the values that it guarantees.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,17 +15,18 @@ from hf_agents._planning.exact.total_reward import total_optimum
 from hf_agents._planning.sparse_mdp import SparseMDP
 
 _ROUNDS = 300
-_IDLE_ROUNDS = 5  # In a row, in which the gaps hardly narrow.
-_LEAKS = 10.0 ** -np.arange(1, 11)  # Relative to the fastest rate at which a pair leaves its state.
+_STALLED_ROUNDS = 5  # Stop after this many rounds in a row that hardly narrow the duality gap.
+# Values of 1 - γ to pass through, relative to the highest probability of leaving a state.
+_DECAYS = 10.0 ** -np.arange(1, 11)
 
 
 def optimal_values(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
-    """And the pairs that attain them."""
+    """An MDP's optimal values, and the pairs that attain them."""
     return discounted_optimum(mdp) if mdp.gamma < 1 else total_optimum(mdp)
 
 
 class Guarantee(NamedTuple):
-    """One side's probabilities, and what they secure from each state, in its own sign."""
+    """One side's action probabilities, and the return that they guarantee it from each state."""
 
     weights: np.ndarray
     values: np.ndarray
@@ -33,7 +37,11 @@ class Game(NamedTuple):
     arena: Arena
 
     def equilibrium(self, initial: np.ndarray) -> list[Guarantee]:
-        """With no discount, the best for `initial` of the strategies of ever slighter discounts."""
+        """Both sides' equilibrium strategies.
+
+        An undiscounted game is solved for discounts that approach 1, and each side keeps the
+        strategy that guarantees most from the start distribution `initial`.
+        """
         if self.mdp.gamma < 1:
             *_, last = self._continuation()
             return last
@@ -43,7 +51,7 @@ class Game(NamedTuple):
                 tried.append([self.guarantee(i, side.weights) for i, side in enumerate(found)])
                 if np.allclose(tried[-1][0].values, -tried[-1][1].values, rtol=1e-9, atol=1e-9):
                     break
-        except ArithmeticError:  # Finer strategies can drag play out beyond what floats can judge.
+        except ArithmeticError:  # Play can last too long to evaluate in floating point.
             if not tried:
                 raise
         return [
@@ -52,13 +60,13 @@ class Game(NamedTuple):
         ]
 
     def _continuation(self) -> Iterator[list[Guarantee]]:
-        """Strategies improve slowly under a slight discount, so they start from a steeper one's."""
+        """Solve for increasing γ, each from the last solution, since convergence is slow near 1."""
         rate, gamma = self.mdp.leaving().max(), self.mdp.gamma
-        steeper = [1 - leak for leak in _LEAKS * rate if leak > max(2 * (1 - gamma), 1e-13)]
-        pair = self.greedy(np.zeros(self.arena.joint.num_states))
-        for each in steeper if gamma == 1 and steeper else [*steeper, min(gamma, 1 - 1e-13)]:
-            sides = self._replace(mdp=self.mdp._replace(gamma=each)).improved(pair)
-            pair = [side.weights for side in sides]
+        smaller = [1 - decay for decay in _DECAYS * rate if decay > max(2 * (1 - gamma), 1e-13)]
+        both = self.greedy(np.zeros(self.arena.joint.num_states))
+        for each in smaller if gamma == 1 and smaller else [*smaller, min(gamma, 1 - 1e-13)]:
+            sides = self._replace(mdp=self.mdp._replace(gamma=each)).improved(both)
+            both = [side.weights for side in sides]
             yield sides
 
     def guarantee(self, side: int, weights: np.ndarray) -> Guarantee:
@@ -66,32 +74,37 @@ class Game(NamedTuple):
         return Guarantee(weights, -optimal_values(faced)[0])
 
     def greedy(self, values: np.ndarray) -> list[np.ndarray]:
-        """The equilibria of one step, after which the game is worth `values`."""
+        """Each side's equilibrium strategy in the one-step games with next-state values `values`."""
         advantages, sizes = self.mdp.advantages(values)
         slack = 1e-11 * (1 - self.mdp.gamma) * np.abs(values).max()
         return list(equilibria(self.arena, advantages, slack + 1e-14 * np.median(sizes))[1:])
 
-    def improved(self, pair: list[np.ndarray]) -> list[Guarantee]:
-        """Newton's steps (Pollatschek & Avi-Itzhak, 1969) are quick, but may circle. So each side
-        also improves on its own guarantee (Hoffman & Karp, 1966), which is sure to converge.
+    def improved(self, both: list[np.ndarray]) -> list[Guarantee]:
+        """Improve both sides' strategies until their guarantees meet.
+
+        Newton steps (Pollatschek & Avi-Itzhak, 1969) are quick, but may cycle. So each side also
+        improves on its own guarantee (Hoffman & Karp, 1966), which is sure to converge.
         """
-        sides, total, idle = [self.guarantee(*each) for each in enumerate(pair)], np.inf, 0
+        sides, total, stalled = [self.guarantee(*each) for each in enumerate(both)], np.inf, 0
         for _ in range(_ROUNDS):
             low, high = sides[0].values, -sides[1].values
             before, total, size = total, (high - low).sum(), np.abs(low).max()
-            idle = idle + 1 if total > 0.9999 * before else 0
+            stalled = stalled + 1 if total > 0.9999 * before else 0
             wanted = max(10 * accuracy(len(low)) * min(size, 10), 4e-12 * size)
-            if (high - low).max() <= wanted or idle == _IDLE_ROUNDS:
+            if (high - low).max() <= wanted or stalled == _STALLED_ROUNDS:
                 break
-            played = optimal_values(self.mdp.under(self.arena, *pair))[0]
-            pair = self.greedy(np.clip(played, low, high))
+            played = optimal_values(self.mdp.under(self.arena, *both))[0]
+            both = self.greedy(np.clip(played, low, high))
             for side, bound in enumerate((low, high)):
-                for weights in (pair[side], self.greedy(bound)[side]):
+                for weights in (both[side], self.greedy(bound)[side]):
                     sides[side] = self._better(side, sides[side], weights)
         return sides
 
     def _better(self, side: int, old: Guarantee, weights: np.ndarray) -> Guarantee:
-        """Following in each state whichever strategy secures more there secures at least as much."""
+        """Combine two strategies, taking in each state the one that guarantees more there.
+
+        The combination guarantees at least as much as either.
+        """
         new = self.guarantee(side, weights)
         takes = (new.values >= old.values)[self.arena[side].owners()]
         if takes.all():

@@ -1,7 +1,8 @@
-"""The most reward that can be expected until the end, with no horizon and no discount.
+"""The optimal expected total reward, with no horizon and no discount.
 
-A policy must end the episode for sure, or come to rest in a loop that pays nothing. A state with no
-such policy is worth -inf. One that can reach a loop that gains on average is worth +inf.
+A policy must either terminate with probability 1, or *rest*: stay for ever in an end component whose
+rewards are all 0. A state with no such policy has the value -inf. A state that can reach an end
+component with a positive average reward has the value +inf.
 """
 
 import numpy as np
@@ -15,38 +16,41 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 
 
 class _Unbounded(Exception):
-    """Carries the states of a loop that gains."""
+    """Carries the states of a recurrent class whose average reward is positive."""
 
 
 def total_optimum(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
-    """The optimal values and pairs. Where ending is as good as resting, the policy ends."""
+    """The optimal values and pairs. Where terminating is as good as resting, the policy terminates."""
     graph, size = _Graph(mdp), mdp.legal.num_states
     resting, loops = graph.end_components(mdp.rewards == 0)
-    restful = np.bincount(graph.owners, resting, size + 1) > 0
+    can_rest = np.bincount(graph.owners, resting, size + 1) > 0
     looping = graph.end_components(np.ones_like(resting))[0]
     values, pairs = np.full(size, -np.inf), mdp.legal.first[:-1].copy()
     while True:
         bounded = values[graph.owners] < np.inf
         try:
             if (mdp.rewards[played := looping & bounded] > 0).any():
-                _optimum_of(mdp, played, np.ones_like(restful))  # Only to find loops that gain.
-            if (played := graph.keeping_sure(restful, bounded)).any():
+                _optimum_of(mdp, played, np.ones_like(can_rest))  # Only to raise `_Unbounded`.
+            if (played := graph.almost_sure(can_rest, bounded)).any():
                 states = np.unique(graph.owners[played])
-                values[states], pairs[states] = _optimum_of(mdp, played, restful)
+                values[states], pairs[states] = _optimum_of(mdp, played, can_rest)
             break
         except _Unbounded as loop:
-            gaining = np.unique(graph.owners[played])[loop.args[0]]
-            values[graph.reaching(gaining, bounded)[:-1]] = np.inf
-    # The states of a free loop share one value, so if one rests, all can.
+            unbounded = np.unique(graph.owners[played])[loop.args[0]]
+            values[graph.reaching(unbounded, bounded)[:-1]] = np.inf
+    # The states of a zero-reward end component share one value, so if one rests, all can.
     rests = np.isin(loops, loops[pairs < 0])
     return values, np.where(rests, mdp.legal.best(resting * 1.0), pairs)
 
 
 def _optimum_of(
-    mdp: SparseMDP, sure: np.ndarray, restful: np.ndarray
+    mdp: SparseMDP, allowed: np.ndarray, can_rest: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """On the states of the `sure` pairs. A `restful` one may also stop, which is the pair -1."""
-    size, kept, stopping = len(restful) - 1, np.flatnonzero(sure), np.flatnonzero(restful)
+    """Solve the MDP restricted to the `allowed` pairs and their states.
+
+    A state flagged in `can_rest` gets an extra action that stops with no reward, returned as pair -1.
+    """
+    size, kept, stopping = len(can_rest) - 1, np.flatnonzero(allowed), np.flatnonzero(can_rest)
     owners = mdp.legal.owners()
     states = np.unique(owners[kept])
     stopping = np.intersect1d(stopping, states)
@@ -58,9 +62,10 @@ def _optimum_of(
     legal = ActionSets(owners[order].searchsorted(np.append(states, size)), origins)
     inner = SparseMDP(legal, moves, np.append(mdp.rewards, 0)[origins], 1.0)
 
-    # Start from a policy that ends, and that stops only where it could not otherwise be sure to.
+    # Start from a proper policy, which uses the extra action only where it cannot otherwise terminate
+    # with probability 1.
     graph = _Graph(inner)
-    ending = graph.keeping_sure(np.zeros(len(states) + 1, bool), origins >= 0)
+    ending = graph.almost_sure(np.zeros(len(states) + 1, bool), origins >= 0)
     can_end = np.bincount(graph.owners, ending, len(states)) > 0
     pairs = inner.towards(np.array([len(states)]), ending | ~can_end[graph.owners])
     values, pairs = policy_iteration(inner, pairs, lambda *both: _still_ending(inner, *both))
@@ -68,7 +73,11 @@ def _optimum_of(
 
 
 def _still_ending(mdp: SparseMDP, proposed: np.ndarray, current: np.ndarray) -> np.ndarray:
-    """An improvement closes a loop only if the loop gains, or else through rounding."""
+    """`proposed`, without the changes that would keep it from terminating.
+
+    An improvement creates a recurrent class only if its average reward is positive, which raises
+    `_Unbounded`, or else through rounding, which is undone.
+    """
     size = len(current)
     while True:
         chain = mdp.playing(proposed)
@@ -83,7 +92,7 @@ def _still_ending(mdp: SparseMDP, proposed: np.ndarray, current: np.ndarray) -> 
 
 
 class _Graph:
-    """What can follow each pair. Sets of pairs are flags, and the end is the last state."""
+    """The transition graph. A set of pairs is a boolean mask, and termination is the last state."""
 
     def __init__(self, mdp: SparseMDP) -> None:
         self._mdp, self.owners = mdp, mdp.legal.owners()
@@ -99,7 +108,7 @@ class _Graph:
         return csgraph.dijkstra(edges, indices=targets, unweighted=True, min_only=True) < np.inf
 
     def end_components(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `pairs` that can be played for ever, and a label for the loop of each state."""
+        """Those of `pairs` that lie in an end component, and a label for each state's component."""
         while True:
             labels = csgraph.connected_components(self._mdp.graph(pairs), connection="strong")[1]
             kept = self._without(
@@ -109,11 +118,11 @@ class _Graph:
                 return pairs, labels[:-1]
             pairs = kept
 
-    def keeping_sure(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """Those of `pairs` after which the end or `targets` can still be reached for sure."""
+    def almost_sure(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Those of `pairs` after which the end or `targets` can be reached with probability 1."""
         while True:
-            hopeful = self.reaching(np.append(np.flatnonzero(targets), self._end), pairs)
-            kept = self._without(pairs, ~hopeful[self._successors])
+            can_reach = self.reaching(np.append(np.flatnonzero(targets), self._end), pairs)
+            kept = self._without(pairs, ~can_reach[self._successors])
             if np.array_equal(kept, pairs):
                 return pairs
             pairs = kept

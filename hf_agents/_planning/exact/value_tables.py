@@ -1,4 +1,4 @@
-"""A solution's values and action values, in the model's own shapes, worked out on request."""
+"""A solution's state values and Q-values, in the model's own shapes, computed on request."""
 
 import numpy as np
 
@@ -8,7 +8,10 @@ from hf_envs._inputs import as_count
 
 
 class ValueTables:
-    """If one side is `replying`, they are in its sign, and of its own actions alone."""
+    """The tables of an optimum, or of a best response by the side `replying`.
+
+    A best response's values are that side's own returns, and its Q-values cover its own actions alone.
+    """
 
     def __init__(self, known: KnownModel, answer: Answer, replying: int | None = None) -> None:
         self._solver, self._arena, self._answer = known.solver, known.arena, answer
@@ -29,9 +32,9 @@ class ValueTables:
         if side is not None:
             fixed = self._answer.strategies[1 - side].weights(arena[1 - side], step)
             mdp, actions = mdp.against(arena, side, fixed), (actions[side],)
-        worths = mdp.rewards + mdp.gamma * (mdp.moves @ np.append(self._all_values(step + 1), 0))
+        q = mdp.rewards + mdp.gamma * (mdp.moves @ np.append(self._all_values(step + 1), 0))
         table = np.full((mdp.legal.num_states, np.prod(actions)), np.nan)
-        table[mdp.legal.owners(), mdp.legal.actions] = worths
+        table[mdp.legal.owners(), mdp.legal.actions] = q
         return self._of_step(table, step).reshape(self._size, *actions)
 
     def _all_values(self, step: int) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""The optimistic backup of each pair: the most that its set allows r + γ·V(s') to be worth.
+"""The optimistic Bellman backup: the highest mean of r + γ·V(s') in each pair's confidence set.
 
-Everything is an *advantage*, the worth less V(s). When a step changes little, as in a stretched
-model, the difference then keeps all its digits.
+Results are kept as advantages, Q(s, a) - V(s). That keeps their precision when one step changes the
+values very little, as in a model made mostly of self-loops.
 """
 
 import numpy as np
@@ -21,11 +21,12 @@ def back_up(
     discount: float,
     first: int,
     last: int,
-    tilt: bool,
+    keep_best_case: bool,
 ) -> None:
-    """Fill `work.advantages[first:last]`, and if `tilt` also `work.tilted`.
+    """Fill `work.advantages[first:last]`, and if `keep_best_case` also `work.best_case`.
 
-    `top` is the most that an unseen outcome can be worth, and the worth of an untried pair.
+    `top` is the highest Bellman target that an unseen outcome can have, and so also the Q-value of
+    an untried pair.
     """
     sets, begin, end, undiscounted = work.sets, np.uint64(first), np.uint64(last), values
     if discount < 1:
@@ -42,9 +43,9 @@ def back_up(
                 at += np.uint64(1)
             work.advantages[pair] = mean
     if sets.kind == KL_BALL:
-        widen_by_balls(work, values, top, begin, end, tilt)
+        widen_by_balls(work, values, top, begin, end, keep_best_case)
     elif sets.kind == BONUS:
-        add_bonuses(work, values, top, begin, end, tilt)
+        add_bonuses(work, values, top, begin, end, keep_best_case)
     elif sets.kind == BOX:
         fill_boxes(work, values, begin, end)
     if discount < 1:

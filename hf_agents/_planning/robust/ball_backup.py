@@ -1,12 +1,13 @@
-"""The backup that certificates rest on: section 4 of docs/certificate.md.
+"""The Bellman backup over a KL ball, which certificates rest on: section 4 of docs/certificate.md.
 
-Over a KL ball of radius c around outcomes of probability p_i and worth u_i, it is
+Let outcome i have the empirical probability p_i and the Bellman target u_i = r + γ·V(s'), and let
+`top` be the highest target of any unseen outcome. The highest mean target within the radius c is
 
     min over ν ≥ max(top, max u_i) of  ν - exp(Σ p_i·ln(ν - u_i) - c).
 
-A closed ball has no unseen outcome, and so no `top`. Any such ν gives an upper bound, so the search
-for it need not converge. Below, ν is the mean plus x,
-d_i = u_i - mean and z_i = d_i/x, so that nothing large cancels when c is tiny.
+If the support is known there is no unseen outcome, and `top` drops out. Any such ν gives an upper
+bound, so the search for it need not converge. Below, ν is the mean plus x, d_i = u_i - mean and
+z_i = d_i/x, so that nothing large cancels when c is tiny.
 """
 
 import math
@@ -19,7 +20,7 @@ from hf_agents._planning.robust.workspace import Backups
 
 @inner_kernel
 def widen_by_balls(
-    work: Backups, values: np.ndarray, top: float, first: Index, last: Index, tilt: bool
+    work: Backups, values: np.ndarray, top: float, first: Index, last: Index, keep_best_case: bool
 ) -> None:
     """Turn each pair's mean advantage into a bound over its ball."""
     sets, advantages, p, d = work.sets, work.advantages, work.sets.probabilities, work.spreads
@@ -39,29 +40,30 @@ def widen_by_balls(
         least = max(unseen, highest * (1 + 1e-9), -1e-18 * lowest)
         x = max(least, math.sqrt(m2 / (2 * c)) + 2 * m3 / (3 * m2))
         if highest - lowest <= 1e-15 * least or m2 == 0:  # In effect a single outcome.
-            x, lost, mean = least, work.leaks[pair], mean + highest
+            x, lost, mean = least, work.unseen_mass[pair], mean + highest
         elif 5 * max(highest, -lowest) <= x and c < 0.01:
             # -ln(1 - z) ≤ z + z²/2 + z³/3 + z⁴/3 for |z| ≤ 1/5, and 1 - exp(-a) ≤ a.
             w = 1 / x
             lost = c + w * w * (m2 / 2 + w * (m3 + w * m4) / 3)
-        elif 30 * max(highest, -lowest) <= x:  # Likewise, for a wide ball and a distant `top`.
+        elif 30 * max(highest, -lowest) <= x:  # The same series, for a wide ball and a high `top`.
             w = 1 / x
-            lost = work.leaks[pair] + (1 - work.leaks[pair]) * w * w * (
+            lost = work.unseen_mass[pair] + (1 - work.unseen_mass[pair]) * w * w * (
                 m2 / 2 + w * (m3 + w * m4) / 3
             )
         else:
             x, lost = _search(p, d, begin, end, c, x, least, highest)
-        # A maximum would skip a NaN. The least ν is a bound too.
+        # If the search gave NaN, fall back on the least ν, which is a bound too.
         advantages[pair] = mean + (least if math.isnan(x * lost) else x * lost)
-        if tilt:
+        if keep_best_case:
             total = 0.0
             for e in range(begin, end):
-                work.tilted[e] = p[e] * (1 - lost) * (x / (x - d[e]) if x > d[e] else 1.0)
-                total += work.tilted[e]
+                work.best_case[e] = p[e] * (1 - lost) * (x / (x - d[e]) if x > d[e] else 1.0)
+                total += work.best_case[e]
             for e in range(begin, end if x > least or total > 1 else begin):
-                work.tilted[e] /= total  # The unseen outcome gets nothing.
+                work.best_case[e] /= total  # The unseen outcome gets nothing.
 
-    # Idling has no advantage, so move all one can, or all one must.
+    # A self-loop has advantage 0. So the best case moves as often as possible if moving has a positive
+    # advantage, and otherwise as rarely as possible.
     for pair in range(first, last if len(sets.most_rates) else first):
         work.rates[pair] = sets.most_rates[pair] if advantages[pair] > 0 else sets.least_rates[pair]
         advantages[pair] *= work.rates[pair] if work.needed[pair] else 1.0
@@ -69,21 +71,28 @@ def widen_by_balls(
 
 @inlined_kernel
 def _search(
-    p: np.ndarray, d: np.ndarray, begin: int, end: int, c: float, x: float, least: float, top: float
+    p: np.ndarray,
+    d: np.ndarray,
+    begin: int,
+    end: int,
+    c: float,
+    x: float,
+    least: float,
+    d_max: float,
 ) -> tuple[float, float]:
-    """A good x ≥ `least`, and 1 - exp(Σ p_i·ln(1 - z_i) - c) there. `top` is the highest d_i."""
+    """A nearly optimal x ≥ `least`, and 1 - exp(Σ p_i·ln(1 - z_i) - c) at that x."""
     for attempt in range(12):
         logs = t1 = t2 = 0.0
         for e in range(begin, end):
             z = d[e] / x
             odds = z / (1 - z)
             logs, t1, t2 = logs + p[e] * math.log1p(-z), t1 + p[e] * odds, t2 + p[e] * odds * odds
-        divergence = logs + math.log1p(t1)  # Of the maximiser; c at the best x.
+        divergence = logs + math.log1p(t1)  # The best case's KL, which is c at the optimal x.
         done = (x == least and divergence <= c) or abs(divergence - c) <= 0.02 * c
         if done or attempt == 11 or not (divergence > 0 and t2 > t1 * t1):
             break
         # Newton's step on logarithmic axes, on which the divergence is nearly a line.
-        slope = (t2 - t1 * t1) / (1 + t1) * (x - top) / (x * divergence)
+        slope = (t2 - t1 * t1) / (1 + t1) * (x - d_max) / (x * divergence)
         stride = min(max(math.log(divergence / c) / slope, -4.0), 4.0)
-        x = max(least, top + (x - top) * math.exp(stride))
+        x = max(least, d_max + (x - d_max) * math.exp(stride))
     return x, -math.expm1(logs - c)

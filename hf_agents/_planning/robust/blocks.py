@@ -1,14 +1,16 @@
-"""Many steps of planning at the price of a few.
+"""Bounds the result of many Bellman backups at once, so that long horizons take few backups.
 
-With the held side's choices fixed, the backup T is monotone and convex in the values V. So if
-slopes g satisfy
+A *block* is m consecutive steps over which the opponent's choices (`held`) are fixed. The Bellman
+operator T is then monotone and convex in the values V. So if slopes g satisfy
 
     T(V + t·g) ≤ V + (t + 1)·g
 
-at t = 0 and at t = m - 1, they do at every t between, and V + m·g bounds the values m steps
-earlier. The least such g solves an optimal-stopping problem with discount 1 - 1/m, for which
-Newton's method is used. Whatever residual it leaves is added to every slope, which is enough
-because T(V + c) ≤ T(V) + c. So the bound holds whether or not any solver converged.
+at t = 0 and at t = m - 1, they do at every t between, and V + m·g bounds the values m steps earlier.
+The least such g solves an optimal-stopping problem with discount 1 - 1/m, for which Newton's method
+is used. Whatever residual it leaves is added to every slope, which is enough because
+T(V + c) ≤ T(V) + c. So the bound holds whether or not any solver converged.
+
+A block's *slack* estimates by how much its bound exceeds that of step-by-step backups.
 """
 
 import math
@@ -28,7 +30,7 @@ from hf_agents._policies.strategy import weight
 
 _NEWTON_STEPS = 12
 _RELAXATIONS = 150
-_STIFF = 2  # A block outlasts ripples if it has room for this many moves along some edge.
+_STIFF = 2  # Smoothing is tried if some transition is expected this often within the block.
 
 
 class System(NamedTuple):
@@ -66,8 +68,9 @@ class Block(NamedTuple):
 def cross(block: Block, values: np.ndarray) -> tuple[np.ndarray, float]:
     """Upper bounds on the values at the other end of the block, and their likely slack.
 
-    A ripple in V, as on a periodic model, costs its height at every step of the block. So where
-    the block outlasts the ripples, V is first raised to a smooth V' ≥ V, which pays only once.
+    An oscillation in V, as on a periodic model, loosens the bound by its amplitude at every step of
+    the block. So if the block is long beside the oscillation, V is first raised to a smooth V' ≥ V,
+    which loosens it only once.
     """
     size = len(block.stages.held)
     reached, slack = _advanced(block, values, block.length, True)
@@ -77,7 +80,7 @@ def cross(block: Block, values: np.ndarray) -> tuple[np.ndarray, float]:
     if 10 * slack <= block.tolerance or moves < _STIFF:
         return reached, slack
 
-    # An implicit step damps the ripples, and a second one measures the drift to take back.
+    # An implicit step forward damps the oscillation, and a step back removes the drift.
     smooth, _ = _advanced(block, values, block.length - 1, False)
     smooth, _ = _advanced(block, smooth, 1 - block.length, False)
     shortfall = gain = 0.0
@@ -103,15 +106,15 @@ def _advanced(
     enough = tolerance / (100 * length) + noise
     size, pairs, span = len(stages.held), len(work.advantages) - 1, length - 1
 
-    # The cap is concave in time, so use the line that it follows now. A pair that has reached the
-    # cap stays on that line throughout: taking the lesser at each step would not be convex.
+    # The cap (the prior limit on values) is concave in time, so use its current tangent. A pair that
+    # has reached the cap stays on that line throughout: a minimum at each step would not be convex.
     cap, rise = value_cap(limits, done), cap_rise(limits, done)
     back_up(work, values, unseen_value(limits, cap), limits.discount, 0, pairs, False)
     respond(stages, work.advantages, mixtures, values, cap + rise, np.inf, False)
     capped = np.empty(pairs, np.bool_)
     for pair in range(pairs):
         capped[pair] = work.advantages[pair] >= cap + rise - values[work.owners[pair]]
-    opening, slopes, far = stages.changes.copy(), stages.changes.copy(), values.copy()
+    first_changes, slopes, far = stages.changes.copy(), stages.changes.copy(), values.copy()
     far[size + 1] = cap + span * rise
 
     for attempt in range(_NEWTON_STEPS):
@@ -125,9 +128,9 @@ def _advanced(
         residual = slack = 0.0
         for s in range(size):
             system.right[s] = stages.changes[s] - slopes[s]
-            system.floor[s] = opening[s] - slopes[s] if bounding else -np.inf
+            system.floor[s] = first_changes[s] - slopes[s] if bounding else -np.inf
             residual = max(residual, system.right[s])
-            slack = max(slack, slopes[s] - min(opening[s], stages.changes[s]))
+            slack = max(slack, slopes[s] - min(first_changes[s], stages.changes[s]))
         if (attempt > 0 and residual <= enough) or attempt == _NEWTON_STEPS - 1:
             break
         _linearise(work, stages, system, mixtures, capped, span, limits.discount)
@@ -150,7 +153,7 @@ def _linearise(
     span: int,
     discount: float,
 ) -> None:
-    """The Markov chain of the best rows, the held columns and the maximising distributions."""
+    """Fill `system` from the Markov chain of the best responses and the best-case distributions."""
     size, used = len(stages.held), 0
     for s in range(size):
         leaving = 0.0
@@ -168,10 +171,10 @@ def _linearise(
             for e in range(work.sets.offsets[pair], work.sets.offsets[pair + 1]):
                 target = work.sets.successors[e]
                 if target == s:
-                    leaving -= share * work.tilted[e]
+                    leaving -= share * work.best_case[e]
                 elif target < size:
                     system.targets[used] = target
-                    system.weights[used] = span * discount * share * work.tilted[e]
+                    system.weights[used] = span * discount * share * work.best_case[e]
                     used += 1
         system.offsets[s + 1] = used
         system.diagonal[s] = 1 + span * (1 - discount + discount * max(leaving, 0.0))
@@ -179,7 +182,7 @@ def _linearise(
 
 @inner_kernel
 def _solve(system: System, tolerance: float) -> None:
-    """Gauss-Seidel, which is quick unless the block outlasts long loops; then sparse LU."""
+    """Solve by Gauss-Seidel. If that is slow, as when a block spans long cycles, use sparse LU."""
     offsets, targets, weights, diagonal, right, floor, delta = system
     for s in range(len(delta)):
         delta[s] = 0
@@ -199,7 +202,7 @@ def _solve(system: System, tolerance: float) -> None:
 
 
 def _solve_directly(*columns: np.ndarray) -> None:
-    """Solve exactly, with the states that rest on their floor held there."""
+    """Solve exactly, keeping fixed the states whose δ is at its floor."""
     offsets, targets, weights, diagonal, right, floor, delta = columns
     size, moving = len(delta), delta > floor
     rows = np.repeat(np.arange(size), np.diff(offsets))

@@ -1,4 +1,4 @@
-"""The backups that learners explore and recommend with. No certificate uses them."""
+"""Bellman backups with an exploration bonus or a confidence box. No certificate uses them."""
 
 import math
 
@@ -10,9 +10,9 @@ from hf_agents._planning.robust.workspace import Backups
 
 @inner_kernel
 def add_bonuses(
-    work: Backups, values: np.ndarray, top: float, first: Index, last: Index, tilt: bool
+    work: Backups, values: np.ndarray, top: float, first: Index, last: Index, keep_best_case: bool
 ) -> None:
-    """Add the bonus that `ConfidenceSets` describes. The range must hold all of a state's pairs."""
+    """Add the bonus that `ConfidenceSets` describes. `first:last` must cover whole states."""
     sets, p, one = work.sets, work.sets.probabilities, np.uint64(1)
     while first < last:
         state, stop, best = work.owners[first], first, -np.inf
@@ -20,9 +20,9 @@ def add_bonuses(
         while stop < last and work.owners[stop] == state:
             at, end, variance = np.uint64(sets.offsets[stop]), sets.offsets[stop + one], 0.0
             while at < end:
-                worth = sets.rewards[at] + (values[sets.successors[at]] - here)
-                spread = work.spreads[at] = worth - work.advantages[stop]
-                best, variance, at = max(best, worth), variance + p[at] * spread * spread, at + one
+                target = sets.rewards[at] + (values[sets.successors[at]] - here)
+                spread = work.spreads[at] = target - work.advantages[stop]
+                best, variance, at = max(best, target), variance + p[at] * spread * spread, at + one
             work.variances[stop], stop = variance, stop + one
 
         for pair in range(first, stop):
@@ -31,19 +31,21 @@ def add_bonuses(
                 continue
             mean, deviation = work.advantages[pair], math.sqrt(work.variances[pair])
             room = max(top - here - mean, 1e-300)
-            unseen = sets.bonuses[pair] * room + sets.rivals[pair] * (best - mean)
+            unseen = sets.bonuses[pair] * room + sets.near_bonuses[pair] * (best - mean)
             unseen = max(unseen - sets.negligible * abs(here + mean), 0.0)
             share = -math.expm1(-(sets.deviations[pair] * deviation + unseen) / room)
             work.advantages[pair] = mean + room * share
-            if tilt:  # Nearly the derivative, which is all that Newton's method needs.
-                kept = math.exp(-sets.bonuses[pair] - sets.rivals[pair]) if unseen > 0 else 1.0
+            if keep_best_case:  # Nearly the derivative, which is all that Newton's method needs.
+                kept = (
+                    math.exp(-sets.bonuses[pair] - sets.near_bonuses[pair]) if unseen > 0 else 1.0
+                )
                 total = 0.0
                 for e in range(begin, end):
                     lean = sets.deviations[pair] * work.spreads[e] / max(deviation, 1e-300)
-                    work.tilted[e] = kept * p[e] * (1 + max(lean, -1.0))
-                    total += work.tilted[e]
+                    work.best_case[e] = kept * p[e] * (1 + max(lean, -1.0))
+                    total += work.best_case[e]
                 for e in range(begin, end if total > 1 else begin):
-                    work.tilted[e] /= total
+                    work.best_case[e] /= total
         first = stop
 
 
@@ -58,16 +60,16 @@ def fill_boxes(work: Backups, values: np.ndarray, first: Index, last: Index) -> 
 
 @inner_kernel
 def _fill_box(work: Backups, values: np.ndarray, here: float, begin: int, end: int) -> float:
-    """Li & Yang's BoxMax: the worth of giving the spare probability to the best outcomes first."""
+    """Li & Yang's BoxMax: the advantage gained by giving spare probability to the best outcomes."""
     sets, order = work.sets, work.order
     spare = 1.0
     for at in range(np.int64(begin), np.int64(end)):  # An insertion sort: the order changes little.
         e, place = order[at], at
         spare -= sets.probabilities[e]
-        worth = sets.rewards[e] + values[sets.successors[e]]
+        target = sets.rewards[e] + values[sets.successors[e]]
         while place > begin:
             other = order[place - 1]
-            if sets.rewards[other] + values[sets.successors[other]] >= worth:
+            if sets.rewards[other] + values[sets.successors[other]] >= target:
                 break
             order[place], place = other, place - 1
         order[place] = e
@@ -77,5 +79,5 @@ def _fill_box(work: Backups, values: np.ndarray, here: float, begin: int, end: i
         extra = min(sets.rooms[e], max(spare, 0.0))
         spare -= extra
         gained += extra * (sets.rewards[e] + (values[sets.successors[e]] - here))
-        work.tilted[e] = sets.probabilities[e] + extra
+        work.best_case[e] = sets.probabilities[e] + extra
     return gained

@@ -49,7 +49,10 @@ def require_short_horizon(problem: Problem) -> None:
 def plan_jointly(
     problem: Problem, sets: Sequence[ConfidenceSets], limits: Sequence[Limits]
 ) -> tuple[Strategy, Strategy, Strategy]:
-    """Each side's marginal, and then the joint strategy, of an equilibrium of both upper bounds."""
+    """Plan a coarse correlated equilibrium of the two sides' optimistic Q-values.
+
+    Returns each side's marginal strategy, and then the joint one.
+    """
     arena = problem.arena
     owners, pairs = arena.joint.owners(), len(arena.joint.actions)
     if problem.steps * pairs > _MAX_WEIGHTS:
@@ -58,17 +61,16 @@ def plan_jointly(
         backups_of(sets[side], np.append(owners, problem.num_states), 1 - 2 * side)
         for side in (0, 1)
     ]
-    weights, waiting = _sweep((work[0], work[1]), (limits[0], limits[1]), arena, problem.steps)
+    weights, repeated = _sweep((work[0], work[1]), (limits[0], limits[1]), arena, problem.steps)
 
     def as_strategy(table: np.ndarray, side: int) -> Strategy:
         strategy = Strategy.mixed(table, arena[side])
-        return strategy._replace(starts=np.append(0, strategy.starts[1:] + waiting))
+        return strategy._replace(starts=np.append(0, strategy.starts[1:] + repeated))
 
-    positions = np.divmod(np.arange(pairs) - arena.joint.first[owners], arena[1].widths[owners])
     marginals = []
-    for side in (0, 1):
+    for side, places in enumerate(arena.places()):
         table = np.zeros((len(arena[side].actions), len(weights)))
-        np.add.at(table, arena[side].first[owners] + positions[side], weights.T)
+        np.add.at(table, places, weights.T)
         marginals.append(as_strategy(table.T, side))
     return marginals[0], marginals[1], as_strategy(weights, 2)
 
@@ -77,7 +79,7 @@ def plan_jointly(
 def _sweep(
     work: tuple[Backups, Backups], limits: tuple[Limits, Limits], arena: Arena, horizon: int
 ) -> tuple[np.ndarray, int]:
-    """The weights of the last steps, and how many earlier steps repeat the first of them."""
+    """The joint probabilities at the last steps, and how many earlier steps repeat their first row."""
     first, size, pairs = arena.joint.first, len(arena.joint.first) - 1, len(arena.joint.actions)
     values, weights = np.zeros((2, size + 2)), np.empty((horizon, pairs))
     for done in range(horizon):

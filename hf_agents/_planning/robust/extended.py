@@ -1,4 +1,4 @@
-"""Extended value iteration: the best gain of any model in a set, for tasks that never end.
+"""Extended value iteration: the best gain of any model in a confidence set, for average reward.
 
     Q(s, a) = r + min(L1Max(u), BoxMax(u), p̂·u + β),     F(u) = Proj(max_a Q),
     Proj(u)(y) = min_x u(x) + W(x, y),                    u ← (u + F(u))/2 until sp(F(u) - u) is small
@@ -20,7 +20,7 @@ class Region(NamedTuple):
     """A set of models, with a row for each pair; state s has the pairs `first[s]:first[s + 1]`."""
 
     first: np.ndarray
-    rewards: np.ndarray  # At their most.
+    rewards: np.ndarray  # Upper confidence bounds.
     p: np.ndarray  # p̂, over successors. A row of zeros may lead anywhere.
     l1: np.ndarray  # Bounds ‖p - p̂‖₁.
     box: np.ndarray  # Bounds each |p - p̂|.
@@ -48,9 +48,9 @@ def extended_value_iteration(region: Region, tolerance: float) -> tuple[np.ndarr
         for s in range(size):
             best[s] = -np.inf
             for pair in range(region.first[s], region.first[s + 1]):
-                worth = region.rewards[pair] + _most(region, pair, u, order)
-                if worth > best[s]:
-                    best[s], positions[s] = worth, pair - region.first[s]
+                q = region.rewards[pair] + _most(region, pair, u, order)
+                if q > best[s]:
+                    best[s], positions[s] = q, pair - region.first[s]
         gain, least, floor = -np.inf, np.inf, u[order[size - 1]]
         for y in range(size):
             projected = best[y]
@@ -95,7 +95,7 @@ def _most_sweeps(work: int) -> int:
 
 @inner_kernel
 def _most(region: Region, pair: int, u: np.ndarray, order: np.ndarray) -> float:
-    """The least of the three upper bounds on p·u."""
+    """The least of three upper bounds on p·u: from the L1 ball, from the box, and from β."""
     mean = in_box = total = 0.0
     spare = 1.0
     for s in range(len(u)):

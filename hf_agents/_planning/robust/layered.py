@@ -1,4 +1,7 @@
-"""Backward induction where each state belongs to one step, and so is backed up once."""
+"""Backward induction where each state includes its time step, and so is backed up only once.
+
+A *layer* is the set of states of one step. stage.py defines the `free` and `held` sides.
+"""
 
 import numpy as np
 
@@ -21,7 +24,7 @@ from hf_agents._policies.strategy import Strategy
 def sweep_layers(
     work: Backups, stages: Stages, timing: Timing, limits: Limits, against: Strategy | None
 ) -> tuple[float, np.ndarray, float, Strategy, Strategy]:
-    """As `sweep`, whose `Sweep` begins with these. Each strategy is one row."""
+    """The first five fields of a `Sweep`, as `sweep` describes them. Each strategy has one row."""
     assert timing.layers is not None
     size, order = len(stages.held), np.argsort(timing.layers, kind="stable")
     mixtures = np.zeros(stages.rows.sum() + stages.columns.sum())
@@ -68,7 +71,7 @@ def _sweep(
             used = choose(layer, work.advantages, mixtures, used, 0.0)
         cap = value_cap(limits, horizon - step)
         respond(layer, work.advantages, mixtures, zeros, cap, 0.0, not choosing)
-        for s, value in enumerate(layer.changes):  # As the step before will see them.
+        for s, value in enumerate(layer.changes):  # Discounted, ready for the previous step.
             values[order[bounds[step] + s]] = value * (limits.discount if step else 1.0)
 
     cap = values[size + 1] = value_cap(limits, horizon)

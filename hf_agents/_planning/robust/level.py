@@ -1,7 +1,8 @@
-"""Crosses the steps over which every state's value rises alike, at the price of one backup.
+"""Skips over steps in which every state's value rises by the same amount, using one Bellman backup.
 
-This is a block, as in blocks.py, whose slopes are all one number g. So it needs no solver, and serves
-at any horizon. Values rise alike soon where states mix quickly, and not at all once they have converged.
+Such a *level block* is a block, as in blocks.py, whose slopes are all one number g. So it needs no
+solver, and is useful at any horizon. Values soon rise together where the states mix quickly, and
+once they have converged, g is 0.
 """
 
 from typing import NamedTuple
@@ -19,9 +20,9 @@ class Level(NamedTuple):
     """How long a level block must be, and how much it may add to a bound."""
 
     shortest: int  # A shorter one is not worthwhile.
-    share: float  # At each step, of the rise or of `spread`, whichever is less.
-    spread: float  # Of the rewards. Adding a constant to them all must not loosen anything.
-    floor: float  # At each step.
+    share: float  # The slack allowed per step, as a share of the slope or of `spread` if less.
+    spread: float  # The range of the rewards, so that adding a constant to them loosens nothing.
+    floor: float  # Further slack that is allowed per step.
 
 
 @inner_kernel
@@ -31,7 +32,10 @@ def allowance(level: Level, slope: float) -> float:
 
 @inner_kernel
 def top_of(work: Backups, values: np.ndarray, limits: Limits, cap: float) -> float:
-    """What an unseen outcome is worth. Once all states are known, it leads to one of them."""
+    """The highest Bellman target of an unseen outcome, given `cap`, the prior limit on values.
+
+    Once all states have been discovered, the highest of their values takes the place of the cap.
+    """
     values[-1] = highest = cap
     if work.sets.complete:
         highest = 0.0
@@ -61,11 +65,11 @@ def level_slope(
     ceiling: float,
     choosing: bool,
 ) -> tuple[float, float]:
-    """A slope g such that `values` + `length`·g is a bound, and the least that a value may rise by.
+    """A slope g that makes `values` + `length`·g an upper bound, and the least rise of any value.
 
-    `opening` is the most that a value rises at the first step, with no pair worth over `ceiling`. An
-    infinite ceiling keeps the step convex. A finite one must not rise, nor `opening` be negative: then
-    T(V + c) ≤ T(V) + c is enough.
+    `opening` is the greatest rise of a value at the first step, with Q-values clipped to `ceiling`.
+    An infinite ceiling keeps the backup convex. A finite one must be constant over the block, and
+    `opening` must not be negative: then T(V + c) ≤ T(V) + c is enough.
     """
     far, pairs = values.copy(), len(work.advantages) - 1
     for s in range(len(stages.held)):

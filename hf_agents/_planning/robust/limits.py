@@ -1,4 +1,7 @@
-"""The most that one reward and the remaining rewards can be worth to the maximising side."""
+"""Prior upper limits on one reward and on the remaining return, which follow from the declarations.
+
+The limit on the return with a given number of steps left is called the *cap*.
+"""
 
 import math
 from typing import NamedTuple
@@ -11,14 +14,16 @@ from hf_envs._inputs import Range
 
 
 class Limits(NamedTuple):
+    """Upper limits for one side, in terms of the rewards that it maximises."""
+
     reward: float
     value: float = math.inf
-    unseen: float = math.inf  # A guess at the most that one outcome is worth. Proofs make none.
+    # A heuristic limit on an unseen outcome's Bellman target. Certificates leave it infinite.
+    unseen: float = math.inf
     discount: float = 1.0
     beyond: float = 0.0  # The steps that follow those being planned: none, or infinitely many.
-    scale: float = (
-        math.inf
-    )  # Larger rewards are penalties, too large to judge ties and rounding by.
+    # Rewards of a greater magnitude are taken for penalties, and do not scale the tolerances.
+    scale: float = math.inf
 
     @classmethod
     def of(cls, reward_range: Range, value_range: Range | None, side: int) -> "Limits":
@@ -35,7 +40,7 @@ class Limits(NamedTuple):
 def declared_limits(
     objective: Objective, declared: Declarations, side: int, rewards: Range = (-math.inf, math.inf)
 ) -> Limits:
-    """`rewards` serves if no reward range is declared."""
+    """The declared limits for `side`. `rewards` is the range to use if none is declared."""
     limits = Limits.of(declared.reward_range or rewards, declared.value_range, side)
     return limits._replace(discount=objective.gamma, beyond=math.inf if objective.infinite else 0.0)
 
@@ -50,7 +55,7 @@ def working_limits(problem: Problem, side: int) -> Limits:
 
 
 def return_limits(objective: Objective, declared: Declarations) -> Range:
-    """Sure bounds on an episode's return. A value range bounds only its expectation."""
+    """Bounds on every episode's return. `value_range` is not used: it bounds only the mean."""
     low, high = declared.return_range or (-math.inf, math.inf)
     if declared.reward_range is None:
         return low, high
@@ -61,7 +66,7 @@ def return_limits(objective: Objective, declared: Declarations) -> Range:
 
 @inner_kernel
 def value_cap(limits: Limits, steps: int) -> float:
-    """The most that `steps` remaining steps can be worth; an episode may end after the first."""
+    """The highest possible value with `steps` steps left. The episode may end after the first."""
     weight = steps + limits.beyond
     if weight == 0:
         return 0.0
@@ -80,5 +85,5 @@ def cap_rise(limits: Limits, steps: int) -> float:
 
 @inner_kernel
 def unseen_value(limits: Limits, cap: float) -> float:
-    """The best reward, and then the best state or the end of the episode."""
+    """The highest Bellman target: the best reward, followed by the best state or by termination."""
     return min(limits.reward + limits.discount * max(cap, 0.0), limits.unseen)

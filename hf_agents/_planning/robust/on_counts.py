@@ -1,4 +1,7 @@
-"""Strategies planned on a task's own counts, which the model-based learners share."""
+"""Planning on a problem's own counts, shared by the model-based learners and the recommendation.
+
+In a `Sweep`, `free` is the strategy of the side that was planned for, and `held` is its opponent's.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -13,7 +16,7 @@ from hf_agents._planning.robust.threads import side_by_side
 from hf_agents._planning.robust.timing import timing_of
 from hf_agents._policies.strategy import Strategy, product
 
-_FEWEST_ROWS, _MOST_ROWS = 3, 48  # That are tried as the stationary one.
+_FEWEST_ROWS, _MOST_ROWS = 3, 48  # How many rows `stationary_row` compares.
 _STATIONARY_WORK = 3e7  # In backups of one outcome. A large table tries fewer rows.
 
 
@@ -40,7 +43,7 @@ def for_each_side(problem: Problem, plan: Callable[[int], Sweep]) -> list[Sweep]
 
 
 def optimistic(problem: Problem, sweeps: list[Sweep]) -> Strategy:
-    """Each choosing side plays for its own upper bound."""
+    """The joint strategy in which each side maximises its own upper bound."""
     if len(sweeps) == 1:
         return sweeps[0].free
     return product(problem.arena, sweeps[0].free, sweeps[1].free)
@@ -53,7 +56,7 @@ def with_reply(
     side: int,
     limits: Limits | None = None,
 ) -> Strategy:
-    """The joint strategy in which `side` replies at its best to the other's."""
+    """The joint strategy in which `side` plays a best response to the other's strategy."""
     sides = list(strategies)
     sides[side] = plan_for(problem, sets, side, sides[1 - side], limits=limits).free
     return product(problem.arena, *sides)
@@ -62,15 +65,16 @@ def with_reply(
 def robust_optimum(
     problem: Problem, sets: ConfidenceSets, coarseness: float = COARSENESS
 ) -> list[Sweep]:
-    """For each choosing side, the sweep whose `held` strategy is the safest for it."""
+    """For each side with a choice, a sweep whose `held` strategy is best in its worst case."""
     return for_each_side(problem, lambda side: plan_for(problem, sets, 1 - side, None, coarseness))
 
 
 def stationary_row(problem: Problem, strategy: Strategy, side: int) -> np.ndarray:
-    """The row of choices that does best on the counts when played at every step.
+    """The row of `strategy` that does best in the empirical model when played at every step.
 
-    The first row is often too patient for that. In start states it is kept all the same: a first
-    call to `predict` has no state yet, and its action must be the one that the certificate covers.
+    The row of step 0 often does badly, since it counts on having the whole horizon left. It is still
+    kept in start states: a first call to `predict` does not know the step, and its action must be
+    the one that the certificate covers.
     """
     if len(strategy.starts) == 1:
         return strategy.choices[0]
@@ -78,7 +82,7 @@ def stationary_row(problem: Problem, strategy: Strategy, side: int) -> np.ndarra
     starts = entries["successor"][entries["pair"] == START]
     affordable, horizon = _STATIONARY_WORK / (len(entries) + problem.num_states), problem.steps
     count = int(affordable / min(horizon, 2000))
-    if count < _FEWEST_ROWS:  # Then a shorter episode must do, if the first row fills half of it.
+    if count < _FEWEST_ROWS:  # Use a shorter horizon, of which row 0 still fills half.
         varying = horizon - int(strategy.starts[1])
         horizon = min(horizon, max(int(affordable / _FEWEST_ROWS), 2 * varying))
     count = min(max(count, _FEWEST_ROWS), _MOST_ROWS)
@@ -92,7 +96,7 @@ def stationary_row(problem: Problem, strategy: Strategy, side: int) -> np.ndarra
 
 
 def with_stationary_opening(problem: Problem, strategy: Strategy) -> Strategy:
-    """`strategy`, but with its stationary row at step 0, where the two differ only in unseen starts."""
+    """`strategy`, with its stationary row at step 0. That changes only states never seen as starts."""
     if len(strategy.starts) == 1:
         return strategy
     starts = np.union1d(strategy.starts, [1])
@@ -102,5 +106,5 @@ def with_stationary_opening(problem: Problem, strategy: Strategy) -> Strategy:
 
 
 def estimated_values(problem: Problem, seen: ConfidenceSets, strategy: Strategy) -> np.ndarray:
-    """Of each state under `strategy`, in the model `seen`, with untried pairs at their worst."""
+    """Each state's value under `strategy` in the model `seen`, with untried pairs at their worst."""
     return -plan_for(problem, seen, 1, strategy).values

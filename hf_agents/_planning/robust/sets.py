@@ -1,4 +1,4 @@
-"""Sets of plausible models, one for each pair, in the form that the planners read."""
+"""Confidence sets over each pair's outcomes, in the form that robust value iteration reads."""
 
 from typing import Any, NamedTuple
 
@@ -11,29 +11,38 @@ from hf_agents._data.states import StateLimitError
 
 EXACT, KL_BALL, BONUS, BOX = range(4)
 
-PER_PAIR = "radii", "deviations", "bonuses", "rivals", "least_rates", "most_rates", "known_support"
+PER_PAIR = (
+    "radii",
+    "deviations",
+    "bonuses",
+    "near_bonuses",
+    "least_rates",
+    "most_rates",
+    "known_support",
+)
 
 _MAX_DENSE = 20_000_000
 _NONE = np.zeros(0)
 
 
 class ConfidenceSets(NamedTuple):
-    """Pair p has the outcomes `offsets[p]:offsets[p + 1]`; one more pair, the last, starts episodes.
+    """Pair p has the outcomes `offsets[p]:offsets[p + 1]`. An extra last pair is the start.
 
     With S states, successor S is the end of the episode and S + 1 any state yet to be discovered.
     A pair without outcomes may do anything. Otherwise its set depends on `kind`:
 
-    - EXACT: the outcomes as they are.
+    - EXACT: only the listed distribution.
     - KL_BALL: every distribution q, over any outcomes, with KL(probabilities ‖ q) ≤ `radii[p]`.
       If `known_support[p]`, only those over the listed outcomes.
-    - BONUS: the mean may be off by `deviations[p]` standard deviations, plus the share `bonuses[p]`
-      of the way to the best possible outcome, plus the share `rivals[p]` of the way to the best that
-      any pair of its state has had. The last two are lessened by `negligible` times the pair's worth.
-      The sum never gets to the best possible outcome, or it would hide untried pairs.
+    - BONUS: the Q-value is the mean Bellman target plus a bonus of three terms. They are
+      `deviations[p]` standard deviations of the target, `bonuses[p]` times the distance to the
+      highest possible target, and `near_bonuses[p]` times the distance to the highest target seen
+      from the same state. The sum of the last two is reduced by `negligible` times |Q|. The bonus
+      saturates below the highest possible target, so that untried pairs still come first.
     - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
 
-    If there are rates, that set tells only where the pair leads when it moves. It does so with any
-    chance from `least_rates[p]` to `most_rates[p]`, and otherwise keeps the state and pays nothing.
+    If there are rates, the set describes only the *moves*: the outcomes other than a self-loop with
+    no reward. The probability of a move is anywhere from `least_rates[p]` to `most_rates[p]`.
     """
 
     kind: int
@@ -44,7 +53,7 @@ class ConfidenceSets(NamedTuple):
     radii: np.ndarray = _NONE
     deviations: np.ndarray = _NONE
     bonuses: np.ndarray = _NONE
-    rivals: np.ndarray = _NONE
+    near_bonuses: np.ndarray = _NONE
     negligible: float = 0.0
     rooms: np.ndarray = _NONE
     least_rates: np.ndarray = _NONE
@@ -87,21 +96,25 @@ class ConfidenceSets(NamedTuple):
         return self._replace(**changes)  # type: ignore[arg-type]
 
     def with_bonuses(
-        self, bonuses: np.ndarray, deviations: Any = 0, rivals: Any = 0, negligible: float = 0.0
+        self,
+        bonuses: np.ndarray,
+        deviations: Any = 0,
+        near_bonuses: Any = 0,
+        negligible: float = 0.0,
     ) -> "ConfidenceSets":
         terms = np.zeros((3, len(bonuses) + 1))  # The start gets none.
-        terms[0, :-1], terms[1, :-1], terms[2, :-1] = bonuses, deviations, rivals
+        terms[0, :-1], terms[1, :-1], terms[2, :-1] = bonuses, deviations, near_bonuses
         return self._replace(
             kind=BONUS,
             bonuses=terms[0],
             deviations=terms[1],
-            rivals=terms[2],
+            near_bonuses=terms[2],
             negligible=negligible,
         )
 
 
 def empirical(counts: Counts) -> ConfidenceSets:
-    """The model that the counts spell out."""
+    """The empirical (maximum-likelihood) model, as EXACT sets."""
     entries, layout = counts.entries, counts.layout
     columns = entries["pair"], entries["successor"], entries["count"], entries["reward"]
     return ConfidenceSets.of(*columns, (layout.num_states, layout.num_pairs))
@@ -139,11 +152,11 @@ def _grouped(
     for pair in range(1, num_pairs + 2):
         offsets[pair] += offsets[pair - 1]
     targets = np.empty(len(pairs), np.uint32)
-    probabilities, paid = np.empty(len(pairs)), np.empty(len(pairs))
+    probabilities, sorted_rewards = np.empty(len(pairs)), np.empty(len(pairs))
     for row in range(len(pairs) - 1, -1, -1):
         pair = num_pairs if pairs[row] == START else pairs[row]
         offsets[pair] -= 1
         at = offsets[pair]
         targets[at] = num_states if successors[row] == END else successors[row]
-        probabilities[at], paid[at] = weights[row] / totals[pair], rewards[row]
-    return offsets, targets, probabilities, paid
+        probabilities[at], sorted_rewards[at] = weights[row] / totals[pair], rewards[row]
+    return offsets, targets, probabilities, sorted_rewards

@@ -1,8 +1,9 @@
-"""One step of planning: in each state, from the pairs' advantages to choices and a new value.
+"""One step of backward induction: from the pairs' advantages to each state's choices and new value.
 
-Each state is a matrix. The *free* side picks a row to maximise. The *held* side picks the columns:
-as told, or else so as to concede least. The value is what the best row gets against them, so it is
-an upper bound whichever strategy the held side ends up with.
+Each state is a matrix game. The *free* side is the one being planned for, and picks a row to
+maximise. Its opponent, the *held* side, picks the columns: by a given strategy, or else by minimax.
+The new value is that of the best row against those columns, so it is an upper bound whichever
+strategy the held side ends up with.
 """
 
 from typing import NamedTuple
@@ -24,15 +25,15 @@ class Stages(NamedTuple):
     strides: np.ndarray
     free: np.ndarray  # The current choices, as in `Strategy.choices`.
     held: np.ndarray
-    best_rows: np.ndarray  # The free side's best reply to `held`.
-    changes: np.ndarray  # The new value less the old.
-    game: np.ndarray  # The rest is room for the solver.
+    best_rows: np.ndarray  # The free side's best response to `held`.
+    changes: np.ndarray  # The new value minus the old.
+    game: np.ndarray  # This and the fields below are scratch space for the matrix solver.
     labels: np.ndarray
     x: np.ndarray
     y: np.ndarray
 
 
-PER_STATE = 8  # So many fields of `Stages` have an entry for each state.
+PER_STATE = 8  # The number of leading fields of `Stages` that have an entry for each state.
 
 
 @inner_kernel
@@ -62,10 +63,10 @@ def stages_of(arena: Arena, side: int) -> Stages:
 def choose(
     stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, used: int, tie: float
 ) -> int:
-    """Update both sides' choices; new mixtures go after the first `used`, whose number is returned.
+    """Update both sides' choices. New mixtures go after the first `used`; return the new count.
 
-    A choice stands unless another beats it by more than `tie`. The standing choice suits a shorter
-    horizon, so keeping it stops a policy from dawdling while time is plentiful.
+    A choice is kept unless another beats it by more than `tie`. The current choice suits a shorter
+    horizon, so keeping it stops a policy from wasting steps while many remain.
     """
     first, all_rows, all_columns, strides, free, held, _, _, game, labels, x, y = stages
     for s in range(len(free)):
@@ -85,16 +86,16 @@ def choose(
             y[j] = mixtures[~held[s] + j] if held[s] < 0 else held[s] == j
         for i in range(rows):
             x[i] = mixtures[~free[s] + i] if free[s] < 0 else free[s] == i
-            worth = 0.0
+            payoff = 0.0
             for j in range(columns):
                 game[i, j] = advantages[base + i * down + j * across]
-                worth += y[j] * game[i, j]
-            conceded = max(conceded, worth)
+                payoff += y[j] * game[i, j]
+            conceded = max(conceded, payoff)
         for j in range(columns):
-            worth = 0.0
+            payoff = 0.0
             for i in range(rows):
-                worth += x[i] * game[i, j]
-            secured = min(secured, worth)
+                payoff += x[i] * game[i, j]
+            secured = min(secured, payoff)
         if conceded - secured > tie:
             solve_matrix_game(game, labels, rows, columns, x, y)
             free[s], used = _stored(x, rows, mixtures, used)
@@ -121,41 +122,41 @@ def respond(
     tie: float,
     reply: bool,
 ) -> None:
-    """Fill `changes` and `best_rows` with the best reply to `held`, no pair being worth over `cap`.
+    """Fill `changes` and `best_rows` with the best response to `held`, clipping Q-values to `cap`.
 
-    The reply becomes the free side's choice if `reply`, and wherever the held side has no choice.
+    The response becomes the free side's choice if `reply`, and wherever the held side has no choice.
     Choices ignore the cap, which would turn clear preferences into ties.
     """
     first, all_rows, all_columns, strides, free, held, best_rows, changes = stages[:8]
     for s in range(len(free)):
         base, down, across = first[s], strides[s, 0], strides[s, 1]
         room, choice = cap - values[s], held[s]
-        change, best, standing, best_row, favourite = -np.inf, -np.inf, -np.inf, 0, 0
+        change, best, current, best_row, greedy_row = -np.inf, -np.inf, -np.inf, 0, 0
         if choice >= 0:
             base += choice * across
             for i in range(all_rows[s]):
-                worth = advantages[np.uint64(base + i * down)]
-                favourite = i if worth > best else favourite
-                best = max(best, worth)
-            change, best_row = min(best, room), favourite
-            standing = advantages[base + max(free[s], 0) * down]
+                payoff = advantages[np.uint64(base + i * down)]
+                greedy_row = i if payoff > best else greedy_row
+                best = max(best, payoff)
+            change, best_row = min(best, room), greedy_row
+            current = advantages[base + max(free[s], 0) * down]
         else:
             for i in range(all_rows[s]):
-                worth = capped = 0.0
+                payoff = capped = 0.0
                 for j in range(all_columns[s]):
                     if mixtures[~choice + j] > 0:
                         advantage = advantages[base + i * down + j * across]
-                        worth += mixtures[~choice + j] * advantage
+                        payoff += mixtures[~choice + j] * advantage
                         capped += mixtures[~choice + j] * min(advantage, room)
                 if capped > change:
                     change, best_row = capped, i
-                if worth > best:
-                    best, favourite = worth, i
+                if payoff > best:
+                    best, greedy_row = payoff, i
                 if i == free[s]:
-                    standing = worth
+                    current = payoff
         changes[s], best_rows[s] = change, best_row
-        if (reply or all_columns[s] == 1) and best > standing + tie:
-            free[s] = favourite
+        if (reply or all_columns[s] == 1) and best > current + tie:
+            free[s] = greedy_row
 
 
 @inner_kernel
@@ -172,18 +173,21 @@ def mark_needed(stages: Stages, mixtures: np.ndarray, needed: np.ndarray) -> Non
 
 @inner_kernel
 def least_secured(
-    stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, freely: bool
+    stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, any_column: bool
 ) -> float:
-    """The least that the free side's choice gets in any state: against `held`, or any column."""
+    """The least advantage of the free side's choice in any state.
+
+    It is taken against `held`, and if `any_column` against every single column too.
+    """
     least = np.inf
     for s in range(len(stages.free)):
         mean, row = 0.0, stages.free[s]
         for j in range(stages.columns[s]):
-            share, worth = weight(stages.held[s], mixtures, j), 0.0
+            share, payoff = weight(stages.held[s], mixtures, j), 0.0
             for i in range(max(row, 0), row + 1 if row >= 0 else stages.rows[s]):
                 pair = stages.first[s] + i * stages.strides[s, 0] + j * stages.strides[s, 1]
-                worth += weight(row, mixtures, i) * advantages[pair]
-            mean += share * worth
-            least = min(least, worth) if freely else least
+                payoff += weight(row, mixtures, i) * advantages[pair]
+            mean += share * payoff
+            least = min(least, payoff) if any_column else least
         least = min(least, mean)
     return least

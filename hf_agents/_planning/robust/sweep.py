@@ -1,8 +1,16 @@
-"""Backward induction: the one planner behind exploring, recommending, certifying and solving.
+"""Robust and optimistic backward induction, over confidence sets or an exact model.
 
-A sweep bounds from above what one side can get, in the best model of the sets, against the other
-side's strategy. Seen from side 1, the rewards are negated. So in an MDP a sweep for side 0 bounds
-the optimum, and a sweep for side 1 bounds from below the value of side 0's strategy.
+It is used for exploring, recommending, certifying and solving over a finite horizon. The stationary
+solvers are in _planning/exact, and in extended.py for average reward.
+
+A *sweep* bounds from above the return of one side, the *free* side, in the best model of the sets.
+Its opponent, the *held* side, plays a given strategy or else a minimax one. For side 1 the rewards
+are negated. So in an MDP a sweep for side 0 bounds the optimal value from above, and a sweep for
+side 1 bounds the value of side 0's strategy from below.
+
+A sweep may cover many steps at once, by a *block* (blocks.py), or by a *level block* (level.py)
+where all values rise equally. `coarseness` sets how much these may loosen the bound, and *slack*
+estimates how much they did.
 """
 
 import math
@@ -20,7 +28,7 @@ from hf_agents._planning.robust.limits import Limits, cap_rise, value_cap
 from hf_agents._planning.robust.sets import EXACT, ConfidenceSets
 from hf_agents._planning.robust.stage import Stages, choose, mark_needed, respond, stages_of
 from hf_agents._planning.robust.timing import Timing
-from hf_agents._planning.robust.untried import thinned
+from hf_agents._planning.robust.untried import pruned
 from hf_agents._planning.robust.workspace import Backups, backups_of
 from hf_agents._policies.strategy import Strategy
 
@@ -28,18 +36,18 @@ STEPWISE = 0.0  # The coarseness at which no steps are merged.
 COARSENESS = 0.01
 
 _SHORT_HORIZON = 2000  # Up to here, blocks would save little.
-_CHEAP_SOLVE = 1000  # With more states than this, a block's equations cost ever more steps.
+_CHEAP_SOLVE = 1000  # Beyond this many states, a longer horizon is needed for blocks to pay off.
 _EXACT_BELOW = 2e-3  # At a finer coarseness, level blocks may add only rounding errors.
-_SHORTEST_BLOCK = 6  # A block costs about this many steps.
+_SHORTEST_BLOCK = 6  # A block takes about as long as this many backups.
 _NO_STRATEGY = Strategy(np.zeros(0, np.int64), np.zeros((0, 0), np.int32), np.zeros(0))
 
 
 class Sweep(NamedTuple):
-    """Upper bounds for the free side, in its own sign, and the strategies behind them."""
+    """Upper bounds on the free side's own return, and the strategies of both sides."""
 
     value: float  # Over the start distribution.
     values: np.ndarray  # From each state.
-    rounding: float  # What floating point may have hidden from them.
+    rounding: float  # An allowance for floating-point error, to be added to the values.
     free: Strategy
     held: Strategy
     backups: int
@@ -63,22 +71,23 @@ def sweep(
     against: Strategy | None = None,
     coarseness: float = COARSENESS,
 ) -> Sweep:
-    """Plan for `side`, against the given strategy or else the one that concedes least.
+    """Plan for `side`, against the given strategy or else against a minimax opponent.
 
     Long horizons are crossed in blocks, which loosen the bound by a fraction of `coarseness` times
     the size of the values, and number about ln(horizon)/coarseness at most.
 
-    An infinite sum is approached from above, so every backup is a bound. Its strategies are the
-    last ones found, and the bound holds for a given one only if that is stationary.
+    An infinite discounted return is approached from above, so every iterate is a bound. The
+    strategies returned are then the last ones found, and `against` must be stationary for the bound
+    to hold.
     """
     timing = timing if isinstance(timing, Timing) else Timing(timing)
-    if (thin := thinned(sets, arena, against if side else None)) is None:
+    if (smaller := pruned(sets, arena, against if side else None)) is None:
         return _sweep_all(sets, arena, timing, limits, side, against, coarseness)
-    given = thin.inward(against) if side and against else against
-    swept = _sweep_all(thin.sets, thin.arena, timing, limits, side, given, coarseness)
+    given = smaller.to_pruned(against) if side and against else against
+    swept = _sweep_all(smaller.sets, smaller.arena, timing, limits, side, given, coarseness)
     if side == 0:
-        return swept._replace(free=thin.outward(swept.free))
-    return swept._replace(held=against or thin.outward(swept.held))
+        return swept._replace(free=smaller.to_original(swept.free))
+    return swept._replace(held=against or smaller.to_original(swept.held))
 
 
 def _sweep_all(
@@ -95,8 +104,8 @@ def _sweep_all(
     if timing.layers is not None:
         return Sweep(*sweep_layers(work, stages_of(arena, side), timing, limits, against), horizon)
     reward_size = min(float(np.abs(sets.rewards).max(initial=0)), limits.scale)
-    paid = sets.rewards[: sets.offsets[-2]]
-    sizes = min(reward_size, abs(limits.value)), float(np.ptp(paid)) if len(paid) else 0.0
+    rewards = sets.rewards[: sets.offsets[-2]]
+    sizes = min(reward_size, abs(limits.value)), float(np.ptp(rewards)) if len(rewards) else 0.0
     planner = _Planner(work, stages_of(arena, side), limits, *sizes)
     values = np.append(np.full(size, value_cap(limits, 0)), [0.0, 0.0])
     looseness, blocks = coarseness**2 * (coarseness >= _EXACT_BELOW), None
@@ -132,7 +141,8 @@ class _Blocks(NamedTuple):
     coarseness: float
 
 
-_Runs = tuple[np.ndarray, np.ndarray]  # The start of each run and its choices, latest run first.
+# A strategy under construction: each run's first step and its choices, latest run first.
+_Runs = tuple[np.ndarray, np.ndarray]
 
 
 @kernel
@@ -183,18 +193,20 @@ def _sweep(
         length = within_run if settled else 1
         if done >= level_from and within_run >= _SHORTEST_BLOCK and not settled:
             floor = tie + 8 * ULP * scale + looseness * min(spread, reward_size) / within_run
-            rival = stride  # A level block must not displace a longer one of the other kind.
+            general = stride  # A level block must not displace a longer general block.
             if blocks is not None:
-                rival = max(stride, blocks.coarseness * done)
-            shortest = max(_SHORTEST_BLOCK, min(int(rival), within_run))
+                general = max(stride, blocks.coarseness * done)
+            shortest = max(_SHORTEST_BLOCK, min(int(general), within_run))
             level = Level(shortest, 10 * looseness, spread, floor)
             low, high = extremes(stages.changes)
             if high - low <= allowance(level, high):
-                length, added = _rise(planner, mixtures, values, done, within_run, level, choosing)
+                length, added = _level_block(
+                    planner, mixtures, values, done, within_run, level, choosing
+                )
                 slack, level_from = slack + added, done + length + (length == 1) * (1 + done // 8)
         if blocks is not None:  # noqa: SIM102  # Alone, so that short sweeps compile without it.
             if done > min(size, _SHORT_HORIZON) and not settled and length == 1:
-                length, stride = _leap(
+                length, stride = _general_block(
                     planner, blocks, mixtures, values, done, within_run, stride, scale
                 )
         magnitude = 0.0
@@ -221,7 +233,7 @@ def _sweep(
 
 
 @inner_kernel
-def _rise(
+def _level_block(
     planner: _Planner,
     mixtures: np.ndarray,
     values: np.ndarray,
@@ -260,7 +272,7 @@ def _rise(
 
 
 @inner_kernel
-def _leap(
+def _general_block(
     planner: _Planner,
     blocks: _Blocks,
     mixtures: np.ndarray,
@@ -301,7 +313,7 @@ def _leap(
 
 @inner_kernel
 def _logged(log: _Runs, runs: int, choices: np.ndarray, step: int) -> tuple[_Runs, int]:
-    """Note that `choices` apply from `step`, in a new run unless they continue the last."""
+    """Record that `choices` apply from `step`, in a new run of steps unless they equal the last."""
     starts, rows = log
     size, same = len(choices), runs > 0
     if same:

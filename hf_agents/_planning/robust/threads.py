@@ -1,4 +1,4 @@
-"""Independent sweeps on two cores. Each is worked out by one thread, so results never vary."""
+"""Runs independent sweeps on two threads. Each stays on one thread, so results are deterministic."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,11 +8,14 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LARGE = 20_000  # Outcomes. Below this, a thread costs about what it saves.
+_LARGE = 20_000  # With fewer outcomes than this, starting a thread takes about as long as it saves.
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], size: int) -> list[Result]:
-    """Worker pools, `compare`'s among them, ask for one thread through OMP_NUM_THREADS."""
+    """Map `work` over `items`, on two threads if `size`, the number of outcomes, is large.
+
+    OMP_NUM_THREADS=1 turns threads off. Worker pools set it, including that of `compare`.
+    """
     if size < _LARGE or len(items) < 2 or os.environ.get("OMP_NUM_THREADS") == "1":
         return list(map(work, items))
     with ThreadPoolExecutor(2) as pool:

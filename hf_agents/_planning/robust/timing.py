@@ -1,4 +1,4 @@
-"""Which rewards a sweep adds up."""
+"""The horizon and the discount that backward induction plans for."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from hf_agents._data.problem import Problem
 
 
 class Timing(NamedTuple):
-    """`steps` rewards, each worth `discount` times the one before.
+    """The return is the sum of `steps` rewards, discounted by `discount`.
 
     If `infinite`, all rewards count, and `steps` is only the most backups to make. With `layers`,
     state s occurs at step `layers[s]` alone.

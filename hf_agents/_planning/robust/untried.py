@@ -1,4 +1,4 @@
-"""A state's untried actions are all worth the same, so a sweep needs only one of them."""
+"""Prunes an MDP before planning: a state's untried actions share one Q-value, so one is enough."""
 
 from typing import Any, NamedTuple
 
@@ -11,35 +11,42 @@ from hf_agents._policies.strategy import Strategy
 _FEW_PAIRS = 2000
 
 
-class Thinned(NamedTuple):
-    """An MDP with only the pairs `kept`."""
+class Pruned(NamedTuple):
+    """An MDP with only the pairs `kept`, and the conversion of strategies to and from it."""
 
     sets: ConfidenceSets
     arena: Arena
     kept: np.ndarray
-    first: np.ndarray  # Each state's first pair, as it was.
+    first: np.ndarray  # Each state's first pair in the original MDP.
 
-    def inward(self, strategy: Strategy) -> Strategy:
+    def to_pruned(self, strategy: Strategy) -> Strategy:
         pairs = self.kept.searchsorted(self.first + strategy.choices)
         return strategy._replace(choices=(pairs - self.arena.joint.first[:-1]).astype(np.int32))
 
-    def outward(self, strategy: Strategy) -> Strategy:
+    def to_original(self, strategy: Strategy) -> Strategy:
         pairs = self.kept[self.arena.joint.first[:-1] + strategy.choices]
         return strategy._replace(choices=(pairs - self.first).astype(np.int32))
 
 
-def thinned(sets: ConfidenceSets, arena: Arena, held: Strategy | None) -> Thinned | None:
-    """It keeps the pairs that side 0 is `held` to. None if it is not an MDP, or would save little."""
+def pruned(sets: ConfidenceSets, arena: Arena, given: Strategy | None) -> Pruned | None:
+    """Keep the tried pairs, one untried pair of each state, and those that side 0's `given` plays.
+
+    None in a game, if `given` is stochastic, or if pruning would save little.
+    """
     first, pairs = arena.joint.first, len(arena.joint.actions)
-    if pairs < _FEW_PAIRS or len(arena.first_side.actions) < pairs or (held and len(held.mixtures)):
+    if (
+        pairs < _FEW_PAIRS
+        or len(arena.first_side.actions) < pairs
+        or (given and len(given.mixtures))
+    ):
         return None
     keep = sets.offsets[1:-1] > sets.offsets[:-2]
     if 2 * np.count_nonzero(keep) + len(first) > pairs:
         return None
     untried = np.flatnonzero(~keep)
     keep[untried.take(untried.searchsorted(first[:-1]), mode="clip")] = True
-    if held is not None:
-        keep[first[:-1] + held.choices] = True
+    if given is not None:
+        keep[first[:-1] + given.choices] = True
     kept = np.flatnonzero(keep)
     rows = np.append(kept, pairs)  # With the start.
     columns: Any = {
@@ -47,4 +54,4 @@ def thinned(sets: ConfidenceSets, arena: Arena, held: Strategy | None) -> Thinne
     }
     fewer = sets._replace(offsets=sets.offsets[np.append(rows, pairs + 1)], **columns)
     legal = ActionSets(kept.searchsorted(first), arena.joint.actions[kept])
-    return Thinned(fewer, Arena(legal, arena.second_side, legal), kept, first[:-1])
+    return Pruned(fewer, Arena(legal, arena.second_side, legal), kept, first[:-1])

@@ -1,4 +1,4 @@
-"""The arrays that the backups of one sweep read and fill."""
+"""The arrays that the Bellman backups of one sweep read and fill."""
 
 from typing import NamedTuple
 
@@ -8,18 +8,20 @@ from hf_agents._planning.robust.sets import ConfidenceSets
 
 
 class Backups(NamedTuple):
+    """An outcome's *target* is r + γ·V(s'), and a pair's advantage is Q(s, a) - V(s)."""
+
     sets: ConfidenceSets  # With rewards as the maximising side sees them.
     owners: np.ndarray  # The state of each pair.
     mean_rewards: np.ndarray
     needed: np.ndarray  # The pairs to back up.
-    leaks: np.ndarray  # 1 - exp(-radius).
-    order: np.ndarray  # Boxes keep each pair's outcomes sorted by worth here.
+    unseen_mass: np.ndarray  # 1 - exp(-radius): the most that a KL ball gives to unseen outcomes.
+    order: np.ndarray  # For boxes, each pair's outcomes in order of their targets.
     advantages: np.ndarray
-    discounted: np.ndarray  # Room for the values, one step later.
-    spreads: np.ndarray  # Each outcome's worth less its pair's mean.
-    variances: np.ndarray  # Of each pair's worth.
-    tilted: np.ndarray  # The maximising distribution; what it lacks of 1 goes to an unseen outcome.
-    rates: np.ndarray  # The maximising chance of a move.
+    discounted: np.ndarray  # Scratch space for γ·V.
+    spreads: np.ndarray  # Each outcome's target minus its pair's mean target.
+    variances: np.ndarray  # The variance of each pair's target.
+    best_case: np.ndarray  # The maximising distribution. Any missing mass is on an unseen outcome.
+    rates: np.ndarray  # The maximising probability of an outcome other than a self-loop.
 
 
 def backups_of(sets: ConfidenceSets, owners: np.ndarray, sign: int) -> Backups:

@@ -33,14 +33,14 @@ def test_play_earns_nearly_what_the_recommendation_would():
     assert compare({"lake": lake}, "horizon-free", episodes=3000, seeds=3).ranking[0].regret < 150
 
 
-def test_free_loops_are_left_once_they_are_known():
+def test_zero_reward_loops_are_left_once_they_are_known():
     """On the dry lake, walking into a wall costs nothing. The goal is six steps away."""
     agent = Agent(model("FrozenLake-v1", is_slippery=False), seed=0).learn(episodes=150)
     before = agent.num_timesteps
     assert agent.learn(episodes=100).num_timesteps - before < 100 * 10
 
 
-def test_a_sure_world_is_not_explored_twice_over():
+def test_a_deterministic_world_is_not_explored_twice_over():
     taxi = model("Taxi-v4")
     regret = compare({"taxi": taxi}, "horizon-free", episodes=200, seeds=1).ranking[0].regret
     assert regret < 200 * 200  # Random play loses about 780 an episode.

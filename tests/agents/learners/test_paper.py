@@ -18,12 +18,12 @@ ALIVE, LAKE, DUEL = (
 PAPER = {"preset": "paper"}
 
 
-def test_the_printed_constants():
+def test_the_papers_constants():
     task = Agent(ALIVE, delta=0.1).learner.task
-    printed = constants_for(problem_of(task), "Paper", 0.1, 1 / 4, {})
-    assert (printed.repeats, printed.evaluation_repeats, printed.known_count) == (5, 8, 1420)
-    assert (printed.learning_episodes, printed.exploration_episodes) == (800, 40_960)
-    assert printed.trigger_factor * printed.known_count == pytest.approx(4.6e6, rel=0.01)
+    published = constants_for(problem_of(task), "Paper", 0.1, 1 / 4, {})
+    assert (published.repeats, published.evaluation_repeats, published.known_count) == (5, 8, 1420)
+    assert (published.learning_episodes, published.exploration_episodes) == (800, 40_960)
+    assert published.trigger_factor * published.known_count == pytest.approx(4.6e6, rel=0.01)
     assert (
         constants_for(problem_of(task), "paper", 0.1, 1 / 4, {"known_count": 1e1}).known_count == 10
     )
@@ -38,7 +38,7 @@ def test_the_printed_constants():
         (LAKE, True, 4_610_880),
     ],
 )
-def test_the_printed_budgets(mdp, generative, budget):
+def test_the_papers_budgets(mdp, generative, budget):
     agent = Agent(mdp, "mdp-full", delta=0.1, learner_kwargs={**PAPER, "generative": generative})
     assert agent.learner.episodes_needed(0.1) == pytest.approx(budget, rel=1e-3)
 
@@ -52,7 +52,7 @@ def test_an_unreachable_budget_needs_a_cap(capsys):
     assert agent.certificate().lower <= evaluate(LAKE, agent.policy)
 
 
-def test_the_printed_boxes():
+def test_the_papers_boxes():
     task = Agent(ALIVE, "uniform", seed=0).learn(episodes=20_000).learner.task
     n, entries = task.visits[0], problem_of(task).counts.entries
     p = entries["count"][(entries["pair"] == 0) & (entries["successor"] == 0)].sum() / n

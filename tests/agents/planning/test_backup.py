@@ -20,13 +20,13 @@ def ending(probabilities, rewards):
     return ConfidenceSets.of(zeros, zeros - 1, probabilities, rewards, (1, 1))
 
 
-def dual_minimum(p, worths, radius, top):
+def dual_minimum(p, targets, radius, top):
     """In extended precision, by golden sections on a logarithmic axis."""
-    p, worths = np.longdouble(p) / np.longdouble(p).sum(), np.longdouble(worths)
+    p, targets = np.longdouble(p) / np.longdouble(p).sum(), np.longdouble(targets)
 
     def dual(log_room):
         nu = top + np.exp(np.longdouble(log_room))
-        return float(nu - np.exp(p @ np.log(nu - worths) - radius))
+        return float(nu - np.exp(p @ np.log(nu - targets) - radius))
 
     return optimize.minimize_scalar(dual, bounds=(-40, 16), options={"xatol": 1e-9}).fun
 
@@ -35,10 +35,10 @@ def dual_minimum(p, worths, radius, top):
 @given(rngs)
 def test_the_kl_backup_is_never_below_the_optimum_and_barely_above(rng):
     size = rng.integers(1, 6)
-    p, worths = rng.dirichlet(np.full(size, 0.5)) + 1e-9, rng.uniform(-1, 1, size)
-    radius, top = 10 ** rng.uniform(-9, 1), worths.max() + rng.choice([0, 0.01, 1, 100])
-    exact, mean = dual_minimum(p, worths, radius, top), p @ worths / p.sum()
-    found = one_step(ending(p, worths).with_balls(np.array([radius])), top)
+    p, targets = rng.dirichlet(np.full(size, 0.5)) + 1e-9, rng.uniform(-1, 1, size)
+    radius, top = 10 ** rng.uniform(-9, 1), targets.max() + rng.choice([0, 0.01, 1, 100])
+    exact, mean = dual_minimum(p, targets, radius, top), p @ targets / p.sum()
+    found = one_step(ending(p, targets).with_balls(np.array([radius])), top)
     assert exact - 1e-11 <= found <= exact + 0.02 * (exact - mean) + 1e-8
 
 
@@ -61,7 +61,7 @@ def test_an_outcome_never_seen_may_still_be_the_best():
 
 @pytest.mark.parametrize(("reward", "rate"), [(1, 0.3), (-1, 0.1)])
 def test_a_pair_moves_as_often_as_suits_it_best(reward, rate):
-    """It pays once and ends, so over four steps it is worth the chance of having moved."""
+    """It pays once and ends, so its value over four steps is the chance of having moved."""
     rates = {"least_rates": np.array([0.1, 1]), "most_rates": np.array([0.3, 1])}
     sets = ending([1], [reward]).with_balls(np.zeros(1))._replace(**rates)
     planned = sweep(sets, Arena.full(1, (1, 1)), 4, Limits(1.0), 0)

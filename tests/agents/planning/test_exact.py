@@ -41,7 +41,7 @@ def test_a_best_response_knows_the_step():
     assert best_response(game, np.eye(2)[:, None], "player_1").value == 1
 
 
-def test_the_optimal_policy_does_not_dawdle():
+def test_the_optimal_policy_wastes_no_steps():
     env = gym.make("FrozenLake-v1", is_slippery=False)
     policy, (observation, _) = solve(TabularMDP.from_gymnasium(env)).policy, env.reset()
     for _ in range(6):

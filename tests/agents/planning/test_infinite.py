@@ -163,7 +163,7 @@ def test_totals_of_one_sign_are_the_limit_of_long_horizons(rng):
         assert evaluate(mdp, solve(mdp).policy) == pytest.approx(solve(mdp).value)
 
 
-def test_a_free_loop_is_taken_only_if_it_is_better_than_ending():
+def test_a_zero_reward_loop_is_taken_only_if_it_is_better_than_ending():
     def best(exit_reward):
         found = solve(TabularMDP([np.eye(2)] * 2, [[0, exit_reward], [0, 0]], terminal=[1]))
         return found.value, found.policy.predict(0)[0]

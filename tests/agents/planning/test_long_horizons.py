@@ -55,7 +55,7 @@ def test_blocks_bound_what_stepping_gives(players, rng):
     assert (coarse.values - best).max() <= 0.03 * np.abs(best).max() + 8
 
 
-@pytest.mark.parametrize("solver", ["idle", "wild", "broken", "sound"])
+@pytest.mark.parametrize("solver", ["zero", "wild", "broken", "sound"])
 @given(rng=rngs)
 def test_a_block_is_a_bound_whatever_the_solver_does(solver, rng):
     """Called from Python, the inner kernels run uncompiled, so their solver can be replaced."""
@@ -69,7 +69,7 @@ def test_a_block_is_a_bound_whatever_the_solver_does(solver, rng):
     )
 
     def solve_badly(system, _):
-        system.delta[:] = rng.normal(size=size) * (solver != "idle")
+        system.delta[:] = rng.normal(size=size) * (solver != "zero")
         if solver == "broken":
             system.delta[rng.integers(size)] = np.nan
 
