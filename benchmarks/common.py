@@ -33,7 +33,7 @@ def undeclared(mdp):
 
 
 def told_only(known, declared, seed, **options):
-    """An agent that takes back whatever a known model has declared for itself."""
+    """An agent with only the `declared` declarations, and none that its model would supply."""
     if isinstance(known, str):
         return SelfPlay(known, horizon=9, seed=seed, **declared, **options)
     agent = (SelfPlay if isinstance(known, TabularGame) else Agent)(known, seed=seed, **options)

@@ -1,4 +1,4 @@
-"""Runs the tuned learners side by side, and tabulates what they needed and lost."""
+"""Runs the tuned learners side by side, and tabulates the episodes that they need and their regret."""
 
 from collections import namedtuple
 

@@ -1,4 +1,4 @@
-"""Episodes that the default learner needs, and what it loses on the way."""
+"""The episodes that the default learner needs, and its regret."""
 
 from functools import partial
 

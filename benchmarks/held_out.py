@@ -16,12 +16,12 @@ def best_single(group, baselines):
 
 
 def run():
-    outcomes, ours, theirs, rivals = contests(HELD_OUT), [], [], []
+    outcomes, ours, theirs, chosen = contests(HELD_OUT), [], [], []
     for games, baselines in ((False, MDP_BASELINES), (True, GAME_BASELINES)):
         group = [results for span, results in outcomes.values() if (span is None) == games]
-        rivals.append(rival := best_single(group, baselines))
+        chosen.append(best := best_single(group, baselines))
         ours += [results[OURS].needed for results in group]
-        theirs += [results[rival].needed for results in group]
+        theirs += [results[best].needed for results in group]
 
     def ratio(seeds):
         medians = (np.median(np.take_along_axis(np.array(x), seeds, 1), 1) for x in (ours, theirs))
@@ -31,7 +31,7 @@ def run():
     low, high = np.quantile([ratio(seeds) for seeds in draws], [0.025, 0.975])
     verdict = [
         at_most(
-            f"Geometric mean of its episodes over the best single baseline's ({' and '.join(rivals)})",
+            f"Geometric mean of its episodes over the best single baseline's ({' and '.join(chosen)})",
             ratio(np.arange(SEEDS)[None]),
             0.8,
         ),

@@ -30,7 +30,7 @@ def proven(name, horizon, seed):
     return told_only(known, ranges, seed).learn(epsilon=0.1)
 
 
-def cost(name, horizon):
+def measure(name, horizon):
     """Median episodes and seconds. Every process first loads the same kernels."""
     proven("hf/StayAliveDuel-v0", 10**4, 0), proven("hf/StayAlive-v0", 100, 0)
     runs = []
@@ -42,32 +42,34 @@ def cost(name, horizon):
 
 def added_width(name):
     recommendation = agent_state(proven(name, 10**5, 0)).recommendation
-    certifier, held = recommendation.certifier, recommendation.strategies
+    certifier, strategies = recommendation.certifier, recommendation.strategies
     sets = [certifier.evidence.for_side(side) for side in (0, 1)]
-    by_steps = [Bound(certifier.problem, sets[s], s, held[1 - s]).at(STEPWISE) for s in (0, 1)]
-    lower, upper = certifier.by_counts(held)
+    by_steps = [
+        Bound(certifier.problem, sets[s], s, strategies[1 - s]).at(STEPWISE) for s in (0, 1)
+    ]
+    lower, upper = certifier.by_counts(strategies)
     return upper - lower - sum(by_steps)
 
 
-def baseline_costs():
-    costs = {learner: {} for learner in LEARNERS}
-    for learner, by_horizon in costs.items():
+def baseline_seconds():
+    measured = {learner: {} for learner in LEARNERS}
+    for learner, by_horizon in measured.items():
         for horizon in HORIZONS:
             lake = model("FrozenLake-v1").stretch(horizon / 100)
             [standing] = compare([lake], [learner], episodes=300, seeds=5, jobs=2, **UNIT).ranking
             by_horizon[horizon] = standing.seconds / 300
             if learner in LEARNERS[4:] and (standing.seconds > SLOW_SECONDS or horizon >= 10**4):
                 break
-    return costs
+    return measured
 
 
-def draw(costs, baselines):
+def draw(measured, baselines):
     figure = Figure(figsize=(11, 6), layout="constrained")
     titles = ["Episodes to prove a gap of 0.1", "Seconds to prove it", "Peak memory, MB"]
     panels = figure.subplots(2, 3).ravel()
     stepwise.draw(panels[3], panels[4], HORIZONS)
     for column, (axes, title) in enumerate(zip(panels, titles, strict=False)):
-        for number, (name, by_horizon) in enumerate(costs.items()):
+        for number, (name, by_horizon) in enumerate(measured.items()):
             axes.plot(
                 HORIZONS,
                 [by_horizon[h][column] for h in HORIZONS],
@@ -98,15 +100,15 @@ def draw(costs, baselines):
 
 
 def run():
-    costs = {label: {} for label in TASKS}
-    cost(TASKS["stay alive"], 100)  # Fills Numba's cache: compiling would count as memory.
+    measured = {label: {} for label in TASKS}
+    measure(TASKS["stay alive"], 100)  # Fills Numba's cache: compiling would count as memory.
     for label, name in TASKS.items():
         for horizon in HORIZONS:
-            figures, memory = in_new_process("horizon", "cost", name, horizon)
-            costs[label][horizon] = [*figures, memory]
-    draw(costs, baseline_costs())
+            figures, memory = in_new_process("horizon", "measure", name, horizon)
+            measured[label][horizon] = [*figures, memory]
+    draw(measured, baseline_seconds())
     rows, figures = [], []
-    for label, at in costs.items():
+    for label, at in measured.items():
         figures += [
             [label, f"{horizon:.0e}".replace("+0", ""), *at[horizon]] for horizon in HORIZONS[::2]
         ]

@@ -11,7 +11,7 @@ STATES, ACTIONS, SUCCESSORS, GAMMA, CUT = 50, 4, 4, 0.95, 50
 
 
 def q_values(moves, rewards, policy):
-    """`moves` lacks the chance of the end."""
+    """The policy's Q-values. `moves` leaves out the probability of termination."""
     chain = np.einsum("sa,sat->st", policy, moves)
     values = np.linalg.solve(np.eye(len(chain)) - GAMMA * chain, (policy * rewards).sum(axis=1))
     return rewards + GAMMA * moves @ values
@@ -75,7 +75,7 @@ class Task:
         return {name: column[order] for name, column in zip(names, columns, strict=True)}
 
     def learners_log(self, episodes, rounds=8, cut=CUT):
-        """From a logger that mostly plays the best policy of its data so far. Also its mean value."""
+        """A log from a behaviour policy that learns, ε-greedily, and that policy's mean value."""
         policy, log, values = self.uniform, None, []
         for first in range(0, episodes, episodes // rounds):
             more = self.log(policy, episodes // rounds, first, cut)
@@ -95,16 +95,16 @@ class Task:
     def empirical_policy(self, log):
         return iterated(*self.fitted(log)[1:], greedy, self.uniform)
 
-    def spibb_policy(self, log, logger, threshold):
-        """Rare pairs keep the logger's chances, which it must be told. The rest go to the best pair."""
+    def spibb_policy(self, log, behaviour, threshold):
+        """SPIBB: rare pairs keep the behaviour policy's probabilities; the best pair gets the rest."""
         visits, *model = self.fitted(log)
         rare = visits < threshold
 
         def improve(q):
-            free = (logger * ~rare).sum(axis=1, keepdims=True)
-            return logger * rare + free * greedy(np.where(rare, -1, q))
+            free = (behaviour * ~rare).sum(axis=1, keepdims=True)
+            return behaviour * rare + free * greedy(np.where(rare, -1, q))
 
-        return iterated(*model, improve, logger)
+        return iterated(*model, improve, behaviour)
 
     def table(self, agent):
         """An agent's policy, asked state by state."""

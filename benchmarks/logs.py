@@ -1,4 +1,4 @@
-"""Learning and certifying from a log: the policy's score, the bounds, their soundness, and size."""
+"""Offline RL and off-policy evaluation: the policy's score, the bounds, their soundness, and size."""
 
 import tempfile
 import time
@@ -13,18 +13,18 @@ from hf_agents import Agent, Log, certify
 
 TASKS, LARGE_TASKS = 100, 30
 TERMS = {"gamma": GAMMA, **UNIT}
-# Episodes, whether the logger is good, and the targets for the mean and for the worst tenth.
+# Episodes, whether the behaviour policy is good, and targets for the mean and the worst tenth.
 SETTINGS = [(10, 1, 0.25, -0.35), (50, 1, 0.65, 0.1), (200, 1, 0.88, 0.7), (20, 0), (100, 0)]
 
 
 def scores(seed):
     """For each setting: ours, the empirical model's, and SPIBB's at three thresholds."""
     task, found = Task(seed), []
-    best, loggers = task.value(task.best), (task.uniform, task.softened())
+    best, behaviours = task.value(task.best), (task.uniform, task.softened())
     for episodes, good, *_ in SETTINGS:
-        log, base = task.log(loggers[good], episodes), task.value(loggers[good])
+        log, base = task.log(behaviours[good], episodes), task.value(behaviours[good])
         policies = [task.table(Agent(log, **TERMS).learn()), task.empirical_policy(log)]
-        policies += [task.spibb_policy(log, loggers[good], least) for least in (5, 10, 20)]
+        policies += [task.spibb_policy(log, behaviours[good], least) for least in (5, 10, 20)]
         found.append([(task.value(policy) - base) / (best - base) for policy in policies])
     return found
 
@@ -44,17 +44,19 @@ def score_table():
 
 def large_log(seed):
     task = Task(seed)
-    log = Log(task.log(logger := task.softened(), 10_000))
+    log = Log(task.log(behaviour := task.softened(), 10_000))
     figures = Agent(log, **TERMS).learn().report().figures
     fixed = certify(log, task.best, fixed_in_advance=True, **TERMS)
-    return figures["lower"] - task.value(logger), figures["improvement_proved"], fixed.gap
+    return figures["lower"] - task.value(behaviour), figures["improvement_proved"], fixed.gap
 
 
 def bound_rows():
     margins, proved, widths = np.array([large_log(seed) for seed in range(LARGE_TASKS)]).T
     return [
         at_least(
-            "10,000 episodes: lower bound less the logger's value, median", np.median(margins), 0
+            "10,000 episodes: lower bound less the behaviour policy's value, median",
+            np.median(margins),
+            0,
         ),
         noted("… the share of tasks in which it is positive", np.mean(margins > 0)),
         noted("… and in which the report proves an improvement", proved.mean()),
@@ -64,12 +66,12 @@ def bound_rows():
 
 
 def errors(seed, learning):
-    """Whether any bound is wrong, on a task so small that they are narrow. Some hide successors."""
+    """Whether any bound is wrong, on a task small enough for narrow ones. Some logs hide successors."""
     task, cut = Task(seed, 4, 2, 3), (50, 4)[seed % 2]
     if learning:
-        columns, logger = task.learners_log(400, 4, cut)
+        columns, behaviour = task.learners_log(400, 4, cut)
     else:
-        columns, logger = task.log(task.uniform, 400, cut=cut), task.value(task.uniform)
+        columns, behaviour = task.log(task.uniform, 400, cut=cut), task.value(task.uniform)
     fitted, best = task.empirical_policy(columns), task.value(task.best)
     log = Log({name: c for name, c in columns.items() if name != "next_state" or seed % 4 < 2})
     agent = Agent(log, **TERMS).learn()
@@ -78,7 +80,7 @@ def errors(seed, learning):
     fixed = certify(log, task.best, fixed_in_advance=True, **TERMS)
     return not (
         figures["lower"] <= own <= best + 1e-12 <= figures["upper"] + 2e-12
-        and logger <= figures["log_upper"]
+        and behaviour <= figures["log_upper"]
         and chosen.lower <= task.value(fitted) <= chosen.upper
         and fixed.lower <= best <= fixed.upper
     )
@@ -91,7 +93,7 @@ def soundness_rows():
             sum(errors(s, i) for s in range(1000)),
             50,
         )
-        for i, name in enumerate(("fixed logger", "learning logger"))
+        for i, name in enumerate(("fixed behaviour policy", "learning behaviour policy"))
     ]
 
 

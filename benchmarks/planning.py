@@ -1,4 +1,4 @@
-"""What planning costs as states, actions and the horizon grow. All are ratios within one run."""
+"""Planning time as states, actions and the horizon grow. All are ratios within one run."""
 
 import tempfile
 from pathlib import Path

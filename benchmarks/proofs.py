@@ -12,7 +12,7 @@ from hf_envs import TabularMDP
 from hf_envs._models import with_horizon
 
 SEEDS = 11
-SURE = {"min_probability": 1}
+DETERMINISTIC = {"min_probability": 1}
 SIGNED = {"reward_range": (-1, 1), "value_range": (-1, 1)}
 
 # The task, what is declared, the gap and the target.
@@ -23,7 +23,7 @@ TASKS = {
     "Stay alive": (partial(model, "hf/StayAlive-v0"), UNIT, 0.1, 900),
     "CliffWalking, H = 100": (
         partial(model, "CliffWalking-v1", max_episode_steps=100),
-        {"reward_range": (-100, -1), **SURE},
+        {"reward_range": (-100, -1), **DETERMINISTIC},
         0.001,
         200,
     ),
@@ -35,7 +35,7 @@ TASKS = {
     ),
     "Tic-tac-toe": (
         lambda: "classic/tictactoe-v3",
-        {"reward_range": (-1, 1), **SURE},
+        {"reward_range": (-1, 1), **DETERMINISTIC},
         0.001,
         15_000,
     ),

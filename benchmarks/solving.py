@@ -93,7 +93,7 @@ def sepsis():
     return TabularMDP(*arrays, initial=dynamics["d_0"], terminal=[713, 714, 715])
 
 
-def seasonal_cost(horizon):
+def seasonal_usage(horizon):
     """Seconds and peak bytes to build and solve."""
 
     def work():
@@ -118,7 +118,7 @@ def figures():
     taken, best = timed(partial(solve, soccer))
     yield at_most("Soccer at gamma = 0.9: duality gap", duality_gap(soccer, best.policy), 1e-6)
     yield noted("… seconds to solve", taken)
-    growth = seasonal_cost(1000) / seasonal_cost(100)
+    growth = seasonal_usage(1000) / seasonal_usage(100)
     yield at_most("Seasonal inventory, horizon 1,000 over 100: time", growth[0], 15)
     yield at_most("… peak memory", growth[1], 15)
 

@@ -43,7 +43,7 @@ def random_model(rng, players, term):
         transitions[..., -1] = rng.uniform(0, 0.01, shape)
         transitions[..., 0] += 1e-3
         transitions /= transitions.sum(axis=-1, keepdims=True)
-    rare = transitions[..., -1] <= 0.01  # There, entering it pays or costs a hundredfold.
+    rare = transitions[..., -1] <= 0.01  # There, its rewards are 100 times as large.
     rewards[..., -1][rare] = 100 * rng.choice([-1, -1, 1], rare.sum())
     options = {
         "initial": rng.multinomial(8, np.ones(size) / size) / 8,
@@ -91,7 +91,7 @@ def is_wrong(model, agent):
 
 
 def ever_wrong(seed, players, term="value_range", delta=0.05):
-    """Budgets are of episodes, or of steps, which cut them."""
+    """Whether any of a run's certificates is wrong. A budget of steps may stop in mid-episode."""
     rng = np.random.default_rng([seed, players, TERMS.index(term)])
     model = random_model(rng, players, term)
     declared = {"reward_range": model.reward_range, **tightest(model, term)}
@@ -107,7 +107,7 @@ def ever_wrong(seed, players, term="value_range", delta=0.05):
 
 
 def certify_is_wrong(seed, players, term, delta=0.05):
-    """Of a random policy's value, or in a game of its duality gap, after up to 3,000 episodes."""
+    """Whether `certify` misses a random policy's value, or in a game its duality gap."""
     rng = np.random.default_rng([seed, players, TERMS.index(term), 1])
     model = random_model(rng, players, term)
     tables = [rng.dirichlet(np.ones(n), model.num_states) for n in np.ravel(model.num_actions)]
@@ -120,7 +120,7 @@ def certify_is_wrong(seed, players, term, delta=0.05):
 
 
 def coin_ever_wrong(seed, shrinkage):
-    """One fair coin, looked at 60 times, leaves the bounds nothing to spare but their constants."""
+    """Whether any of 60 certificates for a fair coin is wrong. This is a nearly tight case."""
     coin = TabularMDP.from_outcomes([[[(0.5, 0, 0, True), (0.5, 0, 1, True)]]], 1)
     agent = told_only(coin, {"reward_range": (0, 1)}, seed, delta=0.5)
 

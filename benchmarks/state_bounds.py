@@ -39,7 +39,7 @@ def random_arrays(rng, players):
 
 
 def induction(transitions, rewards, steps, gamma, choose):
-    """The values at each step, where `choose(q, step)` turns worths (S, A, B) into values."""
+    """The values at each step, where `choose(q, step)` turns Q-values (S, A, B) into values."""
     values = [np.zeros(len(rewards))]
     for step in reversed(range(steps)):
         values.append(choose(rewards + gamma * transitions @ values[-1], step))

@@ -1,7 +1,7 @@
-"""What planning and playing cost step by step, beside blocks and the simulator's skipping.
+"""The time to plan and to play step by step, beside planning in blocks and skipping self-loops.
 
 All are this project's own code, on stretched FrozenLake. Both planners are compiled. Stepping runs
-in Python, as any environment does, which explains its height but not its slope.
+in Python, as any environment does, which explains the height of its curve but not the slope.
 """
 
 import math
@@ -29,14 +29,14 @@ def _learned(horizon):
 
 
 def plan_seconds(horizon, stepwise):
-    """For one sweep of the empirical model."""
+    """The seconds for one sweep of the empirical model."""
     problem = problem_of(_learned(horizon).learner.task)
     sets, coarseness = empirical(problem.counts), STEPWISE if stepwise else COARSENESS
     return _least_seconds(lambda: plan_for(problem, sets, 0, None, coarseness))
 
 
 def episode_seconds(horizon, stepwise):
-    """For one episode of random play. A callback must see every step, so none is skipped."""
+    """The seconds for one episode of random play. A callback makes the simulator take every step."""
     lake = model("FrozenLake-v1").stretch(horizon / 100)
     agent, episodes = Agent(lake, "uniform", seed=0).learn(episodes=300), 5 if stepwise else 10_000
     callback = (lambda *_: True) if stepwise else None
@@ -44,7 +44,7 @@ def episode_seconds(horizon, stepwise):
 
 
 def draw(planning, playing, horizons):
-    """On two axes. Step by step, the longest horizons would take too long to measure."""
+    """Draw on two axes. The longest horizons would take too long to measure step by step."""
     for axes, measure, title, ours, longest in (
         (planning, plan_seconds, "Seconds for one plan", "in blocks, as we plan", 10**6),
         (
