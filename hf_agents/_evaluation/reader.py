@@ -24,6 +24,12 @@ from hf_envs._spaces import Codec
 
 GivenPolicy = PolicyTable | BlackBox
 
+_FORMS = (
+    "A policy is a Policy, an agent, an array, a dict from states to actions, a table with the "
+    "columns state and action, a function of the observation, an object with predict(), or the "
+    "path of a saved one"
+)
+
 
 def read_policy(
     source: Any, observations: Codec, actions: Codec, player: Any = None
@@ -44,11 +50,7 @@ def read_policy(
         return Lookup({state: normalised(chances, state) for state, chances in choices.items()})
     if callable(source) or hasattr(source, "predict"):
         return BlackBox(source)
-    raise TypeError(
-        "A policy is a Policy, an agent, an array, a dict from states to actions, a table with the "
-        "columns state and action, a function of the observation, an object with predict(), or the "
-        f"path of a saved one; not {source!r:.200}."
-    )
+    raise TypeError(f"{_FORMS}; not {source!r:.200}.")
 
 
 def read_policies(
@@ -80,11 +82,9 @@ def _opened(source: Any) -> Any:
         path = expanded(source)
         if re.fullmatch(r"[\w.]{2,}:[\w.]+", str(source)) and not path.exists():
             return _opened(_imported(str(source)))
-        if (
-            path.suffix.lower() == ".zip"
-            or zipfile.is_zipfile(path)
-            or not (path.suffix or path.exists())
-        ):
+        if not (path.suffix or path.exists() or (path := archive.destination(path)).exists()):
+            raise TypeError(f"There is no file {source} or {path}. {_FORMS}.")
+        if path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):
             if archive.read(path, "Agent", "SelfPlay", "Policy").kind == "Policy":
                 return Policy.load(path)
             return load_state(path, "Agent", "SelfPlay").policy

@@ -42,9 +42,11 @@ class AgentState:
     @property
     def recommendation(self) -> Recommendation:
         collector, epsilon = self.collector, self.target_gap
-        inputs = collector.problem, collector.data.batches, collector.plans, epsilon
+        inputs = collector.problem.declared, collector.data.batches, collector.plans, epsilon
         if self._latest is None or self._latest[0] != inputs:
             rate = _OFFLINE_EXCHANGE_RATE if self.offline else None if epsilon is None else 0
             made = Recommendation(collector.problem, collector.learner, self.rng, epsilon, rate)
             self._latest = inputs, made
+        # Connecting an environment revises the problem, and must not change a loaded policy.
+        self._latest[1].problem = collector.problem
         return self._latest[1]

@@ -353,8 +353,6 @@ def test_habits_that_do_not_fit_are_named():
     agent = Agent("FrozenLake-v1", seed=0).learn(episodes=1)
     with pytest.raises(TypeError, match="deterministic= by name"):
         agent.predict(0, True)
-    with pytest.raises(TypeError, match=r"agent\.policy"):
-        evaluate(model("FrozenLake-v1"), agent)
     with pytest.raises(TypeError, match=r"predict\(\.\.\.\)\[0\]"):
         certify("FrozenLake-v1", lambda observation: agent.predict(observation), episodes=1)
     with pytest.raises(TypeError, match="not an id"):
