@@ -126,6 +126,40 @@ def size_ratio(path):
     return ours / theirs
 
 
+def grid_log(states, rng):
+    """A hundred rows for each state, from random play on a torus, which mixes slowly."""
+    side, episodes = int(states**0.5), 2 * states
+    successors = (
+        np.arange(states)[:, None, None] + rng.choice([-1, 1, -side, side], (states, 4, 3))
+    ) % states
+    chances, state, steps = rng.random((states, 4)), rng.integers(states, size=episodes), []
+    for _ in range(50):
+        action = rng.integers(4, size=episodes)
+        after = successors[state, action, rng.integers(3, size=episodes)]
+        steps.append(
+            (
+                np.arange(episodes),
+                state,
+                action,
+                rng.random(episodes) < chances[state, action],
+                after,
+            )
+        )
+        state = after
+    columns = np.transpose(steps, (1, 2, 0)).reshape(5, -1)
+    return dict(zip(("episode", "state", "action", "reward", "next_state"), columns, strict=True))
+
+
+def growth_ratio():
+    """Processor time from 2 million rows and 20,000 states, over that from a tenth of each."""
+    times = []
+    for states in (200, 2000, 20_000):  # The first loads the kernels.
+        columns, began = grid_log(states, np.random.default_rng(0)), time.process_time()
+        Agent(Log(columns, columns={"terminated": False}), gamma=0.99, reward_range=(0, 1)).report()
+        times.append(time.process_time() - began)
+    return times[2] / times[1]
+
+
 def size_rows():
     with tempfile.TemporaryDirectory() as folder:
         in_new_process("logs", "write_rows", path := str(Path(folder, "rows.csv")))
@@ -133,6 +167,7 @@ def size_rows():
     return [
         at_most("10 million rows of CSV: time over the reader's own pass", ratio, 3),
         at_most("… peak memory, MB", peak, 1000),
+        at_most("Ten times the rows and the states: the ratio of times", growth_ratio(), 15),
     ]
 
 

@@ -1,4 +1,9 @@
-"""States and actions as a table names them: numbers, text, or tuples of those."""
+"""States and actions as a table names them: numbers, text, or tuples of those.
+
+A *spelling* is a state or an action as the user wrote it, and is what the user gets back. Its
+*label* is what identifies it, and is the same for 3, 3.0 and "3". Saved files hold labels, so the
+rule of `as_label` must not change.
+"""
 
 import ast
 import contextlib
@@ -7,18 +12,23 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-_NUMBER = re.compile(
-    r"(-?(?:0|[1-9]\d{0,30}))(\.\d*)?", re.ASCII
-)  # "007" is a code, and stays text.
+# "007" is a code, and stays text.
+_NUMBER = re.compile(r"(-?(?:0|[1-9]\d{0,30}))(\.\d*)?", re.ASCII)
+# As programs print numbers. "1e5" may be a code.
+_SCIENTIFIC = re.compile(r"-?\d(\.\d+[eE][-+]?|[eE][-+])\d+", re.ASCII)
 _WORDS = {"true": True, "false": False, "nan": None, "<na>": None, "": None}
 _COMMON = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_- ")
+
+
+class FrozenDict(dict):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
 
 
 def as_label(value: Any) -> Any:
@@ -43,6 +53,77 @@ def as_label(value: Any) -> Any:
     return _WORDS.get(text.lower(), text)
 
 
+def as_spelling(value: Any) -> Any:
+    """The value in a hashable form, or None if it is missing.
+
+    Lists and arrays become tuples, but [3] becomes 3. Whole numbers become Python's integers.
+    """
+    if value is np.ma.masked or type(value).__name__ == "NaTType":
+        return None
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return as_spelling(value[()])
+    if isinstance(value, np.ndarray | list):
+        nested = _as_tuple(value)
+        return nested[0] if len(nested) == 1 and not isinstance(nested[0], tuple) else nested
+    if isinstance(value, tuple):
+        parts = _as_tuple(value)
+        return value._make(parts) if hasattr(value, "_make") else parts
+    if isinstance(value, Mapping):
+        return FrozenDict({name: as_spelling(value[name]) for name in sorted(value)})
+    label = as_label(value)
+    if label is None or isinstance(value, float | np.integer | np.bool_):
+        return label
+    if isinstance(value, np.floating) and isinstance(label, int):
+        return label
+    return str(value) if isinstance(value, np.str_) else value
+
+
+def _as_tuple(parts: Any) -> tuple[Any, ...]:
+    return tuple(
+        _as_tuple(part) if depth_of(part) and not isinstance(part, tuple) else as_spelling(part)
+        for part in parts
+    )
+
+
+def parsed(text: str | None) -> Any:
+    """The spelling that a cell of a text file stands for."""
+    label = as_label(text)
+    if isinstance(label, str) and _SCIENTIFIC.fullmatch(label):
+        return as_label(float(label))
+    if isinstance(label, tuple) and text is not None:
+        return as_spelling(ast.literal_eval(text.strip()))
+    return label
+
+
+def as_printed(label: Any) -> Any:
+    """The label that would come back from a text file, where float32's 0.1 is printed as 0.1."""
+    if isinstance(label, tuple):
+        return tuple(map(as_printed, label))
+    if isinstance(label, float) and abs(label) < 2**24 and float(np.float32(label)) == label:
+        return float(str(np.float32(label)))
+    return parsed(label) if isinstance(label, str) else label
+
+
+def parts_of(spelling: Any) -> list[Any]:
+    """The numbers and texts in a spelling, however they are nested."""
+    if isinstance(spelling, Mapping):
+        spelling = tuple(spelling[name] for name in sorted(spelling))
+    if isinstance(spelling, tuple):
+        return [each for part in spelling for each in parts_of(part)]
+    return list(label) if isinstance(label := as_label(spelling), tuple) else [spelling]
+
+
+def width_of(label: Any) -> int:
+    return len(label) if isinstance(label, tuple) else 1
+
+
+def depth_of(value: Any) -> int:
+    """The number of axes, counted along the first entries."""
+    if isinstance(value, list | tuple):
+        return 1 + (depth_of(value[0]) if value else 0)
+    return getattr(value, "ndim", 0)
+
+
 def label_order(label: Any) -> tuple[Any, ...]:
     """Sorts numbers before text."""
     if isinstance(label, tuple):
@@ -56,73 +137,10 @@ def label_bytes(label: Any) -> bytes:
     return json.dumps([int(part) if isinstance(part, bool) else part for part in parts]).encode()
 
 
-class AnyLabel(spaces.Space):
-    """Every label of `width` parts, which a dict may give by their `names`. One has `ndim` axes."""
-
-    def __init__(self, width: int = 1, names: Iterable[str] = (), ndim: int = 0) -> None:
-        super().__init__()
-        self.width, self.names, self.ndim = int(width), list(names), int(ndim)
-
-    def label(self, value: Any) -> Any:
-        named = isinstance(value, Mapping) and set(value) == set(self.names)
-        return as_label([value[name] for name in self.names] if named else value)
-
-    def contains(self, x: Any) -> bool:
-        label = self.label(x)
-        return label is not None and self.width == (len(label) if isinstance(label, tuple) else 1)
-
-    def __repr__(self) -> str:
-        return "of single labels" if self.width == 1 else f"of tuples of {self.width} labels"
-
-
-class Labels(spaces.Space):
-    """These labels, in this order."""
-
-    def __init__(self, values: Iterable[Any]) -> None:
-        super().__init__()
-        self.values = [tuple(value) if isinstance(value, list) else value for value in values]
-        self.ranks = {as_label(value): rank for rank, value in enumerate(self.values)}
-
-    def label(self, value: Any) -> Any:
-        return as_label(value)
-
-    def contains(self, x: Any) -> bool:
-        return as_label(x) in self.ranks
-
-    def __repr__(self) -> str:
-        return f"{self.values!r:.200}"
-
-
-class Label:
-    """The leaf of either space."""
-
-    is_float = False
-
-    def __init__(self, space: AnyLabel | Labels, countless: int) -> None:
-        self._space, self.sized = space, isinstance(space, Labels)
-        self.radices = [len(space.values) if isinstance(space, Labels) else countless]
-        self.ndim = space.ndim if isinstance(space, AnyLabel) else 0
-
-    def holds(self, value: Any) -> bool:
-        return value in self._space
-
-    def encode(self, value: Any) -> bytes:
-        return label_bytes(self._space.label(value))
-
-    def decode(self, raw: bytes, offset: int) -> tuple[Any, int]:
-        parts = json.loads(raw[offset:])
-        return parts[0] if len(parts) == 1 else tuple(parts), len(raw)
-
-    def stack(self, values: Sequence[Any]) -> Any:
-        return np.array(values, None if len(set(map(type, values))) == 1 else object)
-
-    def log_prior(self, value: Any) -> float:
-        return label_log_prior(value)
-
-    def describe(self) -> dict[str, Any]:
-        if isinstance(space := self._space, Labels):
-            return {"type": "Labels", "values": space.values}
-        return {"type": "AnyLabel", "width": space.width, "names": space.names, "ndim": space.ndim}
+def label_in(raw: bytes) -> Any:
+    """The inverse of `label_bytes`."""
+    parts = json.loads(raw)
+    return parts[0] if len(parts) == 1 else tuple(parts)
 
 
 def label_log_prior(label: Any) -> float:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hf_envs._labels import AnyLabel, Label, Labels
+from hf_envs._label_spaces import AnyLabel, Label, Labels
 
 UNBOUNDED_SIZE = 2**64  # The size given to an unbounded space: more than any table can hold.
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hf_envs._labels import Labels, as_label
+from hf_envs._label_spaces import AnyLabel, Labels
+from hf_envs._labels import FrozenDict
 from hf_envs._leaves import Numbers, build_leaf_space, continuity_advice, leaf_of
 
 Key = int | bytes
@@ -128,7 +129,7 @@ class Codec:
     def rank(self, element: Any) -> int:
         self.check(element)
         if isinstance(self.space, Labels):
-            return self.space.ranks[as_label(element)]
+            return self.space.rank(element)
         values = [int(value) for path, _ in self._leaves for value in np.ravel(_at(element, path))]
         rank = 0
         for value, low, radix in zip(values, self._lows, self.radices, strict=True):
@@ -153,6 +154,8 @@ class Codec:
         if self.is_scalar:
             return list(np.ravel(elements)) if np.ndim(elements) else None
         try:
+            if isinstance(self.space, AnyLabel):
+                return self.space.unbatch(elements)
             if self._lengths and isinstance(elements, list) and self._is_nested(elements[0]):
                 return elements
             columns = [_at(elements, path) for path, _ in self._leaves]
@@ -189,15 +192,10 @@ class Codec:
         return build(self.space)
 
 
-class _FrozenDict(dict):
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
-
-
 def hashable(element: Any) -> Any:
     """An element of a space that can go in a set: arrays become nested tuples."""
     if isinstance(element, Mapping):
-        return _FrozenDict({name: hashable(part) for name, part in element.items()})
+        return FrozenDict({name: hashable(part) for name, part in element.items()})
     if isinstance(element, np.ndarray):
         return hashable(element.tolist())
     return tuple(map(hashable, element)) if isinstance(element, list | tuple) else element

@@ -119,6 +119,7 @@ def outward(value: float, direction: int) -> str:
 def _lines(state: AgentState, report: dict[str, Any]) -> Iterator[str]:
     problem = state.collector.problem
     yield from _log_lines(problem, report) if state.offline else [_play_line(problem, report)]
+    yield from problem.data.readings
     yield from _stage_lines(state)
     if problem.kind == "endless":
         yield from _endless_lines(problem.data, report)

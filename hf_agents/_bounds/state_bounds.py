@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hf_agents._bounds.induction import reward_rounding
 from hf_agents._bounds.reachability import earliest_steps, observed_graph
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._data.problem import Problem
@@ -44,7 +45,8 @@ def state_bounds(
             sets = evidence.for_side(side)
             planned = sweep(sets, problem.arena, timing, capped, side, opponent, coarseness)
             # `fmin` keeps the cap in place of a NaN.
-            most[caps == cap] = np.fmin(planned.values[caps == cap] + planned.rounding, cap)
+            allowance = planned.rounding + reward_rounding(problem)
+            most[caps == cap] = np.fmin(planned.values[caps == cap] + allowance, cap)
         bounds.append(most)
     lower, upper = 0.0 - bounds[0], bounds[1] + 0.0
     for state in np.flatnonzero(lower > upper)[:1]:

@@ -5,7 +5,6 @@ import os
 import sys
 import time
 import warnings
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from hf_agents._cli import options
 from hf_agents._cli.outputs import noting_failure, require_writable
 from hf_agents._cli.sources import log_of, source_of
 from hf_agents._cli.termination import stopping_on_sigterm
+from hf_agents._files.archive import destination
 
 
 def command_for(cls: Any) -> Callable[..., None]:
@@ -85,8 +85,8 @@ def command_for(cls: Any) -> Callable[..., None]:
 
                 optimum = report.figures["optimal_value"]
                 figure = bounds_figure(env, report.history, optimum, cls is SelfPlay)
-                with noting_failure(plot, failures), plot.open("wb") as file:
-                    figure.savefig(file, format=image_format(plot), dpi=130)
+                with noting_failure(plot, failures):
+                    figure.savefig(plot, format=image_format(plot), dpi=130)
             if failures:
                 raise OSError(" ".join([*failures, str(stop or "")]).strip())
             if stop is not None:
@@ -132,7 +132,7 @@ def _learn(
                 warnings.warn(failure, stacklevel=1)
         raise
     grown = agent.num_timesteps > steps_before or agent.env is None  # A log is learned at once.
-    if grown or (save and not _saved_as(save).exists()):
+    if grown or (save and not destination(save).exists()):
         save_noting(failures)
     return stop
 
@@ -158,16 +158,9 @@ def _resumed(cls: Any, path: Path, recipe: EnvRecipe | Log, given: dict[str, Any
     return agent
 
 
-def _saved_as(path: Path) -> Path:
-    """The file that `Agent.save` writes, when it is given `path`."""
-    special = path.exists() and not (path.is_file() or path.is_dir())
-    named = special or (not path.is_dir() and (path.is_symlink() or zipfile.is_zipfile(path)))
-    return path if named or path.suffix or path.name in ("", "..") else Path(f"{path}.zip")
-
-
 def _check_outputs(agent: Any, save: Path | None, plot: Path | None) -> None:
     """Refuse now what would fail only once learning is over."""
-    save = save and _saved_as(save)
+    save = save and destination(save)
     if plot is not None:
         from hf_agents._cli.plot import image_format  # Matplotlib is slow to import.
 

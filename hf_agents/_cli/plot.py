@@ -8,6 +8,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from hf_agents import Certificate
+from hf_agents._display.figure import Picture
 
 
 def image_format(path: Path) -> str:
@@ -21,7 +22,7 @@ def image_format(path: Path) -> str:
 def bounds_figure(
     title: str, history: Sequence[Certificate], optimum: float | None, is_game: bool
 ) -> Figure:
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = Picture(figsize=(7, 4), layout="constrained")
     axes, shown = figure.subplots(), [each for each in history if each.episodes > 0] or history
     episodes, lower, upper = np.array([(c.episodes, c.lower, c.upper) for c in shown]).T
     ends = ("the minimiser concedes at most", "the maximiser secures at least")

@@ -1,10 +1,10 @@
 """What a command learns from: an environment or a log."""
 
 import os
-import re
 
 from hf_agents import EnvRecipe, Log
 from hf_agents._cli import options
+from hf_agents._files.paths import names_a_file
 
 
 def source_of(
@@ -14,18 +14,13 @@ def source_of(
     columns: str | None,
     initial: str | None,
 ) -> EnvRecipe | Log:
-    if not is_file_name(name):
+    if not names_a_file(name):
         if columns or initial:
             raise ValueError(f"--columns and --initial are for a log, and {name} is no file.")
         return EnvRecipe(name, options.json_object(env_kwargs, "--env-kwargs"), stretch)
     if env_kwargs or stretch is not None:
         raise ValueError(f"--env-kwargs and --stretch are for an environment, and {name} is a log.")
     return log_of(name, columns, initial)
-
-
-def is_file_name(name: str) -> bool:
-    """Whether `name` is the name of a file, and not an environment's id."""
-    return bool(re.search(r"\.[a-z]+$", name.lower())) or os.path.isfile(os.path.expanduser(name))
 
 
 def log_of(path: str | os.PathLike[str], columns: str | None, initial: str | None) -> Log:

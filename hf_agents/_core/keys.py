@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from hf_envs._label_spaces import AnyLabel
+from hf_envs._labels import label_in
 from hf_envs._spaces import Codec, Key
 
 
@@ -24,4 +26,7 @@ def unpack_keys(packed: dict[str, np.ndarray], codec: Codec, suffix: int = 0) ->
             codec.refreshed(k[: len(k) - suffix].tobytes()) + k[len(k) - suffix :].tobytes()
             for k in raw
         ]
+    if isinstance(codec.space, AnyLabel):  # A file lists only the spellings that are not labels.
+        for label in (label_in(key[: len(key) - suffix]) for key in keys):
+            codec.space.keep(label, label)
     return dict(zip(keys, packed["states"].tolist(), strict=True))

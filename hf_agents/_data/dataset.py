@@ -63,6 +63,7 @@ class Dataset:
         self.candidates: list[Candidate] = []
         # These keep an episode from being counted twice.
         self.fingerprints: list[Fingerprints] = []
+        self.readings: list[str] = []  # How each log was read, in words.
 
     @classmethod
     def empty(

@@ -1,6 +1,5 @@
 """Draws a policy and its values: on a map if there is one, and otherwise as states by actions."""
 
-import io
 import textwrap
 from typing import Any
 
@@ -8,20 +7,13 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from hf_agents._display.chart import draw_chart
+from hf_agents._display.figure import Picture
 from hf_agents._display.grid import Grid
 from hf_agents._display.map import draw_map
 from hf_agents._display.sheet import Sheet
 
 _LETTERS_PER_INCH = 14
 _STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "axes.titlesize": 11}
-
-
-class Picture(Figure):
-    """A figure that a notebook always shows. A plain `Figure` shows only once pyplot has drawn one."""
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png")
-        return image.getvalue()
 
 
 def picture_of(sheet: Sheet, grid: Grid | None) -> Figure:

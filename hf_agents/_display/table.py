@@ -2,6 +2,7 @@
 
 import csv
 import html
+import io
 import math
 import os
 from numbers import Real
@@ -11,6 +12,7 @@ import numpy as np
 
 from hf_agents._display.sheet import ByAction, Chooser, Sheet
 from hf_agents._display.text import inert, label, rounded
+from hf_agents._files.paths import expanded, replacing
 
 _MOST_ACTIONS = 32  # Beyond this many, actions get no columns of their own.
 _PRINTED_ROWS, _NOTEBOOK_ROWS = 100, 20
@@ -24,9 +26,10 @@ class Table(dict[str, Any]):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write every row. Text stays text in a spreadsheet, and what is not finite is left blank."""
-        with open(os.path.expanduser(path), "w", newline="", encoding="utf-8") as file:
-            rows = self.keys(), *zip(*self.values(), strict=True)
-            csv.writer(file).writerows(map(_csv_cell, row) for row in rows)
+        rows = self.keys(), *zip(*self.values(), strict=True)
+        csv.writer(text := io.StringIO()).writerows(map(_csv_cell, row) for row in rows)
+        with replacing(expanded(path)) as file:
+            file.write(text.getvalue().encode())
 
     def __str__(self) -> str:
         rows, notes = self._shown(_PRINTED_ROWS)

@@ -1,14 +1,14 @@
 """Policies that are asked one observation at a time: functions, objects with `predict`, and dicts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from hf_agents._sources.logs.policies import Chances
-from hf_envs._labels import Labels, as_label
+from hf_envs._label_spaces import Labels, Vocabulary
+from hf_envs._labels import as_spelling
 from hf_envs._spaces import Codec
 
 _ROUNDED = 0.02  # Probabilities that sum to this near 1 were rounded, as in 0.33, 0.33, 0.33.
@@ -48,15 +48,21 @@ class BlackBox:
 
 
 class Lookup(BlackBox):
-    """A dict from each state's label to its action probabilities. It is known in full."""
+    """The action probabilities of each state that is listed. It is known in full."""
+
+    def __init__(self, chances: Mapping[Any, Chances], names: Sequence[str] = ()) -> None:
+        self._states = Vocabulary(names)
+        super().__init__({self._states.add(state): own for state, own in chances.items()})
 
     def chances(self, observation: Any, step: int, actions: Codec) -> Chances:
-        label = as_label(observation)
-        if label not in self.source and isinstance(observation, Mapping):
-            views = set(map(as_label, observation.values()))  # Both players may see the one state.
-            label = views.pop() if len(views) == 1 else label
-        if label not in self.source:
-            raise NoActionError(f"The policy has no action in the state {label!r}. Give it one.")
+        if isinstance(observation, Mapping):  # Both players may see the one state.
+            view, *others = set(map(as_spelling, observation.values()))
+            if not others and (label := self._states.label(view)) in self.source:
+                return self.source[label]
+        if (label := self._states.label(observation)) not in self.source:
+            raise NoActionError(
+                f"The policy has no action in the state {as_spelling(observation)!r}. Give it one."
+            )
         return self.source[label]
 
     def fixed_chances(self, observation: Any, actions: Codec, queries: int = 1) -> Chances:
@@ -66,12 +72,13 @@ class Lookup(BlackBox):
 def chances_in(answer: Any, state: Any, actions: Codec) -> Chances:
     """Read a policy's answer: an action, a dict of probabilities, or a probability for each action."""
     space, answer = actions.space, np.asarray(answer) if hasattr(answer, "__array__") else answer
+    example = space.values[0] if isinstance(space, Labels) else space
     if isinstance(answer, Mapping) and not (
-        isinstance(space, spaces.Dict) and set(answer) == set(space)
+        isinstance(example, Mapping) and set(answer) == set(example)
     ):
-        return normalised({as_label(action): p for action, p in answer.items()}, state)
+        return normalised({as_spelling(action): p for action, p in answer.items()}, state)
     has_parts = (
-        isinstance(space.values[0], tuple) if isinstance(space, Labels) else not actions.is_scalar
+        isinstance(example, tuple | Mapping) if isinstance(space, Labels) else not actions.is_scalar
     )
     if not has_parts and isinstance(answer, tuple) and not np.isscalar(answer[-1]):
         raise TypeError(
@@ -79,9 +86,9 @@ def chances_in(answer: Any, state: Any, actions: Codec) -> Chances:
             "or pass the agent itself."
         )
     if has_parts or np.size(answer) == 1:
-        return {as_label(answer): 1.0}
+        return {as_spelling(answer): 1.0}
     if np.shape(answer) == (actions.size,):
-        labels = [as_label(actions.unrank(rank)) for rank in range(actions.size)]
+        labels = [as_spelling(actions.unrank(rank)) for rank in range(actions.size)]
     elif np.ndim(answer) == 1 and are_numbered(actions):
         labels = list(range(len(answer)))
     else:

@@ -48,7 +48,7 @@ from hf_agents._training.loop import train
 from hf_agents._training.recorder import Recorder
 from hf_agents._training.schedule import until_next_check
 from hf_envs._inputs import Range, as_flag
-from hf_envs._labels import Labels
+from hf_envs._labels import as_label
 from hf_envs._spaces import Codec
 
 
@@ -130,15 +130,15 @@ def _from_log(problem: Problem, log: Log, source: Any) -> Certificate:
             "or --reward-range LOW HIGH; also declare value_range if you can, for tighter bounds."
         )
     rows, _ = log_content(log)
-    actions = Codec(Labels(rows.action_labels), "action")
+    actions = Codec(rows.action_space, "action")
     if isinstance(source, np.ndarray | list | tuple) and not all(
-        isinstance(s, int) for s in rows.state_labels
+        isinstance(as_label(s), int) for s in rows.state_labels
     ):
         raise needs_numbers()
     policy = read_policy(source, problem.index.codecs[0], actions)
     if isinstance(policy, PolicyTable):
         require_covered(policy, problem.horizon)
-        if problem.split.given and overlaps(rows, policy.learned_from):
+        if problem.split.given and overlaps(rows, policy):
             raise ValueError(
                 "The agent has learned from this log, so its policy was not fixed in advance. Leave "
                 "fixed_in_advance out, or pass a log of other episodes."

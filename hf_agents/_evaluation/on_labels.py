@@ -1,6 +1,7 @@
 """A given policy, as a strategy on the states and actions of a log, which are known by label."""
 
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.relabelling import element_of
 from hf_agents._policies.strategy import UNSEEN, Strategy
 from hf_agents._sources.logs.policies import Chances
-from hf_envs._labels import as_label
+from hf_envs._labels import as_spelling
 from hf_envs._spaces import Codec
 
 
@@ -25,10 +26,8 @@ def strategy_on_labels(policy: GivenPolicy, problem: Problem, actions: Codec) ->
     index, by_step, starts = problem.index, problem.objective.step_dependent, np.zeros(1, np.int64)
     if isinstance(policy, PolicyTable) and not by_step:
         starts = policy.strategy.starts[policy.strategy.starts < (problem.horizon or np.inf)]
-    states, named = (
-        index.observations(),
-        {as_label(actions.unrank(r)): r for r in range(actions.size)},
-    )
+    states = index.observations()
+    rank_of = cache(lambda action: actions.rank(action) if action in actions.space else -1)
     weights = np.zeros((len(starts), len(states), problem.num_actions))
     visits = np.bincount(problem.layout.owners(), problem.counts.visits)
     unanswered, unlogged = dict[Any, None](), dict[Any, None]()
@@ -41,8 +40,8 @@ def strategy_on_labels(policy: GivenPolicy, problem: Problem, actions: Codec) ->
             weights[run, state, -1] = 1
             unanswered |= {states[state]: None} if visits[state] else {}
         for action, chance in (chances or {}).items():
-            weights[run, state, named.get(action, -1)] += chance
-            unlogged |= {} if action in named else {action: None}
+            weights[run, state, rank_of(action)] += chance
+            unlogged |= {} if rank_of(action) >= 0 else {action: None}
 
     lacks = {"has no action in the states": unanswered, "plays the unlogged actions": unlogged}
     for lack, labels in lacks.items():
@@ -80,4 +79,4 @@ def _ask_table(table: PolicyTable, names: list[str], label: Any, step: int) -> C
         return None
     if masked:  # What it plays depends on a mask that the log does not have.
         return None
-    return {as_label(actions.unrank(int(rank))): chances[rank] for rank in chances.nonzero()[0]}
+    return {as_spelling(actions.unrank(int(rank))): chances[rank] for rank in chances.nonzero()[0]}

@@ -16,10 +16,12 @@ from hf_agents._files.paths import expanded
 from hf_agents._policies.arrays import read_table
 from hf_agents._policies.policy import Policy, policy_table
 from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._policies.relabelling import element_of
 from hf_agents._sources.logs.log import is_log
 from hf_agents._sources.logs.policies import is_policy_table, read_policy_table
 from hf_agents._training.saving.agent_file import load_state
-from hf_envs._labels import Labels, as_label
+from hf_envs._label_spaces import Labels
+from hf_envs._labels import as_spelling
 from hf_envs._spaces import Codec
 
 GivenPolicy = PolicyTable | BlackBox
@@ -43,11 +45,11 @@ def read_policy(
     if isinstance(source, np.ndarray | list | tuple):
         return _from_array(source, observations, actions)
     if isinstance(source, Mapping) and not is_policy_table(source):
-        return Lookup({as_label(s): chances_in(answer, s, actions) for s, answer in source.items()})
+        return Lookup(
+            {as_spelling(s): chances_in(answer, s, actions) for s, answer in source.items()}
+        )
     if is_log(source):
-        names = getattr(observations.space, "names", [])
-        choices = read_policy_table(source, names)
-        return Lookup({state: normalised(chances, state) for state, chances in choices.items()})
+        return _from_table(source, observations, actions)
     if callable(source) or hasattr(source, "predict"):
         return BlackBox(source)
     raise TypeError(f"{_FORMS}; not {source!r:.200}.")
@@ -101,6 +103,27 @@ def _imported(name: str) -> Any:
             f"Cannot import the policy {name!r}: {error}. Write module:name, with the module "
             "installed or in the current folder."
         ) from None
+
+
+def _from_table(source: Any, observations: Codec, actions: Codec) -> Lookup:
+    choices, state_names, action_names = read_policy_table(
+        source, getattr(observations.space, "names", [])
+    )
+
+    def action_of(cells: Any) -> Any:
+        if isinstance(actions.space, Labels):
+            return actions.space.aligned(cells, action_names)
+        return (
+            as_spelling(element_of(actions, cells, action_names, "policy"))
+            if action_names[1:]
+            else cells
+        )
+
+    chances = {
+        state: {action_of(cells): p for cells, p in normalised(own, state).items()}
+        for state, own in choices.items()
+    }
+    return Lookup(chances, state_names)
 
 
 def _from_array(array: Any, observations: Codec, actions: Codec) -> PolicyTable:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
+from hf_agents._display.figure import Picture
 from hf_agents._experiments.results import Row, runs_of
 
 
@@ -22,7 +23,7 @@ def curves_png(rows: list[Row], tolerance: float, endless: frozenset[str]) -> by
 def curves(rows: list[Row], tolerance: float, endless: frozenset[str]) -> Figure:
     """A row for each task: suboptimality and regret, as means with 95% confidence bands."""
     tasks = runs_of(rows)
-    figure = Figure(figsize=(10, 0.4 + 3.2 * len(tasks)), layout="constrained")
+    figure = Picture(figsize=(10, 0.4 + 3.2 * len(tasks)), layout="constrained")
     figure.suptitle("Means over seeds, with 95% confidence bands")
     for panels, (env, learners) in zip(
         figure.subplots(len(tasks), 2, squeeze=False), tasks.items(), strict=True

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -65,3 +66,12 @@ def _renamed_over(path: Path) -> Iterator[IO[bytes]]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def names_a_file(name: str) -> bool:
+    """Whether `name` stands for files, and not for an environment's id or a `module:name`."""
+    if re.fullmatch(r"[\w.]{2,}:[\w./-]+|.*-v\d+", name):
+        return False
+    path = expanded(name)
+    has_parts = path.is_dir() and any(path.rglob("*.parquet"))
+    return bool(re.search(r"\.[a-z]+\d?$|[*?]|/$", name.lower())) or path.is_file() or has_parts

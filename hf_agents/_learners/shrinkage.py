@@ -14,16 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
 from hf_agents._core.layout import END, START, ActionSets
 from hf_agents._data.problem import Problem
+from hf_agents._planning.linear import totals
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
 
 _ROUNDS = 15
 _MOST_STEPS = 3000  # The last steps that are planned. Earlier steps repeat the first of them.
-_DIRECT = 1000  # Up to this many states, policies are evaluated by a direct solve.
 
 
 class Caution(NamedTuple):
@@ -111,10 +110,7 @@ class _Shrinkage:
             rewards=self.mdp.rewards + gamma * guess.min() * self._mean(self._untried)
         )
         chain = mdp.mixed(ActionSets.full(size, 1), self._owners, weights)
-        system = sparse.eye_array(size, format="csc") - gamma * chain.moves[:, :-1].tocsc()
-        if size <= _DIRECT:
-            return np.linalg.solve(system.toarray(), chain.rewards)
-        return linalg.gmres(system, chain.rewards, guess, rtol=1e-7, maxiter=50)[0]
+        return totals(gamma * chain.moves[:, :-1], chain.rewards, guess)
 
 
 def cautious_strategy(problem: Problem, caution: Caution = CAUTION) -> Strategy:

@@ -13,7 +13,7 @@ from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._core.keys import pack_keys, unpack_keys
 from hf_agents._core.layout import ActionSets, check_action_sets
 from hf_agents._policies.strategy import UNSEEN, Strategy, check_strategy, transferred
-from hf_envs._labels import AnyLabel
+from hf_envs._label_spaces import AnyLabel
 from hf_envs._masks import legal_ranks, observed_mask
 from hf_envs._spaces import Codec, Key, build_space, describe_space
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,24 +10,41 @@ import numpy as np
 from gymnasium import spaces
 
 from hf_agents._policies.policy_table import PolicyTable
-from hf_envs._labels import AnyLabel, Labels, as_label
+from hf_envs._dict_columns import entries_of, entry_numbers
+from hf_envs._label_spaces import Labels, Vocabulary, warn_of_sorted_keys
+from hf_envs._labels import as_label, parts_of
 from hf_envs._spaces import Codec, Key
 
 
-def element_of(codec: Codec, label: Any, names: Sequence[str] = (), whose: str = "log") -> Any:
-    """What a label means in a space. Its parts fill that in order, or a dict's by their `names`."""
-    space, parts = codec.space, list(label) if isinstance(label, tuple) else [label]
-    if isinstance(space, spaces.Dict) and set(names) == set(space.spaces):
-        parts = [part for _, part in sorted(zip(names, parts, strict=False))]
-    labelled, rest = isinstance(space, AnyLabel | Labels), iter(parts)
+def element_of(codec: Codec, spelling: Any, names: Sequence[str] = (), whose: str = "log") -> Any:
+    """What a row's cells mean in a space. They fill it in order, and a dict by their `names`."""
+    space = codec.space
+    cells = _in_key_order(space, spelling, names) if isinstance(space, spaces.Dict) else spelling
+    rest = iter(() if isinstance(space, Vocabulary) else parts_of(cells))
     with contextlib.suppress(ValueError, RuntimeError, StopIteration):
-        codec.check(element := label if labelled else _filled(space, rest))
-        if labelled or not list(rest):
+        element = (
+            space.aligned(cells, names) if isinstance(space, Vocabulary) else _filled(space, rest)
+        )
+        codec.check(element)
+        if not list(rest):
             return element
+    labelled = isinstance(space, Vocabulary)
     cure = "Give all the rows to a new agent" if labelled else "Write it as the environment does"
     raise ValueError(
-        f"The {whose}'s {codec.role} {label!r} is outside the {codec.role} space {space}. {cure}."
+        f"The {whose}'s {codec.role} {spelling!r} is outside the {codec.role} space {space}. {cure}."
     )
+
+
+def _in_key_order(space: spaces.Dict, spelling: Any, names: Sequence[str]) -> Any:
+    if len(keys := [key for key, _ in entries_of(space)]) < 2:
+        return spelling
+    if isinstance(spelling, Mapping):
+        entries = dict(entries_of(spelling))
+        names, spelling = list(entries), tuple(entries.values())
+    if len(names) < 2:
+        warn_of_sorted_keys(keys)
+        return spelling
+    return tuple(spelling[i] for i in np.argsort(entry_numbers(names, space), kind="stable"))
 
 
 def _filled(space: spaces.Space, parts: Iterator[Any]) -> Any:
@@ -36,10 +53,10 @@ def _filled(space: spaces.Space, parts: Iterator[Any]) -> Any:
     if isinstance(space, spaces.Dict):
         return {name: _filled(space[name], parts) for name in sorted(space.spaces)}
     if isinstance(space, spaces.Discrete):
-        return next(parts)
+        return as_label(next(parts))
     if space.shape is None:
         return str(next(parts))
-    return np.reshape([next(parts) for _ in range(math.prod(space.shape))], space.shape)
+    return np.reshape([as_label(next(parts)) for _ in range(math.prod(space.shape))], space.shape)
 
 
 def for_actions(table: PolicyTable, actions: Codec) -> PolicyTable:
@@ -47,7 +64,7 @@ def for_actions(table: PolicyTable, actions: Codec) -> PolicyTable:
     own = table.spaces.actions.space
     if not isinstance(own, Labels):
         return table
-    ranks = np.array([actions.rank(element_of(actions, as_label(label))) for label in own.values])
+    ranks = np.array([actions.rank(element_of(actions, each, own.names)) for each in own.values])
     legal = table.legal._replace(actions=ranks[table.legal.actions])
     binding = table.spaces._replace(actions=actions)
     return replace(table, legal=legal, num_actions=actions.size, binding=binding)

@@ -386,6 +386,18 @@ FAULTS = {
         "    data.fingerprints.append(Fingerprints(fingerprints[0][:1], fingerprints[1][:1], None))\n",
         "counted_twice",
     ),
+    "take a late first row for a start": (
+        f"{SOURCES}/logs/rows.py",
+        "        if self.first_steps is None:\n",
+        "        if True:\n",
+        "late_first_row",
+    ),
+    "leave a state's bounds without the allowance for float32": (
+        "hf_agents/_bounds/state_bounds.py",
+        " + reward_rounding(problem)",
+        "",
+        "rounded_to_float32",
+    ),
     "give every label the same prior": (
         "envs/hf_envs/_labels.py",
         " - letters",

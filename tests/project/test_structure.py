@@ -51,9 +51,9 @@ def test_robust_planning_does_not_need_the_exact_solvers():
     assert not [name for name in imported(ROOT / "hf_agents/_planning/robust") if ".exact" in name]
 
 
-def test_the_command_line_uses_the_public_interface_alone():
+def test_the_command_line_learns_and_certifies_through_the_public_interface_alone():
     private = {name for name in imported(ROOT / "hf_agents/_cli") if "._" in name}
-    assert all(name.startswith("hf_agents._cli") for name in private)
+    assert {name.split(".")[1] for name in private} == {"_cli", "_files", "_display"}
 
 
 def test_the_package_imports_without_docstrings():

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.special import bdtrc
 
 from hf_agents._core.fingerprints import Fingerprints
+from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._sources.logs.rows import Rows
+from hf_envs._label_spaces import Vocabulary
 from hf_envs._labels import as_label, label_bytes
+from hf_envs._spaces import Codec
 
-_RUN, _VARIED = (
-    24,
-    12,
-)  # So many episodes in a row, so many of them different, do not recur by chance.
+# So many episodes in a row, so many of them different, do not recur by chance.
+_RUN, _VARIED = 24, 12
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _CHANCE = 1e-7
 _CHUNK = 2**14  # Episodes.
@@ -32,10 +33,18 @@ def _mixed(x: np.ndarray) -> np.ndarray:
     return x
 
 
-def fingerprints_of(rows: Rows) -> Fingerprints:
+def _digests_in(codec: Codec, spellings: list[Any], names: list[str]) -> np.ndarray:
+    """A label that an agent knows keeps its digest, however a later log spells it."""
+    if isinstance(space := codec.space, Vocabulary):
+        spellings = [space.spelling(space.aligned(each, names)) for each in spellings]
+    return digests(list(map(as_label, spellings)))
+
+
+def fingerprints_of(rows: Rows, observations: Codec, actions: Codec) -> Fingerprints:
     """Successors are left out, as some tables leave them out, and rewards are rounded as some do."""
-    states, actions = digests(rows.state_labels), digests(list(map(as_label, rows.action_labels)))
-    pairs, edges = _mixed(_mixed(states[rows.states]) + actions[rows.actions]), rows.units
+    states = _digests_in(observations, rows.state_labels, rows.space.names)
+    played = _digests_in(actions, rows.action_space.values, rows.action_space.names)
+    pairs, edges = _mixed(_mixed(states[rows.states]) + played[rows.actions]), rows.units
     successors = np.append(states, np.zeros(2, np.uint64))[rows.successors]
     parts, total = [], 0
     for first in range(0, len(edges) - 1, _CHUNK):
@@ -48,11 +57,11 @@ def fingerprints_of(rows: Rows) -> Fingerprints:
         terms += (
             successors[rows.codes[chunk]]
             if rows.edges is None
-            else rows.steps[chunk].astype(np.uint64)
+            else rows.positions[chunk].astype(np.uint64)
         )
         parts.append(np.add.reduceat(_mixed(terms), own[:-1] - own[0]))
     contents = (np.concatenate(parts) >> np.uint64(32)).astype(np.uint32)
-    distinctive = len(rows.codes) >= 4 * _VARIED and len(set(pairs)) >= _VARIED / 3
+    distinctive = len(rows.codes) >= 4 * _VARIED and len(np.unique(pairs)) >= _VARIED / 3
     ids = np.arange(len(contents)) if rows.ids is None else rows.ids
     return Fingerprints(ids, contents, total % 2**64 if distinctive else None)
 
@@ -68,7 +77,7 @@ def new_episodes(new: Fingerprints, earlier: Sequence[Fingerprints]) -> np.ndarr
         _, ours, theirs = np.intersect1d(new.ids, old.ids, return_indices=True)
         if len(ours) and np.array_equal(new.contents[ours], old.contents[theirs]):
             fresh[ours] = False
-        elif new.total is not None and new.total == old.total:
+        elif (new.total is not None and new.total == old.total) or _is_copy(new, old):
             fresh[:] = False
     rest = new._replace(ids=new.ids[fresh], contents=new.contents[fresh])
     if any(_agree(rest, old) or _share_a_run(rest.contents, old.contents) for old in earlier):
@@ -80,9 +89,26 @@ def new_episodes(new: Fingerprints, earlier: Sequence[Fingerprints]) -> np.ndarr
     return fresh
 
 
-def overlaps(rows: Rows, earlier: Sequence[Fingerprints]) -> bool:
+def _is_copy(new: Fingerprints, old: Fingerprints) -> bool:
+    """Whether they hold the same episodes in the same order, which chance would not give."""
+    if not np.array_equal(new.contents, old.contents):
+        return False
+    _, counts = np.unique(new.contents, return_counts=True)
+    return bool(counts @ np.log(counts / counts.sum()) < 2 * np.log(_CHANCE))
+
+
+def is_rearranged(new: Fingerprints, old: Fingerprints) -> bool:
+    """Whether they hold the same episodes, in any order."""
+    return np.array_equal(np.sort(new.contents), np.sort(old.contents))
+
+
+def overlaps(rows: Rows, policy: PolicyTable) -> bool:
+    """Whether the policy was learned from some of these rows."""
+    if not policy.learned_from:
+        return False
     try:
-        return bool(earlier) and not new_episodes(fingerprints_of(rows), earlier).all()
+        own = fingerprints_of(rows, policy.spaces.observations, policy.spaces.actions)
+        return not new_episodes(own, policy.learned_from).all()
     except ValueError:  # Under other numbers, or with changes.
         return True
 

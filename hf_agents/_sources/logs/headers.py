@@ -1,71 +1,117 @@
-"""Which column plays which role."""
+"""Which column plays which role. A documented name is taken in silence, and any other is a doubt."""
 
+import json
+import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from hf_agents._sources.logs.tables import Table, open_table
+from hf_agents._sources.logs.memory_tables import MemoryTable, minari_table
+from hf_agents._sources.logs.queried_tables import arrow_table, file_table
+from hf_agents._sources.logs.tables import Table
+from hf_envs._dict_columns import plain
 
-# The usual names, as `plain` spells them. Any may end in an s.
+# For each role, the names of docs/logs.md and then others, as `plain` spells them.
 _NAMES = {
-    "episode": "episode episodeid episodeindex episodenumber ep epid trajectory trajectoryid traj",
-    "state": "state s obs observation currentstate",
-    "action": "action a act",
-    "reward": "reward r rew",
-    "next_state": "nextstate sp s2 s' ns nexts snext sprime nextobs nextobservation obsnext "
-    "statenext newstate newobs",
-    "terminated": "terminated terminal termination isterminal term",
-    "truncated": "truncated truncation timeout trunc timelimittruncated",
-    "done": "done d isdone",
-    "step": "step t timestep",
-    "probability": "probability prob p",
+    "episode": (
+        "episode ep episodeid trajectory",
+        "episodeindex episodenumber epid trajectoryid traj",
+    ),
+    "state": ("state s obs observation", "currentstate"),
+    "action": ("action a act", ""),
+    "reward": ("reward r", "rew"),
+    "next_state": (
+        "nextstate sp nextobs nextobservation",
+        "s2 s' ns nexts snext sprime obsnext statenext newstate newobs",
+    ),
+    "terminated": ("terminated terminal", "termination isterminal term"),
+    "truncated": ("truncated timeout", "truncation trunc timelimittruncated"),
+    "done": ("done", "d isdone"),
+    "step": ("step timestep", "t stepid stepindex stepnumber"),
+    "time": ("time timestamp date datetime", ""),
+    "probability": ("probability prob p", ""),
 }
-_SEVERAL = "state", "next_state", "action"
 LOG_ROLES = tuple(role for role in _NAMES if role != "probability")
+_SEVERAL = "state", "next_state", "action", "time"
+_PART = re.compile(r"\s*(state|obs(ervation)?)([\W_]|\d)", re.IGNORECASE)
+_BEFORE = {"before", "prev", "previous", "old", "pre", "from", "last", "prior"}
+_AFTER = {"after", "new", "post", "to", "prime", "end", "out", "final", "t1", "tp1"}
 
 Roles = dict[str, list[Any]]
 
 
-def plain(name: Any) -> str:
-    return re.sub(r"[^\w']|_", "", str(name).casefold())
-
-
 def names_a(columns: Iterable[Any], role: str) -> bool:
     """Whether one of them has a usual name for the role."""
-    return not set(_NAMES[role].split()).isdisjoint(map(plain, columns))
+    return not set(" ".join(_NAMES[role]).split()).isdisjoint(map(plain, columns))
 
 
-def table_with_header(source: Any, given: Mapping[str, Any]) -> Table:
-    """Every header names the action."""
-    named = np.ravel(given.get("action") or _NAMES["action"].split())
-    names = {plain(name) + ending for name in named for ending in ("", "s")}
-    return open_table(source, lambda cell: plain(cell) in names)
+def open_table(source: Any, action: Any = None) -> Table:
+    """A text file's header is the row that names the `action`, by default under a usual name."""
+    if isinstance(source, str | os.PathLike):
+        named = np.ravel(action or _NAMES["action"][0].split())
+        names = {plain(name) + ending for name in named for ending in ("", "s")}
+        return file_table(source, lambda cell: plain(cell) in names)
+    if hasattr(source, "iterate_episodes"):
+        return minari_table(source)
+    if hasattr(type(source), "fetchnumpy"):
+        return MemoryTable(source.fetchnumpy())
+    if hasattr(type(source), "column_names"):
+        return arrow_table(source)
+    if isinstance(source, Mapping) or hasattr(source, "columns"):
+        return MemoryTable(source)
+    raise TypeError(
+        "A log is the path of a CSV, TSV, JSON Lines or Parquet file, a DataFrame, an Arrow table, a "
+        f"dict of columns or a Minari dataset, not a {type(source).__name__}."
+    )
 
 
 def find_roles(table: Table, roles: Sequence[str], given: Mapping[str, Any]) -> Roles:
     """The columns of each role that has any. In `given`, None says that a role has none."""
     found = {role: _named(table, role, names) for role, names in given.items()}
     free = [name for name in table.columns if not any(name in names for names in found.values())]
-    for role in roles:
-        if role not in found:
-            found[role] = _usual(table, role, free)
-    if found["state"] and found.get("next_state") == [] and "next_state" not in given:
-        found["next_state"] = _successors(table, found["state"], free)
+    found |= {role: _usual(table, role, free) for role in roles if role not in found}
+    after: list[Any] = []
+    if not found["state"] and "state" not in given:
+        found["state"], after = _gathered(free)
+    if found.get("next_state") == [] and "next_state" not in given:
+        found["next_state"] = after or _successors(table, found["state"], free)
     for role in ("state", "action", "reward"):
         if role in roles and not found[role]:
             raise ValueError(
                 f"No column of {table.name} holds the {role}. Its columns are {table.columns!r:.400}. "
                 f"Name it {role}, or say which it is: {cure({role: 'NAME'})}."
             )
-    return {role: names for role, names in found.items() if names}
+    return {role: found[role] for role in roles if found[role]}
+
+
+def inferred(table: Table, roles: Roles, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The roles whose columns were neither given nor documented, in the form of `columns=`."""
+    documented = {role: _NAMES[role][0].split() for role in roles}
+    if "next_state" in roles:
+        documented["next_state"] += ["next" + plain(name) for name in roles["state"]]
+    doubtful = [
+        role
+        for role, names in roles.items()
+        if role not in given
+        and any(plain(name) not in documented[role] or name in table.index for name in names)
+    ]
+    if "state" not in given and any(map(_is_earlier_state, ignored(table, roles))):
+        doubtful.append("state")  # The column that is named state may then be the next state.
+    return {role: roles[role] if roles[role][1:] else roles[role][0] for role in doubtful}
+
+
+def ignored(table: Table, roles: Roles) -> list[Any]:
+    used = [name for names in roles.values() for name in names]
+    return [name for name in table.columns if name not in used and name != ""]
 
 
 def cure(columns: dict[str, Any]) -> str:
     """As an argument and as a flag."""
-    flag = str(columns).replace("'", '"').replace("True", "true").replace("False", "false")
-    return f"columns={columns} (--columns '{flag}')"
+    flag = json.dumps(columns, ensure_ascii=False, default=str)
+    return f"columns={columns} (--columns {shlex.quote(flag)})"
 
 
 def _named(table: Table, role: str, names: Any) -> list[Any]:
@@ -85,22 +131,49 @@ def _named(table: Table, role: str, names: Any) -> list[Any]:
 
 
 def _usual(table: Table, role: str, free: list[Any]) -> list[Any]:
-    usual = _NAMES[role].split()
-    found = [name for name in free if {plain(name), plain(name).removesuffix("s")} & {*usual}]
-    found = [name for name in found if len(plain(name)) > 1] or found  # `d` may mean anything.
+    documented, others = (set(names.split()) for names in _NAMES[role])
+    if role == "time":  # A date and a time of day may have a column each.
+        return [name for name in free if plain(name) in documented]
+
+    def doubt(name: Any) -> tuple[bool, bool, bool]:
+        return name in table.index, len(plain(name)) == 1, plain(name) not in documented
+
+    usual = documented | others
+    found = [name for name in free if {plain(name), plain(name).removesuffix("s")} & usual]
+    found = [name for name in found if doubt(name) == min(map(doubt, found))]
     if len(found) > 1:
         raise ValueError(
             f"More than one column of {table.name} may be the {role}, among {found}. Rename one, "
             f"or say which is: {cure({role: found[0]})}."
         )
-    if found or role != "state":
-        return found
-    parts = [
-        name
-        for name in free
-        if re.match(r"(state|obs(ervation)?)([\W_]|\d)", str(name).lower().strip())
-    ]
-    return [name for name in parts if "next" not in plain(name)]
+    return found
+
+
+def _words(name: Any) -> list[str]:
+    return re.findall(r"[a-z]+\d*|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+
+
+def _is_earlier_state(name: Any) -> bool:
+    words = set(_words(name))
+    return bool(words & _BEFORE and words & {"state", "obs", "observation", "s"})
+
+
+def _gathered(free: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The parts of the state, as in `state_x`, and any of the next state, as in `state_x_after`."""
+    parts = [name for name in free if _PART.match(str(name)) and "next" not in plain(name)]
+    after = [name for name in parts if _AFTER.intersection(_words(name))]
+    before = [name for name in parts if name not in after]
+
+    def stem(name: Any) -> list[str]:
+        return [
+            word
+            for word in _words(name)
+            if word not in _BEFORE | _AFTER | {"t", "t0", "in", "start"}
+        ]
+
+    if after and sorted(map(stem, before)) == sorted(map(stem, after)):
+        return before, sorted(after, key=lambda name: [*map(stem, before)].index(stem(name)))
+    return parts, []
 
 
 def _successors(table: Table, states: list[Any], free: list[Any]) -> list[Any]:
@@ -109,7 +182,7 @@ def _successors(table: Table, states: list[Any], free: list[Any]) -> list[Any]:
         name
         for state in states
         for name in free
-        if plain(name) in ("next" + plain(state), plain(state) + "next")
+        if "next" in plain(name) and plain(name).replace("next", "", 1) == plain(state)
     ]
     if found and len(found) != len(states):
         raise ValueError(

@@ -14,7 +14,7 @@ from hf_agents._data.counts import Batch, Counts, rows_of
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._learners.shrinkage import cautious_strategy
-from hf_agents._sources.logs.fingerprints import fingerprints_of, new_episodes
+from hf_agents._sources.logs.fingerprints import fingerprints_of, is_rearranged, new_episodes
 from hf_agents._sources.logs.log import Log, log_content
 from hf_agents._sources.logs.numbering import Legality, Numbering, number
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
@@ -33,30 +33,34 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
             f"step_dependent=True needs the log's episodes, but {rows.why_no_episodes}."
         )
     check_rewards(problem.declared.reward_range, (rows.rewards.min(), rows.rewards.max()))
-    fingerprints = fingerprints_of(rows)
+    fingerprints = fingerprints_of(rows, data.index.codecs[0], data.index.actions[0])
     if not (fresh := _not_yet_counted(rows, fingerprints, data)).any():
         return
 
     edges, lengths = rows.units, np.diff(rows.units)
-    cuts = np.flatnonzero(fresh & (rows.successors == UNKNOWN)[rows.codes[edges[1:] - 1]])
-    limit, kept = _time_limit(problem, rows, lengths[cuts]), np.repeat(fresh, lengths)
+    lasts = edges[1:] - 1
+    hidden = lasts[
+        fresh & (rows.successors == UNKNOWN)[rows.codes[lasts]]
+    ]  # Rows with no successor.
+    limit, kept = _time_limit(problem, rows, rows.steps[hidden] + 1), np.repeat(fresh, lengths)
     if limit:
         kept &= rows.steps < limit - 1
     if problem.objective.step_dependent:
         kept &= rows.steps < problem.steps
     if not data.may_hide_successors:
-        _require_successors(problem, edges[cuts + 1] - 1, kept, rows)
+        _require_successors(problem, hidden, kept, rows)
     numbering = number(problem, rows, kept, legality or (lambda _: range(problem.num_actions)))
     holds_out = problem.split.held_out and not data.fingerprints and rows.edges is not None
     early = held_out_after(len(fresh)) if holds_out else 0
     data.fingerprints.append(fingerprints)
+    data.readings += [rows.reading] * (rows.reading not in data.readings)
     if data.inferred_time_limit is not None:
         data.inferred_time_limit = limit
 
     samples_starts = rows.edges is not None and initial is None and data.given_start is None
     # Where a successor is hidden, whether the episode ended still shows. That would seem to be a
     # dependence on the step, so those steps are not tested.
-    untestable = np.unique(lengths[cuts] - 1)
+    untestable = np.unique(rows.steps[hidden])
     for chunk in _chunks(len(kept), edges[early]):
         if early and chunk.start == edges[early]:
             chosen = cautious_strategy(problem), problem.counts.visits > 0
@@ -72,7 +76,7 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
     data.timesteps += int(lengths[fresh].sum() - kept.sum())
     data.episodes += 0 if rows.edges is None else int(fresh.sum())
     if samples_starts and not data.declared_space:
-        _add_returns(problem, rows, fresh)
+        _add_returns(problem, rows, fresh & (rows.steps[edges[:-1]] == 0))
 
 
 def _not_yet_counted(rows: Rows, fingerprints: Fingerprints, data: Dataset) -> np.ndarray:
@@ -83,6 +87,13 @@ def _not_yet_counted(rows: Rows, fingerprints: Fingerprints, data: Dataset) -> n
         warnings.warn(
             f"{(~fresh).sum():,} of the log's {len(fresh):,} {what} were taken in before, with the "
             "same numbers or in a copy of it, and are not counted again.",
+            stacklevel=5,
+        )
+    elif any(is_rearranged(fingerprints, old) for old in data.fingerprints):
+        warnings.warn(
+            "The log holds the same episodes as one that was taken in before, but they are so plain "
+            "that this may be chance. They are counted again, so if it is a copy, the certificate is "
+            "void: start a new agent.",
             stacklevel=5,
         )
     return fresh
@@ -101,7 +112,7 @@ def _time_limit(problem: Problem, rows: Rows, cuts: np.ndarray) -> int:
     elif problem.data.fingerprints:
         limit = problem.data.inferred_time_limit
     else:
-        pairs = len(np.unique(np.c_[rows.states, rows.actions], axis=0))
+        pairs = rows.pairs.max() + 1
         limit = rows.longest if (cuts == rows.longest).sum() > 2 * pairs else 0
     return limit if limit > 1 else 0
 

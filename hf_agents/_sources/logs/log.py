@@ -1,28 +1,32 @@
 """`Log`, the public face of a table of what happened."""
 
+import contextlib
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
+from hf_agents._files.paths import names_a_file
 from hf_agents._sources.logs.reading import read_rows
 from hf_agents._sources.logs.rows import Rows
+from hf_envs._dict_columns import entry_numbers
 from hf_envs._inputs import as_number
-from hf_envs._labels import AnyLabel
+from hf_envs._label_spaces import AnyLabel
 from hf_envs._table import sums_to_one
 
 
 class Log:
     """A table with a row for each step, from which to learn and certify with no environment.
 
-    Its columns are episode, state, action, reward, next_state, terminated and truncated, under those
-    names or other usual ones. States and actions may be any labels. It is read and checked at once.
+    Its columns are episode, state, action, reward, next_state, terminated, truncated, step and time.
+    States and actions may be any labels. It is read and checked at once, and whatever had to be
+    guessed draws a warning.
 
     Args:
-        source: The path of a CSV, TSV or Parquet file, a DataFrame, a dict of columns, or a Minari
-            dataset.
+        source: The path of a CSV, TSV, JSON Lines or Parquet file; a folder or a pattern of Parquet
+            parts; a DataFrame, an Arrow table, a dict of columns, or a Minari dataset.
         columns: Other names, as in {"episode": "patient", "state": ["ward", "score"]}.
         initial: The state in which episodes start, or a dict of the chance of each. By default it
             is learned from the first rows of the episodes.
@@ -34,19 +38,24 @@ class Log:
         self._rows = read_rows(source, columns)
         self._initial = None if initial is None else _chances(initial, self._rows)
 
+    @property
+    def reading(self) -> str:
+        """A few lines on which column is what, what was ignored, and what is in doubt."""
+        return self._rows.reading
+
     def __len__(self) -> int:
         return len(self._rows.codes)
 
     def __repr__(self) -> str:
         rows = self._rows
         episodes = "no" if rows.edges is None else f"{len(rows.edges) - 1:,}"
-        sizes = f"{len(rows.state_labels):,} states, {len(rows.action_labels):,} actions"
+        sizes = f"{len(rows.state_labels):,} states, {len(rows.action_space.values):,} actions"
         return f"<Log: {len(self):,} rows, {episodes} episodes, {sizes}>"
 
 
 def _chances(initial: Any, rows: Rows) -> dict[Any, float]:
     space: AnyLabel = rows.space
-    if isinstance(initial, Mapping) and set(initial) != set(space.names):
+    if isinstance(initial, Mapping) and not _is_one_state(initial, rows):
         given = list(initial.items())
     elif (
         space.ndim == 0 and isinstance(initial, list | tuple | np.ndarray) and np.size(initial) > 1
@@ -57,7 +66,8 @@ def _chances(initial: Any, rows: Rows) -> dict[Any, float]:
     chances: dict[Any, float] = {}
     for state, chance in given:
         if number := as_number(chance, f"In initial, the chance of {state!r}"):
-            chances[space.label(state)] = chances.get(space.label(state), 0) + number
+            spelling = space.spelling(state)
+            chances[spelling] = chances.get(spelling, 0) + number
     total = sum(chances.values())
     if not sums_to_one(np.array(total), len(given)) or min(chances.values()) < 0:
         raise ValueError(
@@ -72,10 +82,20 @@ def _chances(initial: Any, rows: Rows) -> dict[Any, float]:
     return {state: chance / total for state, chance in chances.items()}
 
 
+def _is_one_state(initial: Mapping[Any, Any], rows: Rows) -> bool:
+    """Whether a dict gives the parts of a state, and not the chances of states."""
+    example, names = rows.state_labels[0], rows.space.names
+    with contextlib.suppress(ValueError, TypeError):
+        return bool(names[1:] and entry_numbers(names, initial)) or set(initial) == set(
+            example if isinstance(example, Mapping) else names
+        )
+    return False
+
+
 def is_log(source: Any) -> bool:
     """Rather than an environment or its id."""
     if isinstance(source, str):
-        return bool(re.search(r"\.(csv|tsv|txt|parquet|pq)(\.gz)?$", source.lower()))
+        return source not in gym.registry and names_a_file(source)
     tabular = hasattr(type(source), "columns") or hasattr(type(source), "iterate_episodes")
     return tabular or isinstance(source, Log | os.PathLike | Mapping)
 

@@ -10,7 +10,8 @@ from hf_agents._data.problem import Problem
 from hf_agents._data.states import StateLimitError
 from hf_agents._policies.relabelling import element_of
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
-from hf_envs._labels import as_label
+from hf_agents._sources.logs.tables import renumbered
+from hf_envs._label_spaces import AnyLabel
 
 MAX_PAIRS = 10_000_000  # Certifying takes about 200 bytes a pair.
 
@@ -26,17 +27,12 @@ class Numbering(NamedTuple):
 
 
 def number(problem: Problem, rows: Rows, kept: np.ndarray, legality: Legality) -> Numbering:
-    """Add the states that the `kept` rows name. If anything is refused, nothing is added."""
+    """Add the states that the `kept` rows name. If anything is refused, no state is added."""
     index, codec = problem.index, problem.index.codecs[0]
-    codes, kinds, steps = (
-        rows.codes,
-        np.arange(len(rows.states)),
-        np.zeros(len(rows.states), np.int64),
-    )
+    codes, kinds = rows.codes, np.arange(len(rows.states))
+    steps = np.zeros_like(kinds)
     if index.steps is not None:
-        timed, codes = np.unique(
-            codes.astype(np.int64) * rows.longest + rows.steps, return_inverse=True
-        )
+        timed, codes = renumbered(codes.astype(np.int64) * rows.longest + rows.steps)
         kinds, steps = np.divmod(timed, rows.longest)
     used = np.zeros(len(kinds), bool)
     used[codes if kept.all() else codes[kept]] = True
@@ -44,29 +40,31 @@ def number(problem: Problem, rows: Rows, kept: np.ndarray, legality: Legality) -
     ended = (rows.successors[kinds] == END) | (steps + 1 == index.steps)
     later = (steps + (index.steps is not None))[~ended]
 
-    places = np.r_[np.c_[steps, rows.states[kinds]], np.c_[later, rows.successors[kinds][~ended]]]
-    places, where = np.unique(places, axis=0, return_inverse=True)
+    # A place is a step and a state of the log.
+    size, named = (
+        len(rows.state_labels) - UNKNOWN,
+        np.r_[rows.states[kinds], rows.successors[kinds][~ended]],
+    )
+    places, where = renumbered(np.r_[steps, later] * size + named - UNKNOWN)
+    place_steps, place_states = places // size, places % size + UNKNOWN
     found = [element_of(codec, label, rows.space.names) for label in rows.state_labels]
-    observations = [None if state == UNKNOWN else found[state] for state in places[:, 1]]
-    keys = [index.key(*each) for each in zip(observations, places[:, 0].tolist(), strict=True)]
-    new = {
-        key: each
-        for key, each in zip(keys, observations, strict=True)
-        if key not in index.tables[0]
-    }
+    if isinstance(codec.space, AnyLabel):
+        for spelling in found:
+            codec.space.add(spelling)
+    observations = [None if state == UNKNOWN else found[state] for state in place_states.tolist()]
+    keys = list(map(index.key, observations, place_steps.tolist()))
+    known = index.tables[0]
+    new = {key: each for key, each in zip(keys, observations, strict=True) if key not in known}
     require_room(problem, len(new))
     legal = {key: legality(observation) for key, observation in new.items()}
 
-    actions = index.actions[0]
-    ranks = np.array(
-        [actions.rank(element_of(actions, as_label(label))) for label in rows.action_labels]
-    )
-    played, sources = ranks[rows.actions[kinds]], where.ravel()[: len(kinds)]
-    for source, rank in np.unique(np.c_[sources, played], axis=0).tolist():
+    actions, logged = index.actions[0], rows.action_space
+    ranks = np.array([actions.rank(element_of(actions, a, logged.names)) for a in logged.values])
+    played, sources = ranks[rows.actions[kinds]], where[: len(kinds)]
+    for pair in np.unique(sources * actions.size + played).tolist():
+        source, rank = divmod(pair, actions.size)
         key = keys[source]
-        if rank not in (
-            legal[key] if key in legal else index.layout.legal(index.tables[0][key], 0)
-        ):
+        if rank not in (legal[key] if key in legal else index.layout.legal(known[key], 0)):
             raise ValueError(
                 f"The log plays {actions.unrank(rank)!r} at {observations[source]!r}, which the "
                 "environment's mask forbids. Use a log of play that heeded it, or Agent(log)."
@@ -74,13 +72,13 @@ def number(problem: Problem, rows: Rows, kept: np.ndarray, legality: Legality) -
 
     for key, allowed in legal.items():
         index.add(0, key, allowed, (0,))
-    states, data = np.array([index.tables[0][key] for key in keys], np.int64), problem.data
+    states, data = np.array([known[key] for key in keys], np.int64), problem.data
     data.unordered = problem.num_states
-    data.hidden = np.union1d(data.hidden, states[places[:, 1] == UNKNOWN])
+    data.hidden = np.union1d(data.hidden, states[place_states == UNKNOWN])
     listed = index.layout.owners() * problem.num_actions + problem.arena.joint.actions
     pairs, successors = np.zeros(len(used), np.int64), np.full(len(used), END)
     pairs[used] = listed.searchsorted(states[sources] * problem.num_actions + played)
-    successors[np.flatnonzero(used)[~ended]] = states[where.ravel()[len(kinds) :]]
+    successors[np.flatnonzero(used)[~ended]] = states[where[len(kinds) :]]
     return Numbering(codes, pairs, successors)
 
 

@@ -1,17 +1,25 @@
 """Reads a policy that is given as a table of states and actions."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hf_agents._display.text import inert
-from hf_agents._sources.logs.cells import labels_in, numbers_in
-from hf_agents._sources.logs.headers import find_roles, names_a, plain, table_with_header
-from hf_agents._sources.logs.tables import refuse
+from hf_agents._sources.logs.cells import is_missing, numbers_in, spellings_in
+from hf_agents._sources.logs.headers import find_roles, names_a, open_table
+from hf_agents._sources.logs.tables import Column
+from hf_envs._dict_columns import plain
 
-Chances = dict[Any, float]  # Of each action's label.
-Choices = dict[Any, Chances]  # In each state's label.
+Chances = dict[Any, float]  # Of each action, by its spelling.
+
+
+class Choices(NamedTuple):
+    """The chances in each state, and the columns that held the states and the actions."""
+
+    chances: dict[Any, Chances]
+    state_names: list[str]
+    action_names: list[str]
 
 
 def is_policy_table(source: Mapping[Any, Any]) -> bool:
@@ -28,27 +36,26 @@ def read_policy_table(source: Any, names: list[str]) -> Choices:
 
     The state's columns may also have the `names` that they have in a log.
     """
-    table = table_with_header(source, {})
+    table = open_table(source)
     as_in_log = names and set(map(plain, names)) <= set(map(plain, table.columns))
-    roles = find_roles(
-        table, ("state", "action", "probability"), {"state": names} if as_in_log else {}
-    )
-    cells, width = (
-        table.read(roles["state"] + roles["action"], roles.get("probability", [])),
-        len(roles["state"]),
-    )
-    cells = cells._replace(distinct=[tuple(map(_unguarded, row)) for row in cells.distinct])
-    states, actions = labels_in(cells, slice(width)), labels_in(cells, slice(width, None))
-    used = np.array([action is not None for action in actions], bool)[cells.codes]
+    given = {"state": names} if as_in_log else {}
+    roles = find_roles(table, ("state", "action", "probability"), given)
+    cells = table.read(roles["state"] + roles["action"], roles.get("probability", []))
+    columns = [Column(list(map(_unguarded, values)), codes) for values, codes in cells.labels]
+    width = len(roles["state"])
+    states = spellings_in(table, columns[:width], roles["state"])
+    actions = spellings_in(table, columns[width:], roles["action"])
+    used = ~actions.where(is_missing)[cells.codes]
     chances = np.ones(len(used))
     if cells.numbers:
         chances = numbers_in(table, roles["probability"][0], cells.numbers[0], used)
-    choices: Choices = {}
+    choices: dict[Any, Chances] = {}
     for row in np.flatnonzero(used):
-        if (state := states[cells.codes[row]]) is None:
-            refuse(table, row, "the state is missing, or a part of it. Fill it in.")
-        choices.setdefault(state, {})[actions[cells.codes[row]]] = float(chances[row])
-    return choices
+        if (state := states.at(cells.codes[row])) is None:
+            table.refuse(row, "the state is missing, or a part of it. Fill it in.")
+        choices.setdefault(state, {})[actions.at(cells.codes[row])] = float(chances[row])
+    table.warn()
+    return Choices(choices, *([*map(str, roles[role])] for role in ("state", "action")))
 
 
 def _unguarded(cell: Any) -> Any:

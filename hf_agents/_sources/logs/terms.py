@@ -11,7 +11,7 @@ from hf_agents._data.dataset import PLACEHOLDER, Dataset
 from hf_agents._data.states import MAX_STATES
 from hf_agents._sources.logs.log import Log, log_content
 from hf_envs._inputs import as_discount, as_flag, as_horizon
-from hf_envs._labels import Labels
+from hf_envs._label_spaces import AnyLabel, Labels
 from hf_envs._spaces import Codec
 
 
@@ -42,9 +42,15 @@ def dataset_for(
 ) -> Dataset:
     """An empty one, whose spaces are the log's labels. `horizon` is as the user gave it."""
     rows, initial = log_content(log)
-    actions = Codec(Labels([*rows.action_labels, *more_actions]), "action")
+    own, named = rows.space, rows.action_space
+    actions = Codec(Labels([*named.values, *more_actions], named.names), "action")
     data = Dataset.empty(
-        [Codec(rows.space, "state")],
+        [
+            Codec(
+                AnyLabel(own.width, own.names, own.ndim, [*rows.state_labels, *(initial or ())]),
+                "state",
+            )
+        ],
         [actions],
         objective,
         max_states,

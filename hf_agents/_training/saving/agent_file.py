@@ -18,6 +18,7 @@ from hf_agents._learners.task import Task
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
+from hf_agents._sources.environments.identity import identify_spaces
 from hf_agents._training.collector import Collector
 from hf_agents._training.recorder import Recorder
 from hf_agents._training.saving.absent_learner import AbsentLearner
@@ -35,7 +36,8 @@ def pack(state: AgentState) -> dict[str, Any]:
     streams = {"learner": learner.rng, "play": state.collector.rng, "predict": state.rng}
     sides = zip(state.recommendation.strategies, state.recommendation.stationary_rows, strict=False)
     return {
-        "environment": state.environment,
+        # A log's spaces have learned the spellings of any later logs.
+        "environment": identify_spaces(problem.index) if state.offline else state.environment,
         "task": {
             **asdict(problem.objective),
             **asdict(problem.declared),

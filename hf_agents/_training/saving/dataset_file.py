@@ -16,7 +16,7 @@ from hf_agents._data.counts import Counts
 from hf_agents._data.dataset import Dataset
 from hf_agents._policies.strategy import Strategy, check_strategy
 from hf_envs._inputs import as_count, as_range
-from hf_envs._labels import Labels
+from hf_envs._label_spaces import Labels
 from hf_envs._spaces import Codec, build_space
 
 Content = dict[str, Any]
@@ -34,6 +34,7 @@ def pack_dataset(data: Dataset) -> Content:
         "progress": {name: getattr(data, name) for name in _TOTALS},
         "logged": {
             "prints": [[np.diff(ids, prepend=0), *rest] for ids, *rest in data.fingerprints],
+            "readings": data.readings,
             "unordered": data.unordered,
             "guessed_horizon": data.inferred_horizon,
             "time_limit": data.inferred_time_limit or 0,
@@ -78,6 +79,7 @@ def unpack_dataset(content: Content, objective: Objective) -> Dataset:
     data.return_span = as_range(content["returns"]["span"], "span")
     data.behaviour_returns = logged["returns"].astype(float).reshape(-1, 2)
     data.fingerprints = [Fingerprints(ids.cumsum(), *rest) for ids, *rest in logged["prints"]]
+    data.readings = list(map(str, logged["readings"]))
     data.candidates = [_unpack_rollouts(each, layout) for each in content["trials"]]
     if logged["held_out"]:
         data.candidates.append(_unpack_held_out(logged["held_out"], layout))

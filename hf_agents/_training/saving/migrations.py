@@ -44,6 +44,10 @@ def _from_version_1(content: Content) -> Content:
     }
 
 
+def _from_version_2(content: Content) -> Content:
+    return {**content, "logged": {**content["logged"], "readings": []}}
+
+
 def first_steps_and_later(counts: Content) -> StepCounts:
     """Counts by step from a file of version 1, which only told first steps from later ones."""
     by_step, played = StepCounts(None), counts["pair"] != START
@@ -56,7 +60,7 @@ def first_steps_and_later(counts: Content) -> StepCounts:
     return by_step
 
 
-_STEPS: dict[int, Callable[[Content], Content]] = {1: _from_version_1}
+_STEPS: dict[int, Callable[[Content], Content]] = {1: _from_version_1, 2: _from_version_2}
 
 
 def up_to_date(content: Content, version: int) -> Content:

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from hf_agents import Agent, Learner, Plan, Policy, solve
 from hf_envs import TabularMDP
+from hf_envs._environments import TabularEnv
 from tests.support import UNIT, model
 
 
@@ -69,3 +71,10 @@ def test_returns_bound_no_state():
     agent.reward_range = None
     assert agent.certificate().upper == 1
     assert agent.values(0)[::2] == (-np.inf, np.inf)
+
+
+def test_a_states_bounds_allow_for_rewards_that_were_rounded_to_float32():
+    coin = TabularMDP.from_outcomes({0: {0: [(1.0, 0, 0.1, True)]}}, 1)
+    env = DummyVecEnv([lambda: TabularEnv(coin)])
+    values = Agent(env, reward_range=(0, 1), min_probability=1).learn(episodes=20).values(0)
+    assert values.lower <= 0.1 <= values.upper < values.lower + 1e-6

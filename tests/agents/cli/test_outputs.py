@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -30,7 +31,7 @@ def call(capsys, tmp_path, monkeypatch):
     return outcome
 
 
-def fill_the_disk(monkeypatch, after=0):
+def fill_the_disk(monkeypatch, after):
     allowed = iter(range(after))
 
     def fsync(_):
@@ -59,7 +60,8 @@ def test_links_and_long_names_are_written_and_too_long_a_name_is_refused_first(c
 @pytest.mark.filterwarnings("always")
 def test_a_failed_save_loses_nothing_else(call, monkeypatch):
     call(f"{LEARN} --save a.zip")
-    fill_the_disk(monkeypatch)
+    full = OSError(errno.ENOSPC, "No space left on device")
+    monkeypatch.setattr("numpy.save", Mock(side_effect=full))
     status, output, errors = call(
         f"{LEARN} --resume a.zip --save a.zip --plot p.png --checkpoint-seconds 1e-9"
     )

@@ -8,6 +8,8 @@ from hf_agents import Agent, Log
 from hf_agents._sources.logs.log import log_content
 from tests.agents.logs.samples import TERMS, small, where, without, written
 
+pytestmark = pytest.mark.filterwarnings("ignore:Check how")
+
 _, CLEAN = small(episodes=40, cut=400)
 HEAD = "episode,state,action,reward,next_state,terminated\n"
 
@@ -116,7 +118,11 @@ def test_other_names_and_ends_can_be_given():
         (HEAD + "0,a,x,0,b,0\n0,b,,,,1", "row 2 .* action is missing"),
         (HEAD, "no rows"),
         ("episode,s,a,r\n0,a,x,0\n0,b,x,1", "row 2 .* its end or a cut"),
-        ("episode,t,s,a,r,done\n0,1,a,x,0,0\n0,0,b,x,1,1", "row 2 .* does not grow"),
+        ("episode,t,s,a,r,done\n0,1,a,x,0,0\n0,0,b,x,1,1", "row 1 .* over .* order of t"),
+        (
+            "episode,step,s,a,r,done\n0,0,a,x,0,0\n0,1,b,x,1,0\n0,1,b,x,1,1",
+            "row 3 .* does not grow",
+        ),
         ("s,a,r\na,x,0\nb,x,1", "Add a column next_state"),
         ("s,a,r,sp\na,x,0,b\nb,x,1,", "row 2 .* next state is missing"),
         ("state,obs,a,r,sp\na,a,x,0,b", "More than one column"),
@@ -178,7 +184,7 @@ def test_a_minari_dataset(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("late_label", [False, True])
 def test_a_glimpse_of_a_long_file_hides_nothing(late_label, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_agents._sources.logs.tables._GLIMPSE", 250)
+    monkeypatch.setattr("hf_agents._sources.logs.queried_tables._GLIMPSE", 250)
     columns = small(episodes=400)[1]
     columns["action"][-1] += 7 * late_label
     assert content(written(tmp_path / "a.csv", columns)) == content(columns)

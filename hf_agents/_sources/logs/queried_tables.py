@@ -1,0 +1,199 @@
+"""The tables that DuckDB reads: text files, Parquet, JSON Lines and Arrow."""
+
+import glob
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hf_agents._files.paths import expanded
+from hf_agents._sources.logs.tables import CLOCK, Cells, Column, Table, database
+
+_TITLE_ROWS = 50
+_GLIMPSE = 200_000  # In rows.
+_SMALL = 2**24  # In bytes.
+_PARQUET = ".parquet", ".pq"
+_RFC_4180 = {"quotechar": '"', "escapechar": '"', "comment": ""}
+_AS_TEXT = {"buffer_size": 2**23, "all_varchar": True, "header": False, "hive_partitioning": False}
+_FROM_TYPE: dict[str, Callable[[Any], Any]] = {"FLOAT": np.float32, "JSON": json.loads}
+
+
+class QueriedTable(Table):
+    """A DuckDB relation. In a text file, the names of the columns are in row `header`."""
+
+    def __init__(self, name: str, rows: Any, header: tuple[int, Any] | None = None) -> None:
+        number, names = header or (-1, rows.columns)
+        super().__init__((each or "").strip() for each in names)
+        self.name, self.typed, self._rows, self._skipped = name, not header, rows, number + 1
+        self._width = max((i + 1 for i, each in enumerate(self.columns) if each), default=0)
+
+    def read(
+        self, labels: Sequence[Any], numbers: Sequence[Any] = (), clocks: Sequence[Any] = ()
+    ) -> Cells:
+        """One pass gives the hash of each row's labels, which is then looked up."""
+        places = [*map(self.columns.index, labels), *range(self._width, len(self.columns))]
+        listed = [f"#{place + 1}" for place in places]
+        hashed = _hash_of(listed, [self._rows.types[place] for place in places])
+        casts = [
+            cast.format(f"#{self.columns.index(name) + 1}")
+            for cast, names in (
+                ("coalesce(try_cast({} AS DOUBLE), 'nan')", numbers),
+                (CLOCK, clocks),
+            )
+            for name in names
+        ]
+        selected = [hashed, *(f"{c} AS n{i}" for i, c in enumerate(casts))]
+        with _refusing(self.name):
+            rows = self._rows.select(", ".join(selected)).fetchnumpy()
+            hashes, *floats = (np.asarray(column)[self._skipped :] for column in rows.values())
+            found, codes = self._looked_up(hashes, listed)
+        present = np.zeros(len(found), bool)
+        present[codes] = True
+        found, codes = [*compress(found, present)], (present.cumsum(dtype="i4") - 1)[codes]
+        columns = [self._column(found, i, place) for i, place in enumerate(places)]
+        for unnamed in columns[len(labels) :]:
+            self.refuse_first(
+                unnamed.where(bool)[codes],
+                lambda _: (
+                    "there are more cells than the header has. Write decimals with a point, "
+                    "and put quotes around any text that holds the separator."
+                ),
+            )
+        return Cells(columns[: len(labels)], codes, floats)
+
+    def _column(self, found: list[Any], position: int, place: int) -> Column:
+        cells = (row[position] for row in found)
+        if convert := _FROM_TYPE.get(str(self._rows.types[place])):
+            cells = (None if cell is None else convert(cell) for cell in cells)
+        return Column.of(cells)
+
+    def _looked_up(self, hashes: np.ndarray, listed: list[str]) -> tuple[list[Any], np.ndarray]:
+        for candidates in self._candidates(listed, len(hashes)):
+            hashed = _hash_of(candidates.columns, candidates.types)
+            found = candidates.select(f"{hashed}, *").order("#1").fetchall()
+            known = np.array([row[0] for row in found], np.uint64)
+            codes = _positions(known, hashes) if (known[1:] > known[:-1]).all() else None
+            if codes is not None:
+                return [row[1:] for row in found], codes
+        raise ValueError(f"{self.name} changed while it was read. Read a copy of it.")
+
+    def _candidates(self, listed: list[str], size: int) -> Iterator[Any]:
+        """If the first rows have few labels, their combinations may spare a second pass."""
+        rows = self._rows.select(", ".join(f"{place} AS c{i}" for i, place in enumerate(listed)))
+        if size > 4 * _GLIMPSE:
+            glimpse = rows.limit(_GLIMPSE, self._skipped).distinct()
+            (seen,) = glimpse.aggregate("list(DISTINCT COLUMNS(*))").fetchall()
+            if math.prod(map(len, seen)) <= _GLIMPSE:
+                columns = ", ".join(f"(SELECT DISTINCT {name} FROM kept)" for name in rows.columns)
+                yield glimpse.query("seen", f"WITH kept AS MATERIALIZED (FROM seen) FROM {columns}")
+        yield rows.distinct()
+
+
+def _hash_of(columns: Sequence[str], types: Sequence[Any]) -> str:
+    """DuckDB's hash of a list ignores how it is nested, so lists are hashed as text."""
+    nested = [kind.id in ("list", "array", "struct", "map") for kind in types]
+    return f"hash({', '.join(c + '::VARCHAR' * n for c, n in zip(columns, nested, strict=True))})"
+
+
+def _positions(known: np.ndarray, hashes: np.ndarray) -> np.ndarray | None:
+    """Where each hash is among the sorted `known`, if all are. Their leading bits find most."""
+    bits = min(len(known).bit_length() + 4, 24)
+    shift = np.uint64(64 - bits)
+    firsts = (known >> shift).searchsorted(np.arange(2**bits, dtype=np.uint64))
+    codes = np.minimum(firsts, len(known) - 1).astype(np.int32)[(hashes >> shift).view(np.int64)]
+    missed = np.flatnonzero(known[codes] != hashes)
+    codes[missed] = np.minimum(known.searchsorted(hashes[missed]), len(known) - 1)
+    return codes if np.array_equal(known[codes[missed]], hashes[missed]) else None
+
+
+def arrow_table(source: Any) -> QueriedTable:
+    with _refusing(Table.name):
+        return QueriedTable(Table.name, database().from_arrow(source))
+
+
+def file_table(path: Any, is_name: Callable[[Any], bool]) -> QueriedTable:
+    """In a text file, the header is the first row with several cells, one of which `is_name`."""
+    name, file = os.fsdecode(path), expanded(path).absolute()
+    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+    with _refusing(name):
+        if not file.is_file() or suffix in _PARQUET:
+            return QueriedTable(name, _parquet(name, file))
+        if suffix in (".jsonl", ".ndjson"):  # Each cell keeps its own type, as JSON.
+            options = {"format": "newline_delimited", "maximum_depth": 1, "sample_size": -1}
+            rows = database().read_json(glob.escape(str(file)), hive_partitioning=False, **options)
+            return QueriedTable(name, rows)
+        return _text(name, file, suffix, is_name)
+
+
+def _parquet(name: str, path: Path) -> Any:
+    """A file, or the parts that a folder or a pattern holds, with part 2 before part 10."""
+    parts = [path] if path.is_file() else [*map(Path, glob.glob(str(path), recursive=True))]
+    if path.is_dir():  # Writers keep their own files under names that start with . or _.
+        inside = (part.relative_to(path) for part in path.rglob("*") if part.is_file())
+        parts = [path / part for part in inside if not re.search(r"(^|/)[._]", part.as_posix())]
+        parts = [part for part in parts if part.suffix.lower() in _PARQUET]
+    elif not parts:
+        raise FileNotFoundError(f"There is no file {name}. Check the path.")
+    if not parts or any(part.suffix.lower() not in _PARQUET for part in parts):
+        raise ValueError(
+            f"A folder or a pattern is read as the parts of one Parquet table, and {name} is not. "
+            "Name one file, or pass each to learn(log=...) in turn."
+        )
+    root = path if path.is_dir() else os.path.commonpath([part.parent for part in parts])
+    parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
+    return database().read_parquet(
+        [glob.escape(str(part)) for part in parts],
+        union_by_name=True,
+        hive_partitioning=any("=" in str(part.parent.relative_to(root)) for part in parts),
+    )
+
+
+def _text(name: str, file: Path, suffix: str, is_name: Callable[[Any], bool]) -> QueriedTable:
+    """The separator is the first that gives a header. If none does, the first row serves."""
+    import duckdb
+
+    small = file.stat().st_size < _SMALL  # DuckDB pads short rows safely in one thread only.
+    options = {**_AS_TEXT, **_RFC_4180, "null_padding": small, "parallel": not small}
+    headless, errors, connection = [], [], database()
+    for separator in "\t,;|" if suffix == ".tsv" else ",;\t|":
+        try:
+            rows = connection.read_csv(glob.escape(str(file)), sep=separator, **options)
+            top = rows.limit(_TITLE_ROWS).fetchall()
+        except duckdb.Error as error:
+            errors.append(error)
+            continue
+        for number, row in enumerate(top):
+            if any(map(is_name, row)) and sum(map(bool, row)) > 1:
+                return QueriedTable(name, rows, (number, row))
+        headless.append(QueriedTable(name, rows, (0, top[0] if top else ())))
+    widest = max(headless, key=lambda table: len(table.columns), default=None)
+    if errors and (widest is None or len(widest.columns) < 2):
+        raise errors[0]
+    if widest is None or (suffix not in (".csv", ".tsv", ".txt") and len(widest.columns) < 3):
+        raise _unreadable(name, "It has no header.")
+    return widest
+
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except duckdb.Error as error:
+        cause = str(error).partition("Possible")[0].partition("The search")[0]
+        raise _unreadable(name, " ".join(cause.split())) from None
+
+
+def _unreadable(name: str, cause: str) -> ValueError:
+    return ValueError(
+        f"Cannot read {name} as a table. Save it as CSV in UTF-8, with one kind of line end, a cell "
+        f"for each column, and points for decimals; or as Parquet. ({cause!r:.400})"
+    )
