@@ -22,6 +22,7 @@ PUBLISHED = [
     "planning",
     "solving",
     "logs",
+    "estimates",
     "limits",
 ]
 

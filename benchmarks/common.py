@@ -37,7 +37,7 @@ def told_only(known, declared, seed, **options):
     if isinstance(known, str):
         return SelfPlay(known, horizon=9, seed=seed, **declared, **options)
     agent = (SelfPlay if isinstance(known, TabularGame) else Agent)(known, seed=seed, **options)
-    nothing = dict.fromkeys(("reward_range", "value_range", "min_probability"))
+    nothing = dict.fromkeys(("reward_range", "value_range", "return_range", "min_probability"))
     for name, value in {**nothing, "deterministic_steps": False, **declared}.items():
         setattr(agent, name, value)
     return agent

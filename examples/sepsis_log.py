@@ -5,7 +5,7 @@ import numpy as np
 
 from hf_agents import Agent, Log, certify
 
-PATIENTS, DEATH, SURVIVAL = 30_000, 713, 714
+PATIENTS, GAMMA, DEATH, SURVIVAL = 30_000, 0.999, 713, 714
 
 icu = gym.make("icu_sepsis:Sepsis/ICU-Sepsis-v2").unwrapped
 moves, starts, expert = icu.dynamics["tx_mat"], icu.dynamics["d_0"], icu.expert_policy
@@ -17,9 +17,11 @@ def drawn(chances):
     return (sums < rng.random((len(sums), 1)) * sums[:, -1:]).sum(axis=1)
 
 
-def survival(policy):
+def survival(policy, gamma=1):
     chain = np.einsum("sa,sat->st", policy, moves)[:DEATH]
-    return starts[:DEATH] @ np.linalg.solve(np.eye(DEATH) - chain[:, :DEATH], chain[:, SURVIVAL])
+    return starts[:DEATH] @ np.linalg.solve(
+        np.eye(DEATH) - gamma * chain[:, :DEATH], chain[:, SURVIVAL]
+    )
 
 
 # All the patients are treated side by side, so their rows are interleaved.
@@ -32,7 +34,7 @@ while len(patients):
 columns = map(np.concatenate, zip(*steps, strict=True))
 log = Log(dict(zip(("episode", "state", "action", "reward", "terminated"), columns, strict=True)))
 
-terms = {"gamma": 0.999, "reward_range": (0, 1), "value_range": (0, 1), "return_range": (0, 1)}
+terms = {"gamma": GAMMA, "reward_range": (0, 1), "value_range": (0, 1), "return_range": (0, 1)}
 agent = Agent(log, **terms).learn()
 print(agent.report())
 print("The expert's own policy:", certify(log, expert, fixed_in_advance=True, **terms))

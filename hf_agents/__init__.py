@@ -11,7 +11,9 @@ from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.checks.markov import NotMarkovWarning
 from hf_agents._data.counts import Batch
 from hf_agents._data.states import StateLimitError
+from hf_agents._estimates.estimate import Estimate
 from hf_agents._evaluation.certify import certify
+from hf_agents._evaluation.estimate import estimate
 from hf_agents._evaluation.exact import best_response, duality_gap, evaluate, solve
 from hf_agents._evaluation.opponent import FixedOpponent
 from hf_agents._experiments.compare import compare
@@ -31,6 +33,7 @@ __all__ = [
     "Certificate",
     "Comparison",
     "EnvRecipe",
+    "Estimate",
     "Exploration",
     "FixedOpponent",
     "Learner",
@@ -51,6 +54,7 @@ __all__ = [
     "check_learner",
     "compare",
     "duality_gap",
+    "estimate",
     "evaluate",
     "explore",
     "load",

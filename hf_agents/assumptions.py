@@ -9,8 +9,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from hf_agents._agents.exploration import explore
 from hf_agents._evaluation import gains
@@ -24,6 +22,7 @@ from hf_envs._environments import model_of
 from hf_envs._inputs import Range, as_positive
 from hf_envs._models import TabularMDP, TabularModel, model_table, pair_numbers
 from hf_envs._outcomes import Outcomes
+from hf_envs._ranges import reachable, successor_graph
 from hf_envs._table import ModelTable
 
 __all__ = [
@@ -121,13 +120,13 @@ def tightest_value_range(model: TabularModel) -> Range:
     then covers every reachable state with any number of steps left.
     """
     if model.horizon is None or model.step_dependent:  # One value for each state of the table.
-        table, reachable = model_table(model).outcomes, _reachable(model)
+        table, states = model_table(model).outcomes, reachable(model, model.horizon)
         signed = (_as_mdp(model, table._replace(rewards=sign * table.rewards)) for sign in (-1, 1))
-        low, high = (float(_best_values(each)[reachable].max()) for each in signed)
+        low, high = (float(_best_values(each)[states].max()) for each in signed)
         return -low + 0.0, high + 0.0
     if _slack(model) > _ROUNDING:
         return _range_with_stopping(model)
-    mdp, graph, layers = KnownModel(model).mdp, _graph(model).T, [model.initial > 0]
+    mdp, graph, layers = KnownModel(model).mdp, successor_graph(model).T, [model.initial > 0]
     for _ in range(model.horizon - 1):
         layers.append(graph @ layers[-1] > 0)
     moves, paid = model.gamma * mdp.moves[:, :-1], np.outer(mdp.rewards, [-1, 1])
@@ -161,7 +160,9 @@ def _range_with_stopping(model: TabularModel) -> Range:
     ends = [
         known.sweep(side, None, COARSENESS / 10, known.arena.controlled_by(side)) for side in (1, 0)
     ]
-    low, high = (float(end.values[_reachable(model)].max() + end.rounding) for end in ends)
+    low, high = (
+        float(end.values[reachable(model, model.horizon)].max() + end.rounding) for end in ends
+    )
     return -low + 0.0, high
 
 
@@ -239,21 +240,10 @@ def _as_mdp(model: TabularModel, table: Outcomes) -> TabularMDP:
     return TabularMDP(joint, None, model.horizon, gamma=model.gamma, initial=model.initial)
 
 
-def _graph(model: TabularModel) -> sparse.csr_array:
-    table = model_table(model)
-    onward = table.outcomes.where(~table.endings())
-    edges = (onward.pairs // table.width).astype(np.int32), onward.successors.astype(np.int32)
-    return sparse.csr_array((np.ones(len(onward.pairs)), edges), (table.num_states,) * 2)
-
-
-def _reachable(model: TabularModel) -> np.ndarray:
-    starts = np.flatnonzero(model.initial)
-    depths = csgraph.dijkstra(_graph(model), indices=starts, unweighted=True, min_only=True)
-    return depths < (model.horizon or np.inf)
-
-
 def _possible(model: TabularModel) -> Outcomes:
     """The outcomes of the states that an episode can reach."""
     return model_table(model).outcomes.where(
-        _reachable(model)[model_table(model).outcomes.pairs // model_table(model).width]
+        reachable(model, model.horizon)[
+            model_table(model).outcomes.pairs // model_table(model).width
+        ]
     )

@@ -14,6 +14,11 @@ def plain(name: Any) -> str:
     return re.sub(r"[^\w']|_", "", str(name).casefold())
 
 
+def stem(column: str) -> str:
+    """A column's plain name, without a prefix such as `state_`."""
+    return plain(column[prefix.end() :] if (prefix := _PREFIX.match(column)) else column)
+
+
 def entries_of(nested: Mapping[Any, Any], path: str = "") -> Iterator[tuple[str, Any]]:
     """The innermost values of a dict or a `Dict` space, in sorted order, each with its joined keys."""
     for key in sorted(nested):
@@ -27,10 +32,7 @@ def entry_numbers(columns: Sequence[str], nested: Mapping[Any, Any]) -> list[int
     """For each column, the number of the entry that it fills. Several may fill one, in their order."""
     keys, numbers = [key for key, _ in entries_of(nested)], []
     for column in columns:
-        forms = (
-            plain(column),
-            plain(_PREFIX.sub("", column, 1) if _PREFIX.match(column) else column),
-        )
+        forms = plain(column), stem(column)
         fits = [
             (form == key, len(key), number)
             for number, key in enumerate(keys)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hf_envs._dict_columns import as_cells, plain
+from hf_envs._dict_columns import as_cells, stem
 from hf_envs._labels import (
     as_label,
     as_printed,
@@ -59,8 +59,8 @@ class Vocabulary(spaces.Space):
 
     def aligned(self, spelling: Any, names: Sequence[str]) -> Any:
         """A row of another table, which may have the same columns in another order."""
-        own, theirs = list(map(plain, self.names)), list(map(plain, names))
-        if own == theirs or sorted(own) != sorted(theirs):
+        own, theirs = list(map(stem, self.names)), list(map(stem, names))
+        if own == theirs or sorted(set(own)) != sorted(theirs):
             return spelling
         return tuple(spelling[theirs.index(name)] for name in own)
 

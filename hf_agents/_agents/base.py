@@ -18,8 +18,12 @@ from hf_agents._core.split import OFFLINE
 from hf_agents._core.terms import Declarations
 from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES, StateLimitError
+from hf_agents._estimates.estimate import Estimate
 from hf_agents._evaluation.actors import Actor
-from hf_agents._evaluation.episodes import play_episode
+from hf_agents._evaluation.episodes import fresh_seed, play_episode
+from hf_agents._evaluation.off_policy import is_behaviour
+from hf_agents._evaluation.on_labels import strategy_on_labels
+from hf_agents._evaluation.reader import read_policy
 from hf_agents._files import archive
 from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner
@@ -353,6 +357,35 @@ class BaseAgent(SB3Model):
         """
         return self._collector.recorder.checked(self._state.recommendation.certificate)
 
+    def estimate(self, against: Any = None) -> Estimate:
+        """The approximate value of the recommended policy, or of the game, from the data so far.
+
+        It needs no range, plays nothing, and allows for the luck that the policy has sought out.
+
+        Args:
+            against: Another policy, whose value is subtracted. An agent that was made from a
+                log also takes "behaviour".
+        """
+        recommendation, index = self._state.recommendation, self._data.index
+        if against is None:
+            return recommendation.estimate
+        if is_behaviour(against):
+            if not self._state.offline:
+                raise ValueError(
+                    "Only an agent that was made from a log has a behaviour policy. Pass the policy "
+                    "to compare with."
+                )
+            return recommendation.estimator.against_behaviour()
+        if self._plays_games:
+            raise ValueError(
+                "The value of a game is no policy's own, so it takes no `against`. To compare two "
+                "pairs of policies, use hf_agents.estimate(env, policy, against=other)."
+            )
+        other = read_policy(against, index.codecs[0], index.actions[0])
+        return recommendation.estimator.against(
+            strategy_on_labels(other, self._problem, index.actions[0])
+        )
+
     def explain(self) -> str:
         """What the certificate's gap is made of, and what would narrow it."""
         return explanation(self._state, self.certificate())
@@ -378,7 +411,9 @@ class BaseAgent(SB3Model):
             min(as_count(steps, "steps"), self.horizon or UNLIMITED),
         )
         for _ in range(as_count(episodes, "episodes")):
-            for step, move in enumerate(play_episode(adapter, actors, length, rng)):
+            for step, move in enumerate(
+                play_episode(adapter, actors, length, rng, fresh_seed(rng))
+            ):
                 yield (step, move.action, move.reward) if move else (0, None, 0.0)
 
     def _predict(self, side: int, *arguments: Any, action_masks: Any) -> tuple[Any, Any]:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hf_agents._agents.data_needs import most_needed
@@ -12,6 +12,7 @@ from hf_agents._bounds.returns.behaviour import behaviour_upper
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
+from hf_agents._estimates.estimate import estimate_figures
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._sources.environments.terms import known_model
@@ -53,6 +54,8 @@ def report_on(
     state: AgentState, env: Any, certificate: Certificate | None, history: History
 ) -> Report:
     problem, data = state.collector.problem, state.collector.data
+    sampled = problem.kind != "endless" and problem.counts.visits.any()
+    estimate = state.recommendation.estimate if sampled else None
     figures = {
         "episodes": data.episodes,
         "timesteps": data.timesteps - state.uncounted_steps,
@@ -64,10 +67,18 @@ def report_on(
     if env is not None:
         with contextlib.suppress(ArithmeticError):  # What cannot be proven stays unknown.
             _score_exactly(state, known_model(env, problem.objective), figures)
-    figures["stopped_by"] = history.stopped_by
+    figures |= {"stopped_by": history.stopped_by, **estimate_figures("estimate", estimate)}
+    subject = "the game's value" if problem.kind == "game" else "the policy's expected return"
+    lines = [f"Estimate: {subject} is {estimate}"] if estimate else []
     if state.offline:
+        improvement = state.recommendation.estimator.against_behaviour() if sampled else None
+        figures |= estimate_figures("improvement", improvement)
         figures |= _against_behaviour(state.recommendation, certificate)
-    lines = list(_lines(state, figures))
+        if improvement:
+            lines.append(
+                f"Its improvement on the behaviour policy is {replace(improvement, note='')}"
+            )
+    lines += _lines(state, figures, certificate)
     if certificate is not None and certificate.refuted:
         figures["refuted"] = certificate.refuted
         lines.append(f"REFUTED: the certificate does not hold. {certificate.refuted}")
@@ -116,7 +127,9 @@ def outward(value: float, direction: int) -> str:
     return f"{direction * math.ceil(direction * value * 1e4) / 1e4 + 0.0:.4f}"
 
 
-def _lines(state: AgentState, report: dict[str, Any]) -> Iterator[str]:
+def _lines(
+    state: AgentState, report: dict[str, Any], certificate: Certificate | None
+) -> Iterator[str]:
     problem = state.collector.problem
     yield from _log_lines(problem, report) if state.offline else [_play_line(problem, report)]
     yield from problem.data.readings
@@ -126,10 +139,12 @@ def _lines(state: AgentState, report: dict[str, Any]) -> Iterator[str]:
         return
     if reason := missing_start(problem.data):
         yield reason
+    elif certificate and certificate.vacuous:
+        yield _way_to_a_proof(problem, state.offline)
     else:
         yield from _certificate_lines(state.environment["players"], report)
     if state.offline:
-        yield from _behaviour_lines(report)
+        yield from _behaviour_lines(report, bool(certificate and certificate.vacuous))
     names = {"policy_value": "the policy's value", "optimal_value": "the optimum"}
     if problem.kind == "game":
         names = {"duality_gap": "the duality gap", "optimal_value": "the game's value"}
@@ -156,23 +171,33 @@ def _log_lines(problem: Problem, report: dict[str, Any]) -> Iterator[str]:
         yield f"The horizon is its longest episode: {problem.steps:,} steps. See --horizon, --gamma."
 
 
-def _behaviour_lines(report: dict[str, Any]) -> Iterator[str]:
+def _behaviour_lines(report: dict[str, Any], vacuous: bool) -> Iterator[str]:
     if report["log_return"] is not None:
         yield f"The log's own mean return is {report['log_return']:z.4f}."
-    if report["log_upper"] is not None:
+    if report["log_upper"] is not None and not vacuous:
         verdict = "proved" if report["improvement_proved"] else "not proved"
         upper = outward(report["log_upper"], 1)
         yield f"An improvement on it is {verdict}: the behaviour policy's value is at most {upper}."
     if report["costliest"]:
-        yield "More data would help most here (state, action, rows, rough cost):"
+        yield "More data would help most here (state, action, rows so far):"
     for each in report["costliest"]:
-        yield f"  {each['state']!r}, {each['action']!r}, {each['rows']:,}, {each['cost']:.2g}"
-    if report["gap"] is not None:
+        yield f"  {each['state']!r}, {each['action']!r}, {each['rows']:,}"
+    if report["gap"] is not None and not vacuous:
         yield (
             "The upper bound covers only the actions that the log names. The bounds are void if "
             "the behaviour policy saw more than the state, if rows were dropped because of their "
             "outcome, or if rows are duplicated."
         )
+
+
+def _way_to_a_proof(problem: Problem, offline: bool) -> str:
+    declared = problem.declared
+    needs = ["more rows" if offline else "more episodes, with an epsilon (--epsilon)"]
+    if declared.value_range is None:
+        needs.append("bounds on the values (--value-range)")
+    if not (declared.min_probability or declared.deterministic_steps):
+        needs.append("the least chance of an outcome (--min-probability)")
+    return f"Nothing is proved yet beyond the declared ranges. A proof needs {', or '.join(needs)}."
 
 
 def _certificate_lines(players: list[str], report: dict[str, Any]) -> list[str]:

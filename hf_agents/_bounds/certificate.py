@@ -1,9 +1,11 @@
 """`Certificate`: a lower and an upper bound that hold with high probability."""
 
 import html
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 
 from hf_agents._display.text import rounded
+from hf_agents._estimates.estimate import Estimate
+from hf_envs._inputs import Range
 
 
 @dataclass(frozen=True, repr=False)
@@ -15,6 +17,11 @@ class Certificate:
     From `certify`: the ends bound the given policy's value, or in a game its duality gap.
 
     If the data have shown an assumption to be false, `refuted` says how, and the bounds do not hold.
+
+    Attributes:
+        estimate: From `certify`, an `Estimate` of the same value from the same samples. It is None
+            for a duality gap, and from an agent, which has `estimate()`.
+        vacuous: Whether the bounds say hardly more than the declared ranges do.
     """
 
     lower: float
@@ -22,6 +29,8 @@ class Certificate:
     delta: float
     episodes: int
     refuted: str | None = None
+    estimate: Estimate | None = field(default=None, compare=False, kw_only=True)
+    vacuous: bool = field(default=False, compare=False, kw_only=True)
 
     @property
     def gap(self) -> float:
@@ -29,7 +38,8 @@ class Certificate:
         return self.upper - self.lower
 
     def __repr__(self) -> str:
-        shown = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        proved = ((each.name, getattr(self, each.name)) for each in fields(self) if each.compare)
+        shown = (f"{name}={value!r}" for name, value in proved if value is not None)
         return f"Certificate({', '.join(shown)})"
 
     def _repr_html_(self) -> str:
@@ -41,3 +51,8 @@ class Certificate:
             f"<p>{claim}: at least <b>{lower}</b> and at most <b>{upper}</b>, a gap of {gap}, "
             f"after {self.episodes:,} episodes.</p>"
         )
+
+
+def is_vacuous(bounds: Range, limits: Range) -> bool:
+    """Whether the bounds rule out less than 2% of what the limits allow."""
+    return bounds[1] - bounds[0] >= 0.98 * (limits[1] - limits[0]) > 0

@@ -4,10 +4,11 @@ A certificate is a function of a problem and a policy, and computing one changes
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from hf_agents._bounds.candidates import all_returns, candidates_for, lower_bound
-from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.certificate import Certificate, is_vacuous
 from hf_agents._bounds.checks.declarations import checked_evidence
 from hf_agents._bounds.checks.returns import crossed_bounds, returns_outside
 from hf_agents._bounds.induction import Bound, coarseness_for, interval
@@ -15,7 +16,7 @@ from hf_agents._bounds.returns.betting import completed, mean_bounds
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.candidates import Candidate, Return, Rollouts
 from hf_agents._data.problem import Problem
-from hf_agents._planning.robust.limits import return_limits
+from hf_agents._planning.robust.limits import return_limits, value_limits
 from hf_agents._planning.robust.on_counts import with_reply
 from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy
@@ -94,12 +95,14 @@ class Certifier:
         missed = sum(
             Bound(problem, whole, 1 - s, replies[s], joint=True).at(coarseness) for s in (0, 1)
         )
-        return self._certificate(max(-missed, 0.0), conceded - secured)
+        return replace(self._certificate(max(-missed, 0.0), conceded - secured), vacuous=False)
 
     def _certificate(self, lower: float, upper: float, refuted: str | None = None) -> Certificate:
         facts = self.problem.declared.delta, self.problem.data.episodes
         refuted = refuted or crossed_bounds(lower, upper)
-        return Certificate(min(lower, upper), max(lower, upper), *facts, refuted)
+        bounds = min(lower, upper), max(lower, upper)
+        vacuous = is_vacuous(bounds, value_limits(self.problem))
+        return Certificate(*bounds, *facts, refuted, vacuous=vacuous)
 
 
 def of_returns(problem: Problem, returns: Sequence[Return]) -> Certificate:
@@ -107,4 +110,5 @@ def of_returns(problem: Problem, returns: Sequence[Return]) -> Certificate:
     terms = problem.objective, problem.declared
     least, most = (completed(returns, side, *terms) for side in (1, 0))
     bounds = mean_bounds(least, most, return_limits(*terms), UnionBound.of(problem).returns())
-    return Certificate(*bounds, problem.declared.delta, len(returns))
+    vacuous = is_vacuous(bounds, return_limits(*terms))
+    return Certificate(*bounds, problem.declared.delta, len(returns), vacuous=vacuous)

@@ -11,6 +11,7 @@ import typer
 from hf_agents import Agent, SelfPlay, StateLimitError
 from hf_agents._cli.certify import certify
 from hf_agents._cli.compare import compare
+from hf_agents._cli.estimate import estimate
 from hf_agents._cli.inspect import inspect
 from hf_agents._cli.learn import command_for
 from hf_agents._cli.play import play
@@ -29,7 +30,7 @@ app.command(
     "self-play",
     help="Learn a two-player zero-sum PettingZoo game, and prove how hard it is to exploit.",
 )(command_for(SelfPlay))
-for command in (certify, show, play, compare, inspect):
+for command in (estimate, certify, show, play, compare, inspect):
     app.command()(command)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -11,17 +10,13 @@ import hf_agents
 from hf_agents import Certificate, Log
 from hf_agents._cli import options
 from hf_agents._cli.sources import source_of
+from hf_agents._estimates.estimate import estimate_figures
+
+_PROVED = "lower", "upper", "delta", "episodes", "refuted", "gap"
 
 
 def certify(
-    policy: Annotated[
-        str,
-        typer.Argument(
-            metavar="POLICY",
-            help="A saved agent or policy, a table with the columns state and action, or "
-            "module:name for any policy in Python.",
-        ),
-    ],
+    policy: options.Policy,
     source: options.Source,
     epsilon: Annotated[
         float | None, typer.Option(metavar="GAP", help="Play until the bounds are this near.")
@@ -64,7 +59,8 @@ def certify(
     data = data if isinstance(data, Log) else data.make()
     found = hf_agents.certify(data, policy, **{k: v for k, v in given.items() if v is not None})
     if as_json:
-        print(json.dumps({**asdict(found), "gap": found.gap}))
+        proved = {name: getattr(found, name) for name in _PROVED}
+        print(json.dumps(proved | estimate_figures("estimate", found.estimate)))
     else:
         print(_in_words(found, hasattr(data, "possible_agents"), isinstance(data, Log)))
 
@@ -76,11 +72,18 @@ def _in_words(found: Certificate, game: bool, from_log: bool) -> str:
         f"Certificate: with probability at least {1 - found.delta:.10g},",
         f"  {subject} is between {lower:z.4f} and {upper:z.4f}.",
     ]
-    if found.episodes:
+    if found.vacuous:
+        lines = [
+            "Nothing is proved beyond the declared ranges. A proof needs more episodes, or narrower "
+            "ranges (--value-range, --return-range)."
+        ]
+    elif found.episodes:
         lines.append(
             f"  This is from {found.episodes:,} episodes, and averages over the start states."
         )
-    if from_log:
+    if found.estimate:
+        lines.insert(0, f"Estimate: {subject} is {found.estimate}")
+    if from_log and not found.vacuous:
         lines.append(
             "The bounds are void if the states are not Markov, if the behaviour policy saw more "
             "than the state, if rows were dropped because of their outcome, or if rows are duplicated."

@@ -70,6 +70,10 @@ def command_for(cls: Any) -> Callable[..., None]:
         budget = {"total_timesteps": steps, "episodes": episodes, "epsilon": epsilon}
         logs = [source] if resume and isinstance(source, Log) else []
         logs += [log_of(log, columns, initial)] if log else []
+        if not (logs or isinstance(source, Log)) and not any(
+            v is not None for v in budget.values()
+        ):
+            budget = _default_budget(agent)
         for each in logs[:-1]:
             agent.learn(log=each)
         failures: list[str] = []
@@ -93,6 +97,19 @@ def command_for(cls: Any) -> Callable[..., None]:
                 raise stop
 
     return command
+
+
+def _default_budget(agent: Any) -> dict[str, Any]:
+    episodes, steps = (
+        10_000,
+        max(1_000_000, 1000 * (agent.horizon or round(1 / (1 - agent.gamma or 1)))),
+    )
+    budget: dict[str, Any] = {"episodes": episodes, "total_timesteps": steps}
+    said = f"{episodes:,} episodes or {steps:,} steps, whichever come first"
+    if agent.learner.task.kind == "endless":
+        budget, said = {"total_timesteps": 100_000}, "100,000 steps"
+    print(f"The default budget is {said}. See --episodes, --steps and --epsilon.", file=sys.stderr)
+    return budget
 
 
 def _learn(

@@ -34,6 +34,17 @@ Env = Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium or PettingZ
 Source = Annotated[
     str, typer.Argument(metavar="ENV", help="A Gymnasium or PettingZoo id, or the file of a log.")
 ]
+Policy = Annotated[
+    str,
+    typer.Argument(
+        metavar="POLICY",
+        help="A saved agent or policy, a table with the columns state and action, or module:name "
+        "for any policy in Python.",
+    ),
+]
+Against = Annotated[
+    str | None, _text("POLICY", "Another policy, whose value is subtracted.", None, "--against")
+]
 Log = Annotated[Path | None, path("FILE", "A log of the environment, to learn from first.", _LOG)]
 Columns = Annotated[
     str | None, _text("JSON", """Other names of columns, such as '{"episode": "patient"}'.""", _LOG)

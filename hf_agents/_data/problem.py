@@ -1,14 +1,15 @@
 """`Problem`: a dataset with its objective, declarations and split of delta. It needs no environment."""
 
+import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hf_agents._core.layout import JOINT, Arena, Layout
 from hf_agents._core.split import Split
 from hf_agents._core.terms import Declarations, Objective
-from hf_agents._data.counts import Counts
+from hf_agents._data.counts import ENTRY, Counts
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.states import StateIndex
 from hf_agents._policies.policy import Policy
@@ -95,6 +96,16 @@ class Problem:
                 "TabularEnv or a TabularGameEnv. Pass TabularEnv(TabularMDP.from_gymnasium(env)), "
                 "or leave the option out."
             )
+
+    def with_entries(self, entries: np.ndarray) -> "Problem":
+        """The same problem with other counts, which is for planning on and not for adding to."""
+        data = copy.copy(self.data)
+        data.counts = Counts(self.layout)
+        data.counts.load_state_dict(
+            {name: entries[name] for name in ENTRY.names or ()}
+            | {"reward_span": self.counts.reward_span}
+        )
+        return replace(self, data=data)
 
     def table(self, strategy: Strategy, side: int = JOINT) -> PolicyTable:
         """The policy table of one side's `strategy`, which need not cover the newest states."""

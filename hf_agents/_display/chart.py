@@ -72,7 +72,7 @@ def _draw_actions(axes: Axes, sheet: Sheet, chooser: Chooser, rows: np.ndarray) 
     known = np.isfinite(numbers)
     for (row, column), text in zip(np.argwhere(known), rounded_alike(numbers[known]), strict=True):
         write(axes, row, column, text, colours[row, column], 8)
-    names = [label(action, 16) for action in chooser.labels(ranks)]
+    names = [label(action, 16) for action in chooser.names(ranks)]
     slant, anchor = (30, "right") if max(map(len, names)) > 7 else (0, "center")
     axes.set_xticks(range(len(ranks)), names, rotation=slant, ha=anchor)
     axes.set_xlabel("action")
@@ -80,13 +80,13 @@ def _draw_actions(axes: Axes, sheet: Sheet, chooser: Chooser, rows: np.ndarray) 
 
 def _draw_bounds(axes: Axes, sheet: Sheet, rows: np.ndarray) -> None:
     assert sheet.bounds is not None and sheet.estimate is not None
-    places, bounded = range(len(rows)), np.isfinite(sheet.bounds).all()
+    places, bounded = range(len(rows)), sheet.bounds_say_something
     if bounded:
         axes.hlines(places, sheet.bounds[0][rows], sheet.bounds[1][rows], "orange", linewidth=6)
         for ends in sheet.bounds:  # These still show where the bounds meet.
             axes.plot(ends[rows], places, "|", color="darkorange", markersize=11)
     axes.plot(sheet.estimate[rows], places, "o", color="black", markersize=4)
-    axes.set(title="Estimate, within its bounds" if bounded else "Estimate", xlabel="value")
+    axes.set(title="Estimate (dot), and proved bounds" if bounded else "Estimate", xlabel="value")
     axes.grid(color="0.92")
     axes.set_axisbelow(True)
 

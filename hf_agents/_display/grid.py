@@ -12,6 +12,7 @@ from hf_envs._inputs import as_count
 Direction = tuple[int, int]  # Down and across.
 
 _LONGEST_SIDE = 500
+_SMALL_SIDE, _MOST_BLOCKS = 40, 6  # Of three numbers.
 
 
 class Grid(NamedTuple):
@@ -20,6 +21,10 @@ class Grid(NamedTuple):
     arrows: Mapping[int, Direction] = {}  # By the action's index. Any other action is written out.
     marks: Mapping[tuple[int, int], str] = {}  # Names of cells, such as "goal".
     inferred: bool = False  # Whether the arrows come from the data.
+    # With a third number, there is a block of columns for each of its values, and a gap between.
+    blocks: Sequence[float] = ()
+    order: Sequence[int] = (0, 1)  # Which numbers of an observation run down, across, and by block.
+    names: Sequence[str] = ()  # What each number of an observation stands for, if that is known.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -29,13 +34,16 @@ class Grid(NamedTuple):
 def grid_of(observations: Sequence[Any], shape: Any = None) -> Grid | None:
     """Place observations on a grid, or return None if they do not fit one.
 
-    Two numbers are a row and a column. With a `shape`, single numbers fill it row by row.
+    Two numbers are a row and a column, and three make several such grids side by side. With a
+    `shape`, single numbers fill it row by row.
     """
     parts = [tuple(flattened(observation)) for observation in observations]
     numeric = all(isinstance(number, Real) for part in parts for number in part)
     widths = {len(part) for part in parts} if numeric else {0}
     if shape is not None:
         return _shaped(np.array(parts) if widths <= {1} or widths == {2} else None, shape)
+    if widths == {3}:
+        return _in_blocks(np.array(parts, float))
     if widths != {2}:
         return None
     points = np.array(parts)
@@ -44,6 +52,20 @@ def grid_of(observations: Sequence[Any], shape: Any = None) -> Grid | None:
         return None
     cells = rows.searchsorted(points[:, 0]), columns.searchsorted(points[:, 1])
     return Grid((rows, columns), np.column_stack(cells))
+
+
+def _in_blocks(points: np.ndarray) -> Grid | None:
+    """The number with the fewest values chooses the block."""
+    ticks = list(map(_ticks, points.T))
+    by_block = min((2, 1, 0), key=lambda axis: len(ticks[axis]))
+    order = [*(axis for axis in range(3) if axis != by_block), by_block]
+    rows, columns, blocks = (ticks[axis] for axis in order)
+    if max(len(rows), len(columns)) > _SMALL_SIDE or len(blocks) > _MOST_BLOCKS:
+        return None
+    row, column, block = (ticks[axis].searchsorted(points[:, axis]) for axis in order)
+    spaced = np.tile(np.append(columns, np.nan), len(blocks))[:-1]
+    cells = np.column_stack([row, block * (len(columns) + 1) + column])
+    return Grid((rows, spaced), cells, blocks=blocks.tolist(), order=order)
 
 
 def _ticks(numbers: np.ndarray) -> np.ndarray:

@@ -31,13 +31,13 @@ def draw_map(figure: Figure, sheet: Sheet, grid: Grid) -> str:
     all_axes = figure.subplots(down, across, squeeze=False).ravel()
     _draw_policy(all_axes[0], sheet, grid, side)
     if sheet.visits is not None:
-        _draw_uncertainty(all_axes[1], sheet, grid, side)
+        draw_uncertainty(all_axes[1], sheet, grid, side)
     for axes in all_axes:
-        _draw_frame(axes, grid, side)
+        draw_frame(axes, grid, side)
 
     caption = "Grey: never acted in." if len(grid.cells) + len(grid.marks) < rows * columns else ""
     if grid.inferred and grid.arrows:
-        names = sheet.choosers[0].labels(grid.arrows)
+        names = sheet.choosers[0].names(grid.arrows)
         ways = (
             f"{_GLYPHS[w]} {label(n)}" for n, w in zip(names, grid.arrows.values(), strict=True)
         )
@@ -47,7 +47,7 @@ def draw_map(figure: Figure, sheet: Sheet, grid: Grid) -> str:
     return caption
 
 
-def _shaded(
+def shade_cells(
     axes: Axes, grid: Grid, numbers: np.ndarray, colours: str, scale: Normalize, bar: bool = True
 ) -> np.ndarray:
     """Shade each observation's cell by its number, and return the colour for text on each."""
@@ -67,11 +67,11 @@ def _draw_policy(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
     ranks, chances = chooser.likeliest()
     if numbers is not None:
         axes.set_title("The policy, and its estimated value")
-        foreground = _shaded(axes, grid, numbers, "viridis", Normalize())
+        foreground = shade_cells(axes, grid, numbers, "viridis", Normalize())
     else:
         numbers = chances if (chances < 1).any() else None
         axes.set_title("The action" if numbers is None else "The likeliest action, and its chance")
-        foreground = _shaded(axes, grid, ranks % 8, "Pastel1", Normalize(-0.5, 8.5), bar=False)
+        foreground = shade_cells(axes, grid, ranks % 8, "Pastel1", Normalize(-0.5, 8.5), bar=False)
     texts = rounded_alike(numbers) if numbers is not None and side >= _ROOM_FOR_NUMBERS else []
     rows, columns = grid.cells[:, 0] - 0.14 * bool(texts), grid.cells[:, 1]
     for at, text in enumerate(texts):
@@ -85,34 +85,45 @@ def _draw_policy(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
             *arrows, color=foreground[pointed].tolist(), width=0.045 if texts else 0.08, **_ARROWS
         )
     for at in np.flatnonzero(~pointed).tolist() if side >= _ROOM_FOR_LABELS else ():
-        text = label(chooser.labels([ranks[at]])[0], max(int(11 * side), 3))
+        text = label(chooser.names([ranks[at]])[0], max(int(11 * side), 3))
         write(axes, rows[at], columns[at], text, foreground[at], min(12, 38 * side))
 
 
-def _draw_uncertainty(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
-    """Draw the bounds, or the visits if there are none. Darker cells are less certain."""
+def draw_uncertainty(axes: Axes, sheet: Sheet, grid: Grid, side: float) -> None:
+    """Draw the bounds, or the visits if they say nothing. Darker cells are less certain."""
     assert sheet.visits is not None
-    if sheet.bounds is None or not np.isfinite(sheet.bounds).all():
+    if sheet.bounds is None or not sheet.bounds_say_something:
         axes.set_title("How sure: visits")
         scale = LogNorm(1, max(sheet.visits.max(), 10))
-        foreground = _shaded(axes, grid, np.maximum(sheet.visits, 1), "Oranges_r", scale)
+        foreground = shade_cells(axes, grid, np.maximum(sheet.visits, 1), "Oranges_r", scale)
         texts = [f"{count:,}" if count < 1e6 else f"{count:.2g}" for count in sheet.visits]
     else:
         axes.set_title("How sure: the bounds, shaded by their gap")
         lower, upper = sheet.bounds
         # A gap looks dark only if it is wide beside the values, as well as among the gaps.
         widest = max((upper - lower).max(), np.abs(sheet.bounds).max() / 2) or 1
-        foreground = _shaded(axes, grid, upper - lower, "Oranges", Normalize(0, widest))
+        foreground = shade_cells(axes, grid, upper - lower, "Oranges", Normalize(0, widest))
         ends = rounded_alike(upper, 1, sheet.estimate), rounded_alike(lower, -1, sheet.estimate)
         texts = list(map("≤ {}\n≥ {}".format, *ends))
     for at, text in enumerate(texts if side >= _ROOM_FOR_NUMBERS else ()):
         write(axes, grid.cells[at, 0], grid.cells[at, 1], text, foreground[at], min(9, 13 * side))
 
 
-def _draw_frame(axes: Axes, grid: Grid, side: float) -> None:
+def draw_frame(axes: Axes, grid: Grid, side: float) -> None:
     for axis, ticks in zip((axes.yaxis, axes.xaxis), grid.ticks, strict=True):
-        places = range(0, len(ticks), int(np.ceil(0.3 / side)))
+        places = np.flatnonzero(~np.isnan(ticks))[:: int(np.ceil(0.18 / side))]
         axis.set_ticks(places, [f"{ticks[place]:g}" for place in places], size=8, color="0.4")
+    names = [label(grid.names[axis], 30) if grid.names else "" for axis in grid.order]
+    axes.set(ylabel=names[0], xlabel=names[1])
+    if grid.blocks:
+        width = (grid.shape[1] + 1) / len(grid.blocks)
+        titles = [f"{names[2] or f'number {grid.order[2] + 1}'} = {x:g}" for x in grid.blocks]
+        above = axes.secondary_xaxis("top")
+        above.set_ticks(width * np.arange(len(titles)) + width / 2 - 1, titles, size=9)
+        above.tick_params(length=0)
+        above.spines[:].set_visible(False)
+        for block in range(1, len(titles)):
+            axes.axvspan(block * width - 1.5, block * width - 0.5, color="white", zorder=3)
     for (row, column), name in grid.marks.items():
         axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, fc=_MARKS[name], ec="white"))
         if side >= 2 * _ROOM_FOR_LABELS:

@@ -1,5 +1,6 @@
 """A `Sheet` is the data behind a table or a picture, with a row for each state."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -34,6 +35,13 @@ class Chooser(NamedTuple):
     name: str  # The player's name, or empty if there is only one chooser.
     actions: Codec
     chances: ByAction
+    action_names: Sequence[str] = ()  # By index, where they are known.
+
+    def names(self, ranks: Any) -> list[Any]:
+        """What a picture calls these actions."""
+        return (
+            [self.action_names[rank] for rank in ranks] if self.action_names else self.labels(ranks)
+        )
 
     def labels(self, ranks: Any) -> list[Any]:
         return [hashable(self.actions.unrank(int(rank))) for rank in ranks]
@@ -61,6 +69,17 @@ class Sheet(NamedTuple):
     q_values: ByAction | None = None  # Given only if there is one chooser.
     delta: float = 0.0
     refuted: str | None = None
+    widest: float = math.inf  # The gap between bounds that follow from the declarations alone.
+
+    @property
+    def bounds_say_something(self) -> bool:
+        """Whether, in half of the visits, they beat the declarations and are on the values' scale."""
+        if self.bounds is None or not np.isfinite(self.bounds).all():
+            return False
+        assert self.visits is not None and self.estimate is not None
+        scale = 4 * np.abs(self.estimate).max(initial=0) or math.inf
+        narrower = self.bounds[1] - self.bounds[0] <= min(0.9 * self.widest, scale)
+        return bool(self.visits @ narrower >= self.visits.sum() / 2)
 
     @property
     def claim(self) -> str:

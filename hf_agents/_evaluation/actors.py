@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._evaluation.reader import GivenPolicy
-from hf_agents._policies.policy_table import PolicyTable, sampled
+from hf_agents._core.terms import Objective
+from hf_agents._evaluation.reader import GivenPolicy, read_policies
+from hf_agents._policies.policy_table import PolicyTable, require_covered, sampled
 from hf_agents._policies.relabelling import element_of, for_actions
 from hf_agents._policies.strategy import UNSEEN
+from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.logs.policies import Chances
 from hf_envs._masks import Legal, MaskReader
 from hf_envs._spaces import Codec
@@ -90,3 +92,13 @@ class Actor:
                 )
             row[self._ranks[label]] += chance
         return row
+
+
+def actors_for(policy: Any, adapter: Adapter, objective: Objective) -> list[Actor]:
+    """An actor for each player, from a policy in any form."""
+    policies = read_policies(policy, adapter.observations, adapter.actions, adapter.players)
+    actors = list(map(Actor, policies, adapter.actions))
+    for actor in actors:
+        if actor.table:
+            require_covered(actor.table, objective.horizon)
+    return actors

@@ -28,9 +28,15 @@ class BlackBox:
         if not hasattr(self.source, "predict"):
             return chances_in(self.source(observation), observation, actions)
         state, starting = None if step == 0 else self.memory, np.array([step == 0])
-        answer, self.memory = self.source.predict(
-            observation, state=state, episode_start=starting, deterministic=True
-        )
+        try:
+            answer, self.memory = self.source.predict(
+                observation, state=state, episode_start=starting, deterministic=True
+            )
+        except TypeError as error:
+            raise TypeError(
+                f"{error}. As in Stable-Baselines3, predict must take state, episode_start and "
+                "deterministic, and return (action, state). For another kind, pass a function."
+            ) from error
         return chances_in(answer, observation, actions)
 
     def fixed_chances(self, observation: Any, actions: Codec, queries: int = 32) -> Chances:

@@ -18,17 +18,24 @@ class Move(NamedTuple):
     terminated: bool
 
 
+def fresh_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**62))
+
+
 def play_episode(
-    adapter: Adapter, actors: Sequence[Actor], horizon: int, rng: np.random.Generator
+    adapter: Adapter, actors: Sequence[Actor], horizon: int, rng: np.random.Generator, seed: int
 ) -> Iterator[Move | None]:
-    """Yield None after the reset, and then each move. There is one actor for each player."""
+    """Yield None after the reset, and then each move. There is one actor for each player.
+
+    `seed` is the environment's, and the actors draw from `rng`.
+    """
     if isinstance(adapter, VectorAdapter):
         raise TypeError(
             "Episodes are played one at a time. Pass a single environment to set_env()."
         )
     if not adapter.players:
         actors[0].select_masks(adapter.masks[0])
-    adapter.seed = int(rng.integers(2**62))
+    adapter.seed = seed
     observed: Any = adapter.reset()
     yield None
     for step in range(horizon):

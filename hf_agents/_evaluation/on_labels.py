@@ -1,4 +1,4 @@
-"""A given policy, as a strategy on the states and actions of a log, which are known by label."""
+"""A given policy, as a strategy on the states and actions that a dataset names."""
 
 import warnings
 from functools import cache
@@ -13,54 +13,63 @@ from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.relabelling import element_of
 from hf_agents._policies.strategy import UNSEEN, Strategy
 from hf_agents._sources.logs.policies import Chances
+from hf_envs._label_spaces import Labels
 from hf_envs._labels import as_spelling
 from hf_envs._spaces import Codec
 
 
 def strategy_on_labels(policy: GivenPolicy, problem: Problem, actions: Codec) -> Strategy:
-    """The policy as a strategy on the problem's states.
+    """The policy as a strategy on the problem's states. `actions` are those that the data name.
 
-    The problem has the log's `actions` and one more, which is never tried and stands for all
-    others.
+    If the problem has one action more, that is never tried and stands for all others. If not, the
+    weights in a state sum to less than 1 where the policy plays another.
     """
     index, by_step, starts = problem.index, problem.objective.step_dependent, np.zeros(1, np.int64)
     if isinstance(policy, PolicyTable) and not by_step:
         starts = policy.strategy.starts[policy.strategy.starts < (problem.horizon or np.inf)]
-    states = index.observations()
-    rank_of = cache(lambda action: actions.rank(action) if action in actions.space else -1)
-    weights = np.zeros((len(starts), len(states), problem.num_actions))
+    states, legal = index.observations(), problem.arena[0]
+    weights = np.zeros((len(starts), len(states), actions.size + 1))
     visits = np.bincount(problem.layout.owners(), problem.counts.visits)
     unanswered, unlogged = dict[Any, None](), dict[Any, None]()
+
+    @cache
+    def rank_of(action: Any) -> int:
+        if isinstance(actions.space, Labels) and action not in actions.space:
+            unlogged[action] = None
+            return -1
+        return actions.rank(element_of(actions, action, whose="policy"))
+
     for run, state in np.ndindex(*weights.shape[:2]):
         step = int(index.layers()[state] if by_step else starts[run])
-        chances = (
-            _ask(policy, index.codecs[0], actions, states[state], step) if visits[state] else None
-        )
-        if chances is None:
-            weights[run, state, -1] = 1
-            unanswered |= {states[state]: None} if visits[state] else {}
+        chances = None
+        if (
+            visits[state]
+            and (chances := _ask(policy, problem, actions, states[state], step)) is None
+        ):
+            unanswered[as_spelling(states[state])] = None
+        weights[run, state, -1] = chances is None
         for action, chance in (chances or {}).items():
             weights[run, state, rank_of(action)] += chance
-            unlogged |= {} if rank_of(action) >= 0 else {action: None}
 
     lacks = {"has no action in the states": unanswered, "plays the unlogged actions": unlogged}
     for lack, labels in lacks.items():
         if labels:
             warnings.warn(
-                f"The policy {lack} {list(labels)!r:.200}, so each bound expects the worst there. Is "
-                "it written with the log's labels?",
+                f"The policy {lack} {list(labels)!r:.200}, so the data say nothing of it there. Is "
+                "it written with the same labels?",
                 stacklevel=4,
             )
-    mixed = Strategy.mixed(weights.reshape(len(starts), -1), problem.arena[0])
+    mixed = Strategy.mixed(weights[:, legal.owners(), legal.actions], legal)
     return mixed._replace(starts=starts[mixed.starts])
 
 
 def _ask(
-    policy: GivenPolicy, states: Codec, actions: Codec, label: Any, step: int
+    policy: GivenPolicy, problem: Problem, actions: Codec, label: Any, step: int
 ) -> Chances | None:
     """The policy's action probabilities in one state, or None if it has no answer."""
     if isinstance(policy, PolicyTable):
-        return _ask_table(policy, getattr(states.space, "names", []), label, step)
+        names = getattr(problem.index.codecs[0].space, "names", [])
+        return _ask_table(policy, names, as_spelling(label), step)
     try:
         return policy.fixed_chances(label, actions)
     except NoActionError:

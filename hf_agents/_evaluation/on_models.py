@@ -31,12 +31,12 @@ def tables_on(known: KnownModel, source: Any, side: int | None = None) -> dict[i
     return {
         side: policy
         if isinstance(policy, PolicyTable)
-        else _tabulated(known, Actor(policy, actions[side]))
+        else tabulated(known, Actor(policy, actions[side]))
         for side, policy in policies.items()
     }
 
 
-def _tabulated(known: KnownModel, actor: Actor) -> PolicyTable:
+def tabulated(known: KnownModel, actor: Actor) -> PolicyTable:
     """Query a black box with each observation that the model's environment would give.
 
     A state for which it has no action gets an empty row, and must be unreachable.

@@ -17,10 +17,11 @@ from hf_agents._policies.arrays import read_table
 from hf_agents._policies.policy import Policy, policy_table
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.relabelling import element_of
+from hf_agents._sources.logs.headers import names_a
 from hf_agents._sources.logs.log import is_log
 from hf_agents._sources.logs.policies import is_policy_table, read_policy_table
 from hf_agents._training.saving.agent_file import load_state
-from hf_envs._label_spaces import Labels
+from hf_envs._label_spaces import Labels, Vocabulary
 from hf_envs._labels import as_spelling
 from hf_envs._spaces import Codec
 
@@ -39,10 +40,12 @@ def read_policy(
     """Read a policy for these spaces. With `player`, `source` may also hold one for each player."""
     source = _opened(source)
     if isinstance(source, Mapping) and player is not None and _holds_policy_of(source, player):
-        source = _opened(source[player])
+        return read_policy(source[player], observations, actions, player)
+    if hasattr(source, "to_frame") and not _is_unnamed_frame(source):
+        source = source.to_dict()  # A Series by state.
     if isinstance(source, Policy):
         return policy_table(source)
-    if isinstance(source, np.ndarray | list | tuple):
+    if isinstance(source, np.ndarray | list | tuple) or _is_unnamed_frame(source):
         return _from_array(source, observations, actions)
     if isinstance(source, Mapping) and not is_policy_table(source):
         return Lookup(
@@ -65,8 +68,17 @@ def read_policies(
         raise ValueError(f"A game's policy is a dict with one policy for each of {list(players)}.")
     views = observations[0], observations[-1]  # In a simultaneous game, both have the same space.
     return [
-        read_policy(source[p], *spaces) for p, *spaces in zip(players, views, actions, strict=True)
+        read_policy(source, view, own, player)
+        for player, view, own in zip(players, views, actions, strict=True)
     ]
+
+
+def _is_unnamed_frame(source: Any) -> bool:
+    """Whether it is a pandas Series, or a DataFrame that names no action, with rows 0, 1, 2, …"""
+    if not hasattr(source, "to_numpy") or not hasattr(source, "index"):
+        return False
+    in_order = np.array_equal(source.index, np.arange(len(source)))
+    return in_order and not names_a(getattr(source, "columns", ()), "action")
 
 
 def _holds_policy_of(source: Mapping[Any, Any], player: Any) -> bool:
@@ -92,7 +104,8 @@ def _opened(source: Any) -> Any:
             return load_state(path, "Agent", "SelfPlay").policy
         return path
     own = getattr(source, "policy", None)
-    return own if isinstance(own, Policy | dict) else source
+    of_players = isinstance(own, dict) and own and all(isinstance(p, Policy) for p in own.values())
+    return own if isinstance(own, Policy) or of_players else source
 
 
 def _imported(name: str) -> Any:
@@ -123,6 +136,8 @@ def _from_table(source: Any, observations: Codec, actions: Codec) -> Lookup:
         state: {action_of(cells): p for cells, p in normalised(own, state).items()}
         for state, own in choices.items()
     }
+    if isinstance(space := observations.space, Vocabulary):
+        return Lookup({space.aligned(state, state_names): own for state, own in chances.items()})
     return Lookup(chances, state_names)
 
 
@@ -135,8 +150,13 @@ def _from_array(array: Any, observations: Codec, actions: Codec) -> PolicyTable:
         raise needs_numbers()
     # A log need not name every action, so their number is taken from the array.
     array = np.asarray(array)
+    one_hot = np.isin(array, (0, 1)).all() and (array.sum(axis=-1) <= 1).all()
+    lists_actions = array.ndim == 1 or (
+        array.ndim == 2 and array.dtype.kind in "iu" and not one_hot
+    )
+    size = int(array.max(initial=0)) + 1 if lists_actions else array.shape[-1]
     return read_table(
-        array, None, int(array.max(initial=0)) + 1 if array.ndim == 1 else array.shape[-1]
+        np.eye(size)[array] if lists_actions and array.ndim == 2 else array, None, size
     )
 
 

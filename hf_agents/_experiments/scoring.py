@@ -9,7 +9,7 @@ from hf_agents import average_reward
 from hf_agents._core.layout import ActionSets
 from hf_agents._core.terms import Objective
 from hf_agents._evaluation.actors import Actor
-from hf_agents._evaluation.episodes import play_episode, return_of
+from hf_agents._evaluation.episodes import fresh_seed, play_episode, return_of
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._evaluation.reader import read_policies
 from hf_agents._policies.policy_table import Binding, PolicyTable
@@ -73,7 +73,10 @@ class SampledScorer:
         rng, steps = np.random.default_rng([self._seed, 1]), self._horizon or _ENDLESS_STEPS
         returns = [
             return_of(
-                list(filter(None, play_episode(self._adapter, actors, steps, rng))), self._gamma
+                list(
+                    filter(None, play_episode(self._adapter, actors, steps, rng, fresh_seed(rng)))
+                ),
+                self._gamma,
             )[0]
             for _ in range(SAMPLED_EPISODES)
         ]

@@ -10,6 +10,7 @@ An untried action is never chosen. Only tried pairs enter the computation, so ad
 action without samples changes nothing.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from scipy import sparse
 
 from hf_agents._core.layout import END, START, ActionSets
 from hf_agents._data.problem import Problem
+from hf_agents._estimates.sample_model import sorted_entries
 from hf_agents._planning.linear import totals
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
@@ -26,28 +28,29 @@ _MOST_STEPS = 3000  # The last steps that are planned. Earlier steps repeat the 
 
 
 class Caution(NamedTuple):
-    """Tuned on the tasks of benchmarks/logs.py, seeds 1,000 to 1,149, for good and random behaviour."""
+    """The defaults were tuned on the tasks of benchmarks/logs.py, seeds 1,000 to 1,149."""
 
     penalty: float = 0.2  # In standard errors.
     pooling: float = 8.0  # The weight, in samples, of the pooled variance in each pair's variance.
     spread: float = 1.2  # Multiplies the fitted variance of the advantages.
 
 
-CAUTION = Caution()
+CAUTIOUS = Caution()
+PLAIN = Caution(penalty=0, spread=1e12)  # The empirical model's optimal policy.
 
 
-class _Shrinkage:
+class Shrinkage:
     """The empirical MDP of the pairs that were tried, and the statistics of their samples.
 
     A successor in which nothing was tried ends the episode, with the lowest value of any state.
     """
 
-    def __init__(self, problem: Problem, caution: Caution) -> None:
-        entries, self._caution = problem.counts.entries, caution
+    def __init__(self, problem: Problem) -> None:
+        self._problem, entries = problem, problem.counts.entries
         entries = entries[
             (entries["pair"] != START) & ~np.isin(entries["successor"], problem.data.hidden)
         ]
-        entries = np.sort(entries, order=["pair", "successor", "cell"])
+        entries = sorted_entries(entries)
         pairs, offsets, self._rows = np.unique(
             entries["pair"], return_index=True, return_inverse=True
         )
@@ -83,13 +86,13 @@ class _Shrinkage:
     def _centred(self, x: np.ndarray) -> np.ndarray:
         return x - np.bincount(self._owners, self.behaviour * x)[self._owners]
 
-    def improved(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _improved(self, values: np.ndarray, caution: Caution) -> tuple[np.ndarray, np.ndarray]:
         """One step of policy improvement: the chosen pair of each state, and every pair's Q-value."""
         onward = np.append(values, 0)[self.mdp.moves.indices] + values.min() * self._untried
         targets = self._rewards + self.mdp.gamma * onward
         q, n = self._mean(targets), self._visits
         variances = self._scatter + self._mean((targets - q[self._rows]) ** 2)
-        pooled, (penalty, pooling, spread) = n @ variances / max((n - 1).sum(), 1), self._caution
+        pooled, (penalty, pooling, spread) = n @ variances / max((n - 1).sum(), 1), caution
         scale = np.abs(q).max() or 1.0
         noise = (n * variances + pooling * pooled) / (n - 1 + pooling) / n + (1e-9 * scale) ** 2
 
@@ -100,10 +103,16 @@ class _Shrinkage:
         scores = (
             prior + between / (between + noise) * (advantages - prior) - penalty * np.sqrt(noise)
         )
-        order = np.lexsort((-n, -np.round(scores / scale, 9), self._owners))
-        return order[self.mdp.legal.first[:-1]], q
+        return self._best(np.round(scores / scale, 9)), q
 
-    def values_of(self, weights: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    def _best(self, scores: np.ndarray) -> np.ndarray:
+        """Each state's best pair. Ties go to the one with most samples, and then to the first."""
+        first, size = self.mdp.legal.first[:-1], len(scores)
+        best = scores == np.maximum.reduceat(scores, first)[self._owners]
+        ranks = best * (self._visits.astype(np.int64) * size + np.arange(size)[::-1])
+        return size - 1 - np.maximum.reduceat(ranks, first) % size
+
+    def _values_of(self, weights: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """The values of the stationary policy that plays each pair with these probabilities."""
         size, gamma = len(guess), self.mdp.gamma
         mdp = self.mdp._replace(
@@ -112,36 +121,44 @@ class _Shrinkage:
         chain = mdp.mixed(ActionSets.full(size, 1), self._owners, weights)
         return totals(gamma * chain.moves[:, :-1], chain.rewards, guess)
 
+    def strategy(self, caution: Caution) -> Strategy:
+        """All actions must be legal everywhere. A state without samples gets the commonest."""
+        problem = self._problem
+        commonest = problem.counts.visits.reshape(-1, problem.num_actions).sum(axis=0).argmax()
+        if not len(self.states):
+            return Strategy.pure(np.full(problem.num_states, commonest))
+        starts, chosen = (self._stationary if problem.objective.infinite else self._by_step)(
+            caution
+        )
+        choices = np.full((len(starts), problem.num_states), commonest, np.int32)
+        choices[:, self.states] = self.mdp.legal.actions[np.array(chosen)]
+        return Strategy(np.array(starts), choices, np.zeros(0))
 
-def cautious_strategy(problem: Problem, caution: Caution = CAUTION) -> Strategy:
-    """The policy. All actions must be legal everywhere. A state without samples gets the commonest."""
-    size, model = problem.num_actions, _Shrinkage(problem, caution)
-    commonest = problem.counts.visits.reshape(-1, size).sum(axis=0).argmax()
-    if not len(model.states):
-        return Strategy.pure(np.full(problem.num_states, commonest))
-    starts, chosen = _stationary(model) if problem.objective.infinite else _by_step(model, problem)
-    choices = np.full((len(starts), problem.num_states), commonest, np.int32)
-    choices[:, model.states] = model.mdp.legal.actions[np.array(chosen)]
-    return Strategy(np.array(starts), choices, np.zeros(0))
+    @cached_property
+    def _behaviour_values(self) -> np.ndarray:
+        return self._values_of(self.behaviour, np.zeros(len(self.states)))
 
+    def _stationary(self, caution: Caution) -> tuple[list[int], list[np.ndarray]]:
+        values, met = self._behaviour_values, set[bytes]()
+        for _ in range(_ROUNDS):
+            chosen, _ = self._improved(values, caution)
+            if chosen.tobytes() in met:
+                break
+            met.add(chosen.tobytes())
+            values = self._values_of(np.bincount(chosen, minlength=len(self.behaviour)), values)
+        return [0], [chosen]
 
-def _stationary(model: _Shrinkage) -> tuple[list[int], list[np.ndarray]]:
-    values, chosen = model.values_of(model.behaviour, np.zeros(len(model.states))), np.zeros(0)
-    for _ in range(_ROUNDS):
-        last, (chosen, _) = chosen, model.improved(values)
-        if np.array_equal(last, chosen):
-            break
-        values = model.values_of(np.bincount(chosen, minlength=len(model.behaviour)), values)
-    return [0], [chosen]
-
-
-def _by_step(model: _Shrinkage, problem: Problem) -> tuple[list[int], list[np.ndarray]]:
-    values, starts, rows = np.zeros(len(model.states)), list[int](), list[np.ndarray]()
-    for step in range(problem.steps)[::-1][:_MOST_STEPS]:
-        chosen, q = model.improved(values)
-        values = q[chosen]
-        if rows and (problem.objective.step_dependent or np.array_equal(rows[-1], chosen)):
-            del starts[-1], rows[-1]
-        starts.append(step)
-        rows.append(chosen)
-    return [0, *starts[-2::-1]], rows[::-1]
+    def _by_step(self, caution: Caution) -> tuple[list[int], list[np.ndarray]]:
+        values, starts, rows = np.zeros(len(self.states)), list[int](), list[np.ndarray]()
+        for step in range(self._problem.steps)[::-1][:_MOST_STEPS]:
+            chosen, q = self._improved(values, caution)
+            values, later = q[chosen], values
+            if rows and (
+                self._problem.objective.step_dependent or np.array_equal(rows[-1], chosen)
+            ):
+                del starts[-1], rows[-1]
+            starts.append(step)
+            rows.append(chosen)
+            if np.abs(values - later).max() <= 1e-7 * np.abs(values).max():
+                break
+        return [0, *starts[-2::-1]], rows[::-1]

@@ -1,6 +1,8 @@
 """From any learner's recommendation to policies that users can play, and their certificate."""
 
+import contextlib
 import copy
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,9 +14,14 @@ from hf_agents._bounds.certifier import Certifier
 from hf_agents._bounds.induction import coarseness_for
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
+from hf_agents._estimates.estimate import Estimate, clipped
+from hf_agents._estimates.folds import Optimism
+from hf_agents._estimates.from_counts import CountsEstimator, game_value, require_samples
+from hf_agents._estimates.policy_evaluation import PolicyEvaluation, roughly
+from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner
-from hf_agents._planning.robust.on_counts import estimated_values, robust_optimum, stationary_row
-from hf_agents._planning.robust.sets import empirical
+from hf_agents._planning.robust.on_counts import robust_optimum, stationary_row
 from hf_agents._policies.policy import Policy, policy_table, seeded_policy
 from hf_agents._policies.policy_table import Binding, PolicyTable, require_covered
 from hf_agents._policies.strategy import Strategy
@@ -33,20 +40,20 @@ class Recommendation:
         learner: Learner,
         rng: np.random.Generator,
         epsilon: float | None = None,
-        exchange_rate: float | None = None,
+        tolerance: float | None = None,
     ) -> None:
         """A candidate policy, which has samples of its own, may replace the learner's policy.
 
-        It does so if it raises the lower bound by more than `exchange_rate` times the estimated
-        value that is lost. Without a rate, none does.
+        It does so if its lower bound is higher, and it seems to lose at most the share `tolerance`
+        of the improvement on the behaviour policy. Without a tolerance, none does.
         """
         self.problem, self._learner, self._rng = problem, learner, rng
-        self._epsilon, self._exchange_rate = epsilon, exchange_rate
+        self._epsilon, self._tolerance = epsilon, tolerance
 
     @cached_property
     def strategies(self) -> list[Strategy]:
         """The recommended strategy of each side, on all the states. In an MDP the second is trivial."""
-        if self._exchange_rate is None:
+        if self._tolerance is None:
             return self.from_learner
         try:
             first, second = self.by_counts
@@ -57,16 +64,42 @@ class Recommendation:
             best = max(lowers, key=lowers.__getitem__)
             policy = best.policy_on(self.problem.layout, first.choices[0])
             gain = lowers[best] - self.certifier.by_counts([first, second])[0]
-            if gain > 0 and gain > self._exchange_rate * self._estimated_loss(first, policy):
+            if gain > 0 and self._is_about_as_good(policy, first, self._tolerance):
                 return [policy, second]
         return [first, second]
 
-    def _estimated_loss(self, old: Strategy, new: Strategy) -> float:
-        if not self._exchange_rate:
-            return 0.0
-        problem, seen = self.problem, empirical(self.problem.counts)
-        lost = estimated_values(problem, seen, old) - estimated_values(problem, seen, new)
-        return problem.data.start_distribution() @ lost
+    def _is_about_as_good(self, policy: Strategy, best: Strategy, tolerance: float) -> bool:
+        if math.isinf(tolerance):
+            return True
+        policies = policy, best, self._model.behaviour_policy()
+        value, most, behaviour = (roughly(self._model, each).value for each in policies)
+        return most - value <= tolerance * (most - behaviour)
+
+    @cached_property
+    def _model(self) -> SampleModel:
+        require_samples(self.problem)
+        return SampleModel(self.problem)
+
+    @cached_property
+    def estimator(self) -> CountsEstimator:
+        """Cross-validation would overstate an online policy's luck, since play tests each lucky pair."""
+        own = PolicyEvaluation(self._model, self.strategies[0])
+        if isinstance(self._learner, Cautious):
+            return CountsEstimator(own, self._learner.selection.optimism)
+        greedy = (self.strategies[0].choices >= 0).mean() > 0.5
+        bias = own.winners_curse() * greedy
+        return CountsEstimator(own, Optimism(bias, error=bias / 3))
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """Of the policy's value or the game's. It is kept within any bounds that are proved."""
+        is_game = self.problem.kind == "game"
+        found = game_value(self._model, self.strategies) if is_game else self.estimator.value()
+        with contextlib.suppress(ValueError):  # There is no certificate.
+            proved = self.certificate
+            if not proved.refuted and found.low <= proved.upper and proved.lower <= found.high:
+                return clipped(found, proved.lower, proved.upper)
+        return found
 
     @cached_property
     def by_counts(self) -> list[Strategy]:

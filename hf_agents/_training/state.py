@@ -1,5 +1,6 @@
 """The internal state of an agent."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from hf_agents._learners.model_based import ModelBased
 from hf_agents._training.collector import Collector
 from hf_agents._training.recommendation import Recommendation
 
-_OFFLINE_EXCHANGE_RATE = 4  # See `Recommendation`.
+_OFFLINE_TOLERANCE = 0.06  # See `Recommendation`.
 
 
 @dataclass(eq=False)
@@ -44,8 +45,12 @@ class AgentState:
         collector, epsilon = self.collector, self.target_gap
         inputs = collector.problem.declared, collector.data.batches, collector.plans, epsilon
         if self._latest is None or self._latest[0] != inputs:
-            rate = _OFFLINE_EXCHANGE_RATE if self.offline else None if epsilon is None else 0
-            made = Recommendation(collector.problem, collector.learner, self.rng, epsilon, rate)
+            tolerance = (
+                _OFFLINE_TOLERANCE if self.offline else None if epsilon is None else math.inf
+            )
+            made = Recommendation(
+                collector.problem, collector.learner, self.rng, epsilon, tolerance
+            )
             self._latest = inputs, made
         # Connecting an environment revises the problem, and must not change a loaded policy.
         self._latest[1].problem = collector.problem

@@ -13,6 +13,7 @@ LAYERS = [
     "_policies",
     "_data",
     "_planning",
+    "_estimates",
     "_bounds",
     "_learners",
     "_sources",
@@ -53,7 +54,7 @@ def test_robust_planning_does_not_need_the_exact_solvers():
 
 def test_the_command_line_learns_and_certifies_through_the_public_interface_alone():
     private = {name for name in imported(ROOT / "hf_agents/_cli") if "._" in name}
-    assert {name.split(".")[1] for name in private} == {"_cli", "_files", "_display"}
+    assert {name.split(".")[1] for name in private} == {"_cli", "_files", "_display", "_estimates"}
 
 
 def test_the_package_imports_without_docstrings():

@@ -11,6 +11,7 @@ from hf_agents._bounds.checks.markov import NotMarkovWarning
 from hf_agents._bounds.state_bounds import unseen_bounds
 from hf_agents._core.layout import ActionSets
 from hf_agents._display.sheet import ByAction, Chooser, Sheet, in_order
+from hf_agents._planning.robust.limits import value_limits
 from hf_agents._policies.policy import policy_table
 from hf_agents._policies.strategy import UNSEEN, product
 from hf_agents._training.recommendation import Recommendation
@@ -84,6 +85,7 @@ class Inspector:
             q_values=None if sheet.choosers[1:] else q_values,
             delta=problem.declared.delta,
             refuted=self._recorder.refuted,
+            widest=float(np.ptp(value_limits(problem))),
         )
 
     @cached_property

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import MAPS
 
+from hf_agents._agents.showing.names import name_of, part_names, spec_of, toy_text_name
 from hf_agents._core.layout import END, START
 from hf_agents._data.problem import Problem
 from hf_agents._display.grid import Direction, Grid, grid_of
@@ -14,10 +15,6 @@ LEFT, DOWN, RIGHT, UP = (0, -1), (1, 0), (0, 1), (-1, 0)
 
 _CLIFF = ["." * 12] * 3 + ["." + "C" * 10 + "G"]
 _MARKS = {"H": "hole", "G": "goal", "C": "cliff"}
-
-
-def name_of(environment: dict[str, Any]) -> str:
-    return str(_spec(environment).get("id", ""))
 
 
 def map_of(
@@ -35,11 +32,11 @@ def map_of(
         marks = {cell: _MARKS[x] for cell, x in np.ndenumerate(letters) if x in _MARKS}
         return grid._replace(arrows=dict(enumerate(moves)), marks=marks)  # type: ignore[arg-type]
     grid = grid_of(shown, shape)
-    return grid and grid._replace(arrows=_usual_directions(problem, shape), inferred=True)
-
-
-def _spec(environment: dict[str, Any]) -> dict[str, Any]:
-    return environment.get("recipe") or (environment.get("layers") or {}).get("spec") or {}
+    if grid is None:
+        return None
+    names = part_names(environment, problem.index.codecs[0], shown[0])
+    arrows = {} if grid.blocks else _usual_directions(problem, shape)
+    return grid._replace(arrows=arrows, inferred=True, names=names)
 
 
 def _toy_text(environment: dict[str, Any], env: Any) -> tuple[np.ndarray, list[Direction]]:
@@ -47,16 +44,13 @@ def _toy_text(environment: dict[str, Any], env: Any) -> tuple[np.ndarray, list[D
 
     No environment is made from the saved id, since a file must not cause an import.
     """
-    layers, options = environment.get("layers") or {}, _spec(environment).get("options", {})
-    core = layers.get("core") or {"name": "", "options": {}}
-    name = (name_of(environment) + core["name"]).lower()
-    if any(w["rewrites"] and "Reward" not in w["name"] for w in layers.get("wrappers") or ()):
-        name = ""
+    options, name = spec_of(environment).get("options", {}), toy_text_name(environment)
+    core = (environment.get("layers") or {}).get("core") or {"options": {}}
     if "cliffwalking" in name:
         return np.array(list(map(list, _CLIFF))), [UP, RIGHT, DOWN, LEFT]
     if "frozenlake" not in name:
         return np.zeros((0, 0)), []
-    default = "8x8" if "8x8" in name else "4x4"
+    default = "8x8" if "8x8" in name_of(environment) else "4x4"
     rows = getattr(getattr(env, "unwrapped", None), "desc", None)
     if rows is None:  # A map that was drawn at random leaves only its size in a file.
         rows = options.get("desc") or MAPS.get(options.get("map_name", default))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hf_agents._agents.showing.inspector import Inspector
-from hf_agents._agents.showing.maps import map_of, name_of
+from hf_agents._agents.showing.maps import map_of
+from hf_agents._agents.showing.names import action_names, name_of
 from hf_agents._agents.showing.state_values import Values
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._display.table import Table, table_of
@@ -47,14 +48,18 @@ class ShowsValues:
     def plot(self, step: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
         """Draw the policy, its values and how sure they are.
 
-        FrozenLake, CliffWalking and observations of two numbers go on a map, as do single numbers
-        if `shape` gives its (rows, columns). All else is a table of states by actions.
+        Observations of two or three small numbers go on a map or a strategy chart. So do FrozenLake
+        and CliffWalking, and single numbers if `shape` gives the (rows, columns). All else is a
+        table of states by actions.
         """
         from hf_agents._display.pictures import picture_of  # Matplotlib is slow to import.
 
         inspector = self._inspector()
         sheet = inspector.sheet(step, self._name)
         shown, environment = list(sheet.observations), self._state.environment
+        if not environment["players"]:
+            names = action_names(environment, self.env, inspector.problem.num_actions)
+            sheet = sheet._replace(choosers=[sheet.choosers[0]._replace(action_names=names)])
         return picture_of(sheet, map_of(inspector.problem, environment, self.env, shown, shape))
 
     def __repr__(self) -> str:

@@ -64,6 +64,13 @@ def return_limits(objective: Objective, declared: Declarations) -> Range:
     return max(low, -least), min(high, most)
 
 
+def value_limits(problem: Problem) -> Range:
+    """Bounds on every policy's value from the start."""
+    low, high = return_limits(problem.objective, problem.declared)
+    least, most = problem.declared.value_range or (low, high)
+    return max(low, least), min(high, most)
+
+
 @inner_kernel
 def value_cap(limits: Limits, steps: int) -> float:
     """The highest possible value with `steps` steps left. The episode may end after the first."""

@@ -13,8 +13,9 @@ from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES
 from hf_agents._sources.environments.adapter import Adapter
 from hf_envs._environments import model_of, plays_own_model
-from hf_envs._inputs import as_discount, as_flag, as_horizon
-from hf_envs._models import TabularGame, TabularMDP, model_table, with_horizon
+from hf_envs._inputs import Range, as_discount, as_flag, as_horizon
+from hf_envs._models import TabularGame, TabularMDP, TabularModel, model_table, with_horizon
+from hf_envs._ranges import possible_ranges
 
 
 def horizon_of(adapter: Adapter, horizon: Any) -> int | None:
@@ -71,26 +72,40 @@ def problem_on(
 
 
 def with_model_defaults(declared: Declarations, env: Any, objective: Objective) -> Declarations:
-    """Fill in missing declarations from the environment's model, if no wrapper may change it."""
+    """Fill in missing declarations from the environment's model, if no wrapper may change it.
+
+    The model may reveal what cannot happen, but not how likely anything is.
+    """
     if (model := known_model(env, objective)) is None:
         return declared
-    own, table = getattr(env.unwrapped, "reward_range", None), model_table(model).outcomes
-    rewards = own if own is not None and np.isfinite(own).all() else None
-    noisy, least = (
-        table.spreads.any(),
-        np.append(table.probabilities, model.initial[model.initial > 0]).min(),
-    )
-    # The model may reveal what cannot happen, but its exact least probability could give away the
-    # others.
-    rarest = None if noisy else least * (1 if least == 1 else 1 - 1e-6)
+    table = model_table(model).outcomes
+    noisy, least = table.spreads.any(), table.probabilities.min()
+    deterministic = not noisy and least == 1
+    # With the exact least probability of a step, the others could be worked out.
+    rarest = min(least * (1 if deterministic else 1 - 1e-6), model.initial[model.initial > 0].min())
+    rewards, values, returns = _ranges_of(model, env.unwrapped, objective)
     return replace(
         declared,
         reward_range=declared.reward_range or rewards,
-        value_range=declared.value_range or model.value_range,
-        deterministic_steps=declared.deterministic_steps
-        or (not noisy and table.probabilities.min() == 1),
-        min_probability=declared.min_probability or rarest,
+        value_range=declared.value_range or values,
+        return_range=declared.return_range or returns,
+        deterministic_steps=declared.deterministic_steps or deterministic,
+        min_probability=declared.min_probability or (None if noisy else rarest),
     )
+
+
+def _ranges_of(model: TabularModel, core: Any, objective: Objective) -> tuple[Range | None, ...]:
+    """An environment's own `reward_range` comes first. A `TabularEnv` with None there offers none."""
+    own = getattr(core, "reward_range", None)
+    if own is None and plays_own_model(core):
+        return None, model.value_range, None
+    rewards, values, returns = possible_ranges(model)
+    rewards = own if own is not None and np.isfinite(own).all() else rewards
+    if objective.kind == "endless":
+        return rewards, model.value_range, None
+    if values and model.value_range:
+        values = max(values[0], model.value_range[0]), min(values[1], model.value_range[1])
+    return rewards, values or model.value_range, returns
 
 
 def known_model(env: Any, objective: Objective) -> TabularMDP | TabularGame | None:

@@ -53,6 +53,10 @@ def _spelled(table: Table, column: Column, name: Any) -> Column:
                 f"In {name}, {other!r} and {cell!r} are taken for one label. If they are two, put a "
                 "letter before each."
             )
+        if not table.typed and isinstance(spelling, str) and re.fullmatch("'.*'", spelling):
+            doubts["quotes"] = (
+                f'In {name}, the label {spelling} keeps its quotes. CSV quotes with ".'
+            )
         if not table.typed and spelling in _GAPS:
             doubts["gap"] = (
                 f"In {name}, {spelling} is taken for a label. If it marks a missing value, fill that "
@@ -152,6 +156,8 @@ def numbers_in(table: Table, name: Any, quick: np.ndarray, used: np.ndarray) -> 
 
 
 def _number(cell: Any) -> float:
+    if isinstance(cell, str) and cell.startswith("("):  # An accountant's negative, or a tuple.
+        return math.nan
     try:
         return float(as_label(cell))
     except (TypeError, ValueError):

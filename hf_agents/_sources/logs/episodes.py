@@ -10,6 +10,8 @@ from hf_agents._sources.logs.marks import Marks
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
 from hf_agents._sources.logs.tables import renumbered
 
+_RUNS_ON = 0.8
+
 
 def continuing(rows: Rows, marks: Marks) -> np.ndarray:
     """Flags each row, but the last, whose episode goes on in the next row."""
@@ -17,7 +19,11 @@ def continuing(rows: Rows, marks: Marks) -> np.ndarray:
         return marks.episodes[1:] == marks.episodes[:-1]
     within = ~marks.stops[rows.codes[:-1]]
     if counter := marks.counter:
-        within &= marks.times(counter)[1:] != counter.start
+        steps = marks.times(counter)
+        restarts = steps[1:] == counter.start
+        # A count that mostly runs on past the flags, such as that of a rollout, begins no episode.
+        if (steps[1:] == steps[:-1] + 1)[~within].sum() <= _RUNS_ON * (~within).sum():
+            within &= ~restarts
     return within
 
 

@@ -13,7 +13,7 @@ from hf_agents._data.candidates import HeldOut
 from hf_agents._data.counts import Batch, Counts, rows_of
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
-from hf_agents._learners.shrinkage import cautious_strategy
+from hf_agents._learners.shrinkage import CAUTIOUS, Shrinkage
 from hf_agents._sources.logs.fingerprints import fingerprints_of, is_rearranged, new_episodes
 from hf_agents._sources.logs.log import Log, log_content
 from hf_agents._sources.logs.numbering import Legality, Numbering, number
@@ -63,7 +63,7 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
     untestable = np.unique(rows.steps[hidden])
     for chunk in _chunks(len(kept), edges[early]):
         if early and chunk.start == edges[early]:
-            chosen = cautious_strategy(problem), problem.counts.visits > 0
+            chosen = Shrinkage(problem).strategy(CAUTIOUS), problem.counts.visits > 0
             data.candidates.append(HeldOut(early, *chosen, Counts(problem.layout)))
         batch = _batch(problem, rows, numbering, chunk, kept[chunk], samples_starts)
         if rows.edges is None or chunk.start >= _TESTED:

@@ -51,6 +51,8 @@ def _unaltered(column: Any) -> np.ndarray:
     if array.dtype.kind == "f" and (np.abs(array) >= np.float64(_EXACT)).any():
         return np.fromiter(getattr(column, "to_pylist", lambda: column)(), object)
     listed = isinstance(column, list | tuple)
+    if array.ndim > 1 and hasattr(column, "to_list"):  # Polars would drop the keys of a struct.
+        return np.fromiter(column.to_list(), object)
     if listed and (array.ndim > 1 or array.dtype.kind in "US"):
         return np.fromiter(column, object)
     return array

@@ -10,6 +10,7 @@ from hf_agents._sources.logs.marks import Clock, Marks
 from hf_agents._sources.logs.rows import Rows
 
 _MOSTLY = 0.8
+_DATES = 1e7  # A time beyond this is a date, in seconds or written as 20240131.
 
 
 def arrange(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
@@ -96,10 +97,16 @@ def _by_clock(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
     except ValueError as error:
         raise ValueError(f"{error} The rows were put in the order of {clock.name}.") from None
     if clock.role == "time" and "time" not in marks.given:
-        marks.table.doubts.append(
-            f"The rows were put in the order of {clock.name}. To confirm that, pass "
-            f"{cure({'time': marks.roles['time']})}; to keep the table's order, None."
+        choice = (
+            f"To sort them so, pass {cure({'time': marks.roles['time']})}; to keep the table's "
+            "order, None."
         )
+        confirmed = rows.tells_successors or (episodes is not None and marks.stops.any())
+        if not (confirmed or times.min() > _DATES):  # It may be a duration, or pass midnight.
+            raise ValueError(
+                f"The rows of {marks.table.name} are not in the order of {clock.name}. {choice}"
+            )
+        marks.table.doubts.append(f"The rows were put in the order of {clock.name}. {choice}")
     return rows, marks
 
 
@@ -138,7 +145,7 @@ def _first_steps(rows: Rows, marks: Marks, within: np.ndarray) -> np.ndarray | N
     _, sharing = np.unique(steps, return_counts=True)
     if sharing.max() == 1:
         return None
-    if late.mean() >= _MOSTLY and sharing.max() == sharing[0]:
+    if late.mean() >= _MOSTLY and (sharing.max() == sharing[0] or not len(growth)):
         doubts.append(
             f"Each episode's first row is taken for its start, since {clock.name} seems to run on "
             f"across episodes. {as_time}"

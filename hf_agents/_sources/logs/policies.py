@@ -53,7 +53,13 @@ def read_policy_table(source: Any, names: list[str]) -> Choices:
     for row in np.flatnonzero(used):
         if (state := states.at(cells.codes[row])) is None:
             table.refuse(row, "the state is missing, or a part of it. Fill it in.")
-        choices.setdefault(state, {})[actions.at(cells.codes[row])] = float(chances[row])
+        own, action = choices.setdefault(state, {}), actions.at(cells.codes[row])
+        if own.setdefault(action, chances[row]) != chances[row]:
+            table.refuse(
+                row,
+                f"{action!r} has a second probability in the state {state!r}. Give each one row. For "
+                "a policy that depends on the step, pass an array; in a game, a table for each player.",
+            )
     table.warn()
     return Choices(choices, *([*map(str, roles[role])] for role in ("state", "action")))
 

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
 from pathlib import Path
@@ -15,20 +15,34 @@ import numpy as np
 
 from hf_agents._files.paths import expanded
 from hf_agents._sources.logs.tables import CLOCK, Cells, Column, Table, database
+from hf_envs._labels import parsed
 
 _TITLE_ROWS = 50
 _GLIMPSE = 200_000  # In rows.
 _SMALL = 2**24  # In bytes.
-_PARQUET = ".parquet", ".pq"
+_PARQUET = re.compile(r"\.(parquet|pq)(\.\w+)?$", re.IGNORECASE)
+_NUMBER = "coalesce(try_cast({0} AS DOUBLE), 'nan')"
+# DuckDB would take the id 1_11 for the number 111.
+_NUMBER_IN_TEXT = f"CASE WHEN contains({{0}}::VARCHAR, '_') THEN 'nan' ELSE {_NUMBER} END"
 _RFC_4180 = {"quotechar": '"', "escapechar": '"', "comment": ""}
 _AS_TEXT = {"buffer_size": 2**23, "all_varchar": True, "header": False, "hive_partitioning": False}
 _FROM_TYPE: dict[str, Callable[[Any], Any]] = {"FLOAT": np.float32, "JSON": json.loads}
 
 
 class QueriedTable(Table):
-    """A DuckDB relation. In a text file, the names of the columns are in row `header`."""
+    """A DuckDB relation. In a text file, the names of the columns are in row `header`.
 
-    def __init__(self, name: str, rows: Any, header: tuple[int, Any] | None = None) -> None:
+    The columns of `partitions` come from the names of folders, and so are read as a text file's are.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        rows: Any,
+        header: tuple[int, Any] | None = None,
+        partitions: Container[str] = (),
+    ) -> None:
+        self._partitions = partitions
         number, names = header or (-1, rows.columns)
         super().__init__((each or "").strip() for each in names)
         self.name, self.typed, self._rows, self._skipped = name, not header, rows, number + 1
@@ -41,14 +55,8 @@ class QueriedTable(Table):
         places = [*map(self.columns.index, labels), *range(self._width, len(self.columns))]
         listed = [f"#{place + 1}" for place in places]
         hashed = _hash_of(listed, [self._rows.types[place] for place in places])
-        casts = [
-            cast.format(f"#{self.columns.index(name) + 1}")
-            for cast, names in (
-                ("coalesce(try_cast({} AS DOUBLE), 'nan')", numbers),
-                (CLOCK, clocks),
-            )
-            for name in names
-        ]
+        casts = [self._as_number(self.columns.index(name)) for name in numbers]
+        casts += [CLOCK.format(f"#{self.columns.index(name) + 1}") for name in clocks]
         selected = [hashed, *(f"{c} AS n{i}" for i, c in enumerate(casts))]
         with _refusing(self.name):
             rows = self._rows.select(", ".join(selected)).fetchnumpy()
@@ -68,10 +76,16 @@ class QueriedTable(Table):
             )
         return Cells(columns[: len(labels)], codes, floats)
 
+    def _as_number(self, place: int) -> str:
+        is_text = str(self._rows.types[place]) in ("VARCHAR", "JSON")
+        return (_NUMBER_IN_TEXT if is_text else _NUMBER).format(f"#{place + 1}")
+
     def _column(self, found: list[Any], position: int, place: int) -> Column:
         cells = (row[position] for row in found)
         if convert := _FROM_TYPE.get(str(self._rows.types[place])):
             cells = (None if cell is None else convert(cell) for cell in cells)
+        if self.columns[place] in self._partitions:
+            cells = (parsed(cell) if isinstance(cell, str) else cell for cell in cells)
         return Column.of(cells)
 
     def _looked_up(self, hashes: np.ndarray, listed: list[str]) -> tuple[list[Any], np.ndarray]:
@@ -123,8 +137,8 @@ def file_table(path: Any, is_name: Callable[[Any], bool]) -> QueriedTable:
     name, file = os.fsdecode(path), expanded(path).absolute()
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
     with _refusing(name):
-        if not file.is_file() or suffix in _PARQUET:
-            return QueriedTable(name, _parquet(name, file))
+        if not file.is_file() or _PARQUET.search(file.name):
+            return _parquet(name, file)
         if suffix in (".jsonl", ".ndjson"):  # Each cell keeps its own type, as JSON.
             options = {"format": "newline_delimited", "maximum_depth": 1, "sample_size": -1}
             rows = database().read_json(glob.escape(str(file)), hive_partitioning=False, **options)
@@ -132,27 +146,30 @@ def file_table(path: Any, is_name: Callable[[Any], bool]) -> QueriedTable:
         return _text(name, file, suffix, is_name)
 
 
-def _parquet(name: str, path: Path) -> Any:
+def _parquet(name: str, path: Path) -> QueriedTable:
     """A file, or the parts that a folder or a pattern holds, with part 2 before part 10."""
     parts = [path] if path.is_file() else [*map(Path, glob.glob(str(path), recursive=True))]
     if path.is_dir():  # Writers keep their own files under names that start with . or _.
         inside = (part.relative_to(path) for part in path.rglob("*") if part.is_file())
         parts = [path / part for part in inside if not re.search(r"(^|/)[._]", part.as_posix())]
-        parts = [part for part in parts if part.suffix.lower() in _PARQUET]
+        parts = [part for part in parts if _PARQUET.search(part.name)]
     elif not parts:
         raise FileNotFoundError(f"There is no file {name}. Check the path.")
-    if not parts or any(part.suffix.lower() not in _PARQUET for part in parts):
+    if not parts or not all(_PARQUET.search(part.name) for part in parts):
         raise ValueError(
             f"A folder or a pattern is read as the parts of one Parquet table, and {name} is not. "
             "Name one file, or pass each to learn(log=...) in turn."
         )
     root = path if path.is_dir() else os.path.commonpath([part.parent for part in parts])
     parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
-    return database().read_parquet(
+    folders = {folder for part in parts for folder in part.parent.relative_to(root).parts}
+    keys = {folder.partition("=")[0] for folder in folders if "=" in folder}
+    rows = database().read_parquet(
         [glob.escape(str(part)) for part in parts],
         union_by_name=True,
-        hive_partitioning=any("=" in str(part.parent.relative_to(root)) for part in parts),
+        hive_partitioning=bool(keys),
     )
+    return QueriedTable(name, rows, partitions=keys)
 
 
 def _text(name: str, file: Path, suffix: str, is_name: Callable[[Any], bool]) -> QueriedTable:
@@ -195,5 +212,6 @@ def _refusing(name: str) -> Iterator[None]:
 def _unreadable(name: str, cause: str) -> ValueError:
     return ValueError(
         f"Cannot read {name} as a table. Save it as CSV in UTF-8, with one kind of line end, a cell "
-        f"for each column, and points for decimals; or as Parquet. ({cause!r:.400})"
+        'for each column, points for decimals, and "" for a quote within quotes; or as Parquet, or '
+        f"as JSON Lines in a .jsonl file. ({cause!r:.400})"
     )

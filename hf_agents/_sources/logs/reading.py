@@ -37,8 +37,8 @@ def read_rows(source: Any, columns: Mapping[str, Any] | None) -> Rows:
     last_ends = given.pop("terminated") if isinstance(given.get("terminated"), bool) else None
     roles = find_roles(table, LOG_ROLES, given)
     guesses = inferred(table, roles, given)
-    if "terminated" in roles and "done" in guesses:
-        del roles["done"]
+    if "terminated" in roles and "done" in guesses and len(plain(guesses["done"])) == 1:
+        del roles["done"]  # `d` may mean anything.
     try:
         rows = _rows(table, roles, "episode" in guesses, Marks(table, roles, given, last_ends))
     finally:  # A wrong guess may be the cause of an error.

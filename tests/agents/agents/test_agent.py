@@ -56,7 +56,7 @@ def test_the_start_distribution_is_uncertain_too():
     """The start alone decides the reward, so its sampling error is nearly all the error."""
     mdp = TabularMDP(np.eye(2)[:, None], [[0], [1]], 1, initial=[0.5, 0.5])
     for seed in range(5):
-        agent = Agent(mdp, seed=seed).learn(episodes=40_000)
+        agent = told_only(mdp, {"reward_range": (0, 1)}, seed).learn(episodes=40_000)
         certificate, mean = agent.certificate(), agent.visits(1).sum() / 40_000
         assert certificate.lower <= 0.5 <= certificate.upper
         least = 1.96 * 0.5 / 40_000**0.5  # No 95% interval can be narrower, on either side.
@@ -285,8 +285,8 @@ def test_a_dense_table_too_large_stops_learning_and_keeps_it(
         (lambda: Agent("hf/Soccer-v0"), "use SelfPlay"),
         (lambda: Agent("Taxi-v4").learn(), "needs a budget"),
         (lambda: Agent("Taxi-v4").learn(2.5), "whole number"),
-        (lambda: Agent("Taxi-v4").learn(epsilon=1), "Declare reward_range"),
-        (lambda: Agent("Taxi-v4").certificate(), "Declare reward_range"),
+        (lambda: Agent("Blackjack-v1", horizon=9).learn(epsilon=1), "Declare reward_range"),
+        (lambda: Agent("Blackjack-v1", horizon=9).certificate(), "Declare reward_range"),
         (lambda: Agent("FrozenLake-v1").learn(epsilon=0), "greater than 0"),
         (lambda: Agent("FrozenLake-v1", "psrl").learn(epsilon=0.1), "second budget"),
         (

@@ -43,4 +43,6 @@ def test_a_missing_value_range_is_named():
     agent = told_only(model("hf/RandomGame-v0"), {"reward_range": (-1, 1)}, 0)
     assert "Nothing has been played" in agent.explain()
     assert re.search(r"ones.\s+(value_range|min_prob)", parts_of(agent.learn(episodes=3000))[1])
-    assert "Declare reward_range" in Agent("Taxi-v4", return_range=(-2000, 20)).explain()
+    assert (
+        "Declare reward_range" in Agent("Blackjack-v1", horizon=9, return_range=(-1, 1)).explain()
+    )

@@ -167,3 +167,16 @@ def test_a_policy_from_a_log_is_never_fixed_in_advance_of_it(tmp_path):
     for form in (agent, agent.policy, tmp_path / "agent.zip"):
         with pytest.raises(ValueError, match="has learned from this log"):
             certify(log, form, reward_range=(0, 1), fixed_in_advance=True)
+
+
+def test_look_alikes_of_other_forms_are_read_as_what_they_are():
+    coin = TabularMDP(np.ones((1, 2, 1)), [[0, 1]], 1)
+
+    class Own:
+        policy = {0: 0}  # noqa: RUF012
+
+        def predict(self, observation, **_):
+            return 1, None
+
+    for policy in (Own(), pd.Series([1]), pd.DataFrame([[0.0, 1.0]])):
+        assert evaluate(coin, policy) == 1

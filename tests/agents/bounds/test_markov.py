@@ -89,7 +89,7 @@ def test_returns_that_beat_the_models_bound_refute_it():
     assert agent.certificate().upper < 0.6
     assert agent.certificate().refuted is None
     problem_of(agent.learner.task).data.add_returns([1.0] * 2000)
-    agent.value_range = 0, 1
+    agent.return_range = 0, 1
     with pytest.warns(NotMarkovWarning, match="above the upper bound"):
         assert agent.certificate().refuted
 

@@ -23,7 +23,7 @@ def test_learn_reports_in_words_and_plots(run):
 
 def test_json_has_every_field(run):
     report = json.loads(run("learn Taxi-v4 --steps 1e2 --json"))
-    assert list(report) == FIELDS.split()
+    assert list(report) == [*FIELDS.split(), "estimate", "estimate_low", "estimate_high"]
     assert (report["timesteps"], report["gap"], report["stopped_by"]) == (100, None, "steps")
     game = json.loads(
         run("""self-play hf/MatrixGame-v0 --env-kwargs '{"horizon": 2}' --epsilon 1 --json""")
@@ -109,13 +109,12 @@ def test_compare_takes_a_users_class(run):
     [
         ("learn CartPole-v1 --episodes 1", "DiscretizeObservation"),
         ("learn Nope-v0 --episodes 1", "Cannot make"),
-        ("learn Taxi-v4", "needs a budget"),
         ("learn Taxi-v4 --episodes many", "episodes must be"),
         ("learn Taxi-v4 --episodes 1 --env-kwargs {is_rainy:True}", "JSON object"),
         ("""learn Taxi-v4 --episodes 1 --env-kwargs '{"wet": 1}'""", "does not take"),
         ("""learn hf/DeepSea-v0 --episodes 1 --env-kwargs '{"wet": 1}'""", "It takes: size"),
         ("learn Taxi-v4 --episodes 1 --reward-range 0 1", "outside reward_range"),
-        ("learn Taxi-v4 --episodes 1 --plot a.png", "Declare reward_range"),
+        ("learn Blackjack-v1 --horizon 9 --episodes 1 --plot a.png", "Declare reward_range"),
         ("learn FrozenLake-v1 --episodes 1e12 --plot a.docx", "Cannot draw"),
         ("learn FrozenLake-v1 --episodes 1e12 --save /dev/null/a.zip", "Cannot write"),
         ("learn FrozenLake-v1 --episodes 1 --stretch 1e12", "past the limit"),

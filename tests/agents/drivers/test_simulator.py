@@ -94,7 +94,7 @@ def test_a_model_that_is_changed_later_is_not_played():
 def test_a_patched_step_is_played_and_not_simulated(target, monkeypatch):
     core = TabularEnv(TabularMDP([[[1]]], [[1]], 1, reward_range=(0, 1)))
     env, ranges = gym.wrappers.TimeLimit(core, 1), {"reward_range": (0, 1), "seed": 0}
-    early = Agent(env, **ranges)
+    early = Agent(env, **ranges, value_range=(0, 1), return_range=(0, 1))
     patched = {"wrapper": env, "class": TabularEnv}.get(target, core)
     monkeypatch.setattr(patched, "step", lambda *_: (0, 0.0, False, True, {}))
     assert model_of(env) is None

@@ -118,10 +118,13 @@ def test_a_log_that_is_newest_first_is_put_in_order(times, tmp_path):
         for role in ("step", "time"):
             assert holds(Log(source, columns={role: "when", "terminated": True}), 0.5)
     columns["time"] = columns.pop("when")
-    assert holds(doubted("put in the order of time", columns, columns={"terminated": True}), 0.5)
+    assert holds(doubted("put in the order of time", {**columns, "terminated": 1 - STEP}), 0.5)
 
 
 def test_a_clock_that_cannot_order_the_rows_is_named():
+    overnight = {**without(STAY, "terminated"), "time": np.where(STEP, "01:00", "23:00")}
+    with pytest.raises(ValueError, match="not in the order of time"):
+        Log(overnight, columns={"terminated": True})
     doubted("not checked against date", {**STAY, "date": ["01/02/24"] * 2 * N})
     assert holds(doubted("time does not grow", {**STAY, "time": 9.5 - STEP}), 0.5)
     doubted("time does not grow", {**STAY, "step": STEP, "time": 9.5 - STEP})
@@ -139,6 +142,37 @@ def test_a_late_first_row_is_no_start():
         assert holds(log, 0.5)
         assert Agent(log, **HALF).report().figures["log_return"] == 0.5
     assert counted(Agent({**STAY, "step": np.arange(2 * N)})) == counted(Agent(STAY))
+
+
+def test_a_count_over_a_run_loses_no_start_and_invents_none():
+    rounds = doubted("seems to run on", {**BANDIT, "step": np.arange(N) ** 2 // 3000})
+    assert counted(Agent(rounds)) == counted(Agent(BANDIT))
+    rollouts = {**without(STAY, "episode"), "next_state": ["ward"] * 2 * N}
+    log = doubted("does not grow", {**rollouts, "step": np.arange(2 * N) % 25})
+    assert counted(Agent(log)) == counted(Agent(STAY))
+
+
+def test_other_flags_of_done_still_mark_cuts():
+    log = doubted(
+        "done is 'dones'", {**without(STAY, "episode"), "terminated": 0 * STEP, "dones": STEP}
+    )
+    assert Agent(log).num_episodes == N
+
+
+def test_what_only_looks_like_a_number_is_not_taken_for_one(tmp_path):
+    with pytest.raises(ValueError, match=r"reward is '\(1.00\)'"):
+        Log({**BANDIT, "reward": ["(1.00)"] * N})
+    workers = {**BANDIT, "episode": [f"{n // 20}_{n % 20}" for n in range(N)]}
+    assert counted(Agent(written(tmp_path / "a.csv", workers))) == counted(Agent(BANDIT))
+
+
+def test_a_policy_table_is_matched_by_name_and_lists_a_pair_once():
+    parts = {**without(BANDIT, "state"), "x": COIN, "y": 1 - COIN}
+    log, table = Log(parts, columns={"state": ["x", "y"]}), {"state_y": [1, 0], "state_x": [0, 1]}
+    assert certify(log, {**table, "action": [0, 1]}, **HALF).lower > 0.6
+    by_step = {"state": [0] * 4, "action": [0, 1] * 2, "probability": [0.9, 0.1, 0.1, 0.9]}
+    with pytest.raises(ValueError, match="a second probability"):
+        certify(BANDIT, by_step, **HALF)
 
 
 def test_steps_show_where_episodes_begin():
@@ -246,6 +280,8 @@ def test_other_files_are_never_taken_for_environments(tmp_path, monkeypatch):
     duckdb.from_df(pd.DataFrame(BANDIT)).write_parquet("parts", partition_by=["action"])
     for source in ("parts", "parts/*/*.parquet"):
         assert counted(Agent(source)) == counted(Agent(BANDIT))
+    pd.DataFrame({**BANDIT, "state": COIN > 0}).to_parquet("flags", partition_cols=["state"])
+    assert certify("flags", lambda state: 1 if state else 0, **HALF).lower > 0.6
     (tmp_path / "log.xlsx").write_bytes(b"PK\x03\x04\xff\xfe")
     (tmp_path / "log.json").write_text("[1]")
     for name in ("log.xlsx", "log.json"):

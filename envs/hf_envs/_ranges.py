@@ -1,0 +1,74 @@
+"""The ranges of rewards, values and returns that follow from what can happen in a model.
+
+They depend on which outcomes are possible, and never on how likely those are.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from hf_envs._inputs import Range
+from hf_envs._models import TabularModel, model_table
+
+_STEPS = 256  # Longer sums are bounded by stretches of this many steps.
+
+
+class Ranges(NamedTuple):
+    reward_range: Range
+    value_range: Range | None
+    return_range: Range | None
+
+
+def successor_graph(model: TabularModel) -> sparse.csr_array:
+    table = model_table(model)
+    onward = table.outcomes.where(~table.endings())
+    edges = (onward.pairs // table.width).astype(np.int32), onward.successors.astype(np.int32)
+    return sparse.csr_array((np.ones(len(onward.pairs)), edges), (table.num_states,) * 2)
+
+
+def reachable(model: TabularModel, steps: int | None = None) -> np.ndarray:
+    """Flags the states in which an episode can act, within so many steps or ever."""
+    starts, graph = np.flatnonzero(model.initial), successor_graph(model)
+    depths = csgraph.dijkstra(graph, indices=starts, unweighted=True, min_only=True)
+    return depths < (steps or np.inf)
+
+
+def possible_ranges(model: TabularModel) -> Ranges:
+    table, states = model_table(model), reachable(model)
+    rewards = table.outcomes.where(states[table.outcomes.pairs // table.width]).reward_range()
+    (least, lowest), (most, highest) = (_most(model, states, sign) for sign in (-1, 1))
+    ranges = (0.0 - least, most), (0.0 - lowest, highest)
+    return Ranges(rewards, *(each if np.isfinite(each).all() else None for each in ranges))
+
+
+def _most(model: TabularModel, states: np.ndarray, sign: int) -> tuple[float, float]:
+    """The greatest total of sign × reward: from these states over any span, and of an episode.
+
+    With k steps left it is W_k(s) = max over the outcomes of s of r + γ·W_{k-1}(s').
+    """
+    table, gamma, horizon = model_table(model), model.gamma, model.horizon or math.inf
+    outcomes, first = table.outcomes, table.offsets()[: -1 : table.width]
+    paid, onward = sign * outcomes.rewards + outcomes.spreads, gamma * ~table.endings()
+    totals, most = np.zeros(table.num_states), -math.inf
+    for step in range(1, _STEPS + 1):
+        totals, last = (
+            np.maximum.reduceat(paid + onward * totals[outcomes.successors], first),
+            totals,
+        )
+        most = max(most, totals[states].max())
+        if step == horizon or np.array_equal(totals[states], last[states]):
+            return _rounded_up(most), _rounded_up(totals[np.flatnonzero(model.initial)].max())
+    if most <= 0:
+        return _rounded_up(most), _rounded_up(totals[np.flatnonzero(model.initial)].max())
+    stretches = np.ceil(horizon / _STEPS)
+    if gamma < 1:
+        stretches = min(stretches, -1 / math.expm1(_STEPS * math.log(gamma)))
+    return (_rounded_up(most * stretches),) * 2
+
+
+def _rounded_up(total: float) -> float:
+    """Sums of whole numbers are exact, and any other gets an allowance for rounding."""
+    return float(total if np.floor(total) == total else total + 1e-12 * _STEPS * abs(total)) + 0.0

@@ -1,0 +1,1 @@
+"""Approximate values from samples. Nothing that is proved depends on them."""

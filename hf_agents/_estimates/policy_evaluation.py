@@ -1,0 +1,151 @@
+"""A policy's value in a `SampleModel`, and its standard error by the delta method.
+
+With d_t(p) the discounted probability of playing pair p at step t, one sample (r, s') of p has the
+influence Σ_t d_t(p)·(r + γ·V_{t+1}(s')). The value's variance is the sum over pairs of the variance
+of that influence, divided by the pair's number of samples.
+
+Time passes in *stages*. A short horizon has a stage for each step, and an infinite one has a single
+stage. A long one has a few, and each of them lasts a geometric number of steps, so that it takes
+one linear solve.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr
+
+from hf_agents._core.terms import Objective
+from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._planning.linear import totals
+from hf_agents._policies.strategy import Strategy
+
+_MOST_NUMBERS = 10_000_000  # Of values that are kept for the standard error.
+_STEPS_PER_SOLVE = 50  # Roughly, in time.
+
+
+class PolicyEvaluation:
+    """`joint` is a strategy on the pairs. Its weights in a state may sum to less than 1."""
+
+    def __init__(self, model: SampleModel, joint: Strategy, stages: int = 400) -> None:
+        self.model, self._joint, objective = model, joint, model.problem.objective
+        self._gamma, self._run = objective.gamma, (-1, np.zeros(0), np.zeros(0))
+        self._steps, self._stay = _stages(objective, stages)
+        self._stride = math.ceil(len(self._steps) * len(model.initial) / _MOST_NUMBERS)
+        self._onward: dict[int, np.ndarray] = {}
+        values: np.ndarray = np.zeros(len(model.initial) + 1)  # The last is the end's.
+        for stage, step in reversed(list(enumerate(self._steps))):
+            weights, later = self._played(step)[0], values
+            q = model.rewards + self._gamma * (1 - self._stay) * (model.moves @ later)
+            values = np.bincount(model.owners, weights * q, len(values))
+            if self._stay:
+                values[:-1] = totals(self._staying(weights), values[:-1], later[:-1])
+            self._onward[stage // self._stride] = self._stay * values + (1 - self._stay) * later
+        self.values = values[:-1]
+        self.value = float(model.initial @ self.values)
+
+    def _played(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        if (run := self._joint.run_at(step)) != self._run[0]:
+            weights = self._joint.weights(self.model.problem.arena.joint, step)
+            self._run = run, *self.model.played(weights)
+        return self._run[1:]
+
+    def _staying(self, weights: np.ndarray) -> sparse.csr_array:
+        """The discounted chain of one step, within a stage."""
+        model, played = self.model, np.flatnonzero(weights)
+        entries = weights[played] * self._gamma * self._stay, (model.owners[played], played)
+        return (sparse.csr_array(entries, (len(model.initial), len(weights))) @ model.moves)[:, :-1]
+
+    @cached_property
+    def _forward(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each pair's occupancy, each entry's influence, and the occupancy that lacks samples."""
+        model, arriving, lacking = self.model, self.model.initial, 0.0
+        occupancy, onward, backwards = np.zeros(len(model.owners)), 0.0, model.moves.T
+        for stage, step in enumerate(self._steps):
+            weights, shortfall = self._played(step)
+            here = totals(self._staying(weights).T, arriving) if self._stay else arriving
+            now = weights * here[model.owners]
+            occupancy, lacking = occupancy + now, lacking + here @ shortfall
+            onward += now[model.rows] * self._onward[stage // self._stride][model.successors]
+            arriving = self._gamma * (1 - self._stay) * (backwards @ now)[:-1]
+        influence = occupancy[model.rows] * model.entries["reward"] + self._gamma * onward
+        return occupancy, influence, lacking
+
+    @property
+    def unsupported(self) -> float:
+        """The share of the policy's steps that meet a pair without samples."""
+        occupancy, _, lacking = self._forward
+        return lacking / occupancy.sum()
+
+    @cached_property
+    def _q_values(self) -> tuple[np.ndarray, np.ndarray]:
+        """At the first stage: each pair's Q-value, and how far each entry's target is from it."""
+        model = self.model
+        targets = model.entries["reward"] + self._gamma * self._onward[0][model.successors]
+        q = model.by_pair(model.chances * targets)
+        return q, targets - q[model.rows]
+
+    @cached_property
+    def _scatter(self) -> tuple[np.ndarray, float]:
+        """The sum of each pair's squared deviations, and the variance pooled over pairs."""
+        model, entries = self.model, self.model.entries
+        scatter = model.by_pair(entries["count"] * self._q_values[1] ** 2 + entries["scatter"])
+        return scatter, scatter.sum() / max((model.visits - 1).sum(), 1)
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """A vector whose length is the standard error. Two policies' vectors can be subtracted.
+
+        A few samples may miss a pair's rare outcome. So outside a fold, each pair gets one sample
+        more, which deviates half as far as any outcome has, or as far as is usual.
+        """
+        model, (occupancy, influence, _) = self.model, self._forward
+        entries, visits, occupancy = model.entries, model.visits, occupancy[:-1]
+        centred = influence - model.by_pair(model.chances * influence)[model.rows]
+        surprise = max(np.abs(self._q_values[1]).max() / 2, math.sqrt(self._scatter[1]))
+        starts = model.starts["count"]
+        starting = self.values[model.numbers[model.starts["successor"]]] - self.value
+        return np.concatenate(
+            [
+                centred * np.sqrt(entries["count"]) / visits[model.rows],
+                occupancy * np.sqrt(model.by_pair(entries["scatter"])) / visits,
+                occupancy * surprise / visits * (not model.is_fold),
+                starting * np.sqrt(starts) / starts.sum(),
+            ]
+        )
+
+    def winners_curse(self) -> float:
+        """How much too high the value is, if each action was chosen for seeming the best.
+
+        An estimate with the error σ that beat another by z times the error τ of their difference is
+        too high by about σ²/τ · φ(z)/Φ(z). That is summed over a state's other actions.
+        """
+        model, occupancy, (q, _) = self.model, self._forward[0][:-1], self._q_values
+        variances = (self._scatter[0] + self._scatter[1]) / model.visits**2
+        in_state = sparse.csr_array((np.ones(len(q)), (np.arange(len(q)), model.owners[:-1])))
+        played = np.flatnonzero((occupancy > 0) & (variances > 0))
+        rows, other = (in_state[played] @ in_state.T).nonzero()
+        own = played[rows]
+        spread = np.sqrt(variances[own] + variances[other])
+        z = np.maximum(q[own] - q[other], 0) / spread
+        ratio = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) / ndtr(z)
+        luck = np.bincount(own, variances[own] / spread * ratio * (own != other), len(q))
+        return float(occupancy @ np.minimum(luck, 2 * np.sqrt(variances)))
+
+
+def roughly(model: SampleModel, joint: Strategy) -> PolicyEvaluation:
+    """With few stages at a long horizon, which serves for a difference between values."""
+    return PolicyEvaluation(model, joint, stages=20)
+
+
+def _stages(objective: Objective, most: int) -> tuple[list[int], float]:
+    """A step that stands for each stage, and the probability that a stage lasts another step."""
+    if objective.horizon is None:
+        return [0], 1.0
+    horizon, gamma = objective.horizon, objective.gamma
+    if gamma < 1:
+        horizon = min(horizon, math.ceil(20 / (1 - gamma)))
+    if horizon <= _STEPS_PER_SOLVE * most or objective.step_dependent:
+        return list(range(horizon)), 0.0
+    return [int((stage + 0.5) * horizon / most) for stage in range(most)], 1 - most / horizon
