@@ -10,6 +10,7 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 
+from benchmarks.common import told_only
 from hf_agents import Agent, NotMarkovWarning, StateLimitError, certify, evaluate, solve
 from hf_agents._learners.baselines.uniform import Uniform
 from hf_agents._learners.model_based import ModelBased
