@@ -44,6 +44,18 @@ def as_horizon(value: Any) -> int:
     return horizon
 
 
+def is_infinite(value: Any) -> bool:
+    """Whether it is infinity of either sign, as a number or as text such as "inf"."""
+    try:
+        return math.isinf(float(value))
+    except (TypeError, ValueError):
+        return False
+
+
+def is_no_horizon(horizon: Any) -> bool:
+    return is_infinite(horizon) and float(horizon) > 0
+
+
 def as_discount(value: Any) -> float:
     gamma = as_number(value, "gamma")
     if not 0 <= gamma <= 1:
@@ -65,12 +77,18 @@ def as_fraction(value: Any, name: str) -> float:
     return number
 
 
-def as_range(value: Any, name: str) -> Range | None:
+def as_range(value: Any, name: str, open_ended: bool = False) -> Range | None:
+    """If `open_ended`, the low end may be -inf and the high end inf."""
     if value is None:
         return None
     if np.shape(value) != (2,):
         raise ValueError(f"{name} must be a pair (low, high), such as (0, 1), not {value!r}.")
-    low, high = (as_number(end, f"Each end of {name}") for end in value)
+    low, high = (
+        limit
+        if open_ended and is_infinite(end) and float(end) == limit
+        else as_number(end, f"Each end of {name}")
+        for end, limit in zip(value, (-math.inf, math.inf), strict=True)
+    )
     if low > high:
         raise ValueError(f"{name} is reversed: write the low end first, as ({high:g}, {low:g}).")
     return low, high

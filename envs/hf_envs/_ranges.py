@@ -41,28 +41,34 @@ def possible_ranges(model: TabularModel) -> Ranges:
     rewards = table.outcomes.where(states[table.outcomes.pairs // table.width]).reward_range()
     (least, lowest), (most, highest) = (_most(model, states, sign) for sign in (-1, 1))
     ranges = (0.0 - least, most), (0.0 - lowest, highest)
-    return Ranges(rewards, *(each if np.isfinite(each).all() else None for each in ranges))
+    return Ranges(rewards, *(each if np.isfinite(each).any() else None for each in ranges))
 
 
 def _most(model: TabularModel, states: np.ndarray, sign: int) -> tuple[float, float]:
     """The greatest total of sign × reward: from these states over any span, and of an episode.
+
+    With no horizon and no discount, the latter covers every partial sum too.
 
     With k steps left it is W_k(s) = max over the outcomes of s of r + γ·W_{k-1}(s').
     """
     table, gamma, horizon = model_table(model), model.gamma, model.horizon or math.inf
     outcomes, first = table.outcomes, table.offsets()[: -1 : table.width]
     paid, onward = sign * outcomes.rewards + outcomes.spreads, gamma * ~table.endings()
-    totals, most = np.zeros(table.num_states), -math.inf
+    totals, starts = np.zeros(table.num_states), np.flatnonzero(model.initial)
+    most, partial_sum, is_total = -math.inf, -math.inf, (horizon, gamma) == (math.inf, 1)
     for step in range(1, _STEPS + 1):
         totals, last = (
             np.maximum.reduceat(paid + onward * totals[outcomes.successors], first),
             totals,
         )
         most = max(most, totals[states].max())
+        partial_sum = max(totals[starts].max(), partial_sum if is_total else -math.inf)
         if step == horizon or np.array_equal(totals[states], last[states]):
-            return _rounded_up(most), _rounded_up(totals[np.flatnonzero(model.initial)].max())
+            return _rounded_up(most), _rounded_up(partial_sum)
     if most <= 0:
-        return _rounded_up(most), _rounded_up(totals[np.flatnonzero(model.initial)].max())
+        return _rounded_up(most), _rounded_up(partial_sum)
+    if (paid[onward > 0] <= 0).all():  # Only a last step pays.
+        return (_rounded_up(most),) * 2
     stretches = np.ceil(horizon / _STEPS)
     if gamma < 1:
         stretches = min(stretches, -1 / math.expm1(_STEPS * math.log(gamma)))

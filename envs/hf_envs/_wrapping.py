@@ -79,6 +79,17 @@ def wrappers_with_memory(env: Any) -> list[str]:
     ]
 
 
+def adapting_wrappers(env: Any) -> list[str]:
+    """The names of the wrappers whose running statistics make an episode depend on earlier ones."""
+    return [
+        type(wrapper).__name__
+        for wrapper in wrappers(env)
+        if _is_one_of(wrapper, {"NormalizeObservation", "NormalizeReward", "VecNormalize"})
+        and getattr(wrapper, "update_running_mean", True)
+        and getattr(wrapper, "training", True)
+    ]
+
+
 def _wrapped_only_in(env: Any, names: set[str]) -> bool:
     return all(_is_one_of(wrapper, names) for wrapper in wrappers(env))
 

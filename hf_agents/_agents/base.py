@@ -1,5 +1,6 @@
 """What `Agent` and `SelfPlay` share: learning, certifying, saving and loading."""
 
+import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -35,13 +36,15 @@ from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import EnvRecipe, adapter_for, is_game, make_env
 from hf_agents._sources.environments.identity import identify, identify_spaces, require_same
-from hf_agents._sources.environments.terms import objective_of, problem_on
+from hf_agents._sources.environments.opaque import require_tabular
+from hf_agents._sources.environments.terms import objective_of, problem_on, require_ends
 from hf_agents._sources.logs.intake import take_in
 from hf_agents._sources.logs.legal_actions import legality_in
 from hf_agents._sources.logs.log import as_log, is_log
 from hf_agents._sources.logs.terms import dataset_for, missing_start, objective_for
 from hf_agents._training.budget import Budget, require_sensible
 from hf_agents._training.collector import Collector
+from hf_agents._training.ending_check import EndingCheck
 from hf_agents._training.loop import train
 from hf_agents._training.progress import EveryEpisodes, History, ProgressBar, Watcher
 from hf_agents._training.saving.absent_learner import require_learner
@@ -72,7 +75,8 @@ class BaseAgent(SB3Model):
     Args:
         env: An environment or its id. For offline RL, an `Agent` takes a `Log` or its source.
         learner: A name, or a subclass of `Learner`.
-        horizon: The steps in an episode. By default, the environment's time limit.
+        horizon: The steps in an episode. By default, the environment's time limit. With none, or
+            with `math.inf`, and no discount, the objective is the total reward until the end.
         gamma: The discount. Below 1 and with no `horizon`, the sum is infinite, and truncation
             resets the environment but is not terminal. By default a known model's, or else 1.
         step_dependent: Whether what happens depends on the step as well as the observation.
@@ -146,7 +150,10 @@ class BaseAgent(SB3Model):
         else:
             made, name = make_env(env), name_of(cls)
             adapter = self._checked_adapter(made)
-            objective = objective_of(adapter, horizon, gamma, step_dependent)
+            objective = objective_of(
+                adapter, horizon, gamma, step_dependent, "endless" in cls.suits
+            )
+            require_ends(made, objective)
             problem = problem_on(adapter, objective, declared, max_states=max_states)
             identity = identify(adapter, env)
             if exploration is not None:
@@ -172,6 +179,7 @@ class BaseAgent(SB3Model):
 
     def _checked_adapter(self, env: Any) -> Adapter:
         adapter = adapter_for(env)
+        require_tabular(*adapter.observations, *adapter.actions)
         if is_game(env) != self._plays_games:
             kind, advice = ("a PettingZoo game", "SelfPlay, or hf-agents self-play")
             if self._plays_games:
@@ -190,7 +198,8 @@ class BaseAgent(SB3Model):
         made = make_env(env)
         adapter = self._checked_adapter(made)
         require_same(self._state.environment, identify(adapter, env))
-        if objective_of(adapter, self.horizon, self.gamma).step_dependent > self.step_dependent:
+        horizon = math.inf if self._problem.objective.total else self.horizon
+        if objective_of(adapter, horizon, self.gamma).step_dependent > self.step_dependent:
             raise ValueError(
                 "That model depends on the step, and this agent's did not. Start a new agent."
             )
@@ -330,13 +339,16 @@ class BaseAgent(SB3Model):
         certify = (lambda: self._state.recommendation.certificate) if self._certifiable else None
         schedule = self._decide if isinstance(self.learner, ModelBased) else None
         history = self._history = History(hook)
+        ending = [EndingCheck(self._collector)] * self._problem.objective.total
         try:
             history.stopped_by = train(
-                self._collector, budget, certify, [*watchers, history], schedule
+                self._collector, budget, certify, [*watchers, *ending, history], schedule
             )
         except (KeyboardInterrupt, StateLimitError) as error:
             history.stopped_by = "max_states" if isinstance(error, StateLimitError) else "interrupt"
             raise
+        for check in ending:
+            check.check_at_last()
         self._collector.recorder.check_markov(growth=1.1)  # Keeps many short calls cheap.
         if self._data.timesteps >= 1.1 * self._steps_checked:
             self._steps_checked = self._data.timesteps

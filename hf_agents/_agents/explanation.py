@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hf_agents._bounds.attainable import missing_declaration, open_loop
 from hf_agents._bounds.candidates import candidates_for
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
@@ -16,11 +17,15 @@ from hf_agents._bounds.returns.betting import completed, mean_at_least
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.sets.support import has_several_rewards
 from hf_agents._bounds.union_bound import UnionBound
-from hf_agents._core.layout import END
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
-from hf_agents._planning.robust.limits import return_limits, value_cap, working_limits
-from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._planning.robust.limits import (
+    highest_value,
+    return_limits,
+    value_cap,
+    working_limits,
+)
+from hf_agents._planning.robust.sets import ConfidenceSets, ending_untried
 from hf_agents._planning.robust.sweep import sweep
 from hf_agents._planning.robust.timing import timing_of
 from hf_agents._policies.strategy import Strategy
@@ -28,6 +33,12 @@ from hf_agents._training.forecast import Forecast, Forecaster, uses_rollouts
 from hf_agents._training.recommendation import Recommendation
 from hf_agents._training.state import AgentState
 from hf_envs._inputs import Range
+
+_INFINITE = (
+    "With no horizon, a bound is finite only once every outcome that play can meet has been seen, and "
+    "every loop is shown to end. That is not yet proved for {:,} pairs or the start. Learn with "
+    "an epsilon, or declare return_range, which gives finite bounds at once."
+)
 
 
 class Parts(NamedTuple):
@@ -49,6 +60,17 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
     if problem.num_pairs == 0:
         return "\n".join([*lines, "Nothing has been played, so that is the whole range."])
 
+    target = state.collector.epsilon or gap / 2
+    if reason := missing_declaration(problem) or open_loop(
+        problem,
+        recommendation.strategies,
+        min(gap / 20, state.collector.epsilon or 1e300),
+        evidence=1000,
+    ):
+        return "\n".join([*lines, reason])
+    if math.isinf(gap):
+        untried = np.count_nonzero(~evidence.support.known)
+        return "\n".join([*lines, _INFINITE.format(untried)])
     parts, visits = _parts(problem, evidence, recommendation, certificate), problem.counts.visits
     unknown_supports = np.count_nonzero((visits > 0) & ~evidence.support.known[:-1])
     visits = visits[~np.isin(problem.layout.owners(), problem.data.hidden)]
@@ -59,7 +81,6 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
     )
     lines += [f"  {part:10.4g}  {cause}" for part, cause in zip(parts, causes, strict=True)]
     lines.append(_best_declaration(problem, recommendation.strategies, gap))
-    target = state.collector.epsilon or gap / 2
     if gap > target:
         more = _episodes_needed(problem, recommendation, parts, target)
         lines.append(f"As declared, a gap of {target:.4g} needs {more} more episodes.")
@@ -80,12 +101,13 @@ def _parts(
     if own and isinstance(latest := own[-1], Rollouts):
         returns = completed(latest.returns, 1, problem.objective, problem.declared)
         log_inv_delta = UnionBound.of(problem).rollouts(latest.number)
-        unseen = mean_at_least(returns, min(returns, default=0), log_inv_delta) - certificate.lower
-        unseen = max(unseen, 0)
+        stakes = None if latest.stakes is None else np.array(latest.stakes)
+        seen = mean_at_least(returns, min(returns, default=0), log_inv_delta, stakes)
+        unseen = max(seen - certificate.lower, 0)
     for side in (0,) if by_candidate else (0, 1):
         sets, against = evidence.for_side(side), strategies[1 - side]
         end = -certificate.lower if side else certificate.upper
-        floor = max(-_highest_value(problem, 1 - side), end - certificate.gap)
+        floor = max(-highest_value(problem, 1 - side), end - certificate.gap)
         tried = _without_untried(problem, sets, side)
         a, b, c = (
             float(np.clip(Bound(problem, each, side, against).at(), floor, end))
@@ -97,24 +119,16 @@ def _parts(
     return Parts(untried, unseen, max(certificate.gap - untried - unseen, 0))
 
 
-def _highest_value(problem: Problem, side: int) -> float:
-    return value_cap(working_limits(problem, side), problem.steps)
-
-
 def _without_unseen(sets: ConfidenceSets) -> ConfidenceSets:
     return sets._replace(known_support=np.ones(len(sets.known_support), bool))
 
 
 def _without_untried(problem: Problem, sets: ConfidenceSets, side: int) -> ConfidenceSets:
     """The sets in which an untried pair ends the episode, with the least that `side` can get."""
-    pairs, size = np.arange(problem.num_pairs), problem.num_pairs
-    worst = np.full(size, (2 * side - 1) * _highest_value(problem, 1 - side))
-    ending = ConfidenceSets.of(
-        pairs, np.full(size, END), np.ones(size), worst, (problem.num_states, size)
-    )
-    return sets.replaced(
-        np.append(problem.counts.visits == 0, False), ending.with_balls(np.zeros(size))
-    )
+    limits = working_limits(problem, 1 - side).timed(timing_of(problem))
+    ending = ending_untried(problem.counts, (2 * side - 1) * value_cap(limits, problem.steps))
+    untried = np.append(problem.counts.visits == 0, False)
+    return sets.replaced(untried, ending.with_balls(np.zeros(problem.num_pairs)))
 
 
 def _best_declaration(problem: Problem, strategies: list[Strategy], gap: float) -> str:
@@ -151,9 +165,9 @@ def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
     if declared.return_range is None and span and problem.data.episodes >= 100:
         # The upper end is left as it is, since a better return may not have been seen yet.
         _, highest = return_limits(problem.objective, problem.declared)
-        yield "return_range", _rounded(span[0], highest)
+        yield "return_range", _rounded(span[0], highest if math.isfinite(highest) else span[1])
     if declared.value_range is None:
-        seen = _empirical_model(problem)
+        seen = ending_untried(problem.counts, 0.0)
         low, high = (
             sweep(
                 seen,
@@ -165,15 +179,6 @@ def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
             for side in (1, 0)
         )
         yield "value_range", _rounded(min(-low, 0), max(high, 0))
-
-
-def _empirical_model(problem: Problem) -> ConfidenceSets:
-    """The empirical model, in which an untried pair ends the episode."""
-    entries, untried = problem.counts.entries, np.flatnonzero(problem.counts.visits == 0)
-    extra = untried, END + 0 * untried, 1 + 0 * untried, 0.0 * untried
-    names = "pair", "successor", "count", "reward"
-    pairs, successors, counts, rewards = map(np.append, (entries[name] for name in names), extra)
-    return ConfidenceSets.of(pairs, successors, counts, rewards, problem.counts.sizes)
 
 
 def _rounded(low: float, high: float) -> Range:
@@ -199,7 +204,7 @@ def _episodes_needed(
     # A bound that sits at its cap does not show how far it has to fall.
     capped = (
         upper
-        >= min(_highest_value(problem, 0), return_limits(problem.objective, problem.declared)[1])
+        >= min(highest_value(problem, 0), return_limits(problem.objective, problem.declared)[1])
         and upper - lower > target
     )
     return f"{'at least' if capped else 'roughly'} {float(f'{max(more, 1):.2g}'):,.0f}"

@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from hf_agents._agents.data_needs import most_needed
+from hf_agents._bounds.attainable import missing_declaration
 from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.improvement import improvement_at_least
 from hf_agents._bounds.returns.behaviour import behaviour_upper
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.dataset import Dataset
@@ -15,6 +19,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._estimates.estimate import estimate_figures
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
+from hf_agents._planning.exact.infinite import NotFiniteError
 from hf_agents._sources.environments.terms import known_model
 from hf_agents._sources.logs.terms import missing_start
 from hf_agents._training.progress import History
@@ -65,7 +70,8 @@ def report_on(
         **dict.fromkeys(("policy_value", "optimal_value", "duality_gap")),
     }
     if env is not None:
-        with contextlib.suppress(ArithmeticError):  # What cannot be proven stays unknown.
+        # What cannot be proven stays unknown, as does a total that is not finite.
+        with contextlib.suppress(ArithmeticError, NotFiniteError):
             _score_exactly(state, known_model(env, problem.objective), figures)
     figures |= {"stopped_by": history.stopped_by, **estimate_figures("estimate", estimate)}
     subject = "the game's value" if problem.kind == "game" else "the policy's expected return"
@@ -88,7 +94,7 @@ def report_on(
 
 def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[str, Any]) -> None:
     data, policies = state.collector.data, state.recommendation.stepwise_policies()
-    if isinstance(model, TabularMDP) and model.horizon is None and model.gamma == 1:
+    if isinstance(model, TabularMDP) and state.collector.problem.kind == "endless":
         exact["regret"] = None
         with contextlib.suppress(ValueError):  # A model that does not communicate has no one gain.
             exact["policy_value"] = gains.evaluate(model, policies[0])
@@ -106,25 +112,29 @@ def _against_behaviour(
     recommendation: Recommendation, certificate: Certificate | None
 ) -> dict[str, Any]:
     problem, returns = recommendation.problem, recommendation.problem.data.behaviour_returns
-    upper, proved, needed = None, False, []
+    upper, least, needed = None, -math.inf, []
     if certificate and len(returns):
         log_inv_delta = UnionBound.of(problem).behaviour()
         upper = behaviour_upper(returns, problem.objective, problem.declared, log_inv_delta)
-        proved = certificate.lower > upper and not certificate.refuted
+        least = certificate.lower - upper
     with contextlib.suppress(ValueError):  # There is no reward range.
         if (evidence := recommendation.certifier.evidence) is not None:
             needed = most_needed(problem, evidence.whole, recommendation.strategies[0])
+            if upper is not None:
+                policy = recommendation.strategies[0]
+                least = max(least, improvement_at_least(problem, evidence.whole, policy))
     return {
         "log_return": float(returns[:, 0].mean()) if len(returns) else None,
         "log_upper": upper,
-        "improvement_proved": bool(proved),
+        "improvement_proved": bool(least > 0 and certificate and not certificate.refuted),
+        "improvement_lower": least if math.isfinite(least) else None,
         "costliest": needed,
     }
 
 
 def outward(value: float, direction: int) -> str:
     """Format to four decimals, rounding down for -1 and up for 1, so that a bound stays true."""
-    return f"{direction * math.ceil(direction * value * 1e4) / 1e4 + 0.0:.4f}"
+    return f"{direction * np.ceil(direction * value * 1e4) / 1e4 + 0.0:.4f}"
 
 
 def _lines(
@@ -174,10 +184,11 @@ def _log_lines(problem: Problem, report: dict[str, Any]) -> Iterator[str]:
 def _behaviour_lines(report: dict[str, Any], vacuous: bool) -> Iterator[str]:
     if report["log_return"] is not None:
         yield f"The log's own mean return is {report['log_return']:z.4f}."
-    if report["log_upper"] is not None and not vacuous:
-        verdict = "proved" if report["improvement_proved"] else "not proved"
+    if report["improvement_proved"]:
+        yield f"An improvement on it is proved: at least {outward(report['improvement_lower'], -1)}."
+    elif report["log_upper"] is not None and not vacuous:
         upper = outward(report["log_upper"], 1)
-        yield f"An improvement on it is {verdict}: the behaviour policy's value is at most {upper}."
+        yield f"An improvement on it is not proved: the behaviour policy's value is at most {upper}."
     if report["costliest"]:
         yield "More data would help most here (state, action, rows so far):"
     for each in report["costliest"]:
@@ -191,6 +202,8 @@ def _behaviour_lines(report: dict[str, Any], vacuous: bool) -> Iterator[str]:
 
 
 def _way_to_a_proof(problem: Problem, offline: bool) -> str:
+    if reason := missing_declaration(problem):
+        return f"Nothing is proved beyond the declared ranges. {reason}"
     declared = problem.declared
     needs = ["more rows" if offline else "more episodes, with an epsilon (--epsilon)"]
     if declared.value_range is None:

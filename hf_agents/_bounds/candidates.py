@@ -26,7 +26,9 @@ def lower_bound(problem: Problem, candidate: Candidate) -> float:
     if isinstance(candidate, Rollouts):
         low, _ = return_limits(problem.objective, problem.declared)
         log_inv_delta = UnionBound.of(problem).rollouts(candidate.number)
-        return mean_at_least(all_returns(problem, candidate, 1), low, log_inv_delta)
+        return mean_at_least(
+            all_returns(problem, candidate, 1), low, log_inv_delta, all_stakes(candidate)
+        )
     if problem.declared.reward_range is None:
         return -math.inf
     # The held-out samples alone give a valid bound. The minimum with the bound from all samples is
@@ -39,9 +41,17 @@ def all_returns(problem: Problem, rollouts: Rollouts, side: int) -> np.ndarray:
     """The return of every rollout that began, with truncated ones completed in favour of `side`.
 
     An unfinished one is NaN, which counts as the worst return. Dropping it would bias the mean.
+    Those come first, since their places are not kept.
     """
     ended = completed(rollouts.returns, side, problem.objective, problem.declared)
-    return np.append(ended, np.full(rollouts.unfinished, np.nan))
+    return np.append(np.full(rollouts.unfinished, np.nan), ended)
+
+
+def all_stakes(rollouts: Rollouts) -> np.ndarray | None:
+    """The stake on each of `all_returns`. An unfinished one loses the highest stake that was made."""
+    if rollouts.stakes is None:
+        return None
+    return np.append(np.full(rollouts.unfinished, rollouts.highest_stake), rollouts.stakes)
 
 
 def candidates_for(data: Dataset, strategy: Strategy) -> list[Candidate]:

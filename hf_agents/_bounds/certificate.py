@@ -1,6 +1,7 @@
 """`Certificate`: a lower and an upper bound that hold with high probability."""
 
 import html
+import math
 from dataclasses import dataclass, field, fields
 
 from hf_agents._display.text import rounded
@@ -55,4 +56,6 @@ class Certificate:
 
 def is_vacuous(bounds: Range, limits: Range) -> bool:
     """Whether the bounds rule out less than 2% of what the limits allow."""
+    if math.isinf(limits[1] - limits[0]):
+        return bounds == limits
     return bounds[1] - bounds[0] >= 0.98 * (limits[1] - limits[0]) > 0

@@ -3,6 +3,7 @@
 A certificate is a function of a problem and a policy, and computing one changes neither.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,10 +12,9 @@ from hf_agents._bounds.candidates import all_returns, candidates_for, lower_boun
 from hf_agents._bounds.certificate import Certificate, is_vacuous
 from hf_agents._bounds.checks.declarations import checked_evidence
 from hf_agents._bounds.checks.returns import crossed_bounds, returns_outside
+from hf_agents._bounds.difference import difference_bounds
 from hf_agents._bounds.induction import Bound, coarseness_for, interval
-from hf_agents._bounds.returns.betting import completed, mean_bounds
-from hf_agents._bounds.union_bound import UnionBound
-from hf_agents._data.candidates import Candidate, Return, Rollouts
+from hf_agents._data.candidates import Candidate, Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.limits import return_limits, value_limits
 from hf_agents._planning.robust.on_counts import with_reply
@@ -70,7 +70,7 @@ class Certifier:
         lower = max([lower, *(self.candidates[each] for each in own)])
         return self._certificate(lower, upper, refuted)
 
-    def of_policy(self, policy: Strategy, returns: Sequence[Return] = ()) -> Certificate:
+    def of_policy(self, policy: Strategy, by_returns: Range = (-math.inf, math.inf)) -> Certificate:
         """Bound the value of a policy that was fixed in advance, from both its counts and its returns.
 
         The returns give the tighter bounds at short horizons, and the counts at long ones.
@@ -78,8 +78,23 @@ class Certifier:
         assert self.evidence is not None
         sets = self.evidence.given(policy)
         lower, upper = interval(*(Bound(self.problem, sets, s, policy, joint=True) for s in (1, 0)))
-        played = of_returns(self.problem, returns)
-        return self._certificate(max(lower, played.lower), min(upper, played.upper))
+        low, high = return_limits(self.problem.objective, self.problem.declared)
+        return self._certificate(max(lower, low, by_returns[0]), min(upper, high, by_returns[1]))
+
+    def of_difference(
+        self, first: Strategy, second: Strategy, agree_elsewhere: bool
+    ) -> Certificate:
+        """Bound the value of `first` less that of `second`. See difference.py."""
+        assert self.evidence is not None
+        own, other = self.of_policy(first), self.of_policy(second)
+        low, high = difference_bounds(
+            self.problem, self.evidence.whole, first, second, agree_elsewhere
+        )
+        bounds = max(low, own.lower - other.upper), min(high, own.upper - other.lower)
+        least, most = value_limits(self.problem)
+        return replace(
+            self._certificate(*bounds), vacuous=is_vacuous(bounds, (least - most, most - least))
+        )
 
     def of_duality_gap(self, strategies: Sequence[Strategy]) -> Certificate:
         """Bound the duality gap of two strategies that were fixed in advance.
@@ -103,12 +118,3 @@ class Certifier:
         bounds = min(lower, upper), max(lower, upper)
         vacuous = is_vacuous(bounds, value_limits(self.problem))
         return Certificate(*bounds, *facts, refuted, vacuous=vacuous)
-
-
-def of_returns(problem: Problem, returns: Sequence[Return]) -> Certificate:
-    """Bound a fixed policy's value by Monte Carlo evaluation, which needs no Markov assumption."""
-    terms = problem.objective, problem.declared
-    least, most = (completed(returns, side, *terms) for side in (1, 0))
-    bounds = mean_bounds(least, most, return_limits(*terms), UnionBound.of(problem).returns())
-    vacuous = is_vacuous(bounds, return_limits(*terms))
-    return Certificate(*bounds, problem.declared.delta, len(returns), vacuous=vacuous)

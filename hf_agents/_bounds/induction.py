@@ -9,13 +9,15 @@ from functools import partial
 
 import numpy as np
 
-from hf_agents._bounds.sets.support import float32_error
+from hf_agents._bounds.sets.support import FLOAT32, float32_error
+from hf_agents._core.layout import Arena
 from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.limits import Limits, value_cap, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
-from hf_agents._planning.robust.sweep import COARSENESS, sweep, uses_blocks
+from hf_agents._planning.robust.sweep import COARSENESS, Sweep, sweep, uses_blocks
 from hf_agents._planning.robust.threads import side_by_side
 from hf_agents._planning.robust.timing import Timing, timing_of
+from hf_agents._planning.robust.total import total_sweep
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range
 
@@ -24,15 +26,39 @@ _FINEST = 2e-4
 
 def coarseness_for(gap: float, size: float) -> float:
     """A coarseness that adds only a little to `gap`, between values of about `size`."""
-    wanted = np.clip(gap / (20 * size), _FINEST, COARSENESS) if size > 0 else COARSENESS
+    wanted = np.clip(gap / (20 * size), _FINEST, COARSENESS) if 0 < size < math.inf else COARSENESS
     return COARSENESS / 2 ** round(math.log2(COARSENESS / wanted))  # Few values, to reuse sweeps.
+
+
+def _rounds_rewards(problem: Problem) -> bool:
+    has_exact_pairs = problem.declared.deterministic_steps or problem.declared.min_probability
+    return bool(has_exact_pairs and float32_error(problem.counts))
 
 
 def reward_rounding(problem: Problem) -> float:
     """The most that rounding rewards to float32 can have moved a value, if some pairs are exact."""
-    if not (problem.declared.deterministic_steps or problem.declared.min_probability):
+    if not _rounds_rewards(problem):
         return 0.0
     return value_cap(Limits(float32_error(problem.counts)).timed(timing_of(problem)), problem.steps)
+
+
+def bounding_sweep(
+    problem: Problem,
+    sets: ConfidenceSets,
+    arena: Arena,
+    timing: Timing,
+    limits: Limits,
+    side: int,
+    against: Strategy,
+    coarseness: float = COARSENESS,
+) -> Sweep:
+    """The sweep that proves a bound for the problem's objective, with every allowance for rounding."""
+    if not problem.objective.total:
+        swept = sweep(sets, arena, timing, limits, side, against, coarseness)
+        return swept._replace(rounding=swept.rounding + reward_rounding(problem))
+    if _rounds_rewards(problem):  # The number of steps has no limit, so each reward is raised.
+        sets = sets._replace(rewards=sets.rewards + (1 - 2 * side) * FLOAT32 * np.abs(sets.rewards))
+    return total_sweep(sets, arena, limits, side, against, coarseness)
 
 
 class Bound:
@@ -51,19 +77,18 @@ class Bound:
         joint: bool = False,
     ) -> None:
         arena = problem.arena.controlled_by(1 - side) if joint else problem.arena
-        self.timing, self._limits = timing_of(problem), working_limits(problem, side)
-        self._sweep = partial(sweep, sets, arena, self.timing, self._limits, side, strategy)
-        self._rounding = reward_rounding(problem)
+        timing, limits = timing_of(problem), working_limits(problem, side)
+        self._sweep = partial(bounding_sweep, problem, sets, arena, timing, limits, side, strategy)
         self.slack, self.size = 0.0, len(sets.rewards)
-        self._found = {math.inf: value_cap(self._limits, self.timing.steps)}
+        self.is_approximate = problem.objective.infinite or (
+            uses_blocks(timing.steps) and timing.layers is None
+        )
+        self._found = {math.inf: value_cap(limits, timing.steps)}
 
     def at(self, coarseness: float = COARSENESS) -> float:
         if coarseness not in self._found:
             swept = self._sweep(coarseness)
-            self._found[coarseness], self.slack = (
-                swept.bound + self._rounding,
-                max(self.slack, swept.slack),
-            )
+            self._found[coarseness], self.slack = swept.bound, max(self.slack, swept.slack)
         # `min` keeps its first argument, the trivial bound, in place of a NaN.
         return float(min(self._found[math.inf], self._found[coarseness]))
 
@@ -74,7 +99,7 @@ def interval(lower: Bound, upper: Bound) -> Range:
     finer = coarseness_for(high - low, max(abs(low), abs(high)))
     if lower.slack + upper.slack > (high - low) / 200:
         finer = min(finer, COARSENESS / 8)
-    elif not is_approximate(upper.timing):
+    elif not upper.is_approximate:
         finer = COARSENESS
     if finer < COARSENESS:
         least, most = _ends(lower, upper, finer)
@@ -90,7 +115,3 @@ def interval(lower: Bound, upper: Bound) -> Range:
 def _ends(lower: Bound, upper: Bound, coarseness: float) -> Range:
     low, high = side_by_side(lambda bound: bound.at(coarseness), [lower, upper], upper.size)
     return -low, high
-
-
-def is_approximate(timing: Timing) -> bool:
-    return timing.infinite or (uses_blocks(timing.steps) and timing.layers is None)

@@ -10,13 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hf_agents._bounds.induction import reward_rounding
+from hf_agents._bounds.induction import bounding_sweep
 from hf_agents._bounds.reachability import earliest_steps, observed_graph
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._data.problem import Problem
 from hf_agents._planning.exact.reach import states_after
 from hf_agents._planning.robust.limits import value_cap, working_limits
-from hf_agents._planning.robust.sweep import sweep
 from hf_agents._planning.robust.timing import Timing, timing_of
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range
@@ -43,10 +42,11 @@ def state_bounds(
         for cap in np.unique(caps):
             capped = limits._replace(value=float(cap) if cap < by_rewards else math.inf)
             sets = evidence.for_side(side)
-            planned = sweep(sets, problem.arena, timing, capped, side, opponent, coarseness)
+            planned = bounding_sweep(
+                problem, sets, problem.arena, timing, capped, side, opponent, coarseness
+            )
             # `fmin` keeps the cap in place of a NaN.
-            allowance = planned.rounding + reward_rounding(problem)
-            most[caps == cap] = np.fmin(planned.values[caps == cap] + allowance, cap)
+            most[caps == cap] = np.fmin(planned.values[caps == cap] + planned.rounding, cap)
         bounds.append(most)
     lower, upper = 0.0 - bounds[0], bounds[1] + 0.0
     for state in np.flatnonzero(lower > upper)[:1]:
@@ -95,7 +95,7 @@ def _offsets(problem: Problem, step: int) -> np.ndarray:
 
     That is 0 if it can occur at `step` itself, and NaN if no path to it has been seen.
     """
-    if problem.declared.value_range is None:
+    if all(math.isinf(working_limits(problem, side).value) for side in (0, 1)):
         return np.full(problem.num_states, np.nan)
     depths = earliest_steps(problem)
     depths[np.isinf(depths)] = np.nan

@@ -86,6 +86,11 @@ class UnionBound(NamedTuple):
     def behaviour(self) -> float:
         return self._share(self.split.behaviour)
 
+    def frequencies(self) -> float:
+        """For each end of each logged pair's frequency, and for those of new pairs and missing steps."""
+        pairs = int(np.count_nonzero(self.data.behaviour_steps))
+        return self._share(self.split.frequencies) + math.log(4) + _last_discovered(max(pairs, 1))
+
     def alarm(self) -> float:
         """For one check of the assumptions.
 

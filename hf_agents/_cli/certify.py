@@ -1,14 +1,14 @@
 """`hf-agents certify`."""
 
-import json
-import math
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 import hf_agents
 from hf_agents import Certificate, Log
 from hf_agents._cli import options
+from hf_agents._cli.outputs import as_json_text
 from hf_agents._cli.sources import source_of
 from hf_agents._estimates.estimate import estimate_figures
 
@@ -18,6 +18,10 @@ _PROVED = "lower", "upper", "delta", "episodes", "refuted", "gap"
 def certify(
     policy: options.Policy,
     source: options.Source,
+    against: options.Against = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="X", help="Play until the value is above or below this.")
+    ] = None,
     epsilon: Annotated[
         float | None, typer.Option(metavar="GAP", help="Play until the bounds are this near.")
     ] = None,
@@ -41,6 +45,8 @@ def certify(
 ) -> None:
     """Bound the value of a policy, from a log or by playing it in an environment."""
     given: dict[str, Any] = {
+        "against": against,
+        "threshold": threshold,
         "epsilon": epsilon,
         "episodes": episodes,
         "reward_range": reward_range,
@@ -60,14 +66,36 @@ def certify(
     found = hf_agents.certify(data, policy, **{k: v for k, v in given.items() if v is not None})
     if as_json:
         proved = {name: getattr(found, name) for name in _PROVED}
-        print(json.dumps(proved | estimate_figures("estimate", found.estimate)))
+        proved |= {} if threshold is None else {"verdict": _verdict(found, threshold)}
+        print(as_json_text(proved | estimate_figures("estimate", found.estimate)))
     else:
-        print(_in_words(found, hasattr(data, "possible_agents"), isinstance(data, Log)))
+        subject = "the policy's expected return" + f", less that of {against}," * bool(against)
+        unit = "pairs of episodes" if against and not isinstance(data, Log) else "episodes"
+        subject = "the duality gap" if hasattr(data, "possible_agents") else subject
+        print(
+            _in_words(
+                found,
+                subject,
+                unit,
+                isinstance(data, Log),
+            )
+        )
+        if threshold is not None:
+            verdict = _verdict(found, threshold)
+            claim = f"proved to be {verdict} {threshold:g}"
+            if verdict == "undecided":
+                claim = f"not proved to be on either side of {threshold:g}"
+            print(f"Verdict: {verdict}. {subject[0].upper()}{subject[1:]} is {claim}.")
 
 
-def _in_words(found: Certificate, game: bool, from_log: bool) -> str:
-    lower, upper = math.floor(found.lower * 1e4) / 1e4, math.ceil(found.upper * 1e4) / 1e4
-    subject = "the duality gap" if game else "the policy's expected return"
+def _verdict(found: Certificate, threshold: float) -> str:
+    if found.refuted or found.lower <= threshold <= found.upper:
+        return "undecided"
+    return "above" if found.lower > threshold else "below"
+
+
+def _in_words(found: Certificate, subject: str, unit: str, from_log: bool) -> str:
+    lower, upper = np.floor(found.lower * 1e4) / 1e4, np.ceil(found.upper * 1e4) / 1e4
     lines = [
         f"Certificate: with probability at least {1 - found.delta:.10g},",
         f"  {subject} is between {lower:z.4f} and {upper:z.4f}.",
@@ -79,7 +107,7 @@ def _in_words(found: Certificate, game: bool, from_log: bool) -> str:
         ]
     elif found.episodes:
         lines.append(
-            f"  This is from {found.episodes:,} episodes, and averages over the start states."
+            f"  This is from {found.episodes:,} {unit}, and averages over the start states."
         )
     if found.estimate:
         lines.insert(0, f"Estimate: {subject} is {found.estimate}")

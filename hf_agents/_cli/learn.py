@@ -1,6 +1,7 @@
 """`hf-agents learn` and `hf-agents self-play`, which differ only in the agent."""
 
 import json
+import math
 import os
 import sys
 import time
@@ -11,7 +12,7 @@ from typing import Any
 
 from hf_agents import EnvRecipe, Log, SelfPlay, StateLimitError
 from hf_agents._cli import options
-from hf_agents._cli.outputs import noting_failure, require_writable
+from hf_agents._cli.outputs import as_json_text, noting_failure, require_writable
 from hf_agents._cli.sources import log_of, source_of
 from hf_agents._cli.termination import stopping_on_sigterm
 from hf_agents._files.archive import destination
@@ -81,7 +82,7 @@ def command_for(cls: Any) -> Callable[..., None]:
             job = {**budget, "log": logs[-1] if logs else None}
             stop = _learn(agent, job, save, checkpoint_seconds, stop_if_asked, failures)
             report = agent.report()
-            print(json.dumps(report.figures) if as_json else report)
+            print(as_json_text(report.figures) if as_json else report)
             if epsilon is not None and (report.figures["gap"] or 0) > epsilon:
                 print(agent.explain(), file=sys.stderr if as_json else sys.stdout)
             if plot is not None:
@@ -159,10 +160,8 @@ def _resumed(cls: Any, path: Path, recipe: EnvRecipe | Log, given: dict[str, Any
     if isinstance(recipe, EnvRecipe):
         same_id = agent.recipe is not None and recipe == EnvRecipe(agent.recipe.id)
         agent.set_env(agent.recipe if same_id else recipe)
-    fixed = {
-        name: getattr(agent, name)
-        for name in ("horizon", "gamma", "step_dependent", "learner_kwargs")
-    }
+    fixed = {name: getattr(agent, name) for name in ("gamma", "step_dependent", "learner_kwargs")}
+    fixed["horizon"] = agent.horizon or math.inf
     fixed["delta"] = agent.learner.task.delta
     for name, value in given.items():
         if name not in (*fixed, "learner"):

@@ -68,7 +68,12 @@ Epsilon = Annotated[
 Episodes = Annotated[str | None, _text("N", "After this many episodes; 1e6 is fine.", _BUDGET)]
 Steps = Annotated[str | None, _text("N", "After this many steps.", _BUDGET)]
 Horizon = Annotated[
-    str | None, _text("N", "Steps in an episode. Default: the environment's time limit.", _TASK)
+    str | None,
+    _text(
+        "N",
+        "Steps in an episode, or inf for the total until the end. Default: the time limit.",
+        _TASK,
+    ),
 ]
 Gamma = Annotated[
     float | None,

@@ -1,10 +1,13 @@
 """Checks a command's output paths before the work, and keeps a failed write from losing results."""
 
+import json
+import math
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 def require_writable(path: Path) -> None:
@@ -34,3 +37,8 @@ def noting_failure(path: Path, failures: list[str]) -> Iterator[None]:
 
 def _cause(error: Exception) -> str:
     return str(getattr(error, "strerror", None) or error).rstrip(".")
+
+
+def as_json_text(figures: dict[str, Any]) -> str:
+    """JSON has no infinity, so a bound that says nothing is null."""
+    return json.dumps({k: None if x in (-math.inf, math.inf) else x for k, x in figures.items()})

@@ -1,5 +1,6 @@
 """How delta is divided between the kinds of evidence: section 3 of docs/certificate.md."""
 
+import math
 from typing import NamedTuple
 
 from hf_agents._core.terms import Objective
@@ -22,19 +23,23 @@ class Split(NamedTuple):
     returns: float = 0.0  # Monte Carlo evaluation of one policy that was fixed in advance.
     held_out: float = 0.0  # One-direction lower bounds, for a policy chosen on a log's first part.
     behaviour: float = 0.0  # The returns of the behaviour policy.
+    frequencies: float = 0.0  # How often the behaviour policy plays each pair.
 
 
 FORMAT_1 = Split(sets=1)
 MDP = Split(sets=0.2, support=0.02, optimum=0.48, rollouts=0.3)
 LONG_MDP = Split(sets=0.6, support=0.02, optimum=0.13, rollouts=0.25)
 GAME = Split(sets=0.98, support=0.02)
-OFFLINE = Split(sets=0.3, support=0.05, held_out=0.55, behaviour=0.1)
+OFFLINE = Split(sets=0.28, support=0.04, held_out=0.53, behaviour=0.1, frequencies=0.05)
+OFFLINE_FORMAT_2 = Split(sets=0.3, support=0.05, held_out=0.55, behaviour=0.1)
 
-GIVEN_POLICY = Split(sets=0.25, support=0.03, given=0.25, returns=0.47)
+GIVEN_POLICY = Split(sets=0.05, support=0.02, given=0.05, returns=0.88)
+LONG_GIVEN_POLICY = Split(sets=0.25, support=0.03, given=0.25, returns=0.47)
 GIVEN_STRATEGIES = Split(sets=0.57, support=0.03, given=0.4)
 RETURNS_ALONE = Split(returns=1)
 CHOSEN_OFFLINE = Split(sets=0.95, support=0.05)
 FIXED_OFFLINE = Split(sets=0.03, support=0.02, given=0.95)
+TWO_FIXED_OFFLINE = Split(sets=0.46, support=0.04, given=0.25)  # Each policy gets `given`.
 
 
 def split_for(objective: Objective) -> Split:
@@ -46,3 +51,10 @@ def split_for(objective: Objective) -> Split:
         return GAME
     is_long = (objective.horizon or 0) > _LONG_HORIZON and not objective.step_dependent
     return LONG_MDP if is_long else MDP
+
+
+def split_for_given(objective: Objective) -> Split:
+    """The split of `certify` in an environment. Returns prove more than counts if episodes are short."""
+    if objective.kind == "game":
+        return GIVEN_STRATEGIES
+    return LONG_GIVEN_POLICY if (objective.horizon or math.inf) > _LONG_HORIZON else GIVEN_POLICY

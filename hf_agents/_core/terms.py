@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from hf_envs._inputs import MAX_HORIZON, Range, as_flag, as_fraction, as_number, as_range
@@ -24,7 +25,8 @@ class Objective:
             raise ValueError(
                 "step_dependent=True needs a last step. Pass horizon=N (--horizon N) too."
             )
-        if self.infinite and backups_to_converge(self.gamma) > 100 * MAX_HORIZON:
+        discounted = self.infinite and not self.total
+        if discounted and backups_to_converge(self.gamma) > 100 * MAX_HORIZON:
             raise ValueError(
                 f"gamma={self.gamma!r} is so near 1 that rounding errors blur the bounds. Keep "
                 f"1/(1 - gamma) below {MAX_HORIZON:.0e}."
@@ -32,12 +34,19 @@ class Objective:
 
     @property
     def infinite(self) -> bool:
-        """Whether it is a discounted return with no horizon."""
-        return self.horizon is None and self.gamma < 1
+        """Whether every reward of an episode counts, however late, with or without a discount."""
+        return self.horizon is None and self.kind != "endless"
+
+    @property
+    def total(self) -> bool:
+        """Whether it is the total reward until the episode ends, with no horizon and no discount."""
+        return self.infinite and self.gamma == 1
 
     @property
     def steps(self) -> int:
-        """The horizon, or else the effective horizon 1/(1 - gamma)."""
+        """The horizon, or else the effective horizon 1/(1 - gamma). A total has no limit."""
+        if self.total:
+            return MAX_HORIZON
         if self.infinite:
             return round(1 / (1 - self.gamma))
         assert self.horizon is not None
@@ -83,8 +92,20 @@ def _as_probability(value: Any, name: str) -> float | None:
 
 
 _CLEANERS: dict[str, Callable[[Any, str], Any]] = {
-    **dict.fromkeys(("reward_range", "value_range", "return_range"), as_range),
+    "reward_range": as_range,
+    **dict.fromkeys(("value_range", "return_range"), partial(as_range, open_ended=True)),
     "delta": as_fraction,
     "deterministic_steps": as_flag,
     "min_probability": _as_probability,
 }
+
+
+class NeverEndsError(ValueError):
+    """The total reward until the end is no sensible objective for this task."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} So the total reward until the end is no objective to learn. Pass a "
+            "discount, such as gamma=0.99 (--gamma), or horizon=N (--horizon N). For the long-run "
+            "reward per step, use a learner for endless tasks: ebf or ucrl2."
+        )

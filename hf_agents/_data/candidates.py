@@ -22,6 +22,10 @@ class Rollouts:
     strategy: Strategy
     returns: list[Return] = field(default_factory=list)
     unfinished: int = 0  # Episodes that began and have not ended, or never will.
+    # The stake on each return, fixed before its episode began. It is None for rollouts from a file of
+    # format 2, whose bet is spread over a grid of stakes.
+    stakes: list[float] | None = field(default_factory=list)
+    highest_stake: float = 0.0
 
     def policy_on(self, layout: Layout, default: np.ndarray | None = None) -> Strategy:
         """The policy on all known states. In those found after freezing, it plays the first action."""

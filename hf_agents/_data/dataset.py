@@ -9,7 +9,7 @@ import numpy as np
 
 from hf_agents._core.compiled import padded
 from hf_agents._core.fingerprints import Fingerprints
-from hf_agents._core.layout import START
+from hf_agents._core.layout import END, START
 from hf_agents._core.terms import Objective
 from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
 from hf_agents._data.counts import Batch, Counts
@@ -56,10 +56,14 @@ class Dataset:
         self.counts = Counts(self.index.layout)
         self.batches = self.episodes = self.timesteps = 0
         self.total_reward = 0.0
+        self.longest = 0  # About the length of the longest episode that has terminated.
         self.recent_returns = np.zeros(0)  # NaN for an episode that was abandoned.
         self.return_span: Range | None = None  # The least and the greatest return seen.
         # Each logged episode's return, and its length if it was truncated, or 0 if it is complete.
         self.behaviour_returns = np.zeros((0, 2))
+        # The discounted number of steps, within the horizon, that those episodes spent on each pair.
+        # The last entry is for their steps that may have happened, but were not counted.
+        self.behaviour_steps = np.zeros(1)
         self.candidates: list[Candidate] = []
         # These keep an episode from being counted twice.
         self.fingerprints: list[Fingerprints] = []
@@ -95,6 +99,7 @@ class Dataset:
         for candidate in self.candidates:
             if isinstance(candidate, HeldOut):
                 candidate.later.add(batch)
+        self.longest = int((batch.steps[batch.next_states == END] + 1).max(initial=self.longest))
         self.batches += 1
         self.episodes += batch.episodes
         self.timesteps += int(batch.counts.sum())

@@ -11,10 +11,12 @@ from hf_agents._core.split import Split
 from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.counts import ENTRY, Counts
 from hf_agents._data.dataset import Dataset
+from hf_agents._data.episode_lengths import restart_after
 from hf_agents._data.states import StateIndex
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
+from hf_envs._inputs import MAX_HORIZON
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,8 @@ class Problem:
 
     @property
     def steps(self) -> int:
-        return self.objective.steps
+        """How far to plan ahead. For a total, that is as far as an episode may run."""
+        return self._restart_after if self.objective.total else self.objective.steps
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -80,14 +83,15 @@ class Problem:
 
     @property
     def episode_steps(self) -> int | None:
-        """The number of steps after which an episode is reset.
-
-        For an infinite discounted return it grows, so that the lost tail shrinks like 1/√episodes.
-        """
+        """The number of steps after which an episode is reset."""
         if not self.objective.infinite:
             return self.horizon
-        steps = math.ceil((3 + math.log1p(self.data.episodes) / 2) / (1 - self.objective.gamma))
-        return min(steps, self.time_limit or steps)
+        return min(self._restart_after, self.time_limit or MAX_HORIZON)
+
+    @property
+    def _restart_after(self) -> int:
+        data = self.data
+        return restart_after(self.objective, data.episodes, data.timesteps, data.longest)
 
     def require_generative(self) -> None:
         if not self.generative:

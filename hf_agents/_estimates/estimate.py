@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+_BLUR = 1e-7  # A narrower interval is only rounding.
 Z = 1.96  # Standard errors to each side.
 NEGLIGIBLE_TAIL = 1e-3  # An episode counts as whole once the discount has fallen this far.
 
@@ -29,8 +30,8 @@ class Estimate:
 
     def __str__(self) -> str:
         """The figures have two more digits than the interval's width needs."""
-        width = self.high - self.low
-        digits = max(2 - math.floor(math.log10(width)), 0) if 1e-12 < width < math.inf else 4
+        width, size = self.high - self.low, max(abs(self.value), 1)
+        digits = max(2 - math.floor(math.log10(width)), 0) if _BLUR * size < width < math.inf else 4
         value, low, high = (f"{x:z,.{digits}f}" for x in (self.value, self.low, self.high))
         return f"about {value} (approximate 95% interval: {low} to {high}). {self.note}".strip()
 
@@ -98,3 +99,9 @@ def estimate_figures(name: str, estimate: Estimate | None) -> dict[str, float | 
     ends = (estimate.value, estimate.low, estimate.high) if estimate else [math.inf] * 3
     keys = name, f"{name}_low", f"{name}_high"
     return {key: x if math.isfinite(x) else None for key, x in zip(keys, ends, strict=True)}
+
+
+def never_ending(sign: int) -> Estimate:
+    """Of a total whose rewards do not stop."""
+    note = "Some episodes seem never to end, while their rewards go on."
+    return Estimate(sign * math.inf, -math.inf, math.inf, note)

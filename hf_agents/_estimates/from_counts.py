@@ -6,7 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.estimate import NEGLIGIBLE_TAIL, Estimate, Z, around, clipped
+from hf_agents._estimates.estimate import (
+    NEGLIGIBLE_TAIL,
+    Estimate,
+    Z,
+    around,
+    clipped,
+    never_ending,
+)
 from hf_agents._estimates.folds import Optimism
 from hf_agents._estimates.policy_evaluation import PolicyEvaluation
 from hf_agents._estimates.sample_model import SampleModel
@@ -68,9 +75,17 @@ class CountsEstimator:
 
         A difference from a similar policy shares much of the luck, as its smaller error shows.
         """
+        if drifts := [
+            sign * each.drift
+            for sign, each in zip((1, -1), evaluations, strict=False)
+            if each.drift
+        ]:
+            return never_ending(drifts[0])
         own_error = _length(self._own.errors)
         share = min(error / own_error, 1) if own_error else 1.0
         bias, wide = share * self._optimism.bias, max(error, share * self._optimism.error)
+        if not self._model.entries["reward"].any():  # The rule of three, for a reward of 1.
+            wide = 3 / max(self._model.problem.data.episodes, 1)
         rounding, above = _ROUNDING * abs(in_sample), max(Z * wide, bias + _PAST * error)
         return around(in_sample - bias, Z * wide + rounding, above + rounding, _notes(evaluations))
 

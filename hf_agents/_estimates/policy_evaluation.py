@@ -14,10 +14,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 from scipy.special import ndtr
 
 from hf_agents._core.terms import Objective
 from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._planning.exact.chains import gain_and_bias, recurrent_classes
 from hf_agents._planning.linear import totals
 from hf_agents._policies.strategy import Strategy
 
@@ -33,6 +35,7 @@ class PolicyEvaluation:
         self._gamma, self._run = objective.gamma, (-1, np.zeros(0), np.zeros(0))
         self._steps, self._stay = _stages(objective, stages)
         self._stride = math.ceil(len(self._steps) * len(model.initial) / _MOST_NUMBERS)
+        self.drift = 0  # The sign of a total that is infinite, which `value` leaves out.
         self._onward: dict[int, np.ndarray] = {}
         values: np.ndarray = np.zeros(len(model.initial) + 1)  # The last is the end's.
         for stage, step in reversed(list(enumerate(self._steps))):
@@ -49,13 +52,32 @@ class PolicyEvaluation:
         if (run := self._joint.run_at(step)) != self._run[0]:
             weights = self._joint.weights(self.model.problem.arena.joint, step)
             self._run = run, *self.model.played(weights)
+            if self.model.problem.objective.total:
+                self._stop_in_loops(self._run[1])
         return self._run[1:]
+
+    def _stop_in_loops(self, weights: np.ndarray) -> None:
+        """End the episode on entering a closed loop, and note which way its rewards drift."""
+        model, size = self.model, len(self.model.initial)
+        paid = np.bincount(model.owners, weights * model.rewards, size)
+        chain = self._chain(weights)
+        chain.resize((size + 1, size + 1))
+        starts = np.flatnonzero(model.initial)
+        reached = csgraph.dijkstra(chain, indices=starts, unweighted=True, min_only=True) < np.inf
+        for loop in (each for each in recurrent_classes(chain) if each[0] < size):
+            weights[np.isin(model.owners, loop)] = 0
+            if reached[loop[0]] and paid[loop].any():
+                gain = gain_and_bias(chain[loop][:, loop], paid[loop])[0]
+                self.drift = 1 if gain > 0 and self.drift >= 0 else -1
 
     def _staying(self, weights: np.ndarray) -> sparse.csr_array:
         """The discounted chain of one step, within a stage."""
+        return self._chain(weights * self._gamma * self._stay)[:, :-1]
+
+    def _chain(self, weights: np.ndarray) -> sparse.csr_array:
         model, played = self.model, np.flatnonzero(weights)
-        entries = weights[played] * self._gamma * self._stay, (model.owners[played], played)
-        return (sparse.csr_array(entries, (len(model.initial), len(weights))) @ model.moves)[:, :-1]
+        entries = weights[played], (model.owners[played].astype(np.int32), played.astype(np.int32))
+        return sparse.csr_array(entries, (len(model.initial), len(weights))) @ model.moves
 
     @cached_property
     def _forward(self) -> tuple[np.ndarray, np.ndarray, float]:
@@ -76,7 +98,7 @@ class PolicyEvaluation:
     def unsupported(self) -> float:
         """The share of the policy's steps that meet a pair without samples."""
         occupancy, _, lacking = self._forward
-        return lacking / occupancy.sum()
+        return lacking / (occupancy.sum() or 1)
 
     @cached_property
     def _q_values(self) -> tuple[np.ndarray, np.ndarray]:

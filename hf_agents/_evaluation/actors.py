@@ -1,17 +1,22 @@
 """A policy in any form, as an object that can act in an environment."""
 
+import math
 import warnings
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from hf_agents._core.terms import Objective
+from hf_agents._evaluation.black_boxes import BlackBox
 from hf_agents._evaluation.reader import GivenPolicy, read_policies
 from hf_agents._policies.policy_table import PolicyTable, require_covered, sampled
 from hf_agents._policies.relabelling import element_of, for_actions
 from hf_agents._policies.strategy import UNSEEN
 from hf_agents._sources.environments.adapter import Adapter
+from hf_agents._sources.environments.opaque import Opaque, require_tabular
 from hf_agents._sources.logs.policies import Chances
 from hf_envs._masks import Legal, MaskReader
 from hf_envs._spaces import Codec
@@ -31,6 +36,9 @@ class Actor:
                 f"{actions.size}."
             )
         self._ranks: dict[Any, int] = {}  # The index of each action, by its label.
+        # A table's cumulative probabilities, since working them out takes longer than a step.
+        self._sums: dict[Any, list[float]] = {}
+        self._starts = self.table.strategy.starts.tolist() if self.table else []
 
     def select_masks(self, reader: MaskReader) -> None:
         """Choose which masks to obey, since outside games a mask may be mere advice.
@@ -53,9 +61,56 @@ class Actor:
 
     def act(
         self, observation: Any, step: int, uniform: Callable[[], float], legal: Legal | None = None
-    ) -> int:
+    ) -> Any:
         """Sample an action, and return its index."""
-        return sampled(self.probabilities(observation, step, legal), uniform())
+        if isinstance(self.actions, Opaque):
+            return self._continuous(self.black_box.answer(observation, step))
+        if not self.table or not isinstance(observation, int | np.integer):
+            return sampled(self.probabilities(observation, step, legal), uniform())
+        later = self.table.horizon is not None and step >= self.table.horizon
+        key = observation, legal, -1 if later else bisect_right(self._starts, step)
+        if (sums := self._sums.get(key)) is None:
+            sums = self._sums[key] = self.probabilities(observation, step, legal).cumsum().tolist()
+        return bisect_right(sums, uniform() * sums[-1])
+
+    def act_in_batch(
+        self,
+        observations: list[Any],
+        codec: Codec,
+        step: int,
+        uniform: Callable[[], float],
+        legal: list[Legal],
+    ) -> list[Any]:
+        """An action for each sub-environment. An object with `predict` is asked once for them all."""
+        if self.table or not hasattr(self.black_box.source, "predict"):
+            return [
+                self.act(each, step, uniform, own)
+                for each, own in zip(observations, legal, strict=True)
+            ]
+        answer = self.black_box.answer(codec.batch(observations), step, len(observations))
+        answers = (
+            self.actions.unbatch(answer) if np.ndim(answer) or not self.actions.is_scalar else None
+        )
+        if answers is None or len(answers) != len(observations):
+            raise ValueError(
+                f"For a batch of {len(observations)} observations, predict returned {answer!r:.200}. "
+                "Return an action for each, or pass a function of one observation."
+            )
+        return list(
+            map(
+                self._continuous if isinstance(self.actions, Opaque) else self.actions.rank, answers
+            )
+        )
+
+    def _continuous(self, action: Any) -> Any:
+        space = self.actions.space
+        if not isinstance(space, gym.spaces.Box):
+            return action
+        if (isinstance(action, tuple) and action[-1] is None) or np.size(action) != math.prod(
+            space.shape
+        ):
+            raise ValueError(f"The policy returned {action!r:.200}, which is no action of {space}.")
+        return np.asarray(action, space.dtype).reshape(space.shape)
 
     def require_legal(
         self, observation: Any, legal: Sequence[int], step: int | None = None
@@ -97,6 +152,8 @@ class Actor:
 def actors_for(policy: Any, adapter: Adapter, objective: Objective) -> list[Actor]:
     """An actor for each player, from a policy in any form."""
     policies = read_policies(policy, adapter.observations, adapter.actions, adapter.players)
+    if type(policies[0]) is not BlackBox:
+        require_tabular(*adapter.observations, *adapter.actions)
     actors = list(map(Actor, policies, adapter.actions))
     for actor in actors:
         if actor.table:

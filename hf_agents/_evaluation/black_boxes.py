@@ -25,9 +25,13 @@ class BlackBox:
         self.source, self.memory = source, None
 
     def chances(self, observation: Any, step: int, actions: Codec) -> Chances:
+        return chances_in(self.answer(observation, step), observation, actions)
+
+    def answer(self, observation: Any, step: int, batch_size: int = 1) -> Any:
+        """What the policy returns. Only an object with `predict` is given batches."""
         if not hasattr(self.source, "predict"):
-            return chances_in(self.source(observation), observation, actions)
-        state, starting = None if step == 0 else self.memory, np.array([step == 0])
+            return self.source(observation)
+        state, starting = None if step == 0 else self.memory, np.full(batch_size, step == 0)
         try:
             answer, self.memory = self.source.predict(
                 observation, state=state, episode_start=starting, deterministic=True
@@ -37,7 +41,7 @@ class BlackBox:
                 f"{error}. As in Stable-Baselines3, predict must take state, episode_start and "
                 "deterministic, and return (action, state). For another kind, pass a function."
             ) from error
-        return chances_in(answer, observation, actions)
+        return answer
 
     def fixed_chances(self, observation: Any, actions: Codec, queries: int = 32) -> Chances:
         """The action probabilities of a policy that must answer the same each time.

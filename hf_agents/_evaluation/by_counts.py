@@ -1,34 +1,48 @@
 """A given policy's value in an environment, from the counts of the transitions that it plays."""
 
+import math
 import warnings
 from dataclasses import replace
 
 import numpy as np
 
+from hf_agents._bounds.attainable import missing_declaration, open_loop
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
 from hf_agents._bounds.checks.declarations import require_reward_range
-from hf_agents._core.split import GIVEN_POLICY, GIVEN_STRATEGIES
+from hf_agents._bounds.returns.betting import MeanBounds, completed
+from hf_agents._bounds.union_bound import UnionBound
+from hf_agents._core.split import split_for_given
 from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.candidates import Return
-from hf_agents._estimates.estimate import NEGLIGIBLE_TAIL, Estimate, mean_of
+from hf_agents._estimates.estimate import NEGLIGIBLE_TAIL, Estimate, difference, mean_of
 from hf_agents._estimates.from_counts import CountsEstimator
 from hf_agents._estimates.policy_evaluation import PolicyEvaluation
 from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.black_boxes import Lookup
 from hf_agents._evaluation.given import GivenStrategies, WithPolicy
+from hf_agents._evaluation.question import Question
 from hf_agents._learners.given_policy import GivenPolicyLearner
 from hf_agents._learners.task import Task
+from hf_agents._planning.robust.limits import return_limits
 from hf_agents._sources.environments.adapter import Adapter, GymAdapter
+from hf_agents._sources.environments.opaque import Opaque
 from hf_agents._sources.environments.terms import problem_on
+from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_agents._training.budget import Budget
 from hf_agents._training.collector import Collector
+from hf_agents._training.ending_check import EndingCheck
 from hf_agents._training.loop import train
+from hf_envs._environments import plays_own_model
+
+_LONG = 2000  # From this many steps on, a known model is simulated and not stepped.
 
 
 class CountedPlay:
     """Plays the actors as an agent would, with its simulator and its checks."""
+
+    round = 1
 
     def __init__(
         self,
@@ -36,9 +50,10 @@ class CountedPlay:
         objective: Objective,
         declared: Declarations,
         actors: list[Actor],
+        question: Question,
         rng: np.random.Generator,
     ) -> None:
-        split = GIVEN_STRATEGIES if adapter.players else GIVEN_POLICY
+        split = split_for_given(objective)
         problem = problem_on(adapter, objective, declared, split)
         if not adapter.players:
             actor = actors[0]
@@ -63,28 +78,45 @@ class CountedPlay:
         self.collector.connect(adapter)
         self.collector.on_returns = self._keep
         self._returns: list[Return] = []
+        self._terms, self._epsilon = (objective, problem.declared), question.epsilon
+        limits = return_limits(*self._terms)
+        self._bounds = MeanBounds(limits, UnionBound.of(problem).returns(), *question)
+        self._watchers = [EndingCheck(self.collector, given=True)] * objective.total
 
     def _keep(self, returns: np.ndarray) -> None:
         self._returns += returns[np.isfinite(returns[:, 0])].tolist()
 
-    def certify(self, budget: Budget) -> Certificate:
+    def play(self, episodes: int) -> None:
+        before, budget = len(self._returns), Budget(None, episodes, self._epsilon)
+        try:
+            train(self.collector, budget, watchers=self._watchers)
+        finally:
+            self._bounds.add(
+                *(completed(self._returns[before:], side, *self._terms) for side in (1, 0))
+            )
+
+    def certificate(self) -> Certificate:
         problem = self.collector.problem
         if problem.declared.reward_range is None and problem.kind != "game":
-            raise ValueError(
-                "certify needs bounds. Declare return_range, or else reward_range. An estimate "
-                "needs neither."
-            )
+            raise no_bounds()
         require_reward_range(problem)
-        train(self.collector, budget, self._certificate)
-        found = self.collector.recorder.checked(self._certificate())
+        strategies, certifier = self._given(), Certifier(problem)
+        if problem.kind == "game":
+            return self.collector.recorder.with_refutations(certifier.of_duality_gap(strategies))
+        found = certifier.of_policy(strategies[0], self._bounds.interval)
+        return self.collector.recorder.with_refutations(found)
+
+    def result(self) -> Certificate:
+        found, problem = self.collector.recorder.checked(self.certificate()), self.collector.problem
         sampled = problem.kind != "game" and problem.counts.visits.any()
         return replace(found, estimate=self.estimate() if sampled else None)
 
-    def _certificate(self) -> Certificate:
-        strategies, certifier = self._given(), Certifier(self.collector.problem)
-        if certifier.problem.kind == "game":
-            return certifier.of_duality_gap(strategies)
-        return certifier.of_policy(strategies[0], self._returns)
+    def obstacle(self, epsilon: float) -> str | None:
+        problem = self.collector.problem
+        given = problem.kind != "game"
+        return missing_declaration(problem) or (
+            open_loop(problem, self._given(), epsilon, True) if given else None
+        )
 
     def estimate(self) -> Estimate:
         """The mean return, unless truncation hid so much that the model must make up for it."""
@@ -94,3 +126,66 @@ class CountedPlay:
         return CountsEstimator(
             PolicyEvaluation(SampleModel(self.collector.problem), self._given()[0])
         ).value()
+
+
+class Subtraction:
+    """The difference of two values that are bounded apart, for episodes too long to step through."""
+
+    round = 1
+
+    def __init__(self, first: CountedPlay, second: CountedPlay) -> None:
+        self._both = first, second
+
+    def play(self, episodes: int) -> None:
+        for each in self._both:
+            each.play(episodes)
+
+    def certificate(self) -> Certificate:
+        return _less(*(each.certificate() for each in self._both))
+
+    def result(self) -> Certificate:
+        return _less(*(each.result() for each in self._both))
+
+    def obstacle(self, epsilon: float) -> str | None:
+        return self._both[0].obstacle(epsilon) or self._both[1].obstacle(epsilon)
+
+
+def _less(first: Certificate, second: Certificate) -> Certificate:
+    return Certificate(
+        first.lower - second.upper,
+        first.upper - second.lower,
+        first.delta + second.delta,
+        first.episodes,
+        first.refuted or second.refuted,
+        estimate=first.estimate and second.estimate and difference(first.estimate, second.estimate),
+        vacuous=first.vacuous and second.vacuous,
+    )
+
+
+def no_bounds() -> ValueError:
+    return ValueError(
+        "certify needs bounds. Declare return_range, or else reward_range. An estimate needs neither."
+    )
+
+
+def needs_counts(adapter: Adapter, objective: Objective) -> bool:
+    """Whether episodes are too long to step through, or truncated too early to show a return."""
+    tabular = not any(
+        codec.has_floats or isinstance(codec, Opaque)
+        for codec in (*adapter.observations, *adapter.actions)
+    )
+    if adapter.players or not tabular or isinstance(adapter, VectorAdapter):
+        return False
+    if objective.total:
+        return adapter.time_limit is not None or plays_own_model(adapter.env)
+    steps = steps_to_play(objective) or 0
+    if objective.infinite and (adapter.time_limit or steps) < steps:
+        return True
+    return steps > _LONG and plays_own_model(adapter.env)
+
+
+def steps_to_play(objective: Objective) -> int | None:
+    """How much of an episode shows its return. A total has no such number."""
+    if objective.total:
+        return None
+    return objective.horizon or math.ceil(-math.log(NEGLIGIBLE_TAIL / 2) / (1 - objective.gamma))

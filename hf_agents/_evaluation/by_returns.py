@@ -1,60 +1,122 @@
-"""Monte Carlo evaluation of a given policy, which needs no Markov assumption."""
+"""Monte Carlo evaluation of a given policy, or of two, which needs no Markov assumption."""
 
 import math
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from hf_agents._bounds.certificate import Certificate
-from hf_agents._bounds.certifier import of_returns
-from hf_agents._bounds.checks.declarations import check_returns, check_rewards
-from hf_agents._bounds.returns.betting import completed
-from hf_agents._data.candidates import Return
-from hf_agents._data.problem import Problem
-from hf_agents._estimates.estimate import mean_return
+from hf_agents._bounds.certificate import Certificate, is_vacuous
+from hf_agents._bounds.checks.markov import NotMarkovWarning
+from hf_agents._bounds.returns.betting import MeanBounds, completed
+from hf_agents._core.split import RETURNS_ALONE
+from hf_agents._core.terms import Declarations, Objective
+from hf_agents._estimates.estimate import Estimate, mean_of, mean_return, never_ending
 from hf_agents._evaluation.actors import Actor
-from hf_agents._evaluation.episodes import fresh_seed, play_episode, return_of
+from hf_agents._evaluation.monte_carlo import (
+    UNENDING,
+    Episode,
+    Player,
+    num_envs,
+    paired_play,
+    prepared,
+    returns_of,
+)
+from hf_agents._evaluation.question import Question
+from hf_agents._planning.robust.limits import return_limits
 from hf_agents._sources.environments.adapter import Adapter
-from hf_agents._training.budget import Budget
-from hf_agents._training.schedule import until_next_check
+from hf_agents._sources.environments.vector_adapters import VectorAdapter
+from hf_envs._sub_envs import ask_sub_envs
+from hf_envs._wrapping import adapting_wrappers
 
 
-def certify_by_returns(
-    problem: Problem, adapter: Adapter, actor: Actor, budget: Budget, rng: np.random.Generator
-) -> Certificate:
-    returns, cap = list[Return](), math.inf if budget.episodes is None else budget.episodes
-    truncated_early = False
-    while True:
-        certificate = of_returns(problem, returns)
-        if len(returns) >= cap or certificate.gap <= (budget.epsilon or -1):
-            estimate = mean_return(np.array(returns)) if returns else None
-            return replace(certificate, estimate=estimate)
-        if budget.episodes is None and len(returns) >= 1000 and truncated_early:
-            _require_closable(problem, returns, budget.epsilon or 0)
-        due = min(
-            cap, len(returns) + until_next_check(len(returns), certificate.gap, budget.epsilon)
+class PlayedReturns:
+    """Bounds the first team's mean return, less that of a second which plays from the same seeds."""
+
+    def __init__(
+        self,
+        adapter: Adapter,
+        objective: Objective,
+        declared: Declarations,
+        teams: list[list[Actor]],
+        question: Question,
+        rng: np.random.Generator,
+    ) -> None:
+        self._adapter, self._terms, self._rng = prepared(adapter), (objective, declared), rng
+        self._players = [Player(adapter, objective, team, declared, rng) for team in teams]
+        self._episodes: list[list[Episode]] = [[] for _ in teams]
+        low, high = return_limits(objective, declared)
+        limits = (low - high, high - low) if teams[1:] else (low, high)
+        log_inv_delta = math.log(2 / (RETURNS_ALONE.returns * declared.delta))
+        self._bounds = MeanBounds(limits, log_inv_delta, *question)
+        self.round = num_envs(adapter)
+
+    def play(self, episodes: int) -> None:
+        played = list(
+            zip(*paired_play(self._adapter, self._players, episodes, self._rng), strict=True)
         )
-        while len(returns) < due:
-            problem.data.episodes = len(returns)
-            steps = problem.episode_steps or 0
-            moves = list(filter(None, play_episode(adapter, [actor], steps, rng, fresh_seed(rng))))
-            rewards = [move.reward for move in moves]
-            check_rewards(problem.declared.reward_range, (min(rewards), max(rewards)))
-            total, tail_discount = return_of(moves, problem.objective.gamma)
-            truncated_early |= tail_discount > 0 and (
-                len(moves) < steps or steps == problem.time_limit
+        least, most = (
+            [completed(returns_of(team), side, *self._terms) for team in played] for side in (1, 0)
+        )
+        # A truncated episode counts at its worst for each end.
+        self._bounds.add(least[0] - sum(most[1:]), most[0] - sum(least[1:]))
+        for earlier, team in zip(self._episodes, played, strict=True):
+            earlier += team
+
+    def certificate(self) -> Certificate:
+        bounds, delta = self._bounds.interval, self._terms[1].delta
+        vacuous = is_vacuous(bounds, self._bounds.limits)
+        return Certificate(min(bounds), max(bounds), delta, len(self._episodes[0]), vacuous=vacuous)
+
+    def result(self) -> Certificate:
+        env, refuted = self._adapter.env, None
+        inner = (
+            ask_sub_envs(env, adapting_wrappers) if isinstance(self._adapter, VectorAdapter) else []
+        )
+        for name in sum(inner, adapting_wrappers(env))[:1]:
+            refuted = (
+                f"{name} keeps adapting, so episodes are not independent. Freeze its statistics, with "
+                "training=False or update_running_mean=False."
             )
-            returns.append((total, tail_discount * problem.objective.infinite))
-            check_returns(problem.declared.return_range, None if returns[-1][1] else (total, total))
+            warnings.warn(refuted, NotMarkovWarning, stacklevel=4)
+        estimate = estimate_of(self._terms[0], self._episodes) if self._episodes[0] else None
+        return replace(self.certificate(), refuted=refuted, estimate=estimate)
 
-
-def _require_closable(problem: Problem, returns: list[Return], epsilon: float) -> None:
-    """Raise if truncation leaves too much of each return unknown for the gap to reach epsilon."""
-    most, least = (completed(returns, side, problem.objective, problem.declared) for side in (0, 1))
-    unknown = np.mean(most - least)
-    if unknown > 0.9 * epsilon:
-        raise ValueError(
+    def obstacle(self, epsilon: float) -> str | None:
+        """Why no number of episodes would close the gap to `epsilon`."""
+        (objective, _), played = self._terms, self._episodes[0]
+        if math.isinf(self._bounds.limits[1] - self._bounds.limits[0]):
+            return "Nothing bounds an episode's total. Declare return_range (--return-range)."
+        if not objective.infinite or (
+            len(played) < 1000 and sum(e.steps for e in played) < 300_000
+        ):
+            return None
+        by_env = any(each.truncated for team in self._episodes for each in team)
+        if (unknown := self._bounds.unknown) <= 0.9 * epsilon or not (by_env or objective.total):
+            return None
+        if objective.total:
+            return (
+                f"Episodes that do not end leave about {unknown:.3g} of the total unknown. Raise any "
+                "time limit, or pass gamma or horizon."
+            )
+        return (
             "Episodes are truncated while much of their discounted return is to come, so the gap "
-            f"cannot fall below about {unknown:.3g}. Declare value_range for the rest, raise the "
-            "time limit, or give a budget of episodes."
+            f"cannot fall below about {unknown:.3g}. Declare value_range for the rest, or raise the "
+            "time limit."
         )
+
+
+def estimate_of(objective: Objective, teams: Sequence[Sequence[Episode]]) -> Estimate:
+    """The first team's mean return, less that of any second."""
+    returns = list(map(returns_of, teams))
+    if not objective.total:
+        return mean_return(*returns)
+    cut = [each for team in teams for each in team if each.tail]
+    for sign, team in zip((1, -1), teams, strict=False):
+        for each in team:
+            if each.tail and each.steps >= UNENDING and each.last_paid > each.steps / 2:
+                return never_ending(sign if each.total > 0 else -sign)
+    found = mean_of(returns[0][:, 0] - sum(each[:, 0] for each in returns[1:]))
+    note = f" It counts {len(cut):,} episodes that had not ended at what they had earned so far."
+    return replace(found, note=(found.note + note * bool(cut)).strip())

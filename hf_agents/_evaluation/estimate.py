@@ -1,30 +1,25 @@
 """An approximate value of any policy, from fresh episodes or by off-policy evaluation on a log."""
 
 import contextlib
-import math
 from typing import Any
 
-import numpy as np
-
 from hf_agents._core.randomness import random_stream
-from hf_agents._core.terms import Declarations, Objective
-from hf_agents._estimates.estimate import NEGLIGIBLE_TAIL, Estimate, difference, mean_return
+from hf_agents._core.terms import Declarations, NeverEndsError
+from hf_agents._estimates.estimate import Estimate, difference
 from hf_agents._evaluation.actors import Actor, actors_for
-from hf_agents._evaluation.by_counts import CountedPlay
-from hf_agents._evaluation.episodes import fresh_seed, play_episode, return_of
+from hf_agents._evaluation.by_counts import CountedPlay, needs_counts, steps_to_play
+from hf_agents._evaluation.by_returns import estimate_of
+from hf_agents._evaluation.monte_carlo import UNENDING, Player, paired_play, prepared
 from hf_agents._evaluation.off_policy import OffPolicyEvaluation, is_behaviour
 from hf_agents._evaluation.on_models import tabulated
+from hf_agents._evaluation.question import Question
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import adapter_for, make_env
-from hf_agents._sources.environments.terms import objective_of, require_horizon
+from hf_agents._sources.environments.terms import objective_of
 from hf_agents._sources.logs.log import as_log, is_log
-from hf_agents._training.budget import Budget
-from hf_agents._training.loop import train
 from hf_envs._environments import plays_own_model
 from hf_envs._inputs import as_count
-
-_LONG = 2000  # From this many steps on, a known model is simulated and not stepped.
 
 
 def estimate(
@@ -57,40 +52,28 @@ def estimate(
         raise ValueError("Only a log has a behaviour policy. Pass the policy to compare with.")
     adapter, rng = adapter_for(make_env(env)), random_stream(seed, "estimate")
     objective, episodes = objective_of(adapter, horizon, gamma), as_count(episodes, "episodes", 2)
-    if not objective.infinite:
-        require_horizon(objective.horizon)
     given = [policy] if against is None else [policy, against]
     teams = [actors_for(each, adapter, objective) for each in given]
 
-    if _needs_counts(adapter, objective, teams):
+    if needs_counts(adapter, objective):
         found = []
         for team in teams:
-            play = CountedPlay(adapter, objective, Declarations(), _tabulated(team, adapter), rng)
-            train(play.collector, Budget(None, episodes, None))
+            terms = objective, Declarations(), _tabulated(team, adapter), Question(None, None)
+            play = CountedPlay(adapter, *terms, rng)
+            with contextlib.suppress(NeverEndsError):  # The model of the counts shows what follows.
+                play.play(episodes)
             found.append(play.estimate())
         return difference(*found) if found[1:] else found[0]
-
-    steps, seeds = _steps_to_play(objective), [fresh_seed(rng) for _ in range(episodes)]
-    returns = np.zeros((len(teams), episodes, 2))
-    for team, episode in np.ndindex(*returns.shape[:2]):
-        moves = [*filter(None, play_episode(adapter, teams[team], steps, rng, seeds[episode]))]
-        total, tail = return_of(moves, objective.gamma)
-        returns[team, episode] = total, tail * objective.infinite
-    return mean_return(*returns)
-
-
-def _steps_to_play(objective: Objective) -> int:
-    return objective.horizon or math.ceil(-math.log(NEGLIGIBLE_TAIL / 2) / (1 - objective.gamma))
-
-
-def _needs_counts(adapter: Adapter, objective: Objective, teams: list[list[Actor]]) -> bool:
-    """Whether episodes are too long to step through, or truncated too early to show a return."""
-    if adapter.players or any(codec.has_floats for codec in adapter.observations):
-        return False
-    steps = _steps_to_play(objective)
-    if objective.infinite and (adapter.time_limit or steps) < steps:
-        return True
-    return steps > _LONG and plays_own_model(adapter.env)
+    limits = steps_to_play(objective), objective.total
+    players = [
+        Player(prepared(adapter), objective, team, Declarations(), rng, *limits) for team in teams
+    ]
+    played = []
+    for each in paired_play(adapter, players, episodes, rng):
+        played.append(each)
+        if objective.total and any(episode.tail and episode.steps >= UNENDING for episode in each):
+            break
+    return estimate_of(objective, list(zip(*played, strict=True)))
 
 
 def _tabulated(team: list[Actor], adapter: Adapter) -> list[Actor]:

@@ -8,15 +8,15 @@ import numpy as np
 
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
-from hf_agents._core.split import CHOSEN_OFFLINE, FIXED_OFFLINE
+from hf_agents._core.split import CHOSEN_OFFLINE, Split
 from hf_agents._core.terms import Declarations
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.estimate import Estimate
 from hf_agents._estimates.from_counts import CountsEstimator
 from hf_agents._estimates.policy_evaluation import PolicyEvaluation, roughly
 from hf_agents._estimates.sample_model import SampleModel
-from hf_agents._evaluation.on_labels import strategy_on_labels
-from hf_agents._evaluation.reader import needs_numbers, read_policy
+from hf_agents._evaluation.on_labels import agree_elsewhere, strategy_on_labels
+from hf_agents._evaluation.reader import GivenPolicy, needs_numbers, read_policy
 from hf_agents._learners.cautious import Selection
 from hf_agents._learners.task import Task
 from hf_agents._policies.policy_table import PolicyTable, require_covered
@@ -31,7 +31,7 @@ from hf_envs._spaces import Codec
 
 
 class OffPolicyEvaluation:
-    """`fixed` says that the policies were chosen independently of the log."""
+    """A `split` with a share for `given` says that the policies were chosen independently of the log."""
 
     def __init__(
         self,
@@ -40,20 +40,18 @@ class OffPolicyEvaluation:
         gamma: Any,
         step_dependent: Any,
         declared: Declarations,
-        fixed: bool = False,
+        split: Split = CHOSEN_OFFLINE,
     ) -> None:
         objective = objective_for(log, horizon, gamma, step_dependent)
         data = dataset_for(log, objective, horizon, more_actions=[None])
-        self._problem = Problem(
-            data, objective, declared, FIXED_OFFLINE if fixed else CHOSEN_OFFLINE
-        )
-        self._fixed, self._rows = fixed, log_content(log)[0]
+        self._problem = Problem(data, objective, declared, split)
+        self._fixed, self._rows = split.given > 0, log_content(log)[0]
         self._actions = Codec(self._rows.action_space, "action")
         self._recorder = Recorder(Task(self._problem))
         take_in(self._problem, log, self._recorder.record)
         self._model = SampleModel(self._problem)
 
-    def certify(self, source: Any) -> Certificate:
+    def certify(self, source: Any, against: Any) -> Certificate:
         if self._problem.declared.reward_range is None:
             raise ValueError(
                 "A certificate from a log needs a bound on one reward. Declare reward_range=(low, "
@@ -62,15 +60,24 @@ class OffPolicyEvaluation:
             )
         if reason := missing_start(self._problem.data):
             raise ValueError(reason)
-        strategy, learned = self._read(source)
-        found = self._recorder.checked(Certifier(self._problem).of_policy(strategy))
-        estimate = CountsEstimator(PolicyEvaluation(self._model, strategy)).value()
+        (strategy, learned, policy), certifier = self._read(source), Certifier(self._problem)
+        estimator = CountsEstimator(PolicyEvaluation(self._model, strategy))
+        if against is None:
+            found, estimate = certifier.of_policy(strategy), estimator.value()
+        else:
+            other, _, rival = self._read(against)
+            alike = agree_elsewhere(policy, rival, self._problem, self._actions)
+            found, estimate = (
+                certifier.of_difference(strategy, other, alike),
+                estimator.against(other),
+            )
+        found = self._recorder.checked(found)
         return replace(
             found, estimate=estimate if self._fixed else _with_caution(estimate, learned)
         )
 
     def estimate(self, source: Any, against: Any) -> Estimate:
-        strategy, learned = self._read(source)
+        strategy, learned, _ = self._read(source)
         if learned or self._seems_fitted(strategy):
             warnings.warn(
                 f"The policy {'was' if learned else 'seems to have been'} chosen from this log, so "
@@ -85,8 +92,8 @@ class OffPolicyEvaluation:
             return _with_caution(estimator.against_behaviour(), learned)
         return _with_caution(estimator.against(self._read(against)[0]), learned)
 
-    def _read(self, source: Any) -> tuple[Strategy, bool]:
-        """The policy on the log's states, and whether it is known to have learned from the log."""
+    def _read(self, source: Any) -> tuple[Strategy, bool, GivenPolicy]:
+        """The policy on the log's states, whether it is known to have learned there, and as read."""
         numbered = all(isinstance(as_label(state), int) for state in self._rows.state_labels)
         if isinstance(source, np.ndarray | list | tuple) and not numbered:
             raise needs_numbers()
@@ -99,7 +106,7 @@ class OffPolicyEvaluation:
                 "The agent has learned from this log, so its policy was not fixed in advance. Leave "
                 "fixed_in_advance out, or pass a log of other episodes."
             )
-        return strategy_on_labels(policy, self._problem, self._actions), learned
+        return strategy_on_labels(policy, self._problem, self._actions), learned, policy
 
     def _seems_fitted(self, strategy: Strategy) -> bool:
         """Whether it does as well here as a policy that was chosen here, where luck counts for much."""

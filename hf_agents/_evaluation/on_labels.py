@@ -1,5 +1,6 @@
 """A given policy, as a strategy on the states and actions that a dataset names."""
 
+import itertools
 import warnings
 from functools import cache
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._data.problem import Problem
-from hf_agents._evaluation.black_boxes import NoActionError
+from hf_agents._evaluation.black_boxes import Lookup, NoActionError
 from hf_agents._evaluation.reader import GivenPolicy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.relabelling import element_of
@@ -89,3 +90,29 @@ def _ask_table(table: PolicyTable, names: list[str], label: Any, step: int) -> C
     if masked:  # What it plays depends on a mask that the log does not have.
         return None
     return {as_spelling(actions.unrank(int(rank))): chances[rank] for rank in chances.nonzero()[0]}
+
+
+def agree_elsewhere(
+    first: GivenPolicy, second: GivenPolicy, problem: Problem, actions: Codec
+) -> bool:
+    """Whether the two surely play alike in every state without samples. A function never shows that.
+
+    A policy that lists states is taken to be meant for an environment that has no others.
+    """
+    if isinstance(first, Lookup) and isinstance(second, Lookup):
+        labels, steps = [*first.source, *second.source], [0]
+    elif isinstance(first, PolicyTable) and isinstance(second, PolicyTable):
+        if first.binding or second.binding or first.legal.num_states != second.legal.num_states:
+            return False  # An agent's policy has a default, and perhaps a mask, for other states.
+        labels = list(range(first.legal.num_states))
+        steps = np.union1d(first.strategy.starts, second.strategy.starts).tolist()
+    else:
+        return False
+    visits = np.bincount(problem.layout.owners(), problem.counts.visits)
+    visited = set(map(as_spelling, itertools.compress(problem.index.observations(), visits)))
+    others = (label for label in labels if as_spelling(label) not in visited)
+    return all(
+        _ask(first, problem, actions, label, step) == _ask(second, problem, actions, label, step)
+        for label in others
+        for step in steps
+    )

@@ -71,7 +71,14 @@ def compare(
     runs = [
         Run(p, e, seed, budget, tolerance) for p in scenarios for e in entries for seed in seeds
     ]
-    tasks = {run.scenario.name: _checked_task(run) for run in runs if run.seed == seeds[0]}
+    tasks: dict[str, dict[str, Any]] = {}
+    for run in (run for run in runs if run.seed == seeds[0]):
+        task = _checked_task(run)
+        if tasks.setdefault(run.scenario.name, task).get("total") != task.get("total"):
+            raise ValueError(
+                f"On {run.scenario.name}, some learners would seek the total until the end, and others "
+                "the reward per step. Compare the two kinds apart."
+            )
 
     settings = {
         "envs": tasks,
@@ -98,7 +105,7 @@ def compare(
     endless = frozenset(
         name
         for name, task in tasks.items()
-        if task["horizon"] is None and task.get("gamma", 1) == 1
+        if task["horizon"] is None and task.get("gamma", 1) == 1 and not task.get("total")
     )
     rows = tabulate({key: record for key, record in records.items() if record}, endless)
     unwritten: list[str] = []
@@ -119,7 +126,7 @@ def _scenarios(envs: Any, declared: dict[str, Any]) -> list[Scenario]:
         for name, terms in own.items():
             value = by_name.get(name)
             if term.endswith("_range"):
-                terms[term] = as_range(value, f"{term} of {name}")
+                terms[term] = as_range(value, f"{term} of {name}", term == "value_range")
             elif term == "horizon" or (value is not None and value is not False):
                 # Other defaults are left out, so that the settings match those of older folders.
                 terms[term] = value
@@ -156,6 +163,7 @@ def _checked_task(run: Run) -> dict[str, Any]:
     terms = {
         "horizon": objective.horizon,
         **({"gamma": objective.gamma} if objective.gamma < 1 else {}),
+        **({"total": True} if objective.total else {}),
     }
     return {**identity, **run.scenario.declared, **terms, "moments": moments}
 

@@ -14,7 +14,7 @@ from hf_agents._learners.registry import learner_class
 from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._training.recommendation import Recommendation
 from hf_envs._catalogue.mdps import random_mdp
-from hf_envs._environments import play
+from hf_envs._environments import model_of, play
 from hf_envs._models import with_horizon
 
 _STEPS = 600
@@ -42,6 +42,9 @@ def _tasks(kinds: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
         yield "a task with masks", lambda: _Masked(gym.make("hf/RandomMDP-v0", horizon=6))
     if "mdp" in kinds and "discounted" in kinds:
         yield "a discounted task", lambda: play(with_horizon(random_mdp(), None, 0.7))
+    if "mdp" in kinds and "total" in kinds:
+        sea = model_of(EnvRecipe("hf/DeepSea-v0", {"size": 4}).make())
+        yield "a task with no horizon", lambda: play(with_horizon(sea, None))  # type: ignore[type-var, arg-type]
     if "game" in kinds:
         yield "a game", lambda: EnvRecipe("hf/RandomGame-v0", {"horizon": 6}).make()
     if "endless" in kinds:

@@ -71,14 +71,17 @@ class Run:
     def objective(self, env: Any) -> Objective:
         terms = self.scenario.declared
         by_step = terms.get("step_dependent", False)
-        return objective_of(adapter_for(env), terms.get("horizon"), terms.get("gamma"), by_step)
+        endless = "endless" in getattr(self.entry.learner, "suits", ())
+        return objective_of(
+            adapter_for(env), terms.get("horizon"), terms.get("gamma"), by_step, endless
+        )
 
     def scorer(self) -> Scorer:
         env = self.scenario.make()
         model = known_model(env, objective := self.objective(env))
         if model is None:
             return SampledScorer(env, objective, self.seed)
-        return ExactScorer(model, self.tolerance / 20)
+        return ExactScorer(model, self.tolerance / 20, objective.kind == "endless")
 
 
 def failure(error: str) -> dict[str, Any]:

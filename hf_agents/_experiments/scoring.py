@@ -7,17 +7,19 @@ import numpy as np
 
 from hf_agents import average_reward
 from hf_agents._core.layout import ActionSets
-from hf_agents._core.terms import Objective
+from hf_agents._core.terms import Declarations, Objective
 from hf_agents._evaluation.actors import Actor
-from hf_agents._evaluation.episodes import fresh_seed, play_episode, return_of
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
+from hf_agents._evaluation.monte_carlo import Player, paired_play
 from hf_agents._evaluation.reader import read_policies
+from hf_agents._planning.exact.infinite import NotFiniteError
 from hf_agents._policies.policy_table import Binding, PolicyTable
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.connect import adapter_for
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP
 
 SAMPLED_EPISODES = 100
+_TOTAL_STEPS = 1000  # With no horizon and no discount, a rollout is cut here.
 _ENDLESS_STEPS = 100  # The length of each rollout of a task that never ends.
 
 
@@ -26,9 +28,10 @@ class ExactScorer:
 
     exact = True
 
-    def __init__(self, model: TabularMDP | TabularGame, precision: float) -> None:
-        self._model, self._precision = model, precision
-        self._endless = model.horizon is None and model.gamma == 1
+    def __init__(
+        self, model: TabularMDP | TabularGame, precision: float, endless: bool = False
+    ) -> None:
+        self._model, self._precision, self._endless = model, precision, endless
         if self._endless and isinstance(model, TabularMDP):
             self.optimum = average_reward.solve(model).gain
         else:
@@ -36,6 +39,12 @@ class ExactScorer:
         self.best_score = 0.0 if isinstance(model, TabularGame) else self.optimum
 
     def score(self, policies: list[Any]) -> float:
+        try:
+            return self._score(policies)
+        except NotFiniteError:  # The policy may never end.
+            return -math.inf
+
+    def _score(self, policies: list[Any]) -> float:
         if isinstance(self._model, TabularGame):
             return -duality_gap(
                 self._model, dict(zip(PLAYERS, policies, strict=True)), self._precision
@@ -52,10 +61,10 @@ class SampledScorer:
     optimum = best_score = None
 
     def __init__(self, env: Any, objective: Objective, seed: int) -> None:
-        self._adapter, self._gamma, self._seed = adapter_for(env), objective.gamma, seed
-        self._horizon = (
-            math.ceil(7 / (1 - self._gamma)) if objective.infinite else objective.horizon
-        )
+        self._adapter, self._objective, self._seed = adapter_for(env), objective, seed
+        self._horizon = _TOTAL_STEPS if objective.total else objective.horizon
+        if objective.infinite and not objective.total:
+            self._horizon = math.ceil(7 / (1 - objective.gamma))
 
     def score(self, policies: list[Any]) -> float:
         adapter = self._adapter
@@ -71,14 +80,9 @@ class SampledScorer:
 
     def _mean_return(self, actors: list[Actor]) -> float:
         rng, steps = np.random.default_rng([self._seed, 1]), self._horizon or _ENDLESS_STEPS
+        player = Player(self._adapter, self._objective, actors, Declarations(), rng, steps)
         returns = [
-            return_of(
-                list(
-                    filter(None, play_episode(self._adapter, actors, steps, rng, fresh_seed(rng)))
-                ),
-                self._gamma,
-            )[0]
-            for _ in range(SAMPLED_EPISODES)
+            each.total for (each,) in paired_play(self._adapter, [player], SAMPLED_EPISODES, rng)
         ]
         return float(np.mean(returns))
 

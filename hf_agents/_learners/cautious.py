@@ -55,7 +55,7 @@ class Selection:
 class Cautious(BuiltInLearner):
     """Never plays, and recommends the policy of `Selection`."""
 
-    suits = ("mdp", "discounted")
+    suits = ("mdp", "discounted", "total")
     _latest: tuple[int, Selection] | None = None
 
     @property

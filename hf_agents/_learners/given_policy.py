@@ -20,7 +20,7 @@ class GivenPolicyLearner(BuiltInLearner):
     steps at which it plays differently.
     """
 
-    suits = ("mdp", "game", "discounted")
+    suits = ("mdp", "game", "discounted", "total")
 
     def __init__(
         self, task: Task, rng: np.random.Generator, given: Callable[[], list[Strategy]]

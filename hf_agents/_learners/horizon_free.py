@@ -44,13 +44,14 @@ from hf_agents._learners.task import Task
 from hf_agents._learners.tuning import TUNING
 from hf_agents._planning.robust.on_counts import optimistic, plan_for
 from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._planning.robust.sweep import STEPWISE
 from hf_envs._inputs import as_positive
 
 
 class HorizonFree(ModelBased):
     """Option: `radius`, which scales the exploration bonus when there is no epsilon."""
 
-    suits = ("mdp", "game", "discounted")
+    suits = ("mdp", "game", "discounted", "total")
     closes_gap = True
 
     def __init__(self, task: Task, rng: np.random.Generator, radius: float = 0.6) -> None:
@@ -87,11 +88,15 @@ class HorizonFree(ModelBased):
         """Be optimistic in the certificate's own sets, which samples the pairs that widen its gap."""
         problem, evidence = self._problem, Evidence(self._problem)
         coarseness = TUNING.coarser * coarseness_for(2 * epsilon, self._value_size)
+        cutoff = None
+        if problem.objective.total:  # Any slack would make a free loop look better than its exits.
+            cutoff, coarseness = exploring_horizon(problem, now), STEPWISE
         sweeps = [
-            plan_for(problem, evidence.for_side(s), s, None, coarseness) for s in problem.sides
+            plan_for(problem, evidence.for_side(s), s, None, coarseness, cutoff)
+            for s in problem.sides
         ]
         self._value_size = max(abs(planned.value) for planned in sweeps)
-        return until_grown(problem, optimistic(problem, sweeps), now)
+        return until_grown(problem, optimistic(problem, sweeps), now, cutoff)
 
     def state_dict(self) -> dict[str, Any]:
         return {"value_size": self._value_size}

@@ -57,7 +57,8 @@ class Learner(ABC):
     Its options are keyword arguments of `__init__`. It draws all its randomness from `rng`.
     """
 
-    # Any of "mdp", "game" and "endless"; and "discounted" too if it uses `task.gamma`.
+    # Any of "mdp", "game" and "endless"; "discounted" too if it uses `task.gamma`; and "total" if it
+    # can learn the total reward until the end, with no horizon and no discount.
     suits: ClassVar[tuple[str, ...]] = ("mdp",)
     closes_gap: ClassVar[bool] = False  # Whether `learn(epsilon=...)` is sure to end.
     staged: ClassVar[bool] = False  # Whether it ends by itself, with epsilon as its accuracy.

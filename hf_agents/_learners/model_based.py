@@ -29,6 +29,9 @@ class ModelBased(BuiltInLearner):
     def _explore(self, sets: ConfidenceSets, now: Moment, episodes: int | None = None) -> Plan:
         """Play each side's best strategy in `sets`, until a count has grown."""
         problem, horizon = self._problem, exploring_horizon(self._problem, now)
+        horizon = (
+            min(horizon, problem.time_limit or horizon) if problem.objective.total else horizon
+        )
         limits = [optimistic_limits(problem, side, now.episodes) for side in problem.sides]
         coarseness = exploring_coarseness(problem, now)
         sweeps = for_each_side(

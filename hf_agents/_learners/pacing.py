@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from hf_agents._bounds.reachability import earliest_steps
 from hf_agents._core.layout import END, START
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Moment, Plan
@@ -62,7 +63,11 @@ def exploring_horizon(problem: Problem, now: Moment) -> int:
     """
     if problem.steps <= TUNING.short_horizon or len(waits := _waits(problem)) == 0:
         return problem.steps
-    moves = np.dot(TUNING.moves, (1, problem.num_states, math.sqrt(now.episodes)))
+    extent = problem.num_states
+    if problem.objective.total:  # Every plan would pay for a horizon that no episode needs.
+        depths = earliest_steps(problem)
+        extent = int(depths[np.isfinite(depths)].max(initial=0))
+    moves = np.dot(TUNING.moves, (1, extent, math.sqrt(now.episodes)))
     return min(problem.steps, int(moves * max(1, waits.max() / 3)))
 
 

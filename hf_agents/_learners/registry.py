@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._core.terms import Objective
 from hf_agents._learners.baselines.minimax_q import MinimaxQ
 from hf_agents._learners.baselines.mvp import MVP
 from hf_agents._learners.baselines.nash_vi import NashVI
@@ -20,7 +21,7 @@ from hf_agents._learners.endless.ucrl2 import UCRL2
 from hf_agents._learners.horizon_free import HorizonFree
 from hf_agents._learners.learner import Learner
 from hf_agents._learners.paper.staged import RBUCBI, MDPFull, MGFull
-from hf_agents._learners.task import Task
+from hf_agents._learners.task import Task, problem_of
 from hf_envs._inputs import as_choice
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -71,27 +72,29 @@ def names_that_suit(*kinds: str) -> str:
     return ", ".join(name for name, cls in LEARNERS.items() if set(kinds) <= set(cls.suits))
 
 
-def require_suited(cls: type[Learner], kind: str, gamma: float) -> None:
-    if kind in cls.suits and gamma < 1 and "discounted" not in cls.suits:
+def require_suited(cls: type[Learner], objective: Objective) -> None:
+    kind, name = objective.kind, name_of(cls)
+    if kind not in cls.suits:
         raise ValueError(
-            f'{name_of(cls)} cannot serve a discount, since "discounted" is not among its `suits`. '
+            f"{name} does not suit {_TASKS[kind]}. The learners that fit are: {names_that_suit(kind)}."
+        )
+    if objective.gamma < 1 and "discounted" not in cls.suits:
+        raise ValueError(
+            f'{name} cannot serve a discount, since "discounted" is not among its `suits`. '
             f"These can: {names_that_suit(kind, 'discounted')}."
         )
-    if kind in cls.suits:
-        return
-    fitting = f"The learners that fit are: {names_that_suit(kind)}."
-    if kind == "endless":
+    if objective.total and "total" not in cls.suits:
         raise ValueError(
-            f"The environment has no time limit, and {name_of(cls)} needs a horizon. Pass "
-            f"horizon=N (--horizon N) to cut it into episodes. Or treat it as endless. {fitting}"
+            f'{name} needs a horizon, since "total" is not among its `suits`. Pass horizon=N '
+            f"(--horizon N). These need none: {names_that_suit(kind, 'total')}; and for a task that "
+            f"never ends, {names_that_suit('endless')}."
         )
-    raise ValueError(f"{name_of(cls)} does not suit {_TASKS[kind]}. {fitting}")
 
 
 def build_learner(
     cls: type[Learner], task: Task, rng: np.random.Generator, options: Mapping[str, Any]
 ) -> Learner:
-    require_suited(cls, task.kind, task.gamma)
+    require_suited(cls, problem_of(task).objective)
     signature = inspect.signature(cls)
     try:
         signature.bind(task, rng, **options)

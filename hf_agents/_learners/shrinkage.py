@@ -19,6 +19,7 @@ from scipy import sparse
 from hf_agents._core.layout import END, START, ActionSets
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.sample_model import sorted_entries
+from hf_agents._planning.ending import ending
 from hf_agents._planning.linear import totals
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
@@ -127,12 +128,12 @@ class Shrinkage:
         commonest = problem.counts.visits.reshape(-1, problem.num_actions).sum(axis=0).argmax()
         if not len(self.states):
             return Strategy.pure(np.full(problem.num_states, commonest))
-        starts, chosen = (self._stationary if problem.objective.infinite else self._by_step)(
-            caution
-        )
+        is_discounted = problem.objective.infinite and not problem.objective.total
+        starts, chosen = (self._stationary if is_discounted else self._by_step)(caution)
         choices = np.full((len(starts), problem.num_states), commonest, np.int32)
         choices[:, self.states] = self.mdp.legal.actions[np.array(chosen)]
-        return Strategy(np.array(starts), choices, np.zeros(0))
+        strategy = Strategy(np.array(starts), choices, np.zeros(0))
+        return ending(problem.counts, strategy) if problem.objective.total else strategy
 
     @cached_property
     def _behaviour_values(self) -> np.ndarray:

@@ -23,7 +23,7 @@ class Task:
 
     Attributes:
         kind: "mdp", "game" or "endless".
-        horizon: The steps in an episode, or None if endless or an infinite discounted sum.
+        horizon: The steps in an episode, or None if there is no limit.
         gamma: The discount.
         reward_range, value_range: As declared, or None.
         delta: The probability with which a guarantee may fail.

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from hf_agents._bounds.attainable import missing_declaration
 from hf_agents._bounds.checks.declarations import require_reward_range
 from hf_agents._data.dataset import Dataset
 from hf_agents._learners.learner import Learner
@@ -76,6 +77,12 @@ def require_reachable(learner: Learner, name: str, budget: Budget) -> None:
         )
 
 
+def unattainable(reason: str) -> ValueError:
+    return ValueError(
+        f"The gap cannot close to epsilon. {reason} Or give a second budget, such as episodes."
+    )
+
+
 def require_sensible(budget: Budget, collector: Collector, name: str, certifiable: bool) -> None:
     problem, learner = collector.problem, collector.learner
     if problem.kind == "endless" and (budget.episodes is not None or budget.epsilon is not None):
@@ -87,6 +94,8 @@ def require_sensible(budget: Budget, collector: Collector, name: str, certifiabl
     if budget.epsilon is not None and not learner.staged:
         if not (budget.capped and certifiable):
             require_reward_range(problem)
+        if not budget.capped and (reason := missing_declaration(problem)):
+            raise unattainable(reason)
         if not (learner.closes_gap or budget.capped):
             raise ValueError(
                 f"{name} may never close the gap to epsilon. Add a second budget, episodes or "

@@ -136,6 +136,8 @@ class Collector:
         """Play one batch of the assignment. After an error the batch is kept, and the plan is not."""
         assignment, self.assignment = self.assignment, None
         assert assignment is not None
+        if self.problem.objective.total:
+            assignment.allow(self.problem.episode_steps or 0)
         try:
             if steps > 0:
                 self.driver.play(assignment, steps, episodes)
@@ -168,7 +170,8 @@ class Collector:
             usable, problem = returns[np.isfinite(returns[:, 0])], self.problem
             lowest = completed(usable, 1, problem.objective, problem.declared)
             lowest = np.append(lowest, [math.nan] * (ended - len(usable)))
-            self.data.add_returns(lowest, usable[usable[:, 1] == 0, 0])
+            # For a total, `return_range` bounds the partial sums too.
+            self.data.add_returns(lowest, usable[(usable[:, 1] == 0) | problem.objective.total, 0])
         return returns
 
     def _record(self, batch: Batch) -> None:

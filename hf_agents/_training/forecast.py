@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_agents._bounds.returns.betting import STAKES, completed
+from hf_agents._bounds.returns.betting import AIMED, STAKES, completed, stake_for
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.limits import return_limits
@@ -22,6 +22,7 @@ from hf_agents._training.recommendation import Recommendation
 _GROWTH = np.append(0, np.geomspace(0.01, 1e6, 130))
 _MIN_RETURNS = 30  # With fewer returns than this, their standard deviation is not trusted.
 _OPTIMISM = 1.5  # Estimates are raised by this many standard errors.
+_EXPLORES = 0.3  # What a rollout does for the upper bound, beside an episode of exploring.
 _SWITCH_FACTOR = 1.5  # Freezing a new policy must be this many times quicker than keeping the last.
 
 
@@ -61,27 +62,33 @@ class Forecast(NamedTuple):
     unseen: float = 0.0
 
     def by_counts(self, lower: float, epsilon: float) -> EpisodesNeeded:
-        closes = (self.upper - lower) * self._shrinking() <= epsilon
+        closes = (self.upper - lower) * self._shrinking(_GROWTH) <= epsilon
         return EpisodesNeeded(
             self.episodes * _GROWTH[closes.argmax()] if closes.any() else np.inf, 0
         )
 
-    def _shrinking(self) -> np.ndarray:
-        return self.unseen / (1 + _GROWTH) + (1 - self.unseen) / np.sqrt(1 + _GROWTH)
+    def _shrinking(self, growth: np.ndarray) -> np.ndarray:
+        return self.unseen / (1 + growth) + (1 - self.unseen) / np.sqrt(1 + growth)
 
     def by_rollouts(self, option: RolloutOption, epsilon: float) -> EpisodesNeeded:
         exploring = self.episodes * _GROWTH[:, None]
-        upper = self.best + (self.upper - self.best) * self._shrinking()[:, None]
         evaluating = max(self.episodes, 100) * _GROWTH[1:]
+        growth = (exploring + _EXPLORES * evaluating) / (self.episodes + _EXPLORES * option.played)
+        upper = self.best + (self.upper - self.best) * self._shrinking(growth)
         closes = upper - self.rollouts_lower(option, evaluating) <= epsilon
         totals = np.where(closes, exploring + evaluating, np.inf)
         row, column = np.unravel_index(totals.argmin(), totals.shape)
         return EpisodesNeeded(exploring[row, 0], evaluating[column] if closes.any() else np.inf)
 
+    def stake(self, option: RolloutOption, more: float) -> float:
+        """The stake that gives the highest bound after `more` episodes."""
+        size, spread = option.played + more, max(self.spread, 1e-9 * (self.best - self.floor))
+        return stake_for(spread * math.sqrt(2 * option.log_inv_delta / size), spread**2)
+
     def rollouts_lower(self, option: RolloutOption, more: Any) -> Any:
         """The bound of `mean_at_least` after `more` episodes, to second order in its stake."""
         value, log_inv_delta, played, mean = option
-        n, log_inv_delta = played + more, log_inv_delta + math.log(len(STAKES) / 1.5)
+        n, log_inv_delta = played + more, log_inv_delta - math.log(AIMED)
         mean = (played * mean + more * value) / n
         room = np.maximum(mean - self.floor, 1e-100)
         stake = np.minimum(
@@ -153,4 +160,5 @@ class Forecaster:
 
 
 def uses_rollouts(problem: Problem) -> bool:
-    return problem.num_states > 0 and problem.split.rollouts > 0
+    has_floor = math.isfinite(return_limits(problem.objective, problem.declared)[0])
+    return problem.num_states > 0 and problem.split.rollouts > 0 and has_floor

@@ -61,7 +61,7 @@ def train(
 
             phase: Phase = Exploring(collector, decision.episodes)
             if decision.rollouts is not None:
-                phase = Evaluating(collector, decision.rollouts, decision.episodes)
+                phase = Evaluating(collector, decision.rollouts, decision.episodes, decision.stake)
             if stopped_by := _play(phase, collector, allowance, watchers):
                 return stopped_by
 

@@ -39,7 +39,9 @@ class Evaluating:
     whatever reason.
     """
 
-    def __init__(self, collector: Collector, rollouts: Rollouts, episodes: int) -> None:
+    def __init__(
+        self, collector: Collector, rollouts: Rollouts, episodes: int, stake: float
+    ) -> None:
         self._collector, self._rollouts, problem = collector, rollouts, collector.problem
         if rollouts not in problem.data.candidates:
             add_rollouts(problem, rollouts)
@@ -47,7 +49,8 @@ class Evaluating:
         plan = Plan(problem.policy(rollouts.policy_on(problem.layout)))
         self._assignment = collector.assignment = Assignment(plan, problem, frozen=True)
         self._left = collector.driver.returns_wanted = episodes
-        self._running = 0
+        self._running, self._stake = 0, stake
+        rollouts.highest_stake = max(rollouts.highest_stake, stake)
 
     @property
     def finished(self) -> bool:
@@ -73,6 +76,8 @@ class Evaluating:
         usable, self._left = returns[np.isfinite(returns[:, 0])], self._left - len(returns)
         running = max(min(1, self._left), self._left - self._collector.driver.returns_wanted)
         self._rollouts.returns += map(tuple, usable.tolist())
+        if self._rollouts.stakes is not None:
+            self._rollouts.stakes += [self._stake] * len(usable)
         self._rollouts.unfinished += running - self._running + len(returns) - len(usable)
         self._running = running
 

@@ -111,7 +111,8 @@ class Recommendation:
         problem = self.problem
         if self._epsilon is None or (evidence := self.certifier.evidence) is None:
             return self.from_learner
-        size = max(map(abs, problem.declared.value_range or problem.data.return_span or (0,)))
+        ends = problem.declared.value_range or problem.data.return_span or ()
+        size = max((abs(end) for end in ends if math.isfinite(end)), default=0)
         safest = robust_optimum(problem, evidence.whole, coarseness_for(2 * self._epsilon, size))
         strategies = [*(planned.held for planned in safest), Strategy.trivial(problem.num_states)][
             :2

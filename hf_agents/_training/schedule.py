@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_agents._bounds.attainable import open_loop
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.on_counts import with_stationary_opening
+from hf_agents._training.budget import unattainable
 from hf_agents._training.forecast import Forecaster, uses_rollouts
 from hf_agents._training.recommendation import Recommendation
 
@@ -23,6 +25,7 @@ class Decision(NamedTuple):
 
     episodes: int
     rollouts: Rollouts | None = None
+    stake: float = 0.0  # On each of their returns.
 
 
 def until_next_check(episodes: int, gap: float, epsilon: float | None) -> int:
@@ -38,8 +41,10 @@ def decide(
 ) -> Decision:
     """Choose between exploring and rollouts. `used` and `left` count the budget's episodes."""
     problem, episodes = recommendation.problem, recommendation.problem.data.episodes
+    if math.isinf(left):
+        _require_attainable(recommendation, epsilon)
     explore = Decision(until_next_check(episodes, certificate.gap, epsilon))
-    if not uses_rollouts(problem) or left < 1:
+    if not uses_rollouts(problem) or left < 1 or math.isinf(certificate.upper):
         return explore
 
     forecaster = Forecaster(recommendation)
@@ -59,8 +64,17 @@ def decide(
     if new and not forecaster.is_worth_freezing(epsilon):
         return explore
     return _evaluate(
-        problem, forecaster, new, min(np.clip(0.6 * needed.evaluating, least, most), left)
+        problem,
+        forecaster,
+        new,
+        min(np.clip(0.6 * needed.evaluating, least, most), left),
+        needed.evaluating,
     )
+
+
+def _require_attainable(recommendation: Recommendation, epsilon: float) -> None:
+    if reason := open_loop(recommendation.problem, recommendation.from_learner, epsilon):
+        raise unattainable(reason)
 
 
 def _best_lower_bound(
@@ -75,11 +89,15 @@ def _best_lower_bound(
         forecaster.forecast.best - certificate.lower
     ):
         return None
-    return _evaluate(problem, forecaster, new, left)
+    return _evaluate(problem, forecaster, new, left, left)
 
 
-def _evaluate(problem: Problem, forecaster: Forecaster, new: bool, episodes: float) -> Decision:
+def _evaluate(
+    problem: Problem, forecaster: Forecaster, new: bool, episodes: float, planned: float
+) -> Decision:
+    """The stake is the best for the bound that `planned` more episodes would give."""
+    stake = forecaster.forecast.stake(forecaster.options[new], planned)
     if not new:
-        return Decision(math.ceil(episodes), problem.data.rollouts[-1])
+        return Decision(math.ceil(episodes), problem.data.rollouts[-1], stake)
     frozen = with_stationary_opening(problem, forecaster.recommended)
-    return Decision(math.ceil(episodes), Rollouts(forecaster.next_number, frozen))
+    return Decision(math.ceil(episodes), Rollouts(forecaster.next_number, frozen), stake)

@@ -5,13 +5,14 @@ import math
 import numpy as np
 from scipy.special import rel_entr, xlog1py
 
-from hf_agents._bounds.induction import reward_rounding
+from hf_agents._bounds.induction import bounding_sweep, reward_rounding
 from hf_agents._bounds.reachability import earliest_steps
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.sets.support import TOLERANCE, distinct_outcomes, least_probabilities
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.compiled import ULP
 from hf_agents._data.problem import Problem
+from hf_agents._planning.ending import ending
 from hf_agents._planning.robust.limits import value_cap, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import sweep
@@ -84,6 +85,8 @@ def _check_value_range(problem: Problem, sets: ConfidenceSets) -> None:
     timing = timing_of(problem)
     for side in (0, 1):
         limits = working_limits(problem, side)
+        if problem.objective.total and (problem.kind, side) != ("mdp", 0):
+            continue  # No bound uses this end.
         if limits.value >= value_cap(limits._replace(value=math.inf), problem.steps):
             continue  # The rewards alone imply this end.
         rewards = (1 - 2 * side) * sets.rewards
@@ -95,13 +98,16 @@ def _check_value_range(problem: Problem, sets: ConfidenceSets) -> None:
         def guaranteed(steps: int) -> np.ndarray:
             left = timing if timing.infinite else timing._replace(steps=steps)
             planned = sweep(sets, arena, left, other, 1 - side)  # noqa: B023
+            if problem.objective.total:
+                policy = ending(problem.counts, planned.held)
+                return -bounding_sweep(problem, sets, arena, left, other, 1, policy).values  # noqa: B023
             return -planned.values - planned.rounding - reward_rounding(problem)
 
         # `value_range` applies only to the steps that can remain once a state is reached. So plan
         # again for each suspect state, over those steps alone.
         suspects = np.flatnonzero(guaranteed(problem.steps) > limits.value)
         depths = earliest_steps(problem)[suspects] if len(suspects) else suspects
-        if timing.infinite or timing.layers is not None:
+        if problem.objective.infinite or timing.layers is not None:
             depths = np.where(np.isfinite(depths), 0, depths)
         for depth in np.unique(depths[depths < problem.steps])[:8]:
             value = guaranteed(problem.steps - int(depth))[suspects[depths == depth]].max()

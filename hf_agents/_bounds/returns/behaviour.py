@@ -35,6 +35,8 @@ def behaviour_upper(
 ) -> float:
     """The bound from `Dataset.behaviour_returns`. A truncated episode gets the best possible tail."""
     (totals, cuts), (low, high) = returns.T, return_limits(objective, declared)
+    if math.isinf(high):
+        return high
     if declared.reward_range is None:
         best = np.where(cuts > 0, high, totals)
     else:
@@ -43,5 +45,10 @@ def behaviour_upper(
         left = [0 if objective.infinite else objective.steps - int(n) for n in lengths]
         tails = objective.gamma**lengths * [value_cap(limits, steps) for steps in left]
         best = totals + np.where(cuts > 0, tails[rows], 0)
-    shortfall = average_at_least(np.maximum(high - best, 0), high - low or 1, log_inv_delta)
+    width = (
+        high - low
+        if 0 < high - low < math.inf
+        else max(map(abs, (*(declared.reward_range or ()), 1e-9)))
+    )
+    shortfall = average_at_least(np.maximum(high - best, 0), width, log_inv_delta)
     return min(high - shortfall, (declared.value_range or (low, high))[1])

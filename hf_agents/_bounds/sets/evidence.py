@@ -1,5 +1,6 @@
 """Builds the confidence sets from a problem's counts, choosing the narrowest that suit each claim."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.layout import START
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
+from hf_agents._planning.robust.limits import highest_value
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._policies.strategy import Strategy
 
@@ -29,6 +31,8 @@ class Evidence:
         data, declared, self._union = problem.data, problem.declared, UnionBound.of(problem)
         assert declared.reward_range is not None
         self._data, counts = data, data.counts
+        # A one-direction bound needs a function with an upper limit.
+        self._capped = [math.isfinite(highest_value(problem, side)) for side in (0, 1)]
         seen = tally(counts, data.index, declared.reward_range)
         if data.may_hide_successors:
             sets, self._budgets = portfolio_balls(seen, counts.sizes, self._union.sets())
@@ -36,7 +40,7 @@ class Evidence:
             sets, self._budgets = kl_balls(seen, counts.sizes, self._union.balls())
         # Once every state has been found, an unseen outcome must lead to one of them. Agents saved in
         # format 1 use neither this nor known support, so that their certificates stay the same.
-        if problem.split.support:
+        if problem.split.support and not problem.objective.total:
             sets = sets._replace(complete=problem.num_states == data.index.declared_states)
         least = least_probabilities(declared, problem.num_pairs)
         self.support = support_of(counts, data.hidden, least, self._union.support())
@@ -45,11 +49,11 @@ class Evidence:
     @cached_property
     def optimum(self) -> ConfidenceSets:
         """Sets that are valid only for an upper bound on the optimal value."""
-        return self._narrowed(self._union.optimum())
+        return self._narrowed(self._union.optimum()) if self._capped[0] else self.whole
 
     def given(self, policy: Strategy | None = None) -> ConfidenceSets:
         """Sets for either bound on a policy fixed before the samples, or on a best response to it."""
-        return self._narrowed(self._union.given(policy))
+        return self._narrowed(self._union.given(policy)) if all(self._capped) else self.whole
 
     def for_side(self, side: int) -> ConfidenceSets:
         """Sets for an upper bound on what `side` gets against a strategy chosen from the samples."""

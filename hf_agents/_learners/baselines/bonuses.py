@@ -8,7 +8,7 @@ import numpy as np
 
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.pacing import optimistic_limits, until_grown
+from hf_agents._learners.pacing import exploring_horizon, optimistic_limits, until_grown
 from hf_agents._learners.task import Task
 from hf_agents._planning.robust.correlated import plan_jointly, require_short_horizon
 from hf_agents._planning.robust.limits import working_limits
@@ -48,7 +48,7 @@ class OptimisticLearner(ModelBased):
     def __init__(self, task: Task, rng: np.random.Generator, scale: float = 1.0) -> None:
         super().__init__(task, rng)
         self.scale = as_positive(scale, "scale")
-        if task.kind == "game":
+        if task.kind == "game" and task.horizon is not None:
             require_short_horizon(self._problem)
 
     @abstractmethod
@@ -75,8 +75,9 @@ class OptimisticLearner(ModelBased):
         if problem.kind != "game":
             return self._explore(sets[0], now)
         limits = [optimistic_limits(problem, side, now.episodes) for side in problem.sides]
-        *_, joint = plan_jointly(problem, sets, limits)
-        return until_grown(problem, joint, now)
+        steps = min(exploring_horizon(problem, now), 1000) if problem.objective.total else None
+        *_, joint = plan_jointly(problem, sets, limits, steps)
+        return until_grown(problem, joint, now, steps)
 
     def _checked_bonus(self, now: Moment) -> np.ndarray:
         """The bonus, with a row for each term.

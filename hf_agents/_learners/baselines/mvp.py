@@ -18,6 +18,8 @@ C1, C2, C3 = 460 / 9, 2 * math.sqrt(2), 544 / 9
 
 
 class MVP(OptimisticLearner):
+    suits = ("mdp", "discounted", "total")
+
     def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.0003) -> None:
         super().__init__(task, rng, scale)
 

@@ -14,7 +14,7 @@ from hf_agents._learners.task import Task
 
 
 class NashVI(OptimisticLearner):
-    suits = ("game",)
+    suits = ("game", "total")
 
     def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.3) -> None:
         super().__init__(task, rng, scale)

@@ -22,6 +22,8 @@ _ATOMS = 3
 
 
 class PSRL(ModelBased):
+    suits = ("mdp", "discounted", "total")
+
     def __init__(self, task: Task, rng: np.random.Generator, prior: float = 1) -> None:
         super().__init__(task, rng)
         self._prior = as_positive(prior, "prior")

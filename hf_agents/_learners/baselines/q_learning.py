@@ -17,13 +17,14 @@ from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.pacing import optimistic_limits
 from hf_agents._learners.task import Task
 from hf_agents._planning.robust.limits import unseen_value, value_cap
+from hf_agents._planning.robust.timing import timing_of
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import as_fraction, as_positive
 
 
 class QLearning(ModelFree):
-    suits = ("mdp", "discounted")
+    suits = ("mdp", "discounted", "total")
 
     def __init__(
         self, task: Task, rng: np.random.Generator, exploration: float = 0.1, memory: float = 10
@@ -35,6 +36,7 @@ class QLearning(ModelFree):
     @property
     def _q(self) -> np.ndarray:
         limits = optimistic_limits(self._problem, 0, episodes=0)
+        limits = limits.timed(timing_of(self._problem))
         return self.table("q", unseen_value(limits, value_cap(limits, self._problem.steps - 1)))
 
     def plan(self, now: Moment) -> Plan:

@@ -13,6 +13,8 @@ from hf_agents._learners.task import Task
 
 
 class UCBVI(OptimisticLearner):
+    suits = ("mdp", "discounted", "total")
+
     def __init__(self, task: Task, rng: np.random.Generator, scale: float = 0.003) -> None:
         super().__init__(task, rng, scale)
 

@@ -6,7 +6,7 @@ from hf_agents._policies.strategy import Strategy
 
 
 class Uniform(BuiltInLearner):
-    suits = ("mdp", "game", "discounted")
+    suits = ("mdp", "game", "discounted", "total")
 
     def plan(self, now: Moment) -> Plan:
         # With patience, a new state gets an untried action and does not force a new plan.

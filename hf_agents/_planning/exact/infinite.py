@@ -13,6 +13,10 @@ from hf_agents._policies.strategy import Strategy
 _ROUNDING = 1e-8  # Relative to a value. Rounded probabilities can shift it that much in 1e8 steps.
 
 
+class NotFiniteError(ValueError):
+    """A total reward is infinite, or has no value."""
+
+
 class InfiniteSum:
     def __init__(self, mdp: SparseMDP, arena: Arena, initial: np.ndarray) -> None:
         self.mdp, self._arena, self._initial = mdp, arena, initial
@@ -47,7 +51,7 @@ class InfiniteSum:
     def _at_start(self, values: np.ndarray) -> float:
         starts = self._initial > 0
         if not np.isfinite(values[starts]).all():
-            raise ValueError(
+            raise NotFiniteError(
                 "With no horizon and no discount the total reward is not finite, since play can "
                 "go on for ever with rewards that do not stop. Give the model a horizon or a gamma "
                 "below 1, or use hf_agents.average_reward for a task that never ends."

@@ -7,11 +7,11 @@ component with a positive average reward has the value +inf.
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from hf_agents._core.layout import ActionSets
 from hf_agents._planning.exact.chains import gain_and_bias, recurrent_classes
 from hf_agents._planning.exact.policy_iteration import policy_iteration
+from hf_agents._planning.graph import Graph
 from hf_agents._planning.sparse_mdp import SparseMDP
 
 
@@ -21,7 +21,7 @@ class _Unbounded(Exception):
 
 def total_optimum(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
     """The optimal values and pairs. Where terminating is as good as resting, the policy terminates."""
-    graph, size = _Graph(mdp), mdp.legal.num_states
+    graph, size = Graph(mdp), mdp.legal.num_states
     resting, loops = graph.end_components(mdp.rewards == 0)
     can_rest = np.bincount(graph.owners, resting, size + 1) > 0
     looping = graph.end_components(np.ones_like(resting))[0]
@@ -64,7 +64,7 @@ def _optimum_of(
 
     # Start from a proper policy, which uses the extra action only where it cannot otherwise terminate
     # with probability 1.
-    graph = _Graph(inner)
+    graph = Graph(inner)
     ending = graph.almost_sure(np.zeros(len(states) + 1, bool), origins >= 0)
     can_end = np.bincount(graph.owners, ending, len(states)) > 0
     pairs = inner.towards(np.array([len(states)]), ending | ~can_end[graph.owners])
@@ -91,38 +91,12 @@ def _still_ending(mdp: SparseMDP, proposed: np.ndarray, current: np.ndarray) -> 
         proposed = np.where(np.isin(np.arange(size), np.concatenate(loops)), current, proposed)
 
 
-class _Graph:
-    """The transition graph. A set of pairs is a boolean mask, and termination is the last state."""
-
-    def __init__(self, mdp: SparseMDP) -> None:
-        self._mdp, self.owners = mdp, mdp.legal.owners()
-        self._end = mdp.legal.num_states
-        self._pairs, self._successors = mdp.moves.tocoo().coords
-
-    def _without(self, pairs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        return pairs & (np.bincount(self._pairs, outcomes, len(pairs)) == 0)
-
-    def reaching(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """The states from which `pairs` may lead to `targets`."""
-        edges = self._mdp.graph(pairs).T
-        return csgraph.dijkstra(edges, indices=targets, unweighted=True, min_only=True) < np.inf
-
-    def end_components(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `pairs` that lie in an end component, and a label for each state's component."""
-        while True:
-            labels = csgraph.connected_components(self._mdp.graph(pairs), connection="strong")[1]
-            kept = self._without(
-                pairs, labels[self._successors] != labels[self.owners[self._pairs]]
-            )
-            if np.array_equal(kept, pairs):
-                return pairs, labels[:-1]
-            pairs = kept
-
-    def almost_sure(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """Those of `pairs` after which the end or `targets` can be reached with probability 1."""
-        while True:
-            can_reach = self.reaching(np.append(np.flatnonzero(targets), self._end), pairs)
-            kept = self._without(pairs, ~can_reach[self._successors])
-            if np.array_equal(kept, pairs):
-                return pairs
-            pairs = kept
+def has_gaining_loop(mdp: SparseMDP) -> bool:
+    """Whether some end component has a positive average reward."""
+    looping = Graph(mdp).end_components(np.ones(len(mdp.rewards), bool))[0]
+    try:
+        if (mdp.rewards[looping] > 0).any():
+            _optimum_of(mdp, looping, np.ones(mdp.legal.num_states + 1, bool))
+    except _Unbounded:
+        return True
+    return False

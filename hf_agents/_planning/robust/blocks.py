@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse.linalg import spsolve
 
 from hf_agents._core.compiled import inner_kernel
@@ -30,6 +31,7 @@ from hf_agents._policies.strategy import weight
 
 _NEWTON_STEPS = 12
 _RELAXATIONS = 150
+_DENSE = 100  # In states.
 _STIFF = 2  # Smoothing is tried if some transition is expected this often within the block.
 
 
@@ -73,7 +75,7 @@ def cross(block: Block, values: np.ndarray) -> tuple[np.ndarray, float]:
     which loosens it only once.
     """
     size = len(block.stages.held)
-    reached, slack = _advanced(block, values, block.length, True)
+    reached, slack = advanced(block, values, block.length, True)
     moves = 0.0
     for e in range(block.system.offsets[size]):
         moves = max(moves, block.system.weights[e])
@@ -81,21 +83,21 @@ def cross(block: Block, values: np.ndarray) -> tuple[np.ndarray, float]:
         return reached, slack
 
     # An implicit step forward damps the oscillation, and a step back removes the drift.
-    smooth, _ = _advanced(block, values, block.length - 1, False)
-    smooth, _ = _advanced(block, smooth, 1 - block.length, False)
+    smooth, _ = advanced(block, values, block.length - 1, False)
+    smooth, _ = advanced(block, smooth, 1 - block.length, False)
     shortfall = gain = 0.0
     for s in range(size):
         shortfall = max(shortfall, values[s] - smooth[s])
     for s in range(size):
         smooth[s] += shortfall
-    other, other_slack = _advanced(block, smooth, block.length, True)
+    other, other_slack = advanced(block, smooth, block.length, True)
     for s in range(size):
         gain += reached[s] - other[s]
     return (other, other_slack + shortfall) if gain > 0 else (reached, slack)
 
 
 @inner_kernel
-def _advanced(
+def advanced(
     block: Block, values: np.ndarray, steps: int, bounding: bool
 ) -> tuple[np.ndarray, float]:
     """V + steps·g for the block's least slopes g, and the likely slack of the whole block.
@@ -208,5 +210,9 @@ def _solve_directly(*columns: np.ndarray) -> None:
     rows = np.repeat(np.arange(size), np.diff(offsets))
     entries = np.append(np.where(moving, diagonal, 1), -weights[: len(rows)] * moving[rows])
     places = np.append(np.arange(size), rows), np.append(np.arange(size), targets[: len(rows)])
-    matrix = sparse.csc_array((entries, places), (size, size))
-    delta[:] = spsolve(matrix, np.where(moving, right, floor))
+    known = np.where(moving, right, floor)
+    if size > _DENSE:
+        delta[:] = spsolve(sparse.csc_array((entries, places), (size, size)), known)
+    else:  # Setting up a sparse solver would take most of the time.
+        matrix = np.bincount(places[0] * size + places[1], entries, size**2).reshape(size, size)
+        delta[:] = lapack.dgesv(matrix, known)[2]

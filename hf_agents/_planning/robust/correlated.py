@@ -47,21 +47,25 @@ def require_short_horizon(problem: Problem) -> None:
 
 
 def plan_jointly(
-    problem: Problem, sets: Sequence[ConfidenceSets], limits: Sequence[Limits]
+    problem: Problem,
+    sets: Sequence[ConfidenceSets],
+    limits: Sequence[Limits],
+    steps: int | None = None,
 ) -> tuple[Strategy, Strategy, Strategy]:
     """Plan a coarse correlated equilibrium of the two sides' optimistic Q-values.
 
     Returns each side's marginal strategy, and then the joint one.
     """
-    arena = problem.arena
+    arena, steps = problem.arena, steps or problem.steps
+    limits = [each._replace(beyond=0.0) for each in limits]
     owners, pairs = arena.joint.owners(), len(arena.joint.actions)
-    if problem.steps * pairs > _MAX_WEIGHTS:
+    if steps * pairs > _MAX_WEIGHTS:
         raise ValueError("This game is too large for correlated play. Use horizon-free.")
     work = [
         backups_of(sets[side], np.append(owners, problem.num_states), 1 - 2 * side)
         for side in (0, 1)
     ]
-    weights, repeated = _sweep((work[0], work[1]), (limits[0], limits[1]), arena, problem.steps)
+    weights, repeated = _sweep((work[0], work[1]), (limits[0], limits[1]), arena, steps)
 
     def as_strategy(table: np.ndarray, side: int) -> Strategy:
         strategy = Strategy.mixed(table, arena[side])

@@ -40,8 +40,17 @@ class Limits(NamedTuple):
 def declared_limits(
     objective: Objective, declared: Declarations, side: int, rewards: Range = (-math.inf, math.inf)
 ) -> Limits:
-    """The declared limits for `side`. `rewards` is the range to use if none is declared."""
+    """The limits for `side` that a proof may use. `rewards` is the range if none is declared.
+
+    For a total, `value_range` speaks only of policies that end or rest. The best policy of an MDP is
+    one of those, but a given policy or an opponent's need not be. `return_range` bounds every partial
+    sum, and so its width bounds what can follow any step.
+    """
     limits = Limits.of(declared.reward_range or rewards, declared.value_range, side)
+    if objective.total:
+        low, high = declared.return_range or (-math.inf, math.inf)
+        of_optimum = limits.value if (objective.kind, side) == ("mdp", 0) else math.inf
+        limits = limits._replace(value=min(of_optimum, high - low))
     return limits._replace(discount=objective.gamma, beyond=math.inf if objective.infinite else 0.0)
 
 
@@ -67,8 +76,13 @@ def return_limits(objective: Objective, declared: Declarations) -> Range:
 def value_limits(problem: Problem) -> Range:
     """Bounds on every policy's value from the start."""
     low, high = return_limits(problem.objective, problem.declared)
-    least, most = problem.declared.value_range or (low, high)
-    return max(low, least), min(high, most)
+    most, least = (declared_limits(problem.objective, problem.declared, s).value for s in (0, 1))
+    return max(low, -least), min(high, most)
+
+
+def highest_value(problem: Problem, side: int) -> float:
+    """The cap at the start of an episode."""
+    return value_cap(working_limits(problem, side), problem.steps)
 
 
 @inner_kernel
@@ -80,7 +94,7 @@ def value_cap(limits: Limits, steps: int) -> float:
     if limits.discount < 1:
         kept = -math.expm1(weight * math.log(max(limits.discount, 1e-300)))
         weight = kept / (1 - limits.discount) * (1 + 4 * ULP)
-    return min(limits.value, max(limits.reward, weight * limits.reward))
+    return min(limits.value, weight * limits.reward if limits.reward > 0 else limits.reward)
 
 
 @inner_kernel

@@ -9,9 +9,10 @@ import numpy as np
 
 from hf_agents._core.layout import START
 from hf_agents._data.problem import Problem
+from hf_agents._planning.ending import ending
 from hf_agents._planning.robust.limits import Limits, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets, empirical
-from hf_agents._planning.robust.sweep import COARSENESS, Sweep, sweep
+from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, sweep
 from hf_agents._planning.robust.threads import side_by_side
 from hf_agents._planning.robust.timing import timing_of
 from hf_agents._policies.strategy import Strategy, product
@@ -29,12 +30,22 @@ def plan_for(
     horizon: int | None = None,
     limits: Limits | None = None,
 ) -> Sweep:
-    """`sweep`, by default with the task's own horizon and limits."""
+    """`sweep`, by default with the task's own horizon and limits.
+
+    For a total the strategies are stationary, except from a rough plan for a given `horizon`. Its slack
+    makes free loops look best until late, so it must be followed to its last step.
+    """
     limits = limits or working_limits(problem, side)
     timing = timing_of(problem)
     if horizon is not None and not timing.infinite and timing.layers is None:
         timing = timing._replace(steps=horizon)
-    return sweep(sets, problem.arena, timing, limits, side, against, coarseness)
+    swept = sweep(sets, problem.arena, timing, limits, side, against, coarseness)
+    if not problem.objective.total or (horizon is not None and coarseness != STEPWISE):
+        return swept
+    free, held = (each.holding(each.choices[0]) for each in (swept.free, swept.held))
+    if problem.kind == "mdp" and side == 1 and against is None:
+        held = ending(problem.counts, held)
+    return swept._replace(free=free, held=held)
 
 
 def for_each_side(problem: Problem, plan: Callable[[int], Sweep]) -> list[Sweep]:

@@ -120,6 +120,15 @@ def empirical(counts: Counts) -> ConfidenceSets:
     return ConfidenceSets.of(*columns, (layout.num_states, layout.num_pairs))
 
 
+def ending_untried(counts: Counts, reward: float) -> ConfidenceSets:
+    """The empirical model, in which an untried pair ends the episode with this reward."""
+    entries, untried = counts.entries, np.flatnonzero(counts.visits == 0)
+    extra = untried, END + 0 * untried, 1 + 0 * untried, reward + 0.0 * untried
+    names = "pair", "successor", "count", "reward"
+    pairs, successors, weights, rewards = map(np.append, (entries[name] for name in names), extra)
+    return ConfidenceSets.of(pairs, successors, weights, rewards, counts.sizes)
+
+
 def successor_counts(counts: Counts) -> np.ndarray:
     """A dense table with a row for each pair and the start, and a column for each state and the end."""
     shape = counts.layout.num_pairs + 1, counts.layout.num_states + 1

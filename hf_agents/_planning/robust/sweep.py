@@ -21,11 +21,11 @@ import numpy as np
 from hf_agents._core.compiled import ULP, inner_kernel, kernel, with_room
 from hf_agents._core.layout import Arena
 from hf_agents._planning.robust.backup import back_up
-from hf_agents._planning.robust.blocks import Block, System, cross, system_of
+from hf_agents._planning.robust.blocks import Block, System, advanced, cross, system_of
 from hf_agents._planning.robust.layered import sweep_layers
 from hf_agents._planning.robust.level import Level, allowance, extremes, level_slope, top_of
 from hf_agents._planning.robust.limits import Limits, cap_rise, value_cap
-from hf_agents._planning.robust.sets import EXACT, ConfidenceSets
+from hf_agents._planning.robust.sets import EXACT, KL_BALL, ConfidenceSets
 from hf_agents._planning.robust.stage import Stages, choose, mark_needed, respond, stages_of
 from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.robust.untried import pruned
@@ -39,6 +39,7 @@ _SHORT_HORIZON = 2000  # Up to here, blocks would save little.
 _CHEAP_SOLVE = 1000  # Beyond this many states, a longer horizon is needed for blocks to pay off.
 _EXACT_BELOW = 2e-3  # At a finer coarseness, level blocks may add only rounding errors.
 _SHORTEST_BLOCK = 6  # A block takes about as long as this many backups.
+_NEAR_ONE, _GUESSING_BACKUPS = 0.995, 150
 _NO_STRATEGY = Strategy(np.zeros(0, np.int64), np.zeros((0, 0), np.int32), np.zeros(0))
 
 
@@ -78,7 +79,8 @@ def sweep(
 
     An infinite discounted return is approached from above, so every iterate is a bound. The
     strategies returned are then the last ones found, and `against` must be stationary for the bound
-    to hold.
+    to hold. For a discount near 1 that is slow, so implicit steps first guess values U. Those are a
+    bound once max(T·U - U)/(1 - γ) is added.
     """
     timing = timing if isinstance(timing, Timing) else Timing(timing)
     if (smaller := pruned(sets, arena, against if side else None)) is None:
@@ -98,6 +100,7 @@ def _sweep_all(
     side: int,
     against: Strategy | None,
     coarseness: float,
+    may_guess: bool = True,
 ) -> Sweep:
     size, horizon, limits = arena.joint.num_states, timing.steps, limits.timed(timing)
     work = backups_of(sets, np.append(arena.joint.owners(), size), 1 - 2 * side)
@@ -108,14 +111,25 @@ def _sweep_all(
     sizes = min(reward_size, abs(limits.value)), float(np.ptp(rewards)) if len(rewards) else 0.0
     planner = _Planner(work, stages_of(arena, side), limits, *sizes)
     values = np.append(np.full(size, value_cap(limits, 0)), [0.0, 0.0])
+    if timing.final is not None:
+        values[:size] = timing.final
     looseness, blocks = coarseness**2 * (coarseness >= _EXACT_BELOW), None
     settled = looseness * (1 - timing.discount) * timing.infinite
     if uses_blocks(horizon // max(1, size // _CHEAP_SOLVE)) and coarseness != STEPWISE:
-        blocks = _Blocks(system_of(size, len(sets.rewards)), coarseness)
+        guessing = may_guess and timing.infinite and _NEAR_ONE < timing.discount < 1
+        blocks = _Blocks(system_of(size, len(sets.rewards)), coarseness, guessing)
+        horizon = _GUESSING_BACKUPS if guessing else horizon
     given = _NO_STRATEGY if against is None else against
     *logs, mixtures, rounding, backups, slack = _sweep(
         planner, values, horizon, given, blocks, settled, looseness
     )
+    if blocks and blocks.guessing:
+        noise = 4 * ULP * np.abs(values[:size]).max(initial=0)
+        excess = (planner.stages.changes.max(initial=0) + noise) / (1 - timing.discount)
+        is_proof = sets.kind == KL_BALL and against is not None
+        if is_proof and not excess <= coarseness / 10 * max(abs(work.advantages[-1]), sizes[0]):
+            return _sweep_all(sets, arena, timing, limits, side, against, coarseness, False)
+        rounding += excess
     free, held = (
         Strategy(starts[::-1].copy(), choices.reshape(len(starts), size)[::-1].copy(), mixtures)
         for starts, choices in logs
@@ -139,6 +153,7 @@ class _Planner(NamedTuple):
 class _Blocks(NamedTuple):
     system: System
     coarseness: float
+    guessing: bool  # Whether blocks are implicit steps, which bound nothing.
 
 
 # A strategy under construction: each run's first step and its choices, latest run first.
@@ -165,6 +180,9 @@ def _sweep(
     rounding, magnitude, stride, slack = 0.0, 0.0, 1.0, 0.0
     level_from = 2 + int(min(500 * looseness, 12))  # A rough plan must still look some way ahead.
 
+    if blocks is not None:  # noqa: SIM102  # Alone, so that short sweeps compile without it.
+        if blocks.guessing:
+            level_from, stride = horizon, 8.0
     while done < horizon:
         if horizon - done <= run_start:  # The given strategy changes here.
             while run_start >= horizon - done:
@@ -204,8 +222,12 @@ def _sweep(
                     planner, mixtures, values, done, within_run, level, choosing
                 )
                 slack, level_from = slack + added, done + length + (length == 1) * (1 + done // 8)
-        if blocks is not None:  # noqa: SIM102  # Alone, so that short sweeps compile without it.
-            if done > min(size, _SHORT_HORIZON) and not settled and length == 1:
+        if blocks is not None:
+            if blocks.guessing:
+                if done % 3 == 2 and not settled and done < horizon - 10:
+                    _implicit_step(planner, blocks, mixtures, values, done, int(stride), scale)
+                    stride = min(4 * stride, 1000 / (1 - limits.discount))
+            elif done > min(size, _SHORT_HORIZON) and not settled and length == 1:
                 length, stride = _general_block(
                     planner, blocks, mixtures, values, done, within_run, stride, scale
                 )
@@ -309,6 +331,27 @@ def _general_block(
         values[s] = reached[s] if reached[s] < cap else cap  # Also if it is NaN.
     growth = min(2.0, math.sqrt(tolerance / slack)) if slack > 0 else 2.0
     return length, max(stride if length == most else 1.0, length * growth)
+
+
+@inner_kernel
+def _implicit_step(
+    planner: _Planner,
+    blocks: _Blocks,
+    mixtures: np.ndarray,
+    values: np.ndarray,
+    done: int,
+    length: int,
+    scale: float,
+) -> None:
+    """Set the stages' changes to those of `length` backups, roughly."""
+    work, stages, limits = planner.work, planner.stages, planner.limits
+    noise = 2 * ULP * scale
+    tolerance = blocks.coarseness**2 * scale
+    block = Block(work, stages, blocks.system, mixtures, limits, done, length, tolerance, noise)
+    reached, _ = advanced(block, values, length, False)
+    for s in range(len(stages.changes)):
+        change = min(reached[s], value_cap(limits, done)) - values[s]
+        stages.changes[s] = change if math.isfinite(change) else 0.0
 
 
 @inner_kernel

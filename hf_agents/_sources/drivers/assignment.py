@@ -42,7 +42,8 @@ class Assignment:
         self.steps_left = UNLIMITED if plan.steps is None else int(plan.steps)
         self.episodes_left = UNLIMITED if plan.episodes is None else int(plan.episodes)
         self.patience = NEVER if plan.patience is None else int(plan.patience)
-        self.last_step = min(problem.episode_steps or UNLIMITED, int(plan.cutoff or UNLIMITED))
+        self._cutoff = int(plan.cutoff or UNLIMITED)
+        self.last_step = min(problem.episode_steps or UNLIMITED, self._cutoff)
         # If the plan cuts episodes short, their returns say nothing of the policy's value.
         self.full_episodes = self.last_step == problem.horizon or problem.objective.infinite
         self.ordered = plan.ordered
@@ -52,6 +53,10 @@ class Assignment:
     @property
     def finished(self) -> bool:
         return self.exhausted or self.steps_left <= 0 or self.episodes_left <= 0
+
+    def allow(self, episode_steps: int) -> None:
+        """Let episodes run for longer, unless the plan cuts them sooner."""
+        self.last_step = max(self.last_step, min(episode_steps, self._cutoff))
 
     def cover(self, num_pairs: int) -> None:
         """Make room for pairs discovered since the plan."""

@@ -7,8 +7,8 @@ import gymnasium as gym
 
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.locator import NO_ACTIONS, Locator, MaskedObservation
+from hf_agents._sources.environments.opaque import codec_for, require_tabular
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
-from hf_envs._spaces import Codec
 from hf_envs._wrapping import time_limit, wrappers_with_memory
 
 MAX_ACTIONS = 100_000
@@ -27,8 +27,10 @@ class Adapter:
         self, env: Any, observations: Sequence[gym.Space], actions: Sequence[gym.Space]
     ) -> None:
         self.env = env
-        self.observations = [Codec(space) for space in observations]
-        self.actions = [Codec(space, "action") for space in actions]
+        self.observations = [codec_for(space) for space in observations]
+        self.actions = [codec_for(space, "action") for space in actions]
+        if self.players:
+            require_tabular(*self.observations, *self.actions)
         for codec in self.actions:
             if codec.size > MAX_ACTIONS:
                 raise ValueError(

@@ -77,6 +77,11 @@ def _layers_of(adapter: Adapter) -> Data:
     return {**sub_envs[0], "wrappers": sub_envs[0]["wrappers"] + describe_wrappers(adapter.env)}
 
 
+def require_alike(adapter: VectorAdapter) -> None:
+    """Raise if the sub-environments differ."""
+    _layers_of(adapter)
+
+
 def _recipe_of(env: Any) -> Data | None:
     spec = getattr(env, "spec", None) if hasattr(type(env), "np_random") else None
     if spec is None or not is_unaltered(env):

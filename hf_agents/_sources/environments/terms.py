@@ -1,21 +1,22 @@
 """Fills in the arguments that the user left out, from the time limit and from any known model."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hf_agents._core.split import Split, split_for
-from hf_agents._core.terms import Declarations, Objective
+from hf_agents._core.terms import Declarations, NeverEndsError, Objective
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES
 from hf_agents._sources.environments.adapter import Adapter
+from hf_agents._sources.environments.opaque import require_tabular
 from hf_envs._environments import model_of, plays_own_model
-from hf_envs._inputs import Range, as_discount, as_flag, as_horizon
+from hf_envs._inputs import Range, as_discount, as_flag, as_horizon, is_no_horizon
 from hf_envs._models import TabularGame, TabularMDP, TabularModel, model_table, with_horizon
-from hf_envs._ranges import possible_ranges
+from hf_envs._ranges import Ranges, possible_ranges
+from hf_envs._reachability import pays_for_reaching
 
 
 def horizon_of(adapter: Adapter, horizon: Any) -> int | None:
@@ -42,18 +43,23 @@ def require_horizon(horizon: int | None) -> int:
 
 
 def objective_of(
-    adapter: Adapter, horizon: Any, gamma: Any = None, step_dependent: Any = False
+    adapter: Adapter,
+    horizon: Any,
+    gamma: Any = None,
+    step_dependent: Any = False,
+    endless: bool = False,
 ) -> Objective:
-    """The objective. Missing arguments come from the environment's model, or its time limit."""
+    """The objective. Missing arguments come from the environment's model, or its time limit.
+
+    With no horizon and no discount it is the total reward, or for an `endless` learner the gain.
+    """
     own = adapter.env.unwrapped.model if plays_own_model(adapter.env) else None
     by_step = as_flag(step_dependent, "step_dependent") or (own is not None and own.step_dependent)
     bounded = own is not None and own.horizon is not None and (gamma is None or own.step_dependent)
     discount = as_discount(gamma) if gamma is not None else own.gamma if own is not None else 1.0
-    infinite = discount < 1 and (horizon == math.inf or (horizon is None and not bounded))
+    infinite = is_no_horizon(horizon) or (horizon is None and discount < 1 and not bounded)
     steps = None if infinite else horizon_of(adapter, horizon)
-    if not infinite and (by_step or adapter.players):
-        require_horizon(steps)
-    kind = "game" if adapter.players else "mdp" if steps or infinite else "endless"
+    kind = "game" if adapter.players else "mdp" if steps or infinite or not endless else "endless"
     return Objective(kind, steps, discount, by_step)
 
 
@@ -65,6 +71,7 @@ def problem_on(
     max_states: Any = MAX_STATES,
 ) -> Problem:
     """A new problem for this environment, with no samples yet."""
+    require_tabular(*adapter.observations, *adapter.actions)
     data = Dataset.empty(adapter.observations, adapter.actions, objective, max_states)
     declared = with_model_defaults(declared, adapter.env, objective)
     facts = plays_own_model(adapter.env), adapter.time_limit
@@ -76,6 +83,9 @@ def with_model_defaults(declared: Declarations, env: Any, objective: Objective) 
 
     The model may reveal what cannot happen, but not how likely anything is.
     """
+    if pays_for_reaching(env):
+        unit = (name for name in Ranges._fields if getattr(declared, name) is None)
+        return replace(declared, **dict.fromkeys(unit, (0, 1)))  # type: ignore[arg-type]
     if (model := known_model(env, objective)) is None:
         return declared
     table = model_table(model).outcomes
@@ -106,6 +116,13 @@ def _ranges_of(model: TabularModel, core: Any, objective: Objective) -> tuple[Ra
     if values and model.value_range:
         values = max(values[0], model.value_range[0]), min(values[1], model.value_range[1])
     return rewards, values or model.value_range, returns
+
+
+def require_ends(env: Any, objective: Objective) -> None:
+    """Refuse a total at once if a known model never terminates."""
+    model = known_model(env, objective) if objective.total else None
+    if model is not None and not model_table(model).endings().any():
+        raise NeverEndsError("No episode of this environment ever ends.")
 
 
 def known_model(env: Any, objective: Objective) -> TabularMDP | TabularGame | None:

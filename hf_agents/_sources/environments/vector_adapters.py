@@ -70,17 +70,22 @@ class VectorAdapter(Adapter):
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         # A `SubprocVecEnv` casts no observation, and an error in its worker would kill it.
-        space = None if is_a(self.env.unwrapped, "SubprocVecEnv") else self.observations[0].space
-        if is_local(self.env):
-            guards = ask_sub_envs(self.env, partial(StepGuard, cast_into=space))
-            self._hooks = [hook for guard in guards for hook in guard.hooks]
-        else:
-            ask_sub_envs(self.env, partial(install_guard, space))
-            separate_global_rngs(self.env)
+        self.guard(
+            None if is_a(self.env.unwrapped, "SubprocVecEnv") else self.observations[0].space
+        )
         if not is_unaltered(self.env):
             self._finals = FinalObservations(self.env)
             self._hooks.append(self._finals.hook)
         super().attach(index, horizon)
+
+    def guard(self, cast_into: Space | None = None) -> None:
+        """Give each sub-environment a `StepGuard`, and random numbers of its own."""
+        if is_local(self.env):
+            guards = ask_sub_envs(self.env, partial(StepGuard, cast_into=cast_into))
+            self._hooks = [hook for guard in guards for hook in guard.hooks]
+        else:
+            ask_sub_envs(self.env, partial(install_guard, cast_into))
+            separate_global_rngs(self.env)
 
     def wrappers_with_memory(self) -> list[str]:
         inner = ask_sub_envs(self.env, wrappers_with_memory)

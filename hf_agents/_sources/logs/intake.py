@@ -7,6 +7,7 @@ import numpy as np
 
 from hf_agents._bounds.checks.declarations import check_rewards
 from hf_agents._bounds.union_bound import held_out_after
+from hf_agents._core.compiled import padded
 from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._core.layout import END
 from hf_agents._data.candidates import HeldOut
@@ -76,7 +77,10 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
     data.timesteps += int(lengths[fresh].sum() - kept.sum())
     data.episodes += 0 if rows.edges is None else int(fresh.sum())
     if samples_starts and not data.declared_space:
-        _add_returns(problem, rows, fresh & (rows.steps[edges[:-1]] == 0))
+        whole_starts = fresh & (rows.steps[edges[:-1]] == 0)
+        _add_returns(problem, rows, whole_starts)
+        if problem.split.frequencies and not problem.objective.total:
+            _add_steps(problem, rows, numbering, whole_starts, kept)
 
 
 def _not_yet_counted(rows: Rows, fingerprints: Fingerprints, data: Dataset) -> np.ndarray:
@@ -175,3 +179,24 @@ def _add_returns(problem: Problem, rows: Rows, fresh: np.ndarray) -> None:
     returns = np.c_[totals, np.where(whole, 0, lengths)][fresh]
     data.behaviour_returns = np.r_[data.behaviour_returns, returns]
     data.add_returns(np.where(whole, totals, np.nan)[fresh], totals[whole & fresh])
+
+
+def _add_steps(
+    problem: Problem, rows: Rows, numbering: Numbering, episodes: np.ndarray, kept: np.ndarray
+) -> None:
+    """Add these episodes to `Dataset.behaviour_steps`."""
+    edges, gamma, horizon = rows.units, problem.objective.gamma, problem.horizon or np.inf
+    within = np.repeat(episodes, np.diff(edges)) & (rows.steps < horizon)
+    weights, counted = gamma ** np.arange(rows.longest), within & kept
+    pairs = numbering.pairs[numbering.codes[counted]]
+    played = np.bincount(pairs, weights[rows.steps[counted]], problem.num_pairs)
+    cuts = np.diff(edges)[episodes & (rows.successors != END)[rows.codes[edges[1:] - 1]]]
+    left = np.maximum(horizon - cuts, 0)
+    tails = left if gamma == 1 else gamma**cuts * (1 - gamma**left) / (1 - gamma)
+    missing, before = (
+        weights[rows.steps[within & ~kept]].sum() + tails.sum(),
+        problem.data.behaviour_steps,
+    )
+    problem.data.behaviour_steps = np.append(
+        played + padded(before[:-1], len(played)), missing + before[-1]
+    )

@@ -1,6 +1,5 @@
 """What a log adds to the user's arguments, when there is no environment."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from hf_agents._core.terms import Objective
 from hf_agents._data.dataset import PLACEHOLDER, Dataset
 from hf_agents._data.states import MAX_STATES
 from hf_agents._sources.logs.log import Log, log_content
-from hf_envs._inputs import as_discount, as_flag, as_horizon
+from hf_envs._inputs import as_discount, as_flag, as_horizon, is_no_horizon
 from hf_envs._label_spaces import AnyLabel, Labels
 from hf_envs._spaces import Codec
 
@@ -19,7 +18,7 @@ def objective_for(log: Log, horizon: Any, gamma: Any, step_dependent: Any) -> Ob
     """With neither a horizon nor a discount, the horizon is the length of the longest episode."""
     rows, _ = log_content(log)
     discount = as_discount(1 if gamma is None else gamma)
-    if discount < 1 and horizon in (None, math.inf):
+    if is_no_horizon(horizon) or (discount < 1 and horizon is None):
         steps = None
     elif horizon is not None:
         steps = as_horizon(horizon)

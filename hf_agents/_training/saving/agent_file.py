@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from hf_agents._bounds.checks.markov import step_dependence
-from hf_agents._core.split import FORMAT_1, GAME, LONG_MDP, MDP, OFFLINE, split_for
+from hf_agents._core.split import (
+    FORMAT_1,
+    GAME,
+    LONG_MDP,
+    MDP,
+    OFFLINE,
+    OFFLINE_FORMAT_2,
+    split_for,
+)
 from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.problem import Problem
 from hf_agents._files import archive
@@ -27,7 +35,14 @@ from hf_agents._training.saving.migrations import first_steps_and_later, up_to_d
 from hf_agents._training.state import AgentState
 from hf_envs._inputs import as_discount, as_flag, as_horizon, as_positive
 
-_SPLITS = {"balls": FORMAT_1, "mdp": MDP, "long mdp": LONG_MDP, "game": GAME, "log": OFFLINE}
+_SPLITS = {
+    "balls": FORMAT_1,
+    "mdp": MDP,
+    "long mdp": LONG_MDP,
+    "game": GAME,
+    "log": OFFLINE_FORMAT_2,
+    "log with frequencies": OFFLINE,
+}
 
 
 def pack(state: AgentState) -> dict[str, Any]:
@@ -107,7 +122,9 @@ def _unpack_problem(content: dict[str, Any]) -> Problem:
     by_step = as_flag(saved["step_dependent"], "step_dependent")
     objective = Objective(saved["kind"], horizon, as_discount(saved["gamma"]), by_step)
     data, split = unpack_dataset(content, objective), _SPLITS[saved["split"]]
-    if split not in ((FORMAT_1, split_for(objective)) if data.declared_space else (OFFLINE,)):
+    if split not in (
+        (FORMAT_1, split_for(objective)) if data.declared_space else (OFFLINE, OFFLINE_FORMAT_2)
+    ):
         raise ValueError("its split of delta is for another kind of agent")
     declared = Declarations(*(saved[field.name] for field in fields(Declarations)))
     return Problem(

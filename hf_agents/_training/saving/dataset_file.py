@@ -20,7 +20,7 @@ from hf_envs._label_spaces import Labels
 from hf_envs._spaces import Codec, build_space
 
 Content = dict[str, Any]
-_TOTALS = "episodes", "timesteps", "total_reward"
+_TOTALS = "episodes", "timesteps", "total_reward", "longest"
 
 
 def pack_dataset(data: Dataset) -> Content:
@@ -42,6 +42,7 @@ def pack_dataset(data: Dataset) -> Content:
             "unknown": data.hidden,
             "initial": data.given_start,
             "returns": data.behaviour_returns,
+            "steps": data.behaviour_steps,
             "held_out": held_out[0] if held_out else None,
         },
     }
@@ -74,10 +75,11 @@ def unpack_dataset(content: Content, objective: Objective) -> Dataset:
         raise ValueError("its log does not match its states")
     data.by_step.load_state_dict(content["by_step"], layout.num_pairs)
     data.episodes, data.timesteps = int(totals["episodes"]), int(totals["timesteps"])
-    data.total_reward = float(totals["total_reward"])
+    data.total_reward, data.longest = float(totals["total_reward"]), int(totals["longest"])
     data.recent_returns = content["returns"]["recent"].astype(float).ravel()
     data.return_span = as_range(content["returns"]["span"], "span")
     data.behaviour_returns = logged["returns"].astype(float).reshape(-1, 2)
+    data.behaviour_steps = logged["steps"].astype(float).ravel()
     data.fingerprints = [Fingerprints(ids.cumsum(), *rest) for ids, *rest in logged["prints"]]
     data.readings = list(map(str, logged["readings"]))
     data.candidates = [_unpack_rollouts(each, layout) for each in content["trials"]]
@@ -91,6 +93,8 @@ def _pack_rollouts(rollouts: Rollouts) -> Content:
         "number": rollouts.number,
         "unfinished": rollouts.unfinished,
         "strategy": rollouts.strategy._asdict(),
+        "stakes": None if rollouts.stakes is None else np.array(rollouts.stakes, float),
+        "highest_stake": rollouts.highest_stake,
         "returns": np.reshape(rollouts.returns, (-1, 2)),
     }
 
@@ -100,7 +104,11 @@ def _unpack_rollouts(saved: Content, layout: Layout) -> Rollouts:
     if returns.shape[1:] != (2,) or not np.isfinite(returns).all():
         raise ValueError("its returns are not numbers")
     unfinished = as_count(saved["unfinished"], "unfinished", 0)
-    return Rollouts(as_count(saved["number"], "number"), strategy, returns.tolist(), unfinished)
+    stakes = None if saved["stakes"] is None else saved["stakes"].astype(float).tolist()
+    if stakes is not None and (len(stakes) != len(returns) or min(stakes, default=0) < 0):
+        raise ValueError("its stakes do not match its returns")
+    played = returns.tolist(), unfinished, stakes, float(saved["highest_stake"])
+    return Rollouts(as_count(saved["number"], "number"), strategy, *played)
 
 
 def _pack_held_out(held: HeldOut) -> Content:

@@ -45,7 +45,12 @@ def _from_version_1(content: Content) -> Content:
 
 
 def _from_version_2(content: Content) -> Content:
-    return {**content, "logged": {**content["logged"], "readings": []}}
+    return {
+        **content,
+        "logged": {**content["logged"], "readings": [], "steps": np.zeros(1)},
+        "trials": [{**each, "stakes": None, "highest_stake": 0.0} for each in content["trials"]],
+        "progress": {**content["progress"], "longest": 0},
+    }
 
 
 def first_steps_and_later(counts: Content) -> StepCounts:

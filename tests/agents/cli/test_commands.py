@@ -24,7 +24,11 @@ def test_learn_reports_in_words_and_plots(run):
 def test_json_has_every_field(run):
     report = json.loads(run("learn Taxi-v4 --steps 1e2 --json"))
     assert list(report) == [*FIELDS.split(), "estimate", "estimate_low", "estimate_high"]
-    assert (report["timesteps"], report["gap"], report["stopped_by"]) == (100, None, "steps")
+    assert (report["timesteps"], report["duality_gap"], report["stopped_by"]) == (
+        100,
+        None,
+        "steps",
+    )
     game = json.loads(
         run("""self-play hf/MatrixGame-v0 --env-kwargs '{"horizon": 2}' --epsilon 1 --json""")
     )

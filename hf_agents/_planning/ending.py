@@ -1,0 +1,59 @@
+"""Makes a stationary policy for the total reward end its episodes, in the empirical model."""
+
+import contextlib
+
+import numpy as np
+from scipy import sparse
+
+from hf_agents._data.counts import Counts
+from hf_agents._planning.exact.total_reward import total_optimum
+from hf_agents._planning.graph import Graph
+from hf_agents._planning.sparse_mdp import SparseMDP
+from hf_agents._policies.strategy import Strategy
+
+
+def tried_mdp(counts: Counts, least_visits: int = 1) -> SparseMDP:
+    """The empirical MDP. A pair with fewer visits is a self-loop that loses 1, and so is shunned."""
+    (size, num_pairs), trusted = counts.sizes, counts.visits >= least_visits
+    entries = counts.entries[np.append(trusted, False)[counts.entries["pair"]]]
+    others, chances = np.flatnonzero(~trusted), entries["count"] / counts.visits[entries["pair"]]
+    edges = (
+        np.append(entries["pair"], others),
+        np.append(entries["successor"] % (size + 1), counts.layout.owners()[others]),
+    )
+    moves = sparse.csr_array(
+        (np.append(chances, np.ones(len(others))), tuple(each.astype(np.int32) for each in edges)),
+        (num_pairs, size + 1),
+    )
+    rewards = np.bincount(entries["pair"], chances * entries["reward"], num_pairs)
+    return SparseMDP(counts.layout.arena().joint, moves, np.where(trusted, rewards, -1.0), 1.0)
+
+
+def ending(counts: Counts, strategy: Strategy) -> Strategy:
+    """The first row of a deterministic strategy, changed in the states from which it may loop for ever.
+
+    A plan for a long horizon may put off the end, since at its first step there is no hurry. In
+    those states the exact optimum takes over, which ends wherever that is as good as resting.
+    """
+    mdp, first = tried_mdp(counts), counts.layout.arena().joint.first[:-1]
+    pairs, size = first + strategy.choices[0], len(first)
+    # Nothing is known of what follows an untried pair, so it counts as a way out.
+    ways_out = np.append(np.flatnonzero(counts.visits[pairs] == 0), size)
+    graph, everything = Graph(mdp.playing(pairs)), np.ones(size, bool)
+    if len(stuck := np.flatnonzero(~graph.reaching(ways_out, everything))):
+        with contextlib.suppress(ArithmeticError):  # Rounding hides the optimum.
+            values, best = total_optimum(_with_ways_out(mdp, counts))
+            pairs = np.where(
+                graph.reaching(stuck, everything)[:-1] & np.isfinite(values), best, pairs
+            )
+    return Strategy.pure(pairs - first)
+
+
+def _with_ways_out(mdp: SparseMDP, counts: Counts) -> SparseMDP:
+    """An untried pair ends the episode, with a loss beyond any that has been seen."""
+    untried, (size, num_pairs) = counts.visits == 0, counts.sizes
+    loss = 10.0 * size * -min((counts.reward_span or (0,))[0], 0) + 1e-6
+    ends = sparse.csr_array((untried * 1.0, np.full(num_pairs, size), np.arange(num_pairs + 1)))
+    moves = sparse.diags_array(~untried * 1.0) @ mdp.moves + ends
+    moves.eliminate_zeros()
+    return mdp._replace(moves=moves, rewards=np.where(untried, -loss, mdp.rewards))

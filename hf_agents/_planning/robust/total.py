@@ -1,0 +1,187 @@
+"""Upper bounds on the total reward until the end: section 14 of docs/certificate.md.
+
+    collapse each free loop, whose states are worth max(0, the best exit)
+    if values have a finite cap:    U = cap, and repeat U = min(cap, T·U)
+    otherwise:                      repeat U = T·U + η, until T·U < U
+
+T is the robust Bellman operator. A *free loop* is an end component whose pairs have known support and
+pay nothing. In the first case every iterate is a bound. In the second only the last one is, and a state
+that can reach a pair of unknown support has none.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hf_agents._core.compiled import ULP
+from hf_agents._core.layout import END, Arena
+from hf_agents._planning.graph import Graph
+from hf_agents._planning.robust.limits import Limits, value_cap
+from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._planning.robust.sweep import STEPWISE, Sweep, sweep
+from hf_agents._planning.robust.timing import Timing
+from hf_agents._planning.sparse_mdp import SparseMDP
+from hf_agents._policies.strategy import Strategy
+
+_FIRST_STEPS = 32
+_MOST_WORK = 3e8  # In backups of one outcome, where no blocks can be used.
+_MOST_STEPS = 2**30
+
+
+def total_sweep(
+    sets: ConfidenceSets,
+    arena: Arena,
+    limits: Limits,
+    side: int,
+    against: Strategy,
+    coarseness: float,
+) -> Sweep:
+    """Bound what `side` can total against a stationary strategy, in any model of these KL balls."""
+    weights = against.weights(arena[1 - side])
+    held = weights[arena.places()[1 - side]]  # For each pair, the chance of its opponent's part.
+    sets = sets._replace(known_support=sets.known_support | (sets.radii == 0))
+    faced = _support(sets, arena).against(arena, side, weights)
+    sets = _without_self_loops(sets, arena, np.append(held == 1, False))
+    waiting = np.flatnonzero((sets.known_support & (np.diff(sets.offsets) == 0))[:-1])
+    sets = _redirected(sets, waiting, arena.joint.owners()[waiting], arena.joint.num_states)
+    sets, entrances = _collapsed(sets, arena, side, faced, held > 0)
+
+    def run(own: ConfidenceSets, values: np.ndarray, steps: int, rough: float) -> Sweep:
+        return sweep(
+            own, arena, Timing(steps, 1.0, True, final=values), limits, side, against, rough
+        )
+
+    if math.isfinite(cap := value_cap(limits, 0)):
+        swept = _from_above(partial(run, sets), len(entrances), cap, coarseness)
+    else:
+        swept = _verified(run, sets, arena, side, Graph(faced), held > 0)
+    return swept._replace(values=swept.values[entrances])
+
+
+def _from_above(run: Callable[..., Sweep], size: int, cap: float, coarseness: float) -> Sweep:
+    """Each round is twice as long as the last. They stop once the start's bound has settled."""
+    values, value, steps, tolerance = np.full(size, cap), cap, _FIRST_STEPS, coarseness**2
+    while True:
+        swept = run(values, steps, coarseness if steps > 4 * size + 20_000 else STEPWISE)
+        lowered, bound = np.fmin(swept.values + swept.rounding, values), min(value, swept.bound)
+        fall, scale = (values - lowered).max(initial=0), min(abs(bound), cap - bound)
+        settled = steps > size and bound < cap and value - bound <= tolerance * scale
+        values, value, steps = lowered, bound, 2 * steps
+        if settled or fall <= swept.rounding or steps > _MOST_STEPS:
+            return swept._replace(value=value, values=values, rounding=0.0)
+
+
+def _verified(
+    run: Callable[..., Sweep],
+    sets: ConfidenceSets,
+    arena: Arena,
+    side: int,
+    graph: Graph,
+    played: np.ndarray,
+) -> Sweep:
+    """Guess values with a small reward η added at each step, and check that T·U < U without it."""
+    size, owners, everything = arena.joint.num_states, arena.joint.owners(), graph.owners >= 0
+
+    def spoiled_by(states: np.ndarray) -> np.ndarray:
+        return graph.reaching(states, everything)[:-1] if len(states) else np.zeros(size, bool)
+
+    unbounded = spoiled_by(np.unique(owners[played & ~sets.known_support[:-1]]))
+    pairs = np.flatnonzero(unbounded[owners] | ~played)
+    sets = _redirected(sets, pairs, np.full(len(pairs), END), size)  # Keeps infinities out.
+    starts = sets.successors[sets.offsets[-2] :]
+    values, steps = np.zeros(size), _FIRST_STEPS
+    margin = 1e-11 * (np.abs(sets.rewards).max(initial=0) or 1)
+    while True:
+        raised = sets._replace(rewards=sets.rewards + (1 - 2 * side) * margin * steps)
+        values = run(raised, values, steps, STEPWISE).values
+        swept = run(sets, values, 1, STEPWISE)
+        noise = 16 * ULP * np.abs(values)
+        failed = spoiled_by(np.flatnonzero(~(swept.values + noise < values) & ~unbounded))
+        steps *= 2
+        if not failed[starts].any() or steps * (len(sets.rewards) + 50) > _MOST_WORK:
+            break
+    unbounded |= failed
+    known = sets.known_support[-1] and not unbounded[starts].any()
+    return swept._replace(
+        value=swept.value if known else math.inf, values=np.where(unbounded, np.inf, values)
+    )
+
+
+def _support(sets: ConfidenceSets, arena: Arena) -> SparseMDP:
+    """The listed transitions. A pair's "reward" is 0 if it may be part of a free loop, and else 1."""
+    size, owners, rows = arena.joint.num_states, arena.joint.owners(), sets.owners()
+    listed = rows < len(owners)
+    silent = np.flatnonzero(np.diff(sets.offsets[:-1]) == 0)  # Untried, or only self-loops so far.
+    edges = np.append(rows[listed], silent), np.append(sets.successors[listed], owners[silent])
+    moves = sparse.csr_array(
+        (np.ones(len(edges[0])), tuple(each.astype(np.int32) for each in edges)),
+        (len(owners), size + 1),
+    )
+    pays = np.bincount(rows, sets.rewards != 0, len(owners) + 1) > 0
+    return SparseMDP(arena.joint, moves, (pays | ~sets.known_support)[:-1] * 1.0, 1.0)
+
+
+def _without_self_loops(sets: ConfidenceSets, arena: Arena, pure: np.ndarray) -> ConfidenceSets:
+    """Waiting changes no total, so drop the self-loops of the pairs that are not mixed with others.
+
+    By the chain rule, the ball on the other outcomes has the radius divided by their probability.
+    """
+    rows, size = sets.owners(), len(sets.radii)
+    owners = np.append(arena.joint.owners(), arena.joint.num_states)
+    waits = pure[rows] & (sets.successors == owners[rows]) & (sets.rewards == 0)
+    moving = np.bincount(rows, sets.probabilities * ~waits, size)
+    moving[np.bincount(rows, waits, size) == 0] = 1
+    rates: Any = {
+        name: np.where(pure, 1.0, getattr(sets, name))
+        for name in ("least_rates", "most_rates")
+        if len(sets.most_rates)
+    }
+    return sets._replace(
+        offsets=np.append(0, np.bincount(rows, ~waits, size).cumsum()).astype(np.uint32),
+        successors=sets.successors[~waits],
+        probabilities=sets.probabilities[~waits] / moving[rows[~waits]],
+        rewards=sets.rewards[~waits],
+        radii=sets.radii / np.where(moving > 0, moving, 1),
+        **rates,
+    )
+
+
+def _collapsed(
+    sets: ConfidenceSets, arena: Arena, side: int, faced: SparseMDP, played: np.ndarray
+) -> tuple[ConfidenceSets, np.ndarray]:
+    """The sets without free loops, and for each state the one that has its value.
+
+    A loop becomes a corridor through its states that ends the episode, and is entered only at its
+    first state. From there every exit can be taken, or none.
+    """
+    size = arena.joint.num_states
+    entrances = np.arange(size)
+    if (faced.rewards != 0).all():
+        return sets, entrances
+    inside, labels = Graph(faced).end_components(faced.rewards == 0)
+    states = np.unique(faced.legal.owners()[inside])
+    states = states[np.argsort(labels[states], kind="stable")]
+    first = np.diff(labels[states], prepend=-1) != 0
+    entrances[states] = states[first][first.cumsum() - 1]
+    onward = np.full(size, END)
+    onward[states[:-1]] = np.where(first[1:], END, states[1:])
+    entering = np.append(entrances, size).astype(np.uint32)[sets.successors]
+    pairs = np.flatnonzero(inside[arena.places()[side]] & played)
+    successors = onward[arena.joint.owners()[pairs]]
+    return _redirected(sets._replace(successors=entering), pairs, successors, size), entrances
+
+
+def _redirected(
+    sets: ConfidenceSets, pairs: np.ndarray, successors: np.ndarray, num_states: int
+) -> ConfidenceSets:
+    """`sets`, in which these pairs surely lead to these successors, and pay nothing."""
+    num_pairs, ones = len(sets.radii) - 1, np.ones(len(pairs))
+    sure = ConfidenceSets.of(pairs, successors, ones, 0 * ones, (num_states, num_pairs))
+    chosen = np.bincount(pairs, minlength=num_pairs + 1) > 0
+    return sets.replaced(
+        chosen, sure.with_balls(np.zeros(num_pairs))._replace(known_support=chosen)
+    )

@@ -1,0 +1,68 @@
+"""Stops learning for a total that seems to have no value: nothing ends, or a loop gains for ever."""
+
+import numpy as np
+
+from hf_agents._core.layout import START
+from hf_agents._core.terms import NeverEndsError
+from hf_agents._planning.ending import tried_mdp
+from hf_agents._planning.exact.total_reward import has_gaining_loop
+from hf_agents._sources.drivers.simulator import Simulator
+from hf_agents._training.collector import Collector
+from hf_agents._training.progress import Watcher
+from hf_envs._inputs import MAX_HORIZON
+
+_STEPS = 100_000  # The evidence that is enough while play goes on.
+_STEPS_AT_LAST = 5000  # The evidence that is enough once the budget has run out.
+_STEPS_UNEXPLORED = 1_000_000  # With untried pairs left, the end may still be found.
+
+
+class EndingCheck(Watcher):
+    """Raises a `NeverEndsError`. For a `given` policy it asks only whether any episode ends."""
+
+    def __init__(self, collector: Collector, given: bool = False) -> None:
+        self._collector, self._data, self._given = collector, collector.data, given
+        self._first, self._due = self._data.timesteps, 0.0
+
+    def episodes_allowed(self) -> int:
+        return 1 + self._data.episodes // 4  # The limit on an episode's length changes in between.
+
+    def after_batch(self) -> bool:
+        if self._data.timesteps >= max(self._due, self._first + _STEPS):
+            self._due = 2.0 * self._data.timesteps
+            self._check(_STEPS)
+        return True
+
+    def check_at_last(self) -> None:
+        if self._data.timesteps >= self._first + _STEPS_AT_LAST:
+            self._check(_STEPS_AT_LAST)
+
+    def _check(self, evidence: int) -> None:
+        data = self._data
+        explored = self._given or data.counts.visits.all()
+        if not data.longest and self._steps() >= (evidence if explored else _STEPS_UNEXPLORED):
+            raise NeverEndsError(f"No episode has ended in {data.timesteps:,} steps.")
+        if (
+            self._collector.problem.kind == "mdp"
+            and not self._given
+            and self._gains(evidence // 100)
+        ):
+            raise NeverEndsError("Some loop seems to gain without limit, and need never end.")
+
+    def _steps(self) -> int:
+        """The simulator draws self-loops in runs, so those do not count there, up to a point."""
+        data = self._data
+        if not isinstance(self._collector.driver, Simulator) or data.timesteps > 10 * MAX_HORIZON:
+            return data.timesteps
+        entries = data.counts.entries[data.counts.entries["pair"] != START]
+        moves = entries["successor"] != data.index.layout.owners()[entries["pair"]]
+        return int(entries["count"] @ (moves | (entries["cell"] != 0)))
+
+    def _gains(self, least_visits: int) -> bool:
+        """Whether some well-tried loop gains, even if losses are three standard errors likelier."""
+        counts = self._data.counts
+        low, high = counts.reward_span or (0, 0)
+        if high <= 0:
+            return False
+        mdp = tried_mdp(counts, least_visits)
+        rewards = mdp.rewards + 3 * min(low, 0) / np.sqrt(np.maximum(counts.visits, 1))
+        return has_gaining_loop(mdp._replace(rewards=rewards))
