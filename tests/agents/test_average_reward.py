@@ -170,7 +170,7 @@ def test_an_unknown_environment_is_learned_by_stepping():
         ),
         (lambda: average_reward.solve(model("FrozenLake-v1")), "never terminates"),
         (lambda: average_reward.learn_diameter("FrozenLake-v1", 1000), "no time limit"),
-        (lambda: Agent("hf/Queue-v0"), "learners that fit are: ebf, ucrl2"),
+        (lambda: Agent("hf/Queue-v0"), "gamma.*horizon.*ebf or ucrl2"),
         (lambda: Agent("FrozenLake-v1", "ebf"), "learners that fit are: horizon-free"),
         (lambda: Agent("hf/Queue-v0", "ebf").learn(episodes=5), "no meaning"),
         (lambda: Agent("hf/Queue-v0", "ucrl2").certificate(), "no certificate"),

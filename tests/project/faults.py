@@ -273,8 +273,8 @@ FAULTS = {
     ),
     "bet at a fraction of ln(1/delta)": (
         f"{PROOF}/returns/betting.py",
-        "log_inv_delta + math.log(len(STAKES))",
-        "log_inv_delta / 3",
+        "if wealth >= log_inv_delta:",
+        "if wealth >= log_inv_delta / 3 - 2:",
         "no_more_often",
     ),
     "take a value range for a floor": (
@@ -285,8 +285,8 @@ FAULTS = {
     ),
     "drop unfinished rollouts": (
         f"{PROOF}/candidates.py",
-        "rollouts.unfinished, np.nan",
-        "0, np.nan",
+        "np.full(rollouts.unfinished, rollouts.highest_stake)",
+        "np.zeros(rollouts.unfinished)",
         "at_its_worst",
     ),
     "lend the rollouts' bound to any policy": (
@@ -393,7 +393,7 @@ FAULTS = {
         "late_first_row",
     ),
     "leave a state's bounds without the allowance for float32": (
-        "hf_agents/_bounds/state_bounds.py",
+        f"{PROOF}/induction.py",
         " + reward_rounding(problem)",
         "",
         "rounded_to_float32",

@@ -273,7 +273,7 @@ def test_a_dense_table_too_large_stops_learning_and_keeps_it(
         (lambda: Agent("CartPole-v1"), "continuous.*DiscretizeObservation"),
         (lambda: Agent("FrozenLak-v1"), "nearest id is FrozenLake-v1"),
         (lambda: Agent("Taxi-v3"), "Taxi-v4"),
-        (lambda: Agent("CliffWalking-v1"), "no time limit.*horizon=N"),
+        (lambda: Agent("CliffWalking-v1", "ucb-q"), "needs a horizon.*horizon=N"),
         (lambda: Agent("Taxi-v4", horizon=201), "longer than the environment's time limit"),
         (lambda: Agent("Taxi-v4", delta=1), "between 0 and 1"),
         (lambda: Agent("Taxi-v4", reward_range=(1, 0)), "reversed"),

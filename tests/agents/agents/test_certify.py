@@ -5,6 +5,7 @@ from stable_baselines3 import DQN
 
 from hf_agents import Agent, SelfPlay, certify, duality_gap, evaluate, solve
 from hf_agents._bounds import certifier
+from hf_agents._evaluation import by_counts
 from tests.support import UNIT, model, ring
 
 LAKE, DUEL = model("FrozenLake-v1"), model("hf/StayAliveDuel-v0")
@@ -123,17 +124,18 @@ def test_bad_input_is_explained(env, policy, options, message):
         certify(env, policy, **{"episodes": 5, **options})
 
 
-def test_the_bounds_that_are_intersected_share_delta(monkeypatch):
+@pytest.mark.parametrize("horizon", [6, 3000])
+def test_the_bounds_that_are_intersected_share_delta(monkeypatch, horizon):
     spent = {}
-    for name in ("checked_evidence", "mean_bounds"):
-        bound = getattr(certifier, name)
+    for module, name in ((certifier, "checked_evidence"), (by_counts, "MeanBounds")):
+        bound = getattr(module, name)
 
         def recording(*arguments, name=name, bound=bound):
-            spent[name] = arguments[-1]
+            spent[name] = arguments
             return bound(*arguments)
 
-        monkeypatch.setattr(certifier, name, recording)
-    certificate = certify(ring(), [[1, 0]] * 4, episodes=3, reward_range=(0, 1), delta=0.2)
-    by_counts = sum(spent["checked_evidence"].split._replace(returns=0))
-    assert 0.2 * by_counts + 2 * np.exp(-spent["mean_bounds"]) <= certificate.delta + 1e-12
+        monkeypatch.setattr(module, name, recording)
+    certificate = certify(ring(horizon), [[1, 0]] * 4, episodes=1, reward_range=(0, 1), delta=0.2)
+    for_counts = sum(spent["checked_evidence"][0].split._replace(returns=0))
+    assert 0.2 * for_counts + 2 * np.exp(-spent["MeanBounds"][1]) <= certificate.delta + 1e-12
     assert certificate.delta == 0.2

@@ -58,7 +58,7 @@ def test_the_rest_of_a_cut_episode_counts_at_its_worst(route):
     agent = Agent(env, seed=0, **declared)
     agent.deterministic_steps, agent.min_probability = False, None
     collector = agent_state(agent.learn(1)).collector
-    phase = Evaluating(collector, rollouts := Rollouts(1, Strategy.trivial(1)), 500)
+    phase = Evaluating(collector, rollouts := Rollouts(1, Strategy.trivial(1)), 500, stake=0.1)
     while not phase.finished:
         phase.play(9999, 999)
     assert lower_bound(collector.problem, rollouts) == pytest.approx(-10)

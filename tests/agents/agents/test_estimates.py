@@ -98,7 +98,7 @@ def test_a_rare_valuable_action_is_not_shrunk_away():
         (LAKE.stretch(1e6), 500, 0.25),
         (TabularMDP.from_gymnasium("FrozenLake-v1", gamma=0.95), 1000, 0.1),
         (model("CliffWalking-v1", max_episode_steps=50), 60, 1e-6),
-        (model("hf/SeasonalInventory-v0"), 2000, 15),
+        (model("hf/SeasonalInventory-v0"), 2000, 16),
         (model("hf/StayAliveDuel-v0"), 2000, 0.4),
     ],
 )

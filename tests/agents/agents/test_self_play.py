@@ -136,7 +136,7 @@ def continuous():
         ),
         (lambda: SelfPlay(three_players()), "this one has 3"),
         (lambda: SelfPlay(continuous()), "continuous"),
-        (lambda: SelfPlay("classic/tictactoe-v3"), "horizon=N"),
+        (lambda: SelfPlay("classic/tictactoe-v3", "mg-full"), "horizon=N"),
         (lambda: SelfPlay("classic/leduc_holdem-v4"), "hidden information"),
         (lambda: SelfPlay("classic/texas_holdem_v4"), "hidden information"),
         (lambda: SelfPlay("FrozenLake-v1"), "use Agent"),

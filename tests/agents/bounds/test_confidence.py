@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from scipy import special, stats
 
-from hf_agents._bounds.returns.betting import mean_bounds
+from hf_agents._bounds.returns.betting import MeanBounds
 from hf_agents._bounds.sets.balls import moves_regret, rate_interval, rate_regret
 from hf_agents._bounds.sets.outcomes import reward_levels
 from hf_agents._bounds.union_bound import UnionBound
@@ -107,16 +107,10 @@ def test_rewards_are_split_one_by_one_between_levels(rng):
 @pytest.mark.parametrize("mean", [0.02, 0.5])
 def test_bounds_on_returns_cover_the_mean(mean):
     """The chance of a miss, summed exactly over the binomial, is within delta."""
-    wins = np.arange(61)
-    bounds = np.array(
-        [
-            mean_bounds(
-                *2 * [1.0 * (np.arange(60) < k)],
-                (0, 1),
-                UnionBound.of(problem_with([], split=RETURNS_ALONE)).returns(),
-            )
-            for k in wins
-        ]
-    )
-    missed = (bounds[:, 0] > mean) | (bounds[:, 1] < mean)
-    assert 0 < stats.binom.pmf(wins, 60, mean)[missed].sum() <= 0.05
+    log_inv_delta, missed = UnionBound.of(problem_with([], split=RETURNS_ALONE)).returns(), 0
+    for wins in range(61):
+        bounds = MeanBounds((0, 1), log_inv_delta)
+        bounds.add(*2 * [1.0 * (np.arange(60) < wins)])
+        low, high = bounds.interval
+        missed += stats.binom.pmf(wins, 60, mean) * (not low <= mean <= high)
+    assert 0 < missed <= 0.05

@@ -37,7 +37,10 @@ def test_rollouts_are_wrong_no_more_often_than_their_share(number):
         alive = np.convolve(alive, [0.5, 0.5])
         wins = np.flatnonzero(alive)[-1]
         if (
-            lower_bound(problem, Rollouts(number, None, [(1, 0)] * wins + [(0, 0)] * (n - wins)))
+            lower_bound(
+                problem,
+                Rollouts(number, None, [(1, 0)] * wins + [(0, 0)] * (n - wins), stakes=None),
+            )
             > 0.5
         ):
             wrong, alive[wins] = wrong + alive[wins], 0
@@ -58,7 +61,7 @@ def test_the_floor_is_that_of_a_return_and_never_that_of_a_value():
     mdp = bandit([(0.9995, 1), (0.0005, -1000)])
     declared = {"reward_range": (-1000, 1), "value_range": (0, 1)}
     agent = Agent(hidden(mdp), seed=0, **declared).learn(episodes=1)
-    rollouts = Rollouts(1, None, [(1.0, 0)] * 100)
+    rollouts = Rollouts(1, None, [(1.0, 0)] * 100, stakes=[1.0] * 100)
     assert lower_bound(problem_of(agent.learner.task), rollouts) < solve(mdp).value
 
 
@@ -75,7 +78,7 @@ def test_an_episode_that_is_cut_counts_at_its_worst(num_envs):
     collector, rollouts = frozen(env, reward_range=(0, 1))
     for _ in range(200):
         collector.begin(0.1)
-        Evaluating(collector, rollouts, 1000).play(5 * num_envs, 1000)
+        Evaluating(collector, rollouts, 1000, stake=0.1).play(5 * num_envs, 1000)
     assert set(rollouts.returns) == {(1, 0)}
     assert len(rollouts.returns) > 150
     assert 0.3 / num_envs < lower_bound(collector.problem, rollouts) < 0.5
@@ -92,7 +95,7 @@ def test_an_episode_that_an_error_ends_counts_at_its_worst():
     collector, rollouts = frozen(env, reward_range=(0, 1))
     for _ in range(100):
         collector.begin(0.1)
-        phases.append(Evaluating(collector, rollouts, 1000))
+        phases.append(Evaluating(collector, rollouts, 1000, stake=0.1))
         with pytest.raises(KeyboardInterrupt):
             phases[-1].play(1000, 1000)
     assert rollouts.unfinished == 100
@@ -109,7 +112,7 @@ def test_a_frozen_policy_plays_its_first_action_in_new_states(route):
     )
     collector, rollouts = frozen(route(corridor), Strategy.pure(np.ones(1)), reward_range=(0, 1))
     collector.begin(0.1)
-    phase = Evaluating(collector, rollouts, 20)
+    phase = Evaluating(collector, rollouts, 20, stake=0.1)
     while not phase.finished:
         phase.play(1000, 1000)
     assert (np.array(rollouts.returns)[:, 0].tolist(), rollouts.unfinished) == ([1] * 20, 0)
@@ -170,7 +173,7 @@ def test_rollouts_get_the_episodes_that_began_first(route):
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
     collector, rollouts = frozen(route(mdp))
     for _ in range(25):
-        phase = Evaluating(collector, rollouts, 40)
+        phase = Evaluating(collector, rollouts, 40, stake=0.1)
         while not phase.finished:
             phase.play(7, 1000)
     assert (len(rollouts.returns), rollouts.unfinished) == (1000, 0)
@@ -203,7 +206,7 @@ def test_a_first_call_to_predict_plays_what_the_rollouts_did_even_in_a_new_start
 
 def test_a_call_to_learn_from_within_learn_adds_nothing_to_the_rollouts():
     collector, rollouts = frozen(TabularEnv(long_episodes_lose()), reward_range=(0, 1))
-    phase = Evaluating(collector, rollouts, 1000)
+    phase = Evaluating(collector, rollouts, 1000, stake=0.1)
     phase.play(50, 1000)
     before = list(rollouts.returns)
     train(collector, Budget(200, None, None))

@@ -24,8 +24,12 @@ def test_all_the_shares_sum_to_no_more_than_delta(name, declared):
     union = UnionBound.of(offline(problem) if is_offline else problem)
     events = [*union.balls(), union.support(), [union.behaviour()], 2 * [union.returns()]]
     given = union.given(Strategy.trivial(7000))
+    for pairs in range(1, 1000) if is_offline else ():  # Two ends, and as much for two more counts.
+        problem.data.behaviour_steps = np.ones(pairs)
+        events += [4 * [union.frequencies()]]
+    policies = 2 if name.startswith("TWO") else 1
     held_out = len(union_bound._HELD_OUT_SIZES) * [union.held_out()]
-    for each in (union.optimum(), given, given, *held_out):
+    for each in (union.optimum(), *(2 * policies * [given]), *held_out):
         events += [np.tile(each[:-1], problem.horizon), each[-1:]]
     events += [[union.rollouts(number) for number in range(1, 1000)]]
     spent, choices = np.exp(-np.concatenate(events)).sum(), []
@@ -49,7 +53,7 @@ def test_the_shares_of_a_held_out_policy_and_of_a_fixed_one_are_spent_in_full():
         for split in (splits.OFFLINE, splits.FIXED_OFFLINE)
     )
     for log_inv_delta, events, share in (
-        (held.held_out(), len(union_bound._HELD_OUT_SIZES), 0.55),
+        (held.held_out(), len(union_bound._HELD_OUT_SIZES), 0.53),
         (fixed.given(Strategy.trivial(1)), 2, 0.95),
     ):
         pair, start = np.exp(-log_inv_delta)

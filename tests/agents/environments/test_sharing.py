@@ -81,7 +81,7 @@ def test_sub_envs_that_are_cut_together_give_unbiased_returns():
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
     env = VecMonitor(DummyVecEnv([lambda: TabularEnv(mdp)] * 8))
     collector = agent_state(Agent(env, horizon=3, seed=0).learn(1)).collector
-    phase = Evaluating(collector, rollouts := Rollouts(1, Strategy.trivial(0)), 1500)
+    phase = Evaluating(collector, rollouts := Rollouts(1, Strategy.trivial(0)), 1500, stake=0.1)
     for _ in range(2000):  # Several times what it takes, but rollouts that never end must fail.
         if not phase.finished:
             phase.play(100, 100)

@@ -121,7 +121,7 @@ def test_a_portfolios_budget_is_its_formula():
     budget = portfolio_balls(
         tally_of(problem), problem.counts.sizes, UnionBound.of(problem).sets()
     )[1][1]
-    share = 0.05 * 0.3 * (3 / 4) * 2000 / (2002 * 2003)
+    share = 0.05 * 0.28 * (3 / 4) * 2000 / (2002 * 2003)
     prior = (1 / 2) * (1 / 3) * (1 / 4)  # Of one outcome, which is the end, at that level.
     assert budget == pytest.approx(-math.log(share * prior * math.comb(18, 9) / 4**9))
 

@@ -76,7 +76,7 @@ def test_a_block_is_a_bound_whatever_the_solver_does(solver, rng):
     with pytest.MonkeyPatch.context() as patch:
         if solver != "sound":
             patch.setattr(blocks, "_solve", solve_badly)
-        reached, _ = blocks._advanced(block, np.append(start, [0, 0]), 40, True)
+        reached, _ = blocks.advanced(block, np.append(start, [0, 0]), 40, True)
     values = start
     for step in range(1, 41):
         values = (rewards + transitions @ values).max(axis=1)
@@ -100,7 +100,7 @@ def test_slopes_that_start_too_low_are_lifted_by_the_residual(monkeypatch):
         0.0,
     )
     monkeypatch.setattr(blocks, "_solve", lambda *_: None)
-    reached, _ = blocks._advanced(block, np.zeros(4), 50, True)
+    reached, _ = blocks.advanced(block, np.zeros(4), 50, True)
     assert reached[0] >= induction(chain, np.array([[0], [1]]), 50)[0]
 
 
