@@ -23,6 +23,8 @@ PUBLISHED = [
     "solving",
     "logs",
     "estimates",
+    "no_horizon",
+    "decisions",
     "limits",
 ]
 

@@ -54,7 +54,10 @@ def ever_wrong(seed, players, delta=0.05):
     declared = {"reward_range": model.reward_range, **some_declarations(model, rng)}
     floor = (declared.get("return_range") or (-math.inf,))[0]
     with contextlib.suppress(NeverEndsError):
-        agent, epsilon = told_only(model, declared, seed, delta=delta), rng.choice([None, 0.01, 0.3])
+        agent, epsilon = (
+            told_only(model, declared, seed, delta=delta),
+            rng.choice([None, 0.01, 0.3]),
+        )
         for more in np.diff(CHECKS, prepend=0):
             found = agent.learn(30 * more, episodes=more, epsilon=epsilon).certificate()
             if players == 1:
@@ -72,7 +75,9 @@ def certify_is_wrong(seed, delta=0.05):
     """For a random policy, which is deterministic in most states and so may never end."""
     rng = np.random.default_rng([seed, 3])
     model = random_model(rng, 1)
-    policy = rng.multinomial(2, rng.dirichlet(np.full(model.num_actions, 0.2), model.num_states)) / 2
+    policy = (
+        rng.multinomial(2, rng.dirichlet(np.full(model.num_actions, 0.2), model.num_states)) / 2
+    )
     declared, truth = some_declarations(model, rng), total(lambda: evaluate(model, policy))
     floor = (declared.get("return_range") or possible_ranges(model).return_range or (-math.inf,))[0]
     with contextlib.suppress(NeverEndsError), warnings.catch_warnings(action="ignore"):

@@ -2,9 +2,11 @@
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from hypothesis import strategies
 from scipy import optimize
 
+from hf_agents._cli.app import main
 from hf_agents._learners.task import problem_of
 from hf_agents._sources.environments.connect import EnvRecipe
 from hf_envs import TabularGame, TabularMDP, model_of
@@ -88,3 +90,9 @@ def ring(limit=6, **options):
 def follows_the_ring(agent):
     seen = successors_seen(agent)
     return len(seen) >= 4 and all(after == {(s + 1) % 4} for (s, _), after in seen.items())
+
+
+def exit_code(arguments):
+    with pytest.raises(SystemExit) as exit_:
+        main(arguments)
+    return exit_.value.code

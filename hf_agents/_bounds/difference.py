@@ -3,10 +3,10 @@
 Subtracting two intervals counts their shared error twice. Instead, for policies π and μ, the difference
 D = V^π - V^μ satisfies
 
-    D(s)  =  Σ_a (π(a|s) - μ(a|s))·Q^π(s, a)  +  γ·Σ_a μ(a|s)·E[D(s') | s, a].
+    D(s)  =  Σ_a m(a)·γ·E[D(s') | s, a]  +  Σ_a (π - m)(a)·Q^π(s, a)  -  Σ_a (μ - m)(a)·Q^μ(s, a),
 
-The first sum is exactly 0 where the two agree, and elsewhere the bounds on Q^π bound it. The sets must
-hold each pair's whole distribution.
+where m = min(π, μ) is the part of their play in s that they share. So the Q-values, and their errors,
+enter only where the two differ. The sets must hold each pair's whole distribution.
 """
 
 import math
@@ -40,7 +40,7 @@ class QBounds(NamedTuple):
 
 
 def is_affordable(problem: Problem) -> bool:
-    """A total never is: the identity then lacks a term, since a policy may rest for ever."""
+    """A total never is, since a given policy's total need not have a finite limit."""
     work = len(problem.counts.entries) + problem.num_pairs + _STEP_WORK
     return not problem.objective.total and _backups(problem) * work <= _MOST_WORK
 
@@ -74,41 +74,32 @@ def _weights_by_step(policy: Strategy, legal: ActionSets) -> Callable[[int], np.
 def difference_bounds(
     problem: Problem, sets: ConfidenceSets, first: Strategy, second: Strategy, agree_elsewhere: bool
 ) -> Range:
-    """Bounds on the value of `first` less that of `second`, with each as π in turn.
+    """Bounds on the value of `first` less that of `second`.
 
     `agree_elsewhere` says that the two play alike in every state that was never acted in.
     """
     if not is_affordable(problem):
         return -math.inf, math.inf
-    ahead, behind = _at_most(problem, sets, first, second, agree_elsewhere)
-    less, more = _at_most(problem, sets, second, first, agree_elsewhere)
-    return 0.0 - min(behind, less), min(ahead, more)
-
-
-def _at_most(
-    problem: Problem, sets: ConfidenceSets, pi: Strategy, mu: Strategy, agree_elsewhere: bool
-) -> list[float]:
-    """Upper bounds on V^π - V^μ, and on V^μ - V^π."""
     legal, owners, gamma = problem.arena.joint, problem.layout.owners(), problem.objective.gamma
-    backup, own, other = (
-        QBackup(sets, problem.arena, 0, gamma),
-        *(_weights_by_step(p, legal) for p in (pi, mu)),
-    )
+    backup, policies = QBackup(sets, problem.arena, 0, gamma), (first, second)
+    weights = [_weights_by_step(policy, legal) for policy in policies]
     visited = np.bincount(owners, problem.counts.visits) > 0
+    # The last action stands for all that the log does not name, so the two may mean different ones.
+    named = legal.actions != problem.num_actions - 1
     anywhere = sum(value_cap(working_limits(problem, side), 0) for side in (0, 1))
+    # Upper bounds on D and on -D: in each state, and in any state at all.
     bounds, caps = np.full((2, problem.num_states), anywhere), [anywhere] * 2
-    for step, low, high, width in q_bounds(problem, sets, pi):
-        more, played = own(step) - other(step), other(step)
-        # The last action stands for all that the log does not name, so the two may mean different ones.
-        unnamed = np.minimum(own(step), played) * (legal.actions == problem.num_actions - 1)
-        differs = visited & (np.bincount(owners, (more != 0) + unnamed) > 0)
-        for side, signed in enumerate((more, -more)):
-            onward = backup.of_pairs(bounds[side], gamma * caps[side])
-            gains = signed * np.where(signed > 0, high, low)
-            terms = gains + played * np.fmin(onward, gamma * caps[side]) + unnamed * width
-            bounds[side] = np.minimum(np.bincount(owners, terms), width)
+    for q in zip(*(q_bounds(problem, sets, policy) for policy in policies), strict=True):
+        played, width = [each(q[0].step) for each in weights], q[0].width
+        shared = np.minimum(*played) * named
+        differs = visited & (np.bincount(owners, played[0] - shared) > 0)
+        for i in (0, 1):
+            onward = np.fmin(backup.of_pairs(bounds[i], gamma * caps[i]), gamma * caps[i])
+            apart = (played[i] - shared) * q[i].high - (played[1 - i] - shared) * q[1 - i].low
+            bounds[i] = np.bincount(owners, shared * onward + apart)
             # Where the two agree, D is an average of later ones, so it is highest where they differ.
-            highest = max(gamma * caps[side], bounds[side][differs].max(initial=0))
-            caps[side] = min(highest, width) if agree_elsewhere else width
-            bounds[side] = np.where(visited, np.minimum(bounds[side], caps[side]), caps[side])
-    return [min(backup.of_start(bounds[side], caps[side]), caps[side]) for side in (0, 1)]
+            highest = max(gamma * caps[i], bounds[i][differs].max(initial=0))
+            caps[i] = min(highest, width) if agree_elsewhere else width
+            bounds[i] = np.where(visited, np.minimum(bounds[i], caps[i]), caps[i])
+    most, least = (min(backup.of_start(bounds[i], caps[i]), caps[i]) for i in (0, 1))
+    return 0.0 - least, most

@@ -58,7 +58,7 @@ def bounding_sweep(
         return swept._replace(rounding=swept.rounding + reward_rounding(problem))
     if _rounds_rewards(problem):  # The number of steps has no limit, so each reward is raised.
         sets = sets._replace(rewards=sets.rewards + (1 - 2 * side) * FLOAT32 * np.abs(sets.rewards))
-    return total_sweep(sets, arena, limits, side, against, coarseness)
+    return total_sweep(sets, arena, limits, side, against, coarseness, problem.data.longest)
 
 
 class Bound:

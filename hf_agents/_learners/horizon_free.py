@@ -39,7 +39,13 @@ from hf_agents._core.layout import START
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.pacing import exploring_horizon, optimistic_limits, until_grown, usual_wait
+from hf_agents._learners.pacing import (
+    exploring_horizon,
+    longest_wait,
+    optimistic_limits,
+    until_grown,
+    usual_wait,
+)
 from hf_agents._learners.task import Task
 from hf_agents._learners.tuning import TUNING
 from hf_agents._planning.robust.on_counts import optimistic, plan_for
@@ -87,14 +93,14 @@ class HorizonFree(ModelBased):
     def _plan_to_prove(self, now: Moment, epsilon: float) -> Plan:
         """Be optimistic in the certificate's own sets, which samples the pairs that widen its gap."""
         problem, evidence = self._problem, Evidence(self._problem)
+        sets, horizon, cutoff = [evidence.for_side(side) for side in problem.sides], None, None
         coarseness = TUNING.coarser * coarseness_for(2 * epsilon, self._value_size)
-        cutoff = None
         if problem.objective.total:  # Any slack would make a free loop look better than its exits.
-            cutoff, coarseness = exploring_horizon(problem, now), STEPWISE
-        sweeps = [
-            plan_for(problem, evidence.for_side(s), s, None, coarseness, cutoff)
-            for s in problem.sides
-        ]
+            horizon = cutoff = exploring_horizon(problem, now)
+            coarseness = STEPWISE
+            if (wait := longest_wait(problem)) > 2:  # Waiting changes no total, so plan it shorter.
+                sets, horizon = [evidence.whole.sped_up(wait)] * 2, 100 + int(cutoff / wait)
+        sweeps = [plan_for(problem, sets[s], s, None, coarseness, horizon) for s in problem.sides]
         self._value_size = max(abs(planned.value) for planned in sweeps)
         return until_grown(problem, optimistic(problem, sweeps), now, cutoff)
 

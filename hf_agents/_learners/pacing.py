@@ -61,14 +61,19 @@ def exploring_horizon(problem: Problem, now: Moment) -> int:
     in case it hides a one-in-a-million exit. So explore for a number of moves that grows with
     experience. Each move is allowed more steps if some pair has long runs of self-loops.
     """
-    if problem.steps <= TUNING.short_horizon or len(waits := _waits(problem)) == 0:
+    if problem.steps <= TUNING.short_horizon or len(_waits(problem)) == 0:
         return problem.steps
     extent = problem.num_states
     if problem.objective.total:  # Every plan would pay for a horizon that no episode needs.
         depths = earliest_steps(problem)
         extent = int(depths[np.isfinite(depths)].max(initial=0))
     moves = np.dot(TUNING.moves, (1, extent, math.sqrt(now.episodes)))
-    return min(problem.steps, int(moves * max(1, waits.max() / 3)))
+    return min(problem.steps, int(moves * longest_wait(problem)))
+
+
+def longest_wait(problem: Problem) -> float:
+    """The steps to allow for each move, going by the pair that has the most self-loops."""
+    return float(_waits(problem).max(initial=3)) / 3
 
 
 def usual_wait(problem: Problem) -> float:

@@ -22,6 +22,10 @@ class Graph:
         edges = self._mdp.graph(pairs).T
         return csgraph.dijkstra(edges, indices=targets, unweighted=True, min_only=True) < np.inf
 
+    def reached_from(self, sources: np.ndarray) -> np.ndarray:
+        edges = self._mdp.graph()
+        return csgraph.dijkstra(edges, indices=sources, unweighted=True, min_only=True) < np.inf
+
     def end_components(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of `pairs` that lie in an end component, and a label for each state's component."""
         while True:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import logs, soundness, state_bounds
+from benchmarks import logs, soundness, state_bounds, total_soundness
 
 SEEDS = range(10_000, 10_004)
 
@@ -12,6 +12,15 @@ SEEDS = range(10_000, 10_004)
 def test_certificates_hold_on_random_models(players, term):
     assert not any(soundness.ever_wrong(seed, players, term) for seed in SEEDS)
     assert not any(soundness.certify_is_wrong(seed, players, term) for seed in SEEDS)
+
+
+@pytest.mark.parametrize("players", [1, 2])
+def test_certificates_of_totals_hold(players):
+    assert not any(total_soundness.ever_wrong(seed, players) for seed in range(10_000, 10_012))
+
+
+def test_certify_holds_for_totals():
+    assert not any(map(total_soundness.certify_is_wrong, range(10_000, 10_008)))
 
 
 def test_a_nearly_tight_case_shows_up_a_radius_that_is_too_small():

@@ -11,6 +11,7 @@ from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.sets.support import TOLERANCE, distinct_outcomes, least_probabilities
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.compiled import ULP
+from hf_agents._core.layout import END
 from hf_agents._data.problem import Problem
 from hf_agents._planning.ending import ending
 from hf_agents._planning.robust.limits import value_cap, working_limits
@@ -18,6 +19,8 @@ from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import sweep
 from hf_agents._planning.robust.timing import timing_of
 from hf_envs._inputs import Range
+
+_PATH_STEPS = 50
 
 
 def require_reward_range(problem: Problem) -> None:
@@ -40,6 +43,32 @@ def check_returns(return_range: Range | None, span: Range | None) -> None:
         )
 
 
+def _check_return_range(problem: Problem) -> None:
+    """For a total the range must hold every partial sum, along any path of observed transitions."""
+    declared, entries = problem.declared.return_range, problem.counts.entries
+    check_returns(declared, problem.data.return_span)
+    if declared is None or not problem.objective.total:
+        return
+    sources = np.append(problem.layout.owners(), problem.num_states)[entries["pair"]]
+    shown = ~np.isin(entries["successor"], problem.data.hidden) & (entries["successor"] != END)
+    for sign, end in zip((-1, 1), declared, strict=True):
+        most = np.append(np.full(problem.num_states, -np.inf), 0)  # The last precedes the start.
+        for _ in range(_PATH_STEPS):
+            sums, before = most[sources] + sign * entries["reward"], most.copy()
+            np.maximum.at(most, entries["successor"][shown], sums[shown])
+            if np.array_equal(most, before):
+                break
+        if (worst := sums.max(initial=0)) > max(sign * end, 0) * (1 + 1e-6) + 1e-6 * _size(entries):
+            raise ValueError(
+                f"Part of an episode can sum to {sign * worst:g}, outside return_range={declared}. "
+                "With no horizon the range must hold the sum after every step. Widen it."
+            )
+
+
+def _size(entries: np.ndarray) -> float:
+    return float(np.abs(entries["reward"]).max(initial=0))
+
+
 def check_rewards(reward_range: Range | None, span: Range | None) -> None:
     """Raise if `span`, the least and the greatest reward seen, is outside the declared range."""
     if reward_range is None or span is None:
@@ -58,7 +87,7 @@ def checked_evidence(problem: Problem) -> Evidence | None:
 
     None if only `return_range` is declared, since the counts then give no bound.
     """
-    check_returns(problem.declared.return_range, problem.data.return_span)
+    _check_return_range(problem)
     check_outcomes(problem)
     if problem.declared.reward_range is None and problem.declared.can_certify:
         return None
@@ -74,7 +103,7 @@ def check_declarations(problem: Problem) -> None:
     if declared.reward_range and declared.value_range and problem.kind != "endless":
         checked_evidence(problem)
     else:
-        check_returns(declared.return_range, problem.data.return_span)
+        _check_return_range(problem)
         check_outcomes(problem)
 
 

@@ -44,13 +44,13 @@ def declared_limits(
 
     For a total, `value_range` speaks only of policies that end or rest. The best policy of an MDP is
     one of those, but a given policy or an opponent's need not be. `return_range` bounds every partial
-    sum, and so its width bounds what can follow any step.
+    sum, and so its width, with 0 included, bounds what can follow any step.
     """
     limits = Limits.of(declared.reward_range or rewards, declared.value_range, side)
     if objective.total:
         low, high = declared.return_range or (-math.inf, math.inf)
         of_optimum = limits.value if (objective.kind, side) == ("mdp", 0) else math.inf
-        limits = limits._replace(value=min(of_optimum, high - low))
+        limits = limits._replace(value=min(of_optimum, max(high, 0) - min(low, 0)))
     return limits._replace(discount=objective.gamma, beyond=math.inf if objective.infinite else 0.0)
 
 

@@ -78,6 +78,11 @@ class ConfidenceSets(NamedTuple):
         radii = np.append(radii, start_radius)
         return self._replace(kind=KL_BALL, radii=radii, known_support=np.zeros(len(radii), bool))
 
+    def sped_up(self, factor: float) -> "ConfidenceSets":
+        """The same moves, made `factor` times as often where there is room."""
+        least, most = (np.minimum(factor * each, 1) for each in (self.least_rates, self.most_rates))
+        return self._replace(least_rates=least, most_rates=most)
+
     def replaced(self, pairs: np.ndarray, other: "ConfidenceSets") -> "ConfidenceSets":
         """These balls, but with those of `other` where `pairs` is true."""
         if not pairs.any():

@@ -29,7 +29,7 @@ from hf_agents._policies.strategy import Strategy
 
 _FIRST_STEPS = 32
 _MOST_WORK = 3e8  # In backups of one outcome, where no blocks can be used.
-_MOST_STEPS = 2**30
+_FEW_STEPS = 20_000
 
 
 def total_sweep(
@@ -39,8 +39,12 @@ def total_sweep(
     side: int,
     against: Strategy,
     coarseness: float,
+    longest: int,
 ) -> Sweep:
-    """Bound what `side` can total against a stationary strategy, in any model of these KL balls."""
+    """Bound what `side` can total against a stationary strategy, in any model of these KL balls.
+
+    The `longest` episode seen limits the effort, since a value of -inf is approached for ever.
+    """
     weights = against.weights(arena[1 - side])
     held = weights[arena.places()[1 - side]]  # For each pair, the chance of its opponent's part.
     sets = sets._replace(known_support=sets.known_support | (sets.radii == 0))
@@ -56,22 +60,25 @@ def total_sweep(
         )
 
     if math.isfinite(cap := value_cap(limits, 0)):
-        swept = _from_above(partial(run, sets), len(entrances), cap, coarseness)
+        swept = _from_above(partial(run, sets), len(entrances), cap, coarseness, 32 * longest)
     else:
         swept = _verified(run, sets, arena, side, Graph(faced), held > 0)
     return swept._replace(values=swept.values[entrances])
 
 
-def _from_above(run: Callable[..., Sweep], size: int, cap: float, coarseness: float) -> Sweep:
+def _from_above(
+    run: Callable[..., Sweep], size: int, cap: float, coarseness: float, most_steps: int
+) -> Sweep:
     """Each round is twice as long as the last. They stop once the start's bound has settled."""
     values, value, steps, tolerance = np.full(size, cap), cap, _FIRST_STEPS, coarseness**2
+    few = 4 * size + _FEW_STEPS
     while True:
-        swept = run(values, steps, coarseness if steps > 4 * size + 20_000 else STEPWISE)
+        swept = run(values, steps, coarseness if steps > few else STEPWISE)
         lowered, bound = np.fmin(swept.values + swept.rounding, values), min(value, swept.bound)
         fall, scale = (values - lowered).max(initial=0), min(abs(bound), cap - bound)
         settled = steps > size and bound < cap and value - bound <= tolerance * scale
         values, value, steps = lowered, bound, 2 * steps
-        if settled or fall <= swept.rounding or steps > _MOST_STEPS:
+        if settled or fall <= swept.rounding or steps > max(few, most_steps):
             return swept._replace(value=value, values=values, rounding=0.0)
 
 
@@ -93,7 +100,8 @@ def _verified(
     pairs = np.flatnonzero(unbounded[owners] | ~played)
     sets = _redirected(sets, pairs, np.full(len(pairs), END), size)  # Keeps infinities out.
     starts = sets.successors[sets.offsets[-2] :]
-    values, steps = np.zeros(size), _FIRST_STEPS
+    values, steps, residual = np.zeros(size), _FIRST_STEPS, math.inf
+    relevant = graph.reached_from(starts)[:-1] & ~unbounded
     margin = 1e-11 * (np.abs(sets.rewards).max(initial=0) or 1)
     while True:
         raised = sets._replace(rewards=sets.rewards + (1 - 2 * side) * margin * steps)
@@ -101,8 +109,13 @@ def _verified(
         swept = run(sets, values, 1, STEPWISE)
         noise = 16 * ULP * np.abs(values)
         failed = spoiled_by(np.flatnonzero(~(swept.values + noise < values) & ~unbounded))
-        steps *= 2
-        if not failed[starts].any() or steps * (len(sets.rewards) + 50) > _MOST_WORK:
+        # In a loop that never ends, the residual stays as it is.
+        before, residual = (
+            residual,
+            (swept.values - values)[relevant].max(initial=0) + margin * steps,
+        )
+        stalled, steps = steps > 2 * size and residual > 0.999 * before, 2 * steps
+        if not failed[starts].any() or stalled or steps * (len(sets.rewards) + 50) > _MOST_WORK:
             break
     unbounded |= failed
     known = sets.known_support[-1] and not unbounded[starts].any()
