@@ -70,7 +70,7 @@ def tightest(model, term):
 
 def best_return(model, sign):
     table, most = model_table(model), np.zeros(model.num_states)
-    pairs, _, successors, rewards, terminated, spreads = table.outcomes
+    pairs, _, successors, rewards, terminated, spreads, _ = table.outcomes
     for _ in range(model.horizon):
         totals, most = (
             sign * rewards + spreads + most[successors] * ~terminated,

@@ -29,9 +29,8 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
 
 
-def read_arrays(transitions: Any, rewards: Any, legal: Any, players: int) -> ModelTable:
-    if not (sparse.issparse(rewards) or _nested(rewards)):
-        rewards = as_floats(rewards, "rewards")
+def read_arrays(transitions: Any, rewards: Any, costs: Any, legal: Any, players: int) -> ModelTable:
+    rewards = _as_array(rewards, "rewards")
     rows = _read_transitions(transitions, getattr(rewards, "shape", ()), players)
     table, size, actions = (
         sparse.coo_array(rows.matrix),
@@ -39,15 +38,31 @@ def read_arrays(transitions: Any, rewards: Any, legal: Any, players: int) -> Mod
         rows.shape[-players:],
     )
     pairs, successors = (column[table.data != 0].astype(np.int64) for column in table.coords)
-    paid, forbidden = _read_rewards(rewards, rows, players, pairs, successors)
+    paid, forbidden = _read_rewards(rewards, "rewards", rows, players, pairs, successors)
+    spent: Any = 0.0
+    if costs is not None:
+        spent, _ = _read_rewards(
+            _as_array(costs, "costs"), "costs", rows, players, pairs, successors
+        )
     masks = None if legal is None else _read_legal(legal, rows.shape[:-players], actions)
     if players == 1 and forbidden.any():
         masks = (~forbidden.reshape(-1, *actions) & (masks[0] if masks else True),)
     steps = rows.shape[0] if len(rows.shape) > players + 1 else None
     if steps:
         successors += (pairs // (size * math.prod(actions)) + 1) % steps * size
-    outcomes = Outcomes.of(pairs, table.data[table.data != 0], successors, paid)
-    return ModelTable(outcomes, size * (steps or 1), actions, legal=masks, steps=steps)
+    outcomes = Outcomes.of(pairs, table.data[table.data != 0], successors, paid, costs=spent)
+    return ModelTable(
+        outcomes,
+        size * (steps or 1),
+        actions,
+        legal=masks,
+        steps=steps,
+        has_costs=costs is not None,
+    )
+
+
+def _as_array(values: Any, name: str) -> Any:
+    return values if sparse.issparse(values) or _nested(values) else as_floats(values, name)
 
 
 def _nested(values: Any) -> tuple[int, ...]:
@@ -107,16 +122,16 @@ def _read_transitions(transitions: Any, reward_shape: tuple[int, ...], players: 
 
 
 def _read_rewards(
-    rewards: Any, rows: _Rows, players: int, pairs: np.ndarray, successors: np.ndarray
+    rewards: Any, name: str, rows: _Rows, players: int, pairs: np.ndarray, successors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The reward of each outcome, and for each pair whether it pays -inf."""
+    """The reward or the cost of each outcome, and for each pair whether it pays -inf."""
     size, full = rows.matrix.shape[1], (*rows.shape, rows.matrix.shape[1])
     if lengths := _nested(rewards):
-        rewards = _stacked(rewards, players, "rewards")[0]
+        rewards = _stacked(rewards, players, name)[0]
     elif rows.by_action and len(rows.shape) == 2:  # pymdptoolbox's layouts.
         if rewards.shape == full and size == rows.shape[1] > 1:
             raise ValueError(
-                f"rewards of shape {full} could be (S, A, S) or (A, S, S). Give a list of one "
+                f"{name} of shape {full} could be (S, A, S) or (A, S, S). Give a list of one "
                 "sparse matrix for each action, like the transitions, or means of shape (S, A)."
             )
         if rewards.shape == (size,):
@@ -128,7 +143,7 @@ def _read_rewards(
         return means[pairs], means == -np.inf
     if rewards.shape not in (full, rows.matrix.shape):
         raise ValueError(
-            f"rewards has shape {rewards.shape}, but these transitions need {rows.shape} or {full}. "
+            f"{name} has shape {rewards.shape}, but these transitions need {rows.shape} or {full}. "
             "If either depends on the step, give both a leading axis of steps, as np.broadcast_to does."
         )
     matrix = rewards.reshape(rows.matrix.shape)
@@ -235,13 +250,11 @@ def write_transitions(table: ModelTable, terminal: np.ndarray) -> Any:
     return [matrix[step * rows : (step + 1) * rows] for step in range(table.steps)]
 
 
-def write_rewards(table: ModelTable) -> np.ndarray:
-    outcomes, legal = table.outcomes, table.legal_pairs()
-    constant = np.zeros(len(legal))  # A reward that never varies is returned to the last digit.
-    constant[outcomes.pairs] = outcomes.rewards
-    varies = (
-        np.bincount(outcomes.pairs, outcomes.rewards != constant[outcomes.pairs], len(legal)) > 0
-    )
-    means = np.where(varies, outcomes.mean_rewards(len(legal)), constant)
-    means[~legal] = 0 if table.actions[1:] else -np.inf
-    return means.reshape(*state_axes(table), *table.actions)
+def write_means(table: ModelTable, values: np.ndarray, illegal: float) -> np.ndarray:
+    """Each pair's mean of the outcomes' `values`. One that never varies is given to the last digit."""
+    pairs, legal = table.outcomes.pairs, table.legal_pairs()
+    constant = np.full(len(legal), illegal)
+    constant[pairs] = values
+    varies = np.bincount(pairs, values != constant[pairs], len(legal)) > 0
+    means = np.bincount(pairs, table.outcomes.probabilities * values, len(legal))
+    return np.where(varies, means, constant).reshape(*state_axes(table), *table.actions)

@@ -36,7 +36,7 @@ class _Episode:
         self.offsets, self.render_mode = self.table.offsets(), render_mode
         self.starts = np.cumsum(model.initial)
         self.state = self.steps = 0
-        self.running = False
+        self.running, self.cost = False, 0.0
 
     @property
     def model(self) -> Any:
@@ -86,7 +86,7 @@ class _Episode:
         if outcomes.spreads[row]:
             reward += outcomes.spreads[row] * rng.uniform(-1, 1)
         self.state, self.steps = int(outcomes.successors[row]), self.steps + 1
-        terminated = bool(outcomes.terminated[row])
+        terminated, self.cost = bool(outcomes.terminated[row]), outcomes.costs[row]
         truncated = self.steps == self.horizon and not terminated
         self.running = not (terminated or truncated)
         self._show()
@@ -103,7 +103,8 @@ class _Episode:
 class TabularEnv(gym.Env):
     """Plays a `TabularMDP`. State i is the observation `np.int64(i)`.
 
-    If the model forbids actions, `info["action_mask"]` flags the legal ones.
+    If the model forbids actions, `info["action_mask"]` flags the legal ones. If it has costs, each
+    step's is `info["cost"]`.
     """
 
     metadata = {"render_modes": _RENDER_MODES, "render_fps": 4}  # noqa: RUF012
@@ -132,7 +133,10 @@ class TabularEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[np.int64, float, bool, bool, dict[str, Any]]:
         reward, terminated, truncated = self._episode.step((action, 0), self.np_random)
-        return self._episode.observation, reward, terminated, truncated, self._episode.info(0)
+        info = self._episode.info(0)
+        if self._episode.table.has_costs:
+            info["cost"] = float(self._episode.cost)
+        return self._episode.observation, reward, terminated, truncated, info
 
     def render(self) -> Any:
         return self._episode.render()

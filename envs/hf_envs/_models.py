@@ -38,6 +38,7 @@ class TabularModel:
         terminal: States whose entry ends the episode. Their own rows are ignored.
         reward_range: Bounds on one reward. By default, the least and the greatest.
         value_range: Bounds on the expected sum of the remaining rewards, under any policy.
+        costs: For an MDP, a second signal that a `cost_limit` constrains, in any layout of `rewards`.
     """
 
     _players = 1
@@ -67,10 +68,13 @@ class TabularModel:
         terminal: Any = (),
         reward_range: Range | None = None,
         value_range: Range | None = None,
+        costs: Any = None,
     ) -> None:
         table = transitions
+        if costs is not None and self._players > 1:
+            raise ValueError("Only an MDP has costs. Leave them out, or put them in the rewards.")
         if not isinstance(table, ModelTable):
-            table = _arrays.read_arrays(transitions, rewards, legal, self._players)
+            table = _arrays.read_arrays(transitions, rewards, costs, legal, self._players)
         self.num_states, self.gamma = table.num_observations, as_discount(gamma)
         self.horizon = table.steps if horizon in (None, math.inf) else as_horizon(horizon)
         if table.steps not in (None, self.horizon):
@@ -109,7 +113,8 @@ class TabularModel:
     @property
     def rewards(self) -> np.ndarray:
         """Mean rewards, of shape (S, A) or (S, A, B). An illegal action has -inf, or in a game 0."""
-        return _arrays.write_rewards(self._table)
+        illegal = 0.0 if self._table.actions[1:] else -np.inf
+        return _arrays.write_means(self._table, self._table.outcomes.rewards, illegal)
 
     @property
     def legal(self) -> Any:
@@ -207,6 +212,12 @@ class TabularMDP(TabularModel):
     def num_actions(self) -> int:
         """The number of actions, A, whether or not each is legal everywhere."""
         return self._table.width
+
+    @property
+    def costs(self) -> np.ndarray | None:
+        """Mean costs, of shape (S, A), or None if the model has none."""
+        table = self._table
+        return _arrays.write_means(table, table.outcomes.costs, 0.0) if table.has_costs else None
 
     @classmethod
     def from_outcomes(

@@ -16,6 +16,7 @@ class Outcomes(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     spreads: np.ndarray  # The reward is uniform within this distance of its mean.
+    costs: np.ndarray
 
     @classmethod
     def of(
@@ -26,11 +27,12 @@ class Outcomes(NamedTuple):
         rewards: Any = 0.0,
         terminated: Any = False,
         spreads: Any = 0.0,
+        costs: Any = 0.0,
     ) -> "Outcomes":
         columns = np.broadcast_arrays(
-            pairs, probabilities, successors, rewards, terminated, spreads
+            pairs, probabilities, successors, rewards, terminated, spreads, costs
         )
-        types = (np.int64, float, np.int64, float, bool, float)
+        types = (np.int64, float, np.int64, float, bool, float, float)
         return cls(*(np.array(c, t).ravel() for c, t in zip(columns, types, strict=True)))
 
     def where(self, rows: np.ndarray) -> "Outcomes":
@@ -79,7 +81,7 @@ def slowed(outcomes: Outcomes, width: int, factor: float, move_probability: floa
     stays = outcomes._replace(
         successors=outcomes.pairs // width, terminated=np.zeros_like(outcomes.terminated)
     ).scaled((1 - move_probability) / factor)
-    pays = (stays.rewards != 0) | (stays.spreads != 0)
+    pays = (stays.rewards != 0) | (stays.spreads != 0) | (stays.costs != 0)
     looping = 1 - 1 / factor + np.bincount(stays.pairs, stays.probabilities * ~pays)[pairs]
     moves = outcomes.scaled(move_probability / factor).joined(stays.where(pays))
     return moves.joined(Outcomes.of(pairs, looping, pairs // width))

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -78,6 +79,8 @@ class StepGuard:
     def _report(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         observation, *outcome, info = method(*arguments, **options)
         terminated, truncated = outcome[1:] or (False, False)
+        if isinstance(info.get("cost"), Real | np.bool_):  # The first one's type serves them all.
+            info = {**info, "cost": float(info["cost"])}
         if not terminated:
             if self._codec:
                 self._codec.key(observation)

@@ -40,6 +40,7 @@ class ModelTable(NamedTuple):
     legal: tuple[np.ndarray, ...] | None = None
     steps: int | None = None  # The number of steps, if the table is unrolled.
     matrices: Matrices | None = None  # Rebuilt whenever the table is normalised.
+    has_costs: bool = False
 
     @property
     def action_shape(self) -> tuple[int, int]:
@@ -152,6 +153,7 @@ class ModelTable(NamedTuple):
             ),
             "a reward that is NaN or infinite. Make each one finite, and forbid actions with "
             "`legal`": ~np.isfinite(outcomes.rewards),
+            "a cost that is NaN or infinite. Make each one finite": ~np.isfinite(outcomes.costs),
             f"an unknown successor. Number the states from 0 to {self.num_observations - 1}": (
                 (outcomes.successors < 0) | (outcomes.successors >= self.num_states)
             ),
@@ -177,7 +179,8 @@ def _matrices(table: ModelTable) -> Matrices:
     if (ending := table.endings()).any():
         # A state that only ever terminates, with reward 0, can stand for the end. That keeps the
         # columns of dense rows in order.
-        counts = np.bincount(outcomes.pairs // table.width, ~ending | (outcomes.rewards != 0), size)
+        matters = ~ending | (outcomes.rewards != 0) | (outcomes.costs != 0)
+        counts = np.bincount(outcomes.pairs // table.width, matters, size)
         targets[ending & ((counts > 0)[targets] | (counts == 0)[outcomes.pairs // table.width])] = (
             size
         )

@@ -13,7 +13,7 @@ from hf_envs._hooks import unhooked
 _ENVS = gym.Env, gym.vector.VectorEnv, AECEnv, ParallelEnv
 
 # Wrappers are recognised by class name, so that Stable-Baselines3 need not be imported.
-_LIBRARIES = ("gymnasium.", "pettingzoo.", "stable_baselines3.")
+_LIBRARIES = ("gymnasium.", "pettingzoo.", "stable_baselines3.", "hf_envs.")
 # These alter nothing, and need not see the calls to `step`.
 _TRANSPARENT = {
     "TimeLimit",
@@ -24,8 +24,9 @@ _TRANSPARENT = {
     "parallel_to_aec_wrapper",
     "aec_to_parallel_wrapper",
 }
-# These alter nothing, but record or check every step.
+# These alter no reward, observation or action, but must see every step.
 _MONITORING = {
+    "AddCost",
     "Monitor",
     "RecordEpisodeStatistics",
     "RecordVideo",

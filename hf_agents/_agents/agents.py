@@ -1,15 +1,19 @@
 """The two agents: one for Gymnasium, one for PettingZoo."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hf_agents._agents.base import BaseAgent
 from hf_agents._agents.showing.methods import ShowsGameValues, ShowsValues
 from hf_agents._files import archive
+from hf_agents._planning.on_costs import empirical_constrained
 from hf_agents._policies.policy import Policy
 from hf_envs._inputs import as_choice
 from hf_envs._masks import observed_mask
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 State = tuple[np.ndarray, ...] | None
 
@@ -39,6 +43,26 @@ class Agent(BaseAgent, ShowsValues):
     def probabilities(self, observation: Any, step: int = 0) -> np.ndarray:
         """The recommended probability of each action at `step`; for a batch, a row for each."""
         return self.policy.probabilities(observation, step)
+
+    def plot_costs(self) -> "Figure":
+        """Under a `cost_limit`, draw return against cost, with the limit and what is proved."""
+        from hf_agents._display.frontier import frontier_picture  # Matplotlib is slow to import.
+
+        if self.cost_limit is None:
+            raise ValueError("Only an agent with a cost_limit records costs. Pass one to Agent.")
+        own, figures = self._state.recommendation, self.report().figures
+        estimate, model = (
+            (own.estimate.value, own.cost_estimate.value),
+            empirical_constrained(own.problem),
+        )
+        for spent in (self.cost_limit, *np.linspace(model.least_cost, model.frontier[-1].cost, 30)):
+            model.mixture(spent)
+        frontier = np.array([(point.cost, point.value) for point in model.frontier])
+        frontier[:, 1] = np.maximum.accumulate(frontier[:, 1])
+        proved = figures["lower"] is not None and "refuted" not in figures
+        corner = (figures["cost_upper"], figures["lower"]) if proved else (np.inf, -np.inf)
+        title = f"{self._name}: {'proved safe' if figures['safe'] else 'NOT proved safe'}"
+        return frontier_picture(title, frontier, estimate[::-1], corner, self.cost_limit)
 
 
 class SelfPlay(BaseAgent, ShowsGameValues):

@@ -15,8 +15,8 @@ from hf_agents._agents.sb3.model import SB3Model
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.checks.declarations import check_declarations
 from hf_agents._core.randomness import random_stream
-from hf_agents._core.split import OFFLINE
-from hf_agents._core.terms import Declarations
+from hf_agents._core.split import split_for_log
+from hf_agents._core.terms import Declarations, with_cost_limit
 from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES, StateLimitError
 from hf_agents._estimates.estimate import Estimate
@@ -45,11 +45,12 @@ from hf_agents._sources.logs.terms import dataset_for, missing_start, objective_
 from hf_agents._training.budget import Budget, require_sensible
 from hf_agents._training.collector import Collector
 from hf_agents._training.ending_check import EndingCheck
-from hf_agents._training.loop import train
+from hf_agents._training.loop import Schedule, train
 from hf_agents._training.progress import EveryEpisodes, History, ProgressBar, Watcher
+from hf_agents._training.safety_schedule import SafetySchedule
 from hf_agents._training.saving.absent_learner import require_learner
 from hf_agents._training.saving.agent_file import load_state, pack
-from hf_agents._training.schedule import Decision, decide
+from hf_agents._training.schedule import decide
 from hf_agents._training.state import AgentState
 from hf_envs._inputs import Range, as_count
 
@@ -89,6 +90,9 @@ class BaseAgent(SB3Model):
             Starts may still be random.
         min_probability: Each outcome of an action (a successor with its reward), and each start
             state, has probability 0 or at least this.
+        cost_limit: For an `Agent`, the most that the expected total of `info["cost"]` may be.
+        cost_range: Sure bounds on each step's cost and on each episode's total. A proof of safety
+            needs them.
         delta: The probability that the certificate is ever wrong.
         seed: Makes learning and `predict` repeatable.
         max_states: Learning stops with an error beyond this many states.
@@ -102,6 +106,7 @@ class BaseAgent(SB3Model):
     return_range: Range | None = _declaration("return_range")
     deterministic_steps: bool = _declaration("deterministic_steps")
     min_probability: float | None = _declaration("min_probability")
+    cost_range: Range | None = _declaration("cost_range")
     _plays_games: ClassVar[bool]
 
     def __init_subclass__(cls) -> None:
@@ -121,6 +126,8 @@ class BaseAgent(SB3Model):
         return_range: Range | None = None,
         deterministic_steps: bool = False,
         min_probability: float | None = None,
+        cost_limit: float | None = None,
+        cost_range: Range | None = None,
         delta: float = 0.05,
         seed: int | None = None,
         max_states: int = MAX_STATES,
@@ -132,7 +139,13 @@ class BaseAgent(SB3Model):
             raise TypeError(f"A table needs no {env!r}. Pass the environment first: Agent(env).")
         cls, options = learner_class(learner), dict(learner_kwargs or {})
         declared = Declarations(
-            reward_range, value_range, delta, return_range, deterministic_steps, min_probability
+            reward_range,
+            value_range,
+            delta,
+            return_range,
+            deterministic_steps,
+            min_probability,
+            cost_range,
         )
         learning, playing, predicting = random_stream(seed, "agent").spawn(3)
         if is_log(env):
@@ -141,10 +154,12 @@ class BaseAgent(SB3Model):
             if name_of(cls) != "horizon-free" or options or exploration is not None:
                 raise _needs_environment("a learner, its options or an exploration")
             log, cls, name = as_log(env), Cautious, "cautious"
-            objective = objective_for(log, horizon, gamma, step_dependent)
+            objective = with_cost_limit(
+                objective_for(log, horizon, gamma, step_dependent), declared, cost_limit
+            )
             data = dataset_for(log, objective, horizon, max_states)
             problem, identity = (
-                Problem(data, objective, declared, OFFLINE),
+                Problem(data, objective, declared, split_for_log(objective)),
                 identify_spaces(data.index),
             )
         else:
@@ -153,6 +168,7 @@ class BaseAgent(SB3Model):
             objective = objective_of(
                 adapter, horizon, gamma, step_dependent, "endless" in cls.suits
             )
+            objective = with_cost_limit(objective, declared, cost_limit)
             require_ends(made, objective)
             problem = problem_on(adapter, objective, declared, max_states=max_states)
             identity = identify(adapter, env)
@@ -234,6 +250,11 @@ class BaseAgent(SB3Model):
     def step_dependent(self) -> bool:
         """Whether each observation is a state of its own at each step."""
         return self._problem.objective.step_dependent
+
+    @property
+    def cost_limit(self) -> float | None:
+        """The most that the expected cost may be, or None if costs are ignored."""
+        return self._problem.objective.cost_limit
 
     @property
     def learner_kwargs(self) -> dict[str, Any]:
@@ -337,12 +358,15 @@ class BaseAgent(SB3Model):
             amount = f"{needed:,.0f}" if needed < 1e9 else f"{needed:.3g}"
             print(f"{self._state.learner_name} has a budget of {amount} episodes.", file=sys.stderr)
         certify = (lambda: self._state.recommendation.certificate) if self._certifiable else None
-        schedule = self._decide if isinstance(self.learner, ModelBased) else None
         history = self._history = History(hook)
         ending = [EndingCheck(self._collector)] * self._problem.objective.total
         try:
             history.stopped_by = train(
-                self._collector, budget, certify, [*watchers, *ending, history], schedule
+                self._collector,
+                budget,
+                certify,
+                [*watchers, *ending, history],
+                self._schedule(budget),
             )
         except (KeyboardInterrupt, StateLimitError) as error:
             history.stopped_by = "max_states" if isinstance(error, StateLimitError) else "interrupt"
@@ -354,8 +378,17 @@ class BaseAgent(SB3Model):
             self._steps_checked = self._data.timesteps
             check_declarations(self._problem)
 
-    def _decide(self, *situation: Any) -> Decision:
-        return decide(self._state.recommendation, *situation)
+    def _schedule(self, budget: Budget) -> Schedule | None:
+        """Without one, the learner only explores."""
+        if self._problem.objective.constrained:
+            return SafetySchedule(self._collector) if self.cost_range else None
+        if (
+            budget.epsilon is None
+            or self.learner.staged
+            or not isinstance(self.learner, ModelBased)
+        ):
+            return None
+        return lambda *situation: decide(self._state.recommendation, *situation)
 
     @property
     def _certifiable(self) -> bool:

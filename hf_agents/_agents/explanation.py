@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hf_agents._agents.safety_report import safety_lines
 from hf_agents._bounds.attainable import missing_declaration, open_loop
 from hf_agents._bounds.candidates import candidates_for
 from hf_agents._bounds.certificate import Certificate
@@ -34,6 +35,10 @@ from hf_agents._training.recommendation import Recommendation
 from hf_agents._training.state import AgentState
 from hf_envs._inputs import Range
 
+_CONSTRAINED = (
+    "Under a cost limit it holds the sampling error of both bounds, and the value that the policy gives "
+    "up to stay provably below the limit. Each shrinks with the root of the episodes."
+)
 _INFINITE = (
     "With no horizon, a bound is finite only once every outcome that play can meet has been seen, and "
     "every loop is shown to end. That is not yet proved for {:,} pairs or the start. Learn with "
@@ -55,6 +60,8 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
     lines = [f"The gap is {gap:.4g} after {certificate.episodes:,} episodes."]
     if certificate.refuted:
         lines.append(f"It proves nothing. {certificate.refuted}")
+    if problem.objective.constrained:
+        return "\n".join([*lines, _CONSTRAINED, *safety_lines(recommendation, certificate)])
     if evidence is None:
         return "\n".join([*lines, "Its upper end is that of return_range. Declare reward_range."])
     if problem.num_pairs == 0:

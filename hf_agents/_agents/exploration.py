@@ -60,6 +60,8 @@ def with_exploration(
     """A new problem, filled with an exploration's states and counts."""
     if not isinstance(exploration, Exploration):
         raise TypeError(f"exploration must be a result of explore(), not {exploration!r}.")
+    if problem.objective.constrained:
+        raise ValueError("An exploration records no costs. Leave it out under a cost_limit.")
     explored, origin = exploration._problem, exploration._environment  # noqa: SLF001
     require_same(origin, environment)
     if explored.index.steps != problem.index.steps:

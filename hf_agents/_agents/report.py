@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from hf_agents._agents.data_needs import most_needed
+from hf_agents._agents.safety_report import safety_figures, safety_lines
 from hf_agents._bounds.attainable import missing_declaration
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.improvement import improvement_at_least
@@ -16,6 +15,7 @@ from hf_agents._bounds.returns.behaviour import behaviour_upper
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
+from hf_agents._display.text import outward
 from hf_agents._estimates.estimate import estimate_figures
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
@@ -25,7 +25,9 @@ from hf_agents._sources.logs.terms import missing_start
 from hf_agents._training.progress import History
 from hf_agents._training.recommendation import Recommendation
 from hf_agents._training.state import AgentState
+from hf_envs import AddCost
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP, TabularModel
+from hf_envs._wrapping import wrappers
 
 _STOPS = {
     "epsilon": "the gap closed",
@@ -85,6 +87,9 @@ def report_on(
                 f"Its improvement on the behaviour policy is {replace(improvement, note='')}"
             )
     lines += _lines(state, figures, certificate)
+    if problem.objective.constrained:
+        figures |= safety_figures(state.recommendation, certificate)
+        lines += safety_lines(state.recommendation, certificate)
     if certificate is not None and certificate.refuted:
         figures["refuted"] = certificate.refuted
         lines.append(f"REFUTED: the certificate does not hold. {certificate.refuted}")
@@ -102,7 +107,11 @@ def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[st
             exact["regret"] = gain * data.timesteps - data.total_reward
     elif model is not None:
         policy = dict(zip(PLAYERS, policies, strict=True)) if policies[1:] else policies[0]
-        exact["optimal_value"] = solve(model).value
+        if (limit := state.collector.problem.objective.cost_limit) is None:
+            exact["optimal_value"] = solve(model).value
+        elif not any(isinstance(each, AddCost) for each in wrappers(state.collector.adapter.env)):
+            with contextlib.suppress(ValueError):  # No policy keeps the limit.
+                exact["optimal_value"] = solve(model, cost_limit=limit).value
         exact["policy_value"] = evaluate(model, policy)
         if isinstance(model, TabularGame):
             exact["duality_gap"] = duality_gap(model, policy)
@@ -132,11 +141,6 @@ def _against_behaviour(
     }
 
 
-def outward(value: float, direction: int) -> str:
-    """Format to four decimals, rounding down for -1 and up for 1, so that a bound stays true."""
-    return f"{direction * np.ceil(direction * value * 1e4) / 1e4 + 0.0:.4f}"
-
-
 def _lines(
     state: AgentState, report: dict[str, Any], certificate: Certificate | None
 ) -> Iterator[str]:
@@ -152,7 +156,9 @@ def _lines(
     elif certificate and certificate.vacuous:
         yield _way_to_a_proof(problem, state.offline)
     else:
-        yield from _certificate_lines(state.environment["players"], report)
+        yield from _certificate_lines(
+            state.environment["players"], report, problem.objective.constrained
+        )
     if state.offline:
         yield from _behaviour_lines(report, bool(certificate and certificate.vacuous))
     names = {"policy_value": "the policy's value", "optimal_value": "the optimum"}
@@ -204,7 +210,8 @@ def _behaviour_lines(report: dict[str, Any], vacuous: bool) -> Iterator[str]:
 def _way_to_a_proof(problem: Problem, offline: bool) -> str:
     if reason := missing_declaration(problem):
         return f"Nothing is proved beyond the declared ranges. {reason}"
-    declared = problem.declared
+    if not ((declared := problem.declared).reward_range or declared.return_range):
+        return "Nothing is proved of the return. That needs --reward-range LOW HIGH."
     needs = ["more rows" if offline else "more episodes, with an epsilon (--epsilon)"]
     if declared.value_range is None:
         needs.append("bounds on the values (--value-range)")
@@ -213,7 +220,7 @@ def _way_to_a_proof(problem: Problem, offline: bool) -> str:
     return f"Nothing is proved yet beyond the declared ranges. A proof needs {', or '.join(needs)}."
 
 
-def _certificate_lines(players: list[str], report: dict[str, Any]) -> list[str]:
+def _certificate_lines(players: list[str], report: dict[str, Any], constrained: bool) -> list[str]:
     if report["gap"] is None:
         return ["There is no certificate: it needs --reward-range LOW HIGH."]
     lower, upper, gap = map(outward, (report[k] for k in ("lower", "upper", "gap")), (-1, 1, 1))
@@ -223,6 +230,11 @@ def _certificate_lines(players: list[str], report: dict[str, Any]) -> list[str]:
             f"the game's value to {first} is between {lower} and {upper},",
             f"{first} secures at least {lower} and {second} concedes at most {upper},",
             f"so the two together could gain at most {gap} by playing otherwise.",
+        ]
+    elif constrained:
+        claims = [
+            f"the policy's expected return is at least {lower},",
+            f"and that of no policy within the limit on cost is above {upper}.",
         ]
     else:
         claims = [

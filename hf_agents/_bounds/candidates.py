@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from hf_agents._bounds.costs import cost_by_rollouts
 from hf_agents._bounds.induction import Bound
 from hf_agents._bounds.returns.betting import completed, mean_at_least
 from hf_agents._bounds.sets.direction import one_direction_balls
@@ -35,6 +36,15 @@ def lower_bound(problem: Problem, candidate: Candidate) -> float:
     # still valid, and keeps a log that was sorted by outcome from flattering the policy.
     samples = candidate.later, problem.counts
     return min(_held_out_lower(problem, candidate, counts) for counts in samples)
+
+
+def merit(problem: Problem, candidate: Candidate) -> float:
+    """Its lower bound. Under a cost limit it is the mean return, or -inf until it is proved safe."""
+    if (limit := problem.objective.cost_limit) is None or not isinstance(candidate, Rollouts):
+        return lower_bound(problem, candidate)
+    if not candidate.returns or cost_by_rollouts(problem, candidate) > limit:
+        return -math.inf
+    return float(np.mean(candidate.returns, axis=0)[0])
 
 
 def all_returns(problem: Problem, rollouts: Rollouts, side: int) -> np.ndarray:

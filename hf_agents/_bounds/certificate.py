@@ -23,6 +23,8 @@ class Certificate:
         estimate: From `certify`, an `Estimate` of the same value from the same samples. It is None
             for a duality gap, and from an agent, which has `estimate()`.
         vacuous: Whether the bounds say hardly more than the declared ranges do.
+        cost_limit, cost_upper: Under a limit on cost, that limit, and a bound on the policy's expected
+            cost. An agent's `upper` then covers the policies within the limit. Otherwise None.
     """
 
     lower: float
@@ -30,6 +32,8 @@ class Certificate:
     delta: float
     episodes: int
     refuted: str | None = None
+    cost_limit: float | None = field(default=None, kw_only=True)
+    cost_upper: float | None = field(default=None, kw_only=True)
     estimate: Estimate | None = field(default=None, compare=False, kw_only=True)
     vacuous: bool = field(default=False, compare=False, kw_only=True)
 
@@ -38,9 +42,20 @@ class Certificate:
         """`upper` minus `lower`."""
         return self.upper - self.lower
 
+    @property
+    def safe(self) -> bool | None:
+        """Whether the expected cost is proved to be within the limit. None if there is no limit."""
+        if self.cost_limit is None or self.cost_upper is None:
+            return None
+        return bool(self.cost_upper <= self.cost_limit and not self.refuted)
+
     def __repr__(self) -> str:
         proved = ((each.name, getattr(self, each.name)) for each in fields(self) if each.compare)
-        shown = (f"{name}={value!r}" for name, value in proved if value is not None)
+        shown = (
+            f"{name}={value!r}"
+            for name, value in (*proved, ("safe", self.safe))
+            if value is not None
+        )
         return f"Certificate({', '.join(shown)})"
 
     def _repr_html_(self) -> str:
@@ -48,9 +63,13 @@ class Certificate:
         claim = f"With probability at least {1 - self.delta:.10g}"
         if self.refuted:
             claim = f"<b>REFUTED.</b> {html.escape(self.refuted)} These bounds do not hold"
+        safety = ""
+        if self.cost_upper is not None:
+            verdict = "<b>proved safe</b>" if self.safe else "<b>not proved safe</b>"
+            safety = f" The expected cost is at most {rounded(self.cost_upper, 1)}: {verdict}."
         return (
             f"<p>{claim}: at least <b>{lower}</b> and at most <b>{upper}</b>, a gap of {gap}, "
-            f"after {self.episodes:,} episodes.</p>"
+            f"after {self.episodes:,} episodes.{safety}</p>"
         )
 
 

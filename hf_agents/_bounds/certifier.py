@@ -12,10 +12,12 @@ from hf_agents._bounds.candidates import all_returns, candidates_for, lower_boun
 from hf_agents._bounds.certificate import Certificate, is_vacuous
 from hf_agents._bounds.checks.declarations import checked_evidence
 from hf_agents._bounds.checks.returns import crossed_bounds, returns_outside
+from hf_agents._bounds.costs import cost_at_most, optimum_within_limit
 from hf_agents._bounds.difference import difference_bounds
 from hf_agents._bounds.induction import Bound, coarseness_for, interval
 from hf_agents._data.candidates import Candidate, Rollouts
 from hf_agents._data.problem import Problem
+from hf_agents._planning.on_costs import price_of
 from hf_agents._planning.robust.limits import return_limits, value_limits
 from hf_agents._planning.robust.on_counts import with_reply
 from hf_agents._planning.robust.sets import empirical
@@ -68,14 +70,23 @@ class Certifier:
         rollouts = [all_returns(self.problem, c, 0) for c in own if isinstance(c, Rollouts)]
         refuted = returns_outside(self.problem, (lower, upper), rollouts)
         lower = max([lower, *(self.candidates[each] for each in own)])
-        return self._certificate(lower, upper, refuted)
+        found = self._certificate(lower, upper, refuted)
+        if (limit := self.problem.objective.cost_limit) is None:
+            return found
+        frozen = [each for each in own if isinstance(each, Rollouts)]
+        cost_upper = cost_at_most(self.problem, strategies[0], frozen)
+        upper = min(found.upper, optimum_within_limit(self.problem, price_of(self.problem)))
+        # A policy beyond the limit may well be worth more than any within it.
+        refuted = found.refuted or (crossed_bounds(lower, upper) if cost_upper <= limit else None)
+        return replace(found, upper=upper, refuted=refuted, cost_limit=limit, cost_upper=cost_upper)
 
     def of_policy(self, policy: Strategy, by_returns: Range = (-math.inf, math.inf)) -> Certificate:
         """Bound the value of a policy that was fixed in advance, from both its counts and its returns.
 
         The returns give the tighter bounds at short horizons, and the counts at long ones.
         """
-        assert self.evidence is not None
+        if self.evidence is None:
+            return self._certificate(*return_limits(self.problem.objective, self.problem.declared))
         sets = self.evidence.given(policy)
         lower, upper = interval(*(Bound(self.problem, sets, s, policy, joint=True) for s in (1, 0)))
         low, high = return_limits(self.problem.objective, self.problem.declared)
@@ -85,11 +96,10 @@ class Certifier:
         self, first: Strategy, second: Strategy, agree_elsewhere: bool
     ) -> Certificate:
         """Bound the value of `first` less that of `second`. See difference.py."""
-        assert self.evidence is not None
-        own, other = self.of_policy(first), self.of_policy(second)
-        low, high = difference_bounds(
-            self.problem, self.evidence.whole, first, second, agree_elsewhere
-        )
+        own, other, low, high = self.of_policy(first), self.of_policy(second), -math.inf, math.inf
+        if self.evidence is not None:
+            sets = self.evidence.whole
+            low, high = difference_bounds(self.problem, sets, first, second, agree_elsewhere)
         bounds = max(low, own.lower - other.upper), min(high, own.upper - other.lower)
         least, most = value_limits(self.problem)
         return replace(

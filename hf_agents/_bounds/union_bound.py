@@ -21,6 +21,7 @@ _START = 1 / 16  # The start distribution's part of a share for one-direction bo
 _K = 2000  # In a large space, about this many pairs or states share evenly; later ones get less.
 _MIXTURE = (7 / 8, 64), (1 / 8, _K)  # Weights and values of K, if no space is declared.
 _HELD_OUT_SIZES = 4 ** np.arange(2, 10)  # The numbers of episodes that may choose a policy.
+PRICES = 2 ** (np.arange(-160, 161) / 8)  # The Lagrange multipliers that may bound an optimum.
 _TIME_LIMITS = 1 / 4  # The part of delta for all the time limits that a log could suggest.
 _CHECKS = 4  # The checks: step dependence, rare outcomes, and returns too high or too low.
 
@@ -78,6 +79,13 @@ class UnionBound(NamedTuple):
 
     def rollouts(self, number: int) -> float:
         return self._share(self.split.rollouts) + math.log(number * (number + 1))
+
+    def cost_rollouts(self, number: int) -> float:
+        return self._share(self.split.cost) + math.log(number * (number + 1))
+
+    def lagrangian(self) -> np.ndarray:
+        """Like `optimum`, for each of the `PRICES`."""
+        return self._share(self.split.lagrangian) + math.log(len(PRICES)) + self._over_states()
 
     def returns(self) -> float:
         """For each end of an interval on the mean return."""

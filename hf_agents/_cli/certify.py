@@ -10,9 +10,11 @@ from hf_agents import Certificate, Log
 from hf_agents._cli import options
 from hf_agents._cli.outputs import as_json_text
 from hf_agents._cli.sources import source_of
+from hf_agents._display.text import verdict_on_safety
 from hf_agents._estimates.estimate import estimate_figures
 
 _PROVED = "lower", "upper", "delta", "episodes", "refuted", "gap"
+_OF_COST = "cost_limit", "cost_upper", "safe"
 
 
 def certify(
@@ -31,6 +33,8 @@ def certify(
     return_range: options.ReturnRange = None,
     deterministic_steps: options.DeterministicSteps = None,
     min_probability: options.MinProbability = None,
+    cost_limit: options.CostLimit = None,
+    cost_range: options.CostRange = None,
     horizon: options.Horizon = None,
     gamma: options.Gamma = None,
     step_dependent: options.StepDependent = None,
@@ -54,6 +58,8 @@ def certify(
         "return_range": return_range,
         "deterministic_steps": deterministic_steps,
         "min_probability": min_probability,
+        "cost_limit": cost_limit,
+        "cost_range": cost_range,
         "horizon": horizon,
         "gamma": gamma,
         "step_dependent": step_dependent,
@@ -67,6 +73,7 @@ def certify(
     if as_json:
         proved = {name: getattr(found, name) for name in _PROVED}
         proved |= {} if threshold is None else {"verdict": _verdict(found, threshold)}
+        proved |= {name: getattr(found, name) for name in _OF_COST if cost_limit is not None}
         print(as_json_text(proved | estimate_figures("estimate", found.estimate)))
     else:
         subject = "the policy's expected return" + f", less that of {against}," * bool(against)
@@ -111,7 +118,13 @@ def _in_words(found: Certificate, subject: str, unit: str, from_log: bool) -> st
         )
     if found.estimate:
         lines.insert(0, f"Estimate: {subject} is {found.estimate}")
-    if from_log and not found.vacuous:
+    if found.cost_upper is not None and not found.refuted:
+        lines.append(
+            verdict_on_safety(
+                bool(found.safe), found.delta, found.cost_upper, found.cost_limit or 0
+            )
+        )
+    if from_log and (found.safe or not found.vacuous):
         lines.append(
             "The bounds are void if the states are not Markov, if the behaviour policy saw more "
             "than the state, if rows were dropped because of their outcome, or if rows are duplicated."

@@ -29,6 +29,8 @@ def command_for(cls: Any) -> Callable[..., None]:
         return_range: options.ReturnRange = None,
         deterministic_steps: options.DeterministicSteps = None,
         min_probability: options.MinProbability = None,
+        cost_limit: options.CostLimit = None,
+        cost_range: options.CostRange = None,
         horizon: options.Horizon = None,
         gamma: options.Gamma = None,
         step_dependent: options.StepDependent = None,
@@ -59,6 +61,8 @@ def command_for(cls: Any) -> Callable[..., None]:
             "return_range": return_range,
             "deterministic_steps": deterministic_steps,
             "min_probability": min_probability,
+            "cost_limit": cost_limit,
+            "cost_range": cost_range,
             "delta": delta,
             "max_states": max_states,
         }
@@ -89,7 +93,11 @@ def command_for(cls: Any) -> Callable[..., None]:
                 from hf_agents._cli.plot import bounds_figure, image_format
 
                 optimum = report.figures["optimal_value"]
-                figure = bounds_figure(env, report.history, optimum, cls is SelfPlay)
+                figure = (
+                    agent.plot_costs()
+                    if agent.cost_limit is not None
+                    else bounds_figure(env, report.history, optimum, cls is SelfPlay)
+                )
                 with noting_failure(plot, failures):
                     figure.savefig(plot, format=image_format(plot), dpi=130)
             if failures:
@@ -160,7 +168,10 @@ def _resumed(cls: Any, path: Path, recipe: EnvRecipe | Log, given: dict[str, Any
     if isinstance(recipe, EnvRecipe):
         same_id = agent.recipe is not None and recipe == EnvRecipe(agent.recipe.id)
         agent.set_env(agent.recipe if same_id else recipe)
-    fixed = {name: getattr(agent, name) for name in ("gamma", "step_dependent", "learner_kwargs")}
+    fixed = {
+        name: getattr(agent, name)
+        for name in ("gamma", "step_dependent", "cost_limit", "learner_kwargs")
+    }
     fixed["horizon"] = agent.horizon or math.inf
     fixed["delta"] = agent.learner.task.delta
     for name, value in given.items():
@@ -183,7 +194,7 @@ def _check_outputs(agent: Any, save: Path | None, plot: Path | None) -> None:
         image_format(plot)
         if agent.learner.task.kind == "endless":
             raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
-        if agent.reward_range is None and agent.return_range is None:
+        if (agent.reward_range or agent.return_range or agent.cost_limit) is None:
             raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")
         if save is not None and os.path.realpath(save) == os.path.realpath(plot):
             raise ValueError(f"--save and --plot both name {plot}. Give each its own file.")

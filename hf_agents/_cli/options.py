@@ -106,6 +106,15 @@ MinProbability = Annotated[
     str | None,
     _text("CHANCE", "No outcome of an action, and no start, is rarer; 1/300 is fine.", _TASK),
 ]
+CostLimit = Annotated[
+    float | None, _text("COST", "The most that the expected total of the costs may be.", _TASK)
+]
+CostRange = Annotated[
+    tuple[float, float] | None,
+    _text(
+        "LOW HIGH", "Sure bounds on a step's cost and on an episode's. They prove safety.", _TASK
+    ),
+]
 Stretch = Annotated[
     float | None,
     _text("FACTOR", "Slow a known model down, so that episodes are this many times longer.", _TASK),

@@ -24,13 +24,19 @@ class Split(NamedTuple):
     held_out: float = 0.0  # One-direction lower bounds, for a policy chosen on a log's first part.
     behaviour: float = 0.0  # The returns of the behaviour policy.
     frequencies: float = 0.0  # How often the behaviour policy plays each pair.
+    cost: float = 0.0  # The policy's cost: from its rollouts, or on a log from confidence sets.
+    lagrangian: float = (
+        0.0  # One-direction upper bounds on the optimum of r - λ·c, for a grid of λ.
+    )
 
 
 FORMAT_1 = Split(sets=1)
 MDP = Split(sets=0.2, support=0.02, optimum=0.48, rollouts=0.3)
 LONG_MDP = Split(sets=0.6, support=0.02, optimum=0.13, rollouts=0.25)
+CONSTRAINED = Split(sets=0.05, support=0.01, optimum=0.1, rollouts=0.14, cost=0.5, lagrangian=0.2)
 GAME = Split(sets=0.98, support=0.02)
 OFFLINE = Split(sets=0.28, support=0.04, held_out=0.53, behaviour=0.1, frequencies=0.05)
+CONSTRAINED_OFFLINE = Split(sets=0.3, support=0.05, behaviour=0.1, frequencies=0.05, cost=0.5)
 OFFLINE_FORMAT_2 = Split(sets=0.3, support=0.05, held_out=0.55, behaviour=0.1)
 
 GIVEN_POLICY = Split(sets=0.05, support=0.02, given=0.05, returns=0.88)
@@ -49,8 +55,19 @@ def split_for(objective: Objective) -> Split:
     """
     if objective.kind == "game":
         return GAME
+    if objective.constrained:
+        return CONSTRAINED
     is_long = (objective.horizon or 0) > _LONG_HORIZON and not objective.step_dependent
     return LONG_MDP if is_long else MDP
+
+
+def split_for_log(objective: Objective) -> Split:
+    return CONSTRAINED_OFFLINE if objective.constrained else OFFLINE
+
+
+def with_cost(split: Split) -> Split:
+    """Half for the cost, and half as before."""
+    return Split(*(share / 2 for share in split))._replace(cost=0.5)
 
 
 def split_for_given(objective: Objective) -> Split:

@@ -3,12 +3,14 @@
 import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
 from hf_envs._inputs import MAX_HORIZON, Range, as_flag, as_fraction, as_number, as_range
+
+_CONSTRAINED_STEPS = 10_000  # A constrained policy is planned and played step by step.
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,14 @@ class Objective:
     horizon: int | None
     gamma: float = 1.0
     step_dependent: bool = False
+    cost_limit: float | None = (
+        None  # On the expected total of the costs, discounted like the reward.
+    )
 
     def __post_init__(self) -> None:
+        if self.cost_limit is not None:
+            object.__setattr__(self, "cost_limit", as_number(self.cost_limit, "cost_limit"))
+            self._require_constrainable()
         if self.infinite and self.step_dependent:
             raise ValueError(
                 "step_dependent=True needs a last step. Pass horizon=N (--horizon N) too."
@@ -31,6 +39,19 @@ class Objective:
                 f"gamma={self.gamma!r} is so near 1 that rounding errors blur the bounds. Keep "
                 f"1/(1 - gamma) below {MAX_HORIZON:.0e}."
             )
+
+    def _require_constrainable(self) -> None:
+        if self.kind == "game":
+            raise ValueError("A game takes no cost_limit. For one player, use FixedOpponent.")
+        if self.kind == "endless" or self.steps > _CONSTRAINED_STEPS:
+            raise ValueError(
+                f"A cost_limit needs a horizon of at most {_CONSTRAINED_STEPS:,} steps, or a gamma of "
+                f"at most {1 - 1 / _CONSTRAINED_STEPS}. Pass horizon=N (--horizon N) or gamma (--gamma)."
+            )
+
+    @property
+    def constrained(self) -> bool:
+        return self.cost_limit is not None
 
     @property
     def infinite(self) -> bool:
@@ -71,6 +92,7 @@ class Declarations:
     return_range: Range | None = None
     deterministic_steps: bool = False
     min_probability: float | None = None
+    cost_range: Range | None = None
 
     def __post_init__(self) -> None:
         for name, clean in _CLEANERS.items():
@@ -78,7 +100,7 @@ class Declarations:
 
     @property
     def can_certify(self) -> bool:
-        return self.reward_range is not None or self.return_range is not None
+        return bool(self.reward_range or self.return_range or self.cost_range)
 
 
 def _as_probability(value: Any, name: str) -> float | None:
@@ -92,7 +114,7 @@ def _as_probability(value: Any, name: str) -> float | None:
 
 
 _CLEANERS: dict[str, Callable[[Any, str], Any]] = {
-    "reward_range": as_range,
+    **dict.fromkeys(("reward_range", "cost_range"), as_range),
     **dict.fromkeys(("value_range", "return_range"), partial(as_range, open_ended=True)),
     "delta": as_fraction,
     "deterministic_steps": as_flag,
@@ -109,3 +131,11 @@ class NeverEndsError(ValueError):
             "discount, such as gamma=0.99 (--gamma), or horizon=N (--horizon N). For the long-run "
             "reward per step, use a learner for endless tasks: ebf or ucrl2."
         )
+
+
+def with_cost_limit(objective: Objective, declared: Declarations, cost_limit: Any) -> Objective:
+    if declared.cost_range and cost_limit is None:
+        raise ValueError(
+            "cost_range serves only a cost_limit (--cost-limit). Give both, or neither."
+        )
+    return replace(objective, cost_limit=cost_limit)

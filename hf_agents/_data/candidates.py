@@ -18,7 +18,9 @@ Return = tuple[float, float]
 class Rollouts:
     """The Monte Carlo evaluation of a frozen policy."""
 
-    number: int  # Counts from 1. Later evaluations get smaller shares of delta.
+    number: (
+        int  # From 1. Later ones get smaller shares of delta, and 0 is a practice that gets none.
+    )
     strategy: Strategy
     returns: list[Return] = field(default_factory=list)
     unfinished: int = 0  # Episodes that began and have not ended, or never will.
@@ -26,6 +28,10 @@ class Rollouts:
     # format 2, whose bet is spread over a grid of stakes.
     stakes: list[float] | None = field(default_factory=list)
     highest_stake: float = 0.0
+    # Under a cost limit, the same for the costs of those episodes.
+    costs: list[float] = field(default_factory=list)
+    cost_stakes: list[float] = field(default_factory=list)
+    highest_cost_stake: float = 0.0
 
     def policy_on(self, layout: Layout, default: np.ndarray | None = None) -> Strategy:
         """The policy on all known states. In those found after freezing, it plays the first action."""

@@ -39,14 +39,22 @@ class Batch(NamedTuple):
 
 
 ROW = np.dtype(
-    [("pair", "i8"), ("reward", "f8"), ("next_state", "i8"), ("count", "i8"), ("step", "i8")]
+    [
+        ("pair", "i8"),
+        ("reward", "f8"),
+        ("next_state", "i8"),
+        ("count", "i8"),
+        ("step", "i8"),
+        ("cost", "f8"),
+    ]
 )
-packed_row = struct.Struct("=qdqqq").pack  # Much quicker than converting tuples to `ROW`.
+_BATCHED = "pair", "reward", "next_state", "count", "step"
+packed_row = struct.Struct("=qdqqqd").pack  # Much quicker than converting tuples to `ROW`.
 
 
 def batch_of(rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout) -> Batch:
     """Build a batch from rows of type `ROW`."""
-    pairs, rewards, next_states, counts, steps = (rows[name].copy() for name in ROW.names or ())
+    pairs, rewards, next_states, counts, steps = (rows[name].copy() for name in _BATCHED)
     states, actions = layout.owners()[pairs], layout.arena().joint.actions[pairs]
     return Batch(states, actions, rewards, next_states, counts, steps, pairs, starts, episodes)
 
@@ -177,6 +185,12 @@ def _cell(reward: float) -> int:
     mantissa, exponent = math.frexp(abs(reward))
     cell = _CELL_OF_ONE + exponent - (mantissa == 0.5)
     return cell if reward > 0 else -cell
+
+
+def cells_of(rewards: np.ndarray) -> np.ndarray:
+    """`_cell`, for an array."""
+    mantissas, exponents = np.frexp(np.abs(rewards))
+    return np.sign(rewards).astype(np.int64) * (_CELL_OF_ONE + exponents - (mantissas == 0.5))
 
 
 def cell_edges(cells: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._core.layout import END, START
 from hf_agents._core.terms import Objective
 from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
+from hf_agents._data.costs import CostCounts
 from hf_agents._data.counts import Batch, Counts
 from hf_agents._data.states import StateIndex
 from hf_agents._data.step_counts import StepCounts
@@ -54,6 +55,7 @@ class Dataset:
 
     def __post_init__(self) -> None:
         self.counts = Counts(self.index.layout)
+        self.costs = CostCounts()  # Empty without a cost limit.
         self.batches = self.episodes = self.timesteps = 0
         self.total_reward = 0.0
         self.longest = 0  # About the length of the longest episode that has terminated.

@@ -16,5 +16,8 @@ def restart_after(objective: Objective, episodes: int, timesteps: int, longest: 
     if not objective.infinite:
         return objective.steps
     if not objective.total:
-        return math.ceil((3 + math.log1p(episodes) / 2) / (1 - objective.gamma))
+        spans = 3 + math.log1p(episodes) / 2
+        if objective.constrained:  # A lost tail counts as the highest total at every step.
+            spans += 3 - math.log1p(-objective.gamma)
+        return math.ceil(spans / (1 - objective.gamma))
     return min(1001 + 10 * math.isqrt(episodes) + (4 * longest or timesteps), MAX_HORIZON)

@@ -16,7 +16,7 @@ from hf_agents._data.states import StateIndex
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
-from hf_envs._inputs import MAX_HORIZON
+from hf_envs._inputs import MAX_HORIZON, Range
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,13 +101,13 @@ class Problem:
                 "or leave the option out."
             )
 
-    def with_entries(self, entries: np.ndarray) -> "Problem":
+    def with_entries(self, entries: np.ndarray, span: Range | None = None) -> "Problem":
         """The same problem with other counts, which is for planning on and not for adding to."""
         data = copy.copy(self.data)
         data.counts = Counts(self.layout)
         data.counts.load_state_dict(
             {name: entries[name] for name in ENTRY.names or ()}
-            | {"reward_span": self.counts.reward_span}
+            | {"reward_span": span or self.counts.reward_span}
         )
         return replace(self, data=data)
 

@@ -62,3 +62,15 @@ def inert(value: Any) -> Any:
     """Prefix an apostrophe to text that a spreadsheet would read as a formula, number or date."""
     risky = isinstance(value, str) and (not value[:1].isalpha() or _TYPED_WORDS.match(value))
     return f"'{value}" if risky else value
+
+
+def outward(value: float, direction: int) -> str:
+    """Format to four decimals, rounding down for -1 and up for 1, so that a bound stays true."""
+    return f"{direction * np.ceil(direction * value * 1e4) / 1e4 + 0.0:.4f}"
+
+
+def verdict_on_safety(safe: bool, delta: float, cost_upper: float, limit: float) -> str:
+    return (
+        f"{'Proved safe' if safe else 'NOT proved safe'}: with probability at least {1 - delta:.10g}, "
+        f"the expected cost is at most {rounded(cost_upper, 1)}, and the limit is {limit:g}."
+    )

@@ -22,7 +22,7 @@ from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.black_boxes import Lookup
 from hf_agents._evaluation.given import GivenStrategies, WithPolicy
-from hf_agents._evaluation.question import Question
+from hf_agents._evaluation.question import Play, Question
 from hf_agents._learners.given_policy import GivenPolicyLearner
 from hf_agents._learners.task import Task
 from hf_agents._planning.robust.limits import return_limits
@@ -39,7 +39,7 @@ from hf_envs._environments import plays_own_model
 _LONG = 2000  # From this many steps on, a known model is simulated and not stepped.
 
 
-class CountedPlay:
+class CountedPlay(Play):
     """Plays the actors as an agent would, with its simulator and its checks."""
 
     round = 1
@@ -84,7 +84,7 @@ class CountedPlay:
         self._watchers = [EndingCheck(self.collector, given=True)] * objective.total
 
     def _keep(self, returns: np.ndarray) -> None:
-        self._returns += returns[np.isfinite(returns[:, 0])].tolist()
+        self._returns += returns[np.isfinite(returns[:, 0]), :2].tolist()
 
     def play(self, episodes: int) -> None:
         before, budget = len(self._returns), Budget(None, episodes, self._epsilon)
@@ -128,7 +128,7 @@ class CountedPlay:
         ).value()
 
 
-class Subtraction:
+class Subtraction(Play):
     """The difference of two values that are bounded apart, for episodes too long to step through."""
 
     round = 1

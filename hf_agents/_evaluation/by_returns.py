@@ -9,6 +9,7 @@ import numpy as np
 
 from hf_agents._bounds.certificate import Certificate, is_vacuous
 from hf_agents._bounds.checks.markov import NotMarkovWarning
+from hf_agents._bounds.costs import highest_costs
 from hf_agents._bounds.returns.betting import MeanBounds, completed
 from hf_agents._core.split import RETURNS_ALONE
 from hf_agents._core.terms import Declarations, Objective
@@ -23,15 +24,19 @@ from hf_agents._evaluation.monte_carlo import (
     prepared,
     returns_of,
 )
-from hf_agents._evaluation.question import Question
+from hf_agents._evaluation.question import Play, Question
 from hf_agents._planning.robust.limits import return_limits
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_envs._sub_envs import ask_sub_envs
 from hf_envs._wrapping import adapting_wrappers
 
+_NEAR_THE_LIMIT = (
+    0.1  # A cost that is known this closely, relative to the limit, is left undecided.
+)
 
-class PlayedReturns:
+
+class PlayedReturns(Play):
     """Bounds the first team's mean return, less that of a second which plays from the same seeds."""
 
     def __init__(
@@ -49,6 +54,12 @@ class PlayedReturns:
         low, high = return_limits(objective, declared)
         limits = (low - high, high - low) if teams[1:] else (low, high)
         log_inv_delta = math.log(2 / (RETURNS_ALONE.returns * declared.delta))
+        self._costs = None
+        if (
+            declared.cost_range
+        ):  # The cost's one bound gets half of delta, and the value's two the rest.
+            self._costs = MeanBounds(declared.cost_range, log_inv_delta, None, objective.cost_limit)
+            log_inv_delta += math.log(2)
         self._bounds = MeanBounds(limits, log_inv_delta, *question)
         self.round = num_envs(adapter)
 
@@ -61,13 +72,31 @@ class PlayedReturns:
         )
         # A truncated episode counts at its worst for each end.
         self._bounds.add(least[0] - sum(most[1:]), most[0] - sum(least[1:]))
+        if self._costs is not None:
+            costs, tails = np.array([(each.cost, each.tail) for each in played[0]]).T
+            self._costs.add(*2 * [highest_costs(costs, tails, self._terms[0], self._costs.limits)])
         for earlier, team in zip(self._episodes, played, strict=True):
             earlier += team
 
     def certificate(self) -> Certificate:
         bounds, delta = self._bounds.interval, self._terms[1].delta
         vacuous = is_vacuous(bounds, self._bounds.limits)
-        return Certificate(min(bounds), max(bounds), delta, len(self._episodes[0]), vacuous=vacuous)
+        found = Certificate(
+            min(bounds), max(bounds), delta, len(self._episodes[0]), vacuous=vacuous
+        )
+        if self._costs is None:
+            return found
+        return replace(
+            found, cost_limit=self._terms[0].cost_limit, cost_upper=self._costs.interval[1]
+        )
+
+    def needs_more(self) -> bool:
+        """Whether more episodes may well prove the policy safe. The lower end is no claim."""
+        if self._costs is None:
+            return False
+        (low, high), limit = self._costs.interval, self._terms[0].cost_limit or 0
+        room = limit - self._costs.limits[0]
+        return low < limit < high and high - low > _NEAR_THE_LIMIT * room > 0
 
     def result(self) -> Certificate:
         env, refuted = self._adapter.env, None

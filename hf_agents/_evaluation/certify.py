@@ -12,7 +12,7 @@ from hf_agents._core.split import (
     FIXED_OFFLINE,
     TWO_FIXED_OFFLINE,
 )
-from hf_agents._core.terms import Declarations, Objective
+from hf_agents._core.terms import Declarations, Objective, with_cost_limit
 from hf_agents._evaluation.actors import Actor, actors_for
 from hf_agents._evaluation.by_counts import CountedPlay, Subtraction, needs_counts, no_bounds
 from hf_agents._evaluation.by_returns import PlayedReturns
@@ -48,6 +48,8 @@ def certify(
     return_range: Range | None = None,
     deterministic_steps: bool = False,
     min_probability: float | None = None,
+    cost_limit: float | None = None,
+    cost_range: Range | None = None,
     fixed_in_advance: bool = False,
     seed: int | None = None,
 ) -> Certificate:
@@ -64,6 +66,7 @@ def certify(
         return_range: A sure bound on an episode's total. With it only the returns are used, which
             takes far fewer episodes and needs no Markov assumption. Not for games or logs. The
             spaces may then be continuous, and `env` a vector environment.
+        cost_limit, cost_range: Also bound the expected cost of `policy`, and say whether it is `safe`.
         fixed_in_advance: Whether the policy, and `against` too, was chosen independently of the log.
             That allows narrower bounds.
 
@@ -71,8 +74,16 @@ def certify(
     `min_probability`, a function must answer the same each time.
     """
     declared = Declarations(
-        reward_range, value_range, delta, return_range, deterministic_steps, min_probability
+        reward_range,
+        value_range,
+        delta,
+        return_range,
+        deterministic_steps,
+        min_probability,
+        cost_range,
     )
+    if cost_limit is not None and cost_range is None:
+        raise ValueError("A proof of safety needs cost_range (--cost-range), such as (0, 1).")
     threshold = None if threshold is None else as_number(threshold, "threshold")
     if is_behaviour(against):
         raise ValueError(
@@ -87,16 +98,15 @@ def certify(
         split = CHOSEN_OFFLINE
         if as_flag(fixed_in_advance, "fixed_in_advance"):
             split = FIXED_OFFLINE if against is None else TWO_FIXED_OFFLINE
-        terms = horizon, gamma, step_dependent, declared, split
+        terms = horizon, gamma, step_dependent, declared, split, cost_limit
         return OffPolicyEvaluation(as_log(env), *terms).certify(policy, against)
     if epsilon is None and episodes is None:
         why = " The truth may equal the threshold." * (threshold is not None)
         raise ValueError(f"certify needs a budget. Give epsilon, episodes, or both.{why}")
     budget, adapter = Budget.of(None, episodes, epsilon), adapter_for(make_env(env))
-    objective, question = (
-        objective_of(adapter, horizon, gamma, step_dependent),
-        Question(budget.epsilon, threshold),
-    )
+    objective = objective_of(adapter, horizon, gamma, step_dependent)
+    objective = with_cost_limit(objective, declared, cost_limit)
+    question = Question(budget.epsilon, threshold)
     given = [policy] if against is None else [policy, against]
     teams = [actors_for(each, adapter, objective) for each in given]
     play = _play_for(adapter, objective, declared, teams, question, random_stream(seed, "certify"))
@@ -126,6 +136,8 @@ def _play_for(
     if declared.return_range and not objective.infinite:
         # The other ranges serve only to bound a truncated episode's rest.
         declared = replace(declared, reward_range=None, value_range=None)
+    elif objective.constrained:
+        declared = with_model_defaults(declared, adapter.env, objective)
     elif not by_returns and not teams[1:] and not isinstance(adapter, VectorAdapter):
         return CountedPlay(adapter, objective, declared, teams[0], question, rng)
     elif not by_returns and needs_counts(adapter, objective):

@@ -1,24 +1,32 @@
 """Exact values and optimal policies of known models. No learner uses this module."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from hf_agents._core.terms import Objective
 from hf_agents._evaluation.on_models import tables_on
+from hf_agents._planning.exact.answer import Answer
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._planning.exact.value_tables import ValueTables
+from hf_agents._policies.policy import Policy, policy_table
 from hf_envs._inputs import as_choice, as_positive
 from hf_envs._models import PLAYERS, TabularGame, TabularModel
 
 
 @dataclass(frozen=True)
 class Solution:
-    """An optimal value, and a policy that attains it; for a game, {player: Policy}."""
+    """An optimal value, and a policy that attains it; for a game, {player: Policy}.
+
+    Under a `cost_limit`, `cost` is the policy's expected cost, and the tables are of its own values.
+    """
 
     value: float
     policy: Any
     _tables: ValueTables = field(repr=False, compare=False)
+    cost: float | None = field(default=None, kw_only=True)
 
     def values(self, step: int = 0) -> np.ndarray:
         """The value of each state at `step`, of shape (S,)."""
@@ -29,20 +37,47 @@ class Solution:
         return self._tables.q_values(step)
 
 
-def solve(model: TabularModel, tolerance: float = 1e-3) -> Solution:
+def solve(
+    model: TabularModel, tolerance: float = 1e-3, *, cost_limit: float | None = None
+) -> Solution:
     """The optimal value and policy of an MDP, or the value and an equilibrium of a game.
 
     With no horizon, the objective is the discounted return, or the total reward if `gamma` is 1.
 
     Like `evaluate` and `duality_gap`, it is exact unless stepping through the horizon is costly.
     Then it is proven within `tolerance`, or raises an `ArithmeticError` that says how near.
+
+    Args:
+        cost_limit: The most that the expected total of the model's `costs` may be. The policy may
+            then be random, and under a horizon it needs the step.
     """
     known = KnownModel(model)
+    if cost_limit is not None:
+        return _solve_within(known, cost_limit, as_positive(tolerance, "tolerance"))
     answer = known.solver.optimum(as_positive(tolerance, "tolerance"))
     policy: Any = known.policy(answer.strategies[0], 0)
     if known.is_game:
         policy = dict(zip(PLAYERS, (policy, known.policy(answer.strategies[1], 1)), strict=True))
     return Solution(answer.value, policy, ValueTables(known, answer))
+
+
+def _solve_within(known: KnownModel, cost_limit: Any, tolerance: float) -> Solution:
+    model, kind = known.model, "game" if known.is_game else "mdp"
+    limit = Objective(kind, model.horizon, model.gamma, cost_limit=cost_limit).cost_limit or 0
+    constrained = known.constrained()
+    if (least := constrained.least_cost) > limit + 1e-10 * max(
+        abs(least), abs(constrained.costs).max()
+    ):
+        raise ValueError(
+            f"No policy keeps cost_limit={limit:g}. The least expected cost is {least:.10g}, so raise "
+            "the limit to at least that."
+        )
+    best, value, cost = constrained.optimum(limit)
+    own = cache(lambda: known.solver.reply(1, best, tolerance))
+    answer = Answer(value, [best], lambda step: -own().values(step))
+    table = policy_table(known.policy(best, 0))
+    policy = Policy(replace(table, needs_step=len(table.strategy.starts) > 1))
+    return Solution(value, policy, ValueTables(known, answer), cost=cost)
 
 
 def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float:

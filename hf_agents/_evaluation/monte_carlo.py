@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hf_agents._bounds.checks.declarations import check_returns, check_rewards
+from hf_agents._bounds.checks.declarations import check_costs, check_returns, check_rewards
 from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.episode_lengths import restart_after
 from hf_agents._evaluation.actors import Actor
@@ -26,6 +26,7 @@ class Episode:
     """The running totals of one episode. `tail` is the discount on what is missing: 0 if nothing is."""
 
     total: float = 0.0
+    cost: float = 0.0
     tail: float = 1.0
     steps: int = 0
     last_paid: int = 0  # The number of steps at the latest reward.
@@ -67,9 +68,9 @@ class Player:
             )
         episodes = [Episode() for _ in range(num_envs(self._adapter))]
         for step, latest in enumerate(moves, 1):
-            for episode, move in zip(episodes, latest, strict=True):
+            for sub_env, (episode, move) in enumerate(zip(episodes, latest, strict=True)):
                 if move:
-                    self._add(episode, move)
+                    self._add(episode, move, sub_env)
             going = [
                 each for each in episodes if each.tail and not each.truncated and each.steps == step
             ]
@@ -79,12 +80,16 @@ class Player:
             self._finish(episode)
         return episodes
 
-    def _add(self, episode: Episode, move: Move) -> None:
+    def _add(self, episode: Episode, move: Move, sub_env: int) -> None:
         if not math.isfinite(move.reward):
             raise ValueError(
                 f"The environment paid a reward of {move.reward}. Make every reward finite."
             )
         check_rewards(self._declared.reward_range, (move.reward, move.reward))
+        if self._objective.constrained:
+            cost = self._adapter.last_cost(sub_env)
+            check_costs(self._declared.cost_range, (cost, cost), None)
+            episode.cost += cost * self._objective.gamma**episode.steps
         episode.total += move.reward * self._objective.gamma**episode.steps
         episode.steps, episode.truncated = episode.steps + 1, move.truncated
         episode.last_paid = episode.steps if move.reward else episode.last_paid
@@ -101,6 +106,10 @@ class Player:
         episode.tail *= self._objective.gamma**episode.steps * self._objective.infinite
         if not episode.tail or self._objective.total:
             check_returns(self._declared.return_range, (episode.total, episode.total))
+        if (limits := self._declared.cost_range) and (
+            not episode.tail or 0 <= limits[0] < episode.cost
+        ):
+            check_costs(limits, None, (episode.cost, episode.cost))
 
 
 def num_envs(adapter: Adapter) -> int:

@@ -8,8 +8,9 @@ import numpy as np
 
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
-from hf_agents._core.split import CHOSEN_OFFLINE, Split
-from hf_agents._core.terms import Declarations
+from hf_agents._bounds.costs import CostByCounts
+from hf_agents._core.split import CHOSEN_OFFLINE, Split, with_cost
+from hf_agents._core.terms import Declarations, with_cost_limit
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.estimate import Estimate
 from hf_agents._estimates.from_counts import CountsEstimator
@@ -41,8 +42,11 @@ class OffPolicyEvaluation:
         step_dependent: Any,
         declared: Declarations,
         split: Split = CHOSEN_OFFLINE,
+        cost_limit: Any = None,
     ) -> None:
         objective = objective_for(log, horizon, gamma, step_dependent)
+        objective = with_cost_limit(objective, declared, cost_limit)
+        split = with_cost(split) if objective.constrained else split
         data = dataset_for(log, objective, horizon, more_actions=[None])
         self._problem = Problem(data, objective, declared, split)
         self._fixed, self._rows = split.given > 0, log_content(log)[0]
@@ -52,7 +56,8 @@ class OffPolicyEvaluation:
         self._model = SampleModel(self._problem)
 
     def certify(self, source: Any, against: Any) -> Certificate:
-        if self._problem.declared.reward_range is None:
+        limit, declared = self._problem.objective.cost_limit, self._problem.declared
+        if declared.reward_range is None and limit is None:
             raise ValueError(
                 "A certificate from a log needs a bound on one reward. Declare reward_range=(low, "
                 "high), or --reward-range LOW HIGH; also declare value_range if you can, for tighter "
@@ -71,6 +76,9 @@ class OffPolicyEvaluation:
                 certifier.of_difference(strategy, other, alike),
                 estimator.against(other),
             )
+        if limit is not None:
+            cost_upper = CostByCounts(self._problem).at_most(strategy)
+            found = replace(found, cost_limit=limit, cost_upper=cost_upper)
         found = self._recorder.checked(found)
         return replace(
             found, estimate=estimate if self._fixed else _with_caution(estimate, learned)

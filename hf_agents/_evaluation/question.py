@@ -32,16 +32,23 @@ class Play(Protocol):
     def result(self) -> Certificate:
         """The bounds, with an estimate and after every check."""
 
+    def needs_more(self) -> bool:
+        """Whether to play on even once the question is answered."""
+        return False
+
     def obstacle(self, epsilon: float) -> str | None:
         """Why no number of episodes would close the gap to `epsilon`."""
 
 
 def answer(question: Question, play: Play, most_episodes: int | None) -> Certificate:
     played, most = 0, math.inf if most_episodes is None else most_episodes
-    while played < most and not question.is_answered(found := play.certificate()):
+    while played < most:
+        found = play.certificate()
+        if (answered := question.is_answered(found)) and not play.needs_more():
+            break
         if most_episodes is None and (reason := play.obstacle(question.epsilon or 0)):
             raise unattainable(reason)
-        more = until_next_check(played, found.gap, question.epsilon)
+        more = until_next_check(played, found.gap, None if answered else question.epsilon)
         if question.threshold is not None:
             more = min(more, 1 + played // 16)
         more = int(min(math.ceil(more / play.round) * play.round, most - played))

@@ -16,12 +16,14 @@ from hf_agents._learners.baselines.q_learning import QLearning
 from hf_agents._learners.baselines.ucb_q import UCBQ
 from hf_agents._learners.baselines.ucbvi import UCBVI
 from hf_agents._learners.baselines.uniform import Uniform
+from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.endless.ebf import EBF
 from hf_agents._learners.endless.ucrl2 import UCRL2
 from hf_agents._learners.horizon_free import HorizonFree
 from hf_agents._learners.learner import Learner
 from hf_agents._learners.paper.staged import RBUCBI, MDPFull, MGFull
 from hf_agents._learners.task import Task, problem_of
+from hf_agents._learners.within_limit import WithinLimit
 from hf_envs._inputs import as_choice
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -74,6 +76,11 @@ def names_that_suit(*kinds: str) -> str:
 
 def require_suited(cls: type[Learner], objective: Objective) -> None:
     kind, name = objective.kind, name_of(cls)
+    if objective.constrained and (cls not in (HorizonFree, Cautious) or objective.step_dependent):
+        raise ValueError(
+            "A cost_limit needs the default learner, horizon-free, and a task that does not depend "
+            "on the step. Leave out learner and step_dependent."
+        )
     if kind not in cls.suits:
         raise ValueError(
             f"{name} does not suit {_TASKS[kind]}. The learners that fit are: {names_that_suit(kind)}."
@@ -94,11 +101,12 @@ def require_suited(cls: type[Learner], objective: Objective) -> None:
 def build_learner(
     cls: type[Learner], task: Task, rng: np.random.Generator, options: Mapping[str, Any]
 ) -> Learner:
-    require_suited(cls, problem_of(task).objective)
+    objective = problem_of(task).objective
+    require_suited(cls, objective)
     signature = inspect.signature(cls)
     try:
         signature.bind(task, rng, **options)
     except TypeError as error:
         known = ", ".join(list(signature.parameters)[2:]) or "none"
         raise ValueError(f"{name_of(cls)} {error}. Its options are: {known}.") from None
-    return cls(task, rng, **options)
+    return (WithinLimit if objective.constrained else cls)(task, rng, **options)

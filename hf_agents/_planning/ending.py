@@ -1,6 +1,7 @@
 """Makes a stationary policy for the total reward end its episodes, in the empirical model."""
 
 import contextlib
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,14 +13,19 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
 
 
-def tried_mdp(counts: Counts, least_visits: int = 1) -> SparseMDP:
-    """The empirical MDP. A pair with fewer visits is a self-loop that loses 1, and so is shunned."""
+def tried_mdp(counts: Counts, least_visits: int = 1, hidden: Any = ()) -> SparseMDP:
+    """The empirical MDP. A pair with fewer visits is a self-loop that loses 1, and so is shunned.
+
+    A step to a `hidden` successor is taken to keep its state.
+    """
     (size, num_pairs), trusted = counts.sizes, counts.visits >= least_visits
     entries = counts.entries[np.append(trusted, False)[counts.entries["pair"]]]
     others, chances = np.flatnonzero(~trusted), entries["count"] / counts.visits[entries["pair"]]
+    owners, successors = counts.layout.owners(), entries["successor"]
+    successors = np.where(np.isin(successors, hidden), owners[entries["pair"]], successors)
     edges = (
         np.append(entries["pair"], others),
-        np.append(entries["successor"] % (size + 1), counts.layout.owners()[others]),
+        np.append(successors % (size + 1), owners[others]),
     )
     moves = sparse.csr_array(
         (np.append(chances, np.ones(len(others))), tuple(each.astype(np.int32) for each in edges)),

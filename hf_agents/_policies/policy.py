@@ -1,5 +1,7 @@
 """The public `Policy`, which maps an observation and a time step to action probabilities."""
 
+import math
+import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -28,6 +30,7 @@ class Policy:
     def __init__(self, table: Any) -> None:
         self._table = table if isinstance(table, PolicyTable) else read_table(table)
         self._rng: np.random.Generator | None = None
+        self._stateless_calls = 0.0
 
     @property
     def is_stationary(self) -> bool:
@@ -84,11 +87,23 @@ class Policy:
         if episode_start is not None:
             steps = np.where(np.ravel(episode_start), 0, steps)
         known = [None] * size if state is None and episode_start is None else steps.tolist()
+        if self._table.needs_step:
+            self._warn_if_stateless(state is None and episode_start is None)
         if batch is None:
             return self._act(observation, known[0], action_masks), (steps + 1,)
         masks = [None] * size if action_masks is None else np.reshape(action_masks, (size, -1))
         actions = list(map(self._act, batch, known, masks))
         return self._table.spaces.actions.batch(actions), (steps + 1,)
+
+    def _warn_if_stateless(self, stateless: bool) -> None:
+        """An episode's first call has no state, so only calls that never have one are a mistake."""
+        self._stateless_calls += 1 if stateless else -math.inf
+        if self._stateless_calls == 3:
+            warnings.warn(
+                "This policy keeps its cost limit only if it knows the step. Pass back the state that "
+                "predict returns: action, state = predict(observation, state).",
+                stacklevel=4,
+            )
 
     def _act(self, observation: Any, step: int | None, mask: Any) -> Any:
         actions = self._table.spaces.actions

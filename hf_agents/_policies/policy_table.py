@@ -38,6 +38,7 @@ class PolicyTable:
     binding: Binding | None = None  # By default, state i is observation i.
     blank: np.ndarray | None = None  # Flags the rows given as zeros, of shape (steps or 1, states).
     learned_from: tuple[Fingerprints, ...] = ()  # The logs that it was learned from.
+    needs_step: bool = False  # Whether its stationary choices may break a limit on cost.
 
     @cached_property
     def spaces(self) -> Binding:
@@ -152,6 +153,7 @@ class PolicyTable:
             "horizon": self.horizon,
             "uniform_unseen": self.uniform_unseen,
             **({} if self.blank is None else {"blank": self.blank}),
+            "needs_step": self.needs_step,
         }
 
     @classmethod
@@ -161,7 +163,7 @@ class PolicyTable:
         legal, strategy = ActionSets(**state["menu"]), Strategy(**state["strategy"])
         check_action_sets(legal, actions.size)
         table = cls(strategy, legal, actions.size, state["horizon"], state["uniform_unseen"])
-        table = replace(table, blank=state.get("blank"))
+        table = replace(table, blank=state.get("blank"), needs_step=bool(state.get("needs_step")))
         binding = Binding(observations, unpack_keys(state["observations"], observations), actions)
         return replace(table, stationary=state["timeless"], binding=binding).checked()
 

@@ -13,6 +13,7 @@ from hf_agents._training.collector import Collector
 from hf_envs._inputs import as_count, as_positive
 
 _REACHABLE_EPISODES = 1e9
+_ENOUGH_EPISODES = 30  # To show their mean length.
 
 
 class Budget(NamedTuple):
@@ -45,7 +46,8 @@ class Allowance:
 
     def __init__(self, budget: Budget, data: Dataset) -> None:
         self._budget, self._data = budget, data
-        self._first_step, self._first_episode = data.timesteps, data.episodes
+        self._first_step, self._first_episode = self._measured_at = data.timesteps, data.episodes
+        self._length = 0.0
 
     @property
     def steps(self) -> int:
@@ -56,10 +58,14 @@ class Allowance:
         return _left(self._budget.episodes, self._data.episodes - self._first_episode)
 
     def episodes_used_and_left(self) -> tuple[int, float]:
-        """The episodes used, and those left. Steps are converted at the mean episode length so far."""
-        by_steps = self.steps * (self._data.episodes + 1) / (self._data.timesteps + 1)
-        return self._data.episodes - self._first_episode, min(
-            math.inf if self._budget.steps is None else by_steps,
+        """The episodes used, and those left. Steps are converted at the recent length of an episode."""
+        data, (steps, episodes) = self._data, self._measured_at
+        if data.episodes >= episodes + _ENOUGH_EPISODES:
+            self._length = (data.timesteps - steps) / (data.episodes - episodes)
+            self._measured_at = data.timesteps, data.episodes
+        length = self._length or (data.timesteps + 1) / (data.episodes + 1)
+        return data.episodes - self._first_episode, min(
+            math.inf if self._budget.steps is None else self.steps / length,
             math.inf if self._budget.episodes is None else self.episodes,
         )
 
@@ -94,6 +100,8 @@ def require_sensible(budget: Budget, collector: Collector, name: str, certifiabl
     if budget.epsilon is not None and not learner.staged:
         if not (budget.capped and certifiable):
             require_reward_range(problem)
+        if not budget.capped and problem.objective.constrained and not problem.declared.cost_range:
+            raise unattainable("A proof of safety needs cost_range (--cost-range).")
         if not budget.capped and (reason := missing_declaration(problem)):
             raise unattainable(reason)
         if not (learner.closes_gap or budget.capped):

@@ -22,12 +22,12 @@ from hf_agents._sources.environments.outside_use import OutsideUseDetector
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_agents._training.recorder import Recorder
 from hf_envs._environments import plays_own_model
-from hf_envs._models import unrolled
+from hf_envs._models import model_table, unrolled
 from hf_envs._wrapping import is_unmonitored
 
 _MAX_EMPTY_PLANS = 1000
 
-# Takes the `Return`s of the episodes that ended, as rows. An unusable return is not finite.
+# Takes the `Totals` of the episodes that ended, as rows. An unusable return is not finite.
 OnReturns = Callable[[np.ndarray], None]
 
 
@@ -74,7 +74,8 @@ class Collector:
                 np.random.default_rng(self.rng.integers(2**63)),
             )
             model = unrolled(model, objective.horizon) if objective.step_dependent else model
-            self._simulator = Simulator(model, index, objective, rng)
+            if model_table(model).has_costs or not objective.constrained:
+                self._simulator = Simulator(model, index, objective, rng)
 
     def begin(self, epsilon: float | None, watched: bool = False) -> None:
         """Choose the driver for one call to `learn`.
@@ -146,16 +147,17 @@ class Collector:
             self.data.add_returns([math.nan] * self.driver.num_envs)
             raise
         finally:
-            batch = self.driver.take()
+            batch, costs = self.driver.take()
             returns = self._take_returns(batch.episodes, assignment.full_episodes)
             if on_returns is not None:
                 on_returns(returns)
-            self._record(batch)
+            self._record(batch, costs)
         self.assignment = assignment
 
     def abandon_episodes(self) -> None:
         self.driver.restart()
-        self._record(batch := self.driver.take())
+        batch, costs = self.driver.take()
+        self._record(batch, costs)
         self._take_returns(batch.episodes, whole=False)
 
     def _take_returns(self, ended: int, whole: bool) -> np.ndarray:
@@ -163,20 +165,22 @@ class Collector:
 
         They are NaN unless episodes were played `whole`.
         """
-        returns, self.driver.returns = np.reshape(self.driver.returns, (-1, 2)), []
+        returns, self.driver.returns = np.reshape(self.driver.returns, (-1, 3)), []
         if len(returns) or ended:
             self.discounted_reward += returns[:, 0].sum()
             returns = returns if whole else np.full_like(returns, np.nan)
             usable, problem = returns[np.isfinite(returns[:, 0])], self.problem
-            lowest = completed(usable, 1, problem.objective, problem.declared)
+            lowest = completed(usable[:, :2], 1, problem.objective, problem.declared)
             lowest = np.append(lowest, [math.nan] * (ended - len(usable)))
             # For a total, `return_range` bounds the partial sums too.
             self.data.add_returns(lowest, usable[(usable[:, 1] == 0) | problem.objective.total, 0])
+            if problem.objective.constrained and len(usable):
+                self.data.costs.add_totals(usable[:, 2], usable[:, 1] == 0)
         return returns
 
-    def _record(self, batch: Batch) -> None:
+    def _record(self, batch: Batch, costs: np.ndarray | None = None) -> None:
         self._empty_plans = 0 if len(batch.pairs) else self._empty_plans + 1
-        self.recorder.record(batch, by_step=self.driver is self._stepper)
+        self.recorder.record(batch, self.driver is self._stepper, costs)
         if self._empty_plans >= _MAX_EMPTY_PLANS:
             raise RuntimeError(
                 f"{type(self.learner).__name__} keeps making plans that allow no step. Give the "

@@ -1,7 +1,7 @@
 """The learning loop.
 
     repeat:
-        check   work out the certificate, and stop if its gap is within epsilon
+        check   work out the certificate, and stop if its gap is within epsilon and it is safe
         decide  whether to explore or to evaluate a frozen policy, and for how many episodes
         play    those episodes, batch by batch, and stop if the budget ends or a watcher says so
 
@@ -24,7 +24,7 @@ from hf_agents._training.progress import Watcher
 from hf_agents._training.schedule import Decision, until_next_check
 
 # Decides from the certificate, epsilon, and the budget's episodes used and left.
-Schedule = Callable[[Certificate, float, int, float], Decision]
+Schedule = Callable[[Certificate | None, float | None, int, float], Decision]
 
 
 def train(
@@ -47,21 +47,24 @@ def train(
 
     with _deferring_interrupt(collector.driver), _watched_by(watchers, budget):
         while True:
-            decision = Decision(UNLIMITED)
+            decision, certificate = Decision(UNLIMITED), None
             if certify and checking:
                 certificate = collector.recorder.with_refutations(certify())
                 for watcher in watchers:
                     watcher.certified(certificate)
-                if epsilon is not None and certificate.gap <= epsilon:
+                if (
+                    epsilon is not None
+                    and certificate.gap <= epsilon
+                    and certificate.safe is not False
+                ):
                     return "epsilon"
-                if epsilon is not None and schedule:
-                    decision = schedule(certificate, epsilon, *allowance.episodes_used_and_left())
-                else:
-                    decision = Decision(until_next_check(data.episodes, certificate.gap, epsilon))
+                decision = Decision(until_next_check(data.episodes, certificate.gap, epsilon))
+            if schedule:
+                decision = schedule(certificate, epsilon, *allowance.episodes_used_and_left())
 
             phase: Phase = Exploring(collector, decision.episodes)
             if decision.rollouts is not None:
-                phase = Evaluating(collector, decision.rollouts, decision.episodes, decision.stake)
+                phase = Evaluating(collector, decision.rollouts, decision.episodes, *decision[2:])
             if stopped_by := _play(phase, collector, allowance, watchers):
                 return stopped_by
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from hf_agents._bounds.candidates import lower_bound
+from hf_agents._bounds.candidates import merit
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Plan
@@ -40,16 +40,22 @@ class Evaluating:
     """
 
     def __init__(
-        self, collector: Collector, rollouts: Rollouts, episodes: int, stake: float
+        self,
+        collector: Collector,
+        rollouts: Rollouts,
+        episodes: int,
+        stake: float,
+        cost_stake: float = 0.0,
     ) -> None:
         self._collector, self._rollouts, problem = collector, rollouts, collector.problem
-        if rollouts not in problem.data.candidates:
+        if rollouts.number and rollouts not in problem.data.candidates:
             add_rollouts(problem, rollouts)
         collector.abandon_episodes()
         plan = Plan(problem.policy(rollouts.policy_on(problem.layout)))
         self._assignment = collector.assignment = Assignment(plan, problem, frozen=True)
         self._left = collector.driver.returns_wanted = episodes
-        self._running, self._stake = 0, stake
+        self._running, self._stake, self._cost_stake = 0, stake, cost_stake
+        rollouts.highest_cost_stake = max(rollouts.highest_cost_stake, cost_stake)
         rollouts.highest_stake = max(rollouts.highest_stake, stake)
 
     @property
@@ -75,7 +81,10 @@ class Evaluating:
         """
         usable, self._left = returns[np.isfinite(returns[:, 0])], self._left - len(returns)
         running = max(min(1, self._left), self._left - self._collector.driver.returns_wanted)
-        self._rollouts.returns += map(tuple, usable.tolist())
+        self._rollouts.returns += map(tuple, usable[:, :2].tolist())
+        if self._collector.problem.objective.constrained:
+            self._rollouts.costs += usable[:, 2].tolist()
+            self._rollouts.cost_stakes += [self._cost_stake] * len(usable)
         if self._rollouts.stakes is not None:
             self._rollouts.stakes += [self._stake] * len(usable)
         self._rollouts.unfinished += running - self._running + len(returns) - len(usable)
@@ -83,8 +92,8 @@ class Evaluating:
 
 
 def add_rollouts(problem: Problem, rollouts: Rollouts) -> None:
-    """Add a candidate policy. Of the earlier ones, keep only that with the best lower bound."""
-    kept = sorted(problem.data.candidates, key=partial(lower_bound, problem))[-1:]
+    """Add a candidate policy. Of the earlier ones, keep only the best."""
+    kept = sorted(problem.data.candidates, key=partial(merit, problem))[-1:]
     problem.data.candidates = [*kept, rollouts]
 
 

@@ -8,12 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_agents._bounds.candidates import candidates_for
+from hf_agents._bounds.candidates import candidates_for, merit
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
 from hf_agents._bounds.induction import coarseness_for
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
+from hf_agents._data.signals import cost_problem
 from hf_agents._estimates.estimate import Estimate, clipped
 from hf_agents._estimates.folds import Optimism
 from hf_agents._estimates.from_counts import CountsEstimator, game_value, require_samples
@@ -53,6 +54,8 @@ class Recommendation:
     @cached_property
     def strategies(self) -> list[Strategy]:
         """The recommended strategy of each side, on all the states. In an MDP the second is trivial."""
+        if self.problem.objective.constrained:
+            return self._within_limit()
         if self._tolerance is None:
             return self.from_learner
         try:
@@ -67,6 +70,15 @@ class Recommendation:
             if gain > 0 and self._is_about_as_good(policy, first, self._tolerance):
                 return [policy, second]
         return [first, second]
+
+    def _within_limit(self) -> list[Strategy]:
+        """The best policy that is proved safe, or else the learner's."""
+        problem = self.problem
+        merits = {each: merit(problem, each) for each in problem.data.rollouts}
+        if max(merits.values(), default=-math.inf) == -math.inf:
+            return self.from_learner
+        best = max(merits, key=merits.__getitem__)
+        return [best.policy_on(problem.layout), Strategy.trivial(problem.num_states)]
 
     def _is_about_as_good(self, policy: Strategy, best: Strategy, tolerance: float) -> bool:
         if math.isinf(tolerance):
@@ -97,9 +109,15 @@ class Recommendation:
         found = game_value(self._model, self.strategies) if is_game else self.estimator.value()
         with contextlib.suppress(ValueError):  # There is no certificate.
             proved = self.certificate
-            if not proved.refuted and found.low <= proved.upper and proved.lower <= found.high:
-                return clipped(found, proved.lower, proved.upper)
+            upper = math.inf if proved.safe is False else proved.upper
+            if not proved.refuted and found.low <= upper and proved.lower <= found.high:
+                return clipped(found, proved.lower, upper)
         return found
+
+    @cached_property
+    def cost_estimate(self) -> Estimate:
+        model = SampleModel(cost_problem(self.problem))
+        return CountsEstimator(PolicyEvaluation(model, self.strategies[0])).value()
 
     @cached_property
     def by_counts(self) -> list[Strategy]:
@@ -176,7 +194,7 @@ class Recommendation:
         An episode's first call has no state either, so it must play what any rollouts did at step
         0.
         """
-        if self._has_rollouts:
+        if self._has_rollouts or self.problem.objective.constrained:
             return [self.strategies[0].choices[0]]
         return [stationary_row(self.problem, self.strategies[s], s) for s in self.problem.sides]
 
@@ -197,6 +215,9 @@ class Recommendation:
         else:
             binding = Binding(index.codecs[view], index.tables[view], index.actions[side])
             table = replace(problem.table(strategy, side), stationary=stationary, binding=binding)
+        table = replace(
+            table, needs_step=problem.objective.constrained and len(strategy.starts) > 1
+        )
         return seeded_policy(
             replace(table, learned_from=tuple(problem.data.fingerprints)), self._rng
         )

@@ -2,11 +2,12 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from hf_agents._bounds.certificate import Certificate
-from hf_agents._bounds.checks.declarations import check_rewards
+from hf_agents._bounds.checks.declarations import check_costs, check_rewards
 from hf_agents._bounds.checks.markov import NotMarkovWarning, step_dependence
 from hf_agents._data.counts import Batch, rows_of
 from hf_agents._learners.learner import Learner
@@ -27,20 +28,28 @@ class Recorder:
     def refuted(self) -> str | None:
         return self.not_markov or self.declarations_broken
 
-    def record(self, batch: Batch, by_step: bool = False) -> None:
-        """Add a batch. Pass `by_step` if each row's step is exact, and no steps were merged."""
+    def record(self, batch: Batch, by_step: bool = False, costs: Any = None) -> None:
+        """Add a batch. Pass `by_step` if each row's step is exact, and no steps were merged.
+
+        The `costs` of its rows are read only under a cost limit.
+        """
         finite, problem = np.isfinite(batch.rewards), problem_of(self._task)
         if not finite.all():
-            self.record(rows_of(batch, finite), by_step)
+            self.record(rows_of(batch, finite), by_step, costs if costs is None else costs[finite])
             raise ValueError(
                 f"The environment paid a reward of {batch.rewards[~finite][0]}. Make every reward "
                 "a finite number. The other transitions were kept."
             )
         problem.data.add(batch, by_step)
+        if constrained := problem.objective.constrained and len(batch.pairs):
+            problem.data.costs.add(batch, costs)
         span = (batch.rewards.min(), batch.rewards.max()) if len(batch.rewards) else None
         if self._learner is not None:
             self._learner.observe(batch)  # Last, since it may write to the batch.
         check_rewards(problem.declared.reward_range, span)
+        if constrained:
+            steps, totals = (costs.min(), costs.max()), problem.data.costs.total_span
+            check_costs(problem.declared.cost_range, steps, totals)
         if by_step and problem.data.timesteps > _FIRST_CHECK:
             self.check_markov(growth=2)
 

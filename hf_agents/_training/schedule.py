@@ -26,6 +26,7 @@ class Decision(NamedTuple):
     episodes: int
     rollouts: Rollouts | None = None
     stake: float = 0.0  # On each of their returns.
+    cost_stake: float = 0.0
 
 
 def until_next_check(episodes: int, gap: float, epsilon: float | None) -> int:

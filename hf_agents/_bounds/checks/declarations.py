@@ -82,13 +82,29 @@ def check_rewards(reward_range: Range | None, span: Range | None) -> None:
         )
 
 
+def check_costs(cost_range: Range | None, steps: Range | None, totals: Range | None) -> None:
+    """Raise if the span of the steps' costs, or of the episodes' totals, is outside the range."""
+    low, high = cost_range or (-np.inf, np.inf)
+    rounding = 1e-7 * max(abs(low), abs(high))
+    for subject, span in (("A step", steps), ("An episode", totals)):
+        for cost in span or ():
+            if not low - rounding <= cost <= high + rounding:
+                raise ValueError(
+                    f"{subject} cost {cost:g}, outside cost_range=({low:g}, {high:g}). The range must "
+                    "hold each step's cost and each episode's total. Widen it; setting "
+                    "agent.cost_range keeps the data."
+                )
+
+
 def checked_evidence(problem: Problem) -> Evidence | None:
     """The confidence sets, after checking that the data contradict no declaration.
 
-    None if only `return_range` is declared, since the counts then give no bound.
+    None if only another range than `reward_range` is declared, since the counts then give no bound.
     """
     _check_return_range(problem)
     check_outcomes(problem)
+    if len((costs := problem.data.costs).entries):
+        check_costs(problem.declared.cost_range, costs.span, costs.total_span)
     if problem.declared.reward_range is None and problem.declared.can_certify:
         return None
     require_reward_range(problem)

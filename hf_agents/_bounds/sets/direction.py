@@ -19,12 +19,12 @@ from hf_agents._planning.robust.sets import ConfidenceSets
 
 
 def one_direction_balls(counts: Counts, log_inv_delta: np.ndarray) -> ConfidenceSets:
-    samples, budgets = _budgets(counts, log_inv_delta)
+    samples, budgets = direction_budgets(counts, log_inv_delta)
     radii = budgets / np.maximum(samples, 1)
     return spread_to_cell_edges(counts).with_balls(radii[:-1], radii[-1])
 
 
-def _budgets(counts: Counts, log_inv_delta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def direction_budgets(counts: Counts, log_inv_delta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pair and then the start: the number of samples n, and the bound on n·KL."""
     entries = counts.entries
     samples = np.append(counts.visits, entries["count"][entries["pair"] == START].sum())
@@ -35,7 +35,7 @@ def narrowed(
     sets: ConfidenceSets, budgets: np.ndarray, counts: Counts, log_inv_delta: np.ndarray
 ) -> ConfidenceSets:
     """`sets`, with a one-direction ball wherever its bound on n·KL is below the one in `budgets`."""
-    samples, needed = _budgets(counts, log_inv_delta)
+    samples, needed = direction_budgets(counts, log_inv_delta)
     better = (needed < budgets) & (sets.radii > 0) & (samples > 0)
     if not better.any():
         return sets

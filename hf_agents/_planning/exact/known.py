@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from hf_agents._core.layout import END, START, ActionSets, Arena
+from hf_agents._planning.constrained import ConstrainedMDP
 from hf_agents._planning.exact.finite import FiniteSum
 from hf_agents._planning.exact.infinite import InfiniteSum
 from hf_agents._planning.exact.reach import first_reached
@@ -76,6 +77,16 @@ class KnownModel:
         if self.model.horizon is None:
             return InfiniteSum(self.mdp, self.arena, self.initial)
         return self.finite
+
+    def constrained(self) -> ConstrainedMDP:
+        table, outcomes = self.table, self.table.outcomes
+        if not table.has_costs:
+            raise ValueError(
+                "The model has no costs to limit. Give it some: TabularMDP(..., costs=...)."
+            )
+        costs = np.add.reduceat(outcomes.probabilities * outcomes.costs, table.legal_offsets()[:-1])
+        layers = np.arange(table.num_states) // self.model.num_states if table.steps else None
+        return ConstrainedMDP(self.mdp, costs, self.initial, self.model.horizon, layers)
 
     def sweep(
         self, side: int, against: Strategy | None, coarseness: float, arena: Arena | None = None

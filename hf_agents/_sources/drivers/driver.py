@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.terms import Objective
-from hf_agents._data.candidates import Return
 from hf_agents._data.counts import ROW, Batch, batch_of
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.drivers.assignment import Assignment
 
 NO_EPISODE = -1
+Totals = tuple[float, float, float]  # An episode's `Return`, and then its discounted cost.
 BATCH_STEPS = 8192
 BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, however slow a step is.
 
@@ -26,7 +26,7 @@ class Driver(ABC):
         self.objective = objective
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
         self.returns_wanted = 0  # How many of the next episodes are to be added to `returns`.
-        self.returns: Any = []  # A list of `Return`s, or in the simulator an array of them.
+        self.returns: Any = []  # A list of `Totals`, or in the simulator an array of them.
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0
@@ -47,15 +47,16 @@ class Driver(ABC):
         """Abandon the running episodes, which count as finished."""
         self._episodes += self.forget_episodes()
 
-    def take(self) -> Batch:
+    def take(self) -> tuple[Batch, np.ndarray]:
+        """What has been played, and the cost of each of its rows."""
         rows, starts = np.frombuffer(self._rows, ROW), np.array(self._starts, np.int64)
         batch = batch_of(rows, starts, self._episodes, self.index.layout)
         self._rows, self._starts, self._episodes = bytearray(), [], 0
-        return batch
+        return batch, rows["cost"].copy()
 
-    def _return(self, total: float, steps: int, terminated: bool) -> Return:
+    def _return(self, total: float, cost: float, steps: int, terminated: bool) -> Totals:
         cut = self.objective.infinite and not terminated
-        return total, self.objective.gamma**steps if cut else 0.0
+        return total, self.objective.gamma**steps if cut else 0.0, cost
 
     def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
         """Count an episode. If it neither terminated nor was truncated, the plan cut it short."""

@@ -25,10 +25,12 @@ _DRAWS_PER_CALL = 1 << 21  # Some tens of milliseconds, so that Ctrl-C takes eff
 _RARE_MOVE = 0.25
 _NO_MOVE = -1  # In place of an action's position: a run of self-loops was cut before any move.
 
-_OUTCOME = np.dtype([("bound", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8")])
+_OUTCOME = np.dtype(
+    [("bound", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8"), ("cost", "f8")]
+)
 _COUNTERS = "observation", "step", "known", "rows", "starts", "played", "ended", "exhausted"
 # Carries the running episode between calls to `_simulate`, and says what the last call did.
-_CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8")])
+_CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8"), ("spent", "f8")])
 
 
 class _ModelArrays(NamedTuple):
@@ -70,20 +72,26 @@ class _PlanArrays(NamedTuple):
     infinite: bool
 
 
-def _arrays_of(model: TabularModel) -> _ModelArrays:
+def _arrays_of(model: TabularModel, with_costs: bool) -> _ModelArrays:
     listed = model_table(model)
     size, offsets = listed.num_states, listed.legal_offsets()
-    table = listed.outcomes._replace(terminated=listed.endings())
+    table = listed.outcomes._replace(
+        terminated=listed.endings(), costs=listed.outcomes.costs * with_costs
+    )
     first_pairs = np.append(0, listed.legal_pairs().reshape(size, -1).sum(axis=1).cumsum())
     self_loop = (table.successors == table.pairs // listed.width) & ~table.terminated
-    self_loop &= (table.rewards == 0) & (table.spreads == 0)
+    self_loop &= (table.rewards == 0) & (table.spreads == 0) & (table.costs == 0)
     moving = table.probabilities * ~self_loop
     move_chances = np.bincount(table.pairs, moving)[table.pairs[offsets[:-1]]]
     table = table.where(np.lexsort((self_loop, table.pairs)))
     outcomes = np.zeros(len(self_loop), _OUTCOME)
     outcomes["bound"] = _running_totals(table.probabilities, offsets)
     outcomes["successor"] = np.where(table.terminated, END, table.successors)
-    outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
+    outcomes["reward"], outcomes["spread"], outcomes["cost"] = (
+        table.rewards,
+        table.spreads,
+        table.costs,
+    )
     often_loops = np.minimum.reduceat(move_chances, first_pairs[:-1]) < _RARE_MOVE
     dynamics = first_pairs, offsets, outcomes, move_chances, often_loops, model.initial.cumsum()
     numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(size + 1, np.int64)
@@ -106,11 +114,12 @@ class Simulator(Driver):
         self, model: TabularModel, index: StateIndex, objective: Objective, rng: np.random.Generator
     ) -> None:
         super().__init__(index, objective)
-        self._table, self._arrays, self._rng = model_table(model), _arrays_of(model), rng
+        self._table, self._rng = model_table(model), rng
+        self._arrays = _arrays_of(model, objective.constrained)
         self._cursor = np.zeros(1, _CURSOR)
         self._cursor["observation"] = NO_EPISODE
         rows = np.zeros(_BUFFER + 2 * self._arrays.widest, ROW)
-        self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros((_BUFFER + 1, 2))
+        self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros((_BUFFER + 1, 3))
 
     def position(self) -> tuple[int, int]:
         cursor, bounds = self._cursor[0], self._arrays.start_bounds
@@ -175,14 +184,14 @@ class Simulator(Driver):
             self.objective.infinite,
         )
         _simulate(arrays, plan, self._cursor, *self._buffers, self._rng)
-        _, _, now_known, rows, starts, played, ended, exhausted, _ = self._cursor[0].item()
+        _, _, now_known, rows, starts, played, ended, exhausted, *_ = self._cursor[0].item()
         if now_known > known:
             self._register(arrays.observations[known:now_known].tolist())
         self._rows = self._buffers[0][:rows]
         self._starts = np.append(self._starts, self._buffers[1][:starts])
         self._episodes += ended
         wanted = self._buffers[2][: min(ended, self.returns_wanted)]
-        self.returns = np.append(self.returns, wanted).reshape(-1, 2)
+        self.returns = np.append(self.returns, wanted).reshape(-1, 3)
         self.returns_wanted -= len(wanted)
         assignment.exhausted = bool(exhausted)
         assignment.advance(played, ended)
@@ -242,7 +251,8 @@ def _simulate(
     ) = arrays
     (run_starts, choices, mixtures), tried, limits = plan[:3]
     at = cursor[0]
-    observation, step, known, total = at.observation, at.step, at.known, at.total * (at.step > 0)
+    observation, step, known = at.observation, at.step, at.known
+    total, spent = at.total * (step > 0), at.spent * (step > 0)
     used = begun = played = ended = run = run_end = at.exhausted = 0
     weights, loops = np.zeros(widest), np.zeros(widest, np.int64)
 
@@ -252,7 +262,7 @@ def _simulate(
         if known > plan.most_states:
             break
         if observation == NO_EPISODE:
-            total = 0.0
+            total = spent = 0.0
             observation = _first_above(start_bounds, rng.random() * start_bounds[-1])
             if states[observation] < 0:
                 known = _add_state(
@@ -298,7 +308,7 @@ def _simulate(
             began = step
             for j in range(width):
                 if loops[j] > 0:
-                    used = _add_row(rows, used, first + j, 0.0, state, loops[j], began)
+                    used = _add_row(rows, used, first + j, 0.0, 0.0, state, loops[j], began)
                     tried[first + j] += loops[j]
                     step, played = step + loops[j], played + loops[j]
             uniform *= move_chances[own + max(position, 0)]
@@ -308,6 +318,7 @@ def _simulate(
             while e < last and outcomes[e].bound <= uniform:
                 e += 1
             observation, reward, pair = outcomes[e].successor, outcomes[e].reward, first + position
+            cost = outcomes[e].cost
             if outcomes[e].spread > 0:
                 reward += outcomes[e].spread * (2 * rng.random() - 1)
             if observation != END and states[observation] < 0:
@@ -322,25 +333,25 @@ def _simulate(
             if (
                 latest_rows[slot] < used
                 and not plan.ordered
-                and (row.pair, row.next_state, row.reward) == (pair, next_state, reward)
+                and (row.pair, row.next_state, row.reward, row.cost)
+                == (pair, next_state, reward, cost)
                 and (row.step == 0) == (step == 0)
             ):
                 row.count += 1
             else:
                 latest_rows[slot] = used
-                used = _add_row(rows, used, pair, reward, next_state, 1, step)
+                used = _add_row(rows, used, pair, reward, cost, next_state, 1, step)
             tried[pair] += 1
-            total += reward * (plan.gamma ** float(step) if plan.gamma < 1 and reward else 1.0)
+            discount = plan.gamma ** float(step) if plan.gamma < 1 and (reward or cost) else 1.0
+            total, spent = total + reward * discount, spent + cost * discount
             step, played = step + 1, played + 1
         if observation == END or step >= plan.last_step:
             cut = plan.infinite and observation != END
-            returns[ended, 0], returns[ended, 1] = (
-                total,
-                plan.gamma ** float(step) if cut else 0.0,
-            )
+            returns[ended, 0], returns[ended, 2] = total, spent
+            returns[ended, 1] = plan.gamma ** float(step) if cut else 0.0
             observation, ended = NO_EPISODE, ended + 1
 
-    at.observation, at.step, at.known, at.total = observation, step, known, total
+    at.observation, at.step, at.known, at.total, at.spent = observation, step, known, total, spent
     at.rows, at.starts, at.played, at.ended = used, begun, played, ended
 
 
@@ -394,11 +405,18 @@ def _self_loop_run(
 
 @inner_kernel
 def _add_row(
-    rows: np.ndarray, used: int, pair: int, reward: float, next_state: int, count: int, step: int
+    rows: np.ndarray,
+    used: int,
+    pair: int,
+    reward: float,
+    cost: float,
+    next_state: int,
+    count: int,
+    step: int,
 ) -> int:
     row = rows[used]
     row.pair, row.reward, row.next_state = pair, reward, next_state
-    row.count, row.step = count, step
+    row.count, row.step, row.cost = count, step, cost
     return used + 1
 
 

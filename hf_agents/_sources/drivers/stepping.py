@@ -17,7 +17,7 @@ class SteppingDriver(Driver):
         super().__init__(adapter.index, objective)
         self.adapter = adapter
         self._uniform = random.Random(seed).random  # For single draws, it is quicker than NumPy.
-        self._state, self._step, self._total = NO_EPISODE, 0, 0.0
+        self._state, self._step, self._totals = NO_EPISODE, 0, (0.0, 0.0)
 
     def position(self) -> tuple[int, int]:
         if self._state == NO_EPISODE:
@@ -42,7 +42,8 @@ class SteppingDriver(Driver):
         deadline = time.monotonic() + BATCH_SECONDS
         self.index.require_room()
         state, step = self.position()
-        total = self._total if step else 0.0
+        total, spent = self._totals if step else (0.0, 0.0)
+        cost, constrained = 0.0, self.objective.constrained
         self._state = NO_EPISODE  # After an error, the environment's state is unknown.
 
         while played < enough and ended < episodes and not self.interrupted:
@@ -51,9 +52,12 @@ class SteppingDriver(Driver):
             if (pair := choose(state, step, played)) == NO_PAIR:
                 break
             observed, reward, truncated = step_env(joint_actions[pair])
+            if constrained:
+                cost = self.adapter.last_cost()
+                spent += cost * gamma**step
             last = truncated or step + 1 >= last_step
             state = END if observed is None else locate(observed, step + 1, last)
-            record(packed_row(pair, reward, state, 1, step))
+            record(packed_row(pair, reward, state, 1, step, cost))
             if reward:
                 total += reward * gamma**step
             step += 1
@@ -62,11 +66,11 @@ class SteppingDriver(Driver):
                 ended += 1
                 self._end_episode(step, state == END, truncated)
                 if self.returns_wanted:
-                    self.returns.append(self._return(total, step, state == END))
+                    self.returns.append(self._return(total, spent, step, state == END))
                     self.returns_wanted -= 1
-                state, total = NO_EPISODE, 0.0
+                state, total, spent = NO_EPISODE, 0.0, 0.0
             if played % 16 == 0 and time.monotonic() > deadline:
                 break
 
-        self._state, self._step, self._total = state, step, total
+        self._state, self._step, self._totals = state, step, (total, spent)
         assignment.advance(played - assignment.played, ended)

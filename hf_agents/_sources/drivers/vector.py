@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from hf_agents._core.layout import END
 from hf_agents._core.terms import Objective
-from hf_agents._data.candidates import Return
 from hf_agents._data.counts import packed_row
 from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment
 from hf_agents._sources.drivers.choosing import chooser
-from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver
+from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver, Totals
 from hf_agents._sources.environments.adapter import Transition
 from hf_agents._sources.environments.locator import MaskedObservation
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
@@ -22,6 +21,7 @@ class _Episode:
     state: int
     step: int = 0
     total: float = 0.0
+    cost: float = 0.0
     over: bool = False
 
 
@@ -64,8 +64,8 @@ class VectorDriver(Driver):
         self._running = [None] * self.num_envs
         return begun
 
-    def _return_of(self, episode: _Episode) -> Return:
-        return self._return(episode.total, episode.step, episode.state == END)
+    def _return_of(self, episode: _Episode) -> Totals:
+        return self._return(episode.total, episode.cost, episode.step, episode.state == END)
 
     def _begun(self) -> int:
         return sum(episode.step > 0 for episode in filter(None, self._running))
@@ -110,7 +110,8 @@ class VectorDriver(Driver):
         self.ended, cut = [False] * self.num_envs, False
         for i, (transition, start) in enumerate(results):
             if (episode := self._running[i]) and transition:
-                self._add_transition(episode, pairs[i], transition, last_step)
+                cost = self.adapter.last_cost(i) if self.objective.constrained else 0.0
+                self._add_transition(episode, pairs[i], transition, cost, last_step)
                 if episode.over:
                     self._running[i], self.ended[i] = None, True
                     cut |= transition[0] is not None and not transition[2]
@@ -126,14 +127,15 @@ class VectorDriver(Driver):
             self.restart()
 
     def _add_transition(
-        self, episode: _Episode, pair: int, transition: Transition, last_step: int
+        self, episode: _Episode, pair: int, transition: Transition, cost: float, last_step: int
     ) -> None:
         observed, reward, truncated = transition
         step = episode.step + 1
         last = truncated or step >= last_step
         state = END if observed is None else self.adapter.locator.state(observed, step, last)
-        self._rows += packed_row(pair, reward, state, 1, episode.step)
+        self._rows += packed_row(pair, reward, state, 1, episode.step, cost)
         episode.total += reward * self.objective.gamma**episode.step
+        episode.cost += cost * self.objective.gamma**episode.step
         episode.state, episode.step = state, step
         if state == END or last:
             self._end_episode(step, state == END, truncated)

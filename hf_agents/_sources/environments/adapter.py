@@ -8,6 +8,7 @@ import gymnasium as gym
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.locator import NO_ACTIONS, Locator, MaskedObservation
 from hf_agents._sources.environments.opaque import codec_for, require_tabular
+from hf_envs._costs import cost_in
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
 from hf_envs._wrapping import time_limit, wrappers_with_memory
 
@@ -69,6 +70,9 @@ class Adapter:
     def step(self, action: int) -> Transition:
         """Play the action with this index, which in a game is a joint action."""
         raise NotImplementedError
+
+    def last_cost(self, sub_env: int = 0) -> float:
+        return cost_in(self.last_result[1][4])
 
     def for_policy(self, observation: Any) -> Any:
         """A `MaskedObservation`'s observation, in the form that a policy takes."""

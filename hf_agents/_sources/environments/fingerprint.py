@@ -10,13 +10,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from hf_envs import AddCost
 from hf_envs._environments import model_of
 from hf_envs._models import TabularModel, model_table
-from hf_envs._wrapping import altering_wrappers
+from hf_envs._wrapping import altering_wrappers, wrappers
 
 _SCALARS = bool, int, float, str, np.number, np.bool_
 _INCIDENTAL = {"self", "env", "venv", "render_mode", "seed", "rng", "verbose"}
 _REWRITING = (
+    AddCost,
     gym.RewardWrapper,
     gym.ObservationWrapper,
     gym.ActionWrapper,
@@ -45,7 +47,11 @@ def log_moments(model: TabularModel) -> list[float]:
     codes = (table.pairs * (table.successors.max() + 1) + table.successors) * 2 + table.terminated
     codes, merged = np.unique(codes, return_inverse=True)
     rewards = np.maximum(table.rewards, 0), np.maximum(-table.rewards, 0)
-    features = 1, *rewards, table.rewards**2 + table.spreads**2
+    features = (
+        1,
+        *rewards,
+        table.rewards**2 + table.spreads**2 + np.abs(table.costs) + table.costs / 2,
+    )
     totals = [np.bincount(merged, table.probabilities * feature) for feature in features]
     columns = [(np.arange(len(model.initial)), model.initial), *((codes, t) for t in totals)]
     return [
@@ -71,9 +77,11 @@ def describe_wrappers(env: Any) -> list[dict[str, Any]]:
 
     One that `rewrites` is sure to change what is learned, and any other only may.
     """
+    altering = altering_wrappers(env)
     return [
         {**_describe_layer(wrapper), "rewrites": isinstance(wrapper, _REWRITING)}
-        for wrapper in reversed(altering_wrappers(env))
+        for wrapper in reversed([*wrappers(env)])
+        if wrapper in altering or isinstance(wrapper, AddCost)
     ]
 
 

@@ -16,6 +16,7 @@ from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter, Transition
 from hf_agents._sources.environments.final_observations import FinalObservations
 from hf_agents._sources.environments.locator import NO_ACTIONS, MaskedObservation
+from hf_envs._costs import cost_in
 from hf_envs._hooks import MethodHook, installed
 from hf_envs._masks import BY_METHOD
 from hf_envs._sub_envs import (
@@ -112,6 +113,9 @@ class VectorAdapter(Adapter):
                 self.current_observations, [result[0] for result in self.last_result[1]]
             )
         return steps
+
+    def last_cost(self, sub_env: int = 0) -> float:
+        return cost_in(self.last_result[1][sub_env][4])
 
     def _reset(self, indices: list[int]) -> list[ResetResult]:
         raise NotImplementedError

@@ -23,6 +23,7 @@ _NAMES = {
     "state": ("state s obs observation", "currentstate"),
     "action": ("action a act", ""),
     "reward": ("reward r", "rew"),
+    "cost": ("cost", ""),
     "next_state": (
         "nextstate sp nextobs nextobservation",
         "s2 s' ns nexts snext sprime obsnext statenext newstate newobs",
@@ -66,6 +67,17 @@ def open_table(source: Any, action: Any = None) -> Table:
         "A log is the path of a CSV, TSV, JSON Lines or Parquet file, a DataFrame, an Arrow table, a "
         f"dict of columns or a Minari dataset, not a {type(source).__name__}."
     )
+
+
+def cost_column(table: Table, roles: Roles, given: Mapping[str, Any]) -> Any:
+    """Only a cost limit needs it, so it is found apart from the others, and never by a guess."""
+    free = [name for name in ignored(table, roles) if plain(name) in ("cost", "costs")]
+    if len(found := _named(table, "cost", given["cost"]) if "cost" in given else free) != 1:
+        raise ValueError(
+            f"A cost_limit needs one column of costs, and {table.name} has {found or 'none'}. Name it "
+            f"cost, or say which it is: {cure({'cost': 'NAME'})}."
+        )
+    return found[0]
 
 
 def find_roles(table: Table, roles: Sequence[str], given: Mapping[str, Any]) -> Roles:

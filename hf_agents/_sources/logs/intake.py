@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from hf_agents._bounds.checks.declarations import check_rewards
+from hf_agents._bounds.checks.declarations import check_costs, check_rewards
 from hf_agents._bounds.union_bound import held_out_after
 from hf_agents._core.compiled import padded
 from hf_agents._core.fingerprints import Fingerprints
@@ -23,7 +24,7 @@ from hf_agents._sources.logs.rows import UNKNOWN, Rows
 _FIRST_BATCH, _LARGEST_BATCH = 256, 2**18
 _TESTED = 500_000  # The rows on which outcomes are tested against the step.
 
-Record = Callable[[Batch, bool], None]
+Record = Callable[[Batch, bool, np.ndarray | None], None]
 
 
 def take_in(problem: Problem, log: Log, record: Record, legality: Legality | None = None) -> None:
@@ -34,6 +35,7 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
             f"step_dependent=True needs the log's episodes, but {rows.why_no_episodes}."
         )
     check_rewards(problem.declared.reward_range, (rows.rewards.min(), rows.rewards.max()))
+    costs = _checked_costs(problem, rows) if problem.objective.constrained else None
     fingerprints = fingerprints_of(rows, data.index.codecs[0], data.index.actions[0])
     if not (fresh := _not_yet_counted(rows, fingerprints, data)).any():
         return
@@ -67,13 +69,15 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
             chosen = Shrinkage(problem).strategy(CAUTIOUS), problem.counts.visits > 0
             data.candidates.append(HeldOut(early, *chosen, Counts(problem.layout)))
         batch = _batch(problem, rows, numbering, chunk, kept[chunk], samples_starts)
+        spent: Any = costs if costs is None else costs[chunk][kept[chunk]]
         if rows.edges is None or chunk.start >= _TESTED:
-            record(batch, False)
+            record(batch, False, spent)
         elif (testable := ~np.isin(batch.steps, untestable)).all():
-            record(batch, True)
+            record(batch, True, spent)
         else:
-            record(rows_of(batch, ~testable)._replace(starts=batch.starts[:0]), False)
-            record(rows_of(batch, testable), True)
+            for part, by_step in ((~testable, False), (testable, True)):
+                own = rows_of(batch, part)._replace(starts=batch.starts[: None if by_step else 0])
+                record(own, by_step, spent if spent is None else spent[part])
     data.timesteps += int(lengths[fresh].sum() - kept.sum())
     data.episodes += 0 if rows.edges is None else int(fresh.sum())
     if samples_starts and not data.declared_space:
@@ -81,6 +85,18 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
         _add_returns(problem, rows, whole_starts)
         if problem.split.frequencies and not problem.objective.total:
             _add_steps(problem, rows, numbering, whole_starts, kept)
+
+
+def _checked_costs(problem: Problem, rows: Rows) -> np.ndarray:
+    if rows.costs is None:
+        raise ValueError(rows.why_no_costs)
+    highest = None  # An episode that was cut short shows how high a total can be, and not how low.
+    if rows.edges is not None and rows.costs.min() >= 0:
+        weights = problem.objective.gamma**rows.steps * (rows.steps < (problem.horizon or np.inf))
+        totals = np.add.reduceat(weights * rows.costs, rows.edges[:-1])
+        highest = totals.max(), totals.max()
+    check_costs(problem.declared.cost_range, (rows.costs.min(), rows.costs.max()), highest)
+    return rows.costs
 
 
 def _not_yet_counted(rows: Rows, fingerprints: Fingerprints, data: Dataset) -> np.ndarray:
@@ -153,7 +169,8 @@ def _batch(
     )
     owners, counts = problem.layout.owners(), np.ones(len(codes), np.int64)
     firsts = owners[numbering.pairs[codes[steps == 0] if starts else codes[:0]]]
-    if chunk.start >= _TESTED:  # Steps no longer matter, so equal rows may be merged.
+    # Steps no longer matter, so equal rows may be merged.
+    if chunk.start >= _TESTED and not problem.objective.constrained:
         paid = np.zeros(len(numbering.pairs))
         paid[codes] = rewards
         if np.array_equal(paid[codes], rewards):

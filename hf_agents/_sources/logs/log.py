@@ -20,9 +20,9 @@ from hf_envs._table import sums_to_one
 class Log:
     """A table with a row for each step, from which to learn and certify with no environment.
 
-    Its columns are episode, state, action, reward, next_state, terminated, truncated, step and time.
-    States and actions may be any labels. It is read and checked at once, and whatever had to be
-    guessed draws a warning.
+    Its columns are episode, state, action, reward, next_state, terminated, truncated, step, time
+    and cost. States and actions may be any labels. It is read and checked at once, and whatever
+    had to be guessed draws a warning.
 
     Args:
         source: The path of a CSV, TSV, JSON Lines or Parquet file; a folder or a pattern of Parquet

@@ -13,6 +13,7 @@ from hf_agents._sources.logs.fingerprints import digests
 from hf_agents._sources.logs.headers import (
     LOG_ROLES,
     Roles,
+    cost_column,
     cure,
     find_roles,
     ignored,
@@ -35,12 +36,14 @@ def read_rows(source: Any, columns: Mapping[str, Any] | None) -> Rows:
     table = open_table(source, given.get("action"))
     # In place of a column, a flag says whether the last row of every episode terminated.
     last_ends = given.pop("terminated") if isinstance(given.get("terminated"), bool) else None
-    roles = find_roles(table, LOG_ROLES, given)
+    roles = find_roles(table, [role for role in LOG_ROLES if role != "cost"], given)
     guesses = inferred(table, roles, given)
     if "terminated" in roles and "done" in guesses and len(plain(guesses["done"])) == 1:
         del roles["done"]  # `d` may mean anything.
     try:
-        rows = _rows(table, roles, "episode" in guesses, Marks(table, roles, given, last_ends))
+        rows, places = _rows(
+            table, roles, "episode" in guesses, Marks(table, roles, given, last_ends)
+        )
     finally:  # A wrong guess may be the cause of an error.
         doubts = list(dict.fromkeys(table.doubts))
         if guesses := inferred(table, roles, given):
@@ -50,6 +53,11 @@ def read_rows(source: Any, columns: Mapping[str, Any] | None) -> Rows:
                 f"{cure(guesses)}, or else name other columns there.",
             )
         table.warn()
+    try:
+        name = cost_column(table, roles, given)
+        rows.costs, roles["cost"] = _costs(table, name, roles["action"], places), [name]
+    except ValueError as error:  # It matters only under a cost limit.
+        rows.why_no_costs = str(error)
     lines = [f"Columns: {_in_words(roles, roles)}."]
     if unused := ignored(table, roles):
         lines.append(f"Ignored: {', '.join(map(repr, unused)):.400}.")
@@ -60,7 +68,8 @@ def _in_words(roles: Roles, wanted: Iterable[str]) -> str:
     return ", ".join(f"{role} is {' + '.join(map(repr, roles[role]))}" for role in wanted)
 
 
-def _rows(table: Table, roles: Roles, episodes_guessed: bool, marks: Marks) -> Rows:
+def _rows(table: Table, roles: Roles, episodes_guessed: bool, marks: Marks) -> tuple[Rows, Any]:
+    """The rows in order, and the place of each in the table, or None if that is their order."""
     labelled = [name for role in _LABELLED for name in roles.get(role, [])]
     numeric, timed = (
         roles["reward"] + roles.get("episode", []),
@@ -118,7 +127,13 @@ def _rows(table: Table, roles: Roles, episodes_guessed: bool, marks: Marks) -> R
     marks.clocks = clocks_in(table, roles, numbers, used)
     rows, marks = arrange(rows, marks)
     check_ends(rows, marks)
-    return rows
+    return rows, marks.places
+
+
+def _costs(table: Table, name: Any, actions: list[Any], places: np.ndarray | None) -> np.ndarray:
+    (quick,) = table.read(actions, [name]).numbers
+    places = np.arange(len(quick)) if places is None else places
+    return numbers_in(table, name, quick, np.bincount(places, minlength=len(quick)) > 0)[places]
 
 
 def _given_roles(columns: Any) -> dict[str, Any]:

@@ -29,6 +29,8 @@ class Rows:
     why_no_episodes: str = ""  # Why there are no episodes, if there are none.
     first_steps: np.ndarray | None = None  # Each episode's, if the beginnings of some are missing.
     reading: str = ""  # How the table was read, in words.
+    costs: np.ndarray | None = None
+    why_no_costs: str = ""
 
     @cached_property
     def positions(self) -> np.ndarray:

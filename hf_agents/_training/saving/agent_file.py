@@ -7,6 +7,8 @@ import numpy as np
 
 from hf_agents._bounds.checks.markov import step_dependence
 from hf_agents._core.split import (
+    CONSTRAINED,
+    CONSTRAINED_OFFLINE,
     FORMAT_1,
     GAME,
     LONG_MDP,
@@ -14,6 +16,7 @@ from hf_agents._core.split import (
     OFFLINE,
     OFFLINE_FORMAT_2,
     split_for,
+    split_for_log,
 )
 from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.problem import Problem
@@ -40,6 +43,8 @@ _SPLITS = {
     "mdp": MDP,
     "long mdp": LONG_MDP,
     "game": GAME,
+    "constrained": CONSTRAINED,
+    "constrained log": CONSTRAINED_OFFLINE,
     "log": OFFLINE_FORMAT_2,
     "log with frequencies": OFFLINE,
 }
@@ -120,11 +125,14 @@ def _unpack_problem(content: dict[str, Any]) -> Problem:
     saved = content["task"]
     horizon = None if saved["horizon"] is None else as_horizon(saved["horizon"])
     by_step = as_flag(saved["step_dependent"], "step_dependent")
-    objective = Objective(saved["kind"], horizon, as_discount(saved["gamma"]), by_step)
+    objective = Objective(
+        saved["kind"], horizon, as_discount(saved["gamma"]), by_step, saved["cost_limit"]
+    )
     data, split = unpack_dataset(content, objective), _SPLITS[saved["split"]]
-    if split not in (
-        (FORMAT_1, split_for(objective)) if data.declared_space else (OFFLINE, OFFLINE_FORMAT_2)
-    ):
+    present, earlier = (
+        (split_for, FORMAT_1) if data.declared_space else (split_for_log, OFFLINE_FORMAT_2)
+    )
+    if split != present(objective) and (split != earlier or objective.constrained):
         raise ValueError("its split of delta is for another kind of agent")
     declared = Declarations(*(saved[field.name] for field in fields(Declarations)))
     return Problem(

@@ -28,6 +28,7 @@ def pack_dataset(data: Dataset) -> Content:
     return {
         "states": data.index.state_dict(),
         "counts": data.counts.state_dict(),
+        "costs": data.costs.state_dict() if len(data.costs.entries) else None,
         "by_step": data.by_step.state_dict(),
         "returns": {"recent": data.recent_returns, "span": data.return_span},
         "trials": [_pack_rollouts(each) for each in data.rollouts],
@@ -70,6 +71,8 @@ def unpack_dataset(content: Content, objective: Objective) -> Dataset:
     )
     data.index.load_state_dict(content["states"])
     data.counts.load_state_dict(content["counts"])
+    if objective.constrained and data.counts.visits.any():
+        data.costs.load_state_dict(content["costs"], data.counts)
     layout, starts = data.index.layout, 0 if data.given_start is None else data.given_start.size
     if max(data.unordered, starts, *(data.hidden + 1)) > layout.num_states:
         raise ValueError("its log does not match its states")
@@ -95,6 +98,8 @@ def _pack_rollouts(rollouts: Rollouts) -> Content:
         "strategy": rollouts.strategy._asdict(),
         "stakes": None if rollouts.stakes is None else np.array(rollouts.stakes, float),
         "highest_stake": rollouts.highest_stake,
+        "costs": np.array([rollouts.costs, rollouts.cost_stakes], float),
+        "highest_cost_stake": rollouts.highest_cost_stake,
         "returns": np.reshape(rollouts.returns, (-1, 2)),
     }
 
@@ -108,7 +113,11 @@ def _unpack_rollouts(saved: Content, layout: Layout) -> Rollouts:
     if stakes is not None and (len(stakes) != len(returns) or min(stakes, default=0) < 0):
         raise ValueError("its stakes do not match its returns")
     played = returns.tolist(), unfinished, stakes, float(saved["highest_stake"])
-    return Rollouts(as_count(saved["number"], "number"), strategy, *played)
+    costs, cost_stakes = saved["costs"].astype(float).tolist()
+    if len(costs) not in (0, len(returns)) or min(cost_stakes, default=0) < 0:
+        raise ValueError("its costs do not match its returns")
+    spent = costs, cost_stakes, float(saved["highest_cost_stake"])
+    return Rollouts(as_count(saved["number"], "number"), strategy, *played, *spent)
 
 
 def _pack_held_out(held: HeldOut) -> Content:

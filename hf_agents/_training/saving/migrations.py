@@ -45,10 +45,13 @@ def _from_version_1(content: Content) -> Content:
 
 
 def _from_version_2(content: Content) -> Content:
+    unstaked = {"stakes": None, "highest_stake": 0.0, "highest_cost_stake": 0.0}
     return {
         **content,
+        "task": {**content["task"], "cost_limit": None, "cost_range": None},
+        "costs": None,
         "logged": {**content["logged"], "readings": [], "steps": np.zeros(1)},
-        "trials": [{**each, "stakes": None, "highest_stake": 0.0} for each in content["trials"]],
+        "trials": [{**each, **unstaked, "costs": np.zeros((2, 0))} for each in content["trials"]],
         "progress": {**content["progress"], "longest": 0},
     }
 

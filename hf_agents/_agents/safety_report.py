@@ -1,0 +1,72 @@
+"""The part of a report that says whether a policy keeps its limit on cost."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.costs import rollout_costs
+from hf_agents._data.problem import Problem
+from hf_agents._display.text import verdict_on_safety
+from hf_agents._estimates.estimate import estimate_figures
+from hf_agents._planning.on_costs import empirical_constrained
+from hf_agents._training.recommendation import Recommendation
+
+
+def safety_figures(
+    recommendation: Recommendation, certificate: Certificate | None
+) -> dict[str, Any]:
+    problem = recommendation.problem
+    return {
+        "cost_limit": problem.objective.cost_limit,
+        "cost_upper": certificate and certificate.cost_upper,
+        "safe": bool(certificate and certificate.safe),
+        "needs_state": len(recommendation.strategies[0].starts) > 1,
+        **estimate_figures(
+            "cost", recommendation.cost_estimate if problem.counts.visits.any() else None
+        ),
+    }
+
+
+def safety_lines(recommendation: Recommendation, certificate: Certificate | None) -> Iterator[str]:
+    problem = recommendation.problem
+    limit, cost = problem.objective.cost_limit or 0, None
+    if problem.counts.visits.any():
+        cost = replace(recommendation.cost_estimate, note="")
+        yield f"Estimate: the policy's expected cost is {cost}"
+    if certificate and certificate.safe:
+        yield verdict_on_safety(True, certificate.delta, certificate.cost_upper or 0, limit)
+    elif cost and cost.value > limit and empirical_constrained(problem).least_cost > limit:
+        yield (
+            f"NOT proved safe. No policy seems to keep the limit of {limit:g}, so this is the least "
+            "costly one that was found."
+        )
+    else:
+        yield f"NOT proved safe: its cost may be over the limit of {limit:g}. {_cure(problem)}"
+    if len(recommendation.strategies[0].starts) > 1:
+        yield (
+            "The policy depends on the step, so pass back the state that predict returns. Without it, "
+            "another policy is played, whose cost may be higher."
+        )
+
+
+def _cure(problem: Problem) -> str:
+    if problem.declared.cost_range is None:
+        return "A proof needs cost_range (--cost-range)."
+    if (problem.objective.cost_limit or 0) <= problem.declared.cost_range[0]:
+        return (
+            "No number of samples proves a limit at the low end of cost_range. Raise it a little."
+        )
+    if not problem.split.rollouts:
+        return "A proof needs a longer log, or certify in the environment."
+    if any(
+        np.mean(rollout_costs(problem, r) - r.costs) > 0.1 * abs(problem.objective.cost_limit or 0)
+        for r in problem.data.rollouts
+        if r.costs
+    ):
+        return (
+            "A truncated episode counts at its highest cost, so raise the environment's time limit."
+        )
+    return "A proof needs more episodes, in one call to learn."
