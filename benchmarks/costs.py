@@ -57,7 +57,7 @@ def server():
         moves[length, action, max(length - 1, 0)] += rate
         moves[length, action, length] += 0.6 - rate
     costs[5] = 0.4
-    return TabularMDP(moves, [[1, 0]] * 6, gamma=0.9, costs=costs), 0.1, (0, 4)
+    return TabularMDP(moves, [[1, 0]] * 6, gamma=0.9, costs=costs), 0.2, (0, 4)
 
 
 TASKS = {"FrozenLake": lake, "Fuel at every step": fuel, "Machine": machine, "Queue": server}

@@ -33,10 +33,12 @@ def empirical_constrained(problem: Problem) -> ConstrainedMDP:
 
 
 def price_of(problem: Problem) -> float:
-    """The Lagrange multiplier at the limit."""
+    """The Lagrange multiplier at the limit. While no policy seems to keep that, the cost comes first."""
     if not problem.counts.visits.any():
         return 0.0
-    return empirical_constrained(problem).mixture(problem.objective.cost_limit or 0).price
+    model, limit = empirical_constrained(problem), problem.objective.cost_limit or 0
+    rewards, costs = (np.ptp(each) or 1.0 for each in (model.mdp.rewards, model.costs))
+    return max(model.mixture(limit).price, 10 * rewards / costs * (model.least_cost > limit))
 
 
 def playable_optimum(model: ConstrainedMDP, limit: float) -> Point:

@@ -106,7 +106,8 @@ class MeanBounds:
         if not len(seen := seen[np.isfinite(seen)]):
             return 0.0
         prior = (high - low) ** 2 / 4 if math.isfinite(high - low) else 0.0
-        variance = seen.var() + min(prior, 25 * np.ptp(seen) ** 2 or prior) / len(seen) / 4
+        # Two more samples of a high variance keep an early run of luck from raising the stake.
+        variance = seen.var() + 2 * min(prior, 4 * np.ptp(seen) ** 2 or prior) / len(seen)
         if self._threshold is not None:
             margin = max(
                 margin, abs(seen.mean() - self._threshold), math.sqrt(variance / len(seen))
