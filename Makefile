@@ -27,7 +27,7 @@ reference: .venv/installed
 # Numba does not notice a change to a kernel that another file calls, so start from no cache.
 benchmarks: .venv/dev-installed
 	rm -rf .cache/benchmarks
-	NUMBA_CACHE_DIR=$(CURDIR)/.cache/benchmarks $(BIN)/python -m benchmarks
+	NUMBA_CACHE_DIR=$(CURDIR)/.cache/benchmarks $(BIN)/python -m benchmarks $(if $(QVBS),--qvbs $(QVBS))
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

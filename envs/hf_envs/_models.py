@@ -3,7 +3,7 @@
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 import gymnasium as gym
@@ -11,8 +11,11 @@ import numpy as np
 
 from hf_envs import _arrays, _outcomes
 from hf_envs._inputs import Range, as_choice, as_discount, as_horizon, as_number, as_range
+from hf_envs._open_spiel import open_spiel_table
 from hf_envs._outcomes import Outcomes
+from hf_envs._rules import MAX_STATES, enumerate_rules
 from hf_envs._spaces import Codec, omitted_keys
+from hf_envs._storm import storm_table
 from hf_envs._table import ModelTable, require_size, value_envelope
 from hf_envs._wrapping import exposes_outcomes, time_limit
 
@@ -100,6 +103,48 @@ class TabularModel:
     def step_dependent(self) -> bool:
         """Whether `transitions`, `rewards` and `legal` have a leading axis of steps."""
         return self._table.steps is not None
+
+    @classmethod
+    def from_rules(
+        cls,
+        start: Any,
+        actions: Callable[..., Any],
+        outcomes: Callable[..., Any],
+        horizon: int | None = None,
+        *,
+        gamma: float = 1.0,
+        max_states: int = MAX_STATES,
+    ) -> Self:
+        """Enumerate the states that can be reached. States and actions are any hashable labels.
+
+        Args:
+            start: A state, or a dict of the chance of each.
+            actions: Takes a state, and lists its legal actions, or none at an end. In a game it returns
+                a list for each player, with [None] for one who is not to move.
+            outcomes: Takes a state and an action, or in a game both actions. It yields (chance,
+                next_state, reward), and in an MDP may add a cost.
+            max_states: Beyond this many states, it stops with an error.
+        """
+        horizon, gamma = (
+            None if horizon in (None, math.inf) else as_horizon(horizon),
+            as_discount(gamma),
+        )
+        table, initial, terminal = enumerate_rules(
+            start, actions, outcomes, cls._players, max_states
+        )
+        return cls(table, None, horizon, gamma=gamma, initial=initial, terminal=terminal)
+
+    @property
+    def states(self) -> Sequence[Any]:
+        """The label of each state, by its index. Without labels, it is the index."""
+        return self._table.labels.states if self._table.labels else range(self.num_states)
+
+    @property
+    def actions(self) -> Any:
+        """The label of each action, by its index; in a game, those of each player."""
+        table = self._table
+        sides = table.labels.actions if table.labels else tuple(map(range, table.actions))
+        return sides if sides[1:] else sides[0]
 
     @property
     def transitions(self) -> Any:
@@ -263,6 +308,28 @@ class TabularMDP(TabularModel):
             reward_range=declared if declared is not None and np.isfinite(declared).all() else None,
         )
 
+    @classmethod
+    def from_storm(
+        cls,
+        model: Any,
+        *,
+        target: Any = None,
+        avoid: Any = None,
+        reward: str | None = None,
+        horizon: int | None = None,
+    ) -> Self:
+        """Copy an MDP or a Markov chain that was built with stormpy, with its numbering of states.
+
+        Args:
+            target, avoid: The name of a label, or a flag for each state. The value is the chance of
+                reaching `target` before `avoid`. A state in both counts as `target`.
+            reward: The name of a reward, whose total until `target` is then the value. With no horizon
+                that is infinite for a policy that may never get there, as in Storm.
+        """
+        horizon = None if horizon in (None, math.inf) else as_horizon(horizon)
+        table, initial, terminal = storm_table(model, target, avoid, reward, horizon)
+        return cls(table, None, horizon, initial=initial, terminal=terminal)
+
 
 class TabularGame(TabularModel):
     """A zero-sum game of simultaneous moves, in which `player_1` pays `player_0` the rewards."""
@@ -273,6 +340,17 @@ class TabularGame(TabularModel):
     def num_actions(self) -> tuple[int, int]:
         """The players' numbers of actions, (A, B), whether or not each is legal everywhere."""
         return self._table.action_shape
+
+    @classmethod
+    def from_open_spiel(cls, game: Any, *, max_states: int = MAX_STATES) -> Self:
+        """Enumerate an OpenSpiel game, or the one with this name.
+
+        It must have two players, a zero sum and perfect information, and may have chance and
+        simultaneous moves. A state's label is its text, with
+        more where that is ambiguous, and an action's label is OpenSpiel's number.
+        """
+        table, initial, terminal, horizon = open_spiel_table(game, max_states)
+        return cls(table, None, horizon, initial=initial, terminal=terminal)
 
 
 Model = TypeVar("Model", bound=TabularModel)
@@ -322,6 +400,19 @@ def with_horizon(model: Model, horizon: int | None, gamma: float | None = None) 
     cut.horizon, cut.gamma = horizon, gamma
     cut.value_range = _value_range_over(cut, horizon)
     return cut
+
+
+def negated(model: Model) -> Model:
+    """The same model, with every reward negated."""
+    table, (low, high), opposite = model_table(model), model.reward_range, copy.copy(model)
+    assert table.matrices
+    opposite._table = table._replace(  # noqa: SLF001
+        outcomes=table.outcomes._replace(rewards=-table.outcomes.rewards),
+        matrices=table.matrices._replace(rewards=-table.matrices.rewards),
+        endless=-table.endless,
+    )
+    opposite.reward_range, opposite.value_range = (-high, -low), None
+    return opposite
 
 
 def unrolled(model: Model, horizon: int | None = None) -> Model:

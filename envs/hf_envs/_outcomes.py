@@ -33,15 +33,21 @@ class Outcomes(NamedTuple):
             pairs, probabilities, successors, rewards, terminated, spreads, costs
         )
         types = (np.int64, float, np.int64, float, bool, float, float)
-        return cls(*(np.array(c, t).ravel() for c, t in zip(columns, types, strict=True)))
+        *varied, spreads, costs = (np.asarray(c, t) for c, t in zip(columns, types, strict=True))
+        rare = (each.flatten() if each.any() else _zeros(each.size) for each in (spreads, costs))
+        return cls(*(each.flatten() for each in varied), *rare)
 
     def where(self, rows: np.ndarray) -> "Outcomes":
         if rows.dtype == bool and rows.all():
             return self
-        return Outcomes(*(column[rows] for column in self))
+        size = np.count_nonzero(rows) if rows.dtype == bool else len(rows)
+        return Outcomes(*(_zeros(size) if _is_zeros(each) else each[rows] for each in self))
 
     def joined(self, other: "Outcomes") -> "Outcomes":
-        return Outcomes(*map(np.concatenate, zip(self, other, strict=True)))
+        size, columns = len(self.pairs) + len(other.pairs), zip(self, other, strict=True)
+        return Outcomes(
+            *(_zeros(size) if all(map(_is_zeros, c)) else np.concatenate(c) for c in columns)
+        )
 
     def scaled(self, weights: Any) -> "Outcomes":
         return self._replace(probabilities=self.probabilities * weights)
@@ -53,6 +59,15 @@ class Outcomes(NamedTuple):
         return float((self.rewards - self.spreads).min()), float(
             (self.rewards + self.spreads).max()
         )
+
+
+def _zeros(size: Any) -> np.ndarray:
+    """Most models have no spreads and no costs, and this takes no memory."""
+    return np.broadcast_to(0.0, size)
+
+
+def _is_zeros(column: np.ndarray) -> bool:
+    return column.strides == (0,) and column.dtype == float and not column[:1].any()
 
 
 def with_bernoulli_noise(outcomes: Outcomes, ends: Range) -> Outcomes:

@@ -1,8 +1,8 @@
 """A model as the planners and the simulators read it."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +25,13 @@ class Matrices(NamedTuple):
     rewards: np.ndarray
 
 
+class ModelLabels(NamedTuple):
+    """What the user calls each state, and each action of each player."""
+
+    states: Sequence[Any]
+    actions: tuple[Sequence[Any], ...]
+
+
 class ModelTable(NamedTuple):
     """Outcomes for each legal pair, sorted by pair.
 
@@ -41,6 +48,10 @@ class ModelTable(NamedTuple):
     steps: int | None = None  # The number of steps, if the table is unrolled.
     matrices: Matrices | None = None  # Rebuilt whenever the table is normalised.
     has_costs: bool = False
+    labels: ModelLabels | None = None
+    # What play that never ends is worth with no horizon: 0 if it pays nothing, or else +inf or -inf.
+    endless: float = 0.0
+    recipe: dict[str, Any] | None = None  # The id and options of an environment that plays it.
 
     @property
     def action_shape(self) -> tuple[int, int]:
@@ -102,6 +113,7 @@ class ModelTable(NamedTuple):
         return self._replace(
             outcomes=outcomes.where(~leaving).joined(Outcomes.of(left, 1, exits)),
             num_states=steps * (size + 1),
+            labels=self.labels and self.labels._replace(states=[*self.labels.states, "omitted"]),
             draw=lambda state: "omitted" if state == size else self.draw(state),
             legal=self.legal and tuple(np.insert(m, ends, True, axis=0) for m in self.legal),
         )
@@ -110,15 +122,17 @@ class ModelTable(NamedTuple):
         """End the episode on entering a terminal state, which then loops and pays nothing."""
         if not len(terminal):
             return self
-        flags = np.isin(np.arange(self.num_states) % self.num_observations, terminal)
-        outcomes, states = self.outcomes, np.flatnonzero(flags)[:, None]
-        entering = np.isin(outcomes.successors, states)
+        flags, outcomes = np.zeros(self.num_observations, bool), self.outcomes
+        flags[terminal] = True
+        flags = np.resize(flags, self.num_states)
+        entering = flags.take(outcomes.successors, mode="clip")
         outcomes = outcomes._replace(terminated=outcomes.terminated | entering)
-        later = (states + self.num_observations) % self.num_states
-        loops = Outcomes.of(states * self.width + np.arange(self.width), 1, later, 0, True)
         legal = self.legal and tuple(m | (flags & ~m.any(axis=1))[:, None] for m in self.legal)
+        table = self._replace(legal=legal)
+        pairs = np.flatnonzero(table.legal_pairs() & flags.repeat(self.width))
+        later = (pairs // self.width + self.num_observations) % self.num_states
         kept = outcomes.where(~flags[outcomes.pairs // self.width])
-        return self._replace(outcomes=kept.joined(loops), legal=legal)
+        return table._replace(outcomes=kept.joined(Outcomes.of(pairs, 1, later, 0, True)))
 
     def normalised(self) -> "ModelTable":
         """Check that each legal pair has a distribution; sort, and drop what cannot happen."""
@@ -134,10 +148,13 @@ class ModelTable(NamedTuple):
         terms = np.bincount(outcomes.pairs, minlength=len(allowed))
         if (wrong := allowed & ~sums_to_one(totals, terms)).any():
             pair = int(wrong.argmax())
+            cure = (
+                "each row sum to 1, list the states that end an episode in `terminal`, and rule out "
+                "impossible actions with `legal`"
+            )
             raise ValueError(
                 f"The probabilities of {self._pair_name(pair)} sum to {totals[pair]:.9g}. Make "
-                "each row sum to 1, list the states that end an episode in `terminal`, and rule "
-                "out impossible actions with `legal`."
+                f"{'them sum to 1' if self.labels else cure}."
             )
         outcomes = outcomes.where(outcomes.probabilities > 0)
         outcomes = outcomes.scaled(1 / totals[outcomes.pairs])
@@ -165,12 +182,17 @@ class ModelTable(NamedTuple):
 
     def _name(self, state: int) -> str:
         step, observation = divmod(state, self.num_observations)
+        observation = repr(self.labels.states[observation]) if self.labels else observation  # type: ignore[assignment]
         return f"state {observation}" if self.steps is None else f"step {step}, state {observation}"
 
     def _pair_name(self, pair: int) -> str:
         state, action = divmod(pair, self.width)
-        actions = divmod(action, self.actions[1]) if self.actions[1:] else action
-        return f"{self._name(state)}, action {actions}"
+        actions: Any = divmod(action, self.actions[1]) if self.actions[1:] else (action,)
+        if self.labels:
+            actions = tuple(
+                own[each] for own, each in zip(self.labels.actions, actions, strict=True)
+            )
+        return f"{self._name(state)}, action {actions if actions[1:] else actions[0]!r}"
 
 
 def _matrices(table: ModelTable) -> Matrices:

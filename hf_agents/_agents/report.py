@@ -101,7 +101,7 @@ def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[st
     data, policies = state.collector.data, state.recommendation.stepwise_policies()
     if isinstance(model, TabularMDP) and state.collector.problem.kind == "endless":
         exact["regret"] = None
-        with contextlib.suppress(ValueError):  # A model that does not communicate has no one gain.
+        with contextlib.suppress(ValueError):  # A model that terminates has no gain.
             exact["policy_value"] = gains.evaluate(model, policies[0])
             gain = exact["optimal_value"] = gains.solve(model).gain
             exact["regret"] = gain * data.timesteps - data.total_reward

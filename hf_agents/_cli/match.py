@@ -2,24 +2,31 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
+from hf_envs import TabularGameEnv
+
 
 class Match:
     def __init__(self, agent: Any, person: str, seed: str | None) -> None:
         env = agent.env
-        if not isinstance(env, AECEnv) or env.metadata.get("is_parallelizable"):
+        in_turns = isinstance(env, AECEnv) and not env.metadata.get("is_parallelizable")
+        if not (in_turns or (isinstance(env, TabularGameEnv) and _has_turns(env))):
             raise ValueError("--as needs a game whose players take turns. To watch, leave it out.")
         if not all(isinstance(env.action_space(p), spaces.Discrete) for p in env.possible_agents):
             raise ValueError("--as needs moves that are single numbers. To watch, leave it out.")
         players = {str(player).lower(): player for player in env.possible_agents}
         if person.strip().lower() not in players:
             raise ValueError(f"--as takes {' or '.join(players)}, not {person!r}.")
-        self._agent, self._env, self._person = agent, env, players[person.strip().lower()]
+        self._agent, self._env, self._person = (
+            agent,
+            cast(Any, env),
+            players[person.strip().lower()],
+        )
         self._rng = np.random.default_rng(None if seed is None else _count(seed, "--seed", 0))
 
     def play(self, episodes: str, steps: str) -> None:
@@ -51,6 +58,9 @@ class Match:
             step, board = step + 1, env.observe(self._person)
             totals = {name: total + env.rewards.get(name, 0) for name, total in totals.items()}
         self._show(board)
+        self._announce(totals)
+
+    def _announce(self, totals: dict[str, float]) -> None:
         own = totals.pop(self._person)
         [other] = totals.values()
         verdict = "You win" if own > other else "You lose" if own < other else "A draw"
@@ -84,6 +94,39 @@ class Match:
         space: Any = self._env.action_space(self._person)
         is_board = np.shape(view)[2:] == (2,) and np.isin(view, (0, 1)).all()
         print(_board(np.asarray(view), int(space.n)) if is_board else f"You see: {view}")
+
+
+class ModelMatch(Match):
+    """In a known model, where the player who is not to move has the one action None."""
+
+    def _play_one(self, limit: int) -> None:
+        env, totals = self._env, dict.fromkeys(self._env.possible_agents, 0.0)
+        observations, infos = env.reset(seed=int(self._rng.integers(2**31)))
+        for step in range(limit):
+            moves = {}
+            for player, labels in zip(env.possible_agents, env.model.actions, strict=True):
+                legal = self._legal(player, None, infos[player])
+                named = {labels[move]: move for move in legal}
+                if player == self._person and None not in named:
+                    print(env.render())
+                    moves[player] = named[_asked([*named])]
+                else:
+                    masks = np.isin(range(len(labels)), legal)
+                    moves[player], _ = self._agent.predict(
+                        observations, (np.array([step]),), player=player, action_masks=masks
+                    )
+                    if None not in named:
+                        print(f"{player} plays {labels[moves[player]]}.")
+            observations, rewards, _, _, infos = env.step(moves)
+            totals = {name: total + rewards[name] for name, total in totals.items()}
+            if not env.agents:
+                break
+        print(env.render())
+        self._announce(totals)
+
+
+def _has_turns(env: TabularGameEnv) -> bool:
+    return not (np.array([mask.sum(axis=-1) for mask in env.model.legal]) > 1).all(axis=0).any()
 
 
 def _count(text: str, flag: str, least: int = 1) -> int:

@@ -7,7 +7,8 @@ import typer
 
 from hf_agents import EnvRecipe, load
 from hf_agents._cli import options
-from hf_agents._cli.match import Match
+from hf_agents._cli.match import Match, ModelMatch
+from hf_envs import TabularGameEnv
 
 
 def play(
@@ -45,6 +46,8 @@ def play(
     try:
         if person is None:
             _watch(agent, episodes, steps, seed, as_text)
+        elif isinstance(agent.env, TabularGameEnv):
+            ModelMatch(agent, person, seed).play(episodes, steps)
         else:
             Match(agent, person, seed).play(episodes, steps)
     finally:
@@ -58,7 +61,16 @@ def _watch(agent: Any, episodes: str, steps: str, seed: str | None, as_text: boo
             print(f"Episode {episode}: return {total:g} in {length} steps.")
         episode, total, length = episode + (step == 0), total + reward if step else 0.0, step
         if step:
-            print(f"step {step}: action {action}, reward {reward:g}")
+            print(f"step {step}: action {_labelled(agent.env, action)}, reward {reward:g}")
         if as_text:
             print(agent.env.render())
     print(f"Episode {episode}: return {total:g} in {length} steps.")
+
+
+def _labelled(env: Any, action: Any) -> Any:
+    if not isinstance(env, TabularGameEnv):
+        return action
+    labels = {
+        p: own[action[p]] for p, own in zip(env.possible_agents, env.model.actions, strict=True)
+    }
+    return {player: label for player, label in labels.items() if label is not None}

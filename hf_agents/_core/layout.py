@@ -30,7 +30,8 @@ class ActionSets(NamedTuple):
     @classmethod
     def of(cls, mask: np.ndarray) -> "ActionSets":
         """The action sets of a boolean mask of shape (states, actions)."""
-        return cls(np.append(0, mask.sum(axis=1).cumsum()), np.flatnonzero(mask) % mask.shape[1])
+        states, actions = np.nonzero(mask)
+        return cls(np.append(0, np.bincount(states, minlength=len(mask)).cumsum()), actions.copy())
 
     @property
     def num_states(self) -> int:

@@ -36,6 +36,7 @@ class Chooser(NamedTuple):
     actions: Codec
     chances: ByAction
     action_names: Sequence[str] = ()  # By index, where they are known.
+    action_labels: Sequence[Any] = ()  # A model's own, which stand for the indices everywhere.
 
     def names(self, ranks: Any) -> list[Any]:
         """What a picture calls these actions."""
@@ -44,6 +45,8 @@ class Chooser(NamedTuple):
         )
 
     def labels(self, ranks: Any) -> list[Any]:
+        if self.action_labels:
+            return [self.action_labels[rank] for rank in ranks]
         return [hashable(self.actions.unrank(int(rank))) for rank in ranks]
 
     def likeliest(self) -> tuple[np.ndarray, np.ndarray]:

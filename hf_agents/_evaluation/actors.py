@@ -11,6 +11,7 @@ import numpy as np
 
 from hf_agents._core.terms import Objective
 from hf_agents._evaluation.black_boxes import BlackBox
+from hf_agents._evaluation.model_labels import in_indices
 from hf_agents._evaluation.reader import GivenPolicy, read_policies
 from hf_agents._policies.policy_table import PolicyTable, require_covered, sampled
 from hf_agents._policies.relabelling import element_of, for_actions
@@ -18,6 +19,7 @@ from hf_agents._policies.strategy import UNSEEN
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.opaque import Opaque, require_tabular
 from hf_agents._sources.logs.policies import Chances
+from hf_envs._environments import plays_own_model
 from hf_envs._masks import Legal, MaskReader
 from hf_envs._spaces import Codec
 
@@ -151,6 +153,8 @@ class Actor:
 
 def actors_for(policy: Any, adapter: Adapter, objective: Objective) -> list[Actor]:
     """An actor for each player, from a policy in any form."""
+    if plays_own_model(adapter.env):
+        policy = in_indices(policy, adapter.env.unwrapped.model)
     policies = read_policies(policy, adapter.observations, adapter.actions, adapter.players)
     if type(policies[0]) is not BlackBox:
         require_tabular(*adapter.observations, *adapter.actions)

@@ -1,18 +1,20 @@
 """Exact values and optimal policies of known models. No learner uses this module."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hf_agents._core.terms import Objective
+from hf_agents._display.table import Table
 from hf_agents._evaluation.on_models import tables_on
 from hf_agents._planning.exact.answer import Answer
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._planning.exact.value_tables import ValueTables
-from hf_agents._policies.policy import Policy, policy_table
-from hf_envs._inputs import as_choice, as_positive
+from hf_agents._policies.policy import Policy, chooser_of, policy_table
+from hf_agents._policies.policy_table import sampled
+from hf_envs._inputs import as_choice, as_count, as_flag, as_positive
 from hf_envs._models import PLAYERS, TabularGame, TabularModel
 
 
@@ -36,48 +38,89 @@ class Solution:
         """The Q-values at `step`, of shape (S, A), or (S, A, B) in a game. NaN if illegal."""
         return self._tables.q_values(step)
 
+    def action(self, state: Any, step: int = 0) -> Any:
+        """The label of the action to play in the state with this label, or None at an end.
+
+        A random policy is sampled. In a game it is a pair, with an action for each player.
+        """
+        number, step = self._tables.number_of(state), as_count(step, "step", 0)
+        actions = []
+        for table in map(policy_table, self._policies):
+            rank = sampled(table.probabilities(number, step), np.random.default_rng().random())
+            actions.append(table.labels[1][rank] if table.labels else rank)
+        if number in self._tables.terminal:
+            return None
+        return tuple(actions) if actions[1:] else actions[0]
+
+    def table(self, step: int = 0) -> Table:
+        """A dict of columns, with the label, the likeliest action and the value of each state."""
+        step, tables = as_count(step, "step", 0), list(map(policy_table, self._policies))
+        states = np.setdiff1d(np.arange(tables[0].legal.num_states), self._tables.terminal)
+        table = Table(
+            state=[tables[0].labels[0][s] if tables[0].labels else s for s in states.tolist()]
+        )
+        for whose, own in zip(
+            [f"_{p}" for p in PLAYERS] if tables[1:] else [""], tables, strict=True
+        ):
+            chooser = chooser_of(own, states, step)
+            ranks, chances = chooser.likeliest()
+            table[f"action{whose}"] = chooser.labels(ranks)
+            if (chances < 1).any():
+                table[f"probability{whose}"] = chances
+        table["value"] = self.values(step)[states]
+        return table
+
+    @property
+    def _policies(self) -> list[Policy]:
+        return list(self.policy.values()) if isinstance(self.policy, dict) else [self.policy]
+
 
 def solve(
-    model: TabularModel, tolerance: float = 1e-3, *, cost_limit: float | None = None
+    model: TabularModel,
+    tolerance: float = 1e-3,
+    *,
+    minimize: bool = False,
+    cost_limit: float | None = None,
 ) -> Solution:
     """The optimal value and policy of an MDP, or the value and an equilibrium of a game.
 
     With no horizon, the objective is the discounted return, or the total reward if `gamma` is 1.
 
-    Like `evaluate` and `duality_gap`, it is exact unless stepping through the horizon is costly.
-    Then it is proven within `tolerance`, or raises an `ArithmeticError` that says how near.
+    Like `evaluate` and `duality_gap`, it is exact under a horizon that is cheap to step through.
+    Otherwise it is proved within `tolerance`, or raises an `ArithmeticError` that says how near.
 
     Args:
+        minimize: Seek the least value, or in a game let `player_0` do so. Results keep the model's sign.
         cost_limit: The most that the expected total of the model's `costs` may be. The policy may
             then be random, and under a horizon it needs the step.
     """
-    known = KnownModel(model)
-    if cost_limit is not None:
-        return _solve_within(known, cost_limit, as_positive(tolerance, "tolerance"))
-    answer = known.solver.optimum(as_positive(tolerance, "tolerance"))
-    policy: Any = known.policy(answer.strategies[0], 0)
+    sign, tolerance = 1 - 2 * as_flag(minimize, "minimize"), as_positive(tolerance, "tolerance")
+    known = KnownModel(model, negate=sign < 0)
+    if cost_limit is None:
+        answer, cost = known.solver.optimum(tolerance), None
+    else:
+        answer, cost = _optimum_within(known, cost_limit, tolerance)
+    policy: Any = known.policy(answer.strategies[0], 0, needs_step=cost is not None)
     if known.is_game:
         policy = dict(zip(PLAYERS, (policy, known.policy(answer.strategies[1], 1)), strict=True))
-    return Solution(answer.value, policy, ValueTables(known, answer))
+    return Solution(
+        sign * answer.value + 0.0, policy, ValueTables(known, answer, sign=sign), cost=cost
+    )
 
 
-def _solve_within(known: KnownModel, cost_limit: Any, tolerance: float) -> Solution:
+def _optimum_within(known: KnownModel, cost_limit: Any, tolerance: float) -> tuple[Answer, float]:
     model, kind = known.model, "game" if known.is_game else "mdp"
     limit = Objective(kind, model.horizon, model.gamma, cost_limit=cost_limit).cost_limit or 0
     constrained = known.constrained()
-    if (least := constrained.least_cost) > limit + 1e-10 * max(
-        abs(least), abs(constrained.costs).max()
-    ):
+    least = constrained.least_cost
+    if least > limit + 1e-10 * max(abs(least), np.abs(constrained.costs).max()):
         raise ValueError(
             f"No policy keeps cost_limit={limit:g}. The least expected cost is {least:.10g}, so raise "
             "the limit to at least that."
         )
     best, value, cost = constrained.optimum(limit)
     own = cache(lambda: known.solver.reply(1, best, tolerance))
-    answer = Answer(value, [best], lambda step: -own().values(step))
-    table = policy_table(known.policy(best, 0))
-    policy = Policy(replace(table, needs_step=len(table.strategy.starts) > 1))
-    return Solution(value, policy, ValueTables(known, answer), cost=cost)
+    return Answer(value, [best], lambda step: -own().values(step)), cost
 
 
 def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._evaluation.on_models import tables_on
-from hf_agents._planning.exact.chains import chain_gains, diameter, optimal_gain
+from hf_agents._planning.exact.average import diameter, gains_and_bias, optimal_gains
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.policy import Policy
@@ -16,20 +16,19 @@ from hf_envs._models import TabularMDP
 
 
 class Solution:
-    """The optimum of a model: gain + bias(s) = max_a (r + P·bias), with a least bias of 0."""
+    """The optimum of a model. `gains` has each state's long-run reward per step, and `gain` the start's.
+
+    Over the actions that keep the gain, gains(s) + bias(s) = max_a (r + P·bias). The least bias is 0.
+    """
 
     gain: float
+    gains: np.ndarray
     bias: np.ndarray
     policy: Policy
 
-    def __init__(self, mdp: SparseMDP, num_actions: int) -> None:
-        if (optimum := optimal_gain(mdp)) is None:
-            raise ValueError(
-                "The model is not communicating, even weakly: play can be trapped away from the "
-                "best loop, so the optimal gain may depend on the start. Keep only states that can "
-                "all reach each other, and those that lead to them."
-            )
-        self._mdp, (self.gain, self.bias, pairs) = mdp, optimum
+    def __init__(self, mdp: SparseMDP, num_actions: int, initial: Any = None) -> None:
+        self._mdp, (self.gains, self.bias, pairs) = mdp, optimal_gains(mdp)
+        self.gain = float(np.average(self.gains, weights=initial))
         positions = pairs - mdp.legal.first[:-1]
         self.policy = Policy(PolicyTable(Strategy.pure(positions), mdp.legal, num_actions))
 
@@ -43,11 +42,8 @@ class Solution:
 
 
 def solve(model: TabularMDP) -> Solution:
-    """The exact optimum of a weakly communicating model, periodic or not.
-
-    Any horizon or discount is ignored.
-    """
-    return Solution(_read(model).mdp, model.num_actions)
+    """The exact optimum of a model that never terminates. Any horizon or discount is ignored."""
+    return Solution(_read(model).mdp, model.num_actions, model.initial)
 
 
 def evaluate(model: TabularMDP, policy: Any) -> float:
@@ -59,14 +55,14 @@ def evaluate(model: TabularMDP, policy: Any) -> float:
             "A gain needs a stationary policy. Give a table of shape (states, actions)."
         )
     chain = known.mdp.under(known.arena, *map(Strategy.weights, sides, known.arena))
-    return float(model.initial @ chain_gains(chain.moves[:, :-1], chain.rewards))
+    return float(model.initial @ gains_and_bias(chain)[0])
 
 
 def _read(model: TabularMDP) -> KnownModel:
     known = KnownModel(model)
     if known.is_game or known.table.endings().any():
         raise ValueError(
-            "Average reward needs a communicating MDP that never terminates. For an episodic or "
+            "Average reward needs an MDP that never terminates. For an episodic or "
             "step-dependent model, or a game, use hf_agents.solve."
         )
     return known

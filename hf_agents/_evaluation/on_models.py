@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.black_boxes import NoActionError
+from hf_agents._evaluation.model_labels import in_indices
 from hf_agents._evaluation.reader import read_policies, read_policy
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._policies.arrays import read_table
@@ -21,6 +22,7 @@ _QUERIES = 20_000
 
 def tables_on(known: KnownModel, source: Any, side: int | None = None) -> dict[int, PolicyTable]:
     """The policy's table for each side that has a choice, or for `side` alone."""
+    source = in_indices(source, known.model)
     states = Codec(spaces.Discrete(known.model.num_states))
     actions = [Codec(spaces.Discrete(size), "action") for size in known.table.actions]
     if side is None:

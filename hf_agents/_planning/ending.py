@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hf_agents._data.counts import Counts
-from hf_agents._planning.exact.total_reward import total_optimum
+from hf_agents._planning.exact.total_reward import TotalOptimum
 from hf_agents._planning.graph import Graph
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
@@ -48,9 +48,9 @@ def ending(counts: Counts, strategy: Strategy) -> Strategy:
     graph, everything = Graph(mdp.playing(pairs)), np.ones(size, bool)
     if len(stuck := np.flatnonzero(~graph.reaching(ways_out, everything))):
         with contextlib.suppress(ArithmeticError):  # Rounding hides the optimum.
-            values, best = total_optimum(_with_ways_out(mdp, counts))
+            best = TotalOptimum(_with_ways_out(mdp, counts))
             pairs = np.where(
-                graph.reaching(stuck, everything)[:-1] & np.isfinite(values), best, pairs
+                graph.reaching(stuck, everything)[:-1] & np.isfinite(best.values), best.pairs, pairs
             )
     return Strategy.pure(pairs - first)
 

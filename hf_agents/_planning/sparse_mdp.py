@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from hf_agents._core.compiled import kernel
 from hf_agents._core.layout import ActionSets, Arena
@@ -44,16 +43,6 @@ class SparseMDP(NamedTuple):
         kept = slice(None) if pairs is None else pairs[rows]
         edges = self.legal.owners()[rows[kept]].astype(np.int32), successors[kept].astype(np.int32)
         return sparse.csr_array((np.ones(len(edges[0])), edges), (self.moves.shape[1],) * 2)
-
-    def towards(self, targets: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
-        """For each state, the one of the flagged pairs that is likeliest to move nearer `targets`."""
-        distances = csgraph.dijkstra(
-            self.graph(pairs).T, indices=targets, unweighted=True, min_only=True
-        )
-        table = self.moves.tocoo()
-        nearer = distances[table.col] < distances[self.legal.owners()[table.row]]
-        probabilities = np.bincount(table.row, table.data * nearer, table.shape[0])
-        return self.legal.best(probabilities if pairs is None else probabilities * pairs)
 
     def mixed(self, legal: ActionSets, places: np.ndarray, weights: np.ndarray) -> "SparseMDP":
         """An MDP of mixed actions: pair p has weight `weights[p]` in `legal.actions[places[p]]`."""

@@ -147,14 +147,24 @@ def seeded_policy(table: PolicyTable, rng: np.random.Generator) -> Policy:
 
 def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
     """What to display for a policy without an agent. States with no action are left out."""
-    codec, numbers, actions = policy.spaces
+    codec, numbers, _ = policy.spaces
     playing = np.ones(policy.legal.num_states, bool)
     if policy.blank is not None:
         playing = ~policy.blank[step if step < len(policy.blank) else 0]
     known = {s: codec.element(key) for key, s in numbers.items() if s < len(playing) and playing[s]}
     known = {s: seen for s, seen in known.items() if seen is not None}  # Not the placeholder.
+    if policy.labels:
+        ends = set(policy.labels[2].tolist())
+        known = {s: policy.labels[0][s] for s in known if s not in ends}
     states, observations = in_order(list(known), list(known.values()))
-    weights = policy.strategy.holding(policy.row(step)).weights(policy.legal)
-    chooser = Chooser("", actions, ByAction(policy.legal, weights, states, actions.size))
+    chooser = chooser_of(policy, states, step)
     timed = len(policy.strategy.starts) > 1
     return Sheet("The policy" + f" at step {step:,}" * timed, observations, [chooser])
+
+
+def chooser_of(policy: PolicyTable, states: np.ndarray, step: int) -> Chooser:
+    weights = policy.strategy.holding(policy.row(step)).weights(policy.legal)
+    chances = ByAction(policy.legal, weights, states, policy.num_actions)
+    return Chooser(
+        "", policy.spaces.actions, chances, action_labels=policy.labels[1] if policy.labels else ()
+    )

@@ -38,6 +38,8 @@ class PolicyTable:
     binding: Binding | None = None  # By default, state i is observation i.
     blank: np.ndarray | None = None  # Flags the rows given as zeros, of shape (steps or 1, states).
     learned_from: tuple[Fingerprints, ...] = ()  # The logs that it was learned from.
+    # For display, a model's labels of the states and of the actions, and its terminal states.
+    labels: tuple[Sequence[Any], Sequence[Any], np.ndarray] | None = None
     needs_step: bool = False  # Whether its stationary choices may break a limit on cost.
 
     @cached_property

@@ -1,6 +1,7 @@
 """Plays plans in an environment, one batch at a time, and hands the batches to the recorder."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,7 @@ from hf_agents._sources.drivers.simulator import Simulator
 from hf_agents._sources.drivers.stepping import SteppingDriver
 from hf_agents._sources.drivers.vector import VectorDriver
 from hf_agents._sources.environments.adapter import Adapter
+from hf_agents._sources.environments.game_checks import cut_short_by_shimmy
 from hf_agents._sources.environments.outside_use import OutsideUseDetector
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_agents._training.recorder import Recorder
@@ -60,6 +62,9 @@ class Collector:
         stepper: Any = VectorDriver if isinstance(adapter, VectorAdapter) else SteppingDriver
         self.driver: Driver = stepper(adapter, objective, int(self.rng.integers(2**63)))
         self._stepper, self._simulator = self.driver, None
+        if reason := cut_short_by_shimmy(adapter.env):
+            self.driver.truncation_advice = reason
+            warnings.warn(reason, stacklevel=4)
         revise(self.task, time_limit=adapter.time_limit, generative=plays_own_model(adapter.env))
         self.data.concurrent = max(self.data.concurrent, self.driver.num_envs)
         for name in adapter.wrappers_with_memory()[:1]:

@@ -11,7 +11,6 @@ from hf_agents._data.counts import Batch
 from hf_agents._learners.endless.ebf import confidence_region, tightened
 from hf_agents._learners.endless.epochs import Estimates
 from hf_agents._learners.endless.trips import Trips
-from hf_agents._planning.exact.chains import hitting_times
 from hf_agents._planning.robust.extended import (
     Region,
     extended_value_iteration,
@@ -30,7 +29,6 @@ def test_the_three_state_river():
     assert [best.gain, *best.bias, best.diameter] == pytest.approx(
         [56 / 65, 0, 28 / 13, 64 / 13, 40 / 7]
     )
-    assert hitting_times(best._mdp, 0)[2] == pytest.approx(2)
     assert average_reward.evaluate(RIVER, best.policy) == pytest.approx(56 / 65)
     assert average_reward.evaluate(RIVER, [[1, 0], [0, 1], [0, 1]]) == pytest.approx(0.05)
 
@@ -164,10 +162,6 @@ def test_an_unknown_environment_is_learned_by_stepping():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (
-            lambda: average_reward.solve(TabularMDP(np.eye(2)[:, None], [[0], [1]], None)),
-            "not communicating",
-        ),
         (lambda: average_reward.solve(model("FrozenLake-v1")), "never terminates"),
         (lambda: average_reward.learn_diameter("FrozenLake-v1", 1000), "no time limit"),
         (lambda: Agent("hf/Queue-v0"), "gamma.*horizon.*ebf or ucrl2"),

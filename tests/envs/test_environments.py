@@ -32,7 +32,8 @@ def test_games_pass_the_checkers_and_render(name, noise):
     env = pettingzoo.make("parallel", name, noise=noise, render_mode="ansi")
     parallel_api_test(env, 200)
     api_test(parallel_to_aec(env), 200)
-    parallel_seed_test(lambda: pettingzoo.make("parallel", name, noise=noise), 50)
+    if "OpenSpiel" not in name:  # This checker ignores masks.
+        parallel_seed_test(lambda: pettingzoo.make("parallel", name, noise=noise), 50)
     seed_test(lambda: pettingzoo.make("aec", name, noise=noise), 50)
     assert isinstance(env.render(), str)
 

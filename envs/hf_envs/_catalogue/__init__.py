@@ -31,6 +31,7 @@ _GAMES: dict[str, Callable[..., TabularModel]] = {
     "StayAliveDuel": games.stay_alive_duel,
     "Soccer": soccer.soccer,
     "RandomGame": games.random_game,
+    "OpenSpiel": games.open_spiel,
 }
 _NOISY = ("StayAlive", "RiverSwim")
 

@@ -9,6 +9,7 @@ from hf_envs._catalogue.mdps import random_outcomes
 from hf_envs._inputs import as_count
 from hf_envs._models import TabularGame, from_table
 from hf_envs._outcomes import Outcomes
+from hf_envs._rules import MAX_STATES
 from hf_envs._table import require_size
 
 _ROCK_PAPER_SCISSORS = ((0, -1, 1), (1, 0, -1), (-1, 1, 0))
@@ -69,3 +70,7 @@ def random_game(
         terminal=live,
         value_range=(-1, 1),
     )
+
+
+def open_spiel(game: str = "tic_tac_toe", max_states: int = MAX_STATES) -> TabularGame:
+    return TabularGame.from_open_spiel(game, max_states=max_states)

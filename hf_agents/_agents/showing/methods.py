@@ -10,8 +10,11 @@ from hf_agents._agents.showing.maps import map_of
 from hf_agents._agents.showing.names import action_names, name_of
 from hf_agents._agents.showing.state_values import Values
 from hf_agents._bounds.certificate import Certificate
+from hf_agents._display.sheet import Sheet
 from hf_agents._display.table import Table, table_of
 from hf_agents._training.state import AgentState
+from hf_envs._environments import plays_own_model
+from hf_envs._models import model_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +46,7 @@ class ShowsValues:
 
         pandas takes it, printing it lines it up, and its `to_csv(path)` writes it.
         """
-        return table_of(self._inspector().sheet(step, self._name))
+        return table_of(self._sheet(step))
 
     def plot(self, step: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
         """Draw the policy, its values and how sure they are.
@@ -54,8 +57,7 @@ class ShowsValues:
         """
         from hf_agents._display.pictures import picture_of  # Matplotlib is slow to import.
 
-        inspector = self._inspector()
-        sheet = inspector.sheet(step, self._name)
+        inspector, sheet = self._inspector(), self._sheet(step)
         shown, environment = list(sheet.observations), self._state.environment
         if not environment["players"]:
             names = action_names(environment, self.env, inspector.problem.num_actions)
@@ -82,6 +84,21 @@ class ShowsValues:
     @property
     def _name(self) -> str:
         return name_of(self._state.environment) or type(self).__name__
+
+    def _sheet(self, step: int) -> Sheet:
+        """In the labels of the environment's model, if it has any."""
+        sheet = self._inspector().sheet(step, self._name)
+        if not plays_own_model(self.env) or not (
+            labels := model_table(self.env.unwrapped.model).labels
+        ):
+            return sheet
+        choosers = [
+            c._replace(action_labels=own)
+            for c, own in zip(sheet.choosers, labels.actions, strict=True)
+        ]
+        return sheet._replace(
+            observations=[labels.states[s] for s in sheet.observations], choosers=choosers
+        )
 
     def _certificate_if_any(self) -> Certificate | None:
         return self.certificate() if self._certifiable else None  # type: ignore[attr-defined]

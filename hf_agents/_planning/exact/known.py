@@ -1,5 +1,6 @@
 """Converts a known model into the form that the solvers take, and policies to and from strategies."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,28 +18,32 @@ from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable, require_covered
 from hf_agents._policies.relabelling import for_model
 from hf_agents._policies.strategy import UNSEEN, Strategy, transferred
-from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table
+from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table, negated
 
 
 class KnownModel:
     """A model ready to solve. If it depends on the step, a state here is step × S + the observation."""
 
-    def __init__(self, model: TabularModel) -> None:
+    def __init__(self, model: TabularModel, negate: bool = False) -> None:
         if not isinstance(model, TabularModel):
             raise TypeError(
                 f"Expected a TabularMDP or a TabularGame, not {model!r}. For an environment, "
                 "pass hf_envs.model_of(env), which is None if its model is unknown."
             )
+        model = negated(model) if negate else model
         self.model, self.table = model, model_table(model)
         self.action_shape, self.is_game = self.table.action_shape, isinstance(model, TabularGame)
         size = self.table.num_states
         self.initial = np.append(model.initial, np.zeros(size - model.num_states))
-        self.arena = Arena.full(size, self.action_shape)
-        if self.table.legal:
-            masks = [*self.table.legal, np.ones((size, 1), bool)][:2]
+        if not self.table.legal:
+            self.arena = Arena.full(size, self.action_shape)
+        elif self.is_game:
             self.arena = Arena(
-                *map(ActionSets.of, (*masks, self.table.legal_pairs().reshape(size, -1)))
+                *map(ActionSets.of, (*self.table.legal, self.table.legal_pairs().reshape(size, -1)))
             )
+        else:
+            legal = ActionSets.of(self.table.legal[0])
+            self.arena = Arena(legal, ActionSets.full(size, 1), legal)
 
     @property
     def horizon(self) -> int:
@@ -75,7 +80,7 @@ class KnownModel:
     @property
     def solver(self) -> FiniteSum | InfiniteSum:
         if self.model.horizon is None:
-            return InfiniteSum(self.mdp, self.arena, self.initial)
+            return InfiniteSum(self.mdp, self.arena, self.initial, self.table.endless)
         return self.finite
 
     def constrained(self) -> ConstrainedMDP:
@@ -169,7 +174,7 @@ class KnownModel:
                 f"probabilities that sum to 1 over the actions {np.flatnonzero(mask[state]).tolist()}."
             )
 
-    def policy(self, strategy: Strategy, side: int) -> Policy:
+    def policy(self, strategy: Strategy, side: int, needs_step: bool = False) -> Policy:
         legal, num_actions = self.arena[side], self.action_shape[side]
         if steps := self.table.steps:  # What is legal may change, so each step lists every action.
             size = self.table.num_states
@@ -177,4 +182,14 @@ class KnownModel:
             _, choices, mixtures = transferred(strategy, legal, np.arange(size), everything, True)
             strategy = Strategy(np.arange(steps), choices.reshape(steps, -1), mixtures)
             legal = everything.head(self.model.num_states)
-        return Policy(PolicyTable(strategy, legal, num_actions, self.model.horizon))
+        labels, table = (
+            self.table.labels,
+            PolicyTable(strategy, legal, num_actions, self.model.horizon),
+        )
+        return Policy(
+            replace(
+                table,
+                needs_step=needs_step and len(strategy.starts) > 1,
+                labels=labels and (labels.states, labels.actions[side], self.model.terminal),
+            )
+        )

@@ -1,4 +1,4 @@
-"""Policy iteration that stays accurate even where a policy takes 1e8 steps to terminate."""
+"""Policy iteration by LU factorisation, which stays accurate even where 1/(1 - gamma) is 1e8."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from hf_agents._core.compiled import ULP
+from hf_agents._planning.exact.answer import too_slow
 from hf_agents._planning.sparse_mdp import SparseMDP
 
 _DENSE_SHARE = 0.02
@@ -22,6 +23,7 @@ class Values(NamedTuple):
 
     rough: np.ndarray
     correction: np.ndarray
+    error: float = 0.0  # A bound on the error of any.
 
     def advantages(self, mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
         advantages, sizes = mdp.advantages(self.rough)
@@ -29,15 +31,8 @@ class Values(NamedTuple):
         return advantages + without_rewards.advantages(self.correction)[0], sizes
 
 
-def policy_iteration(
-    mdp: SparseMDP,
-    pairs: np.ndarray,
-    vet: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda proposed, current: proposed,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The optimal values and pairs, starting from the policy `pairs`.
-
-    `vet(proposed, current)` returns the policy to adopt, so it may reject part of an improvement.
-    """
+def policy_iteration(mdp: SparseMDP, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The optimal values and pairs, starting from the policy `pairs`."""
     values, stalled = chain_values(mdp.playing(pairs)), 0
     owners, leaving = mdp.legal.owners(), mdp.leaving()
     while stalled < _STALLED_ROUNDS:  # Where actions tie, rounding could switch them for ever.
@@ -45,7 +40,7 @@ def policy_iteration(
         noise = _NOISE * sizes + ULP / 4 * leaving * np.abs(values.rough[owners])
         best = mdp.legal.best(advantages - noise)
         better = advantages[best] - noise[best] > advantages[pairs] + noise[pairs]
-        proposed = vet(np.where(better, best, pairs), pairs)
+        proposed = np.where(better, best, pairs)
         if not (switched := proposed != pairs).any():
             break
         before, values, pairs = values, chain_values(mdp.playing(proposed)), proposed
@@ -55,23 +50,32 @@ def policy_iteration(
 
 
 def chain_values(chain: SparseMDP) -> Values:
-    """Policy evaluation by LU factorisation, refined with residuals that avoid cancellation."""
-    solve = _factorised(chain)
+    """Policy evaluation, refined with residuals that avoid cancellation.
+
+    The error is the expected total of the residuals. Solving for the expected number of moves, and
+    checking the result, shows that the factors are accurate enough to compute such a total.
+    """
+    leaving = 1 - chain.gamma + chain.gamma * chain.leaving()
+    solve = _factorised(chain, leaving)
+    moves = 2 * solve(leaving)
+    slack, sizes = chain._replace(rewards=leaving).advantages(moves)
+    if not (moves.min() > 0 and (slack + 4 * ULP * sizes <= 0).all()):
+        raise too_slow()
     values = Values(solve(chain.rewards), np.zeros(len(chain.rewards)))
+    residuals, sizes = values.advantages(chain)
     for _ in range(_REFINEMENTS):
-        step = solve(values.advantages(chain)[0])
+        step = solve(residuals)
         values = values._replace(correction=values.correction + step)
+        residuals, sizes = values.advantages(chain)
         if np.abs(step).max() <= _NOISE * np.abs(values.rough).max():
-            return values
-    # Rewards that cancel over many steps leave noise beyond that, but far below their own size.
-    if np.abs(step).max() <= 1e-6 * max(np.abs(values.rough).max(), np.abs(chain.rewards).max()):
-        return values
-    raise _too_slow()
+            break
+    error = solve(np.abs(residuals) + 2 * ULP * sizes).max()
+    return values._replace(error=2 * float(error))
 
 
-def _factorised(chain: SparseMDP) -> Callable[[np.ndarray], np.ndarray]:
+def _factorised(chain: SparseMDP, diagonal: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     size = len(chain.rewards)
-    states, diagonal = np.arange(size), 1 - chain.gamma + chain.gamma * chain.leaving()
+    states = np.arange(size)
     if chain.moves.nnz > _DENSE_SHARE * size**2:
         square = -chain.gamma * chain.moves.toarray()[:, :-1]
         square[states, states] = diagonal
@@ -85,11 +89,4 @@ def _factorised(chain: SparseMDP) -> Callable[[np.ndarray], np.ndarray]:
     try:  # The diagonal dominates, so it needs no pivoting.
         return splu(matrix.tocsc(), diag_pivot_thresh=0).solve
     except RuntimeError:
-        raise _too_slow() from None
-
-
-def _too_slow() -> ArithmeticError:
-    return ArithmeticError(
-        "Some policy takes so long to end that rounding hides its value. Give the model a horizon "
-        "or a smaller gamma."
-    )
+        raise too_slow() from None

@@ -11,7 +11,7 @@ import numpy as np
 from hf_agents._core.layout import Arena
 from hf_agents._planning.exact.discounted import accuracy, discounted_optimum
 from hf_agents._planning.exact.equilibria import equilibria
-from hf_agents._planning.exact.total_reward import total_optimum
+from hf_agents._planning.exact.total_reward import TotalOptimum
 from hf_agents._planning.sparse_mdp import SparseMDP
 
 _ROUNDS = 300
@@ -20,9 +20,14 @@ _STALLED_ROUNDS = 5  # Stop after this many rounds in a row that hardly narrow t
 _DECAYS = 10.0 ** -np.arange(1, 11)
 
 
-def optimal_values(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
-    """An MDP's optimal values, and the pairs that attain them."""
-    return discounted_optimum(mdp) if mdp.gamma < 1 else total_optimum(mdp)
+def optimal_values(
+    mdp: SparseMDP, tolerance: float = 1e-6, endless: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """An MDP's optimal values, and the pairs that attain them. See `TotalOptimum` for `endless`."""
+    if mdp.gamma < 1:
+        return discounted_optimum(mdp)
+    best = TotalOptimum(mdp, endless=endless).proved(tolerance)
+    return best.values, best.pairs
 
 
 class Guarantee(NamedTuple):

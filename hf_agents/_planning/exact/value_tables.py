@@ -1,10 +1,15 @@
 """A solution's state values and Q-values, in the model's own shapes, computed on request."""
 
+import contextlib
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from hf_agents._planning.exact.answer import Answer
 from hf_agents._planning.exact.known import KnownModel
 from hf_envs._inputs import as_count
+from hf_envs._spaces import hashable
 
 
 class ValueTables:
@@ -13,12 +18,31 @@ class ValueTables:
     A best response's values are that side's own returns, and its Q-values cover its own actions alone.
     """
 
-    def __init__(self, known: KnownModel, answer: Answer, replying: int | None = None) -> None:
+    def __init__(
+        self, known: KnownModel, answer: Answer, replying: int | None = None, sign: int = 1
+    ) -> None:
         self._solver, self._arena, self._answer = known.solver, known.arena, answer
         self._horizon, self._size = known.model.horizon, known.model.num_states
         self._unrolled, self._actions = known.model.step_dependent, known.table.actions
-        self._replying = replying
+        self._replying, self._sign = replying, sign
+        self._labels, self.terminal = known.model.states, known.model.terminal
         self._latest: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {label: number for number, label in enumerate(self._labels)}
+
+    def number_of(self, label: Any) -> int:
+        for form in (
+            lambda: label,
+            lambda: hashable(label),
+        ):  # A list or an array stands for a tuple.
+            with contextlib.suppress(KeyError, TypeError):
+                return self._numbers[form()]
+        raise ValueError(
+            f"The model has no state {label!r:.200}. Its states are those that can be reached, such as "
+            f"{self._labels[0]!r:.200}; see model.states."
+        )
 
     def values(self, step: int) -> np.ndarray:
         step = self._checked(step, 0)
@@ -44,7 +68,7 @@ class ValueTables:
         return self._latest[step]
 
     def _of_step(self, table: np.ndarray, step: int) -> np.ndarray:
-        return table[step * self._size * self._unrolled :][: self._size] + 0.0
+        return self._sign * table[step * self._size * self._unrolled :][: self._size] + 0.0
 
     def _checked(self, step: int, steps_needed: int) -> int:
         step = as_count(step, "step", 0)

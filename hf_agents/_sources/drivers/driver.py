@@ -20,6 +20,7 @@ class Driver(ABC):
     """Plays assignments, and buffers the transitions until `take` is called, even after an error."""
 
     num_envs = 1  # How many episodes run at once.
+    truncation_advice = ""  # Replaces the usual advice for an episode that is truncated early.
 
     def __init__(self, index: StateIndex, objective: Objective) -> None:
         self.index = index
@@ -74,7 +75,8 @@ class Driver(ABC):
             )
         if terminated or horizon is None or step >= horizon:
             return None
+        usual = f"Pass horizon={step}, or raise the environment's time limit."
         return ValueError(
             f"The environment truncated an episode after {step} steps, before the horizon of "
-            f"{horizon}. Pass horizon={step}, or raise the environment's time limit."
+            f"{horizon}. {self.truncation_advice or usual}"
         )

@@ -9,6 +9,7 @@ from hf_envs._spaces import Codec, Key
 
 _HIDDEN_INFORMATION = ("leduc", "holdem", "hanabi", "gin_rummy", "kuhn")
 _FULLY_OBSERVED = ("rps_", "tictactoe_", "connect_four_", "chess_", "go_")
+WHOLE_GAME = "Use hf_envs.TabularGame.from_open_spiel(game), which has the whole game."
 _VIEWS_COMPARED = 5000  # Hidden information shows early, and looking for it takes time.
 
 
@@ -33,7 +34,7 @@ def players_of(env: Any) -> tuple[str, str]:
         if kind.dynamics.name == "SIMULTANEOUS" and not env.metadata.get("is_parallelizable"):
             raise ValueError(
                 f"The players of {kind.short_name} move at once, but Shimmy presents it in turns. "
-                'Set env.metadata = {**env.metadata, "is_parallelizable": True}.'
+                f'{WHOLE_GAME} Or set env.metadata = {{**env.metadata, "is_parallelizable": True}}.'
             )
     return env.possible_agents[0], env.possible_agents[1]
 
@@ -86,3 +87,16 @@ class GameChecker:
                 "If the game has hidden information, the certificate does not apply to it.",
                 stacklevel=2,
             )
+
+
+def cut_short_by_shimmy(env: Any) -> str | None:
+    """Shimmy counts chance and each simultaneous move as steps, against a limit that does not."""
+    kind: Any = getattr(env.unwrapped, "game_type", None)
+    if not hasattr(kind, "dynamics") or (kind.dynamics.name, kind.chance_mode.name) == (
+        "SEQUENTIAL",
+        "DETERMINISTIC",
+    ):
+        return None
+    return (
+        f"Shimmy may truncate a game with chance or simultaneous moves before its end. {WHOLE_GAME}"
+    )

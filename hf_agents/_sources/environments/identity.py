@@ -12,6 +12,8 @@ from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._sources.environments.fingerprint import describe_env, describe_wrappers
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
+from hf_envs._environments import plays_own_model
+from hf_envs._models import model_table
 from hf_envs._spaces import describe_space
 from hf_envs._sub_envs import ask_sub_envs
 from hf_envs._wrapping import is_unaltered
@@ -83,6 +85,8 @@ def require_alike(adapter: VectorAdapter) -> None:
 
 
 def _recipe_of(env: Any) -> Data | None:
+    if plays_own_model(env) and (recipe := model_table(env.unwrapped.model).recipe):
+        return recipe
     spec = getattr(env, "spec", None) if hasattr(type(env), "np_random") else None
     if spec is None or not is_unaltered(env):
         return None

@@ -126,5 +126,11 @@ def require_ends(env: Any, objective: Objective) -> None:
 
 
 def known_model(env: Any, objective: Objective) -> TabularMDP | TabularGame | None:
-    model = model_of(env)
-    return None if model is None else with_horizon(model, objective.horizon, objective.gamma)
+    if (model := model_of(env)) is None:
+        return None
+    if model_table(model).endless and objective.total:
+        raise ValueError(
+            "This model's total is infinite for a policy that may never end, which no samples can show. "
+            "Pass horizon=N or gamma, or use solve."
+        )
+    return with_horizon(model, objective.horizon, objective.gamma)

@@ -199,15 +199,25 @@ def test_the_gain_of_a_weakly_communicating_model(rng):
     assert (q.max(axis=1), best.diameter) == (pytest.approx(best.gain + best.bias), np.inf)
 
 
-def test_a_better_loop_that_can_be_left_for_good_is_refused():
-    def gain(staying):
-        return average_reward.solve(
-            TabularMDP(np.eye(2)[[[0, 1], [1, 1]]], [[staying, 0], [0, 1]])
-        ).gain
+@pytest.mark.parametrize(("staying", "gains"), [(0.5, [1, 1]), (2, [2, 1])])
+def test_a_loop_that_can_be_left_for_good_has_its_own_gain(staying, gains):
+    best = average_reward.solve(TabularMDP(np.eye(2)[[[0, 1], [1, 1]]], [[staying, 0], [0, 1]]))
+    assert (best.gain, best.gains.tolist()) == (gains[0], gains)
 
-    assert gain(0.5) == 1
-    with pytest.raises(ValueError, match="depend on the start"):
-        gain(2)
+
+@given(rngs)
+def test_the_gains_of_any_model_are_the_best_of_all_policies(rng):
+    moves = rng.multinomial(2, rng.dirichlet(np.full(4, 0.1), (4, 2))) / 2
+    rewards, start, states = rng.integers(4, size=(4, 2)), rng.dirichlet(np.ones(4)), np.arange(4)
+
+    def gains(policy):
+        lazy = (np.eye(4) + moves[states, policy]) / 2
+        return np.linalg.matrix_power(lazy, 2**12) @ rewards[states, policy]
+
+    truth = np.max([gains(policy) for policy in itertools.product(range(2), repeat=4)], axis=0)
+    best = average_reward.solve(mdp := TabularMDP(moves, rewards, initial=start))
+    assert best.gains == pytest.approx(truth)
+    assert best.gain == pytest.approx(start @ truth) == average_reward.evaluate(mdp, best.policy)
 
 
 @given(rngs)

@@ -1,0 +1,243 @@
+"""Builds a model's table from rules, by enumerating the states that can be reached."""
+
+import itertools
+import math
+import sys
+import time
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hf_envs._inputs import as_count, as_number
+from hf_envs._outcomes import Outcomes
+from hf_envs._table import ModelLabels, ModelTable, require_size, sums_to_one
+
+MAX_STATES = 2_000_000
+_CHUNK = 20_000  # The outcomes that are kept as Python objects at a time.
+_MOST_PAIRS = 200_000_000  # Of states with actions, whether or not they are legal.
+_QUIET_SECONDS = 2
+
+
+def enumerate_rules(
+    start: Any,
+    actions: Callable[..., Any],
+    outcomes: Callable[..., Any],
+    players: int,
+    max_states: Any,
+) -> tuple[ModelTable, np.ndarray, np.ndarray]:
+    """The table, the start distribution and the terminal states."""
+    search, limit = _Search(actions, outcomes, players), as_count(max_states, "max_states")
+    chances = _start_chances(start)
+    starts = [search.numbers[state] for state in chances]
+    search.note_discoveries()
+    due = time.monotonic() + _QUIET_SECONDS
+    while search.done < len(search.states):
+        search.expand()
+        if len(search.states) > limit:
+            raise ValueError(
+                f"The rules reach more than max_states={limit:,} states, such as "
+                f"{search.states[-1]!r:.200}. Cap any counter in the state, or raise max_states."
+            )
+        require_size(len(search.successors), "Cap any counter in the state")
+        if time.monotonic() > due:
+            due = time.monotonic() + 2 * _QUIET_SECONDS
+            print(f"Enumerating the rules: {len(search.states):,} states so far.", file=sys.stderr)
+    table, ranks, terminal = search.table()
+    return table, np.bincount(ranks[starts], list(chances.values()), table.num_states), terminal
+
+
+def _start_chances(start: Any) -> dict[Any, float]:
+    try:
+        given = start if isinstance(start, Mapping) else {start: 1}
+    except TypeError:
+        raise TypeError(
+            f"The start {start!r:.200} is not hashable. Use a tuple for a state."
+        ) from None
+    chances = {s: as_number(p, f"The chance of the start {s!r:.200}") for s, p in given.items()}
+    if not sums_to_one(np.array(sum(chances.values())), len(chances)) or min(chances.values()) < 0:
+        raise ValueError(
+            f"start is a dict of chances, and these sum to {sum(chances.values()):g}. Make each at "
+            "least 0, and their sum 1. A state cannot itself be a dict, so use a tuple."
+        )
+    return {state: chance for state, chance in chances.items() if chance}
+
+
+def _numbering() -> defaultdict[Any, int]:
+    return defaultdict(itertools.count().__next__)
+
+
+class _Search:
+    """A breadth-first search. Outcomes become arrays in chunks, so that little runs in Python."""
+
+    def __init__(
+        self, actions: Callable[..., Any], outcomes: Callable[..., Any], players: int
+    ) -> None:
+        self._actions, self._outcomes, self._players = actions, outcomes, players
+        self.numbers, self.states, self.done = _numbering(), list[Any](), 0
+        # A state's *menu* is what `actions` returns there. Most states share theirs with others.
+        self._menus, self._menu_of = _numbering(), array("i")
+        self._choices: list[list[tuple[Any, ...]]] = []  # The joint actions of each menu.
+        self._ends = array("q")  # Where each pair's outcomes end.
+        self.successors = array("i")
+        self._chances, self._rewards, self._costs = array("d"), array("d"), array("d")
+        self._has_costs = False
+
+    def note_discoveries(self) -> None:
+        new = itertools.islice(reversed(self.numbers), len(self.numbers) - len(self.states))
+        self.states += reversed([*new])
+
+    def expand(self) -> None:
+        """Expand the next states, until they have a chunk of outcomes."""
+        rows, first_state, first_pair = list[Any](), self.done, len(self._ends)
+        outcomes, before, end = self._outcomes, len(self.successors), self._ends.append
+        for state in self.states[self.done : self.done + _CHUNK // 4]:
+            choice: Any = None
+            try:
+                for choice in self._choices_in(state):
+                    rows += itertools.islice(outcomes(state, *choice), 50 * _CHUNK)
+                    end(before + len(rows))
+            except Exception as error:
+                raise ValueError(
+                    f"{_place(state, choice)}, the rules raised {error!r:.400}."
+                ) from error
+            self.done += 1
+            if len(rows) > _CHUNK:
+                break
+        try:
+            self._add(rows)
+        except (TypeError, ValueError):
+            self._refuse_first(rows, first_state, first_pair, before)
+            raise
+        self.note_discoveries()
+
+    def _choices_in(self, state: Any) -> list[tuple[Any, ...]]:
+        given = self._actions(state)
+        if isinstance(given, str):
+            raise TypeError(f"actions must return a list, not the text {given!r}")
+        given = () if given is None else given
+        menu = tuple(given) if self._players == 1 else tuple(map(tuple, given))
+        self._menu_of.append(number := self._menus[menu])
+        if number == len(self._choices):
+            sides = self._sides(menu)
+            if len(sides) != self._players or any(sides) != all(sides):
+                raise TypeError(
+                    f"actions must return a list for each player, [None] for one who waits: {menu}"
+                )
+            if any(len(set(side)) < len(side) for side in sides):
+                raise TypeError(f"actions lists an action twice: {menu}")
+            self._choices.append(list(itertools.product(*sides)))
+        return self._choices[number]
+
+    def _sides(self, menu: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (menu,) if self._players == 1 else menu or ((), ())
+
+    def _add(self, rows: list[Any]) -> None:
+        if not rows:
+            return
+        lengths = set(map(len, rows))
+        if lengths == {3, 4}:
+            rows = [(*row, 0)[:4] for row in rows]
+        chances, successors, rewards, *costs = zip(*rows, strict=True)
+        if len(costs) > (self._players == 1):
+            raise ValueError("An outcome has too many items.")
+        if 0 in chances:  # What cannot happen leads to no new state.
+            successors = tuple(
+                s if p else self.states[0] for p, s in zip(chances, successors, strict=True)
+            )
+        self._chances += array("d", chances)
+        self._rewards += array("d", rewards)
+        self._costs += array("d", costs[0] if costs else bytes(8 * len(rows)))
+        self._has_costs |= bool(costs)
+        self.successors += array("i", list(map(self.numbers.__getitem__, successors)))
+
+    def _refuse_first(self, rows: list[Any], state: int, pair: int, before: int) -> None:
+        listed = [(s, c) for s in range(state, self.done) for c in self._choices[self._menu_of[s]]]
+        for position, row in enumerate(rows):
+            try:
+                self._add([row])
+            except (TypeError, ValueError) as error:
+                number, choice = listed[bisect_right(self._ends, before + position, pair) - pair]
+                raise ValueError(
+                    f"{_place(self.states[number], choice)}, outcomes gave {row!r:.200} ({error}). "
+                    f"Yield (chance, next_state, reward){' or add a cost' * (self._players == 1)}, "
+                    "where the next state is hashable, as a tuple is, and the others are numbers."
+                ) from None
+
+    def table(self) -> tuple[ModelTable, np.ndarray, np.ndarray]:
+        """The table, each discovered state's number in it, and the terminal states."""
+        states, ranks = _in_order(self.states)
+        menus = [self._sides(menu) for menu in self._menus]
+        if not any(self._choices):
+            raise ValueError(f"The start {self.states[0]!r:.200} has no actions. Give it some.")
+        labels = [
+            _in_order([*{a: 0 for menu in menus for a in menu[i]}])[0] for i in range(self._players)
+        ]
+        shape, menu_of = tuple(map(len, labels)), np.asarray(self._menu_of)
+        if len(states) * math.prod(shape) > _MOST_PAIRS:
+            raise ValueError(
+                f"{len(states):,} states with {' × '.join(map(str, shape))} different actions are "
+                "too many for a table. Name actions so that states share them, such as by "
+                "direction and not by goal."
+            )
+        numbers = [{action: i for i, action in enumerate(own)} for own in labels]
+        masks, joint = [np.zeros((len(menus), size), bool) for size in shape], []
+        for i, menu in enumerate(menus):
+            listed = [
+                [own[action] for action in side] for own, side in zip(numbers, menu, strict=True)
+            ]
+            joint.append(
+                np.ravel_multi_index(np.ix_(*listed), shape).ravel()
+                if menu[0]
+                else np.zeros(0, int)
+            )
+            for mask, own in zip(masks, listed, strict=True):
+                mask[i, own or 0] = True
+        sizes = np.array(list(map(len, joint)))
+        widths = sizes[menu_of]
+        places = np.repeat((sizes.cumsum() - sizes)[menu_of] - widths.cumsum() + widths, widths)
+        pairs = (
+            ranks.repeat(widths) * math.prod(shape)
+            + np.concatenate(joint)[places + np.arange(len(places))]
+        )
+        outcomes = Outcomes.of(
+            pairs.repeat(np.diff(self._ends, prepend=0)),
+            self._chances,
+            ranks[self.successors],
+            self._rewards,
+            costs=self._costs,
+        )
+        table = ModelTable(
+            outcomes,
+            len(states),
+            shape,
+            partial(_drawn, states),
+            tuple(mask[menu_of[ranks.argsort()]] for mask in masks),
+            has_costs=self._has_costs,
+            labels=ModelLabels(states, tuple(labels)),
+        )
+        return table, ranks, ranks[widths == 0]
+
+
+def _in_order(labels: list[Any]) -> tuple[list[Any], np.ndarray]:
+    """Whole numbers are sorted, and any None comes last. Other labels keep the order of discovery."""
+    if not all(label is None or isinstance(label, Integral) for label in labels):
+        return labels, np.arange(len(labels))
+    order = np.argsort([math.inf if label is None else label for label in labels], kind="stable")
+    return [labels[i] for i in order], order.argsort()
+
+
+def _drawn(states: list[Any], state: int) -> str:
+    return str(states[state])
+
+
+def _place(state: Any, choice: tuple[Any, ...] | None) -> str:
+    action = (
+        "" if choice is None else f" with the action {choice if choice[1:] else choice[0]!r:.200}"
+    )
+    return f"In the state {state!r:.200}{action}"

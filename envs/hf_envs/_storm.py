@@ -1,0 +1,109 @@
+"""Reads a model that was built with stormpy, through its own objects, so that nothing imports it."""
+
+import math
+import warnings
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from hf_envs._inputs import as_choice
+from hf_envs._outcomes import Outcomes
+from hf_envs._table import ModelTable
+
+
+def storm_table(
+    model: Any, target: Any, avoid: Any, reward: Any, horizon: int | None
+) -> tuple[ModelTable, np.ndarray, np.ndarray]:
+    """The table, the start distribution and the terminal states. Action i is a state's i-th choice."""
+    _require_supported(model)
+    if target is None and (reward is None or avoid is not None):
+        raise ValueError(
+            "Say what to reach: target=LABEL. To sum a reward for ever, give only reward=NAME."
+        )
+    matrix, size = model.transition_matrix, model.nr_states
+    reached = _flags(model, target, "target")
+    stuck = _flags(model, avoid, "avoid") & ~reached
+    first = np.array(
+        model.nondeterministic_choice_indices
+        if model.is_nondeterministic_model
+        else range(size + 1)
+    )
+    widths, stopped = np.diff(first), reached | stuck
+    owners = np.arange(size).repeat(widths)
+    paid = None if reward is None else _rewards(model, reward, owners)
+    lengths = np.fromiter(
+        map(len, map(matrix.get_row, range(matrix.nr_rows))), np.int32, matrix.nr_rows
+    )
+    entries = np.fromiter(map(attrgetter("column", "value"), matrix), "i4, f8", matrix.nr_entries)
+
+    # Where play stops, the first outcome of the first choice becomes a sure loop, and the others go.
+    width, states = int(widths[~stopped].max(initial=1)), np.flatnonzero(stopped)
+    loops, kept = (lengths.cumsum() - lengths)[first[states]], ~stopped[owners].repeat(lengths)
+    entries["f0"][loops], entries["f1"][loops], kept[loops] = states, 1, True
+    choices = np.arange(len(owners), dtype=np.int32).repeat(lengths)[kept]
+    successors, sources = entries["f0"][kept], owners[choices]
+    # Play that enters a state to avoid never gets there, so with a reward it goes on for ever.
+    ends = stopped if paid is None or horizon else reached
+    outcomes = Outcomes.of(
+        sources * width + choices - first[sources],
+        entries["f1"][kept],
+        successors,
+        reached[successors] if paid is None else paid[choices] * ~stopped[sources],
+        ends[successors],
+    )
+    legal = np.arange(width) < np.where(stopped, 1, widths)[:, None]
+    endless = math.inf if paid is not None and target is not None else 0.0
+    if len(starts := list(model.initial_states)) > 1:
+        warnings.warn(
+            f"The model has {len(starts):,} initial states, so its value is their mean. For each one's, "
+            "see solve(model).values().",
+            stacklevel=3,
+        )
+    table = ModelTable(outcomes, size, (width,), legal=(legal,), endless=endless)
+    return (
+        table,
+        np.bincount(starts, minlength=size) / len(starts),
+        np.flatnonzero(ends & ~(reached & (paid is None))),
+    )
+
+
+def _require_supported(model: Any) -> None:
+    kind = getattr(getattr(model, "model_type", None), "name", None)
+    if kind not in ("MDP", "DTMC") or not getattr(model, "is_sparse_model", False):
+        raise TypeError(
+            "from_storm takes a sparse MDP or DTMC, as stormpy.build_model returns it, not "
+            f"{f'this {kind}' if kind else repr(model):.200}."
+        )
+    if model.is_exact or model.supports_parameters or model.supports_uncertainty:
+        raise TypeError("from_storm needs plain floating-point chances. Use stormpy.build_model.")
+
+
+def _flags(model: Any, given: Any, name: str) -> np.ndarray:
+    flags = np.zeros(model.nr_states, bool)
+    if isinstance(given, str):
+        given = model.labeling.get_states(
+            as_choice(given, f"{name} label", sorted(model.labeling.get_labels()))
+        )
+    if type(given).__name__.endswith("BitVector"):  # It iterates over the states that are set.
+        flags[np.fromiter(given, np.int64)] = True
+    elif given is not None:
+        if np.shape(given) != flags.shape or not np.isin(given, (0, 1)).all():
+            raise ValueError(
+                f"{name} must be the name of a label, or a flag for each of the {len(flags):,} states, "
+                f"not {given!r:.200}."
+            )
+        flags[:] = given
+    return flags
+
+
+def _rewards(model: Any, name: Any, owners: np.ndarray) -> np.ndarray:
+    if not model.reward_models:
+        raise ValueError("The model has no rewards. Build it with a property that names one.")
+    own = model.reward_models[as_choice(name, "reward", model.reward_models)]
+    if own.has_transition_rewards:
+        raise ValueError(
+            "Rewards on transitions are not read. Call model.reduce_to_state_based_rewards()."
+        )
+    paid = np.array(own.state_rewards)[owners] if own.has_state_rewards else np.zeros(len(owners))
+    return paid + own.state_action_rewards if own.has_state_action_rewards else paid
