@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import at_most, in_new_process, over_seeds, table, told_only
+from benchmarks.common import at_most, in_new_process, noted, over_seeds, peak_mb, table, told_only
 
 # The file, its constants, the property and the published value.
 DISAGREE, ALL_WAITING = 'Pmax=? [F "finished"&!"agree"]', "[F s1=12 & s2=12]"
@@ -67,7 +67,7 @@ def terms_of(model, prop, text):
         return stormpy.model_checking(model, formula).get_truth_values_vector()
 
     path, bound, reward = (
-        prop.raw_formula.subformula,
+        prop.get_raw_formula().subformula,
         re.search(r"<=(\d+)", text),
         re.search('{"(.*)"}', text),
     )
@@ -84,10 +84,10 @@ def terms_of(model, prop, text):
 def by_storm(folder, number):
     import stormpy
 
-    model, prop, building = built(folder, number)
+    imported, (model, prop, building) = peak_mb(), built(folder, number)
     began = time.process_time()
     stormpy.model_checking(model, prop)
-    return building, time.process_time() - began
+    return building, time.process_time() - began, imported
 
 
 def by_us(folder, number):
@@ -137,18 +137,28 @@ def run(folder):
         if file == TOO_SLOW_FOR_STORM:
             rows.append([*row, "not run"])
             continue
-        (building, theirs), their_peak = in_new_process("qvbs", "by_storm", folder, number)
+        (building, theirs, imported), their_peak = in_new_process(
+            "qvbs", "by_storm", folder, number
+        )
         rows.append([*row, theirs])
         if states > 40_000:
-            large.append([ours / theirs, our_peak / their_peak, reading / building, our_peak])
+            large.append(
+                [
+                    ours / theirs,
+                    our_peak / their_peak,
+                    reading / building,
+                    (our_peak - imported) / (their_peak - imported),
+                ]
+            )
             print(file, np.round(large[-1], 2), flush=True)
-    times, memory, reading, _ = np.transpose(large)
+    times, memory, reading, beyond = np.transpose(large)
     figures = [
         at_most(
             "Over 40,000 states: time over Storm's, geometric mean", np.exp(np.log(times).mean()), 2
         ),
         at_most("… at worst", times.max(), 4),
         at_most("… peak memory of the process over Storm's, at worst", memory.max(), 2.5),
+        noted("… not counting the packages that both import", beyond.max()),
         at_most(
             "… time of `from_storm` over Storm's to build the model, at worst", reading.max(), 1
         ),

@@ -1,4 +1,4 @@
-"""Exact answers about known models: their values, and their speed beside QuantEcon's."""
+"""Exact answers about known models: their values, and their speed beside two other solvers'."""
 
 import itertools
 import math
@@ -8,6 +8,7 @@ import warnings
 from functools import partial
 
 import gymnasium as gym
+import mdpsolver
 import numpy as np
 from quantecon.markov import DiscreteDP
 from scipy import sparse
@@ -86,6 +87,30 @@ def against_quantecon(transitions, rewards, gamma):
     return 1e3 * ours, method, 1e3 * fastest, fastest / ours, np.abs(best.values() - truth.v).max()
 
 
+def against_mdpsolver(transitions, rewards, gamma):
+    """Its default method, on one thread. It is given sparse models only, and its setting up is free."""
+    rows = {
+        name: np.reshape(np.array(column, object), rewards.shape).tolist()
+        for name, column in (
+            ("tranMatProbs", transitions.tolil().data),
+            ("tranMatColumns", transitions.tolil().rows),
+        )
+    }
+    times = []
+    for _ in range(3):
+        (theirs := mdpsolver.model()).mdp(discount=gamma, rewards=rewards.tolist(), **rows)
+        began = time.process_time()
+        theirs.solve(tolerance=ACCURACY, parallel=False)
+        times.append(time.process_time() - began)
+    ours, best = timed(partial(solve, TabularMDP(transitions, rewards, gamma=gamma)))
+    return (
+        1e3 * ours,
+        1e3 * min(times),
+        min(times) / ours,
+        np.abs(best.values() - theirs.getValueVector()).max(),
+    )
+
+
 def sepsis():
     with warnings.catch_warnings(action="ignore"):
         dynamics = gym.make("icu_sepsis:Sepsis/ICU-Sepsis-v2").unwrapped.dynamics
@@ -133,4 +158,10 @@ def run():
         at_least("QuantEcon's time over ours, at worst", min(row[-2] for row in rows), 1),
         at_most("Difference from its values, at worst", max(row[-1] for row in rows), ACCURACY),
     ]
-    return f"{table(rows, header)}\n\n{table([*worst, *figures()])}"
+    others = [
+        (name, str(gamma), *against_mdpsolver(*FAMILIES[name](np.random.default_rng(0)), gamma))
+        for name in ("Sparse, random", "Grid with a goal", "Grid, random rewards")
+        for gamma in (0.95, 0.9999)
+    ]
+    second = table(others, (*header[:3], "mdpsolver, ms", *header[-2:]))
+    return f"{table(rows, header)}\n\n{second}\n\n{table([*worst, *figures()])}"

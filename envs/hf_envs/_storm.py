@@ -1,8 +1,10 @@
-"""Reads a model that was built with stormpy, through its own objects, so that nothing imports it."""
+"""Reads a model that was built with stormpy. Nothing else needs that package."""
 
 import math
+import tarfile
+import tempfile
 import warnings
-from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,35 +23,27 @@ def storm_table(
         raise ValueError(
             "Say what to reach: target=LABEL. To sum a reward for ever, give only reward=NAME."
         )
-    matrix, size = model.transition_matrix, model.nr_states
+    size = model.nr_states
     reached = _flags(model, target, "target")
     stuck = _flags(model, avoid, "avoid") & ~reached
-    first = np.array(
-        model.nondeterministic_choice_indices
-        if model.is_nondeterministic_model
-        else range(size + 1)
-    )
+    first, offsets, successors, chances = _sparse_arrays(model)
     widths, stopped = np.diff(first), reached | stuck
     owners = np.arange(size).repeat(widths)
-    paid = None if reward is None else _rewards(model, reward, owners)
-    lengths = np.fromiter(
-        map(len, map(matrix.get_row, range(matrix.nr_rows))), np.int32, matrix.nr_rows
-    )
-    entries = np.fromiter(map(attrgetter("column", "value"), matrix), "i4, f8", matrix.nr_entries)
+    paid = None if reward is None else _rewards(model, reward, owners) * ~stopped[owners]
 
     # Where play stops, the first outcome of the first choice becomes a sure loop, and the others go.
     width, states = int(widths[~stopped].max(initial=1)), np.flatnonzero(stopped)
-    loops, kept = (lengths.cumsum() - lengths)[first[states]], ~stopped[owners].repeat(lengths)
-    entries["f0"][loops], entries["f1"][loops], kept[loops] = states, 1, True
-    choices = np.arange(len(owners), dtype=np.int32).repeat(lengths)[kept]
-    successors, sources = entries["f0"][kept], owners[choices]
+    loops, kept = offsets[first[states]], ~stopped[owners].repeat(np.diff(offsets))
+    successors[loops], chances[loops], kept[loops] = states, 1, True
+    successors, chances = successors[kept], chances[kept]
+    lengths = np.add.reduceat(kept, offsets[:-1])
     # Play that enters a state to avoid never gets there, so with a reward it goes on for ever.
     ends = stopped if paid is None or horizon else reached
     outcomes = Outcomes.of(
-        sources * width + choices - first[sources],
-        entries["f1"][kept],
+        (owners * width + np.arange(len(owners)) - first[owners]).repeat(lengths),
+        chances,
         successors,
-        reached[successors] if paid is None else paid[choices] * ~stopped[sources],
+        reached[successors] if paid is None else paid.repeat(lengths),
         ends[successors],
     )
     legal = np.arange(width) < np.where(stopped, 1, widths)[:, None]
@@ -77,6 +71,36 @@ def _require_supported(model: Any) -> None:
         )
     if model.is_exact or model.supports_parameters or model.supports_uncertainty:
         raise TypeError("from_storm needs plain floating-point chances. Use stormpy.build_model.")
+
+
+def _sparse_arrays(model: Any) -> tuple[np.ndarray, ...]:
+    """Each state's first choice, each choice's first outcome, and the successors and chances.
+
+    They pass through a file in the Unified Markov Binary format, since Python would read them slowly.
+    """
+    from stormpy import io
+
+    options = io.UmbExportOptions()
+    options.compression, options.allow_choice_labeling_as_actions = (
+        io.CompressionMode.NO_COMPRESSION,
+        False,
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        io.export_to_umb(model, path := Path(folder, "model.umb"), options=options)
+        with tarfile.open(path) as archive:
+            members = {member.name.removesuffix(".bin"): member for member in archive}
+
+        def read(name: str, size: int, dtype: str = "<i8") -> np.ndarray:
+            if name not in members:  # It is left out where it only counts up.
+                return np.arange(size)
+            return np.fromfile(path, dtype, size, offset=members[name].offset_data)
+
+        return (
+            read("state-to-choices", model.nr_states + 1),
+            read("choice-to-branches", model.nr_choices + 1),
+            read("branch-to-target", model.nr_transitions),
+            read("branch-to-probability", model.nr_transitions, "<f8"),
+        )
 
 
 def _flags(model: Any, given: Any, name: str) -> np.ndarray:

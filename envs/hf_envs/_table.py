@@ -131,8 +131,10 @@ class ModelTable(NamedTuple):
         table = self._replace(legal=legal)
         pairs = np.flatnonzero(table.legal_pairs() & flags.repeat(self.width))
         later = (pairs // self.width + self.num_observations) % self.num_states
-        kept = outcomes.where(~flags[outcomes.pairs // self.width])
-        return table._replace(outcomes=kept.joined(Outcomes.of(pairs, 1, later, 0, True)))
+        loops, own = Outcomes.of(pairs, 1, later, 0, True), flags[outcomes.pairs // self.width]
+        if not all(map(np.array_equal, outcomes.where(own), loops)):  # Spares two copies.
+            outcomes = outcomes.where(~own).joined(loops)
+        return table._replace(outcomes=outcomes)
 
     def normalised(self) -> "ModelTable":
         """Check that each legal pair has a distribution; sort, and drop what cannot happen."""

@@ -224,7 +224,7 @@ def test_values_agree_with_storms(seed, tmp_path):
         for aim in ("min", "max"):
             [formula] = stormpy.parse_properties(f"{kind}{aim}=? [{path}]", program)
             result, best = stormpy.model_checking(model, formula), solve(mdp, minimize=aim == "min")
-            truth = [*result.get_values()]
+            truth = [result.get_value(state) for state in range(model.nr_states)]
             assert best.values() == pytest.approx(truth, rel=1e-4, abs=1e-6), (kind, aim, path)
             assert best.value == pytest.approx(truth[0], rel=1e-4, abs=1e-6)
             assert evaluate(mdp, best.policy) == pytest.approx(best.value)

@@ -16,6 +16,9 @@ from hf_agents._planning.graph import Components
 from hf_agents._planning.sparse_mdp import SparseMDP
 
 ROUNDING = 1e-13  # The allowance for a value's error, relative to its magnitude.
+# A smaller chance may be lost. It is charged as if it led to a value of 1e87, which matters only if all
+# the other ways out are about as unlikely.
+_UNDERFLOW, _LOST = 1e-290, 1e-190
 _SMALL, _LARGEST_DENSE = 200, 4000
 
 
@@ -47,7 +50,10 @@ def _factorise(
 ) -> None:
     rows, size = mdp.moves[pairs[states]], len(states)
     totals[states] = 0
-    rewards = mdp.rewards[pairs[states]] + rows @ totals[:, 0]
+    later = totals[rows.indices]
+    rewards = mdp.rewards[pairs[states]] + np.add.reduceat(
+        rows.data * later[:, 0], rows.indptr[:-1]
+    )
     columns = places[rows.indices] - places[states[0]]
     inside = (rows.indices < len(pairs)) & (columns >= 0)
     moves = sparse.csr_array(
@@ -56,9 +62,8 @@ def _factorise(
     values = chain_values(SparseMDP(ActionSets.full(size, 1), moves, rewards, 1.0))
     if not values.error <= 1e-9 * np.abs(values.rough).max():
         raise too_slow()
-    inherited = totals[rows.indices, 1].max()
     totals[states, 0] = values.rough + values.correction
-    totals[states, 1] = np.abs(values.rough) + inherited + values.error / ROUNDING
+    totals[states, 1] = np.abs(values.rough) + later[:, 1].max() + values.error / ROUNDING
 
 
 @kernel

@@ -44,7 +44,9 @@ def improve_policy(
     Returns the policy, and fills in `totals` as `evaluate_chain` does.
     """
     mdp, graph, components, allowed, may_stop = task
-    arrays = mdp.legal.first, *mdp.rows(), mdp.rewards, allowed, may_stop, *components[1:]
+    # Later states first: a search numbers them away from the start, and memory is read in order.
+    order = len(pairs) - 1 - components.labels[-2::-1].argsort(kind="stable").astype(np.int32)
+    arrays = mdp.legal.first, *mdp.rows(), mdp.rewards, allowed, may_stop, order, components.bounds
     slack, stalled = np.zeros(len(pairs)) if slack is None else slack, 0
     evaluate_chain(mdp, pairs, graph.components(flags_of(pairs, allowed)), totals)
     while stalled < _STALLED_ROUNDS:  # Where actions tie, rounding could switch them for ever.
