@@ -13,6 +13,7 @@ PUBLISHED = [
     "state_bounds",
     "games",
     "paper",
+    "published",
     "endless",
     "drop_in",
     "suite",

@@ -50,7 +50,7 @@ def contest(task, entries, seeds):
             comparison.interval(standing),
             np.minimum(needed, 2 * task.episodes),
             np.array([row["episodes"] for row in runs[0]]),
-            np.array([[row["regret"] for row in rows] for rows in runs]),
+            np.array([[row["pseudo_regret"] or 0 for row in rows] for rows in runs]),
         )
     return results
 

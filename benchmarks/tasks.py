@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from benchmarks.common import UNIT, model
+from benchmarks.rules import car_rental, gambler
 from hf_agents import duality_gap, evaluate, solve
 from hf_envs import TabularGame, TabularMDP
 from hf_envs._models import PLAYERS, with_horizon
@@ -54,7 +55,8 @@ SUITE = {
     ),
 }
 
-HELD_OUT = {
+# These were once held out, and have since been used for tuning too.
+MORE_TUNING = {
     "A random lake, 5×5": Task(lambda: lake(5, 1), None, 1500),
     "A random lake, 7×7, slipping 30% of the time": Task(
         lambda: lake(7, 2, success_rate=0.7), None, 1500
@@ -85,6 +87,47 @@ HELD_OUT = {
     "Noisy RandomGame, size 6": Task(
         lambda: model(
             "hf/RandomGame-v0", size=6, num_actions=4, instance_seed=1, noise="bernoulli"
+        ),
+        None,
+        20_000,
+    ),
+}
+
+HELD_OUT = {
+    "A random lake, 6×6, slipping half the time": Task(
+        lambda: lake(6, 11, success_rate=0.5), None, 1500
+    ),
+    "A lake that charges for steps and holes": Task(
+        lambda: lake(5, 12, reward_schedule=(10, -5, -0.1)), None, 1000
+    ),
+    "Slippery CliffWalking at gamma = 0.98": Task(
+        lambda: TabularMDP.from_gymnasium("CliffWalkingSlippery-v1", gamma=0.98), None, 300
+    ),
+    "Garnet, 80 states and 3 successors": Task(
+        lambda: model("hf/Garnet-v0", size=80, branching=3, horizon=40, instance_seed=13), None, 400
+    ),
+    "Garnet at gamma = 0.9, with uniform noise": Task(
+        lambda: model("hf/Garnet-v0", size=25, gamma=0.9, instance_seed=14, noise="uniform"),
+        None,
+        300,
+    ),
+    "A small shop": Task(
+        lambda: model("hf/Inventory-v0", capacity=12, max_order=6, demand=3, horizon=24), None, 1000
+    ),
+    "Car rental, 6 places, for 15 days": Task(
+        lambda: TabularMDP.from_rules(*car_rental(6), 15), None, 600
+    ),
+    "The gambler, to 24": Task(lambda: TabularMDP.from_rules(*gambler(0.45, 24), 40), None, 6000),
+    "Queue of 15 under heavy load": Task(
+        lambda: with_horizon(model("hf/Queue-v0", size=15, arrival=0.6, service=0.3), 80), None, 500
+    ),
+    "Noisy DeepSea, size 10": Task(
+        lambda: model("hf/DeepSea-v0", size=10, instance_seed=15, noise="bernoulli"), None, 400
+    ),
+    "Soccer 2×5": Task(lambda: model("hf/Soccer-v0", size=(2, 5), horizon=16), None, 15_000),
+    "Noisy RandomGame, size 8": Task(
+        lambda: model(
+            "hf/RandomGame-v0", size=8, num_actions=3, instance_seed=16, noise="bernoulli"
         ),
         None,
         20_000,

@@ -19,7 +19,8 @@ from hf_envs._outcomes import Outcomes
 from hf_envs._table import ModelLabels, ModelTable, require_size, sums_to_one
 
 MAX_STATES = 2_000_000
-_CHUNK = 20_000  # The outcomes that are kept as Python objects at a time.
+_CHUNK = 500  # The outcomes that are kept as Python objects. More would keep the collector busy.
+_MOST_OUTCOMES = 2_000_000  # Of one action, in case they never stop.
 _MOST_PAIRS = 200_000_000  # Of states with actions, whether or not they are legal.
 _QUIET_SECONDS = 2
 
@@ -96,11 +97,11 @@ class _Search:
         """Expand the next states, until they have a chunk of outcomes."""
         rows, first_state, first_pair = list[Any](), self.done, len(self._ends)
         outcomes, before, end = self._outcomes, len(self.successors), self._ends.append
-        for state in self.states[self.done : self.done + _CHUNK // 4]:
+        for state in self.states[self.done : self.done + _CHUNK]:
             choice: Any = None
             try:
                 for choice in self._choices_in(state):
-                    rows += itertools.islice(outcomes(state, *choice), 50 * _CHUNK)
+                    rows += itertools.islice(outcomes(state, *choice), _MOST_OUTCOMES)
                     end(before + len(rows))
             except Exception as error:
                 raise ValueError(

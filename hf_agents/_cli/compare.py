@@ -47,6 +47,12 @@ def compare(
     step_dependent: options.StepDependent = None,
     stretch: options.Stretch = None,
     env_kwargs: options.EnvKwargs = None,
+    learner_kwargs: Annotated[
+        str | None,
+        typer.Option(
+            metavar="JSON", help="""Options by learner, such as '{"psrl": {"as_printed": true}}'."""
+        ),
+    ] = None,
     per_env: Annotated[
         str | None,
         typer.Option(
@@ -70,7 +76,7 @@ def compare(
     with stopping_on_sigterm(at_once=True):
         comparison = run_comparison(
             {env: EnvRecipe(t["id"], t["env_kwargs"], t["stretch"]) for env, t in tasks.items()},
-            [name for listed in learners for name in listed.split(",") if name],
+            _entries(learners, options.json_object(learner_kwargs, "--learner-kwargs")),
             **counts,
             tolerance=tolerance,
             out=out,
@@ -84,6 +90,19 @@ def compare(
         print(f"Wrote {out / 'results.csv'} and {out / 'curves.png'}.")
     if any(row["error"] for row in comparison.rows):
         raise typer.Exit(1)
+
+
+def _entries(learners: list[str], given: dict[str, Any]) -> list[tuple[str, Any]]:
+    names = [name for listed in learners for name in listed.split(",") if name]
+    own = {name.lower(): each for name, each in given.items()}
+    if own.keys() - set(map(str.lower, names)) or not all(
+        isinstance(each, dict) for each in own.values()
+    ):
+        raise ValueError(
+            f"--learner-kwargs needs an object of options for any of {', '.join(names)}, such as "
+            """'{"psrl": {"as_printed": true}}'."""
+        )
+    return [(name, own.get(name.lower(), {})) for name in names]
 
 
 def _tasks(envs: list[str], shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

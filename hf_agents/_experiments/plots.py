@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from hf_agents._display.figure import Picture
-from hf_agents._experiments.results import Row, runs_of
+from hf_agents._experiments.results import Row, regret_column, runs_of
 
 
 def _plain(text: str) -> str:
@@ -28,16 +28,16 @@ def curves(rows: list[Row], tolerance: float, endless: frozenset[str]) -> Figure
     for panels, (env, learners) in zip(
         figure.subplots(len(tasks), 2, squeeze=False), tasks.items(), strict=True
     ):
-        clock = "timesteps" if env in endless else "episodes"
+        clock, regret = "timesteps" if env in endless else "episodes", regret_column(learners)
         for number, (learner, runs) in enumerate(learners.items()):
             if finished := [run for run in runs if not run[-1]["error"]]:
-                for axes, column in zip(panels, ("suboptimality", "regret"), strict=True):
+                for axes, column in zip(panels, ("suboptimality", regret), strict=True):
                     _band(axes, finished, clock, column, _plain(learner), f"C{number}")
         unit = "steps" if clock == "timesteps" else clock
         panels[0].axhline(tolerance, color="black", linestyle=":", label="tolerance")
         panels[0].set(title=_plain(env), xlabel=unit, ylabel="suboptimality", xscale="log")
         panels[0].set_ylim(bottom=0)
-        panels[1].set(title=_plain(env), xlabel=unit, ylabel="regret")
+        panels[1].set(title=_plain(env), xlabel=unit, ylabel=regret.replace("_", "-"))
         # Matplotlib leaves out a label that starts with an underscore, so the texts come after.
         lines = panels[0].get_lines()
         legend = panels[0].legend(lines, ["-"] * len(lines), fontsize="small")

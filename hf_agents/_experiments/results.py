@@ -18,17 +18,21 @@ from hf_envs._inputs import as_choice
 
 COLUMNS = (
     *("env", "learner", "seed", "episodes", "timesteps", "seconds"),
-    *("suboptimality", "regret", "exact", "error"),
+    *("suboptimality", "regret", "exact", "error", "pseudo_regret"),
 )
-_FORMATS = {"to_tolerance": ",.0f", "suboptimality": ".4f", "regret": ",.1f", "seconds": ".2f"}
+_FORMATS = {
+    "to_tolerance": ",.0f",
+    "suboptimality": ".4f",
+    "regret": ",.1f",
+    "seconds": ".2f",
+    "pseudo_regret": ",.1f",
+}
 
 Row = dict[str, Any]
 RunKey = tuple[str, str, int]  # The environment, the learner and the seed.
 
 
-class Standing(NamedTuple):
-    """One learner's result on one task. Figures are medians over the seeds; a failure is infinite."""
-
+class _Standing(NamedTuple):
     env: str
     learner: str
     to_tolerance: float  # Episodes, or steps if endless, until it stays within the tolerance.
@@ -38,6 +42,15 @@ class Standing(NamedTuple):
     suboptimality: float
     regret: float
     seconds: float
+
+
+class Standing(_Standing):
+    """One learner's result on one task. Figures are medians over the seeds; a failure is infinite.
+
+    `pseudo_regret` is None where it is unknown, and is no item of the tuple.
+    """
+
+    pseudo_regret: float | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,13 +67,21 @@ class Comparison:
 
     @property
     def ranking(self) -> list[Standing]:
-        """Task by task, the best learner first: by episodes needed, or if endless by regret."""
+        """Task by task, the best learner first: by episodes needed, or if endless by regret.
+
+        Pseudo-regret takes the place of regret wherever it is known.
+        """
         ranking = []
         for env, learners in runs_of(self.rows).items():
             standings = [self._standing(env, *each) for each in learners.items()]
-            first = "regret" if env in self._endless else "to_tolerance"
+            regret = regret_column(learners)
+            first = regret if env in self._endless else "to_tolerance"
             ranking += sorted(
-                standings, key=lambda s: (getattr(s, first), s.suboptimality, s.regret)
+                standings,
+                key=lambda s: (
+                    s.failed == s.seeds,
+                    *(getattr(s, name) or 0 for name in (first, "suboptimality", regret)),
+                ),
             )
         return ranking
 
@@ -70,7 +91,8 @@ class Comparison:
         The confidence is at least 95% from six seeds on. With fewer, it spans all the seeds.
         """
         runs = runs_of(self.rows)[standing.env][standing.learner]
-        return _interval(self._figures(standing.env, runs)[as_choice(figure, "figure", _FORMATS)])
+        figures = self._figures(standing.env, runs)
+        return _interval(figures[as_choice(figure, "figure", figures)])
 
     def _figures(self, env: str, runs: list[list[Row]]) -> dict[str, list[float]]:
         """Each figure of a standing, seed by seed."""
@@ -85,7 +107,9 @@ class Comparison:
 
         finals = {
             column: [math.inf if rows[-1]["error"] else rows[-1][column] for rows in runs]
-            for column in ("suboptimality", "regret", "seconds")
+            for column in dict.fromkeys(
+                ("suboptimality", "regret", "seconds", regret_column({"": runs}))
+            )
         }
         return {"to_tolerance": list(map(needed, runs)), **finals}
 
@@ -94,17 +118,26 @@ class Comparison:
         needed, *finals = (float(np.median(values)) for values in figures.values())
         reached = sum(map(math.isfinite, figures["to_tolerance"]))
         failed = sum(bool(rows[-1]["error"]) for rows in runs)
-        return Standing(env, learner, needed, reached, failed, len(runs), *finals)
+        standing = Standing(env, learner, needed, reached, failed, len(runs), *finals[:3])
+        standing.pseudo_regret = finals[3] if finals[3:] else None
+        return standing
 
     def __str__(self) -> str:
         lines, ranking = [], self.ranking
         for env, learners in runs_of(self.rows).items():
             unit = "steps" if env in self._endless else "episodes"
-            columns = f"{unit} to {self.tolerance:g}", "seeds", "suboptimality", "regret", "seconds"
+            shown = "suboptimality", regret_column(learners), "seconds"
+            columns = (
+                f"{unit} to {self.tolerance:g}",
+                "seeds",
+                *(name.replace("_", "-") for name in shown),
+            )
             table = [["rank", "learner", *columns]]
             for rank, s in enumerate((s for s in ranking if s.env == env), 1):
                 figures = self._figures(env, learners[s.learner])
-                needed, *finals = (_cell(name, values) for name, values in figures.items())
+                needed, *finals = (
+                    _cell(name, figures.get(name, [math.inf])) for name in ("to_tolerance", *shown)
+                )
                 table.append([str(rank), s.learner, needed, f"{s.reached}/{s.seeds}", *finals])
             lines += [env, *_aligned(table)]
             last_rows = [rows[-1] for runs in learners.values() for rows in runs]
@@ -168,6 +201,13 @@ def runs_of(rows: list[Row]) -> dict[str, dict[str, list[list[Row]]]]:
     return nested
 
 
+def regret_column(learners: dict[str, list[list[Row]]]) -> str:
+    """Pseudo-regret if every finished run of a task has it."""
+    lasts = [rows[-1] for runs in learners.values() for rows in runs if not rows[-1]["error"]]
+    known = lasts and all(row["pseudo_regret"] is not None for row in lasts)
+    return "pseudo_regret" if known else "regret"
+
+
 def as_csv(rows: list[Row]) -> str:
     writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
     writer.writeheader()
@@ -185,15 +225,18 @@ def tabulate(records: dict[RunKey, dict[str, Any]], endless: frozenset[str]) -> 
     rows = []
     for key, record in records.items():
         env, exact = key[0], record["exact"]
+        pseudo_regrets = iter(record.get("pseudo_regrets", ()))  # Earlier releases kept none.
         for episodes, timesteps, reward, seconds, score in record["checkpoints"]:
             best, optimum = (
                 (record["best_score"], record["optimum"]) if exact else [best_seen[env]] * 2
             )
             regret = (timesteps if env in endless else episodes) * optimum - reward
             values = episodes, timesteps, seconds, max(best - score, 0.0), regret, exact, None
-            rows.append(dict(zip(COLUMNS, (*key, *values), strict=True)))
+            rows.append(
+                dict(zip(COLUMNS, (*key, *values, next(pseudo_regrets, None)), strict=True))
+            )
         if record["error"]:
             rows.append(
-                dict(zip(COLUMNS, (*key, *[None] * 5, exact, record["error"]), strict=True))
+                dict(zip(COLUMNS, (*key, *[None] * 5, exact, record["error"], None), strict=True))
             )
     return rows

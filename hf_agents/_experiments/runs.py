@@ -5,12 +5,14 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
 from hf_agents._core.terms import Objective
 from hf_agents._experiments import deep
+from hf_agents._experiments.pseudo_regret import Metered, PseudoRegret
 from hf_agents._experiments.scoring import ExactScorer, SampledScorer, Scorer
 from hf_agents._sources.environments.connect import adapter_for, is_game, make_env
 from hf_agents._sources.environments.terms import known_model, objective_of
@@ -95,7 +97,7 @@ def execute(run: Run) -> dict[str, Any]:
     try:
         scorer, env, seconds = run.scorer(), run.scenario.make(), 0.0
         record.update(exact=scorer.exact, optimum=scorer.optimum, best_score=scorer.best_score)
-        resumed = time.perf_counter()
+        resumed, meter = time.perf_counter(), scorer.pseudo_regret
 
         def checkpoint(progress: Checkpoint) -> None:
             nonlocal seconds, resumed
@@ -103,6 +105,8 @@ def execute(run: Run) -> dict[str, Any]:
             record["checkpoints"].append(
                 [*progress[:3], seconds, scorer.score(progress.policies())]
             )
+            if meter:
+                record.setdefault("pseudo_regrets", []).append(meter.total)
             resumed = time.perf_counter()
 
         if run.entry.learner in deep.NAMES:
@@ -114,18 +118,28 @@ def execute(run: Run) -> dict[str, Any]:
                 scorer.exact,
             )
             deep.learn(
-                env, *setting, _checkpoints(run.budget), lambda *at: checkpoint(Checkpoint(*at))
+                Metered(env, meter) if meter else env,
+                *setting,
+                _checkpoints(run.budget),
+                lambda *at: checkpoint(Checkpoint(*at)),
             )
         else:
-            _learn(run.agent(env), run.budget, checkpoint)
+            _learn(run.agent(env), run.budget, meter, checkpoint)
     except (Exception, SystemExit) as error:
         record["error"] = traceback.format_exception_only(error)[-1].strip()
     return record
 
 
-def _learn(agent: BaseAgent, budget: Budget, checkpoint: Callable[[Checkpoint], None]) -> None:
+def _learn(
+    agent: BaseAgent,
+    budget: Budget,
+    meter: PseudoRegret | None,
+    checkpoint: Callable[[Checkpoint], None],
+) -> None:
     state = agent_state(agent)
     data = state.collector.data
+    if meter:
+        state.collector.on_batch = partial(meter.add_batch, data.index)
     for number, (steps, episodes) in enumerate(_checkpoints(budget)):
         left = Budget(steps and steps - data.timesteps, episodes and episodes - data.episodes, None)
         train(state.collector, left, resuming=number > 0)

@@ -12,6 +12,7 @@ from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._evaluation.monte_carlo import Player, paired_play
 from hf_agents._evaluation.reader import read_policies
+from hf_agents._experiments.pseudo_regret import pseudo_regret_in
 from hf_agents._planning.exact.infinite import NotFiniteError
 from hf_agents._policies.policy_table import Binding, PolicyTable
 from hf_agents._policies.strategy import Strategy
@@ -36,6 +37,7 @@ class ExactScorer:
             self.optimum = average_reward.solve(model).gain
         else:
             self.optimum = solve(model, precision).value
+        self.pseudo_regret = pseudo_regret_in(model, endless)
         self.best_score = 0.0 if isinstance(model, TabularGame) else self.optimum
 
     def score(self, policies: list[Any]) -> float:
@@ -58,6 +60,7 @@ class SampledScorer:
     """A score is a mean return; in a game, the sum of each side's return against uniform play."""
 
     exact = False
+    pseudo_regret = None
     optimum = best_score = None
 
     def __init__(self, env: Any, objective: Objective, seed: int) -> None:

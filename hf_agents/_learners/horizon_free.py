@@ -82,6 +82,7 @@ class HorizonFree(ModelBased):
             radius * (near * randomness + TUNING.retry_near * deficit),
             radius * (far * randomness + TUNING.retry_far * deficit),
             TUNING.negligible / exploring_horizon(problem, now),
+            _reach(problem, now),
         )
 
     def _pessimistic_sets(self) -> ConfidenceSets:
@@ -109,6 +110,14 @@ class HorizonFree(ModelBased):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._value_size = float(state["value_size"])
+
+
+def _reach(problem: Problem, now: Moment) -> float:
+    low, high = problem.counts.reward_span or (0, 0)
+    return REACH * max(high - low, 1e-9) if high > 0 and problem.kind != "game" else math.inf
+
+
+REACH = 1.0
 
 
 def _visit_quota(problem: Problem, now: Moment) -> float:

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
 from hf_agents._learners.pacing import (
     exploring_coarseness,
@@ -53,9 +54,21 @@ class ModelBased(BuiltInLearner):
         return self._weighted_sets(*TUNING.game_penalty)
 
     def _weighted_sets(
-        self, variance: Any, near: Any, far: Any, negligible: float = 0.0
+        self, variance: Any, near: Any, far: Any, negligible: float = 0.0, reach: float = np.inf
     ) -> ConfidenceSets:
         """The empirical model with the bonus of horizon_free.py. Weights are scalars or per pair."""
         n = np.maximum(self._problem.counts.visits, 1.0)
         sets = empirical(self._problem.counts)
-        return sets.with_bonuses(far / n, np.sqrt(2 * variance / n), near / n, negligible)
+        return sets.with_bonuses(far / n, np.sqrt(2 * variance / n), near / n, negligible, reach)
+
+
+def require_episodic(problem: Problem, tuned: bool) -> None:
+    """For a baseline that runs as its paper prints it."""
+    objective = problem.objective
+    if objective.horizon is None or objective.gamma < 1 or objective.step_dependent:
+        raise ValueError(
+            "As printed, this learner needs a horizon, no discount, and a task that does not depend on "
+            "the step. Pass horizon=N, or leave as_printed out."
+        )
+    if tuned:
+        raise ValueError("as_printed uses the paper's own constants. Leave the other options out.")

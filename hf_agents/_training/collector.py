@@ -43,6 +43,7 @@ class Collector:
         self.epsilon: float | None = None
         self.plans = 0  # How many plans the learner has been asked for.
         self.on_returns: OnReturns | None = None
+        self.on_batch: Callable[[Batch], None] | None = None  # Its rows keep their own steps.
         self.discounted_reward = 0.0  # Summed over the episodes that have ended.
         self._empty_plans = 0
 
@@ -92,7 +93,7 @@ class Collector:
         if epsilon != self.epsilon or (self.assignment and self.assignment.frozen):
             self.epsilon, self.assignment = epsilon, None
         self.driver = self._simulator if can_simulate and self._simulator else self._stepper
-        self.driver.interrupted = False
+        self.driver.interrupted, self.driver.keeps_steps = False, self.on_batch is not None
         self.reclaim_env()
 
     def reclaim_env(self) -> None:
@@ -185,6 +186,8 @@ class Collector:
 
     def _record(self, batch: Batch, costs: np.ndarray | None = None) -> None:
         self._empty_plans = 0 if len(batch.pairs) else self._empty_plans + 1
+        if self.on_batch:
+            self.on_batch(batch)
         self.recorder.record(batch, self.driver is self._stepper, costs)
         if self._empty_plans >= _MAX_EMPTY_PLANS:
             raise RuntimeError(

@@ -3,7 +3,7 @@
     explore    until what is left of the budget is needed for the proof
     practise   play the policy that would be frozen, which corrects the model along its path
     prove      freeze a policy that aims below the limit by what its rollouts can prove, and play it;
-               if it turns out too costly, freeze a more careful one
+               if it turns out too costly, freeze a more careful one, and once it is proved, a bolder one
 
 With an epsilon, such rounds repeat, each twice as long. No bound's validity rests on any of this.
 """
@@ -54,6 +54,10 @@ class SafetySchedule:
     @property
     def _left(self) -> float:
         return min(self._round_end - self._data.episodes, self._budget_left)
+
+    @property
+    def _has_proof(self) -> bool:
+        return any(merit(self._problem, each) > -math.inf for each in self._data.rollouts)
 
     def _rounds(self) -> Iterator[Decision]:
         while True:
@@ -120,7 +124,7 @@ class SafetySchedule:
         ]
         best = max(hopeful, key=lambda each: points[each].value, default=new)
         gain = 0.02 * abs(aimed.value - model.point(Strategy.uniform(model.mdp.legal)).value)
-        is_running = best is self._played
+        is_running = best is self._played and merit(problem, best) == -math.inf
         return (
             best if best is new or is_running or points[best].value >= aimed.value - gain else new
         )
@@ -132,7 +136,8 @@ class SafetySchedule:
         margin = self._cost_bound(self._option(cost), max(episodes, 1), 0) - cost
         error = cost_error(self._problem, model.markov(boldest))
         luck = math.hypot(error, self._spread(cost) / math.sqrt(max(episodes, 1)))
-        return playable_optimum(model, self._limit - margin - _ERRORS * luck - self._bias(model))
+        errors = 0 if self._has_proof else _ERRORS  # With a proof to fall back on, it may gamble.
+        return playable_optimum(model, self._limit - margin - errors * luck - self._bias(model))
 
     def _bias(self, model: ConstrainedMDP) -> float:
         """How much more the episodes played count for than the model says, beyond chance."""
@@ -188,9 +193,7 @@ class SafetySchedule:
     def _require_hope(self) -> None:
         model = empirical_constrained(self._problem)
         least, bias = model.least_cost, self._bias(model)
-        if least + bias >= self._limit and all(
-            merit(self._problem, each) == -math.inf for each in self._data.rollouts
-        ):
+        if least + bias >= self._limit and not self._has_proof:
             cause = f"No policy seems to cost less than {least:.4g}"
             if least < self._limit:
                 cause = "Episodes are truncated while much of their discounted cost may be to come"

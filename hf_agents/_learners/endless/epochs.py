@@ -1,10 +1,11 @@
 """The outer loop of the average-reward learners, and the statistics that they plan from."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from hf_agents._core.compiled import padded
 from hf_agents._data.counts import reward_moments
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
@@ -29,18 +30,23 @@ class Estimates(NamedTuple):
     states: float  # S, as declared.
 
     @classmethod
-    def of(cls, problem: Problem) -> "Estimates":
-        counts, first = successor_counts(problem.counts), problem.arena.joint.first
-        counts[-1] = 0  # That extra state reuses the row of the start and the column of the end.
-        low, size = reward_scale(problem)
-        means, variances = reward_moments(problem.counts)
-        columns = [np.append((means - low) / size, 0), np.append(variances / size**2, 0)]
-        if problem.num_states < problem.index.declared_states:
-            first = np.append(first, first[-1] + 1)
-        else:
-            counts, columns = counts[:-1, :-1], [column[:-1] for column in columns]
+    def of(cls, problem: Problem, with_end: bool = False) -> "Estimates":
+        """`with_end` adds a last state for the end of an episode, with one pair that keeps it."""
+        seen, size = successor_counts(problem.counts)[:-1], problem.num_states
+        extra = int(size < problem.index.declared_states) + with_end
+        counts = np.zeros((len(seen) + extra, size + extra))
+        counts[: len(seen), :size] = seen[:, :-1]
+        if with_end:
+            counts[: len(seen), -1], counts[-1, -1] = seen[:, -1], 1
+        (low, width), (means, variances) = reward_scale(problem), reward_moments(problem.counts)
+        first = np.append(problem.arena.joint.first, len(seen) + 1 + np.arange(extra))
+        columns = (
+            padded(each, len(counts)) for each in ((means - low) / width, variances / width**2)
+        )
         n = np.maximum(counts.sum(axis=1), 1)
-        return cls(first, n, counts / n[:, None], columns[0], columns[1], problem.index.capacity)
+        return cls(
+            first, n, counts / n[:, None], next(columns), next(columns), problem.index.capacity
+        )
 
     @property
     def tried(self) -> np.ndarray:
@@ -59,7 +65,7 @@ def reward_scale(problem: Problem) -> tuple[float, float]:
 class EpochLearner(BuiltInLearner):
     """Follows the optimistic policy until the pair about to be played has doubled its count."""
 
-    suits = ("endless",)
+    suits: ClassVar[tuple[str, ...]] = ("endless",)
     _ordered = False
 
     @abstractmethod

@@ -23,7 +23,7 @@ class Values(NamedTuple):
 
     rough: np.ndarray
     correction: np.ndarray
-    error: float = 0.0  # A bound on the error of any.
+    error: float = 0.0  # A bound on the error of any, if there is next to no discount.
 
     def advantages(self, mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
         advantages, sizes = mdp.advantages(self.rough)
@@ -53,24 +53,25 @@ def chain_values(chain: SparseMDP) -> Values:
     """Policy evaluation, refined with residuals that avoid cancellation.
 
     The error is the expected total of the residuals. Solving for the expected number of moves, and
-    checking the result, shows that the factors are accurate enough to compute such a total.
+    checking the result, shows that the factors are accurate enough to compute such a total. A discount
+    far enough below 1 shows that by itself.
     """
     leaving = 1 - chain.gamma + chain.gamma * chain.leaving()
-    solve = _factorised(chain, leaving)
-    moves = 2 * solve(leaving)
-    slack, sizes = chain._replace(rewards=leaving).advantages(moves)
-    if not (moves.min() > 0 and (slack + 4 * ULP * sizes <= 0).all()):
-        raise too_slow()
+    solve, may_be_slow = _factorised(chain, leaving), chain.gamma > 1 - 1e-9
+    if may_be_slow:
+        slack, sizes = chain._replace(rewards=leaving).advantages(moves := 2 * solve(leaving))
+        if not (moves.min() > 0 and (slack + 4 * ULP * sizes <= 0).all()):
+            raise too_slow()
     values = Values(solve(chain.rewards), np.zeros(len(chain.rewards)))
-    residuals, sizes = values.advantages(chain)
     for _ in range(_REFINEMENTS):
-        step = solve(residuals)
+        step = solve(values.advantages(chain)[0])
         values = values._replace(correction=values.correction + step)
-        residuals, sizes = values.advantages(chain)
         if np.abs(step).max() <= _NOISE * np.abs(values.rough).max():
             break
-    error = solve(np.abs(residuals) + 2 * ULP * sizes).max()
-    return values._replace(error=2 * float(error))
+    if not may_be_slow:
+        return values
+    residuals, sizes = values.advantages(chain)
+    return values._replace(error=2 * float(solve(np.abs(residuals) + 2 * ULP * sizes).max()))
 
 
 def _factorised(chain: SparseMDP, diagonal: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

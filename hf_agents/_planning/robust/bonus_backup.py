@@ -31,7 +31,9 @@ def add_bonuses(
                 continue
             mean, deviation = work.advantages[pair], math.sqrt(work.variances[pair])
             room = max(top - here - mean, 1e-300)
-            unseen = sets.bonuses[pair] * room + sets.near_bonuses[pair] * (best - mean)
+            unseen = sets.bonuses[pair] * min(room, sets.reach) + sets.near_bonuses[pair] * (
+                best - mean
+            )
             unseen = max(unseen - sets.negligible * abs(here + mean), 0.0)
             share = -math.expm1(-(sets.deviations[pair] * deviation + unseen) / room)
             work.advantages[pair] = mean + room * share

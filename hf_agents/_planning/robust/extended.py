@@ -64,6 +64,22 @@ def extended_value_iteration(region: Region, tolerance: float) -> tuple[np.ndarr
 
 
 @kernel
+def extended_induction(region: Region, horizon: int) -> np.ndarray:
+    """The greedy positions for each step of an episode."""
+    size = len(region.first) - 1
+    u, positions = np.zeros(size), np.zeros((horizon, size), np.int32)
+    for step in range(horizon - 1, -1, -1):
+        order, best = np.argsort(-u), np.full(size, -np.inf)
+        for s in range(size):
+            for pair in range(region.first[s], region.first[s + 1]):
+                q = region.rewards[pair] + _most(region, pair, u, order)
+                if q > best[s]:
+                    best[s], positions[step, s] = q, pair - region.first[s]
+        u = best
+    return positions
+
+
+@kernel
 def relative_value_iteration(
     model: ConfidenceSets, first: np.ndarray, rewards: np.ndarray, tolerance: float
 ) -> np.ndarray:

@@ -36,9 +36,10 @@ class ConfidenceSets(NamedTuple):
       If `known_support[p]`, only those over the listed outcomes.
     - BONUS: the Q-value is the mean Bellman target plus a bonus of three terms. They are
       `deviations[p]` standard deviations of the target, `bonuses[p]` times the distance to the
-      highest possible target, and `near_bonuses[p]` times the distance to the highest target seen
-      from the same state. The sum of the last two is reduced by `negligible` times |Q|. The bonus
-      saturates below the highest possible target, so that untried pairs still come first.
+      highest possible target or times `reach` if that is less, and `near_bonuses[p]` times the
+      distance to the highest target seen from the same state. The sum of the last two is reduced by
+      `negligible` times |Q|. The bonus saturates below the highest possible target, so that untried
+      pairs still come first.
     - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
 
     If there are rates, the set describes only the *moves*: the outcomes other than a self-loop with
@@ -55,6 +56,7 @@ class ConfidenceSets(NamedTuple):
     bonuses: np.ndarray = _NONE
     near_bonuses: np.ndarray = _NONE
     negligible: float = 0.0
+    reach: float = np.inf
     rooms: np.ndarray = _NONE
     least_rates: np.ndarray = _NONE
     most_rates: np.ndarray = _NONE
@@ -106,6 +108,7 @@ class ConfidenceSets(NamedTuple):
         deviations: Any = 0,
         near_bonuses: Any = 0,
         negligible: float = 0.0,
+        reach: float = np.inf,
     ) -> "ConfidenceSets":
         terms = np.zeros((3, len(bonuses) + 1))  # The start gets none.
         terms[0, :-1], terms[1, :-1], terms[2, :-1] = bonuses, deviations, near_bonuses
@@ -115,6 +118,7 @@ class ConfidenceSets(NamedTuple):
             deviations=terms[1],
             near_bonuses=terms[2],
             negligible=negligible,
+            reach=float(reach),
         )
 
 
@@ -134,15 +138,19 @@ def ending_untried(counts: Counts, reward: float) -> ConfidenceSets:
     return ConfidenceSets.of(pairs, successors, weights, rewards, counts.sizes)
 
 
+def require_dense(pairs: int, states: int) -> None:
+    if (pairs + 1) * (states + 1) > _MAX_DENSE:
+        raise StateLimitError(
+            f"This learner keeps a number for each pair and successor, and {pairs:,} pairs in "
+            f"{states:,} states are too many for that. What was learned is kept. With a horizon or "
+            "a discount, horizon-free can go further."
+        )
+
+
 def successor_counts(counts: Counts) -> np.ndarray:
     """A dense table with a row for each pair and the start, and a column for each state and the end."""
     shape = counts.layout.num_pairs + 1, counts.layout.num_states + 1
-    if shape[0] * shape[1] > _MAX_DENSE:
-        raise StateLimitError(
-            f"This learner keeps a number for each pair and successor, and {shape[0] - 1:,} pairs "
-            f"in {shape[1] - 1:,} states are too many for that. What was learned is kept. With a "
-            "horizon or a discount, horizon-free can go further."
-        )
+    require_dense(*counts.sizes[::-1])
     table, entries = np.zeros(shape), counts.entries
     np.add.at(table, (entries["pair"], entries["successor"]), entries["count"])  # START, END = -1
     return table

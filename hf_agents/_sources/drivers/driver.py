@@ -20,6 +20,7 @@ class Driver(ABC):
     """Plays assignments, and buffers the transitions until `take` is called, even after an error."""
 
     num_envs = 1  # How many episodes run at once.
+    keeps_steps = False  # Whether only a run of consecutive steps may be merged into one row.
     truncation_advice = ""  # Replaces the usual advice for an episode that is truncated early.
 
     def __init__(self, index: StateIndex, objective: Objective) -> None:

@@ -65,6 +65,7 @@ class _PlanArrays(NamedTuple):
     already_played: int
     last_step: int
     ordered: bool
+    merging: bool
     steps: int
     episodes: int
     most_states: int
@@ -177,6 +178,7 @@ class Simulator(Driver):
             assignment.played,
             assignment.last_step,
             bool(assignment.ordered),
+            not (assignment.ordered or self.keeps_steps),
             min(steps, assignment.steps_left),
             min(episodes, assignment.episodes_left),
             min(room, self.index.max_states),
@@ -332,7 +334,7 @@ def _simulate(
             row = rows[latest_rows[slot]]
             if (
                 latest_rows[slot] < used
-                and not plan.ordered
+                and plan.merging
                 and (row.pair, row.next_state, row.reward, row.cost)
                 == (pair, next_state, reward, cost)
                 and (row.step == 0) == (step == 0)
