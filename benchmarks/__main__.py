@@ -16,6 +16,7 @@ PUBLISHED = [
     "published",
     "endless",
     "drop_in",
+    "exploring",
     "suite",
     "held_out",
     "horizon",

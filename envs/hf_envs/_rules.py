@@ -2,14 +2,16 @@
 
 import itertools
 import math
+import struct
 import sys
 import time
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import partial, reduce
 from numbers import Integral
+from operator import iconcat
 from typing import Any
 
 import numpy as np
@@ -87,83 +89,97 @@ class _Search:
         self._ends = array("q")  # Where each pair's outcomes end.
         self.successors = array("i")
         self._chances, self._rewards, self._costs = array("d"), array("d"), array("d")
-        self._has_costs = False
 
     def note_discoveries(self) -> None:
         new = itertools.islice(reversed(self.numbers), len(self.numbers) - len(self.states))
         self.states += reversed([*new])
 
     def expand(self) -> None:
-        """Expand the next states, until they have a chunk of outcomes."""
-        rows, first_state, first_pair = list[Any](), self.done, len(self._ends)
-        outcomes, before, end = self._outcomes, len(self.successors), self._ends.append
-        for state in self.states[self.done : self.done + _CHUNK]:
+        """Expand the next states, until they have a chunk of outcomes. This is the hot loop."""
+        rows, ends, first_state = list[Any](), list[int](), self.done
+        actions, outcomes, islice = self._actions, self._outcomes, itertools.islice
+        menus, choices, numbers, is_game = (
+            self._menus,
+            self._choices,
+            list[int](),
+            self._players > 1,
+        )
+        for state in self.states[first_state : first_state + _CHUNK]:
             choice: Any = None
             try:
-                for choice in self._choices_in(state):
-                    rows += itertools.islice(outcomes(state, *choice), _MOST_OUTCOMES)
-                    end(before + len(rows))
+                if isinstance(given := actions(state), str):
+                    raise TypeError(f"actions must return a list, not the text {given!r}")
+                menu = () if given is None else (*map(tuple, given),) if is_game else (*given,)
+                numbers.append(number := menus[menu])
+                if number == len(choices):
+                    choices.append(self._joint_actions(menu))
+                for choice in choices[number]:
+                    listed = (
+                        outcomes(state, choice[0], choice[1])
+                        if is_game
+                        else outcomes(state, choice[0])
+                    )
+                    rows += islice(listed, _MOST_OUTCOMES)
+                    ends.append(len(rows))
             except Exception as error:
                 raise ValueError(
                     f"{_place(state, choice)}, the rules raised {error!r:.400}."
                 ) from error
-            self.done += 1
             if len(rows) > _CHUNK:
                 break
+        self._menu_of.fromlist(numbers)
+        self.done += len(numbers)
+        self._ends.frombytes((np.array(ends, np.int64) + len(self.successors)).tobytes())
         try:
             self._add(rows)
-        except (TypeError, ValueError):
-            self._refuse_first(rows, first_state, first_pair, before)
+        except (TypeError, ValueError, struct.error):
+            self._refuse_first(rows, first_state, ends)
             raise
         self.note_discoveries()
 
-    def _choices_in(self, state: Any) -> list[tuple[Any, ...]]:
-        given = self._actions(state)
-        if isinstance(given, str):
-            raise TypeError(f"actions must return a list, not the text {given!r}")
-        given = () if given is None else given
-        menu = tuple(given) if self._players == 1 else tuple(map(tuple, given))
-        self._menu_of.append(number := self._menus[menu])
-        if number == len(self._choices):
-            sides = self._sides(menu)
-            if len(sides) != self._players or any(sides) != all(sides):
-                raise TypeError(
-                    f"actions must return a list for each player, [None] for one who waits: {menu}"
-                )
-            if any(len(set(side)) < len(side) for side in sides):
-                raise TypeError(f"actions lists an action twice: {menu}")
-            self._choices.append(list(itertools.product(*sides)))
-        return self._choices[number]
+    def _joint_actions(self, menu: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+        sides = self._sides(menu)
+        if len(sides) != self._players or any(sides) != all(sides):
+            raise TypeError(
+                f"actions must return a list for each player, [None] for one who waits: {menu}"
+            )
+        if any(len(set(side)) < len(side) for side in sides):
+            raise TypeError(f"actions lists an action twice: {menu}")
+        return list(itertools.product(*sides))
 
     def _sides(self, menu: tuple[Any, ...]) -> tuple[Any, ...]:
         return (menu,) if self._players == 1 else menu or ((), ())
 
     def _add(self, rows: list[Any]) -> None:
-        if not rows:
-            return
         lengths = set(map(len, rows))
-        if lengths == {3, 4}:
+        if lengths - {3, 3 + (self._players == 1)}:
+            raise ValueError("it has too few or too many items")
+        if len(lengths) > 1:
             rows = [(*row, 0)[:4] for row in rows]
-        chances, successors, rewards, *costs = zip(*rows, strict=True)
-        if len(costs) > (self._players == 1):
-            raise ValueError("An outcome has too many items.")
-        if 0 in chances:  # What cannot happen leads to no new state.
-            successors = tuple(
+        items, width = reduce(iconcat, rows, list[Any]()), max(lengths, default=3)
+        chances, successors = items[::width], items[1::width]
+        if not all(chances):  # What cannot happen leads to no new state.
+            successors = [
                 s if p else self.states[0] for p, s in zip(chances, successors, strict=True)
+            ]
+        floats = struct.Struct(f"{len(rows)}d").pack  # Several times quicker than `array.extend`.
+        self._chances.frombytes(floats(*chances))
+        self._rewards.frombytes(floats(*items[2::width]))
+        if width == 4:
+            self._costs.frombytes(
+                bytes(8 * (len(self.successors) - len(self._costs))) + floats(*items[3::4])
             )
-        self._chances += array("d", chances)
-        self._rewards += array("d", rewards)
-        self._costs += array("d", costs[0] if costs else bytes(8 * len(rows)))
-        self._has_costs |= bool(costs)
-        self.successors += array("i", list(map(self.numbers.__getitem__, successors)))
+        self.successors.frombytes(
+            struct.pack(f"{len(rows)}i", *map(self.numbers.__getitem__, successors))
+        )
 
-    def _refuse_first(self, rows: list[Any], state: int, pair: int, before: int) -> None:
+    def _refuse_first(self, rows: list[Any], state: int, ends: list[int]) -> None:
         listed = [(s, c) for s in range(state, self.done) for c in self._choices[self._menu_of[s]]]
         for position, row in enumerate(rows):
             try:
                 self._add([row])
-            except (TypeError, ValueError) as error:
-                number, choice = listed[bisect_right(self._ends, before + position, pair) - pair]
+            except (TypeError, ValueError, struct.error) as error:
+                number, choice = listed[bisect_right(ends, position)]
                 raise ValueError(
                     f"{_place(self.states[number], choice)}, outcomes gave {row!r:.200} ({error}). "
                     f"Yield (chance, next_state, reward){' or add a cost' * (self._players == 1)}, "
@@ -211,7 +227,9 @@ class _Search:
             self._chances,
             ranks[self.successors],
             self._rewards,
-            costs=self._costs,
+            costs=np.pad(self._costs, (0, len(self.successors) - len(self._costs)))
+            if self._costs
+            else 0,
         )
         table = ModelTable(
             outcomes,
@@ -219,7 +237,7 @@ class _Search:
             shape,
             partial(_drawn, states),
             tuple(mask[menu_of[ranks.argsort()]] for mask in masks),
-            has_costs=self._has_costs,
+            has_costs=bool(self._costs),
             labels=ModelLabels(states, tuple(labels)),
         )
         return table, ranks, ranks[widths == 0]

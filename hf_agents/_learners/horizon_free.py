@@ -10,8 +10,8 @@ samples gets its mean Bellman target r + V' plus a bonus, whose weights are in t
 c = radius/n, the bonus is
 
     sqrt(2·variance·c·Var(r + V'))
-    + (near·ρ + retry_near·L)·c × the distance to the highest target seen from the same state
-    + (far·ρ + retry_far·L)·c × the distance to the highest possible target
+    + near·ρ·c × the distance to the highest target seen from the same state
+    + (far·ρ + retry·L)·c × the distance to the highest possible target, or the `_reach` if less
 
 The first term allows for the outcomes that the pair has had, the second for those of the state's
 other actions, and the third for all others. ρ is the probability that the pair is stochastic at all.
@@ -48,6 +48,7 @@ from hf_agents._learners.pacing import (
 )
 from hf_agents._learners.task import Task
 from hf_agents._learners.tuning import TUNING
+from hf_agents._planning.robust.limits import working_limits
 from hf_agents._planning.robust.on_counts import optimistic, plan_for
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import STEPWISE
@@ -79,8 +80,8 @@ class HorizonFree(ModelBased):
         )
         return self._weighted_sets(
             radius * variance,
-            radius * (near * randomness + TUNING.retry_near * deficit),
-            radius * (far * randomness + TUNING.retry_far * deficit),
+            radius * near * randomness,
+            radius * (far * randomness + TUNING.retry * deficit),
             TUNING.negligible / exploring_horizon(problem, now),
             _reach(problem, now),
         )
@@ -113,11 +114,17 @@ class HorizonFree(ModelBased):
 
 
 def _reach(problem: Problem, now: Moment) -> float:
-    low, high = problem.counts.reward_span or (0, 0)
-    return REACH * max(high - low, 1e-9) if high > 0 and problem.kind != "game" else math.inf
+    """How much better than a pair's own mean an outcome may be that its state has never had.
 
-
-REACH = 1.0
+    That is one reward, and while some state is undiscovered, a few times what an episode has earned.
+    The best conceivable return is far beyond that on a task that pays at every step.
+    """
+    if problem.kind == "game":
+        return math.inf
+    earned = max(problem.data.total_reward, 0) / max(now.timesteps, 1) * problem.steps
+    undiscovered = problem.num_states < problem.index.declared_states
+    size = max(working_limits(problem, side).reward for side in (0, 1))
+    return size + undiscovered * TUNING.earnings * earned
 
 
 def _visit_quota(problem: Problem, now: Moment) -> float:

@@ -16,10 +16,10 @@ class Tuning(NamedTuple):
     game_bonus: Weights = Weights(3, 1.5, 0.3)  # Larger, since regret does not matter in self-play.
     penalty: Weights = Weights(0.02, 0.15, 0)  # A bonus that is subtracted when recommending.
     game_penalty: Weights = Weights(0.5, 0.6, 0.03)
-    retry_near: float = 0.5  # Extra weights, for a pair with fewer visits than its quota.
-    retry_far: float = 1.7
+    earnings: float = 3  # An undiscovered state may be worth this many times what an episode earns.
+    retry: float = 1.7  # An extra weight, for a pair with fewer visits than its quota.
     # All pairs' quotas together grow by up to this many visits an episode, not counting self-loops.
-    retry_rate: float = 4
+    retry_rate: float = 2
     # A bonus is dropped if a whole episode of it is below this share of Q.
     negligible: float = 0.03
     stochastic_weight: float = 10  # If one pair in this many has proved stochastic, any may be.

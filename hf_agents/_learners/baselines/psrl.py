@@ -67,7 +67,7 @@ class PSRL(ModelBased):
         )
 
     def _printed_strategy(self) -> Strategy:
-        """The optimal policy of one draw. The states not yet found follow the others, with no samples."""
+        """The optimal policy of one draw. States not yet found come last, with no samples."""
         problem, rng, known = self._problem, self.rng, self._problem.num_states
         size, tried, width = problem.index.capacity, problem.num_pairs, problem.num_actions
         first = np.append(problem.arena.joint.first, tried + width * np.arange(1, size - known + 1))

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from benchmarks import traps
+from benchmarks.common import undeclared
 from hf_agents import Agent, compare, evaluate, solve
 from hf_envs import TabularMDP
 from tests.support import UNIT, model
@@ -44,3 +46,19 @@ def test_a_deterministic_world_is_not_explored_twice_over():
     taxi = model("Taxi-v4")
     regret = compare({"taxi": taxi}, "horizon-free", episodes=200, seeds=1).ranking[0].regret
     assert regret < 200 * 200  # Random play loses about 780 an episode.
+
+
+@pytest.mark.parametrize("trap", [traps.combination_lock, traps.rare_prize])
+def test_a_steady_income_hides_no_larger_one(trap):
+    for seed in range(6):
+        agent = Agent(undeclared(trap()), seed=seed).learn(episodes=1500)
+        assert evaluate(trap(), agent.policy) > solve(trap()).value - 5
+
+
+def test_a_task_that_pays_at_every_step_is_not_explored_out_of_proportion():
+    shop = {"shop": lambda: undeclared(model("hf/Inventory-v0"))}
+    ours, theirs = (
+        compare(shop, name, episodes=3000, seeds=1, reward_range=(-27, 80)).ranking[0].pseudo_regret
+        for name in ("horizon-free", "psrl")
+    )
+    assert ours < theirs
