@@ -1,4 +1,4 @@
-"""Regret on tasks that pay at every step, and whether a learner that explores so little still finds more."""
+"""Regret on tasks that pay at every step, and whether a larger income is still found."""
 
 from functools import partial
 

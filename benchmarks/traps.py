@@ -4,7 +4,7 @@ from hf_envs import TabularMDP
 
 
 def combination_lock(length=8, horizon=100):
-    """Each dial has one right action of three, which works half the time. A wrong one pays, and resets."""
+    """One action of three turns each dial, half the time. The others pay a little, and reset."""
 
     def outcomes(dial, action):
         if dial == length:

@@ -78,10 +78,10 @@ class UnionBound(NamedTuple):
         return self._share(self.split.given) + math.log(2) + np.append(pairs, -math.log(_START))
 
     def rollouts(self, number: int) -> float:
-        return self._share(self.split.rollouts) + math.log(number * (number + 1))
+        return self._share(self.split.rollouts) + _over_candidates(number)
 
     def cost_rollouts(self, number: int) -> float:
-        return self._share(self.split.cost) + math.log(number * (number + 1))
+        return self._share(self.split.cost) + _over_candidates(number)
 
     def lagrangian(self) -> np.ndarray:
         """Like `optimum`, for each of the `PRICES`."""
@@ -152,6 +152,10 @@ class UnionBound(NamedTuple):
 def held_out_after(episodes: int) -> int:
     """How many of a log's episodes choose the policy that the rest evaluate; 0 if it has too few."""
     return int(_HELD_OUT_SIZES[episodes >= 3 * _HELD_OUT_SIZES].max(initial=0))
+
+
+def _over_candidates(number: int) -> float:
+    return math.log(number * (number + 1))
 
 
 def _by_discovery(order: np.ndarray, declared: float) -> np.ndarray:

@@ -464,6 +464,43 @@ FAULTS = {
         "0",
         "on_a_frequency",
     ),
+    "forget an unfinished episode's cost": (
+        f"{PROOF}/costs.py",
+        "np.full(rollouts.unfinished, limits[1])",
+        "np.full(rollouts.unfinished, limits[0])",
+        "costs_the_most",
+    ),
+    "forget the cost that follows a truncation": (
+        f"{PROOF}/costs.py",
+        "if not tails.any():",
+        "if True:",
+        "costs_the_most",
+    ),
+    "take the mean cost for a bound": (
+        f"{PROOF}/costs.py",
+        "UnionBound.of(problem).cost_rollouts(rollouts.number)",
+        "1e-3",
+        "safety_is_claimed",
+    ),
+    "trust the empirical optimum within the limit": (
+        f"{PROOF}/costs.py",
+        "radii = budgets / np.maximum(samples, 1)",
+        "radii = budgets * 1e-9",
+        "luck_in_the_costs",
+    ),
+    "give every price the whole share": (SHARES, " + math.log(len(PRICES))", "", "all_the_shares"),
+    "let a vector environment round a cost": (
+        "envs/hf_envs/_sub_envs.py",
+        'float(info["cost"])',
+        'info["cost"]',
+        "round_anothers and Sync",
+    ),
+    "take a choice that rounding hides for optimal": (
+        "hf_agents/_planning/exact/total_reward.py",
+        "others & (highest > 0)",
+        "others & (highest > 1)",
+        "rounding_hides",
+    ),
     "predict otherwise than the rollouts played": (
         "hf_agents/_training/by_step.py",
         "        if has_rollouts\n",

@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from hf_agents._learners.baselines.uniform import Uniform
 from hf_agents._learners.endless.epochs import EpochLearner, Estimates, reward_scale
 from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.task import Task
 from hf_agents._planning.robust.extended import Region, extended_induction, extended_value_iteration
 from hf_agents._policies.policy import Policy
@@ -25,7 +25,7 @@ def l1_radius(states: float, actions: int, t: int, delta: float, n: np.ndarray) 
     return np.sqrt(14 * states * math.log(2 * actions * t / delta) / n)
 
 
-class UCRL2(EpochLearner):
+class UCRL2(EpochLearner, ModelBased):
     suits = ("endless", "mdp")
 
     def __init__(self, task: Task, rng: np.random.Generator) -> None:
@@ -51,7 +51,7 @@ class UCRL2(EpochLearner):
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         if self._problem.kind == "endless":
             return super().recommend()
-        return Uniform(self.task, self.rng).recommend()  # The empirical model's best policy.
+        return ModelBased.recommend(self)
 
     def optimistic_positions(self, estimates: Estimates, t: int) -> np.ndarray:
         return extended_value_iteration(self._region(estimates, t), 1 / math.sqrt(t))[0]

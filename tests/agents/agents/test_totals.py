@@ -166,7 +166,7 @@ def test_reachability_on_the_lake():
     agent = Agent(make(), seed=0).learn(episodes=300)
     assert (agent.reward_range, agent.value_range, agent.return_range) == ((0, 1),) * 3
     for env in (make(), SyncVectorEnv([make] * 4)):
-        found = certify(env, truth.policy, epsilon=0.15, seed=0)
+        found = certify(env, truth.policy, epsilon=0.15, delta=0.001, seed=0)
         assert found.lower <= truth.value <= found.upper <= found.lower + 0.15
 
 

@@ -31,7 +31,9 @@ def test_all_the_shares_sum_to_no_more_than_delta(name, declared):
     held_out = len(union_bound._HELD_OUT_SIZES) * [union.held_out()]
     for each in (union.optimum(), *(2 * policies * [given]), *held_out):
         events += [np.tile(each[:-1], problem.horizon), each[-1:]]
-    events += [[union.rollouts(number) for number in range(1, 1000)]]
+    events += [[union.rollouts(number), union.cost_rollouts(number)] for number in range(1, 1000)]
+    priced = union.lagrangian() - np.log(len(union_bound.PRICES))  # All the prices at once.
+    events += [np.tile(priced[:-1], problem.horizon), priced[-1:]]
     spent, choices = np.exp(-np.concatenate(events)).sum(), []
     for limit in range(1000) if is_offline else [None]:  # All of that again, for each time limit.
         problem.data.inferred_time_limit = limit

@@ -13,7 +13,7 @@ from tests.support import exit_code, model, random_arrays
 
 
 class Coin(Learner):
-    suits = ("mdp", "discounted", "total", "endless")
+    suits = ("mdp", "discounted", "total")
 
     def plan(self, now):
         return Plan(self.recommend())

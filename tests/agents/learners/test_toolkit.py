@@ -98,7 +98,8 @@ def test_changing_what_is_read_changes_no_certificate():
     task = agents[0].learner.task
     seen = task.empirical_model()
     for array in (*seen._table.outcomes, seen.initial, task.mean_rewards):
-        array[...] = 1
+        if array.flags.writeable:
+            array[...] = 1
     first, second = (agent.learn(episodes=50).certificate() for agent in agents)
     assert first == second
 
