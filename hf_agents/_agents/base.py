@@ -17,6 +17,7 @@ from hf_agents._bounds.checks.declarations import check_declarations
 from hf_agents._core.randomness import random_stream
 from hf_agents._core.split import split_for_log
 from hf_agents._core.terms import Declarations, with_cost_limit
+from hf_agents._core.waits import explained
 from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES, StateLimitError
 from hf_agents._estimates.estimate import Estimate
@@ -341,7 +342,8 @@ class BaseAgent(SB3Model):
                     "whose learner has no stages. Leave the log out, or use horizon-free."
                 )
             legality = legality_in(self._collector.adapter)
-        take_in(self._problem, as_log(log), self._collector.recorder.record, legality)
+        with explained("Counting the log's transitions."):
+            take_in(self._problem, as_log(log), self._collector.recorder.record, legality)
         self._collector.declare()  # Any plan is out of date.
         self._collector.recorder.check_markov()
         check_declarations(self._problem)

@@ -10,6 +10,7 @@ from hf_agents import Certificate, Log
 from hf_agents._cli import options
 from hf_agents._cli.outputs import as_json_text
 from hf_agents._cli.sources import source_of
+from hf_agents._core.waits import explained
 from hf_agents._display.text import verdict_on_safety
 from hf_agents._estimates.estimate import estimate_figures
 
@@ -69,7 +70,8 @@ def certify(
     }
     data = source_of(source, env_kwargs, stretch, columns, initial)
     data = data if isinstance(data, Log) else data.make()
-    found = hf_agents.certify(data, policy, **{k: v for k, v in given.items() if v is not None})
+    with explained("Gathering evidence for the certificate."):
+        found = hf_agents.certify(data, policy, **{k: v for k, v in given.items() if v is not None})
     if as_json:
         proved = {name: getattr(found, name) for name in _PROVED}
         proved |= {} if threshold is None else {"verdict": _verdict(found, threshold)}

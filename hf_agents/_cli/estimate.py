@@ -9,6 +9,7 @@ import hf_agents
 from hf_agents import Log
 from hf_agents._cli import options
 from hf_agents._cli.sources import source_of
+from hf_agents._core.waits import explained
 from hf_agents._estimates.estimate import estimate_figures
 
 
@@ -32,7 +33,8 @@ def estimate(
     data = source_of(source, env_kwargs, stretch, columns, initial)
     data = data if isinstance(data, Log) else data.make()
     given: dict[str, Any] = {"episodes": episodes, "horizon": horizon, "gamma": gamma, "seed": seed}
-    found = hf_agents.estimate(data, policy, against=against, **given)
+    with explained("Gathering samples for the estimate."):
+        found = hf_agents.estimate(data, policy, against=against, **given)
     if as_json:
         print(json.dumps({**estimate_figures("estimate", found), "note": found.note}))
     else:

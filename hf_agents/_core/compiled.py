@@ -12,21 +12,33 @@ ULP = 2.0**-52
 Index = np.uint64  # Unsigned, so that Numba emits no check for negative indices.
 
 
+# Kernels are called from Python or from each other, so they need no entry point for C.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
 def kernel(function: Function, **options: Any) -> Function:
     try:
-        return numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
+        return numba.njit(function, cache=True, nogil=True, **_OPTIONS, **options)
     except RuntimeError:  # Neither the installation nor the home folder can hold a cache.
-        return numba.njit(function, nogil=True, error_model="numpy", **options)
+        return numba.njit(function, nogil=True, **_OPTIONS, **options)
 
 
 def inner_kernel(function: Function) -> Function:
     """Compiled inside kernels, and plain Python elsewhere. It compiles faster than a `kernel`."""
-    return register_jitable(error_model="numpy")(function)
+    return register_jitable(**_OPTIONS)(function)
 
 
 def inlined_kernel(function: Function) -> Function:
-    """A kernel that is always inlined, since calling it would take much of its running time."""
-    return kernel(function, forceinline=True)
+    """An inner kernel whose machine code is inlined, since a call would take much of its time."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def kernel_part(function: Function) -> Function:
+    """An inner kernel that is compiled as part of its only caller.
+
+    Numba optimises a callee's code again in each caller above it, so this saves a level of that.
+    """
+    return numba.njit(function, inline="always", **_OPTIONS)
 
 
 @inner_kernel

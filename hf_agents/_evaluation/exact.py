@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.terms import Objective
+from hf_agents._core.waits import explained
 from hf_agents._display.table import Table
 from hf_agents._evaluation.on_models import tables_on
 from hf_agents._planning.exact.answer import Answer
@@ -75,6 +76,7 @@ class Solution:
         return list(self.policy.values()) if isinstance(self.policy, dict) else [self.policy]
 
 
+@explained("Solving the model.")
 def solve(
     model: TabularModel,
     tolerance: float = 1e-3,
@@ -131,7 +133,8 @@ def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float
     """
     known = KnownModel(model)
     first, second = known.strategies(tables_on(known, policy))
-    return known.solver.value_of(first, second, as_positive(tolerance, "tolerance"))
+    with explained("Evaluating the policy on the model."):
+        return known.solver.value_of(first, second, as_positive(tolerance, "tolerance"))
 
 
 def duality_gap(game: TabularGame, policy: Any, tolerance: float = 1e-3) -> float:
@@ -140,7 +143,8 @@ def duality_gap(game: TabularGame, policy: Any, tolerance: float = 1e-3) -> floa
     first, second = known.strategies(tables_on(known, policy), replying=True)
     # Each value is the middle of an interval as wide as the tolerance, so their sum is within the
     # tolerance.
-    replies = known.solver.reply(0, second, each), known.solver.reply(1, first, each)
+    with explained("Finding best responses."):
+        replies = known.solver.reply(0, second, each), known.solver.reply(1, first, each)
     return max(0.0, replies[0].value + replies[1].value)
 
 
@@ -150,7 +154,8 @@ def best_response(game: TabularGame, policy: Any, player: str, tolerance: float 
     player = as_choice(player, "player", PLAYERS)
     side = 1 - PLAYERS.index(player)
     fixed = known.strategies(tables_on(known, policy, 1 - side), replying=True)[1 - side]
-    answer = known.solver.reply(side, fixed, as_positive(tolerance, "tolerance"))
+    with explained("Finding best responses."):
+        answer = known.solver.reply(side, fixed, as_positive(tolerance, "tolerance"))
     reply = known.policy(answer.strategies[side], side)
     return Solution(answer.value, reply, ValueTables(known, answer, side))
 

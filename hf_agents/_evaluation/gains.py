@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._core.waits import explained
 from hf_agents._evaluation.on_models import tables_on
 from hf_agents._planning.exact.average import diameter, gains_and_bias, optimal_gains
 from hf_agents._planning.exact.known import KnownModel
@@ -41,6 +42,7 @@ class Solution:
         return f"<Solution: gain {self.gain:.6g}, span of the bias {self.bias.max():.6g}>"
 
 
+@explained("Solving the model.")
 def solve(model: TabularMDP) -> Solution:
     """The exact optimum of a model that never terminates. Any horizon or discount is ignored."""
     return Solution(_read(model).mdp, model.num_actions, model.initial)

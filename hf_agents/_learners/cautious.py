@@ -6,6 +6,7 @@ So plain planning replaces it wherever cross-validation favours that.
 
 from functools import cached_property
 
+from hf_agents._core.waits import explained
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.folds import CrossValidation, Fold, Optimism, folds_of
 from hf_agents._estimates.policy_evaluation import roughly
@@ -61,7 +62,8 @@ class Cautious(BuiltInLearner):
     @property
     def selection(self) -> Selection:
         if self._latest is None or self._latest[0] != self._problem.data.batches:
-            self._latest = self._problem.data.batches, Selection(self._problem)
+            with explained("Choosing a policy from the log, by cross-validation."):
+                self._latest = self._problem.data.batches, Selection(self._problem)
         return self._latest[1]
 
     def plan(self, now: Moment) -> None:

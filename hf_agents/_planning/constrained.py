@@ -20,6 +20,7 @@ import numpy as np
 
 from hf_agents._core.compiled import kernel
 from hf_agents._core.terms import backups_to_converge
+from hf_agents._planning.exact.backward_induction import backward_induction
 from hf_agents._planning.exact.discounted import discounted_optimum
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy, weight
@@ -128,50 +129,10 @@ class ConstrainedMDP:
         return self.horizon or backups_to_converge(self.mdp.gamma)
 
     def _best(self, rewards: np.ndarray) -> Point:
-        mdp = self.mdp
+        mdp = self.mdp._replace(rewards=rewards)
         if self.horizon is None:
-            pairs = discounted_optimum(mdp._replace(rewards=rewards))[1]
-            return self.point(Strategy.pure(pairs - mdp.legal.first[:-1]))
-        layers = np.zeros(0, np.int64) if self.layers is None else self.layers
-        choices = np.zeros((1 if len(layers) else self.horizon, len(self.initial)), np.int32)
-        _induce(mdp.legal.first, *mdp.rows(), mdp.gamma, rewards, layers, self.horizon, choices)
-        starts = np.flatnonzero(np.append(True, (choices[1:] != choices[:-1]).any(axis=1)))
-        return self.point(Strategy(starts, choices[starts], np.zeros(0)))
-
-
-@kernel
-def _induce(
-    first: np.ndarray,
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
-    gamma: float,
-    rewards: np.ndarray,
-    layers: np.ndarray,
-    horizon: int,
-    choices: np.ndarray,
-) -> None:
-    """Backward induction. A tie keeps the next step's choice, so that the policy does not dawdle."""
-    values, later = np.zeros(len(first)), np.zeros(len(first))
-    for step in range(horizon - 1, -1, -1):
-        values, later = later, values
-        for s in range(len(first) - 1):
-            if len(layers) and layers[s] != step:
-                continue
-            choice = choices[min(step + 1, len(choices) - 1), s]
-            best, kept, best_choice = -np.inf, 0.0, 0
-            for pair in range(first[s], first[s + 1]):
-                q = rewards[pair]
-                for at in range(offsets[pair], offsets[pair + 1]):
-                    q += gamma * probabilities[at] * later[successors[at]]
-                if q > best:
-                    best, best_choice = q, pair - first[s]
-                if pair - first[s] == choice:
-                    kept = q
-            values[s] = best
-            choices[min(step, len(choices) - 1), s] = (
-                choice if kept >= best - 1e-14 * abs(best) else best_choice
-            )
+            return self.point(Strategy.pure(discounted_optimum(mdp)[1] - mdp.legal.first[:-1]))
+        return self.point(backward_induction(mdp, self.horizon, self.layers)[1])
 
 
 @kernel

@@ -18,6 +18,7 @@ from scipy import sparse
 from hf_agents._core.compiled import ULP
 from hf_agents._core.layout import Arena
 from hf_agents._planning.exact.answer import Answer, unproven
+from hf_agents._planning.exact.backward_induction import backward_induction
 from hf_agents._planning.exact.equilibria import equilibria
 from hf_agents._planning.robust.limits import Limits
 from hf_agents._planning.robust.sets import ConfidenceSets
@@ -28,7 +29,7 @@ from hf_agents._policies.strategy import Strategy, product
 from hf_envs._inputs import Range
 
 # Work is counted in backups of one outcome, each of which takes a few nanoseconds.
-_CHEAP_WORK, _AFFORDABLE_WORK = 3e7, 4e9
+_SMALL_WORK, _CHEAP_WORK, _AFFORDABLE_WORK = 1e6, 3e7, 4e9
 _STEP_OVERHEAD, _CAREFUL_OVERHEAD = 100, 100_000
 _FINEST = 2e-5
 # A negative reward larger than this, and than any positive one, may only be there to forbid an action.
@@ -54,6 +55,15 @@ class FiniteSum:
         moves = sparse.csr_array(entries, (pairs + 1, self.arena.joint.num_states + 1))
         rewards = np.bincount(sets.owners(), sets.probabilities * sets.rewards)
         return SparseMDP(self.arena.joint, moves[:-1], rewards[:-1], self.timing.discount)
+
+    @property
+    def _is_mdp(self) -> bool:
+        return len(self.arena.second_side.actions) == self.arena.joint.num_states
+
+    @property
+    def _is_small_mdp(self) -> bool:
+        work = self.timing.steps * len(self.sets.rewards)
+        return self._is_mdp and work <= _SMALL_WORK and not uses_blocks(self.timing.steps)
 
     def sweep(
         self, side: int, against: Strategy | None, coarseness: float, arena: Arena | None = None
@@ -95,6 +105,10 @@ class FiniteSum:
         return rest._replied(reply[0], reply[1].after(step), tolerance, _at_states)[0]  # noqa: SLF001
 
     def _solved(self, tolerance: float, read: Callable[[Sweep], Any]) -> tuple[Any, list[Strategy]]:
+        if self._is_small_mdp:
+            values, best = backward_induction(self.mdp, self.timing.steps, self.timing.layers)
+            forced = Strategy.trivial(len(values))
+            return read(self._swept(values, best, forced)), [best, forced]
         strategies: list[Strategy] = []
 
         def bracket(coarseness: float) -> Bracket:
@@ -157,7 +171,7 @@ class FiniteSum:
         `high` is the most that side 1's strategy concedes. That is the game's value only if side 0's
         strategy guarantees as much.
         """
-        if len(self.arena.second_side.actions) == len(high.values):
+        if self._is_mdp:
             return high
         low = -self.sweep(1, high.free, STEPWISE).values
         gaps, unit = high.values - low, min(1.0, np.abs(self.reward_range).max())
@@ -188,9 +202,12 @@ class FiniteSum:
             Strategy.mixed(np.concatenate(side).reshape(-1, len(legal.actions)), legal)
             for side, legal in zip(zip(*rows[::-1], strict=True), self.arena, strict=False)
         )
+        return self._swept(values[:-1], first, second)
+
+    def _swept(self, values: np.ndarray, first: Strategy, second: Strategy) -> Sweep:
         start = slice(self.sets.offsets[-2], None)
         value = self.sets.probabilities[start] @ values[self.sets.successors[start]]
-        return Sweep(float(value), values[:-1], 0.0, first, second, steps)
+        return Sweep(float(value), values, 0.0, first, second, self.timing.steps)
 
 
 def _at_start(swept: Sweep) -> float:

@@ -14,11 +14,11 @@ import math
 
 import numpy as np
 
-from hf_agents._core.compiled import Index, inlined_kernel, inner_kernel
+from hf_agents._core.compiled import Index, inlined_kernel, kernel_part
 from hf_agents._planning.robust.workspace import Backups
 
 
-@inner_kernel
+@kernel_part
 def widen_by_balls(
     work: Backups, values: np.ndarray, top: float, first: Index, last: Index, keep_best_case: bool
 ) -> None:

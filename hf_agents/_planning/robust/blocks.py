@@ -22,7 +22,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import spsolve
 
-from hf_agents._core.compiled import inner_kernel
+from hf_agents._core.compiled import inner_kernel, kernel_part
 from hf_agents._planning.robust.backup import back_up
 from hf_agents._planning.robust.limits import Limits, cap_rise, unseen_value, value_cap
 from hf_agents._planning.robust.stage import Stages, respond
@@ -66,7 +66,7 @@ class Block(NamedTuple):
     noise: float  # The rounding error of one backup.
 
 
-@inner_kernel
+@kernel_part
 def cross(block: Block, values: np.ndarray) -> tuple[np.ndarray, float]:
     """Upper bounds on the values at the other end of the block, and their likely slack.
 

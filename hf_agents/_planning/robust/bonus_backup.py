@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from hf_agents._core.compiled import Index, inner_kernel
+from hf_agents._core.compiled import Index, inner_kernel, kernel_part
 from hf_agents._planning.robust.workspace import Backups
 
 
-@inner_kernel
+@kernel_part
 def add_bonuses(
     work: Backups, values: np.ndarray, top: float, first: Index, last: Index, keep_best_case: bool
 ) -> None:
@@ -51,7 +51,7 @@ def add_bonuses(
         first = stop
 
 
-@inner_kernel
+@kernel_part
 def fill_boxes(work: Backups, values: np.ndarray, first: Index, last: Index) -> None:
     for pair in range(first, last):
         begin, end = work.sets.offsets[pair], work.sets.offsets[pair + np.uint64(1)]

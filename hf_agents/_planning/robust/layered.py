@@ -6,15 +6,18 @@ A *layer* is the set of states of one step. stage.py defines the `free` and `hel
 import numpy as np
 
 from hf_agents._core.compiled import ULP, kernel
+from hf_agents._core.references import by_reference
 from hf_agents._planning.robust.backup import back_up
 from hf_agents._planning.robust.limits import Limits, unseen_value, value_cap
 from hf_agents._planning.robust.stage import (
-    PER_STATE,
     Stages,
+    Tableau,
     between,
-    choose,
+    choose_columns,
+    choose_mixtures,
     mark_needed,
     respond,
+    tableau_of,
 )
 from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.robust.workspace import Backups
@@ -31,9 +34,11 @@ def sweep_layers(
     if against is not None:
         runs = against.starts.searchsorted(timing.layers, "right") - 1
         stages.held[:], mixtures = against.choices[runs, np.arange(size)], against.mixtures
-    by_step = Stages(*(column[order] for column in stages[:PER_STATE]), *stages[PER_STATE:])
+    by_step = Stages(*(column[order] for column in stages))
     bounds = timing.layers[order].searchsorted(np.arange(timing.steps + 1))
-    used = _sweep(work, by_step, order, bounds, mixtures, limits, against is None)
+    used = _sweep(
+        work, by_step, tableau_of(stages), order, bounds, mixtures, limits, against is None
+    )
 
     rank = np.argsort(order)
     values = by_step.changes[rank]
@@ -48,8 +53,9 @@ def sweep_layers(
 
 @kernel
 def _sweep(
-    work: Backups,
+    backups: Backups,
     stages: Stages,
+    tableau: Tableau | None,
     order: np.ndarray,
     bounds: np.ndarray,
     mixtures: np.ndarray,
@@ -57,6 +63,7 @@ def _sweep(
     choosing: bool,
 ) -> int:
     """The states of step h are `order[bounds[h]:bounds[h + 1]]`. Their values end up in `changes`."""
+    work = by_reference(backups)
     size, horizon, pairs = len(order), len(bounds) - 1, len(work.advantages) - 1
     values, zeros, used = np.zeros(size + 2), np.zeros(size), 0 if choosing else len(mixtures)
     if not choosing:
@@ -68,7 +75,9 @@ def _sweep(
         for s, first in enumerate(layer.first):
             back_up(work, values, top, 1.0, first, first + layer.rows[s] * layer.columns[s], False)
         if choosing:
-            used = choose(layer, work.advantages, mixtures, used, 0.0)
+            choose_columns(layer, work.advantages, 0.0)
+            if tableau is not None:
+                used = choose_mixtures(layer, tableau, work.advantages, mixtures, used, 0.0)
         cap = value_cap(limits, horizon - step)
         respond(layer, work.advantages, mixtures, zeros, cap, 0.0, not choosing)
         for s, value in enumerate(layer.changes):  # Discounted, ready for the previous step.

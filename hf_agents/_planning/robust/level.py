@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.compiled import inner_kernel
+from hf_agents._core.compiled import inner_kernel, kernel_part
 from hf_agents._planning.robust.backup import back_up
 from hf_agents._planning.robust.limits import Limits, cap_rise, unseen_value, value_cap
 from hf_agents._planning.robust.stage import Stages, least_secured, respond
@@ -52,7 +52,7 @@ def extremes(changes: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
-@inner_kernel
+@kernel_part
 def level_slope(
     work: Backups,
     stages: Stages,

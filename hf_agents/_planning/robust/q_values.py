@@ -4,6 +4,7 @@ import numpy as np
 
 from hf_agents._core.compiled import kernel
 from hf_agents._core.layout import Arena
+from hf_agents._core.references import by_reference
 from hf_agents._planning.robust.backup import back_up
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.workspace import Backups, backups_of
@@ -32,4 +33,4 @@ class QBackup:
 def _back_up(
     work: Backups, values: np.ndarray, top: float, discount: float, first: int, last: int
 ) -> None:
-    back_up(work, values, top, discount, first, last, False)
+    back_up(by_reference(work), values, top, discount, first, last, False)

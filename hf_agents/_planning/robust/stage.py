@@ -27,60 +27,80 @@ class Stages(NamedTuple):
     held: np.ndarray
     best_rows: np.ndarray  # The free side's best response to `held`.
     changes: np.ndarray  # The new value minus the old.
-    game: np.ndarray  # This and the fields below are scratch space for the matrix solver.
+
+
+class Tableau(NamedTuple):
+    """Scratch space for `solve_matrix_game`. Kernels that get None instead compile without it."""
+
+    game: np.ndarray
     labels: np.ndarray
     x: np.ndarray
     y: np.ndarray
 
 
-PER_STATE = 8  # The number of leading fields of `Stages` that have an entry for each state.
-
-
 @inner_kernel
 def between(stages: Stages, a: int, b: int) -> Stages:
     """A view of the states from a up to b."""
-    first, rows, columns, strides, free, held, best_rows, changes, game, labels, x, y = stages
+    first, rows, columns, strides, free, held, best_rows, changes = stages
     shape = first[a:b], rows[a:b], columns[a:b], strides[a:b]
-    return Stages(*shape, free[a:b], held[a:b], best_rows[a:b], changes[a:b], game, labels, x, y)
+    return Stages(*shape, free[a:b], held[a:b], best_rows[a:b], changes[a:b])
 
 
 def stages_of(arena: Arena, side: int) -> Stages:
     """The stage games in which `side` is free."""
     rows, columns = arena[side].widths, arena[1 - side].widths
-    size, tall, wide = len(rows), rows.max(initial=1), columns.max(initial=1)
-    strides = np.ones((size, 2), np.int64)
+    strides = np.ones((len(rows), 2), np.int64)
     strides[:, side] = arena.second_side.widths
-    mixed = (rows > 1) & (columns > 1)
-    game = np.zeros((rows[mixed].max(initial=0) + 1, columns[mixed].max(initial=0) + 1))
-    free, held, best_rows = np.zeros((3, size), np.int32)
-    scratch = game, np.zeros(tall + wide, np.int64), np.zeros(tall), np.zeros(wide)
-    return Stages(
-        arena.joint.first, rows, columns, strides, free, held, best_rows, np.zeros(size), *scratch
-    )
+    free, held, best_rows = np.zeros((3, len(rows)), np.int32)
+    changes = np.zeros(len(rows))
+    return Stages(arena.joint.first, rows, columns, strides, free, held, best_rows, changes)
+
+
+def tableau_of(stages: Stages) -> Tableau | None:
+    """None if there is no state in which both sides have a choice."""
+    if not (mixed := (stages.rows > 1) & (stages.columns > 1)).any():
+        return None
+    tall, wide = stages.rows[mixed].max(), stages.columns[mixed].max()
+    labels = np.zeros(tall + wide, np.int64)
+    return Tableau(np.zeros((tall + 1, wide + 1)), labels, np.zeros(tall), np.zeros(wide))
 
 
 @inner_kernel
-def choose(
-    stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, used: int, tie: float
-) -> int:
-    """Update both sides' choices. New mixtures go after the first `used`; return the new count.
+def choose_columns(stages: Stages, advantages: np.ndarray, tie: float) -> None:
+    """Update the held side's choice wherever only it has one.
 
     A choice is kept unless another beats it by more than `tie`. The current choice suits a shorter
     horizon, so keeping it stops a policy from wasting steps while many remain.
     """
-    first, all_rows, all_columns, strides, free, held, _, _, game, labels, x, y = stages
-    for s in range(len(free)):
-        rows, columns, base = all_rows[s], all_columns[s], first[s]
-        down, across = strides[s, 0], strides[s, 1]
-        if columns == 1:
-            continue  # `respond` picks the row.
-        if rows == 1:
-            best = advantages[base + held[s] * across] - tie
-            for j in range(columns):
-                if advantages[base + j * across] < best:
-                    held[s], best = j, advantages[base + j * across]
-            continue
+    first, rows, columns, held = stages.first, stages.rows, stages.columns, stages.held
+    for s in range(len(held)):
+        if rows[s] == 1 and columns[s] > 1:
+            best = advantages[first[s] + held[s]] - tie
+            for j in range(columns[s]):
+                if advantages[first[s] + j] < best:
+                    held[s], best = j, advantages[first[s] + j]
 
+
+@inner_kernel
+def choose_mixtures(
+    stages: Stages,
+    tableau: Tableau,
+    advantages: np.ndarray,
+    mixtures: np.ndarray,
+    used: int,
+    tie: float,
+) -> int:
+    """Update the choices wherever both sides have one, unless they are within `tie` of an equilibrium.
+
+    New mixtures go after the first `used`. Return the new count.
+    """
+    first, strides, free, held = stages.first, stages.strides, stages.free, stages.held
+    game, labels, x, y = tableau
+    for s in range(len(free)):
+        rows, columns, base = stages.rows[s], stages.columns[s], first[s]
+        if rows == 1 or columns == 1:
+            continue
+        down, across = strides[s, 0], strides[s, 1]
         conceded, secured = -np.inf, np.inf
         for j in range(columns):
             y[j] = mixtures[~held[s] + j] if held[s] < 0 else held[s] == j
@@ -127,7 +147,13 @@ def respond(
     The response becomes the free side's choice if `reply`, and wherever the held side has no choice.
     Choices ignore the cap, which would turn clear preferences into ties.
     """
-    first, all_rows, all_columns, strides, free, held, best_rows, changes = stages[:8]
+    first, all_rows, all_columns, strides = (
+        stages.first,
+        stages.rows,
+        stages.columns,
+        stages.strides,
+    )
+    free, held, best_rows, changes = stages.free, stages.held, stages.best_rows, stages.changes
     for s in range(len(free)):
         base, down, across = first[s], strides[s, 0], strides[s, 1]
         room, choice = cap - values[s], held[s]

@@ -18,15 +18,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.compiled import ULP, inner_kernel, kernel, with_room
+from hf_agents._core.compiled import ULP, inner_kernel, kernel, kernel_part, with_room
 from hf_agents._core.layout import Arena
+from hf_agents._core.references import by_reference
 from hf_agents._planning.robust.backup import back_up
 from hf_agents._planning.robust.blocks import Block, System, advanced, cross, system_of
 from hf_agents._planning.robust.layered import sweep_layers
 from hf_agents._planning.robust.level import Level, allowance, extremes, level_slope, top_of
 from hf_agents._planning.robust.limits import Limits, cap_rise, value_cap
 from hf_agents._planning.robust.sets import EXACT, KL_BALL, ConfidenceSets
-from hf_agents._planning.robust.stage import Stages, choose, mark_needed, respond, stages_of
+from hf_agents._planning.robust.stage import (
+    Stages,
+    Tableau,
+    choose_columns,
+    choose_mixtures,
+    mark_needed,
+    respond,
+    stages_of,
+    tableau_of,
+)
 from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.robust.untried import pruned
 from hf_agents._planning.robust.workspace import Backups, backups_of
@@ -115,13 +125,15 @@ def _sweep_all(
         values[:size] = timing.final
     looseness, blocks = coarseness**2 * (coarseness >= _EXACT_BELOW), None
     settled = looseness * (1 - timing.discount) * timing.infinite
-    if uses_blocks(horizon // max(1, size // _CHEAP_SOLVE)) and coarseness != STEPWISE:
-        guessing = may_guess and timing.infinite and _NEAR_ONE < timing.discount < 1
+    converges_soon = timing.infinite and timing.discount <= _NEAR_ONE
+    is_long = uses_blocks(horizon // max(1, size // _CHEAP_SOLVE)) and not converges_soon
+    if is_long and coarseness != STEPWISE:
+        guessing = may_guess and timing.infinite and timing.discount < 1
         blocks = _Blocks(system_of(size, len(sets.rewards)), coarseness, guessing)
         horizon = _GUESSING_BACKUPS if guessing else horizon
     given = _NO_STRATEGY if against is None else against
     *logs, mixtures, rounding, backups, slack = _sweep(
-        planner, values, horizon, given, blocks, settled, looseness
+        planner, tableau_of(planner.stages), values, horizon, given, blocks, settled, looseness
     )
     if blocks and blocks.guessing:
         noise = 4 * ULP * np.abs(values[:size]).max(initial=0)
@@ -162,7 +174,8 @@ _Runs = tuple[np.ndarray, np.ndarray]
 
 @kernel
 def _sweep(
-    planner: _Planner,
+    arguments: _Planner,
+    tableau: Tableau | None,
     values: np.ndarray,
     horizon: int,
     given: Strategy,
@@ -170,7 +183,9 @@ def _sweep(
     tolerance: float,
     looseness: float,
 ) -> tuple[_Runs, _Runs, np.ndarray, float, int, float]:
-    work, stages, limits, reward_size, spread = planner
+    planner = by_reference(arguments)
+    work, stages, limits = planner.work, planner.stages, planner.limits
+    reward_size, spread = planner.reward_size, planner.reward_spread
     size, pairs = len(stages.held), len(work.advantages) - 1
     run, choosing = len(given.starts), len(given.starts) == 0
     mixtures, used = given.mixtures, len(given.mixtures)
@@ -198,9 +213,10 @@ def _sweep(
         cap, next_cap = value_cap(limits, done), value_cap(limits, done + 1)
         back_up(work, values, top_of(work, values, limits, cap), limits.discount, 0, pairs, False)
         if choosing:
-            if len(stages.game) > 1:
+            choose_columns(stages, work.advantages, tie)
+            if tableau is not None:
                 mixtures = with_room(mixtures, used + pairs + size)
-            used = choose(stages, work.advantages, mixtures, used, tie)
+                used = choose_mixtures(stages, tableau, work.advantages, mixtures, used, tie)
         respond(stages, work.advantages, mixtures, values, next_cap, tie, not choosing)
 
         settled = done > 0 and cap == next_cap
@@ -254,7 +270,7 @@ def _sweep(
     )
 
 
-@inner_kernel
+@kernel_part
 def _level_block(
     planner: _Planner,
     mixtures: np.ndarray,
@@ -279,8 +295,9 @@ def _level_block(
     if work.sets.kind != EXACT and opening < rise <= low + allowance(level, rise):
         opening = rise  # Unseen outcomes would pull any lower slope up to this.
     while length >= level.shortest and opening - low <= allowance(level, opening):
-        block = work, stages, mixtures, values, limits, done, length
-        slope, least = level_slope(*block, opening, ceiling, choosing)
+        slope, least = level_slope(
+            work, stages, mixtures, values, limits, done, length, opening, ceiling, choosing
+        )
         spread, allowed = slope - min(low, least), allowance(level, slope)
         if spread <= allowed:
             cap = value_cap(limits, done + length)
@@ -293,7 +310,7 @@ def _level_block(
     return 1, 0.0
 
 
-@inner_kernel
+@kernel_part
 def _general_block(
     planner: _Planner,
     blocks: _Blocks,
@@ -309,7 +326,12 @@ def _general_block(
     A length of 1 means that no block was worthwhile, and that `values` is unchanged. Blocks grow
     while their slack is small, and never fall below a fixed share of the steps done.
     """
-    work, stages, limits, reward_size, _ = planner
+    work, stages, limits, reward_size = (
+        planner.work,
+        planner.stages,
+        planner.limits,
+        planner.reward_size,
+    )
     shortest = blocks.coarseness * done
     single = stages.changes.copy()
     while True:
@@ -333,7 +355,7 @@ def _general_block(
     return length, max(stride if length == most else 1.0, length * growth)
 
 
-@inner_kernel
+@kernel_part
 def _implicit_step(
     planner: _Planner,
     blocks: _Blocks,

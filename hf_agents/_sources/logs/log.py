@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from hf_agents._core.waits import explained
 from hf_agents._files.paths import names_a_file
 from hf_agents._sources.logs.reading import read_rows
 from hf_agents._sources.logs.rows import Rows
@@ -35,7 +36,8 @@ class Log:
     def __init__(
         self, source: Any, *, columns: Mapping[str, Any] | None = None, initial: Any = None
     ) -> None:
-        self._rows = read_rows(source, columns)
+        with explained("Reading the log."):
+            self._rows = read_rows(source, columns)
         self._initial = None if initial is None else _chances(initial, self._rows)
 
     @property

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 
 from hf_agents import Policy, best_response, duality_gap, evaluate, solve
+from hf_agents._planning.exact import finite
 from hf_envs import TabularMDP
 from tests.support import induction, matrix_value, model, random_model, rngs
 
@@ -67,3 +68,16 @@ def test_the_optimal_policy_wastes_no_steps():
 def test_misuse_is_explained(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@given(rngs)
+def test_plain_backward_induction_agrees_with_the_sweep(rng):
+    mdp, *_ = random_model(rng, int(rng.choice([1, 5, 300])))
+    small = solve(mdp)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(finite, "_SMALL_WORK", 0)
+        swept = solve(mdp)
+        halfway = swept.values(mdp.horizon // 2)
+    assert small.values(mdp.horizon // 2) == pytest.approx(halfway)
+    assert small.value == pytest.approx(swept.value)
+    assert evaluate(mdp, small.policy) == pytest.approx(swept.value)
