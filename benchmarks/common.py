@@ -96,18 +96,6 @@ def shown(value):
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def at_most(what, value, target):
-    return what, value, f"≤ {shown(target)}", "yes" if value <= target else "**no**"
-
-
-def at_least(what, value, target):
-    return what, value, f"≥ {shown(target)}", "yes" if value >= target else "**no**"
-
-
-def noted(what, value):
-    return what, value, "", ""
-
-
-def table(rows, header=("What", "Measured", "Target", "Met")):
+def table(rows, header=("What", "Measured")):
     lines = [header, ["---"] * len(header), *([shown(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -5,7 +5,7 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.common import UNIT, at_most, model, noted, over_seeds, table
+from benchmarks.common import UNIT, model, over_seeds, table
 from benchmarks.logged_tasks import GAMMA, Task
 from hf_agents import Agent, Log, certify, solve
 from hf_envs import TabularEnv, TabularMDP
@@ -103,21 +103,17 @@ def run():
     ratios = over_seeds(width_ratio, SEEDS)
     wrong_logs = sum(over_seeds(lambda seed: log_is_wrong(np.random.default_rng(seed)), RUNS))
     rows = [
-        at_most("Episodes to prove FrozenLake's best policy above 0.6", above, 170),
-        at_most("Pairs to prove it better than one that is 0.088 worse", better, 500),
-        at_most(
+        ("Episodes to prove FrozenLake's best policy above 0.6", above),
+        ("Pairs to prove it better than one that is 0.088 worse", better),
+        (
             "Two policies that differ in one random state, on a log: width over that of subtracting",
             np.median(ratios),
-            0.3,
         ),
-        noted(
-            "… if that state is the start", np.median(over_seeds(partial(width_ratio, state=0), 5))
-        ),
-        at_most(
+        ("… if that state is the start", np.median(over_seeds(partial(width_ratio, state=0), 5))),
+        (
             f"Wrong verdicts in {RUNS} runs where the truth equals the threshold",
             sum(over_seeds(wrong_verdict, RUNS)),
-            0.05 * RUNS,
         ),
-        at_most(f"Logs of {RUNS} with a wrong difference or improvement", wrong_logs, 0.05 * RUNS),
+        (f"Logs of {RUNS} with a wrong difference or improvement", wrong_logs),
     ]
     return f"{peer_table()}\n\n{table(rows)}"

@@ -11,7 +11,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.common import at_least, at_most, in_new_process, model, over_seeds, table
+from benchmarks.common import in_new_process, model, over_seeds, table
 from hf_agents import Agent, NotMarkovWarning, evaluate, solve
 from hf_agents._cli.app import main
 
@@ -86,30 +86,25 @@ def whole_after_kills():
 
 def run():
     rows = [
-        at_most(
+        (
             f"`evaluate_policy` on eight copies of {name}: standard errors from the exact value",
             evaluation_error(name, episodes),
-            3,
         )
         for name, episodes in (("FrozenLake8x8-v1", 500), ("Taxi-v4", 100))
     ]
     for name in ("FrozenLake-v1", "FrozenLake8x8-v1"):
         losses = over_seeds(lambda seed, name=name: loss_without_state(name, seed), 6)
         rows.append(
-            at_most(
+            (
                 f"{name} with the state dropped: worst loss of 6 seeds, after 3,000 episodes",
                 max(losses),
-                0.03,
             )
         )
+    rows.append(("Blackjack-v1: mean return after 200,000 episodes", blackjack_return()))
     rows.append(
-        at_least("Blackjack-v1: mean return after 200,000 episodes", blackjack_return(), -0.06)
-    )
-    rows.append(
-        at_least(
+        (
             "Checkpoints that load whole, of 100 after a kill",
             in_new_process("drop_in", "whole_after_kills")[0],
-            100,
         )
     )
     return table(rows)

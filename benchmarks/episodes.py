@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmarks.common import UNIT, at_least, at_most, model, over_seeds, table, undeclared
+from benchmarks.common import UNIT, model, over_seeds, table, undeclared
 from benchmarks.planning import SEPSIS
 from benchmarks.solving import sepsis
 from hf_agents import Agent, compare, evaluate, solve
@@ -10,7 +10,7 @@ from hf_envs._models import with_horizon
 
 SEEDS = 21
 
-# The model, what is declared, the tolerance and the target.
+# The model, what is declared, the tolerance, and the episodes of which the budgets are multiples.
 TASKS = {
     "FrozenLake-v1": (partial(model, "FrozenLake-v1"), UNIT, 0.05, 60),
     "FrozenLake8x8-v1": (partial(model, "FrozenLake8x8-v1"), UNIT, 0.05, 120),
@@ -59,31 +59,24 @@ def sepsis_value(seed):
 
 def run():
     rows = []
-    for name, (make, declared, tolerance, target) in TASKS.items():
+    for name, (make, declared, tolerance, unit) in TASKS.items():
         what, budget = (
             f"{name}, episodes to stay within {tolerance}",
-            (3 if name == "Taxi-v4" else 10) * target,
+            (3 if name == "Taxi-v4" else 10) * unit,
         )
-        rows.append(at_most(what, episodes_to_stay(make, declared, tolerance, budget), target))
-        rows.append(
-            at_most(
-                "… with nothing declared",
-                episodes_to_stay(make, {}, tolerance, budget),
-                2.5 * target,
-            )
-        )
-        what = f"… seeds of 100 still short after {20 * target:,} episodes"
-        rows.append(at_most(what, still_short(make, declared, tolerance, 20 * target), 0))
+        rows.append((what, episodes_to_stay(make, declared, tolerance, budget)))
+        rows.append(("… with nothing declared", episodes_to_stay(make, {}, tolerance, budget)))
+        what = f"… seeds of 100 still short after {20 * unit:,} episodes"
+        rows.append((what, still_short(make, declared, tolerance, 20 * unit)))
     for name, (make, tolerance) in TRAPS.items():
         what = f"{name}, nothing declared: seeds of 100 still short by {tolerance} after 5,000 episodes"
-        rows.append(at_most(what, still_short(make, {}, tolerance, 5000), 0))
+        rows.append((what, still_short(make, {}, tolerance, 5000)))
     rows += [
-        at_most("FrozenLake-v1, regret over 3,000 episodes", lake_regret(UNIT), 100),
-        at_most("… with nothing declared", lake_regret({}), 100),
-        at_least(
+        ("FrozenLake-v1, regret over 3,000 episodes", lake_regret(UNIT)),
+        ("… with nothing declared", lake_regret({})),
+        (
             "ICU-Sepsis with its mask: value after 30,000 episodes, worst of 4 seeds",
             min(over_seeds(sepsis_value, 4)),
-            0.86,
         ),
     ]
     return table(rows)

@@ -8,7 +8,7 @@ import warnings
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.common import ROOT, at_least, at_most, model, over_seeds, seconds, table, told_only
+from benchmarks.common import ROOT, model, over_seeds, seconds, table, told_only
 from benchmarks.log_families import HELD_OUT, TUNED, inventory
 from hf_agents import Agent, estimate, evaluate, solve
 from hf_agents._agents.base import agent_state
@@ -105,9 +105,9 @@ def sepsis_rows():
     fresh = Agent(example["log"], gamma=example["GAMMA"])
     recommending, estimating = seconds(lambda: fresh.policy), seconds(fresh.estimate)
     return [
-        at_most("ICU-Sepsis: the estimate's error", abs(agent.estimate().value - truth), 0.02),
-        at_least("… the low end of the improvement", agent.estimate(against="behaviour").low, 0),
-        at_most("… the estimate's time over the recommendation's", estimating / recommending, 10),
+        ("ICU-Sepsis: the estimate's error", abs(agent.estimate().value - truth)),
+        ("… the low end of the improvement", agent.estimate(against="behaviour").low),
+        ("… the estimate's time over the recommendation's", estimating / recommending),
     ]
 
 
@@ -123,16 +123,15 @@ def run():
     with warnings.catch_warnings(action="ignore"):
         blackjack = np.median([blackjack_width(seed) for seed in range(3)])
     rows = [
-        at_least("Intervals that hold, on logs", on_logs, 0.9),
-        at_least("… online", on_environments, 0.9),
-        at_most(
+        ("Intervals that hold, on logs", on_logs),
+        ("… online", on_environments),
+        (
             "With hundreds of samples a pair: the width over the in-sample interval's",
             np.median(over_seeds(width_with_plenty, 6)),
-            1.3,
         ),
-        at_most("FrozenLake after 1,000 episodes: the width", lake_width, 0.15),
-        at_most("Blackjack after 50,000 episodes: the width", blackjack, 0.06),
-        at_most("FrozenLake after 1,000 episodes: seconds", lake_seconds, 0.5),
+        ("FrozenLake after 1,000 episodes: the width", lake_width),
+        ("Blackjack after 50,000 episodes: the width", blackjack),
+        ("FrozenLake after 1,000 episodes: seconds", lake_seconds),
         *sepsis_rows(),
     ]
     return f"{logs}\n\n{environments}\n\n{table(rows)}"

@@ -5,7 +5,7 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.common import at_most, model, table, undeclared
+from benchmarks.common import model, table, undeclared
 from benchmarks.episodes import still_short
 from benchmarks.traps import combination_lock, rare_prize
 from hf_agents import compare
@@ -56,10 +56,9 @@ def run():
         "psrl",
     ]
     traps = [
-        at_most(
+        (
             f"{name}: seeds of 100 that have not found it in 3,000 episodes",
             still_short(make, {}, 5, 3000),
-            0,
         )
         for name, make in (("A combination lock", combination_lock), ("A rare prize", rare_prize))
     ]

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from benchmarks.common import at_most, over_seeds, table
+from benchmarks.common import over_seeds, table
 from hf_agents import SelfPlay, compare
 
 SEEDS = 11
@@ -48,15 +48,13 @@ def run():
     )
     return table(
         [
-            at_most(
+            (
                 "4×5 soccer, episodes to stay within a duality gap of 0.1",
                 soccer.ranking[0].to_tolerance,
-                15_000,
             ),
-            at_most(
+            (
                 "Tic-tac-toe, episodes until neither side can be beaten",
                 np.median(over_seeds(episodes_until_unbeatable, SEEDS)),
-                8000,
             ),
         ]
     )

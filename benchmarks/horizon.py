@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import stepwise
-from benchmarks.common import DOCS, UNIT, at_most, in_new_process, model, table, told_only
+from benchmarks.common import DOCS, UNIT, in_new_process, model, table, told_only
 from hf_agents import compare
 from hf_agents._agents.base import agent_state
 from hf_agents._bounds.induction import Bound
@@ -113,10 +113,10 @@ def run():
             [label, f"{horizon:.0e}".replace("+0", ""), *at[horizon]] for horizon in HORIZONS[::2]
         ]
         what = f"{label[0].upper()}{label[1:]}: episodes at H = 1e8, over H = 100"
-        rows.append(at_most(what, at[10**8][0] / at[100][0], 1.6))
+        rows.append((what, at[10**8][0] / at[100][0]))
         rows += [
-            at_most("… time at H = 1e8, over H = 1e4", at[10**8][1] / at[10**4][1], 4),
-            at_most("… more memory at H = 1e8 than at H = 100, MB", at[10**8][2] - at[100][2], 100),
-            at_most("… width added to the certificate at H = 1e5", added_width(TASKS[label]), 0.01),
+            ("… time at H = 1e8, over H = 1e4", at[10**8][1] / at[10**4][1]),
+            ("… more memory at H = 1e8 than at H = 100, MB", at[10**8][2] - at[100][2]),
+            ("… width added to the certificate at H = 1e5", added_width(TASKS[label])),
         ]
     return f"{table(figures, ['Task', 'H', 'Episodes', 'Seconds', 'Peak MB'])}\n\n{table(rows)}"

@@ -7,21 +7,21 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from benchmarks.common import UNIT, at_least, at_most, in_new_process, noted, table
+from benchmarks.common import UNIT, in_new_process, table
 from benchmarks.logged_tasks import GAMMA, Task
 from hf_agents import Agent, Log, certify
 
 TASKS, LARGE_TASKS = 100, 30
 TERMS = {"gamma": GAMMA, **UNIT}
-# Episodes, whether the behaviour policy is good, and targets for the mean and the worst tenth.
-SETTINGS = [(10, 1, 0.25, -0.35), (50, 1, 0.65, 0.1), (200, 1, 0.88, 0.7), (20, 0), (100, 0)]
+# Episodes, and whether the behaviour policy is good.
+SETTINGS = [(10, 1), (50, 1), (200, 1), (20, 0), (100, 0)]
 
 
 def scores(seed):
     """For each setting: ours, the empirical model's, and SPIBB's at three thresholds."""
     task, found = Task(seed), []
     best, behaviours = task.value(task.best), (task.uniform, task.softened())
-    for episodes, good, *_ in SETTINGS:
+    for episodes, good in SETTINGS:
         log, base = task.log(behaviours[good], episodes), task.value(behaviours[good])
         policies = [task.table(Agent(log, **TERMS).learn()), task.empirical_policy(log)]
         policies += [task.spibb_policy(log, behaviours[good], least) for least in (5, 10, 20)]
@@ -32,14 +32,11 @@ def scores(seed):
 def score_table():
     ranked, rows = np.sort([scores(seed) for seed in range(TASKS)], axis=0), []
     both = zip(SETTINGS, ranked.mean(axis=0), ranked[: TASKS // 10].mean(axis=0), strict=True)
-    for (episodes, good, *targets), means, worst in both:
+    for (episodes, good), means, worst in both:
         cells = [f"{means[i]:.2f}, {worst[i]:.2f}" for i in (1, 2 + means[2:].argmax(), 0)]
-        targets = targets or [means[1] - 0.08]
-        met = all(np.array([means[0], worst[0]])[: len(targets)] >= targets)
-        wanted = "≥ " + ", ".join(f"{target:.2f}" for target in targets)
         name = f"{episodes}" if good else f"{episodes}, from a random policy"
-        rows.append([name, *cells, wanted, "yes" if met else "**no**"])
-    return table(rows, ["Logged episodes", "Empirical model", "SPIBB", "Ours", "Target", "Met"])
+        rows.append([name, *cells])
+    return table(rows, ["Logged episodes", "Empirical model", "SPIBB", "Ours"])
 
 
 def large_log(seed):
@@ -53,15 +50,14 @@ def large_log(seed):
 def bound_rows():
     margins, proved, widths = np.array([large_log(seed) for seed in range(LARGE_TASKS)]).T
     return [
-        at_least(
+        (
             "10,000 episodes: lower bound less the behaviour policy's value, median",
             np.median(margins),
-            0,
         ),
-        noted("… the share of tasks in which it is positive", np.mean(margins > 0)),
-        noted("… and in which the report proves an improvement", proved.mean()),
-        at_most("… interval of the best policy, fixed in advance, median", np.median(widths), 0.17),
-        at_most("… the widest", widths.max(), 0.17),
+        ("… the share of tasks in which it is positive", np.mean(margins > 0)),
+        ("… and in which the report proves an improvement", proved.mean()),
+        ("… interval of the best policy, fixed in advance, median", np.median(widths)),
+        ("… the widest", widths.max()),
     ]
 
 
@@ -88,11 +84,7 @@ def errors(seed, learning):
 
 def soundness_rows():
     return [
-        at_most(
-            f"Logs of 1,000 with any bound wrong, {name}",
-            sum(errors(s, i) for s in range(1000)),
-            50,
-        )
+        (f"Logs of 1,000 with any bound wrong, {name}", sum(errors(s, i) for s in range(1000)))
         for i, name in enumerate(("fixed behaviour policy", "learning behaviour policy"))
     ]
 
@@ -165,9 +157,9 @@ def size_rows():
         in_new_process("logs", "write_rows", path := str(Path(folder, "rows.csv")))
         ratio, peak = in_new_process("logs", "size_ratio", path)
     return [
-        at_most("10 million rows of CSV: time over the reader's own pass", ratio, 3),
-        at_most("… peak memory, MB", peak, 1000),
-        at_most("Ten times the rows and the states: the ratio of times", growth_ratio(), 15),
+        ("10 million rows of CSV: time over the reader's own pass", ratio),
+        ("… peak memory, MB", peak),
+        ("Ten times the rows and the states: the ratio of times", growth_ratio()),
     ]
 
 

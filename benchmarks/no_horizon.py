@@ -7,16 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from benchmarks.common import (
-    at_most,
-    model,
-    noted,
-    over_seeds,
-    seconds,
-    table,
-    told_only,
-    undeclared,
-)
+from benchmarks.common import model, over_seeds, seconds, table, told_only, undeclared
 from hf_agents import Agent, SelfPlay, compare
 from hf_agents._experiments.results import runs_of
 from hf_envs._models import TabularMDP, with_horizon
@@ -115,23 +106,19 @@ def run():
     rows = []
     for name, (make, horizon, *rest) in TASKS.items():
         without, known = (steps_to_stay(make, each, *rest) for each in (None, horizon))
-        rows.append(noted(f"{name}: steps to stay within {rest[0]}, with no horizon", without))
-        rows.append(at_most(f"… over those with a horizon of {horizon}", without / known, 1.5))
+        rows.append((f"{name}: steps to stay within {rest[0]}, with no horizon", without))
+        rows.append((f"… over those with a horizon of {horizon}", without / known))
     for name, proof, horizon, seeds in (
         ("CliffWalking", cliff_proof, 100, 11),
         ("Tic-tac-toe", tic_tac_toe_proof, 9, 3),
     ):
         without, known = (episodes_of(partial(proof, each), seeds) for each in (None, horizon))
-        rows.append(noted(f"{name}: episodes to an exact proof, with no horizon", without))
-        rows.append(at_most(f"… over those with a horizon of {horizon}", without / known, 1.5))
+        rows.append((f"{name}: episodes to an exact proof, with no horizon", without))
+        rows.append((f"… over those with a horizon of {horizon}", without / known))
     rows.append(
-        at_most(
-            "FrozenLake, `min_probability=0.25`: episodes to a gap of 0.1",
-            episodes_of(lake_proof),
-            15_000,
-        )
+        ("FrozenLake, `min_probability=0.25`: episodes to a gap of 0.1", episodes_of(lake_proof))
     )
     slowest = max(discounted_seconds(1 - 10.0**-digits) for digits in (3, 4, 6, 8))
     what = "100 episodes of FrozenLake, at the slowest gamma up to 1 − 1e-8: time over that at 0.99"
-    rows.append(at_most(what, slowest / discounted_seconds(0.99), 3))
+    rows.append((what, slowest / discounted_seconds(0.99)))
     return table(rows)

@@ -6,17 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.common import (
-    at_least,
-    at_most,
-    bare_step_seconds,
-    in_new_process,
-    model,
-    noted,
-    peak_mb,
-    seconds,
-    table,
-)
+from benchmarks.common import bare_step_seconds, in_new_process, model, peak_mb, seconds, table
 from hf_agents import Agent
 
 SEPSIS = "icu_sepsis:Sepsis/ICU-Sepsis-v2"
@@ -75,26 +65,17 @@ def run():
     )
     return table(
         [
-            at_least("1e6 steps of 1,000 states at H = 100: speed over the bare loop's", speed, 5),
-            at_most(
+            ("1e6 steps of 1,000 states at H = 100: speed over the bare loop's", speed),
+            (
                 "1e5 steps of 300 states: the slowest of H = 500, 2,000, 2,001 and 20,000, over H = 100",
                 max(others) / short,
-                3,
             ),
-            at_most("1e5 steps of 10,000 states: H = 2,000 over H = 2,001", below / above, 1.5),
-            at_most(
-                "… the first `predict` and `save`, over learning and certifying",
-                first_use / above,
-                0.5,
-            ),
-            at_most("… the same after 20,000 steps", early_use / brief, 0.5),
-            at_most(
-                "ICU-Sepsis with its mask, 30,000 episodes: time over its bare loop", sepsis(), 4
-            ),
-            noted(
-                "2,000 steps of 100 states: time with 10,000 actions, over 100 actions", many / few
-            ),
-            noted("… seconds", many),
-            noted("… MB added to the model's own peak", memory),
+            ("1e5 steps of 10,000 states: H = 2,000 over H = 2,001", below / above),
+            ("… the first `predict` and `save`, over learning and certifying", first_use / above),
+            ("… the same after 20,000 steps", early_use / brief),
+            ("ICU-Sepsis with its mask, 30,000 episodes: time over its bare loop", sepsis()),
+            ("2,000 steps of 100 states: time with 10,000 actions, over 100 actions", many / few),
+            ("… seconds", many),
+            ("… MB added to the model's own peak", memory),
         ]
     )

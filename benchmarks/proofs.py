@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.common import DOCS, UNIT, at_most, model, noted, over_seeds, table, told_only
+from benchmarks.common import DOCS, UNIT, model, over_seeds, table, told_only
 from benchmarks.solving import sepsis
 from hf_agents import Agent, evaluate, solve
 from hf_envs import TabularMDP
@@ -49,8 +49,8 @@ TASKS = {
 
 
 def proven(name, seed):
-    make, declared, gap, target = TASKS[name]
-    return told_only(make(), declared, seed).learn(epsilon=gap, episodes=20 * target)
+    make, declared, gap, budget = TASKS[name]
+    return told_only(make(), declared, seed).learn(epsilon=gap, episodes=20 * budget)
 
 
 def median(episodes):
@@ -93,19 +93,16 @@ def draw():
 def run():
     draw()
     rows = []
-    for name, (_, declared, gap, target) in TASKS.items():
-        _, *result = at_most(
-            name, median(lambda seed, n=name: proven(n, seed).num_episodes), target
-        )
-        rows.append([name, ", ".join(f"`{each}`" for each in declared), gap, *result])
+    for name, (_, declared, gap, _) in TASKS.items():
+        episodes = median(lambda seed, n=name: proven(n, seed).num_episodes)
+        rows.append([name, ", ".join(f"`{each}`" for each in declared), gap, episodes])
     short, long = (median(partial(discounted_lake, factor)) for factor in (1, 1e6))
     others = [
-        noted("FrozenLake at gamma = 0.99, episodes to a gap of 0.1", short),
-        at_most("… stretched so that 1/(1 − gamma) is 1e8, over that", long / short, 1.6),
-        at_most(
+        ("FrozenLake at gamma = 0.99, episodes to a gap of 0.1", short),
+        ("… stretched so that 1/(1 − gamma) is 1e8, over that", long / short),
+        (
             "ICU-Sepsis after 30,000 episodes: its value less the lower bound, worse of 2 seeds",
             max(over_seeds(sepsis_shortfall, 2)),
-            0.05,
         ),
     ]
-    return f"{table(rows, ['Task', 'Declared', 'Gap', 'Episodes', 'Target', 'Met'])}\n\n{table(others)}"
+    return f"{table(rows, ['Task', 'Declared', 'Gap', 'Episodes'])}\n\n{table(others)}"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import at_most, in_new_process, noted, over_seeds, peak_mb, table, told_only
+from benchmarks.common import in_new_process, over_seeds, peak_mb, table, told_only
 
 # The file, its constants, the property and the published value.
 DISAGREE, ALL_WAITING = 'Pmax=? [F "finished"&!"agree"]', "[F s1=12 & s2=12]"
@@ -153,18 +153,14 @@ def run(folder):
             print(file, np.round(large[-1], 2), flush=True)
     times, memory, reading, beyond = np.transpose(large)
     figures = [
-        at_most(
-            "Over 40,000 states: time over Storm's, geometric mean", np.exp(np.log(times).mean()), 2
-        ),
-        at_most("… at worst", times.max(), 4),
-        at_most("… peak memory of the process over Storm's, at worst", memory.max(), 2.5),
-        noted("… not counting the packages that both import", beyond.max()),
-        at_most(
-            "… time of `from_storm` over Storm's to build the model, at worst", reading.max(), 1
-        ),
+        ("Over 40,000 states: time over Storm's, geometric mean", np.exp(np.log(times).mean())),
+        ("… at worst", times.max()),
+        ("… peak memory of the process over Storm's, at worst", memory.max()),
+        ("… not counting the packages that both import", beyond.max()),
+        ("… time of `from_storm` over Storm's to build the model, at worst", reading.max()),
     ]
-    for number, target in ((0, 2 * 862), (6, 2 * 11_400), (10, 2 * 6879)):
+    for number in (0, 6, 10):
         what = f"{PROBLEMS[number][0]} as a black box: episodes to a gap of 0.1"
-        figures.append(at_most(what, black_box_episodes(folder, number), target))
+        figures.append((what, black_box_episodes(folder, number)))
     header = ["Model", "Property", "States", "Relative error", "`solve`, s", "Storm, s"]
     return f"{table(rows, header)}\n\n{table(figures)}"

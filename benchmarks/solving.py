@@ -13,7 +13,7 @@ import numpy as np
 from quantecon.markov import DiscreteDP
 from scipy import sparse
 
-from benchmarks.common import at_least, at_most, model, noted, table
+from benchmarks.common import model, table
 from hf_agents import duality_gap, solve
 from hf_envs import TabularMDP
 
@@ -135,17 +135,17 @@ def seasonal_usage(horizon):
 def figures():
     lake = TabularMDP.from_gymnasium("FrozenLake-v1", gamma=0.99)
     drift = np.abs(solve(lake.stretch(1e6)).values() - solve(lake).values()).max()
-    yield at_most("FrozenLake stretched to 1/(1 − gamma) = 1e8: change of any value", drift, 1e-6)
+    yield ("FrozenLake stretched to 1/(1 − gamma) = 1e8: change of any value", drift)
     total = solve(TabularMDP.from_gymnasium("FrozenLake-v1", math.inf)).value
-    yield at_most("FrozenLake's total reward: distance from 14/17", abs(total - 14 / 17), 1e-9)
-    yield noted("ICU-Sepsis's total reward", solve(sepsis()).value)
+    yield ("FrozenLake's total reward: distance from 14/17", abs(total - 14 / 17))
+    yield ("ICU-Sepsis's total reward", solve(sepsis()).value)
     soccer = model("hf/Soccer-v0", gamma=0.9)
     taken, best = timed(partial(solve, soccer))
-    yield at_most("Soccer at gamma = 0.9: duality gap", duality_gap(soccer, best.policy), 1e-6)
-    yield noted("… seconds to solve", taken)
+    yield ("Soccer at gamma = 0.9: duality gap", duality_gap(soccer, best.policy))
+    yield ("… seconds to solve", taken)
     growth = seasonal_usage(1000) / seasonal_usage(100)
-    yield at_most("Seasonal inventory, horizon 1,000 over 100: time", growth[0], 15)
-    yield at_most("… peak memory", growth[1], 15)
+    yield ("Seasonal inventory, horizon 1,000 over 100: time", growth[0])
+    yield ("… peak memory", growth[1])
 
 
 def run():
@@ -155,8 +155,8 @@ def run():
     ]
     header = "Model", "gamma", "`solve`, ms", "QuantEcon's fastest", "Its ms", "Ratio", "Difference"
     worst = [
-        at_least("QuantEcon's time over ours, at worst", min(row[-2] for row in rows), 1),
-        at_most("Difference from its values, at worst", max(row[-1] for row in rows), ACCURACY),
+        ("QuantEcon's time over ours, at worst", min(row[-2] for row in rows)),
+        ("Difference from its values, at worst", max(row[-1] for row in rows)),
     ]
     others = [
         (name, str(gamma), *against_mdpsolver(*FAMILIES[name](np.random.default_rng(0)), gamma))

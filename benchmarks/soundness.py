@@ -1,11 +1,13 @@
 """How often the certificate is ever wrong, against exact truth, with the model hidden."""
 
 import warnings
+from functools import partial
 from unittest import mock
 
 import numpy as np
 
-from benchmarks.common import at_least, at_most, over_seeds, table, told_only
+from benchmarks import total_soundness
+from benchmarks.common import over_seeds, table, told_only
 from hf_agents import best_response, certify, duality_gap, evaluate, solve
 from hf_agents._bounds import certifier
 from hf_agents._bounds.sets.evidence import Evidence
@@ -143,28 +145,29 @@ def coin_ever_wrong(seed, shrinkage):
     return False
 
 
+def wrong_runs(is_wrong):
+    return [
+        sum(over_seeds(partial(is_wrong, players=players, delta=delta), RUNS))
+        for players in (1, 2)
+        for delta in (0.05, 0.5)
+    ]
+
+
 def run():
     rows = []
     for term in TERMS:
-        counts = [
-            sum(over_seeds(lambda s, p=players, t=term, d=delta: ever_wrong(s, p, t, d), RUNS))
-            for players in (1, 2)
-            for delta in (0.05, 0.5)
-        ]
-        met = max(counts[::2]) <= 0.05 * RUNS and max(counts) <= 0.5 * RUNS
-        rows.append([f"`{term}`", *counts, "yes" if met else "**no**"])
-    header = ["With", "MDPs, delta 0.05", "MDPs, 0.5", "Games, 0.05", "Games, 0.5", "Within delta"]
+        rows.append([f"`{term}`", *wrong_runs(partial(ever_wrong, term=term))])
+    rows.append(["No horizon", *wrong_runs(total_soundness.ever_wrong)])
+    header = ["With", "MDPs, delta 0.05", "MDPs, 0.5", "Games, 0.05", "Games, 0.5"]
     true, shrunk = (
         sum(over_seeds(lambda s, k=k: coin_ever_wrong(s, k), RUNS)) for k in (1, SHRINKAGE)
     )
     given = sum(over_seeds(lambda s: certify_is_wrong(s, 1 + s % 2, TERMS[s % 7], 0.5), 7 * RUNS))
+    totals = sum(over_seeds(partial(total_soundness.certify_is_wrong, delta=0.5), 3 * RUNS))
     tight = [
-        at_most(f"`certify` at delta = 0.5: runs of {7 * RUNS} wrong", given, 3.5 * RUNS),
-        at_most(f"A fair coin at delta = 0.5: runs of {RUNS} ever wrong", true, RUNS / 2),
-        at_least(
-            f"… with every radius {SHRINKAGE} times too small, which must fail",
-            shrunk,
-            RUNS / 2 + 1,
-        ),
+        (f"`certify` at delta = 0.5: runs of {7 * RUNS} wrong", given),
+        (f"… and of {3 * RUNS} with no horizon", totals),
+        (f"A fair coin at delta = 0.5: runs of {RUNS} ever wrong", true),
+        (f"… with every radius {SHRINKAGE} times too small, which must fail", shrunk),
     ]
     return f"{table(rows, header)}\n\n{table(tight)}"

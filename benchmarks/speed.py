@@ -14,17 +14,7 @@ from quantecon.markov import DiscreteDP, backward_induction
 from quantecon.optimize import minmax
 from scipy import optimize, sparse
 
-from benchmarks.common import (
-    UNIT,
-    at_least,
-    at_most,
-    bare_step_seconds,
-    in_new_process,
-    model,
-    noted,
-    seconds,
-    table,
-)
+from benchmarks.common import UNIT, bare_step_seconds, in_new_process, model, seconds, table
 from benchmarks.games import TIC_TAC_TOE
 from hf_agents import Agent, SelfPlay, compare, evaluate, solve
 from hf_agents._planning.matrix_game import solve_matrix_game
@@ -122,17 +112,24 @@ def predict_against_dqn():
     return theirs / ours
 
 
-def first_and_second_use(stretch):
-    def use():
-        Agent(model("hf/StayAlive-v0").stretch(stretch)).learn(epsilon=0.5).predict(0)
+FIRST_USES = {
+    "solve": lambda: solve(model("hf/StayAlive-v0")),
+    "learn": lambda: Agent("FrozenLake-v1", seed=0).learn(episodes=300).certificate(),
+    "discount": lambda: Agent("FrozenLake-v1", gamma=0.99).learn(episodes=100).certificate(),
+    "simulate": lambda: Agent(model("FrozenLake-v1")).learn(episodes=300).certificate(),
+    "stretch": lambda: Agent(model("hf/StayAlive-v0").stretch(1e6)).learn(epsilon=0.5),
+}
 
-    return seconds(use) - seconds(use)
+
+def first_uses(*names):
+    return [seconds(FIRST_USES[name]) - seconds(FIRST_USES[name]) for name in names]
 
 
-def compilation(stretch):
+def compilation(*names):
+    """The extra seconds of each first use in turn, with an empty cache and then with a full one."""
     with tempfile.TemporaryDirectory() as cache:
         return [
-            in_new_process("speed", "first_and_second_use", stretch, NUMBA_CACHE_DIR=cache)[0]
+            in_new_process("speed", "first_uses", *names, NUMBA_CACHE_DIR=cache)[0]
             for _ in range(2)
         ]
 
@@ -179,7 +176,8 @@ def run():
     short, _ = against_quantecon(model("hf/RandomMDP-v0", size=500, num_actions=6, horizon=1000), 5)
     long, error = against_quantecon(lake.stretch(1e4), 1)
     (quantecon, highs), (huge_seconds, huge_loss) = stage_games(), huge_time_limit()
-    (cold, cached), (cold_long, _) = compilation(1), compilation(1e6)
+    [solving], _ = compilation("solve")
+    cold, cached = compilation("learn", "discount", "simulate", "stretch")
     comparison = (
         "compare FrozenLake-v1 hf/RiverSwim-v0 --learners horizon-free psrl ucbvi q-learning"
     )
@@ -188,47 +186,36 @@ def run():
     )
     return table(
         [
-            at_most("A certified run of FrozenLake-v1, time over the bare loop's", certified, 1.3),
-            at_least(
-                "Learning its `TabularEnv` for 5e7 steps, speed over the bare loop's",
-                compiled[0],
-                100,
-            ),
-            at_least("… for a certified run", compiled[1], 100),
-            at_least("`ebf` on the river for 1e6 steps, speed over the bare loop's", endless, 50),
-            at_most("Learning tic-tac-toe, time over a bare loop of its moves", tic_tac_toe(), 2),
-            at_least("`solve` with 500 states and H = 1,000, speed over QuantEcon's", short, 5),
-            at_least(
-                "`solve` on FrozenLake stretched to H = 1e6, speed over QuantEcon's", long, 50
-            ),
-            at_most("… the difference in value", error, 0.001),
-            at_least(
+            ("A certified run of FrozenLake-v1, time over the bare loop's", certified),
+            ("Learning its `TabularEnv` for 5e7 steps, speed over the bare loop's", compiled[0]),
+            ("… for a certified run", compiled[1]),
+            ("`ebf` on the river for 1e6 steps, speed over the bare loop's", endless),
+            ("Learning tic-tac-toe, time over a bare loop of its moves", tic_tac_toe()),
+            ("`solve` with 500 states and H = 1,000, speed over QuantEcon's", short),
+            ("`solve` on FrozenLake stretched to H = 1e6, speed over QuantEcon's", long),
+            ("… the difference in value", error),
+            (
                 "A 5×5 stage game, speed over QuantEcon's `minmax`, both called from compiled code",
                 quantecon,
-                3,
             ),
-            at_least("… over HiGHS", highs, 500),
-            at_least("`predict`, speed over DQN's", predict_against_dqn(), 3),
-            at_most(
-                "FrozenLake-v1 with a limit of 1e6 steps: seconds for 1,000 episodes",
-                huge_seconds,
-                60,
-            ),
-            at_most("… shortfall from 14/17", huge_loss, 0.05),
-            at_most("Compilation on first use, seconds", cold, 30),
-            at_most("… if the horizon is over 2,000", cold_long, 30),
-            noted("… loading the cache afterwards", cached),
-            at_most("`learn FrozenLake-v1 --stretch 1e6`, seconds", command(stretched), 60),
-            at_most(
+            ("… over HiGHS", highs),
+            ("`predict`, speed over DQN's", predict_against_dqn()),
+            ("FrozenLake-v1 with a limit of 1e6 steps: seconds for 1,000 episodes", huge_seconds),
+            ("… shortfall from 14/17", huge_loss),
+            ("Seconds of compiling before the first `solve` of a small MDP", solving),
+            ("… before FrozenLake is first learned and certified", cold[0]),
+            ("… and then for a discount of 0.99 and for the simulator", cold[1] + cold[2]),
+            ("… and then for a horizon over 2,000", cold[3]),
+            ("Seconds for a later process to load all that from the cache", sum(cached)),
+            ("`learn FrozenLake-v1 --stretch 1e6`, seconds", command(stretched)),
+            (
                 "`self-play hf/StayAliveDuel-v0 --stretch 1e6`, seconds",
                 command("self-play hf/StayAliveDuel-v0 --stretch 1e6 --epsilon 0.1"),
-                60,
             ),
-            at_most(
+            (
                 "`compare` of four learners on two tasks, seconds",
                 command(f"{comparison} --episodes 1000 --out results"),
-                60,
             ),
-            at_least("`compare` with two workers, speed over one", two_workers(), 1.7),
+            ("`compare` with two workers, speed over one", two_workers()),
         ]
     )

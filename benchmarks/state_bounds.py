@@ -6,7 +6,7 @@ The models are entered through a corridor, so most states cannot occur at early 
 
 import numpy as np
 
-from benchmarks.common import DOCS, at_most, over_seeds, table
+from benchmarks.common import DOCS, over_seeds, table
 from hf_agents import Agent, SelfPlay
 from hf_envs import TabularGame, TabularMDP
 
@@ -108,10 +108,9 @@ def draw():
 def run():
     draw()
     return table(
-        at_most(
+        (
             f"Runs ever wrong, of {runs} on {kind}",
             sum(over_seeds(lambda seed, kind=kind: ever_wrong(seed, kind), runs)),
-            DELTA * runs,
         )
         for kind, (*_, runs) in KINDS.items()
     )

@@ -55,44 +55,6 @@ SUITE = {
     ),
 }
 
-# These were once held out, and have since been used for tuning too.
-MORE_TUNING = {
-    "A random lake, 5×5": Task(lambda: lake(5, 1), None, 1500),
-    "A random lake, 7×7, slipping 30% of the time": Task(
-        lambda: lake(7, 2, success_rate=0.7), None, 1500
-    ),
-    "FrozenLake8x8-v1 at gamma = 0.97": Task(
-        lambda: TabularMDP.from_gymnasium("FrozenLake8x8-v1", gamma=0.97), None, 2000
-    ),
-    "Taxi-v4 in the rain": Task(lambda: model("Taxi-v4", is_rainy=True), None, 150),
-    "Garnet": Task(lambda: model("hf/Garnet-v0", instance_seed=1), None, 500),
-    "Noisy Garnet, 20 states and 8 actions": Task(
-        lambda: model(
-            "hf/Garnet-v0", size=20, num_actions=8, branching=5, instance_seed=2, noise="bernoulli"
-        ),
-        None,
-        2000,
-    ),
-    "Inventory": Task(lambda: model("hf/Inventory-v0"), None, 2000),
-    "Queue of 10, for 50 steps": Task(
-        lambda: with_horizon(model("hf/Queue-v0", size=10), 50), None, 1000
-    ),
-    "RandomMDP, size 100": Task(
-        lambda: model("hf/RandomMDP-v0", size=100, horizon=30, instance_seed=3), None, 500
-    ),
-    "Noisy RiverSwim, size 8, for 30 steps": Task(
-        lambda: model("hf/NoisyRiverSwim-v0", size=8, horizon=30), None, 300
-    ),
-    "Soccer 3×3": Task(lambda: model("hf/Soccer-v0", size=(3, 3), horizon=15), None, 15_000),
-    "Noisy RandomGame, size 6": Task(
-        lambda: model(
-            "hf/RandomGame-v0", size=6, num_actions=4, instance_seed=1, noise="bernoulli"
-        ),
-        None,
-        20_000,
-    ),
-}
-
 HELD_OUT = {
     "A random lake, 6×6, slipping half the time": Task(
         lambda: lake(6, 11, success_rate=0.5), None, 1500
