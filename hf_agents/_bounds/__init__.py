@@ -1,1 +1,1 @@
-"""High-probability bounds on values, computed from data. docs/certificate.md has the proof."""
+"""High-probability bounds on values, computed from data. docs/proof.md has the proof."""

@@ -1,4 +1,4 @@
-"""Bounds under a limit on cost: section 16 of docs/certificate.md."""
+"""Bounds under a limit on cost: section 16 of docs/proof.md."""
 
 import math
 from collections.abc import Sequence

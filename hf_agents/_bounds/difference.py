@@ -1,4 +1,4 @@
-"""Bounds on the difference of two values from the same counts: section 15 of docs/certificate.md.
+"""Bounds on the difference of two values from the same counts: section 15 of docs/proof.md.
 
 Subtracting two intervals counts their shared error twice. Instead, for policies π and μ, the difference
 D = V^π - V^μ satisfies

@@ -1,4 +1,4 @@
-"""A lower bound on a policy's improvement on the behaviour policy: section 15 of docs/certificate.md.
+"""A lower bound on a policy's improvement on the behaviour policy: section 15 of docs/proof.md.
 
 The improvement is the sum over pairs of the behaviour policy's discounted frequency of the pair, times
 its disadvantage V^π(s) - Q^π(s, a). That is exactly 0 for the policy's own action. No propensity is

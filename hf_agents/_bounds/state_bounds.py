@@ -1,4 +1,4 @@
-"""Bounds on the value of every state at a step: section 12 of docs/certificate.md.
+"""Bounds on the value of every state at a step: section 12 of docs/proof.md.
 
 They come from the certificate's own backward induction, stopped at that step, so they need no
 further share of delta. Only the *cap*, the prior upper limit on values, differs: `value_range` is

@@ -1,4 +1,4 @@
-"""How delta is divided between the kinds of evidence: section 3 of docs/certificate.md."""
+"""How delta is divided between the kinds of evidence: section 3 of docs/proof.md."""
 
 import math
 from typing import NamedTuple

@@ -19,6 +19,7 @@ EXAMPLES = {
     "self_play": (r"Duality gap: (\S+)", 0, 0.1),
     "own_learner": (r"horizon-free +(\d+)", 1, 100),
     "sepsis_log": (r"True survival: (\S+)", 0.82, 0.88),  # The clinicians reach 0.782.
+    "two_policies": (r"pairs of episodes: (\S+)", 0.1, 500),
     "mountain_car": (r"Mean return: (\S+)", -190, -90),
 }
 
@@ -29,18 +30,25 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page):
     text, variables = page.read_text("utf-8"), {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
-        if language == "python" and not re.search("icu_sepsis|minigrid|shimmy", code):
+        if language == "python" and not re.search("icu_sepsis|minigrid|shimmy|masa", code):
             exec(code, variables)  # Those packages are optional, and test_recipes.py runs theirs.
         for line in re.findall(r"^hf-agents (.*)", code.replace("\\\n", ""), re.MULTILINE):
             with pytest.raises(SystemExit) as exit_:
                 main(shlex.split(line))
             assert exit_.value.code == 0, line
-    for link in re.findall(r"\]\(([^)#:]+)[#)]", text):
-        assert (page.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", text):
+        target = page.parent / (link or page.name)
+        assert target.exists(), link
+        assert not anchor or anchor in anchors_of(target), f"{link}#{anchor}"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 A hidden successor is replaced by a placeholder state with the highest possible value. The robust
 Bellman backup then corresponds to the wealth of a portfolio of cash and a bet on each outcome
-(section 13 of docs/certificate.md). So with k outcomes seen, the backup is an upper bound with
+(section 13 of docs/proof.md). So with k outcomes seen, the backup is an upper bound with
 probability 1 - δ', for all next-state values and all n at once, at the radius c given by
 
     n·c  =  ln(1/δ') - ln(the prior of those outcomes) + the regret of a portfolio of k + 1 assets.

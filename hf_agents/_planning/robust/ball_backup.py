@@ -1,4 +1,4 @@
-"""The Bellman backup over a KL ball, which certificates rest on: section 4 of docs/certificate.md.
+"""The Bellman backup over a KL ball, which certificates rest on: section 4 of docs/proof.md.
 
 Let outcome i have the empirical probability p_i and the Bellman target u_i = r + γ·V(s'), and let
 `top` be the highest target of any unseen outcome. The highest mean target within the radius c is

@@ -1,4 +1,4 @@
-"""Upper bounds on the total reward until the end: section 14 of docs/certificate.md.
+"""Upper bounds on the total reward until the end: section 14 of docs/proof.md.
 
     collapse each free loop, whose states are worth max(0, the best exit)
     if values have a finite cap:    U = cap, and repeat U = min(cap, T·U)

@@ -1,4 +1,4 @@
-"""Each step of the proof in docs/certificate.md, held against a direct computation."""
+"""Each step of the proof in docs/proof.md, held against a direct computation."""
 
 import itertools
 import math

@@ -7,7 +7,8 @@ import pytest
 
 from hf_agents import SelfPlay
 
-PAGE = (Path(__file__).parents[3] / "docs/environments.md").read_text("utf-8")
+DOCS = Path(__file__).parents[3] / "docs"
+PAGE = "".join((DOCS / name).read_text("utf-8") for name in ("environments.md", "safety.md"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -34,6 +35,12 @@ def test_sepsis_is_treated_with_admissible_actions():
 
 def test_minigrids_goal_is_reached():
     assert sum(reward for *_, reward in recipe("minigrid")["walker"].play()) > 0.9
+
+
+def test_masas_bridge_is_crossed_safely():
+    walker = recipe("masa")["walker"]
+    assert walker.certificate().safe
+    assert walker.estimate().low > 0.9
 
 
 def test_openspiel():
