@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.utils import seeding
 from pettingzoo import ParallelEnv
 
+from hf_envs._costs import AddCost
 from hf_envs._hooks import is_patched
 from hf_envs._inputs import Range
 from hf_envs._models import (
@@ -18,6 +19,7 @@ from hf_envs._models import (
     TabularModel,
     model_table,
     with_horizon,
+    without_costs,
 )
 from hf_envs._wrapping import follows_outcomes, is_unaltered, time_limit, wrappers
 
@@ -225,6 +227,8 @@ def model_of(env: Any) -> TabularMDP | TabularGame | None:
         )
     if plays_own_model(env):
         model: TabularMDP | TabularGame = env.unwrapped.model
+        if any(isinstance(each, AddCost) for each in wrappers(env)):
+            model = without_costs(model)
         # With a discount, truncation resets the environment but is not terminal.
         if model.horizon is None and model.gamma < 1:
             return model

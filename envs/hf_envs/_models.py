@@ -402,6 +402,12 @@ def with_horizon(model: Model, horizon: int | None, gamma: float | None = None) 
     return cut
 
 
+def without_costs(model: Model) -> Model:
+    bare = copy.copy(model)
+    bare._table = model_table(model)._replace(has_costs=False)  # noqa: SLF001
+    return bare
+
+
 def negated(model: Model) -> Model:
     """The same model, with every reward negated."""
     table, (low, high), opposite = model_table(model), model.reward_range, copy.copy(model)

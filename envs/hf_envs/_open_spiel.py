@@ -19,6 +19,8 @@ from hf_envs._table import ModelTable
 _REPLAYED_STEPS = 30_000
 
 Outcome = tuple[float, Any, float]
+# The table, the start distribution, the terminal states, and any horizon that the game imposes.
+Built = tuple[ModelTable, np.ndarray, np.ndarray, int | None]
 
 
 def checked_game(game: Any) -> Any:
@@ -124,19 +126,31 @@ def _sampled(position: Any, rng: random.Random) -> Any:
     return position
 
 
-def open_spiel_table(
-    game: Any, max_states: Any
-) -> tuple[ModelTable, np.ndarray, np.ndarray, int | None]:
-    """The table, the start distribution, the terminal states, and any horizon that the game imposes."""
+def _merged(game: Any, max_states: Any) -> Built | None:
+    """None if positions that look the same have different futures."""
+    rules = GameRules(game, merging=True)
+    built = enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, max_states)
+    limit, endless_move = _limit(built[0], game.max_game_length())
+    for horizon in (limit, limit - 1) if limit else (None,):  # Some games count their first chance.
+        if rules.agrees_with_play(horizon, endless_move):
+            return *built, horizon
+    return None
+
+
+def _by_history(game: Any, max_states: Any) -> Built:
+    rules = GameRules(game, merging=False)
+    try:
+        return *enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, max_states), None
+    except ValueError as error:
+        raise ValueError(
+            f"In {game}, positions that look the same have different futures, so each history needs "
+            "its own state, and there are too many. Use a smaller game, or raise max_states."
+        ) from error
+
+
+def open_spiel_table(game: Any, max_states: Any) -> Built:
     game = checked_game(game)
-    for merging in (True, False):
-        rules = GameRules(game, merging)
-        table, initial, terminal = enumerate_rules(
-            rules.start, rules.actions, rules.outcomes, 2, max_states
-        )
-        horizon, endless_move = _limit(table, game.max_game_length())
-        if not merging or rules.agrees_with_play(horizon, endless_move):
-            break
+    table, initial, terminal, horizon = _merged(game, max_states) or _by_history(game, max_states)
     assert table.labels
     texts = [text for text, *_ in table.labels.states]
     labels: Any = (

@@ -5,6 +5,7 @@ import math
 import struct
 import sys
 import time
+import warnings
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
@@ -24,6 +25,7 @@ MAX_STATES = 2_000_000
 _CHUNK = 500  # The outcomes that are kept as Python objects. More would keep the collector busy.
 _MOST_OUTCOMES = 2_000_000  # Of one action, in case they never stop.
 _MOST_PAIRS = 200_000_000  # Of states with actions, whether or not they are legal.
+_MOST_SORTED = 100_000
 _QUIET_SECONDS = 2
 
 
@@ -52,6 +54,12 @@ def enumerate_rules(
             due = time.monotonic() + 2 * _QUIET_SECONDS
             print(f"Enumerating the rules: {len(search.states):,} states so far.", file=sys.stderr)
     table, ranks, terminal = search.table()
+    if search.flags_as_costs and not len(terminal):
+        warnings.warn(
+            "An outcome's fourth item is its cost, and not Gymnasium's `terminated`. To end an episode, "
+            "lead to a state that has no actions.",
+            stacklevel=3,
+        )
     return table, np.bincount(ranks[starts], list(chances.values()), table.num_states), terminal
 
 
@@ -87,7 +95,7 @@ class _Search:
         self._menus, self._menu_of = _numbering(), array("i")
         self._choices: list[list[tuple[Any, ...]]] = []  # The joint actions of each menu.
         self._ends = array("q")  # Where each pair's outcomes end.
-        self.successors = array("i")
+        self.successors, self.flags_as_costs = array("i"), False
         self._chances, self._rewards, self._costs = array("d"), array("d"), array("d")
 
     def note_discoveries(self) -> None:
@@ -112,6 +120,8 @@ class _Search:
                 menu = () if given is None else (*map(tuple, given),) if is_game else (*given,)
                 numbers.append(number := menus[menu])
                 if number == len(choices):
+                    if is_game and any(isinstance(side, str) for side in given or ()):
+                        raise TypeError(f"actions must return a list for each player: {given}")
                     choices.append(self._joint_actions(menu))
                 for choice in choices[number]:
                     listed = (
@@ -166,6 +176,7 @@ class _Search:
         self._chances.frombytes(floats(*chances))
         self._rewards.frombytes(floats(*items[2::width]))
         if width == 4:
+            self.flags_as_costs = isinstance(items[3], bool | np.bool_)
             self._costs.frombytes(
                 bytes(8 * (len(self.successors) - len(self._costs))) + floats(*items[3::4])
             )
@@ -244,11 +255,21 @@ class _Search:
 
 
 def _in_order(labels: list[Any]) -> tuple[list[Any], np.ndarray]:
-    """Whole numbers are sorted, and any None comes last. Other labels keep the order of discovery."""
-    if not all(label is None or isinstance(label, Integral) for label in labels):
-        return labels, np.arange(len(labels))
-    order = np.argsort([math.inf if label is None else label for label in labels], kind="stable")
-    return [labels[i] for i in order], order.argsort()
+    """The labels and their ranks. They are sorted, so that the same rules get the same numbers.
+
+    Any None comes last. Very many labels keep the order of discovery, unless they are whole numbers.
+    """
+    order: Any = np.arange(len(labels))
+    if all(label is None or isinstance(label, Integral) for label in labels):
+        order = np.argsort(
+            [math.inf if label is None else label for label in labels], kind="stable"
+        )
+    elif len(labels) <= _MOST_SORTED:
+        try:
+            order = sorted(range(len(labels)), key=labels.__getitem__)
+        except TypeError:
+            order = sorted(range(len(labels)), key=lambda i: (labels[i] is None, repr(labels[i])))
+    return [labels[i] for i in order], np.argsort(order)
 
 
 def _drawn(states: list[Any], state: int) -> str:

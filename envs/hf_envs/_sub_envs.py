@@ -1,8 +1,8 @@
 """Reaches the sub-environments of a vector environment, even in other processes."""
 
+import contextlib
 import copy
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -79,8 +79,9 @@ class StepGuard:
     def _report(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         observation, *outcome, info = method(*arguments, **options)
         terminated, truncated = outcome[1:] or (False, False)
-        if isinstance(info.get("cost"), Real | np.bool_):  # The first one's type serves them all.
-            info = {**info, "cost": float(info["cost"])}
+        if "cost" in info:  # The first sub-environment's type would serve them all.
+            with contextlib.suppress(TypeError, ValueError):
+                info = {**info, "cost": float(np.asarray(info["cost"]).item())}
         if not terminated:
             if self._codec:
                 self._codec.key(observation)

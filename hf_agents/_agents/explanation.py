@@ -20,6 +20,7 @@ from hf_agents._bounds.sets.support import has_several_rewards
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
+from hf_agents._display.text import counted
 from hf_agents._planning.robust.limits import (
     highest_value,
     return_limits,
@@ -57,7 +58,7 @@ class Parts(NamedTuple):
 def explanation(state: AgentState, certificate: Certificate) -> str:
     problem, recommendation = state.collector.problem, state.recommendation
     gap, evidence = certificate.gap, recommendation.certifier.evidence
-    lines = [f"The gap is {gap:.4g} after {certificate.episodes:,} episodes."]
+    lines = [f"The gap is {gap:.4g} after {counted(certificate.episodes, 'episode')}."]
     if certificate.refuted:
         lines.append(f"It proves nothing. {certificate.refuted}")
     if problem.objective.constrained:

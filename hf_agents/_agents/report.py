@@ -15,7 +15,7 @@ from hf_agents._bounds.returns.behaviour import behaviour_upper
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
-from hf_agents._display.text import outward
+from hf_agents._display.text import counted, outward
 from hf_agents._estimates.estimate import estimate_figures
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
@@ -170,21 +170,22 @@ def _lines(
 
 
 def _play_line(problem: Problem, report: dict[str, Any]) -> str:
-    played, stop = f"{report['timesteps']:,} steps", _STOPS.get(report["stopped_by"])
+    played, stop = f"{counted(report['timesteps'], 'step')}", _STOPS.get(report["stopped_by"])
     if problem.kind != "endless":
-        played = f"{report['episodes']:,} episodes ({played})"
+        played = f"{counted(report['episodes'], 'episode')} ({played})"
     return f"Stopped after {played} in {report['seconds']:.1f} s: {stop}." if stop else f"{played}."
 
 
 def _log_lines(problem: Problem, report: dict[str, Any]) -> Iterator[str]:
-    episodes = f"{report['episodes']:,} episodes, " if report["episodes"] else ""
+    episodes = f"{counted(report['episodes'], 'episode')}, " if report["episodes"] else ""
     states = problem.num_states - len(problem.data.hidden)
     yield (
-        f"The log has {episodes}{report['timesteps']:,} rows, {states:,} states and "
-        f"{problem.num_actions:,} actions."
+        f"The log has {episodes}{counted(report['timesteps'], 'row')}, {counted(states, 'state')} and "
+        f"{counted(problem.num_actions, 'action')}."
     )
     if problem.data.inferred_horizon:
-        yield f"The horizon is its longest episode: {problem.steps:,} steps. See --horizon, --gamma."
+        longest = counted(problem.steps, "step")
+        yield f"The horizon is its longest episode: {longest}. See --horizon, --gamma."
 
 
 def _behaviour_lines(report: dict[str, Any], vacuous: bool) -> Iterator[str]:
@@ -217,7 +218,8 @@ def _way_to_a_proof(problem: Problem, offline: bool) -> str:
         needs.append("bounds on the values (--value-range)")
     if not (declared.min_probability or declared.deterministic_steps):
         needs.append("the least chance of an outcome (--min-probability)")
-    return f"Nothing is proved yet beyond the declared ranges. A proof needs {', or '.join(needs)}."
+    cure = ", or ".join(needs)
+    return f"Nothing is proved yet of the return, beyond the declared ranges. A proof needs {cure}."
 
 
 def _certificate_lines(players: list[str], report: dict[str, Any], constrained: bool) -> list[str]:

@@ -30,6 +30,7 @@ class Dataset:
 
     Attributes:
         by_step: Counts by time step, for the test of the Markov property.
+        costs: Empty without a cost limit.
         declared_space: Whether the states and actions come from spaces that were fixed before the
             samples. If not, there are only those that the samples name.
         hidden: Placeholder states, each of which stands for a successor that was not recorded.
@@ -44,6 +45,7 @@ class Dataset:
 
     index: StateIndex
     by_step: StepCounts
+    costs: CostCounts
     declared_space: bool = True
     hidden: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     unordered: int = 0
@@ -55,7 +57,6 @@ class Dataset:
 
     def __post_init__(self) -> None:
         self.counts = Counts(self.index.layout)
-        self.costs = CostCounts()  # Empty without a cost limit.
         self.batches = self.episodes = self.timesteps = 0
         self.total_reward = 0.0
         self.longest = 0  # About the length of the longest episode that has terminated.
@@ -82,7 +83,7 @@ class Dataset:
     ) -> "Dataset":
         steps = objective.horizon if objective.step_dependent else None
         index = StateIndex(observations, actions, as_count(max_states, "max_states"), steps)
-        return cls(index, StepCounts(objective.horizon), **facts)
+        return cls(index, StepCounts(objective.horizon), CostCounts(objective.horizon), **facts)
 
     @property
     def may_hide_successors(self) -> bool:
@@ -97,7 +98,7 @@ class Dataset:
         """Count a batch. Pass `by_step` only if no rows of different time steps were merged."""
         self.counts.add(batch)
         if by_step:
-            self.by_step.add(batch, self.counts)
+            self.by_step.add(batch, lambda: self.counts)
         for candidate in self.candidates:
             if isinstance(candidate, HeldOut):
                 candidate.later.add(batch)

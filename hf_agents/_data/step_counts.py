@@ -1,6 +1,7 @@
 """Compact counts of outcomes by time step, for the Markov test in _bounds/checks/markov.py."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,14 @@ class StepCounts:
         self._waiting: list[list[np.ndarray]] = []
         self._rows = self._merged_rows = 0
 
-    def add(self, batch: Batch, counts: Counts) -> None:
-        """Record a batch whose rows were not merged across steps. `counts` must already include it."""
+    def add(self, batch: Batch, current: Callable[[], Counts]) -> None:
+        """Record a batch whose rows were not merged across steps. The `current` counts include it."""
         columns = batch.pairs, batch.steps, batch.next_states, batch.rewards, batch.counts
         self._waiting.append([column.copy() for column in columns])
         self._rows += len(batch.pairs)
         if self._rows >= 256 + 1.4 * self._merged_rows or len(self._waiting) > 10_000:
             self.table()
+            counts = current()
             means = np.where(counts.visits >= _WATCHED_FROM, reward_moments(counts)[0], np.nan)
             known = padded(self._references, len(means), np.nan)
             self._references, self._merged_rows = (

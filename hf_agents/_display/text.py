@@ -69,6 +69,10 @@ def outward(value: float, direction: int) -> str:
     return f"{direction * np.ceil(direction * value * 1e4) / 1e4 + 0.0:.4f}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def verdict_on_safety(safe: bool, delta: float, cost_upper: float, limit: float) -> str:
     return (
         f"{'Proved safe' if safe else 'NOT proved safe'}: with probability at least {1 - delta:.10g}, "

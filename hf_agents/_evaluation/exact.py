@@ -1,5 +1,6 @@
 """Exact values and optimal policies of known models. No learner uses this module."""
 
+import warnings
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -39,12 +40,17 @@ class Solution:
         """The Q-values at `step`, of shape (S, A), or (S, A, B) in a game. NaN if illegal."""
         return self._tables.q_values(step)
 
-    def action(self, state: Any, step: int = 0) -> Any:
+    def action(self, state: Any, step: int | None = None) -> Any:
         """The label of the action to play in the state with this label, or None at an end.
 
-        A random policy is sampled. In a game it is a pair, with an action for each player.
+        A random policy is sampled. In a game it is a pair, with an action for each player. The step is
+        0 unless it is given.
         """
-        number, step = self._tables.number_of(state), as_count(step, "step", 0)
+        if step is None and policy_table(self._policies[0]).needs_step:
+            warnings.warn(
+                "This policy keeps its cost limit only if you pass the step.", stacklevel=2
+            )
+        number, step = self._tables.number_of(state), as_count(step or 0, "step", 0)
         actions = []
         for table in map(policy_table, self._policies):
             rank = sampled(table.probabilities(number, step), np.random.default_rng().random())
@@ -115,9 +121,9 @@ def _optimum_within(known: KnownModel, cost_limit: Any, tolerance: float) -> tup
     limit = Objective(kind, model.horizon, model.gamma, cost_limit=cost_limit).cost_limit or 0
     constrained = known.constrained()
     least = constrained.least_cost
-    if least > limit + 1e-10 * max(abs(least), np.abs(constrained.costs).max()):
+    if least > limit + constrained.rounding:
         raise ValueError(
-            f"No policy keeps cost_limit={limit:g}. The least expected cost is {least:.10g}, so raise "
+            f"No policy keeps cost_limit={limit:g}. The least expected cost is {least:.15g}, so raise "
             "the limit to at least that."
         )
     best, value, cost = constrained.optimum(limit)

@@ -103,6 +103,16 @@ class Player:
     def _finish(self, episode: Episode) -> None:
         self._played, self._timesteps = self._played + 1, self._timesteps + episode.steps
         self._longest = max(self._longest, 0 if episode.tail else episode.steps)
+        horizon, declared = self._objective.horizon or 0, self._declared
+        needs_every_step = declared.reward_range or (
+            declared.cost_range and not declared.return_range
+        )
+        if episode.tail and episode.steps < horizon and needs_every_step:
+            raise ValueError(
+                f"The environment truncated an episode after {episode.steps} steps, before the horizon "
+                f"of {horizon}. Pass horizon={episode.steps}, or declare return_range to take a "
+                "truncation as the episode's end."
+            )
         episode.tail *= self._objective.gamma**episode.steps * self._objective.infinite
         if not episode.tail or self._objective.total:
             check_returns(self._declared.return_range, (episode.total, episode.total))

@@ -38,7 +38,7 @@ def read_policy(
     source: Any, observations: Codec, actions: Codec, player: Any = None
 ) -> GivenPolicy:
     """Read a policy for these spaces. With `player`, `source` may also hold one for each player."""
-    source = _opened(source)
+    source = opened(source)
     if isinstance(source, Mapping) and player is not None and _holds_policy_of(source, player):
         return read_policy(source[player], observations, actions, player)
     if hasattr(source, "to_frame") and not _is_unnamed_frame(source):
@@ -64,7 +64,7 @@ def read_policies(
     """Read a policy for each of the `players` of a game, or else the only policy."""
     if not players:
         return [read_policy(source, observations[0], actions[0])]
-    if not isinstance(source := _opened(source), Mapping) or set(source) != set(players):
+    if not isinstance(source := opened(source), Mapping) or set(source) != set(players):
         raise ValueError(f"A game's policy is a dict with one policy for each of {list(players)}.")
     views = observations[0], observations[-1]  # In a simultaneous game, both have the same space.
     return [
@@ -90,12 +90,12 @@ def _holds_policy_of(source: Mapping[Any, Any], player: Any) -> bool:
     return player in source and not isinstance(source[player], numbers.Number)
 
 
-def _opened(source: Any) -> Any:
+def opened(source: Any) -> Any:
     """Load a saved file or import `module:name`, and replace an agent by its policy."""
     if isinstance(source, str | os.PathLike):
         path = expanded(source)
         if re.fullmatch(r"[\w.]{2,}:[\w.]+", str(source)) and not path.exists():
-            return _opened(_imported(str(source)))
+            return opened(_imported(str(source)))
         if not (path.suffix or path.exists() or (path := archive.destination(path)).exists()):
             raise TypeError(f"There is no file {source} or {path}. {_FORMS}.")
         if path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):

@@ -28,20 +28,29 @@ class PseudoRegret:
             discounted = gaps * gamma ** np.arange(len(gaps))[:, None, None]
             self._gaps = np.append(0 * gaps[:1], discounted.cumsum(axis=0), axis=0)
 
-    def add(self, states: Any, actions: Any, steps: Any, counts: Any) -> None:
-        """Each state and action was played `counts` times in a row, from its step on."""
+    def add(self, states: Any, actions: Any, steps: Any, counts: Any, shares: Any = 1) -> None:
+        """Each action was played in that share of a run of `counts` steps, from its step on."""
         gaps, gamma = self._gaps, self._gamma
         if gaps.ndim == 3:
             first, last = np.minimum([steps, steps + counts], len(gaps) - 1)
-            self.total += float(np.sum(gaps[last, states, actions] - gaps[first, states, actions]))
+            self.total += float(
+                np.sum(shares * (gaps[last, states, actions] - gaps[first, states, actions]))
+            )
         else:
             weights = counts if gamma == 1 else gamma**steps * (1 - gamma**counts) / (1 - gamma)
-            self.total += float(np.sum(weights * gaps[states, actions]))
+            self.total += float(np.sum(shares * weights * gaps[states, actions]))
 
     def add_batch(self, index: StateIndex, batch: Batch) -> None:
         if len(self._observations) < index.layout.num_states:
             self._observations = np.array(index.observations(), np.int64)
-        self.add(self._observations[batch.states], batch.actions, batch.steps, batch.counts)
+        # A run of self-loops under a random policy has a row for each action, all at its first step.
+        states, steps = batch.states, batch.steps
+        begins = (
+            (np.diff(steps, prepend=-1) != 0) | (np.diff(states, prepend=-1) != 0) | (steps == 0)
+        )
+        runs = begins.cumsum() - 1
+        lengths = np.bincount(runs, batch.counts).astype(np.int64)[runs]
+        self.add(self._observations[states], batch.actions, steps, lengths, batch.counts / lengths)
 
 
 def pseudo_regret_in(model: TabularModel, endless: bool) -> PseudoRegret | None:

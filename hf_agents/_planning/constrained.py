@@ -68,13 +68,18 @@ class ConstrainedMDP:
     def least_cost(self) -> float:
         return self.frontier[0].cost
 
+    @cached_property
+    def rounding(self) -> float:
+        """The allowance on a limit. The cheapest policy scales it, as others may cost any sum."""
+        return _ROUNDING * float(self.occupancy(self.frontier[0].strategy)[0] @ np.abs(self.costs))
+
     def mixture(self, limit: float) -> Mixture:
         """Below the least cost, it is the best of the cheapest policies."""
         points, limit = self.frontier, max(limit, self.least_cost)
-        limit += _ROUNDING * max(abs(point.cost) for point in points)
+        allowed = limit + self.rounding
         while True:
-            careful = max((p for p in points if p.cost <= limit), key=attrgetter("value"))
-            beyond = [p for p in points if p.cost > limit and p.value > careful.value]
+            careful = max((p for p in points if p.cost <= allowed), key=attrgetter("value"))
+            beyond = [p for p in points if p.cost > allowed and p.value > careful.value]
             if not beyond:
                 return Mixture(careful, careful, 0.0, 0.0)
             bold = beyond[0]
@@ -84,7 +89,7 @@ class ConstrainedMDP:
             rounding = _ROUNDING * sum(abs(p.value) + price * abs(p.cost) for p in (careful, bold))
             if gain <= rounding or found.value <= careful.value or found.cost >= bold.cost:
                 share = (limit - careful.cost) / (bold.cost - careful.cost)
-                return Mixture(careful, bold, share * (share > 100 * _ROUNDING), price)
+                return Mixture(careful, bold, share if share > 100 * _ROUNDING else 0.0, price)
             bisect.insort(points, found, key=attrgetter("cost"))
 
     def optimum(self, limit: float) -> Point:

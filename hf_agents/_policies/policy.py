@@ -1,6 +1,5 @@
 """The public `Policy`, which maps an observation and a time step to action probabilities."""
 
-import math
 import warnings
 from typing import TYPE_CHECKING, Any, Self
 
@@ -30,7 +29,7 @@ class Policy:
     def __init__(self, table: Any) -> None:
         self._table = table if isinstance(table, PolicyTable) else read_table(table)
         self._rng: np.random.Generator | None = None
-        self._stateless_calls = 0.0
+        self._stateless_calls = 0
 
     @property
     def is_stationary(self) -> bool:
@@ -87,8 +86,8 @@ class Policy:
         if episode_start is not None:
             steps = np.where(np.ravel(episode_start), 0, steps)
         known = [None] * size if state is None and episode_start is None else steps.tolist()
-        if self._table.needs_step:
-            self._warn_if_stateless(state is None and episode_start is None)
+        if self._table.needs_step and not (state is None and np.all(episode_start)):
+            self._warn_if_stateless(state is None)
         if batch is None:
             return self._act(observation, known[0], action_masks), (steps + 1,)
         masks = [None] * size if action_masks is None else np.reshape(action_masks, (size, -1))
@@ -96,8 +95,11 @@ class Policy:
         return self._table.spaces.actions.batch(actions), (steps + 1,)
 
     def _warn_if_stateless(self, stateless: bool) -> None:
-        """An episode's first call has no state, so only calls that never have one are a mistake."""
-        self._stateless_calls += 1 if stateless else -math.inf
+        """An episode's first call has no state, so only a run of calls without one is a mistake.
+
+        After a call with a state the run must be long, since episodes may end at their first step.
+        """
+        self._stateless_calls = self._stateless_calls + 1 if stateless else -100
         if self._stateless_calls == 3:
             warnings.warn(
                 "This policy keeps its cost limit only if it knows the step. Pass back the state that "

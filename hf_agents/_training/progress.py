@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from hf_agents._bounds.certificate import Certificate
+from hf_agents._display.text import counted
 from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_agents._training.budget import Budget
 from hf_agents._training.collector import Collector
@@ -79,9 +80,9 @@ class ProgressBar(Watcher):
 
     def _text(self) -> str:
         collector = self._collector
-        parts = [f"{collector.data.timesteps:,} steps"]
+        parts = [f"{counted(collector.data.timesteps, 'step')}"]
         if collector.problem.kind != "endless":
-            parts.insert(0, f"{collector.data.episodes:,} episodes")
+            parts.insert(0, f"{counted(collector.data.episodes, 'episode')}")
         if self._gap is not None:
             parts.append(f"gap {self._gap:.4g}")
         return ", ".join(filter(None, [*parts, collector.learner.status()]))

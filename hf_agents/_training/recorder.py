@@ -10,6 +10,7 @@ from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.checks.declarations import check_costs, check_rewards
 from hf_agents._bounds.checks.markov import NotMarkovWarning, step_dependence
 from hf_agents._data.counts import Batch, rows_of
+from hf_agents._data.signals import cost_problem
 from hf_agents._learners.learner import Learner
 from hf_agents._learners.task import Task, problem_of
 
@@ -43,6 +44,9 @@ class Recorder:
         problem.data.add(batch, by_step)
         if constrained := problem.objective.constrained and len(batch.pairs):
             problem.data.costs.add(batch, costs)
+            if by_step:
+                spent = batch._replace(rewards=costs)
+                problem.data.costs.by_step.add(spent, lambda: cost_problem(problem).counts)
         span = (batch.rewards.min(), batch.rewards.max()) if len(batch.rewards) else None
         if self._learner is not None:
             self._learner.observe(batch)  # Last, since it may write to the batch.

@@ -5,6 +5,7 @@ import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pyspiel
 import pytest
 from hypothesis import given
@@ -228,3 +229,57 @@ def test_values_agree_with_storms(seed, tmp_path):
             assert best.values() == pytest.approx(truth, rel=1e-4, abs=1e-6), (kind, aim, path)
             assert best.value == pytest.approx(truth[0], rel=1e-4, abs=1e-6)
             assert evaluate(mdp, best.policy) == pytest.approx(best.value)
+
+
+def test_a_solutions_table_means_the_same_in_every_form(tmp_path):
+    def outcomes(state, action):
+        return [(1, (state[0] + 1, "x"), float(action == state[0]))]
+
+    mdp = TabularMDP.from_rules((0, "x"), lambda state: [-1, 0, 1] * (state[0] < 2), outcomes)
+    (table := solve(mdp).table()).to_csv(tmp_path / "policy.csv")
+    for form in (table, dict(table), pd.DataFrame(table), tmp_path / "policy.csv"):
+        assert evaluate(mdp, form) == 2
+
+
+def guessing(order, names=("low", "high")):
+    def outcomes(state, action):
+        if state == "start":
+            return [(0.5, names[i], 0) for i in order]
+        return [(1, None, float(action == names.index(state)))]
+
+    return TabularMDP.from_rules("start", lambda state: [0, 1] if state else [], outcomes)
+
+
+def test_the_order_of_the_outcomes_does_not_renumber_the_states():
+    assert evaluate(guessing([1, 0]), solve(guessing([0, 1])).policy) == 1
+    with pytest.raises(ValueError, match="numbered differently"):
+        evaluate(guessing([0, 1], ("a", "b")), solve(guessing([0, 1])).policy)
+
+
+def test_labels_that_could_be_taken_for_indices_are_warned_of():
+    with pytest.warns(UserWarning, match="index of a state"):
+        evaluate(guessing([0, 1]), lambda state: int(state == "high"))
+    walk = TabularMDP.from_rules(1, lambda s: [1] * (s < 4), lambda s, a: [(1, s + a, 1)])
+    with pytest.warns(UserWarning, match="index of a state"):
+        Agent(walk).learn(episodes=2).values(3)
+
+
+def test_rules_in_another_librarys_form_are_not_misread():
+    with pytest.raises(ValueError, match="a list for each player"):
+        TabularGame.from_rules(0, lambda s: ["heads", "tails"], lambda s, a, b: [(1, 0, 0)])
+    with pytest.warns(UserWarning, match="fourth item is its cost"):
+        TabularMDP.from_rules(0, lambda s: [0], lambda s, a: [(1, 0, -1, True)])
+
+
+def test_a_game_that_understates_its_length_is_not_cut_short():
+    game = pyspiel.load_game("hex(board_size=2,swap=True)")
+
+    def uniform_value(position):
+        if position.is_terminal():
+            return position.returns()[0]
+        return np.mean([uniform_value(position.child(a)) for a in position.legal_actions()])
+
+    built = TabularGame.from_open_spiel(game)
+    uniform = [mask / mask.sum(axis=1, keepdims=True) for mask in built.legal]
+    found = evaluate(built, {"player_0": uniform[0], "player_1": uniform[1]})
+    assert found == pytest.approx(uniform_value(game.new_initial_state()))

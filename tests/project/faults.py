@@ -491,9 +491,21 @@ FAULTS = {
     "give every price the whole share": (SHARES, " + math.log(len(PRICES))", "", "all_the_shares"),
     "let a vector environment round a cost": (
         "envs/hf_envs/_sub_envs.py",
-        'float(info["cost"])',
+        'float(np.asarray(info["cost"]).item())',
         'info["cost"]',
         "round_anothers and Sync",
+    ),
+    "leave costs out of the Markov test": (
+        "hf_agents/_training/recorder.py",
+        "batch._replace(rewards=costs)",
+        "batch",
+        "costs_that_depend_on_the_step",
+    ),
+    "take an early truncation for the end of the costs": (
+        "hf_agents/_evaluation/monte_carlo.py",
+        "episode.steps < horizon and needs_every_step",
+        "False",
+        "early_truncation_does_not_hide",
     ),
     "take a choice that rounding hides for optimal": (
         "hf_agents/_planning/exact/total_reward.py",

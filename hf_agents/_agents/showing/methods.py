@@ -1,6 +1,7 @@
 """The methods by which agents show what they have learned."""
 
 import html
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from hf_agents._agents.showing.state_values import Values
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._display.sheet import Sheet
 from hf_agents._display.table import Table, table_of
+from hf_agents._evaluation.model_labels import is_confusable
 from hf_agents._training.state import AgentState
 from hf_envs._environments import plays_own_model
 from hf_envs._models import model_table
+from hf_envs._table import ModelLabels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,14 +34,17 @@ class ShowsValues:
         Returns `lower`, `estimate` and `upper`. With the certificate's own probability, for all
         observations and steps at once, lower ≤ the policy's value ≤ the optimal value ≤ upper.
         """
+        self._warn_of_labels()
         return self._inspector().values(observation, step, None)
 
     def q_values(self, observation: Any, step: int = 0) -> np.ndarray:
         """The policy's estimated Q-value of each action. NaN if it is illegal or untried."""
+        self._warn_of_labels()
         return self._inspector().q_values(observation, step, None)
 
     def visits(self, observation: Any, step: int | None = None) -> np.ndarray:
         """How often each action was played. Only a step-dependent agent counts each `step` apart."""
+        self._warn_of_labels()
         return self._inspector(checked=False).visits(observation, step, None)
 
     def table(self, step: int = 0) -> Table:
@@ -85,12 +91,22 @@ class ShowsValues:
     def _name(self) -> str:
         return name_of(self._state.environment) or type(self).__name__
 
+    @property
+    def _labels(self) -> ModelLabels | None:
+        return model_table(self.env.unwrapped.model).labels if plays_own_model(self.env) else None
+
+    def _warn_of_labels(self) -> None:
+        if self._labels and is_confusable(self._labels.states):
+            warnings.warn(
+                "An observation is the index of a state, and this model's labels are other numbers. "
+                "See table(), which shows labels, or model.states.index(label).",
+                stacklevel=3,
+            )
+
     def _sheet(self, step: int) -> Sheet:
         """In the labels of the environment's model, if it has any."""
         sheet = self._inspector().sheet(step, self._name)
-        if not plays_own_model(self.env) or not (
-            labels := model_table(self.env.unwrapped.model).labels
-        ):
+        if not (labels := self._labels):
             return sheet
         choosers = [
             c._replace(action_labels=own)
@@ -123,14 +139,17 @@ class ShowsGameValues(ShowsValues):
         positions and steps at once, the first player secures `lower` and the second concedes at
         most `upper`. In a turn-based game, `player` says whose move it is.
         """
+        self._warn_of_labels()
         return self._inspector().values(observation, step, player)
 
     def q_values(self, observation: Any, step: int = 0, *, player: str | None = None) -> np.ndarray:
         """The first player's estimated Q-values: (A, B), or over the mover's actions if turn-based."""
+        self._warn_of_labels()
         return self._inspector().q_values(observation, step, player)
 
     def visits(
         self, observation: Any, step: int | None = None, *, player: str | None = None
     ) -> np.ndarray:
         """How often each action was played, in the shape of `q_values`."""
+        self._warn_of_labels()
         return self._inspector(checked=False).visits(observation, step, player)

@@ -46,8 +46,12 @@ def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str 
     """A message if the data show that outcomes depend on the step and the objective assumes not."""
     if problem.kind == "endless" or problem.objective.step_dependent:
         return None
-    pair = step_dependent_pair(by_step or problem.data.by_step, UnionBound.of(problem).alarm())
-    if pair is None:
+    tables = [by_step or problem.data.by_step] + [
+        problem.data.costs.by_step
+    ] * problem.objective.constrained
+    alarm = UnionBound.of(problem).alarm() + math.log(len(tables))
+    found = (step_dependent_pair(table, alarm) for table in tables)
+    if (pair := next((each for each in found if each is not None), None)) is None:
         return None
     observation = problem.index.observations()[problem.layout.owners()[pair]]
     return (

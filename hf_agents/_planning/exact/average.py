@@ -9,6 +9,7 @@ from hf_agents._planning.exact.answer import too_slow
 from hf_agents._planning.exact.chains import gain_and_bias, recurrent_classes
 from hf_agents._planning.exact.elimination import evaluate_chain
 from hf_agents._planning.exact.proper_iteration import STOP, Restricted, improve_policy
+from hf_agents._planning.exact.total_reward import TotalOptimum
 from hf_agents._planning.graph import Graph
 from hf_agents._planning.sparse_mdp import SparseMDP
 
@@ -38,6 +39,9 @@ def optimal_gains(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             noise, keeping = _MARGIN * sizes + 1e-14 * leaving * np.abs(bias).max(), rises >= -noise
             proposed = _improved(mdp, pairs, np.where(keeping, advantages, -np.inf), noise)
         if proposed.tobytes() in tried:  # Only rounding leads back to an earlier policy.
+            proposed = _towards_higher_gains(mdp, pairs, gains)
+        if proposed.tobytes() in tried:
+            _require_no_better_loop(mdp, pairs, gains, bias)
             return gains, bias - bias.min(), pairs
         pairs = proposed
 
@@ -47,6 +51,40 @@ def _improved(
 ) -> np.ndarray:
     best = mdp.legal.best(scores - noise)
     return np.where(scores[best] - noise[best] > scores[pairs] + noise[pairs], best, pairs)
+
+
+def _towards_higher_gains(mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """`pairs`, improved wherever a higher gain can be reached, however little one step shows of it.
+
+    That is an optimal-stopping problem, in which stopping pays the state's present gain.
+    """
+    if (spread := np.ptp(gains)) <= _MARGIN * np.abs(mdp.rewards).max():
+        return pairs
+    size, count = len(gains), len(mdp.rewards)
+    stops = sparse.csr_array(
+        (np.ones(size), (np.arange(size), np.full(size, size))), (size, size + 1)
+    )
+    order = np.argsort(np.append(mdp.legal.owners(), np.arange(size)), kind="stable")
+    prizes = 1 + (gains - gains.min()) / spread  # Above 0, so that resting is never better.
+    moves = sparse.vstack([mdp.moves, stops], format="csr")[order]
+    legal = ActionSets(mdp.legal.first + np.arange(size + 1), np.zeros(count + size, np.int64))
+    stopping = SparseMDP(legal, moves, np.append(np.zeros(count), prizes)[order], 1.0)
+    best = TotalOptimum(stopping).proved(_PROVED)
+    return np.where(best.values > prizes + _PROVED, order[best.pairs], pairs)
+
+
+def _require_no_better_loop(
+    mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray, bias: np.ndarray
+) -> None:
+    """No gain within an end component exceeds its highest reward, or its highest r + P·bias - bias."""
+    looping, components = Graph(mdp).end_components(np.ones(len(mdp.rewards), bool))
+    owners, allowed = mdp.legal.owners(), 100 * _PROVED * np.abs(mdp.rewards).max()
+    advantages, sizes = mdp._replace(gamma=1.0).advantages(bias)
+    doubtful = looping & (advantages + 4 * ULP * sizes > gains[owners] + allowed)
+    doubtful[pairs] = False
+    paying = looping & (mdp.rewards > gains[owners] + allowed)
+    if np.isin(components[owners[doubtful]], components[owners[paying]]).any():
+        raise too_slow()
 
 
 def gains_and_bias(chain: SparseMDP) -> tuple[np.ndarray, np.ndarray]:

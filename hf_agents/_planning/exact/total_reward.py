@@ -8,8 +8,6 @@ The graph alone settles those values, and the ones that are 0 or as high as any 
 finds the others.
 """
 
-import math
-
 import numpy as np
 
 from hf_agents._core.compiled import ULP
@@ -131,15 +129,15 @@ class TotalOptimum:
         pairs[sure := chosen >= 0], self._totals[:-1][sure] = chosen[chosen >= 0], most
         return unsettled & ~np.append(sure, False)
 
-    def error(self) -> float:
-        """A bound on the error of every finite value.
+    def errors(self) -> np.ndarray:
+        """A bound on the error of each finite value.
 
         V* - V is the optimal total of the advantages. So that total is bounded by solving the same MDP
         once more, with each advantage raised by a margin, until no improvement exceeds half of that.
         """
         task, graph, own = self._task, self._graph, flags_of(self._pairs, self._task.allowed)
-        evaluation = ROUNDING * self._totals[:, 1].max()
-        if not (others := task.allowed & ~own).any() or not math.isfinite(evaluation):
+        evaluation = ROUNDING * self._totals[:-1, 1]
+        if not (others := task.allowed & ~own).any() or not np.isfinite(evaluation).all():
             return evaluation
         advantages, errors, moving = advantage_bounds(self._mdp, self._totals)
         highest = np.where(own | (moving == 0), 0, advantages + errors)
@@ -157,13 +155,13 @@ class TotalOptimum:
             )
             improve_policy(shortfall, self._pairs, bounds, margins / 2)
         except Unbounded:
-            return math.inf
-        return 2 * evaluation + float((bounds[:, 0] + ROUNDING * bounds[:, 1]).max())
+            return evaluation + np.inf
+        return 2 * evaluation + bounds[:-1, 0] + ROUNDING * bounds[:-1, 1]
 
     def proved(self, tolerance: float) -> "TotalOptimum":
-        size = np.abs(self.values[np.isfinite(self.values)]).max(initial=0)
-        if not (error := self.error()) <= max(tolerance, 1e-8 * size):
-            raise too_slow(error)
+        errors = self.errors()
+        if not (proved := errors <= np.maximum(tolerance, 1e-8 * np.abs(self.values))).all():
+            raise too_slow(errors[~proved].max())
         return self
 
 

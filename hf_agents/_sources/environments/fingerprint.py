@@ -3,14 +3,14 @@
 import inspect
 import sys
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from types import CodeType, FunctionType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from hf_envs import AddCost
+from hf_envs import AddCost, Reachability
 from hf_envs._environments import model_of
 from hf_envs._models import TabularModel, model_table
 from hf_envs._wrapping import altering_wrappers, wrappers
@@ -19,6 +19,7 @@ _SCALARS = bool, int, float, str, np.number, np.bool_
 _INCIDENTAL = {"self", "env", "venv", "render_mode", "seed", "rng", "verbose"}
 _REWRITING = (
     AddCost,
+    Reachability,
     gym.RewardWrapper,
     gym.ObservationWrapper,
     gym.ActionWrapper,
@@ -97,7 +98,18 @@ def _describe_layer(layer: Any) -> dict[str, Any]:
         for spelling in (f"_{name}", name)
         if spelling in attributes
     }
+    if isinstance(layer, AddCost | Reachability):  # Their functions define what is proved.
+        functions = [each for each in arguments.values() if isinstance(each, FunctionType)]
+        arguments = {**arguments, "data that it reads": list(map(_data_read_by, functions))}
     return {"name": type(layer).__name__, "options": _options(arguments, _INCIDENTAL)}
+
+
+def _data_read_by(function: FunctionType) -> list[Any]:
+    """Its defaults, and the outer variables that it names."""
+    outer = inspect.getclosurevars(function)
+    named = sorted({**outer.globals, **outer.nonlocals}.items())
+    values = [*(function.__defaults__ or ()), *(value for _, value in named)]
+    return [sorted(map(repr, each)) if isinstance(each, Set | range) else each for each in values]
 
 
 def _options(arguments: Mapping[str, Any], ignored: set[str]) -> dict[str, Any]:

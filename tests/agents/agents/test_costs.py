@@ -14,11 +14,11 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks import costs
 from benchmarks.costs import by_linear_program, cost_of, stepped_lake
-from hf_agents import Agent, Log, Policy, SelfPlay, certify, evaluate, solve
+from hf_agents import Agent, Log, NotMarkovWarning, Policy, SelfPlay, certify, evaluate, solve
 from hf_agents._bounds.costs import cost_by_rollouts, optimum_within_limit
 from hf_agents._data.candidates import Rollouts
 from hf_agents._learners.task import problem_of
-from hf_envs import AddCost, TabularEnv, TabularMDP
+from hf_envs import AddCost, TabularEnv, TabularMDP, model_of
 from tests.agents.bounds.problems import hidden
 from tests.support import exit_code, model, random_arrays, ring, rngs
 
@@ -277,3 +277,85 @@ def test_the_flags(tmp_path, capsys):
 def test_what_it_cannot_do_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+class Costly(gym.Env):
+    """One state. `cost(step, rng)` gives each step's cost, and it truncates itself after `steps`."""
+
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def __init__(self, cost, steps):
+        self.cost, self.steps = cost, steps
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.at = 0
+        return 0, {}
+
+    def step(self, action):
+        cost, self.at = self.cost(self.at, self.np_random), self.at + 1
+        return 0, 0.0, False, self.at == self.steps, {"cost": cost}
+
+
+def test_an_early_truncation_does_not_hide_the_later_costs():
+    env = Costly(lambda *_: 0.01, 5)
+    with pytest.raises(ValueError, match="truncated an episode after 5 steps"):
+        certify(env, [0], horizon=100, episodes=100, **TERMS)
+
+
+@pytest.mark.parametrize("form", [np.array, lambda cost: np.array([cost]), lambda cost: cost])
+def test_a_whole_cost_in_one_sub_environment_does_not_round_the_others(form):
+    envs = SyncVectorEnv(
+        [lambda: Costly(lambda _, rng: form(0.9 if rng.random() < 0.1 else 0), 1)] * 8
+    )
+    assert certify(envs, [0], horizon=1, episodes=2000, seed=0, **TERMS).cost_upper >= 0.09
+
+
+def test_costs_that_depend_on_the_step_refute_a_logs_proof():
+    steps = np.tile(np.arange(4), 3000)
+    columns = dict.fromkeys(("state", "next_state", "action", "reward", "terminated"), 0 * steps)
+    log = {**columns, "step": steps, "cost": 1.0 * (steps == 0)}
+    with pytest.warns(NotMarkovWarning):
+        found = certify(log, {0: 0}, gamma=0.5, cost_limit=0.7, cost_range=(0, 2))
+    assert found.refuted
+    assert not found.safe
+
+
+@pytest.mark.parametrize("kind", [set, list, np.array])
+def test_an_agent_is_not_resumed_with_other_costs(kind, tmp_path):
+    def lake(holes):
+        return AddCost(gym.make("FrozenLake-v1"), lambda cell, *_: cell in holes)
+
+    Agent(lake(kind([12])), **TERMS).learn(episodes=5).save(tmp_path / "agent")
+    Agent.load(tmp_path / "agent", lake(kind([12])))
+    with pytest.raises(ValueError, match="AddCost"):
+        Agent.load(tmp_path / "agent", lake(kind([5, 12])))
+
+
+def test_a_models_own_costs_do_not_stand_for_added_ones():
+    with pytest.raises(ValueError, match="no costs"):
+        solve(model_of(AddCost(TabularEnv(GAMBLE), lambda *_: 1)), cost_limit=0.1)
+
+
+@pytest.mark.parametrize("huge", [3, 1e6, 1e12])
+def test_a_huge_cost_elsewhere_does_not_loosen_the_limit(huge):
+    def choice(least):
+        return TabularMDP(np.ones((1, 3, 1)), [[0, 1, 1.5]], 1, costs=[[least, 1, huge]])
+
+    best = solve(choice(0), cost_limit=0.05)
+    assert (best.value, best.cost) == pytest.approx((0.05, 0.05), rel=1e-12)
+    with pytest.raises(ValueError, match=r"least expected cost is 0\.1,"):
+        solve(choice(0.1), cost_limit=0.05)
+
+
+def test_every_way_of_dropping_the_step_is_warned_of():
+    def new():
+        return solve(LAKE, cost_limit=0.05)
+
+    with pytest.warns(UserWarning, match="pass the step"):
+        new().action(0)
+    for policy, options in ((new().policy, {"episode_start": False}), (used := new().policy, {})):
+        used.predict(0, (np.ones(1, int),))
+        with pytest.warns(UserWarning, match="knows the step"):
+            for _ in range(200):
+                policy.predict(0, **options)

@@ -39,7 +39,7 @@ ARRAYS = random_arrays(np.random.default_rng(0), 3, 2)
 def test_its_mean_is_the_policys_shortfall_and_it_never_falls(mdp):
     rows = compare(mdp, Coin, episodes=5000, seeds=1).rows
     shortfall = solve(mdp).value - evaluate(mdp, np.full((3, 2), 0.5))
-    assert rows[-1]["pseudo_regret"] / 5000 == pytest.approx(shortfall, rel=0.06)
+    assert rows[-1]["pseudo_regret"] / 5000 == pytest.approx(shortfall, rel=0.04)
     assert (np.diff([0, *(row["pseudo_regret"] for row in rows)]) >= 0).all()
 
 

@@ -89,3 +89,39 @@ def test_large_components_agree_with_elimination(monkeypatch):
     factorised = solve(mdp).values()
     monkeypatch.setattr(elimination, "_SMALL", 400)
     assert solve(mdp).values() == pytest.approx(factorised, abs=1e-10)
+
+
+def settle_or_try(length, chance, others):
+    """Settle at once, or try for `length` successes in a row. `others` has the states' own outcomes."""
+
+    def outcomes(state, action):
+        if action == "try":
+            return [(chance, state + 1 if state + 1 < length else "best", 0), (1 - chance, 0, 0)]
+        return others[state] if action == "stay" else [(1, action, 0)]
+
+    def actions(state):
+        if state in others:
+            return ["stay"] * bool(others[state])
+        return ["try", *(name for name in ("settled", "pit") if name in others)]
+
+    return TabularMDP.from_rules(0, actions, outcomes)
+
+
+@pytest.mark.parametrize(("length", "chance"), [(50, 0.5), (15, 0.1), (5, 0.001)])
+def test_a_higher_gain_is_found_however_long_it_takes_to_reach(length, chance):
+    others = {"settled": [(1, "settled", 0.5)], "best": [(1, "best", 1)]}
+    assert average_reward.solve(settle_or_try(length, chance, others)).gain == pytest.approx(1)
+
+
+def test_a_huge_value_elsewhere_does_not_loosen_the_tolerance():
+    others = {
+        "settled": [(0.5, "end", 1), (0.5, "end", 0)],
+        "best": [(0.7, "paid", 0), (0.3, "end", 0)],
+        "paid": [(1, "end", 1)],
+        "pit": [(1, "end", -1e10)],
+        "end": [],
+    }
+    value = 0.7
+    with contextlib.suppress(ArithmeticError):
+        value = solve(settle_or_try(46, 0.5, others)).value
+    assert value == pytest.approx(0.7, abs=1e-3)
