@@ -86,7 +86,8 @@ class BaseAgent(SB3Model):
         value_range: Bounds on the expected sum of the remaining rewards, from any reachable state
             under any policy. A single return may fall outside. By default they follow from
             `reward_range` and the horizon, which makes the certificate much slower to close.
-        return_range: Sure bounds on the total of a whole episode.
+        return_range: Sure bounds on the total of a whole episode. With no horizon and no discount,
+            they must hold for the sum after every step too.
         deterministic_steps: Whether an action in a state always has the same successor and reward.
             Starts may still be random.
         min_probability: Each outcome of an action (a successor with its reward), and each start

@@ -91,7 +91,10 @@ class Problem:
     @property
     def _restart_after(self) -> int:
         data = self.data
-        return restart_after(self.objective, data.episodes, data.timesteps, data.longest)
+        steps = restart_after(self.objective, data.episodes, data.timesteps, data.longest)
+        return (
+            steps + self.objective.total * self.num_states
+        )  # An episode may have to pass them all.
 
     def require_generative(self) -> None:
         if not self.generative:

@@ -62,6 +62,9 @@ def mean_of(samples: np.ndarray) -> Estimate:
 
 def difference(first: Estimate, second: Estimate) -> Estimate:
     """Of two estimates from independent samples."""
+    for sign, each in ((1, first), (-1, second)):
+        if math.isinf(each.value):
+            return never_ending(sign if each.value > 0 else -sign)
     below = math.hypot(first.value - first.low, second.high - second.value)
     above = math.hypot(first.high - first.value, second.value - second.low)
     return around(first.value - second.value, below, above, [first.note, second.note])

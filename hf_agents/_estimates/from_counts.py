@@ -22,7 +22,8 @@ from hf_agents._planning.robust.on_counts import plan_for
 from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy, product
 
-_UNSUPPORTED = 0.005  # A smaller share of steps without samples is not worth a note.
+# Steps without samples get a note from this share of all steps, or this many in an episode.
+_UNSUPPORTED_SHARE, _UNSUPPORTED_STEPS = 0.005, 0.05
 _PAST = 1.5  # The standard errors by which an interval reaches past the uncorrected value.
 _ROUNDING = 1e-9
 NO_OPTIMISM = Optimism()
@@ -59,13 +60,15 @@ class CountsEstimator:
         other = PolicyEvaluation(self._model, self._model.behaviour_policy())
         value, variance = other.value, _length(self._own.errors - other.errors) ** 2
         totals, cuts = problem.data.behaviour_returns.T
+        # Either value also varies with the actions drawn, which the model holds fixed.
         if (
             len(totals) > 1
             and np.mean((cuts > 0) * problem.objective.gamma**cuts) < NEGLIGIBLE_TAIL
         ):
-            # The returns also vary with the actions drawn, which the model holds fixed.
             by_actions = totals.var(ddof=1) / len(totals) - _length(other.errors) ** 2
             value, variance = totals.mean(), variance + max(by_actions, 0)
+        else:
+            variance += other.variance_from_actions()
         return self._interval(self._own.value - value, math.sqrt(variance), [self._own])
 
     def _interval(
@@ -109,9 +112,11 @@ def game_value(model: SampleModel, strategies: Sequence[Strategy]) -> Estimate:
 
 def _notes(evaluations: list[PolicyEvaluation]) -> Iterator[str]:
     model = evaluations[0].model
-    if (share := max(each.unsupported for each in evaluations)) >= _UNSUPPORTED:
+    steps, share = np.max([each.unsupported for each in evaluations], axis=0)
+    if share >= _UNSUPPORTED_SHARE or steps >= _UNSUPPORTED_STEPS:
+        amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
         yield (
-            f"It rests on pairs with no data for {max(share, 0.01):.0%} of the steps, and takes "
+            f"It rests on pairs with no data for {amount} of the steps, and takes "
             "those to do what the others did on average."
         )
     if model.problem.data.given_start is None and not len(model.starts):

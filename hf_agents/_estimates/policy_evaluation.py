@@ -95,10 +95,10 @@ class PolicyEvaluation:
         return occupancy, influence, lacking
 
     @property
-    def unsupported(self) -> float:
-        """The share of the policy's steps that meet a pair without samples."""
+    def unsupported(self) -> tuple[float, float]:
+        """The steps of an episode that meet a pair without samples, and their share of all steps."""
         occupancy, _, lacking = self._forward
-        return lacking / (occupancy.sum() or 1)
+        return lacking, lacking / (occupancy.sum() or 1)
 
     @cached_property
     def _q_values(self) -> tuple[np.ndarray, np.ndarray]:
@@ -136,6 +136,13 @@ class PolicyEvaluation:
                 starting * np.sqrt(starts) / starts.sum(),
             ]
         )
+
+    def variance_from_actions(self) -> float:
+        """Of the behaviour policy's value, from its sampled actions: Σ d(s)²·Var Q(s, ·)/n(s)."""
+        model, q = self.model, self._q_values[0]
+        owners, shares, occupancy = model.owners[:-1], model.behaviour[:-1], self._forward[0][:-1]
+        deviations = q - np.bincount(owners, shares * q)[owners]
+        return float(np.sum((occupancy * deviations) ** 2 / model.visits))
 
     def winners_curse(self) -> float:
         """How much too high the value is, if each action was chosen for seeming the best.

@@ -162,4 +162,11 @@ def actors_for(policy: Any, adapter: Adapter, objective: Objective) -> list[Acto
     for actor in actors:
         if actor.table:
             require_covered(actor.table, objective.horizon)
+            own, shown = actor.table.spaces.observations.space, adapter.observations[0].space
+            if type(own) is type(shown) is gym.spaces.Discrete and own.n != shown.n:
+                warnings.warn(
+                    f"The policy is for the observations {own}, and this environment has {shown}. "
+                    "Was it learned in another?",
+                    stacklevel=3,
+                )
     return actors

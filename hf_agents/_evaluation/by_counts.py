@@ -168,20 +168,27 @@ def no_bounds() -> ValueError:
     )
 
 
+def can_count(adapter: Adapter) -> bool:
+    opaque = any(isinstance(codec, Opaque) for codec in (*adapter.observations, *adapter.actions))
+    return not opaque and not isinstance(adapter, VectorAdapter)
+
+
 def needs_counts(adapter: Adapter, objective: Objective) -> bool:
     """Whether episodes are too long to step through, or truncated too early to show a return."""
-    tabular = not any(
-        codec.has_floats or isinstance(codec, Opaque)
-        for codec in (*adapter.observations, *adapter.actions)
-    )
-    if adapter.players or not tabular or isinstance(adapter, VectorAdapter):
+    has_floats = any(codec.has_floats for codec in (*adapter.observations, *adapter.actions))
+    if adapter.players or has_floats or not can_count(adapter):
         return False
     if objective.total:
         return adapter.time_limit is not None or plays_own_model(adapter.env)
     steps = steps_to_play(objective) or 0
     if objective.infinite and (adapter.time_limit or steps) < steps:
         return True
-    return steps > _LONG and plays_own_model(adapter.env)
+    return too_long_to_step(adapter, objective)
+
+
+def too_long_to_step(adapter: Adapter, objective: Objective) -> bool:
+    is_long = (steps_to_play(objective) or 0) > _LONG
+    return is_long and not adapter.players and plays_own_model(adapter.env)
 
 
 def steps_to_play(objective: Objective) -> int | None:

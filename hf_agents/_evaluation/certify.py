@@ -14,7 +14,13 @@ from hf_agents._core.split import (
 )
 from hf_agents._core.terms import Declarations, Objective, with_cost_limit
 from hf_agents._evaluation.actors import Actor, actors_for
-from hf_agents._evaluation.by_counts import CountedPlay, Subtraction, needs_counts, no_bounds
+from hf_agents._evaluation.by_counts import (
+    CountedPlay,
+    Subtraction,
+    can_count,
+    needs_counts,
+    no_bounds,
+)
 from hf_agents._evaluation.by_returns import PlayedReturns
 from hf_agents._evaluation.off_policy import OffPolicyEvaluation, is_behaviour
 from hf_agents._evaluation.question import Play, Question, answer
@@ -24,7 +30,6 @@ from hf_agents._sources.environments.terms import (
     objective_of,
     with_model_defaults,
 )
-from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_agents._sources.logs.log import as_log, is_log
 from hf_agents._training.budget import Budget
 from hf_envs._inputs import Range, as_flag, as_number
@@ -138,7 +143,7 @@ def _play_for(
         declared = replace(declared, reward_range=None, value_range=None)
     elif objective.constrained:
         declared = with_model_defaults(declared, adapter.env, objective)
-    elif not by_returns and not teams[1:] and not isinstance(adapter, VectorAdapter):
+    elif not by_returns and not teams[1:] and can_count(adapter):
         return CountedPlay(adapter, objective, declared, teams[0], question, rng)
     elif not by_returns and needs_counts(adapter, objective):
         each = (

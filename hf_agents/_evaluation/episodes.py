@@ -20,7 +20,7 @@ class Move(NamedTuple):
 
 
 def fresh_seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**62))
+    return int(rng.integers(2**31))  # Some environments seed a generator that takes only 32 bits.
 
 
 def play_episode(
@@ -71,9 +71,11 @@ def play_together(
     adapter.seed, everyone = seed, range(adapter.num_envs)
     seen: list[Any] = list(adapter.reset_sub_envs([*everyone]))
     running = [True] * adapter.num_envs
-    for step in itertools.count():
+    for step in itertools.takewhile(lambda _: any(running), itertools.count()):
         legal = [each[2][0] if each else adapter.masks[0].everything for each in seen]
-        observations = adapter.current_observations
+        # One that is about to reset ignores its action, and shows an end that the policy may not know.
+        current, playing = adapter.current_observations, running.index(True)
+        observations = [current[i if seen[i] else playing] for i in everyone]
         ranks = actor.act_in_batch(observations, adapter.observations[0], step, rng.random, legal)
         moves: list[Move | None] = [None] * adapter.num_envs
         for i, (transition, start) in enumerate(adapter.step_sub_envs(ranks)):

@@ -1,13 +1,21 @@
 """An approximate value of any policy, from fresh episodes or by off-policy evaluation on a log."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hf_agents._core.randomness import random_stream
-from hf_agents._core.terms import Declarations, NeverEndsError
+from hf_agents._core.terms import Declarations, NeverEndsError, Objective
 from hf_agents._estimates.estimate import Estimate, difference
 from hf_agents._evaluation.actors import Actor, actors_for
-from hf_agents._evaluation.by_counts import CountedPlay, needs_counts, steps_to_play
+from hf_agents._evaluation.by_counts import (
+    CountedPlay,
+    needs_counts,
+    steps_to_play,
+    too_long_to_step,
+)
 from hf_agents._evaluation.by_returns import estimate_of
 from hf_agents._evaluation.monte_carlo import UNENDING, Player, paired_play, prepared
 from hf_agents._evaluation.off_policy import OffPolicyEvaluation, is_behaviour
@@ -55,14 +63,12 @@ def estimate(
     given = [policy] if against is None else [policy, against]
     teams = [actors_for(each, adapter, objective) for each in given]
 
-    if needs_counts(adapter, objective):
-        found = []
-        for team in teams:
-            terms = objective, Declarations(), _tabulated(team, adapter), Question(None, None)
-            play = CountedPlay(adapter, *terms, rng)
-            with contextlib.suppress(NeverEndsError):  # The model of the counts shows what follows.
-                play.play(episodes)
-            found.append(play.estimate())
+    # Counts would merge the steps of a policy that remembers, which anything with `predict` may do.
+    remembers = any(
+        team[0].black_box and hasattr(team[0].black_box.source, "predict") for team in teams
+    )
+    if too_long_to_step(adapter, objective) if remembers else needs_counts(adapter, objective):
+        found = [_from_counts(adapter, objective, team, episodes, rng) for team in teams]
         return difference(*found) if found[1:] else found[0]
     limits = steps_to_play(objective), objective.total
     players = [
@@ -74,6 +80,23 @@ def estimate(
         if objective.total and any(episode.tail and episode.steps >= UNENDING for episode in each):
             break
     return estimate_of(objective, list(zip(*played, strict=True)))
+
+
+def _from_counts(
+    adapter: Adapter,
+    objective: Objective,
+    team: list[Actor],
+    episodes: int,
+    rng: np.random.Generator,
+) -> Estimate:
+    terms = objective, Declarations(), _tabulated(team, adapter), Question(None, None)
+    play, note = CountedPlay(adapter, *terms, rng), ""
+    try:
+        play.play(episodes)
+    except NeverEndsError:  # The model of the counts shows what follows.
+        note = f" It stopped after {play.collector.data.episodes:,} episodes, none of which ended."
+    found = play.estimate()
+    return replace(found, note=(found.note + note).strip())
 
 
 def _tabulated(team: list[Actor], adapter: Adapter) -> list[Actor]:

@@ -27,17 +27,17 @@ class WithPolicy(gym.Wrapper):
         return [True]
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        self._observation, info = self.env.reset(**options)
+        (self._observation, info), self._step = self.env.reset(**options), 0
         return self._observation, info
 
     def step(self, action: Any) -> Any:
-        rank = self._actor.act(self._observation, 0, self._rng.random)
+        rank = self._actor.act(self._observation, self._step, self._rng.random)
         result = self.env.step(self._actor.actions.unrank(rank))
         if self._actor.black_box.memory is not None:
             raise ValueError(
                 "This policy has a state, so only its returns count. Declare return_range."
             )
-        self._observation = result[0]
+        self._observation, self._step = result[0], self._step + 1
         return result
 
 

@@ -39,19 +39,25 @@ def ending(counts: Counts, strategy: Strategy) -> Strategy:
     """The first row of a deterministic strategy, changed in the states from which it may loop for ever.
 
     A plan for a long horizon may put off the end, since at its first step there is no hurry. In
-    those states the exact optimum takes over, which ends wherever that is as good as resting.
+    those states the exact optimum takes over, if it ends or is better. Between two ways to rest, the
+    plan's is kept, since the other may only seem free for lack of samples.
     """
     mdp, first = tried_mdp(counts), counts.layout.arena().joint.first[:-1]
     pairs, size = first + strategy.choices[0], len(first)
-    # Nothing is known of what follows an untried pair, so it counts as a way out.
-    ways_out = np.append(np.flatnonzero(counts.visits[pairs] == 0), size)
-    graph, everything = Graph(mdp.playing(pairs)), np.ones(size, bool)
-    if len(stuck := np.flatnonzero(~graph.reaching(ways_out, everything))):
+    everything = np.ones(size, bool)
+
+    def may_end(played: np.ndarray) -> np.ndarray:
+        """Nothing is known of what follows an untried pair, so it counts as a way out."""
+        ways_out = np.append(np.flatnonzero(counts.visits[played] == 0), size)
+        return Graph(mdp.playing(played)).reaching(ways_out, everything)
+
+    if len(stuck := np.flatnonzero(~may_end(pairs))):
         with contextlib.suppress(ArithmeticError):  # Rounding hides the optimum.
-            best = TotalOptimum(_with_ways_out(mdp, counts))
-            pairs = np.where(
-                graph.reaching(stuck, everything)[:-1] & np.isfinite(best.values), best.pairs, pairs
-            )
+            whole = _with_ways_out(mdp, counts)
+            best, own = TotalOptimum(whole), TotalOptimum(whole.playing(pairs))
+            better = may_end(best.pairs)[:-1] | ~np.isclose(best.values, own.values, 1e-9, 0)
+            at_risk = Graph(mdp.playing(pairs)).reaching(stuck, everything)[:-1]
+            pairs = np.where(at_risk & better & np.isfinite(best.values), best.pairs, pairs)
     return Strategy.pure(pairs - first)
 
 

@@ -20,8 +20,6 @@ from hf_agents._planning.robust.sweep import sweep
 from hf_agents._planning.robust.timing import timing_of
 from hf_envs._inputs import Range
 
-_PATH_STEPS = 50
-
 
 def require_reward_range(problem: Problem) -> None:
     if problem.declared.reward_range is None:
@@ -51,22 +49,24 @@ def _check_return_range(problem: Problem) -> None:
         return
     sources = np.append(problem.layout.owners(), problem.num_states)[entries["pair"]]
     shown = ~np.isin(entries["successor"], problem.data.hidden) & (entries["successor"] != END)
+    size = float(np.abs(entries["reward"]).max(initial=0))
     for sign, end in zip((-1, 1), declared, strict=True):
         most = np.append(np.full(problem.num_states, -np.inf), 0)  # The last precedes the start.
-        for _ in range(_PATH_STEPS):
+        if problem.data.given_start is not None:
+            most[np.flatnonzero(problem.data.given_start)] = 0
+        allowed = max(sign * end, 0) * (1 + 1e-6) + 1e-6 * size
+        for _ in range(
+            problem.num_states + 50
+        ):  # Enough for any path, and for some laps of a loop.
             sums, before = most[sources] + sign * entries["reward"], most.copy()
             np.maximum.at(most, entries["successor"][shown], sums[shown])
-            if np.array_equal(most, before):
+            if (worst := sums.max(initial=0)) > allowed or (most <= before + 1e-9 * size).all():
                 break
-        if (worst := sums.max(initial=0)) > max(sign * end, 0) * (1 + 1e-6) + 1e-6 * _size(entries):
+        if worst > allowed:
             raise ValueError(
                 f"Part of an episode can sum to {sign * worst:g}, outside return_range={declared}. "
                 "With no horizon the range must hold the sum after every step. Widen it."
             )
-
-
-def _size(entries: np.ndarray) -> float:
-    return float(np.abs(entries["reward"]).max(initial=0))
 
 
 def check_rewards(reward_range: Range | None, span: Range | None) -> None:

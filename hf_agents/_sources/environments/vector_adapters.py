@@ -67,7 +67,10 @@ class VectorAdapter(Adapter):
 
     @property
     def time_limit(self) -> int | None:
-        return min(filter(None, ask_sub_envs(self.env, time_limit)), default=None)
+        native = getattr(
+            self.env.unwrapped, "max_episode_steps", None
+        )  # It has no sub-environments.
+        return min(filter(None, ask_sub_envs(self.env, time_limit) or [native]), default=None)
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         # A `SubprocVecEnv` casts no observation, and an error in its worker would kill it.

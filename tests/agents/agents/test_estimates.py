@@ -11,6 +11,7 @@ from benchmarks.log_families import adverts, inventory, rooms
 from hf_agents import Agent, SelfPlay, certify, estimate, evaluate, solve
 from hf_agents._cli.app import main
 from hf_envs import TabularMDP
+from tests.agents.bounds.problems import hidden
 
 pytestmark = pytest.mark.filterwarnings("ignore:Check how")
 
@@ -217,3 +218,62 @@ def test_blackjack_is_drawn_as_a_strategy_chart():
         *map(agent.table().get, ("observation", "action")), strict=True
     ):
         assert letters[card - 1 + 11 * ace, total - lowest] == "SH"[action]
+
+
+def one_state_log(actions, length):
+    steps = np.arange(len(actions)) % length
+    return {
+        "step": steps,
+        "state": np.minimum(steps, 1),
+        "action": actions,
+        "reward": actions,
+        "next_state": 1 + 0 * steps,
+        "terminated": steps < 0,
+    }
+
+
+def test_one_step_without_data_in_a_long_episode_is_noted():
+    actions = np.random.default_rng(0).integers(2, size=5000) * (np.arange(5000) % 250 > 0)
+    assert "no data for under 1%" in estimate(one_state_log(actions, 250), [1, 0]).note
+
+
+def test_the_behaviour_policys_own_luck_counts_where_episodes_are_truncated():
+    held = 0
+    for seed in range(20):
+        log = one_state_log(np.random.default_rng(seed).integers(2, size=1000), 10)
+        found = estimate(log, [1, 1], against="behaviour", gamma=0.9)
+        held += found.low <= 5 <= found.high
+    assert held >= 17
+
+
+def test_a_policy_that_keeps_its_own_clock_is_played_as_it_is():
+    class Clock:
+        def predict(self, observation, state, episode_start, deterministic):
+            self.step = 0 if episode_start[0] else self.step + 1
+            return min(self.step, 1), None
+
+    wait_then_win = TabularMDP.from_outcomes([[[(1, 0, 0, False)], [(1, 0, 1, True)]]], 5)
+    assert estimate(wait_then_win, Clock(), gamma=0.9, episodes=20).value == pytest.approx(0.9)
+    found = certify(hidden(wait_then_win), Clock(), reward_range=(0, 1), episodes=20)
+    assert found.lower <= 1 <= found.upper
+
+
+def test_environments_as_people_make_them():
+    class OldSeeds(gym.Wrapper):
+        def reset(self, seed=None, options=None):
+            np.random.RandomState(seed)
+            return super().reset(seed=seed)
+
+    assert estimate(OldSeeds(gym.make("FrozenLake-v1")), [0] * 16, episodes=5).value == 0
+    watched = gym.wrappers.vector.RecordEpisodeStatistics(gym.make_vec("FrozenLake-v1", 4))
+    on_ice = dict.fromkeys({*range(15)} - {5, 7, 11, 12}, 0)
+    assert estimate(watched, on_ice, episodes=20, seed=0).value == 0
+
+    def balance(observation):
+        return int(observation @ [0.1, 0.3, 3, 1] > 0)
+
+    native = gym.make_vec("CartPole-v1", 8)
+    assert certify(native, balance, return_range=(0, 500), episodes=16, seed=0).lower > 250
+    assert certify("Pendulum-v1", lambda _: 0.0, episodes=3, reward_range=(-17, 0)).lower >= -3400
+    with pytest.warns(UserWarning, match="learned in another"):
+        estimate("FrozenLake-v1", Agent("CliffWalking-v1").learn(50), episodes=2)

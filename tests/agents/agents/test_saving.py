@@ -183,7 +183,7 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_files_of_every_format_still_open(version):
     """The fixtures are never regenerated: they stand for what users have saved."""
     expected = json.loads((FIXTURES / version / "expected.json").read_text())
@@ -201,5 +201,10 @@ def test_files_of_every_format_still_open(version):
             assert [agent.certificate().lower, agent.certificate().upper] == pytest.approx(
                 facts["bounds"]
             )
+        if "cost_upper" in facts:
+            assert agent.certificate().cost_upper == pytest.approx(facts["cost_upper"])
+        if "improvement_lower" in facts:
+            least = agent.report().figures["improvement_lower"]
+            assert least == pytest.approx(facts["improvement_lower"])
         if facts["env"]:  # One that learned from a log has none to go on with.
             assert agent.learn(20).num_timesteps == facts["timesteps"] + 20

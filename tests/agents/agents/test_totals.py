@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
-from hf_agents import Agent, SelfPlay, certify, compare, estimate, evaluate, solve
+from hf_agents import Agent, Log, SelfPlay, certify, compare, estimate, evaluate, solve
 from hf_envs import Reachability, TabularEnv, TabularMDP
 from hf_envs._models import with_horizon
 from tests.agents.bounds.problems import hidden
@@ -181,3 +181,47 @@ def test_reachability_with_continuous_observations():
 def test_a_bad_target_is_explained(target, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Agent(Reachability(TabularEnv(LAKE), target)).learn(5)
+
+
+def stepped(outcomes):
+    return hidden(TabularMDP.from_outcomes(outcomes))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_well_tried_rest_is_not_traded_for_one_that_only_seems_free(seed):
+    swaps = [[[(1, 1 - s, 0, False)], [(0.5, 1 - s, 0, False), (0.5, s, -1, True)]] for s in (0, 1)]
+    env = gym.wrappers.TimeLimit(stepped(swaps), 20)
+    agent = Agent(env, horizon=math.inf, reward_range=(-1, 0), seed=seed).learn(episodes=100)
+    assert agent.predict([0, 1])[0].tolist() == [0, 0]
+
+
+def corridor(length, *rewards):
+    """From state 0, action 0 ends with 0.5. Action 1 walks `length` steps, and then has the rewards."""
+    paid = [0] * length + [*rewards]
+    walk = [
+        [[(1, (s + 2) % (len(paid) + 1), r, s == len(paid) - 1)]] * 2 for s, r in enumerate(paid)
+    ]
+    return [[[(1, 0, 0.5, True)], [(1, 1, 0, False)]], *walk]
+
+
+def test_a_partial_sum_outside_the_range_is_noticed_however_late():
+    declared = {"reward_range": (-10, 11), "return_range": (0, 1), "deterministic_steps": True}
+    with pytest.raises(ValueError, match="Part of an episode can sum to -10"):
+        Agent(stepped(corridor(80, -10, 11)), seed=0, **declared).learn(episodes=20).certificate()
+    rows = {"state": [0, 1], "action": [0, 0], "reward": [-10, 11], "terminated": [False, True]}
+    log = Log({**rows, "episode": [0, 0]}, initial=0)
+    with pytest.raises(ValueError, match="Part of an episode can sum to -10"):
+        certify(log, [0, 0], horizon=math.inf, **declared)
+
+
+def test_quick_episodes_do_not_hide_the_end_of_long_ones():
+    mdp = TabularMDP.from_outcomes(corridor(1500, 100))
+    found = estimate(mdp, np.full((mdp.num_states, 2), 0.5), episodes=200, seed=0)
+    assert found.low <= 50.25 <= found.high
+
+
+def test_an_estimate_says_if_it_gave_up_and_never_subtracts_infinities():
+    swap = TabularMDP.from_outcomes([[[(1, 1 - s, -1, False)]] * 2 for s in (0, 1)])
+    assert "none of which ended" in estimate(swap, [0, 0], seed=0).note
+    found = estimate(swap, [0, 0], against=[1, 1], seed=0)
+    assert (found.low, found.high) == (-math.inf, math.inf)
