@@ -42,8 +42,10 @@ class Play(Protocol):
 
 def answer(question: Question, play: Play, most_episodes: int | None) -> Certificate:
     played, most = 0, math.inf if most_episodes is None else most_episodes
+    found = play.certificate()  # It raises now if a declaration is missing.
     while played < most:
-        found = play.certificate()
+        if played and question != (None, None):
+            found = play.certificate()
         if (answered := question.is_answered(found)) and not play.needs_more():
             break
         if most_episodes is None and (reason := play.obstacle(question.epsilon or 0)):

@@ -228,7 +228,9 @@ def test_a_value_range_need_hold_only_for_the_steps_that_can_remain():
 def test_blackjack_is_learned_and_found_not_to_be_markov():
     agent = Agent("Blackjack-v1", horizon=21, reward_range=(-1, 1), seed=0)
     with pytest.warns(NotMarkovWarning, match=r"\(21, \d+, 1\)"):
-        agent.learn(episodes=200_000)
+        for _ in range(10):
+            if agent.learn(episodes=20_000).certificate().refuted:
+                break
     assert agent.predict([(20, 10, 0), (11, 10, 0), (13, 10, 0)])[0].tolist() == [0, 1, 1]
 
 
