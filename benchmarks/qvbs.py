@@ -150,7 +150,6 @@ def run(folder):
                     (our_peak - imported) / (their_peak - imported),
                 ]
             )
-            print(file, np.round(large[-1], 2), flush=True)
     times, memory, reading, beyond = np.transpose(large)
     figures = [
         ("Over 40,000 states: time over Storm's, geometric mean", np.exp(np.log(times).mean())),

@@ -7,7 +7,6 @@ of uniform play's duality gap.
 
 from collections import namedtuple
 
-import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from benchmarks.common import UNIT, model
@@ -105,7 +104,8 @@ def tolerance_of(task):
     if task.tolerance is not None:
         return task.tolerance
     known = task.make()
-    uniform = [np.full((known.num_states, n), 1 / n) for n in np.atleast_1d(known.num_actions)]
+    masks = known.legal if is_game(task) else [known.legal]
+    uniform = [mask / mask.sum(axis=1, keepdims=True) for mask in masks]
     if is_game(task):
         return duality_gap(known, dict(zip(PLAYERS, uniform, strict=True))) / 10
     return (solve(known).value - evaluate(known, uniform[0])) / 20

@@ -1,7 +1,7 @@
 """The offline RL learner, for an agent that has a log and no environment.
 
 Shrinkage is wrong where a rare action is worth far more than the rest, since it takes that for luck.
-So plain planning replaces it wherever cross-validation favours that.
+So plain planning replaces it wherever cross-validation clearly favours that.
 """
 
 from functools import cached_property
@@ -15,7 +15,7 @@ from hf_agents._learners.learner import BuiltInLearner, Moment
 from hf_agents._learners.shrinkage import CAUTIOUS, PLAIN, Caution, Shrinkage
 from hf_agents._policies.policy import Policy
 
-_MARGIN = 0.5  # The standard errors by which plain planning must win.
+_MARGIN = 2  # The standard errors by which plain planning must win.
 _NEGLIGIBLE = 0.02  # A share of the way from the behaviour policy's value to the empirical optimum.
 
 

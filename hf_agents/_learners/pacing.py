@@ -95,11 +95,16 @@ def optimistic_limits(problem: Problem, side: int, episodes: int) -> Limits:
 
     That target is at most the highest value. While rewards have come only on termination, it is
     about one reward. It then grows with the episodes, so that no larger return stays hidden for
-    ever.
+    ever. Where steps cost and one prize is all that can be won, the limit on values is dropped: under
+    it an episode would take the nearest known end, and explore little.
     """
     limits, entries = working_limits(problem, side), problem.counts.entries
+    on_the_way = entries["reward"][(entries["cell"] != 0) & (entries["successor"] != END)]
+    steps_cost = len(on_the_way) > 0 and ((1 - 2 * side) * on_the_way < 0).all()
+    if steps_cost and 0 < limits.value <= limits.reward:
+        limits = limits._replace(value=math.inf)
     optimism = limits.value
-    if not ((entries["cell"] != 0) & (entries["successor"] != END)).any():
+    if not len(on_the_way):
         growth = math.sqrt(episodes / (TUNING.optimism_episodes * max(problem.num_pairs, 1)))
         optimism = min(optimism, max(limits.reward, 0) * (1 + growth))
     return limits._replace(unseen=optimism)

@@ -30,6 +30,7 @@ from hf_agents._sources.logs.terms import missing_start
 from hf_agents._training.by_step import plain_table
 
 _NEAR_PROOF = 1.5  # A proof is near once the gap is within this many epsilons.
+_GAIN_OVER_LOSS = 10  # What a candidate must add to the bound, over what it seems to lose.
 
 
 class Recommendation:
@@ -45,8 +46,9 @@ class Recommendation:
     ) -> None:
         """A candidate policy, which has samples of its own, may replace the learner's policy.
 
-        It does so if its lower bound is higher, and it seems to lose at most the share `tolerance`
-        of the improvement on the behaviour policy. Without a tolerance, none does.
+        It does so if its lower bound is higher. With a finite `tolerance`, it must also seem to lose
+        at most that share of the improvement on the behaviour policy, and far less than its bound
+        gains. Without a tolerance, none does.
         """
         self.problem, self._learner, self._rng = problem, learner, rng
         self._epsilon, self._tolerance = epsilon, tolerance
@@ -67,7 +69,7 @@ class Recommendation:
             best = max(lowers, key=lowers.__getitem__)
             policy = best.policy_on(self.problem.layout, first.choices[0])
             gain = lowers[best] - self.certifier.by_counts([first, second])[0]
-            if gain > 0 and self._is_about_as_good(policy, first, self._tolerance):
+            if gain > 0 and self._is_about_as_good(policy, first, self._tolerance, gain):
                 return [policy, second]
         return [first, second]
 
@@ -80,12 +82,15 @@ class Recommendation:
         best = max(merits, key=merits.__getitem__)
         return [best.policy_on(problem.layout), Strategy.trivial(problem.num_states)]
 
-    def _is_about_as_good(self, policy: Strategy, best: Strategy, tolerance: float) -> bool:
+    def _is_about_as_good(
+        self, policy: Strategy, best: Strategy, tolerance: float, gain: float
+    ) -> bool:
         if math.isinf(tolerance):
             return True
         policies = policy, best, self._model.behaviour_policy()
         value, most, behaviour = (roughly(self._model, each).value for each in policies)
-        return most - value <= tolerance * (most - behaviour)
+        loss = most - value  # A negative one is luck, which the learner's policy passed over.
+        return loss <= tolerance * (most - behaviour) and _GAIN_OVER_LOSS * abs(loss) <= gain
 
     @cached_property
     def _model(self) -> SampleModel:

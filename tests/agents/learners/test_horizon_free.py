@@ -48,6 +48,15 @@ def test_a_deterministic_world_is_not_explored_twice_over():
     assert regret < 200 * 200  # Random play loses about 780 an episode.
 
 
+def test_a_tight_value_range_does_not_slow_exploring_where_steps_cost():
+    taxi = model("Taxi-v4")
+    tight, loose = (
+        Agent(taxi, value_range=(-2000, high), seed=0).learn(episodes=25).num_timesteps
+        for high in (20, 4000)
+    )
+    assert tight == loose
+
+
 @pytest.mark.parametrize("trap", [traps.combination_lock, traps.rare_prize])
 def test_a_steady_income_hides_no_larger_one(trap):
     for seed in range(6):

@@ -190,6 +190,15 @@ def test_a_log_is_held_against_the_declarations(false):
         Agent(small(episodes=2000)[1], **{**TERMS, **false}).learn().certificate()
 
 
+def test_a_small_log_keeps_its_caution_whatever_is_declared():
+    """On these, plain planning or a policy from the first episodes is far worse."""
+    for seed in (1000, 1043, 1268, 1287):
+        task = Task(seed)
+        log, base = task.log(behaviour := task.softened(), 50), task.value(behaviour)
+        gain = task.value(task.table(Agent(log, **TERMS))) - base
+        assert gain > 0.7 * (task.value(task.best) - base)
+
+
 def test_loose_rows_give_a_policy_and_with_a_start_a_certificate():
     task, columns = small(episodes=2000)
     loose = without(where(columns, columns["state"].argsort()), "episode")
