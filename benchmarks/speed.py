@@ -118,6 +118,7 @@ FIRST_USES = {
     "discount": lambda: Agent("FrozenLake-v1", gamma=0.99).learn(episodes=100).certificate(),
     "simulate": lambda: Agent(model("FrozenLake-v1")).learn(episodes=300).certificate(),
     "stretch": lambda: Agent(model("hf/StayAlive-v0").stretch(1e6)).learn(epsilon=0.5),
+    "game": lambda: SelfPlay(model("hf/StayAliveDuel-v0")).learn(episodes=300).certificate(),
 }
 
 
@@ -144,6 +145,7 @@ def command(line):
                 capture_output=True,
             )
 
+    call()  # Compiles.
     return seconds(call)
 
 
@@ -177,7 +179,7 @@ def run():
     long, error = against_quantecon(lake.stretch(1e4), 1)
     (quantecon, highs), (huge_seconds, huge_loss) = stage_games(), huge_time_limit()
     [solving], _ = compilation("solve")
-    cold, cached = compilation("learn", "discount", "simulate", "stretch")
+    cold, cached = compilation("learn", "discount", "simulate", "stretch", "game")
     comparison = (
         "compare FrozenLake-v1 hf/RiverSwim-v0 --learners horizon-free psrl ucbvi q-learning"
     )
@@ -206,6 +208,7 @@ def run():
             ("… before FrozenLake is first learned and certified", cold[0]),
             ("… and then for a discount of 0.99 and for the simulator", cold[1] + cold[2]),
             ("… and then for a horizon over 2,000", cold[3]),
+            ("… and then for a game", cold[4]),
             ("Seconds for a later process to load all that from the cache", sum(cached)),
             ("`learn FrozenLake-v1 --stretch 1e6`, seconds", command(stretched)),
             (

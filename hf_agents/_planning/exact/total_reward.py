@@ -146,7 +146,7 @@ class TotalOptimum:
         margins = np.zeros(graph.size)
         np.maximum.at(margins, graph.owners[tied], errors[tied])
         rewards = (highest + margins[graph.owners]) * moving
-        level = graph.end_components(self._looping & task.allowed & (highest > -_TIED * errors))[0]
+        level = graph.end_components(self._looping & task.allowed & (highest >= -_TIED * errors))[0]
         rewards[level], margins[graph.states_of(level)[:-1]] = 0, 0
         bounds = np.zeros_like(self._totals)
         try:

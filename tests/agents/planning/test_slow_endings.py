@@ -125,3 +125,13 @@ def test_a_huge_value_elsewhere_does_not_loosen_the_tolerance():
     with contextlib.suppress(ArithmeticError):
         value = solve(settle_or_try(46, 0.5, others)).value
     assert value == pytest.approx(0.7, abs=1e-3)
+
+
+def test_a_free_loop_beside_a_tied_exit_is_not_refused():
+    """Between states 1 and 2 nothing is paid. Leaving them costs just what state 0 then pays."""
+    outcomes = [
+        [[(1, 0, 1, True)]] * 2,
+        [[(1, 2, 0, False)], [(0.5, 0, -1, False), (0.5, 1, 0, False)]],
+        [[(1, 2, 0, False)], [(1, 1, 0, False)]],
+    ]
+    assert solve(TabularMDP.from_outcomes(outcomes)).values()[:3] == pytest.approx([1, 0, 0])
