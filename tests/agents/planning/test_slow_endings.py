@@ -129,9 +129,11 @@ def test_a_huge_value_elsewhere_does_not_loosen_the_tolerance():
 
 def test_a_free_loop_beside_a_tied_exit_is_not_refused():
     """Between states 1 and 2 nothing is paid. Leaving them costs just what state 0 then pays."""
-    outcomes = [
-        [[(1, 0, 1, True)]] * 2,
-        [[(1, 2, 0, False)], [(0.5, 0, -1, False), (0.5, 1, 0, False)]],
-        [[(1, 2, 0, False)], [(1, 1, 0, False)]],
+    moves = [
+        [[0, 2, 0, 2], [0, 3, 1, 0]],
+        [[0, 0, 4, 0], [1, 1, 0, 2]],
+        [[0, 0, 4, 0], [0, 3, 1, 0]],
+        [[0, 0, 0, 4]] * 2,
     ]
-    assert solve(TabularMDP.from_outcomes(outcomes)).values()[:3] == pytest.approx([1, 0, 0])
+    mdp = TabularMDP(np.divide(moves, 4), [[0, 1], [0, -0.25], [0, 0], [0, 0]], terminal=[3])
+    assert solve(mdp).values() == pytest.approx([1, 0, 0, 0])
