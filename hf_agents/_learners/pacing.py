@@ -12,7 +12,7 @@ from hf_agents._core.layout import END, START
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.tuning import TUNING
-from hf_agents._planning.robust.limits import Limits, working_limits
+from hf_agents._planning.robust.limits import Limits, value_cap, working_limits
 from hf_agents._planning.robust.sweep import COARSENESS
 from hf_agents._policies.strategy import Strategy
 
@@ -95,14 +95,18 @@ def optimistic_limits(problem: Problem, side: int, episodes: int) -> Limits:
 
     That target is at most the highest value. While rewards have come only on termination, it is
     about one reward. It then grows with the episodes, so that no larger return stays hidden for
-    ever. Where steps cost and one prize is all that can be won, the limit on values is dropped: under
-    it an episode would take the nearest known end, and explore little.
+    ever. The limit on values is dropped in two cases. Where steps cost and one prize is all that can
+    be won, an episode would take the nearest known end under it, and explore little. Where it is over
+    half of what the rewards imply, it hardly guides, and its kink would break up the sweep's blocks.
     """
     limits, entries = working_limits(problem, side), problem.counts.entries
     on_the_way = entries["reward"][(entries["cell"] != 0) & (entries["successor"] != END)]
     steps_cost = len(on_the_way) > 0 and ((1 - 2 * side) * on_the_way < 0).all()
-    if steps_cost and 0 < limits.value <= limits.reward:
-        limits = limits._replace(value=math.inf)
+    uncapped = limits._replace(value=math.inf)
+    one_prize = steps_cost and 0 < limits.value <= limits.reward
+    loose = limits.value > max(limits.reward, value_cap(uncapped, problem.steps) / 2) > 0
+    if one_prize or (loose and not problem.objective.infinite):
+        limits = uncapped
     optimism = limits.value
     if not len(on_the_way):
         growth = math.sqrt(episodes / (TUNING.optimism_episodes * max(problem.num_pairs, 1)))

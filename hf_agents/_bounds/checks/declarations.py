@@ -14,7 +14,7 @@ from hf_agents._core.compiled import ULP
 from hf_agents._core.layout import END
 from hf_agents._data.problem import Problem
 from hf_agents._planning.ending import ending
-from hf_agents._planning.robust.limits import value_cap, working_limits
+from hf_agents._planning.robust.limits import Limits, value_cap, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import sweep
 from hf_agents._planning.robust.timing import timing_of
@@ -147,6 +147,11 @@ def _check_value_range(problem: Problem, sets: ConfidenceSets) -> None:
                 policy = ending(problem.counts, planned.held)
                 return -bounding_sweep(problem, sets, arena, left, other, 1, policy).values  # noqa: B023
             return -planned.values - planned.rounding - reward_rounding(problem)
+
+        if not problem.objective.infinite and timing.layers is None:
+            by_step = Limits(guaranteed(1).max(), discount=timing.discount)
+            if value_cap(by_step, problem.steps) <= limits.value:
+                continue  # Even the best step, repeated throughout, would not pass this end.
 
         # `value_range` applies only to the steps that can remain once a state is reached. So plan
         # again for each suspect state, over those steps alone.
