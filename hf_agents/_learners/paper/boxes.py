@@ -36,8 +36,8 @@ def assumed_limits(problem: Problem, side: int) -> Limits:
 
     With no `value_range` that is assumed here too, until a reward is seen before an episode's end.
     """
-    limits = optimistic_limits(problem, side, episodes=0)
-    return Limits(limits.reward, limits.unseen)
+    limits, assumed = working_limits(problem, side), optimistic_limits(problem, side, 0).unseen
+    return Limits(limits.reward, min(limits.value, assumed))
 
 
 class Boxes(NamedTuple):

@@ -57,6 +57,15 @@ def test_a_tight_value_range_does_not_slow_exploring_where_steps_cost():
     assert tight == loose
 
 
+def test_a_loose_value_range_does_not_change_exploring():
+    mdp = model("hf/Garnet-v0")
+    loose, none = (
+        Agent(undeclared(mdp), reward_range=(0, 1), value_range=declared, seed=0).learn(episodes=40)
+        for declared in ((0, 17), None)  # The optimum is 15.4, and the rewards imply 20.
+    )
+    assert evaluate(mdp, loose.policy) == evaluate(mdp, none.policy)
+
+
 @pytest.mark.parametrize("trap", [traps.combination_lock, traps.rare_prize])
 def test_a_steady_income_hides_no_larger_one(trap):
     for seed in range(6):
