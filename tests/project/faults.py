@@ -69,7 +69,7 @@ FAULTS = {
     ),
     "drop a long block's residual": (
         f"{SWEEPS}/blocks.py",
-        "(slopes[s] + residual)",
+        "(slopes[s] + residual * bounding)",
         "slopes[s]",
         "whatever_the_solver",
     ),

@@ -141,7 +141,7 @@ def advanced(
             if math.isfinite(system.delta[s]):
                 slopes[s] += max(system.delta[s], system.floor[s])
     for s in range(size):
-        far[s] = values[s] + steps * (slopes[s] + residual)
+        far[s] = values[s] + steps * (slopes[s] + residual * bounding)
     return far, length * (slack + residual)
 
 
