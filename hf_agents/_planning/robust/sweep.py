@@ -241,8 +241,7 @@ def _sweep(
         if blocks is not None:
             if blocks.guessing:
                 if done % 3 == 2 and not settled and done < horizon - 10:
-                    _implicit_step(planner, blocks, mixtures, values, done, int(stride), scale)
-                    stride = min(4 * stride, 1000 / (1 - limits.discount))
+                    stride = _implicit_step(planner, blocks, mixtures, values, done, stride, scale)
             elif done > min(size, _SHORT_HORIZON) and not settled and length == 1:
                 length, stride = _general_block(
                     planner, blocks, mixtures, values, done, within_run, stride, scale
@@ -362,18 +361,27 @@ def _implicit_step(
     mixtures: np.ndarray,
     values: np.ndarray,
     done: int,
-    length: int,
+    stride: float,
     scale: float,
-) -> None:
-    """Set the stages' changes to those of `length` backups, roughly."""
+) -> float:
+    """Set the stages' changes to those of `stride` backups, roughly; return the next stride.
+
+    Such a step never raises the Bellman residual, unless Newton's method has failed, as it can with
+    a bonus, which is not convex. The changes of one backup are then kept, and the stride is cut.
+    """
     work, stages, limits = planner.work, planner.stages, planner.limits
-    noise = 2 * ULP * scale
+    length, single, noise = int(stride), stages.changes.copy(), 2 * ULP * scale
     tolerance = blocks.coarseness**2 * scale
     block = Block(work, stages, blocks.system, mixtures, limits, done, length, tolerance, noise)
     reached, _ = advanced(block, values, length, False)
-    for s in range(len(stages.changes)):
+    low, high = extremes(single)
+    allowed, solved = 2 * max(high, -low) + 10 * noise, True
+    for change in stages.changes:
+        solved &= abs(change) <= allowed  # False for a NaN too.
+    for s in range(len(single)):
         change = min(reached[s], value_cap(limits, done)) - values[s]
-        stages.changes[s] = change if math.isfinite(change) else 0.0
+        stages.changes[s] = change if solved else single[s]
+    return min(4 * stride, 1000 / (1 - limits.discount)) if solved else max(stride / 16, 8.0)
 
 
 @inner_kernel
