@@ -32,12 +32,15 @@ def plan_for(
 ) -> Sweep:
     """`sweep`, by default with the task's own horizon and limits.
 
+    Under a discount, a given `horizon` lowers the discount until it looks at most ten times as far.
     For a total the strategies are stationary, except from a rough plan for a given `horizon`. Its slack
     makes free loops look best until late, so it must be followed to its last step.
     """
     limits = limits or working_limits(problem, side)
     timing = timing_of(problem)
-    if horizon is not None and not timing.infinite and timing.layers is None:
+    if horizon is not None and timing.infinite:
+        timing = timing.forever(min(timing.discount, 1 - 0.1 / horizon))
+    elif horizon is not None and timing.layers is None:
         timing = timing._replace(steps=horizon)
     swept = sweep(sets, problem.arena, timing, limits, side, against, coarseness)
     if not problem.objective.total or (horizon is not None and coarseness != STEPWISE):
