@@ -11,6 +11,8 @@ from hf_agents._agents.base import agent_state
 from hf_agents._bounds.candidates import lower_bound
 from hf_agents._cli.app import main
 from hf_agents._data.candidates import Rollouts
+from hf_agents._learners import model_based
+from hf_agents._planning.robust.on_counts import plan_for
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.phases import Evaluating
 from hf_envs import TabularEnv, TabularGame, TabularMDP
@@ -30,6 +32,28 @@ def test_the_infinite_sum_of_gymnasiums_lake(tmp_path):
     loaded = Agent.load(tmp_path / "lake", gym.make("FrozenLake-v1", max_episode_steps=7))
     assert (loaded.certificate(), loaded.gamma) == (certificate, 0.99)
     assert loaded.learn(episodes=3).num_timesteps <= agent.num_timesteps + 21
+
+
+@pytest.mark.parametrize("gamma", [0.999, 1 - 1e-7])
+def test_a_discount_near_one_learns_the_lake_and_does_not_linger_in_safe_loops(gamma):
+    lake = TabularMDP.from_gymnasium("FrozenLake-v1", gamma=gamma)
+    for seed in range(3):
+        agent = Agent("FrozenLake-v1", gamma=gamma, seed=seed, **UNIT).learn(20_000)
+        assert evaluate(lake, agent.policy) >= solve(lake).value - 0.05
+        assert agent.certificate().lower > 0.25
+
+
+def test_guessed_values_do_not_diverge_under_the_exploration_bonus(monkeypatch):
+    lowest = []
+
+    def at_the_full_discount(problem, sets, side, against, coarseness, horizon, limits):
+        planned = plan_for(problem, sets, side, against, coarseness, None, limits)
+        lowest.append(planned.values.min())
+        return planned
+
+    monkeypatch.setattr(model_based, "plan_for", at_the_full_discount)
+    Agent("FrozenLake-v1", gamma=1 - 1e-7, seed=1, **UNIT).learn(10_000)
+    assert min(lowest) >= 0
 
 
 def test_a_stretched_discount_costs_about_the_same_episodes():
