@@ -414,7 +414,7 @@ FAULTS = {
         f"{SWEEPS}/total.py",
         "(pays | ~sets.known_support)[:-1]",
         "pays[:-1]",
-        "until_its_support_is_known or rare_exit",
+        "rare_exit",
     ),
     "enter a free loop anywhere": (
         f"{SWEEPS}/total.py",
@@ -432,7 +432,7 @@ FAULTS = {
         f"{SWEEPS}/total.py",
         "known = sets.known_support[-1] and not unbounded[starts].any()",
         "known = True",
-        "declared_floor_says_nothing",
+        "may_hide_a_trap",
     ),
     "leave the empty sum out of return_range": (
         f"{SWEEPS}/limits.py",

@@ -180,7 +180,7 @@ def test_fixed_opponents_in_pettingzoos_games(tic_tac_toe):
 
 
 def test_a_stepped_game_agrees_with_its_model():
-    env = pettingzoo.make("aec", "hf/MatrixGame-v0", payoffs=[[1, 2, 3], [8, 5, 9]], horizon=1)
+    env = pettingzoo.make("aec", "hf/MatrixGame-v0", payoffs=[[-9, 2, 3], [8, 5, 9]], horizon=1)
     agent = SelfPlay(env, reward_range=(-9, 9), seed=0).learn(
         episodes=600, callback=lambda *_: True
     )

@@ -9,6 +9,11 @@ import pytest
 from gymnasium.vector import SyncVectorEnv
 
 from hf_agents import Agent, Log, SelfPlay, certify, compare, estimate, evaluate, solve
+from hf_agents._agents.base import agent_state
+from hf_agents._bounds.sets.evidence import Evidence
+from hf_agents._planning.robust.limits import working_limits
+from hf_agents._planning.robust.total import total_sweep
+from hf_agents._policies.strategy import Strategy
 from hf_envs import Reachability, TabularEnv, TabularMDP
 from hf_envs._models import with_horizon
 from tests.agents.bounds.problems import hidden
@@ -21,6 +26,14 @@ END, STAY = (1, 0, 0, True), (1, 0, 0, False)
 def chain(*states):
     """Each state is a list of actions, and each of those a list of outcomes."""
     return TabularMDP.from_outcomes(list(states))
+
+
+def one_end(agent, side):
+    """One side's bound alone, which the other end cannot contradict. The policy plays action 0."""
+    problem = agent_state(agent).collector.problem
+    sets, limits = Evidence(problem).for_side(side), working_limits(problem, side)
+    policy = Strategy.trivial(problem.num_states)
+    return total_sweep(sets, problem.arena, limits, side, policy, 0.01, 10)
 
 
 def test_cliff_walking_needs_no_argument_and_its_policy_no_step(tmp_path):
@@ -77,6 +90,7 @@ def test_a_loop_is_worth_its_best_exit_from_any_of_its_states():
     agent = Agent(hidden(ring), seed=0, reward_range=(-1, 5), min_probability=1)
     proved = agent.learn(epsilon=1e-3).certificate()
     assert (proved.lower, proved.upper) == pytest.approx((3, 3))
+    assert one_end(agent, side=0).values == pytest.approx([3, 3, 3])
     assert agent.values([0, 1, 2]).upper == pytest.approx([3, 3, 3])
 
 
@@ -86,6 +100,14 @@ def test_a_declared_floor_says_nothing_of_a_policy_that_may_never_end():
     )
     found = certify(trap, [0, 0], episodes=50, seed=0, reward_range=(-1, 0), value_range=(-1, 0))
     assert found.lower == -math.inf and found.upper == 0
+
+
+def test_a_rarely_visited_state_may_hide_a_trap_though_the_start_is_known():
+    usually_ends = [(0.9, 0, -1, True), (0.1, 1, -1, False)]
+    env = hidden(chain([usually_ends], [[(1, 0, -1, True)]]))
+    declared = {"reward_range": (-1, 0), "min_probability": 0.1, "seed": 0}
+    assert one_end(Agent(env, **declared).learn(episodes=200), side=1).bound == math.inf
+    assert -1.2 < certify(env, [0, 0], episodes=3000, **declared).lower <= -1.1
 
 
 @pytest.mark.parametrize(
@@ -109,7 +131,8 @@ def test_return_range_must_hold_every_partial_sum():
 
 def test_the_empty_sum_is_a_partial_sum():
     agent = Agent(hidden(chain([[(1, 0, 5, True)]])), reward_range=(0, 5), return_range=(5, 5))
-    assert agent.learn(episodes=3).certificate().upper == 5
+    assert one_end(agent.learn(episodes=3), side=0).bound == pytest.approx(5)
+    assert agent.certificate().upper == 5
 
 
 @pytest.mark.parametrize(
