@@ -313,6 +313,12 @@ FAULTS = {
         "np.zeros(size)",
         "bounded_from_above",
     ),
+    "take a guess at discounted values for a bound": (
+        f"{SWEEPS}/sweep.py",
+        "rounding += excess",
+        "rounding += 0.0",
+        "a_low_guess",
+    ),
     "let a self-loop escape the discount": (
         f"{SWEEPS}/backup.py",
         "-= (1 - discount) *",

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given
+from quantecon.markov import DiscreteDP
 
 from hf_agents._core.layout import Arena
 from hf_agents._planning.robust.limits import Limits
@@ -45,6 +46,23 @@ def test_an_infinite_sum_is_bounded_from_above(slowness, rng):
     assert (exact <= planned.values + planned.rounding + 1e-7).all()
     assert planned.values == pytest.approx(exact, abs=0.02)
     assert len(planned.free.starts) == 1
+
+
+@pytest.mark.parametrize("radius", [None, 1e-9])
+@given(rng=rngs)
+def test_a_low_guess_is_lifted_to_a_bound(radius, rng):
+    """A start below the truth, and too few backups to mend it, stand in for a failed solver."""
+    transitions, rewards = random_arrays(rng, 4, 2)
+    exact = DiscreteDP(rewards, transitions, 0.999).solve().v
+    sets, guess = sets_of(transitions, rewards), exact - rng.uniform(1, 100, 4)
+    sets = sets.with_balls(np.full(8, radius)) if radius else sets
+    timing = Timing.forever(0.999)._replace(final=guess)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hf_agents._planning.robust.sweep._GUESSING_BACKUPS", 5)
+        planned = sweep(sets, Arena.full(4, (2, 1)), timing, Limits(1.0), 0)
+    assert (planned.values < exact).all()
+    assert (exact <= planned.values + planned.rounding).all()
+    assert exact[0] <= planned.bound
 
 
 @given(rngs)
