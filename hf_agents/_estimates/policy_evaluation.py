@@ -63,8 +63,6 @@ class PolicyEvaluation:
         chain = self._chain(weights)
         chain.resize((size + 1, size + 1))
         starts = np.flatnonzero(model.initial)
-        # Before SciPy 1.15, its graph searches take only 32-bit indices.
-        chain.indices, chain.indptr = chain.indices.astype(np.int32), chain.indptr.astype(np.int32)
         reached = csgraph.dijkstra(chain, indices=starts, unweighted=True, min_only=True) < np.inf
         for loop in (each for each in recurrent_classes(chain) if each[0] < size):
             weights[np.isin(model.owners, loop)] = 0

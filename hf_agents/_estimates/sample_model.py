@@ -63,8 +63,9 @@ class SampleModel:
         named = np.flatnonzero(self._typical)
         table = (
             np.append(self.chances, self._typical[named]),
-            np.append(self.successors, named),
-            np.append(self._offsets, len(entries) + len(named)),
+            # Before SciPy 1.15, its graph searches take only 32-bit indices.
+            np.append(self.successors, named).astype(np.int32),
+            np.append(self._offsets, len(entries) + len(named)).astype(np.int32),
         )
         self.moves = sparse.csr_array(table, (len(self.owners), len(self.initial) + 1))
         self.rewards = np.append(self.by_pair(self.chances * entries["reward"]), 0)

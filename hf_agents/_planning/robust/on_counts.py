@@ -14,7 +14,7 @@ from hf_agents._planning.robust.limits import Limits, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets, empirical
 from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, sweep
 from hf_agents._planning.robust.threads import side_by_side
-from hf_agents._planning.robust.timing import timing_of
+from hf_agents._planning.robust.timing import Timing, timing_of
 from hf_agents._policies.strategy import Strategy, product
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 48  # How many rows `stationary_row` compares.
@@ -39,7 +39,7 @@ def plan_for(
     limits = limits or working_limits(problem, side)
     timing = timing_of(problem)
     if horizon is not None and timing.infinite:
-        timing = timing.forever(min(timing.discount, 1 - 0.1 / horizon))
+        timing = Timing.forever(min(timing.discount, 1 - 0.1 / horizon))
     elif horizon is not None and timing.layers is None:
         timing = timing._replace(steps=horizon)
     swept = sweep(sets, problem.arena, timing, limits, side, against, coarseness)
