@@ -158,6 +158,11 @@ def follows_outcomes(env: Any) -> bool:
     return exposes_outcomes(env) and _plays_as_toy_text(env.unwrapped)
 
 
+def masks_are_advice(env: Any) -> bool:
+    """Whether an action is known to be playable even where a mask rules it out, as in Taxi."""
+    return isinstance(env, gym.Env) and _plays_as_toy_text(env.unwrapped)
+
+
 def _plays_as_toy_text(core: Any) -> bool:
     return all(_is_toy_text(unhooked(getattr(core, name))) for name in ("step", "reset"))
 

@@ -50,11 +50,11 @@ class Agent(BaseAgent, ShowsValues):
 
         if self.cost_limit is None:
             raise ValueError("Only an agent with a cost_limit records costs. Pass one to Agent.")
-        own, figures = self._state.recommendation, self.report().figures
-        estimate, model = (
-            (own.estimate.value, own.cost_estimate.value),
-            empirical_constrained(own.problem),
-        )
+        own, figures = self._state.recommendation, self.report(episodes=0).figures
+        model = empirical_constrained(own.problem)
+        _, value, cost = model.point(own.strategies[0])
+        if own.measurements:  # A picture plays nothing, so it may have only the model's figures.
+            value, cost = (each.value for each in own.best_measurement)  # type: ignore[union-attr]
         for spent in (self.cost_limit, *np.linspace(model.least_cost, model.frontier[-1].cost, 30)):
             model.mixture(spent)
         frontier = np.array([(point.cost, point.value) for point in model.frontier])
@@ -62,7 +62,7 @@ class Agent(BaseAgent, ShowsValues):
         proved = figures["lower"] is not None and "refuted" not in figures
         corner = (figures["cost_upper"], figures["lower"]) if proved else (np.inf, -np.inf)
         title = f"{self._name}: {'proved safe' if figures['safe'] else 'NOT proved safe'}"
-        return frontier_picture(title, frontier, estimate[::-1], corner, self.cost_limit)
+        return frontier_picture(title, frontier, (cost, value), corner, self.cost_limit)
 
 
 class SelfPlay(BaseAgent, ShowsGameValues):

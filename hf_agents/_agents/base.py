@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
+from hf_agents._agents.estimates import estimate_of, with_note_on_calls
 from hf_agents._agents.explanation import explanation
 from hf_agents._agents.exploration import Exploration, with_exploration
 from hf_agents._agents.report import Report, report_on
@@ -23,9 +24,6 @@ from hf_agents._data.states import MAX_STATES, StateLimitError
 from hf_agents._estimates.estimate import Estimate
 from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.episodes import fresh_seed, play_episode
-from hf_agents._evaluation.off_policy import is_behaviour
-from hf_agents._evaluation.on_labels import strategy_on_labels
-from hf_agents._evaluation.reader import read_policy
 from hf_agents._files import archive
 from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner
@@ -403,45 +401,41 @@ class BaseAgent(SB3Model):
 
         They assume that the observations are Markov and that the declarations are true.
         """
+        return with_note_on_calls(self._state, self._checked_certificate())
+
+    def _checked_certificate(self) -> Certificate:
         return self._collector.recorder.checked(self._state.recommendation.certificate)
 
-    def estimate(self, against: Any = None) -> Estimate:
-        """The approximate value of the recommended policy, or of the game, from the data so far.
+    def estimate(
+        self, against: Any = None, *, episodes: int | None = None, env: Any = None
+    ) -> Estimate:
+        """The approximate value of the recommended policy, or of the game. It needs no range.
 
-        It needs no range, plays nothing, and allows for the luck that the policy has sought out.
+        An `Agent` plays fresh episodes, which count towards no budget and change nothing that is
+        learned or proved. It keeps the result until the policy changes. An agent that was made from
+        a log uses that log, and `SelfPlay` uses its counts.
 
         Args:
             against: Another policy, whose value is subtracted. An agent that was made from a
                 log also takes "behaviour".
+            episodes: How many to play. By default, as many as were learned from and at least 100,
+                or fewer if 200,000 steps are played first.
+            env: Where to play. By default, in the agent's own environment.
         """
-        recommendation, index = self._state.recommendation, self._data.index
-        if against is None:
-            return recommendation.estimate
-        if is_behaviour(against):
-            if not self._state.offline:
-                raise ValueError(
-                    "Only an agent that was made from a log has a behaviour policy. Pass the policy "
-                    "to compare with."
-                )
-            return recommendation.estimator.against_behaviour()
-        if self._plays_games:
-            raise ValueError(
-                "The value of a game is no policy's own, so it takes no `against`. To compare two "
-                "pairs of policies, use hf_agents.estimate(env, policy, against=other)."
-            )
-        other = read_policy(against, index.codecs[0], index.actions[0])
-        return recommendation.estimator.against(
-            strategy_on_labels(other, self._problem, index.actions[0])
-        )
+        return estimate_of(self._state, self.env, against, episodes, env)
 
     def explain(self) -> str:
         """What the certificate's gap is made of, and what would narrow it."""
-        return explanation(self._state, self.certificate())
+        return explanation(self._state, self._checked_certificate())
 
-    def report(self) -> Report:
-        """What has been learned and proved, and how the last call to `learn` ended."""
-        certificate = self.certificate() if self._certifiable else None
-        return report_on(self._state, self.env, certificate, self._history)
+    def report(self, episodes: int | None = None) -> Report:
+        """What has been learned and proved, and how the last call to `learn` ended.
+
+        Args:
+            episodes: How many to play for the estimate, as in `estimate`. With 0 it is left out.
+        """
+        certificate = self._checked_certificate() if self._certifiable else None
+        return report_on(self._state, self.env, certificate, self._history, episodes)
 
     def play(
         self, episodes: int = 1, steps: int = 1000, seed: int | None = None

@@ -62,7 +62,7 @@ def explanation(state: AgentState, certificate: Certificate) -> str:
     if certificate.refuted:
         lines.append(f"It proves nothing. {certificate.refuted}")
     if problem.objective.constrained:
-        return "\n".join([*lines, _CONSTRAINED, *safety_lines(recommendation, certificate)])
+        return "\n".join([*lines, _CONSTRAINED, *safety_lines(recommendation, certificate, None)])
     if evidence is None:
         return "\n".join([*lines, "Its upper end is that of return_range. Declare reward_range."])
     if problem.num_pairs == 0:
@@ -105,7 +105,7 @@ def _parts(
     """
     strategies, untried, unseen = recommendation.strategies, 0.0, 0.0
     by_candidate = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
-    own = candidates_for(problem.data, strategies[0]) if by_candidate else []
+    own = candidates_for(problem, strategies[0]) if by_candidate else []
     if own and isinstance(latest := own[-1], Rollouts):
         returns = completed(latest.returns, 1, problem.objective, problem.declared)
         log_inv_delta = UnionBound.of(problem).rollouts(latest.number)

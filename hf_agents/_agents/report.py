@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hf_agents._agents.data_needs import most_needed
+from hf_agents._agents.estimates import estimate_of, measured, with_note_on_calls
 from hf_agents._agents.safety_report import safety_figures, safety_lines
 from hf_agents._bounds.attainable import missing_declaration
 from hf_agents._bounds.certificate import Certificate
@@ -16,7 +17,7 @@ from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._display.text import counted, outward
-from hf_agents._estimates.estimate import estimate_figures
+from hf_agents._estimates.estimate import NoEstimateError, estimate_figures
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._planning.exact.infinite import NotFiniteError
@@ -26,6 +27,7 @@ from hf_agents._training.progress import History
 from hf_agents._training.recommendation import Recommendation
 from hf_agents._training.state import AgentState
 from hf_envs import AddCost
+from hf_envs._inputs import as_count
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP, TabularModel
 from hf_envs._wrapping import wrappers
 
@@ -58,11 +60,17 @@ class Report:
 
 
 def report_on(
-    state: AgentState, env: Any, certificate: Certificate | None, history: History
+    state: AgentState, env: Any, certificate: Certificate | None, history: History, episodes: Any
 ) -> Report:
     problem, data = state.collector.problem, state.collector.data
-    sampled = problem.kind != "endless" and problem.counts.visits.any()
-    estimate = state.recommendation.estimate if sampled else None
+    episodes = None if episodes is None else as_count(episodes, "episodes", 0)
+    found, lines = None, []
+    if episodes != 0 and problem.kind != "endless" and problem.counts.visits.any():
+        try:
+            found = measured(state, env, episodes)
+        except NoEstimateError as error:
+            lines.append(str(error))
+    estimate, cost = found or (None, None)
     figures = {
         "episodes": data.episodes,
         "timesteps": data.timesteps - state.uncounted_steps,
@@ -77,22 +85,26 @@ def report_on(
             _score_exactly(state, known_model(env, problem.objective), figures)
     figures |= {"stopped_by": history.stopped_by, **estimate_figures("estimate", estimate)}
     subject = "the game's value" if problem.kind == "game" else "the policy's expected return"
-    lines = [f"Estimate: {subject} is {estimate}"] if estimate else []
+    lines += [f"Estimate: {subject} is {estimate}"] if estimate else []
     if state.offline:
-        improvement = state.recommendation.estimator.against_behaviour() if sampled else None
+        improvement = estimate and estimate_of(state, env, "behaviour", None, None)
         figures |= estimate_figures("improvement", improvement)
         figures |= _against_behaviour(state.recommendation, certificate)
         if improvement:
-            lines.append(
-                f"Its improvement on the behaviour policy is {replace(improvement, note='')}"
-            )
+            figure = replace(improvement, note="", stateless=None)
+            lines.append(f"Its improvement on the behaviour policy is {figure}")
     lines += _lines(state, figures, certificate)
+    if certificate and not estimate:
+        lines += with_note_on_calls(state, certificate).note.splitlines()
     if problem.objective.constrained:
-        figures |= safety_figures(state.recommendation, certificate)
-        lines += safety_lines(state.recommendation, certificate)
+        figures |= safety_figures(state.recommendation, certificate, cost)
+        lines += safety_lines(state.recommendation, certificate, cost)
     if certificate is not None and certificate.refuted:
         figures["refuted"] = certificate.refuted
         lines.append(f"REFUTED: the certificate does not hold. {certificate.refuted}")
+    elif not_markov := state.collector.recorder.markov_violation():
+        figures["refuted"] = not_markov
+        lines.append(not_markov)
     certificates = (*history.certificates, certificate) if certificate else ()
     return Report(figures, certificates, "\n".join(lines))
 

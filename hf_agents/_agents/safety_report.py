@@ -10,13 +10,13 @@ from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.costs import rollout_costs
 from hf_agents._data.problem import Problem
 from hf_agents._display.text import verdict_on_safety
-from hf_agents._estimates.estimate import estimate_figures
+from hf_agents._estimates.estimate import Estimate, estimate_figures
 from hf_agents._planning.on_costs import empirical_constrained
 from hf_agents._training.recommendation import Recommendation
 
 
 def safety_figures(
-    recommendation: Recommendation, certificate: Certificate | None
+    recommendation: Recommendation, certificate: Certificate | None, cost: Estimate | None
 ) -> dict[str, Any]:
     problem = recommendation.problem
     return {
@@ -24,21 +24,20 @@ def safety_figures(
         "cost_upper": certificate and certificate.cost_upper,
         "safe": bool(certificate and certificate.safe),
         "needs_state": len(recommendation.strategies[0].starts) > 1,
-        **estimate_figures(
-            "cost", recommendation.cost_estimate if problem.counts.visits.any() else None
-        ),
+        **estimate_figures("cost", cost),
     }
 
 
-def safety_lines(recommendation: Recommendation, certificate: Certificate | None) -> Iterator[str]:
+def safety_lines(
+    recommendation: Recommendation, certificate: Certificate | None, cost: Estimate | None
+) -> Iterator[str]:
     problem = recommendation.problem
-    limit, cost = problem.objective.cost_limit or 0, None
-    if problem.counts.visits.any():
-        cost = replace(recommendation.cost_estimate, note="")
-        yield f"Estimate: the policy's expected cost is {cost}"
+    limit = problem.objective.cost_limit or 0
+    if cost:
+        yield f"Estimate: the policy's expected cost is {replace(cost, note='')}"
     if certificate and certificate.safe:
         yield verdict_on_safety(True, certificate.delta, certificate.cost_upper or 0, limit)
-    elif cost and cost.value > limit and empirical_constrained(problem).least_cost > limit:
+    elif _seems_hopeless(problem, cost):
         yield (
             f"NOT proved safe. No policy seems to keep the limit of {limit:g}, so this is the least "
             "costly one that was found."
@@ -50,6 +49,13 @@ def safety_lines(recommendation: Recommendation, certificate: Certificate | None
             "The policy depends on the step, so pass back the state that predict returns. Without it, "
             "another policy is played, whose cost may be higher."
         )
+
+
+def _seems_hopeless(problem: Problem, cost: Estimate | None) -> bool:
+    limit = problem.objective.cost_limit or 0
+    if not problem.counts.visits.any() or (cost and cost.value <= limit):
+        return False
+    return empirical_constrained(problem).least_cost > limit
 
 
 def _cure(problem: Problem) -> str:

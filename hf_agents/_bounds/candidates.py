@@ -16,7 +16,6 @@ from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.compiled import padded
 from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
 from hf_agents._data.counts import Counts
-from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.limits import return_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
@@ -64,10 +63,19 @@ def all_stakes(rollouts: Rollouts) -> np.ndarray | None:
     return np.append(np.full(rollouts.unfinished, rollouts.highest_stake), rollouts.stakes)
 
 
-def candidates_for(data: Dataset, strategy: Strategy) -> list[Candidate]:
-    """The candidates whose policy equals `strategy` in every state and step."""
-    layout, default = data.index.layout, strategy.choices[0]
-    return [each for each in data.candidates if each.policy_on(layout, default).equals(strategy)]
+def candidates_for(problem: Problem, strategy: Strategy) -> list[Candidate]:
+    """The candidates whose policy equals `strategy` in every state and step, and share one fallback.
+
+    The recommended policy takes that fallback, so it equals them in states that were never seen too.
+    """
+    layout, default = problem.layout, strategy.choices[0]
+    own = [
+        each for each in problem.data.candidates if each.policy_on(layout, default).equals(strategy)
+    ]
+    fallbacks = [each.table(layout).fallback for each in own if isinstance(each, Rollouts)]
+    if len(np.unique(np.array(fallbacks), axis=0)) > 1:
+        return [max(own, key=lambda each: merit(problem, each))]
+    return own
 
 
 def _held_out_lower(problem: Problem, held: HeldOut, counts: Counts) -> float:

@@ -2,10 +2,10 @@
 
 import html
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 from hf_agents._display.text import rounded
-from hf_agents._estimates.estimate import Estimate
+from hf_agents._estimates.estimate import Estimate, both_calls
 from hf_envs._inputs import Range
 
 
@@ -22,6 +22,7 @@ class Certificate:
     Attributes:
         estimate: From `certify`, an `Estimate` of the same value from the same samples. It is None
             for a duality gap, and from an agent, which has `estimate()`.
+        note: Where `predict` clearly earns another value without its state, both figures in words.
         vacuous: Whether the bounds say hardly more than the declared ranges do.
         cost_limit, cost_upper: Under a limit on cost, that limit, and a bound on the policy's expected
             cost. An agent's `upper` then covers the policies within the limit. Otherwise None.
@@ -35,6 +36,7 @@ class Certificate:
     cost_limit: float | None = field(default=None, kw_only=True)
     cost_upper: float | None = field(default=None, kw_only=True)
     estimate: Estimate | None = field(default=None, compare=False, kw_only=True)
+    note: str = field(default="", compare=False, kw_only=True)
     vacuous: bool = field(default=False, compare=False, kw_only=True)
 
     @property
@@ -58,6 +60,9 @@ class Certificate:
         )
         return f"Certificate({', '.join(shown)})"
 
+    def __str__(self) -> str:
+        return f"{self!r}\n{self.note}".strip()
+
     def _repr_html_(self) -> str:
         lower, upper, gap = map(rounded, (self.lower, self.upper, self.gap), (-1, 1, 1))
         claim = f"With probability at least {1 - self.delta:.10g}"
@@ -69,8 +74,17 @@ class Certificate:
             safety = f" The expected cost is at most {rounded(self.cost_upper, 1)}: {verdict}."
         return (
             f"<p>{claim}: at least <b>{lower}</b> and at most <b>{upper}</b>, a gap of {gap}, "
-            f"after {self.episodes:,} episodes.{safety}</p>"
+            f"after {self.episodes:,} episodes.{safety} {html.escape(self.note)}</p>"
         )
+
+
+def with_estimate(certificate: Certificate, estimate: Estimate) -> Certificate:
+    return replace(certificate, estimate=estimate, note=note_on_calls(estimate))
+
+
+def note_on_calls(estimate: Estimate) -> str:
+    """What a certificate's reader must know, if the two ways to call `predict` clearly differ."""
+    return both_calls(estimate) and f"The estimate is {estimate}"
 
 
 def is_vacuous(bounds: Range, limits: Range) -> bool:

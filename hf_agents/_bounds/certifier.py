@@ -66,7 +66,7 @@ class Certifier:
     def of_recommendation(self, strategies: Sequence[Strategy]) -> Certificate:
         """Bound the value of strategies chosen from the data from below, and the optimum from above."""
         lower, upper = self.by_counts(strategies)
-        own = candidates_for(self.problem.data, strategies[0])
+        own = candidates_for(self.problem, strategies[0])
         rollouts = [all_returns(self.problem, c, 0) for c in own if isinstance(c, Rollouts)]
         refuted = returns_outside(self.problem, (lower, upper), rollouts)
         lower = max([lower, *(self.candidates[each] for each in own)])

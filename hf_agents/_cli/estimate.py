@@ -22,6 +22,10 @@ def estimate(
     ] = "1000",
     horizon: options.Horizon = None,
     gamma: options.Gamma = None,
+    step_dependent: options.StepDependent = None,
+    reward_range: options.RewardRange = None,
+    value_range: options.ValueRange = None,
+    return_range: options.ReturnRange = None,
     stretch: options.Stretch = None,
     env_kwargs: options.EnvKwargs = None,
     columns: options.Columns = None,
@@ -29,10 +33,19 @@ def estimate(
     seed: options.Seed = None,
     as_json: options.Json = False,
 ) -> None:
-    """Estimate the value of a policy, with no ranges and no proof. A log takes --against behaviour."""
+    """Estimate the value of a policy, with no proof. A log takes --against behaviour."""
     data = source_of(source, env_kwargs, stretch, columns, initial)
     data = data if isinstance(data, Log) else data.make()
-    given: dict[str, Any] = {"episodes": episodes, "horizon": horizon, "gamma": gamma, "seed": seed}
+    given: dict[str, Any] = {
+        "episodes": episodes,
+        "horizon": horizon,
+        "gamma": gamma,
+        "step_dependent": bool(step_dependent),
+        "reward_range": reward_range,
+        "value_range": value_range,
+        "return_range": return_range,
+        "seed": seed,
+    }
     with explained("Gathering samples for the estimate."):
         found = hf_agents.estimate(data, policy, against=against, **given)
     if as_json:

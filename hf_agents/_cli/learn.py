@@ -8,13 +8,16 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from hf_agents import EnvRecipe, Log, SelfPlay, StateLimitError
+import typer
+
+from hf_agents import EnvRecipe, Log, Report, SelfPlay, StateLimitError
 from hf_agents._cli import options
 from hf_agents._cli.outputs import as_json_text, noting_failure, require_writable
 from hf_agents._cli.sources import log_of, source_of
 from hf_agents._cli.termination import stopping_on_sigterm
+from hf_agents._core.waits import explained
 from hf_agents._files.archive import destination
 
 
@@ -47,6 +50,12 @@ def command_for(cls: Any) -> Callable[..., None]:
         resume: options.Resume = None,
         save: options.Save = None,
         checkpoint_seconds: options.CheckpointSeconds = 60,
+        estimate_episodes: Annotated[
+            float | None,
+            typer.Option(
+                min=0, metavar="N", help="The episodes to play for the estimate. 0 leaves it out."
+            ),
+        ] = None,
         plot: options.Plot = None,
         as_json: options.Json = False,
     ) -> None:
@@ -85,7 +94,15 @@ def command_for(cls: Any) -> Callable[..., None]:
         with stopping_on_sigterm(at_once=False) as stop_if_asked:
             job = {**budget, "log": logs[-1] if logs else None}
             stop = _learn(agent, job, save, checkpoint_seconds, stop_if_asked, failures)
-            report = agent.report()
+            report, stop = _report(agent, estimate_episodes, stop)
+            if (
+                save is not None
+                and agent.env is not None
+                and report.figures["estimate"] is not None
+            ):
+                failures.clear()
+                with noting_failure(save, failures):
+                    agent.save(save)  # Again, now with its estimate.
             print(as_json_text(report.figures) if as_json else report)
             if epsilon is not None and (report.figures["gap"] or 0) > epsilon:
                 print(agent.explain(), file=sys.stderr if as_json else sys.stdout)
@@ -161,6 +178,17 @@ def _learn(
     if grown or (save and not destination(save).exists()):
         save_noting(failures)
     return stop
+
+
+def _report(agent: Any, episodes: float | None, stop: BaseException | None) -> tuple[Report, Any]:
+    """The report, and what cut the command short. After Ctrl-C it plays nothing more."""
+    if not isinstance(stop, KeyboardInterrupt):
+        try:
+            with explained("Gathering samples for the estimate."):
+                return agent.report(episodes and int(episodes)), stop
+        except KeyboardInterrupt as interrupt:
+            stop = interrupt
+    return agent.report(episodes=0), stop
 
 
 def _resumed(cls: Any, path: Path, recipe: EnvRecipe | Log, given: dict[str, Any]) -> Any:

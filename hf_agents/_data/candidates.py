@@ -32,12 +32,17 @@ class Rollouts:
     costs: list[float] = field(default_factory=list)
     cost_stakes: list[float] = field(default_factory=list)
     highest_cost_stake: float = 0.0
+    preference: np.ndarray | None = None  # Its fallback, which is frozen too; see `PolicyTable`.
 
     def policy_on(self, layout: Layout, default: np.ndarray | None = None) -> Strategy:
-        """The policy on all known states. In those found after freezing, it plays the first action."""
-        legal = layout.arena()[0]
-        known = legal.head(self.strategy.choices.shape[1])
-        return PolicyTable(self.strategy, known, layout.action_shape[0], None, False).on(legal)
+        """The policy on all known states. In those found after freezing, it plays its fallback."""
+        return self.table(layout).on(layout.arena()[0])
+
+    def table(self, layout: Layout) -> PolicyTable:
+        known, size = layout.arena()[0].head(self.strategy.choices.shape[1]), layout.action_shape[0]
+        return PolicyTable(
+            self.strategy, known, size, uniform_unseen=False, preference=self.preference
+        )
 
 
 @dataclass(eq=False)

@@ -108,6 +108,12 @@ class Counts:
             self._visits = padded(self._visits, 2 * self.layout.num_pairs)
         return self._visits[: self.layout.num_pairs]
 
+    @property
+    def vary(self) -> bool:
+        """Whether the start, or some pair, has had more than one outcome."""
+        pairs = self.entries["pair"]
+        return len(np.unique(pairs)) < len(pairs) or bool(self.entries["scatter"].any())
+
     def add(self, batch: Batch) -> None:
         columns = batch.pairs, batch.next_states, batch.rewards, batch.counts
         if len(batch.rewards):

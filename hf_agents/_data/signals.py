@@ -10,18 +10,28 @@ import numpy as np
 
 from hf_agents._core.layout import START
 from hf_agents._core.split import Split
-from hf_agents._core.terms import Declarations
+from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.counts import ENTRY, cells_of
 from hf_agents._data.problem import Problem
 
 
-def cost_problem(problem: Problem) -> Problem:
-    """Its confidence sets get the cost's share of delta."""
-    limits, values = problem.declared.cost_range, None
-    if limits and limits[0] >= 0 and problem.objective.gamma == 1:
+def cost_declarations(objective: Objective, declared: Declarations) -> Declarations:
+    """What `cost_range` declares of the cost, as if that were the reward."""
+    limits, values = declared.cost_range, None
+    if limits and limits[0] >= 0 and objective.gamma == 1:
         values = 0.0, limits[1]  # What came before cannot have been negative.
-    declared = Declarations(limits, values, problem.declared.delta, limits)
+    return Declarations(limits, values, declared.delta, limits)
+
+
+def cost_problem(problem: Problem) -> Problem:
+    """The problem whose reward is the cost. Its confidence sets get the cost's share of delta."""
+    declared = cost_declarations(problem.objective, problem.declared)
     return _blend(problem, 0, 1, declared, Split(sets=problem.split.cost))
+
+
+def reward_problem(problem: Problem) -> Problem:
+    """The problem with its rewards in entries that match those of `cost_problem`, row by row."""
+    return _blend(problem, 1, 0, problem.declared, problem.split)
 
 
 def lagrangian(problem: Problem, price: float) -> Problem:
@@ -46,7 +56,7 @@ def _blend(
     for name in ("pair", "successor", "count"):
         entries[name] = joint[name]
     entries["cell"], entries["reward"] = cells_of(mean), mean
-    if not reward:  # The most that it can be, which is 0 only if the costs are all the same.
+    if not (reward and cost):  # The most that it can be, which is 0 only for a constant signal.
         entries["scatter"] = joint["count"] * (most - mean) * (mean - least)
     span = (least.min(), most.max()) if len(joint) else None
     blended = problem.with_entries(np.append(own[own["pair"] == START], entries), span)

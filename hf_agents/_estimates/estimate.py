@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 _BLUR = 1e-7  # A narrower interval is only rounding.
 Z = 1.96  # Standard errors to each side.
@@ -21,19 +21,54 @@ class Estimate:
 
     Attributes:
         note: Any reason to trust this estimate less than usual, in words.
+        episodes: The number of fresh episodes that were played for it, or 0 if none were.
+        stateless: The same estimate for the plain call `action, _ = agent.predict(observation)`,
+            which does not know the step. It is None where that call plays the same policy.
     """
 
     value: float
     low: float
     high: float
     note: str = ""
+    episodes: int = field(default=0, kw_only=True)
+    stateless: "Estimate | None" = field(default=None, kw_only=True)
 
     def __str__(self) -> str:
-        """The figures have two more digits than the interval's width needs."""
-        width, size = self.high - self.low, max(abs(self.value), 1)
-        digits = max(2 - math.floor(math.log10(width)), 0) if _BLUR * size < width < math.inf else 4
-        value, low, high = (f"{x:z,.{digits}f}" for x in (self.value, self.low, self.high))
-        return f"about {value} (approximate 95% interval: {low} to {high}). {self.note}".strip()
+        played = f", from {self.episodes:,} fresh episodes" if self.episodes else ""
+        figures = f"{_figures(self)}{played}. {self.note}".strip()
+        return f"{figures}\n{both_calls(self)}".strip()
+
+
+class Measurement(NamedTuple):
+    """The estimates that come from one set of samples. `cost` is None without a cost limit."""
+
+    reward: Estimate
+    cost: Estimate | None = None
+
+
+class NoEstimateError(ValueError):
+    """The samples at hand cannot support an estimate. The message names the cause and the cure."""
+
+
+def _figures(estimate: Estimate) -> str:
+    """The value and its interval, with two more digits than the interval's width needs."""
+    width, size = estimate.high - estimate.low, max(abs(estimate.value), 1)
+    digits = max(2 - math.floor(math.log10(width)), 0) if _BLUR * size < width < math.inf else 4
+    value, low, high = (f"{x:z,.{digits}f}" for x in (estimate.value, estimate.low, estimate.high))
+    return f"about {value} (approximate 95% interval: {low} to {high})"
+
+
+def both_calls(estimate: Estimate) -> str:
+    """What each way of calling `predict` gives, in words. Empty unless the two clearly differ."""
+    if estimate.stateless is None:
+        return ""
+    lead, rounding = difference(estimate, estimate.stateless), _BLUR * max(abs(estimate.value), 1)
+    if not (lead.low > rounding or lead.high < -rounding):
+        return ""
+    return (
+        "That is for the loop `action, state = agent.predict(observation, state)`. The plain call "
+        f"`action, _ = agent.predict(observation)` gives {_figures(estimate.stateless)}."
+    )
 
 
 def around(value: float, below: float, above: float, notes: Iterable[str] = ()) -> Estimate:
@@ -43,68 +78,34 @@ def around(value: float, below: float, above: float, notes: Iterable[str] = ()) 
     )
 
 
-def mean_of(samples: np.ndarray) -> Estimate:
-    """Student's interval, after adding two samples at each extreme (Agresti & Coull, 1998).
-
-    Those keep it honest where one of the outcomes is rare.
-    """
-    mean, size = samples.mean(), len(samples)
-    if size == 1:
-        return around(mean, math.inf, math.inf)
-    if not np.ptp(samples):
-        note = f"All {size:,} were the same, and a rarer outcome would not have shown."
-        return around(samples[0], 0, 0, [note])
-    padded = np.append(samples, [samples.min(), samples.max()] * 2)
-    error = stdtrit(size - 1, 0.975) * padded.std() / math.sqrt(len(padded))
-    shift = padded.mean() - mean
-    return around(mean, max(error - shift, 0), max(error + shift, 0))
-
-
 def difference(first: Estimate, second: Estimate) -> Estimate:
-    """Of two estimates from independent samples."""
+    """Subtract two estimates from independent samples."""
     for sign, each in ((1, first), (-1, second)):
         if math.isinf(each.value):
             return never_ending(sign if each.value > 0 else -sign)
     below = math.hypot(first.value - first.low, second.high - second.value)
     above = math.hypot(first.high - first.value, second.value - second.low)
-    return around(first.value - second.value, below, above, [first.note, second.note])
+    found = around(first.value - second.value, below, above, [first.note, second.note])
+    return replace(found, episodes=min(first.episodes, second.episodes))
 
 
 def clipped(estimate: Estimate, low: float, high: float) -> Estimate:
-    """Within limits that no value can pass."""
+    """Keep an estimate within limits that no value can pass."""
     value, least, most = np.clip([estimate.value, estimate.low, estimate.high], low, high).tolist()
-    return Estimate(value + 0.0, least + 0.0, most + 0.0, estimate.note)
-
-
-def mean_return(returns: np.ndarray, others: np.ndarray | None = None) -> Estimate:
-    """The mean of rows of (total, discount left), less that of the `others` that pair with them.
-
-    What truncation hid is taken to be worth the mean return, and may be off by as much.
-    """
-
-    def completed(totals: np.ndarray, tails: np.ndarray) -> tuple[np.ndarray, float]:
-        mean = totals.mean() / max(1 - tails.mean(), NEGLIGIBLE_TAIL)
-        return totals + tails * mean, tails.mean() * abs(mean) * (tails.mean() >= NEGLIGIBLE_TAIL)
-
-    samples, hidden = completed(*returns.T)
-    if others is not None:
-        theirs, more = completed(*others.T)
-        samples, hidden = samples - theirs, hidden + more
-    found = mean_of(samples)
-    notes = [found.note, "Episodes were truncated early, so it extrapolates." * bool(hidden)]
-    return around(
-        found.value, found.value - found.low + hidden, found.high - found.value + hidden, notes
-    )
+    return replace(estimate, value=value + 0.0, low=least + 0.0, high=most + 0.0)
 
 
 def estimate_figures(name: str, estimate: Estimate | None) -> dict[str, float | None]:
-    """As `--json` prints them. What is unknown or infinite is None."""
+    """The figures that `--json` prints. What is unknown or infinite is None."""
     ends = (estimate.value, estimate.low, estimate.high) if estimate else [math.inf] * 3
     keys = name, f"{name}_low", f"{name}_high"
-    return {key: x if math.isfinite(x) else None for key, x in zip(keys, ends, strict=True)}
+    figures = {key: x if math.isfinite(x) else None for key, x in zip(keys, ends, strict=True)}
+    if estimate and estimate.stateless:
+        figures |= estimate_figures(f"stateless_{name}", estimate.stateless)
+    return figures
 
 
 def never_ending(sign: int) -> Estimate:
-    """Of a total whose rewards do not stop."""
+    """The estimate of a total whose rewards do not stop."""
     note = "Some episodes seem never to end, while their rewards go on."
     return Estimate(sign * math.inf, -math.inf, math.inf, note)

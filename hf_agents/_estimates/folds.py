@@ -19,54 +19,43 @@ FOLDS, _DEALS = 3, 2
 
 class Fold(NamedTuple):
     training: Problem  # With the samples of the other folds.
-    trained: SampleModel
     held_out: SampleModel
 
 
-class Optimism(NamedTuple):
-    """How far a chosen policy's value in the empirical model is too high, and the folds' error."""
+class Refit(NamedTuple):
+    """What one way of choosing a policy gives on all the samples, and on each fold's training set."""
 
-    bias: float = 0.0
-    error: float = 0.0
+    on_all: Strategy
+    by_fold: Sequence[Strategy]
 
 
 class CrossValidation:
-    """The scores of the joint strategies that were chosen for these folds."""
+    """The scores of joint strategies, each on the samples that were held out from its choice."""
 
-    def __init__(self, folds: Sequence[Fold], chosen: Sequence[Strategy]) -> None:
-        self._chosen = list(zip(folds, chosen, strict=True))
-        self.scores = [roughly(fold.held_out, joint) for fold, joint in self._chosen]
+    def __init__(self, held_out: Sequence[SampleModel], chosen: Sequence[Strategy]) -> None:
+        self.scores = list(map(roughly, held_out, chosen))
         self.value = float(np.mean([score.value for score in self.scores]))
 
     def standard_error(self, against: "CrossValidation | None" = None) -> float:
-        """Of `value`, or of its difference from another. The folds of one deal are independent."""
+        """The error of `value`, or of its lead over another. The folds of one deal are independent."""
         errors = [score.errors for score in self.scores]
         if against is not None:
             errors = [a - b.errors for a, b in zip(errors, against.scores, strict=True)]
         return math.sqrt(np.mean([each @ each for each in errors]) / FOLDS)
 
-    def optimism(self, on_all: float) -> Optimism:
-        """Of the policy that is chosen from all the samples, whose value in their model is `on_all`.
-
-        From two folds to three, the true value is taken to rise by as much as the in-sample one falls.
-        """
-        on_two = float(
-            np.mean([roughly(fold.trained, joint).value for fold, joint in self._chosen])
-        )
-        gap = max(on_two - self.value, 0)
-        return Optimism(
-            float(np.clip(gap - 2 * (on_two - on_all), gap / 2, gap)), self.standard_error()
-        )
-
 
 def folds_of(model: SampleModel) -> list[Fold]:
-    """The seed is fixed, so that the same counts always give the same folds."""
+    """Deal the samples into folds, several times over.
+
+    The seed is fixed. So the same counts always give the same folds, and two signals whose entries
+    match row by row are dealt alike.
+    """
     rng, folds = np.random.default_rng(0), []
     for _ in range(_DEALS):
         for held in _dealt(model.entries, rng):
             rest = _without(model.entries, held)
             training = model.problem.with_entries(np.append(model.starts, rest[rest["count"] > 0]))
-            folds.append(Fold(training, model.of_fold(rest), model.of_fold(held)))
+            folds.append(Fold(training, model.of_fold(held)))
     return folds
 
 

@@ -1,96 +1,116 @@
-"""Estimates from counts: a policy's value in the empirical model, less the optimism of its choice."""
+"""Estimates from counts: a policy's value in the empirical model, or on held-out samples."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._data.problem import Problem
-from hf_agents._estimates.estimate import (
-    NEGLIGIBLE_TAIL,
-    Estimate,
-    Z,
-    around,
-    clipped,
-    never_ending,
-)
-from hf_agents._estimates.folds import Optimism
-from hf_agents._estimates.policy_evaluation import PolicyEvaluation
+from hf_agents._estimates.behaviour import behaviour_value
+from hf_agents._estimates.estimate import Estimate, Z, around, clipped, never_ending
+from hf_agents._estimates.folds import CrossValidation, Refit
+from hf_agents._estimates.missing_data import allowance_for_missing_data
+from hf_agents._estimates.policy_evaluation import PolicyEvaluation, roughly
 from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._planning.robust.limits import value_limits, working_limits
 from hf_agents._planning.robust.on_counts import plan_for
 from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy, product
 
-# Steps without samples get a note from this share of all steps, or this many in an episode.
-_UNSUPPORTED_SHARE, _UNSUPPORTED_STEPS = 0.005, 0.05
-_PAST = 1.5  # The standard errors by which an interval reaches past the uncorrected value.
+_PAST = 1.75  # The standard errors by which an interval reaches past the in-sample value.
 _ROUNDING = 1e-9
-NO_OPTIMISM = Optimism()
 
 
-def require_samples(problem: Problem) -> None:
-    if problem.kind == "endless":
-        raise ValueError(
-            "A task that never ends has no value to estimate. For one, use a learner such as "
-            "horizon-free, with a horizon or with gamma below 1."
-        )
-    if not problem.counts.visits.any():
-        raise ValueError("There are no samples to estimate from. Call learn first.")
+class Subject(NamedTuple):
+    """A policy to estimate. If it was chosen from the samples, `refit` repeats that choice."""
+
+    strategy: Strategy
+    refit: Refit | None = None
+
+
+class _Reading(NamedTuple):
+    value: float
+    error: float  # The standard error.
 
 
 class CountsEstimator:
-    """Estimates of a policy in an MDP. `optimism` corrects for its being chosen from the counts."""
+    """Estimates policies in an MDP. Those that were chosen from its samples need `held_out` folds."""
 
-    def __init__(self, own: PolicyEvaluation, optimism: Optimism = NO_OPTIMISM) -> None:
-        self._model, self._own, self._optimism = own.model, own, optimism
+    def __init__(self, model: SampleModel, held_out: Sequence[SampleModel] = ()) -> None:
+        self._model, self._held_out = model, held_out
 
-    def value(self) -> Estimate:
-        found = self._interval(self._own.value, _length(self._own.errors), [self._own])
+    def value(self, policy: Subject) -> Estimate:
+        own = PolicyEvaluation(self._model, policy.strategy)
+        found = self._interval([policy], [own], _Reading(own.value, _length(own.errors)))
         return clipped(found, *value_limits(self._model.problem))
 
-    def against(self, joint: Strategy) -> Estimate:
-        other = PolicyEvaluation(self._model, joint)
-        error = _length(self._own.errors - other.errors)
-        return self._interval(self._own.value - other.value, error, [self._own, other])
+    def lead(self, policy: Subject, rival: Subject) -> Estimate:
+        own, other = (PolicyEvaluation(self._model, each.strategy) for each in (policy, rival))
+        lead = _Reading(own.value - other.value, _length(own.errors - other.errors))
+        return self._interval([policy, rival], [own, other], lead)
 
-    def against_behaviour(self) -> Estimate:
-        """The behaviour policy's value is the log's mean return, if its episodes are whole."""
-        problem = self._model.problem
-        other = PolicyEvaluation(self._model, self._model.behaviour_policy())
-        value, variance = other.value, _length(self._own.errors - other.errors) ** 2
-        totals, cuts = problem.data.behaviour_returns.T
-        # Either value also varies with the actions drawn, which the model holds fixed.
-        if (
-            len(totals) > 1
-            and np.mean((cuts > 0) * problem.objective.gamma**cuts) < NEGLIGIBLE_TAIL
-        ):
-            by_actions = totals.var(ddof=1) / len(totals) - _length(other.errors) ** 2
-            value, variance = totals.mean(), variance + max(by_actions, 0)
-        else:
-            variance += other.variance_from_actions()
-        return self._interval(self._own.value - value, math.sqrt(variance), [self._own])
+    def improvement(self, policy: Subject) -> Estimate:
+        """The policy's lead over the behaviour policy, whose value the log's own returns give."""
+        behaviour = Subject(self._model.behaviour_policy())
+        own, other = (PolicyEvaluation(self._model, each.strategy) for each in (policy, behaviour))
+        value, variance, doubt = behaviour_value(other)
+        lead = _Reading(own.value - value, _length(own.errors - other.errors))
+        found = self._interval([policy, behaviour], [own], lead, variance)
+        return replace(found, low=found.low - doubt, high=found.high + doubt)
 
     def _interval(
-        self, in_sample: float, error: float, evaluations: list[PolicyEvaluation]
+        self,
+        policies: Sequence[Subject],
+        evaluations: Sequence[PolicyEvaluation],
+        in_sample: _Reading,
+        more_variance: float = 0.0,
     ) -> Estimate:
-        """It covers the corrected value, and reaches past the uncorrected one.
+        """Return a 95% interval around the held-out value, widened to include the in-sample value.
 
-        A difference from a similar policy shares much of the luck, as its smaller error shows.
+        It is widened again for the steps with no data. `more_variance` adds to both errors.
         """
-        if drifts := [
-            sign * each.drift
-            for sign, each in zip((1, -1), evaluations, strict=False)
-            if each.drift
-        ]:
+        signed = list(zip((1, -1), policies, evaluations, strict=False))
+        missing = [allowance_for_missing_data(own, bool(policy.refit)) for _, policy, own in signed]
+        if drifts := [sign * own.drift for sign, _, own in signed if own.drift]:
             return never_ending(drifts[0])
-        own_error = _length(self._own.errors)
-        share = min(error / own_error, 1) if own_error else 1.0
-        bias, wide = share * self._optimism.bias, max(error, share * self._optimism.error)
+        luck = self._luck(policies)
+        value = in_sample.value - luck.value
+        error = math.sqrt(in_sample.error**2 + more_variance)
+        reach = Z * math.sqrt(max(in_sample.error, luck.error) ** 2 + more_variance)
         if not self._model.entries["reward"].any():  # The rule of three, for a reward of 1.
-            wide = 3 / max(self._model.problem.data.episodes, 1)
-        rounding, above = _ROUNDING * abs(in_sample), max(Z * wide, bias + _PAST * error)
-        return around(in_sample - bias, Z * wide + rounding, above + rounding, _notes(evaluations))
+            reach = Z * 3 / max(self._model.problem.data.episodes, 1)
+        below = max(reach, _PAST * error - luck.value) + _ROUNDING * abs(value)
+        above = max(reach, _PAST * error + luck.value) + _ROUNDING * abs(value)
+        below += -missing[0].low + sum(each.high for each in missing[1:])
+        above += missing[0].high - sum(each.low for each in missing[1:])
+        return around(value, below, above, [*(each.note for each in missing), *_notes(self._model)])
+
+    def _luck(self, policies: Sequence[Subject]) -> _Reading:
+        """The in-sample value less the held-out one, for the first policy less any second.
+
+        The error is that of the held-out value.
+        """
+        if not any(map(self._depends_on_luck, policies)):
+            return _Reading(0.0, 0.0)
+        lucks, validations = [], []
+        for strategy, refit in policies:
+            chosen = refit or Refit(strategy, [strategy] * len(self._held_out))
+            validations.append(CrossValidation(self._held_out, chosen.by_fold))
+            # A policy that outdoes our own choice in the samples is taken to be luckier, not better.
+            in_sample = max(roughly(self._model, each).value for each in (strategy, chosen.on_all))
+            lucks.append(in_sample - validations[-1].value)
+        return _Reading(lucks[0] - sum(lucks[1:]), validations[0].standard_error(*validations[1:]))
+
+    def _depends_on_luck(self, policy: Subject) -> bool:
+        """Whether any fold would have chosen a policy of another value."""
+        if policy.refit is None:
+            return False
+        values = [
+            roughly(self._model, each).value
+            for each in (policy.refit.on_all, *policy.refit.by_fold)
+        ]
+        return bool(np.ptp(values) > _ROUNDING * abs(values[0]))
 
 
 def game_value(model: SampleModel, strategies: Sequence[Strategy]) -> Estimate:
@@ -107,18 +127,10 @@ def game_value(model: SampleModel, strategies: Sequence[Strategy]) -> Estimate:
         reply = plan_for(problem, seen, side, strategies[1 - side], limits=limits)
         gains.append(max(reply.value - (1 - 2 * side) * played.value, 0))
     below, above = np.hypot(gains, Z * _length(played.errors)) + _ROUNDING * abs(played.value)
-    return clipped(around(played.value, below, above, _notes([played])), *value_limits(problem))
+    return clipped(around(played.value, below, above, _notes(model)), *value_limits(problem))
 
 
-def _notes(evaluations: list[PolicyEvaluation]) -> Iterator[str]:
-    model = evaluations[0].model
-    steps, share = np.max([each.unsupported for each in evaluations], axis=0)
-    if share >= _UNSUPPORTED_SHARE or steps >= _UNSUPPORTED_STEPS:
-        amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
-        yield (
-            f"It rests on pairs with no data for {amount} of the steps, and takes "
-            "those to do what the others did on average."
-        )
+def _notes(model: SampleModel) -> Iterator[str]:
     if model.problem.data.given_start is None and not len(model.starts):
         yield "No starts are known, so it is an average over the logged states."
     if not model.entries["reward"].any():

@@ -11,27 +11,43 @@ one linear solve.
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.special import ndtr
 
 from hf_agents._core.terms import Objective
 from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._planning.exact.chains import gain_and_bias, recurrent_classes
 from hf_agents._planning.linear import totals
+from hf_agents._planning.robust.limits import rest_limits
 from hf_agents._policies.strategy import Strategy
 
 _MOST_NUMBERS = 10_000_000  # Of values that are kept for the standard error.
 _STEPS_PER_SOLVE = 50  # Roughly, in time.
+_ROUNDING = 1e-9
+
+
+class MissingData(NamedTuple):
+    """Where a policy's episodes first lack data, and how far that could move its value.
+
+    Attributes:
+        met: For each state, the discounted probability that it is the first to lack data.
+        seen: The change in value if the rest is worth the lowest value seen, and the highest.
+        declared: The same for the ends that the declarations allow.
+    """
+
+    met: np.ndarray
+    seen: np.ndarray
+    declared: np.ndarray
 
 
 class PolicyEvaluation:
     """`joint` is a strategy on the pairs. Its weights in a state may sum to less than 1."""
 
     def __init__(self, model: SampleModel, joint: Strategy, stages: int = 400) -> None:
-        self.model, self._joint, objective = model, joint, model.problem.objective
+        self.model, self.joint, objective = model, joint, model.problem.objective
         self._gamma, self._run = objective.gamma, (-1, np.zeros(0), np.zeros(0))
         self._steps, self._stay = _stages(objective, stages)
         self._stride = math.ceil(len(self._steps) * len(model.initial) / _MOST_NUMBERS)
@@ -49,8 +65,8 @@ class PolicyEvaluation:
         self.value = float(model.initial @ self.values)
 
     def _played(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        if (run := self._joint.run_at(step)) != self._run[0]:
-            weights = self._joint.weights(self.model.problem.arena.joint, step)
+        if (run := self.joint.run_at(step)) != self._run[0]:
+            weights = self.joint.weights(self.model.problem.arena.joint, step)
             self._run = run, *self.model.played(weights)
             if self.model.problem.objective.total:
                 self._stop_in_loops(self._run[1])
@@ -83,7 +99,8 @@ class PolicyEvaluation:
     def _forward(self) -> tuple[np.ndarray, np.ndarray, float]:
         """Each pair's occupancy, each entry's influence, and the occupancy that lacks samples."""
         model, arriving, lacking = self.model, self.model.initial, 0.0
-        occupancy, onward, backwards = np.zeros(len(model.owners)), 0.0, model.moves.T
+        occupancy, onward = np.zeros(len(model.owners)), np.zeros(len(model.rows))
+        backwards = model.moves.T
         for stage, step in enumerate(self._steps):
             weights, shortfall = self._played(step)
             here = totals(self._staying(weights).T, arriving) if self._stay else arriving
@@ -91,20 +108,53 @@ class PolicyEvaluation:
             occupancy, lacking = occupancy + now, lacking + here @ shortfall
             onward += now[model.rows] * self._onward[stage // self._stride][model.successors]
             arriving = self._gamma * (1 - self._stay) * (backwards @ now)[:-1]
-        influence = occupancy[model.rows] * model.entries["reward"] + self._gamma * onward
-        return occupancy, influence, lacking
+        influence = occupancy[model.rows] * model.entries["reward"]
+        return occupancy, influence + self._gamma * model.imputed(onward), lacking
 
-    @property
-    def unsupported(self) -> tuple[float, float]:
-        """The steps of an episode that meet a pair without samples, and their share of all steps."""
-        occupancy, _, lacking = self._forward
-        return lacking, lacking / (occupancy.sum() or 1)
+    def missing_data(self, doubted: np.ndarray) -> MissingData:
+        """Follow each episode until it first meets a pair without samples, or a `doubted` state."""
+        model, arriving = self.model, self.model.initial
+        met, seen, declared = np.zeros(len(arriving)), np.zeros(2), np.zeros(2)
+        if self._forward[2] < _ROUNDING and not doubted.any():
+            return MissingData(met, seen, declared)
+        objective, backwards = model.problem.objective, model.moves.T
+        for stage, step in enumerate(self._steps):
+            weights, shortfall = self._played(step)
+            weights = (weights - shortfall[model.owners] * model.behaviour).clip(0)
+            weights[doubted[model.owners]] = 0
+            here = totals(self._staying(weights).T, arriving) if self._stay else arriving
+            now = here * np.where(doubted, 1, shortfall)
+            if (chance := now.sum()) > _ROUNDING:
+                onward = self._gamma * self._onward[stage // self._stride]
+                q = model.rewards + model.moves @ onward
+                assumed = now @ np.bincount(model.owners, model.behaviour * q)
+                targets = model.entries["reward"] + onward[model.successors]
+                left = (objective.horizon or step) - step
+                limits = rest_limits(objective, model.problem.declared, left)
+                met += now
+                seen += chance * np.array([targets.min(), targets.max()]) - assumed
+                declared += chance * np.array(limits) - assumed
+            played = weights * here[model.owners]
+            arriving = self._gamma * (1 - self._stay) * (backwards @ played)[:-1]
+        return MissingData(met, seen, declared)
+
+    def value_after(self, pairs: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The value of going on after each of these pairs of the problem, played at these steps."""
+        model, values = self.model, np.zeros(len(pairs))
+        rows = model.pairs.searchsorted(pairs).clip(max=len(model.pairs) - 1)
+        going = model.moves[:, :-1][np.where(model.pairs[rows] == pairs, rows, len(model.pairs))]
+        kept = (np.searchsorted(self._steps, steps, "right") - 1).clip(0) // self._stride
+        for stage in np.unique(kept):
+            values[kept == stage] = going[kept == stage] @ self._onward[stage][:-1]
+        return values / going.sum(axis=1).clip(1e-300)
 
     @cached_property
     def _q_values(self) -> tuple[np.ndarray, np.ndarray]:
         """At the first stage: each pair's Q-value, and how far each entry's target is from it."""
         model = self.model
-        targets = model.entries["reward"] + self._gamma * self._onward[0][model.successors]
+        targets = model.entries["reward"] + self._gamma * model.imputed(
+            self._onward[0][model.successors]
+        )
         q = model.by_pair(model.chances * targets)
         return q, targets - q[model.rows]
 
@@ -143,24 +193,6 @@ class PolicyEvaluation:
         owners, shares, occupancy = model.owners[:-1], model.behaviour[:-1], self._forward[0][:-1]
         deviations = q - np.bincount(owners, shares * q)[owners]
         return float(np.sum((occupancy * deviations) ** 2 / model.visits))
-
-    def winners_curse(self) -> float:
-        """How much too high the value is, if each action was chosen for seeming the best.
-
-        An estimate with the error σ that beat another by z times the error τ of their difference is
-        too high by about σ²/τ · φ(z)/Φ(z). That is summed over a state's other actions.
-        """
-        model, occupancy, (q, _) = self.model, self._forward[0][:-1], self._q_values
-        variances = (self._scatter[0] + self._scatter[1]) / model.visits**2
-        in_state = sparse.csr_array((np.ones(len(q)), (np.arange(len(q)), model.owners[:-1])))
-        played = np.flatnonzero((occupancy > 0) & (variances > 0))
-        rows, other = (in_state[played] @ in_state.T).nonzero()
-        own = played[rows]
-        spread = np.sqrt(variances[own] + variances[other])
-        z = np.maximum(q[own] - q[other], 0) / spread
-        ratio = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) / ndtr(z)
-        luck = np.bincount(own, variances[own] / spread * ratio * (own != other), len(q))
-        return float(occupancy @ np.minimum(luck, 2 * np.sqrt(variances)))
 
 
 def roughly(model: SampleModel, joint: Strategy) -> PolicyEvaluation:

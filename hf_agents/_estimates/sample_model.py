@@ -1,16 +1,17 @@
 """The empirical model of some samples, in which any policy has a value.
 
 Where a policy plays a pair without samples, it does what that state did on average. A state that
-was never left leads to a *typical* state, drawn in proportion to the visits.
+was never left leads to a *typical* state, drawn in proportion to the visits. A step whose successor
+was not recorded leads where the pair's other steps that went on did.
 """
 
 import copy
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 
-from hf_agents._core.layout import START
+from hf_agents._core.layout import END, START
 from hf_agents._data.problem import Problem
 from hf_agents._policies.strategy import Strategy
 
@@ -26,13 +27,15 @@ class SampleModel:
         entries: The counts of the transitions, sorted. `rows` has the tried pair of each.
         pairs, owners: Each tried pair's number in the problem, and its state.
         moves, rewards: Each tried pair's probabilities of successors, and its mean reward.
+        state_visits: The samples of each state.
         trust: The probability with which a pair's own outcomes are used, and not its state's.
         behaviour: The share of each tried pair in its state's samples.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, in_order: bool = False) -> None:
+        """Pass `in_order` to keep the entries as they lie, with the starts first and then by pair."""
         self.problem, size = problem, problem.num_states
-        everything = sorted_entries(problem.counts.entries)
+        everything = problem.counts.entries if in_order else sorted_entries(problem.counts.entries)
         self.starts = everything[everything["pair"] == START]
         self.entries = entries = everything[len(self.starts) :]
         self.pairs, offsets, self.rows = np.unique(
@@ -40,11 +43,10 @@ class SampleModel:
         )
         self.owners = np.append(problem.layout.owners()[self.pairs], size)
         sources = self.owners[self.rows]
-        visits = np.bincount(sources, entries["count"], size + 1)
+        self.state_visits = visits = np.bincount(sources, entries["count"], size + 1)
         # The number of each state here, and then that of the end.
         self.numbers = np.append(np.where(visits[:-1] > 0, np.arange(size), size), size + 1)
-        hidden = np.isin(entries["successor"], problem.data.hidden)
-        self.successors = np.where(hidden, sources, self.numbers[entries["successor"]])
+        self.successors = self.numbers[entries["successor"]]
         self._typical, self._offsets = visits / visits.sum(), np.append(offsets, len(entries))
         self._telling = np.ones(len(entries), bool)
         if problem.steps > _LONG:
@@ -60,9 +62,10 @@ class SampleModel:
         """`own` flags the entries that count towards the state's average."""
         self.entries, self.visits = entries, self.by_pair(entries["count"])
         self.chances = entries["count"] / self.visits[self.rows]
+        self._weights = successor_weights(entries, self.rows, self.problem.data.hidden)
         named = np.flatnonzero(self._typical)
         table = (
-            np.append(self.chances, self._typical[named]),
+            np.append(self.chances * self._weights, self._typical[named]),
             # Before SciPy 1.15, its graph searches take only 32-bit indices.
             np.append(self.successors, named).astype(np.int32),
             np.append(self._offsets, len(entries) + len(named)).astype(np.int32),
@@ -72,30 +75,50 @@ class SampleModel:
         weights = np.append(self.visits if own is None else self.visits * (own + 1e-9), 1)
         self.behaviour = weights / np.bincount(self.owners, weights)[self.owners]
 
+    def imputed(self, onward: np.ndarray) -> np.ndarray:
+        """What each entry adds to its pair's onward value, given the value of its successor.
+
+        A hidden successor counts as the mean of those shown, whose deviations weigh that much more.
+        """
+        going = self.chances * (self.entries["successor"] != END)
+        mean = self.by_pair(going * self._weights * onward) / self.by_pair(going).clip(1e-300)
+        return self._weights * onward + (1 - self._weights) * mean[self.rows]
+
     def of_fold(self, entries: np.ndarray) -> "SampleModel":
         """The model of a part of the samples, which are laid out like `entries`.
 
-        A pair that the fold lacks keeps its other samples, but those are trusted only as often as
-        two more samples would agree. So nothing is lost where the environment is deterministic.
+        A pair that the fold lacks keeps its other samples, but those are trusted only as far as an
+        action determines its outcome. So nothing is lost where the environment is deterministic,
+        and no luck leaks in where actions do not matter.
         """
-        telling, agreement = self.by_pair(entries["count"] * self._telling), self._agreement
+        telling, determinism = self.by_pair(entries["count"] * self._telling), self._determinism
         lacking = (telling == 0) & (self.by_pair(self._telling) > 0)
         lacking |= self.by_pair(entries["count"]) == 0
         fold = copy.copy(self)
         fold._fit(np.where(lacking[self.rows], self.entries, entries), ~lacking)  # noqa: SLF001
-        doubt = _SMOOTHING * (1 - agreement) / np.maximum(telling, 1)
-        fold.trust, fold.is_fold = np.where(lacking, agreement**2, 1 / (1 + doubt)), True
+        doubt = _SMOOTHING * (1 - determinism) / np.maximum(telling, 1)
+        fold.trust, fold.is_fold = np.where(lacking, determinism**2, 1 / (1 + doubt)), True
         return fold
 
     @cached_property
-    def _agreement(self) -> float:
-        """The probability that two samples of a pair have the same outcome, on average over pairs."""
-        counts = self.entries["count"] * self._telling * 1.0
-        alike = self.by_pair(counts * (counts - 1) * (self.entries["scatter"] == 0))
-        visits = self.by_pair(counts)
-        return float(
-            (alike / np.maximum(visits * (visits - 1), 1)).sum() / max((visits > 1).sum(), 1)
-        )
+    def _determinism(self) -> float:
+        """How far an action determines its reward and its successor, from 0 to 1.
+
+        This is Cohen's kappa: 1 less the disagreement between two samples of a pair, over that
+        between two samples of a state. Of the reward's and the successor's, it is the lower.
+        """
+        entries, counts = self.entries, self.entries["count"] * self._telling * 1.0
+        shown = counts * ~np.isin(entries["successor"], self.problem.data.hidden)
+        kappas = []
+        for measure in (
+            partial(_reward_disagreement, entries, counts),
+            partial(_successor_disagreement, entries, shown),
+        ):
+            in_pair, in_state = measure(self.rows), measure(self.owners[self.rows])
+            if not len(in_pair):
+                return 0.0
+            kappas.append(1 - in_pair.mean() / in_state.mean() if in_pair.any() else 1.0)
+        return max(min(kappas), 0.0)
 
     def played(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A policy's weights on all pairs as weights on the tried ones, and each state's shortfall."""
@@ -112,3 +135,33 @@ class SampleModel:
 def sorted_entries(entries: np.ndarray) -> np.ndarray:
     """In an order that does not depend on the order of the samples."""
     return entries[np.lexsort((entries["cell"], entries["successor"], entries["pair"]))]
+
+
+def successor_weights(entries: np.ndarray, rows: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """Weights by which the steps that show where they led stand in for those that hide it.
+
+    `rows` numbers the pair of each entry. An end is never hidden, so it keeps the weight 1, as do
+    the entries of a pair that shows no successor.
+    """
+    going = entries["successor"] != END
+    is_shown = going & ~np.isin(entries["successor"], hidden)
+    went, shown = (np.bincount(rows, entries["count"] * flags)[rows] for flags in (going, is_shown))
+    return np.where(going & (shown > 0), is_shown * went / np.maximum(shown, 1), 1.0)
+
+
+def _reward_disagreement(entries: np.ndarray, counts: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The variance of the rewards in each group that has two samples or more."""
+    sizes, rewards = np.bincount(groups, counts), entries["reward"]
+    means = np.bincount(groups, counts * rewards) / np.maximum(sizes, 1)
+    deviations = np.where(np.isclose(rewards, means[groups], 1e-12, 0), 0, rewards - means[groups])
+    scatter = np.bincount(groups, entries["scatter"] + counts * deviations**2)
+    return scatter[sizes > 1] / (sizes[sizes > 1] - 1)
+
+
+def _successor_disagreement(
+    entries: np.ndarray, counts: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
+    """The probability that two samples lead to different states, in each group that has two."""
+    table = sparse.csr_array((counts, (groups, entries["successor"] - END)))
+    sizes, squares = table.sum(axis=1), table.power(2).sum(axis=1)
+    return (sizes**2 - squares)[sizes > 1] / (sizes * (sizes - 1))[sizes > 1]

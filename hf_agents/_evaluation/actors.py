@@ -20,7 +20,7 @@ from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.opaque import Opaque, require_tabular
 from hf_agents._sources.logs.policies import Chances
 from hf_envs._environments import plays_own_model
-from hf_envs._masks import Legal, MaskReader
+from hf_envs._masks import Legal
 from hf_envs._spaces import Codec
 
 
@@ -41,16 +41,25 @@ class Actor:
         # A table's cumulative probabilities, since working them out takes longer than a step.
         self._sums: dict[Any, list[float]] = {}
         self._starts = self.table.strategy.starts.tolist() if self.table else []
+        self._must_be_legal = True  # Otherwise a mask silently replaces an illegal move.
 
-    def select_masks(self, reader: MaskReader) -> None:
+    def without_state(self) -> "Actor":
+        """The actor that plays as `predict` does when it gets no state. That may be this one."""
+        if self.table is None or (table := self.table.without_state()) is self.table:
+            return self
+        actor = Actor(table, self.actions)
+        actor._must_be_legal = False
+        return actor
+
+    def select_masks(self, adapter: Adapter) -> None:
         """Choose which masks to obey, since outside games a mask may be mere advice.
 
-        A mask in `info` binds only a table that was learned with masks. One in the observation
-        binds any table. Neither binds a black box.
+        A mask in the observation binds any table. One in `info`, which `predict` does not see, binds
+        a table that was learned with masks, unless it is known to be advice. Neither binds a black box.
         """
-        table = self.table
+        table, reader = self.table, adapter.masks[0]
         reader.heeds_observation = table is not None
-        reader.heeds_info = table is not None and table.was_masked
+        reader.heeds_info = table is not None and table.was_masked and not adapter.masks_are_advice
 
     def probabilities(self, observation: Any, step: int, legal: Legal | None = None) -> np.ndarray:
         """The probability of each action. A table is confined to `legal`, and a black box is not."""
@@ -119,7 +128,7 @@ class Actor:
     ) -> None:
         """Check that the table plays only legal actions here, at one step or at every step."""
         assert self.table
-        if (state := self.table.state(observation)) != UNSEEN:
+        if self._must_be_legal and (state := self.table.state(observation)) != UNSEEN:
             self.require_within(self.table.support(state, step), legal, observation)
 
     def require_within(self, played: Iterable[int], legal: Sequence[int], observation: Any) -> None:

@@ -1,5 +1,6 @@
 """A given policy's value in an environment, from the counts of the transitions that it plays."""
 
+import contextlib
 import math
 import warnings
 from dataclasses import replace
@@ -15,9 +16,9 @@ from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.split import split_for_given
 from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.candidates import Return
-from hf_agents._estimates.estimate import NEGLIGIBLE_TAIL, Estimate, difference, mean_of
-from hf_agents._estimates.from_counts import CountsEstimator
-from hf_agents._estimates.policy_evaluation import PolicyEvaluation
+from hf_agents._estimates.estimate import NEGLIGIBLE_TAIL, Estimate, NoEstimateError, difference
+from hf_agents._estimates.from_counts import CountsEstimator, Subject
+from hf_agents._estimates.from_returns import Returns, ReturnsEstimator
 from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.black_boxes import Lookup
@@ -26,17 +27,20 @@ from hf_agents._evaluation.question import Play, Question
 from hf_agents._learners.given_policy import GivenPolicyLearner
 from hf_agents._learners.task import Task
 from hf_agents._planning.robust.limits import return_limits
+from hf_agents._sources.drivers.simulator import Simulator
 from hf_agents._sources.environments.adapter import Adapter, GymAdapter
 from hf_agents._sources.environments.opaque import Opaque
 from hf_agents._sources.environments.terms import problem_on
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_agents._training.budget import Budget
 from hf_agents._training.collector import Collector
-from hf_agents._training.ending_check import EndingCheck
+from hf_agents._training.ending_check import EndingCheck, steps_taken
 from hf_agents._training.loop import train
-from hf_envs._environments import plays_own_model
+from hf_agents._training.progress import Watcher
+from hf_envs._environments import model_of, plays_own_model
 
 _LONG = 2000  # From this many steps on, a known model is simulated and not stepped.
+_SIMULATED_PER_STEP = 100  # How many steps the simulator takes in the time of one `env.step`.
 
 
 class CountedPlay(Play):
@@ -53,7 +57,7 @@ class CountedPlay(Play):
         question: Question,
         rng: np.random.Generator,
     ) -> None:
-        split = split_for_given(objective)
+        split, self._env = split_for_given(objective), adapter.env
         problem = problem_on(adapter, objective, declared, split)
         if not adapter.players:
             actor = actors[0]
@@ -71,13 +75,14 @@ class CountedPlay(Play):
                     "out.",
                     stacklevel=4,
                 )
-            actor.select_masks(adapter.masks[0])
+            actor.select_masks(adapter)
 
         task, self._given = Task(problem), GivenStrategies(problem, adapter, actors)
         self.collector = Collector(task, GivenPolicyLearner(task, rng, self._given), rng)
         self.collector.connect(adapter)
         self.collector.on_returns = self._keep
         self._returns: list[Return] = []
+        self._stopped_by = "episodes"
         self._terms, self._epsilon = (objective, problem.declared), question.epsilon
         limits = return_limits(*self._terms)
         self._bounds = MeanBounds(limits, UnionBound.of(problem).returns(), *question)
@@ -86,10 +91,12 @@ class CountedPlay(Play):
     def _keep(self, returns: np.ndarray) -> None:
         self._returns += returns[np.isfinite(returns[:, 0]), :2].tolist()
 
-    def play(self, episodes: int) -> None:
+    def play(self, episodes: int, steps: int | None = None) -> None:
+        """Play these episodes, or stop once that has taken about as long as these `steps` would."""
         before, budget = len(self._returns), Budget(None, episodes, self._epsilon)
+        watchers: list[Watcher] = [_StepLimit(self.collector, steps)] if steps else []
         try:
-            train(self.collector, budget, watchers=self._watchers)
+            self._stopped_by = train(self.collector, budget, watchers=[*watchers, *self._watchers])
         finally:
             self._bounds.add(
                 *(completed(self._returns[before:], side, *self._terms) for side in (1, 0))
@@ -119,13 +126,30 @@ class CountedPlay(Play):
         )
 
     def estimate(self) -> Estimate:
-        """The mean return, unless truncation hid so much that the model must make up for it."""
-        totals, tails = np.reshape(self._returns, (-1, 2)).T
-        if len(totals) and tails.mean() < NEGLIGIBLE_TAIL:
-            return mean_of(totals)
-        return CountsEstimator(
-            PolicyEvaluation(SampleModel(self.collector.problem), self._given()[0])
-        ).value()
+        """Return the mean return, unless much is unseen and a known model lets counts make up for it."""
+        problem, returns = self.collector.problem, Returns(*np.reshape(self._returns, (-1, 2)).T)
+        size = len(returns.totals)
+        is_whole = (
+            size and returns.tails.mean() < NEGLIGIBLE_TAIL and self._stopped_by == "episodes"
+        )
+        if not is_whole and model_of(self._env) is not None:
+            with contextlib.suppress(NoEstimateError):
+                found = CountsEstimator(SampleModel(problem)).value(Subject(self._given()[0]))
+                return replace(found, episodes=problem.data.episodes)
+        if not size:
+            return Estimate(0.0, -math.inf, math.inf, "No episode has ended.")
+        estimator = ReturnsEstimator(*self._terms, is_random=problem.counts.vary)
+        return replace(estimator.value(returns), episodes=size)
+
+
+class _StepLimit(Watcher):
+    def __init__(self, collector: Collector, steps: int) -> None:
+        self._collector, self._steps = collector, steps
+
+    def after_batch(self) -> bool:
+        is_simulated = isinstance(self._collector.driver, Simulator)
+        limit = self._steps * _SIMULATED_PER_STEP if is_simulated else self._steps
+        return steps_taken(self._collector) < limit
 
 
 class Subtraction(Play):

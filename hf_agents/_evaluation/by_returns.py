@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +12,12 @@ from hf_agents._bounds.costs import highest_costs
 from hf_agents._bounds.returns.betting import MeanBounds, completed
 from hf_agents._core.split import RETURNS_ALONE
 from hf_agents._core.terms import Declarations, Objective
-from hf_agents._estimates.estimate import Estimate, mean_of, mean_return, never_ending
 from hf_agents._evaluation.actors import Actor
+from hf_agents._evaluation.measuring import measurement_of
 from hf_agents._evaluation.monte_carlo import (
-    UNENDING,
     Episode,
     Player,
+    costs_of,
     num_envs,
     paired_play,
     prepared,
@@ -68,12 +67,13 @@ class PlayedReturns(Play):
             zip(*paired_play(self._adapter, self._players, episodes, self._rng), strict=True)
         )
         least, most = (
-            [completed(returns_of(team), side, *self._terms) for team in played] for side in (1, 0)
+            [completed(np.transpose(returns_of(team)), side, *self._terms) for team in played]
+            for side in (1, 0)
         )
         # A truncated episode counts at its worst for each end.
         self._bounds.add(least[0] - sum(most[1:]), most[0] - sum(least[1:]))
         if self._costs is not None:
-            costs, tails = np.array([(each.cost, each.tail) for each in played[0]]).T
+            costs, tails = costs_of(played[0])
             self._costs.add(*2 * [highest_costs(costs, tails, self._terms[0], self._costs.limits)])
         for earlier, team in zip(self._episodes, played, strict=True):
             earlier += team
@@ -109,7 +109,9 @@ class PlayedReturns(Play):
                 "training=False or update_running_mean=False."
             )
             warnings.warn(refuted, NotMarkovWarning, stacklevel=4)
-        estimate = estimate_of(self._terms[0], self._episodes) if self._episodes[0] else None
+        estimate = (
+            measurement_of(*self._terms, self._episodes).reward if self._episodes[0] else None
+        )
         return replace(self.certificate(), refuted=refuted, estimate=estimate)
 
     def obstacle(self, epsilon: float) -> str | None:
@@ -134,18 +136,3 @@ class PlayedReturns(Play):
             f"cannot fall below about {unknown:.3g}. Declare value_range for the rest, or raise the "
             "time limit."
         )
-
-
-def estimate_of(objective: Objective, teams: Sequence[Sequence[Episode]]) -> Estimate:
-    """The first team's mean return, less that of any second."""
-    returns = list(map(returns_of, teams))
-    if not objective.total:
-        return mean_return(*returns)
-    cut = [each for team in teams for each in team if each.tail]
-    for sign, team in zip((1, -1), teams, strict=False):
-        for each in team:
-            if each.tail and each.steps >= UNENDING and each.last_paid > each.steps / 2:
-                return never_ending(sign if each.total > 0 else -sign)
-    found = mean_of(returns[0][:, 0] - sum(each[:, 0] for each in returns[1:]))
-    note = f" It counts {len(cut):,} episodes that had not ended at what they had earned so far."
-    return replace(found, note=(found.note + note * bool(cut)).strip())

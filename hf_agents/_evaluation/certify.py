@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.certificate import Certificate, with_estimate
 from hf_agents._core.randomness import random_stream
 from hf_agents._core.split import (
     CHOSEN_OFFLINE,
@@ -22,8 +22,10 @@ from hf_agents._evaluation.by_counts import (
     no_bounds,
 )
 from hf_agents._evaluation.by_returns import PlayedReturns
+from hf_agents._evaluation.measuring import STEP_BUDGET, Measurer
 from hf_agents._evaluation.off_policy import OffPolicyEvaluation, is_behaviour
 from hf_agents._evaluation.question import Play, Question, answer
+from hf_agents._evaluation.reader import opened
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.terms import (
@@ -112,10 +114,25 @@ def certify(
     objective = objective_of(adapter, horizon, gamma, step_dependent)
     objective = with_cost_limit(objective, declared, cost_limit)
     question = Question(budget.epsilon, threshold)
-    given = [policy] if against is None else [policy, against]
+    given, rng = (
+        [opened(each) for each in (policy, against) if each is not None],
+        random_stream(seed, "certify"),
+    )
     teams = [actors_for(each, adapter, objective) for each in given]
-    play = _play_for(adapter, objective, declared, teams, question, random_stream(seed, "certify"))
-    return answer(question, play, budget.episodes)
+    found = answer(
+        question, _play_for(adapter, objective, declared, teams, question, rng), budget.episodes
+    )
+    if found.estimate is None:
+        return found
+    # The bounds are for `predict` with its state, so show what it earns without.
+    adapter, declared = (
+        adapter_for(adapter.env),
+        with_model_defaults(declared, adapter.env, objective),
+    )
+    stateless = Measurer(adapter, objective, declared, rng, found.episodes, STEP_BUDGET).stateless(
+        given, teams
+    )
+    return with_estimate(found, replace(found.estimate, stateless=stateless and stateless.reward))
 
 
 def _play_for(

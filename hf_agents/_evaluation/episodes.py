@@ -35,7 +35,7 @@ def play_episode(
             "Episodes are played one at a time. Pass a single environment to set_env()."
         )
     if not adapter.players:
-        actors[0].select_masks(adapter.masks[0])
+        actors[0].select_masks(adapter)
     adapter.seed = seed
     observed: Any = adapter.reset()
     yield None
@@ -67,7 +67,7 @@ def play_together(
     One whose episode is over gets None. It plays on, since all step together, but keeping its later
     episodes would favour short ones.
     """
-    actor.select_masks(adapter.masks[0])
+    actor.select_masks(adapter)
     adapter.seed, everyone = seed, range(adapter.num_envs)
     seen: list[Any] = list(adapter.reset_sub_envs([*everyone]))
     running = [True] * adapter.num_envs

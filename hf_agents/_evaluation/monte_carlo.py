@@ -9,6 +9,7 @@ import numpy as np
 from hf_agents._bounds.checks.declarations import check_costs, check_returns, check_rewards
 from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.episode_lengths import restart_after
+from hf_agents._estimates.from_returns import Returns
 from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.episodes import Move, fresh_seed, play_episode, play_together
 from hf_agents._sources.drivers.assignment import UNLIMITED
@@ -113,7 +114,8 @@ class Player:
                 f"of {horizon}. Pass horizon={episode.steps}, or declare return_range to take a "
                 "truncation as the episode's end."
             )
-        episode.tail *= self._objective.gamma**episode.steps * self._objective.infinite
+        is_cut = self._objective.infinite or (episode.steps < horizon and not episode.truncated)
+        episode.tail *= self._objective.gamma**episode.steps if is_cut else 0
         if not episode.tail or self._objective.total:
             check_returns(self._declared.return_range, (episode.total, episode.total))
         if (limits := self._declared.cost_range) and (
@@ -141,9 +143,12 @@ def paired_play(
         yield from zip(*played, strict=True)
 
 
-def returns_of(episodes: Iterable[Episode]) -> np.ndarray:
-    """As rows of `Return`s."""
-    return np.reshape([(each.total, each.tail) for each in episodes], (-1, 2))
+def returns_of(episodes: Iterable[Episode]) -> Returns:
+    return Returns(*np.reshape([(each.total, each.tail) for each in episodes], (-1, 2)).T)
+
+
+def costs_of(episodes: Iterable[Episode]) -> Returns:
+    return Returns(*np.reshape([(each.cost, each.tail) for each in episodes], (-1, 2)).T)
 
 
 def prepared(adapter: Adapter) -> Adapter:

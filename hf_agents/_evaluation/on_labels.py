@@ -10,6 +10,7 @@ import numpy as np
 from hf_agents._data.problem import Problem
 from hf_agents._evaluation.black_boxes import Lookup, NoActionError
 from hf_agents._evaluation.reader import GivenPolicy
+from hf_agents._policies.policy import Policy, policy_table
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.relabelling import element_of
 from hf_agents._policies.strategy import UNSEEN, Strategy
@@ -62,6 +63,15 @@ def strategy_on_labels(policy: GivenPolicy, problem: Problem, actions: Codec) ->
             )
     mixed = Strategy.mixed(weights[:, legal.owners(), legal.actions], legal)
     return mixed._replace(starts=starts[mixed.starts])
+
+
+def stateless_on_labels(source: Any, problem: Problem, actions: Codec) -> Strategy | None:
+    """What a `Policy` plays without `predict`'s state. None if that is the same, or for other forms."""
+    if not isinstance(source, Policy):
+        return None
+    table = policy_table(source)
+    plain = table.without_state()
+    return None if plain is table else strategy_on_labels(plain, problem, actions)
 
 
 def _ask(

@@ -104,8 +104,13 @@ def opened(source: Any) -> Any:
             return load_state(path, "Agent", "SelfPlay").policy
         return path
     own = getattr(source, "policy", None)
-    of_players = isinstance(own, dict) and own and all(isinstance(p, Policy) for p in own.values())
-    return own if isinstance(own, Policy) or of_players else source
+    return own if is_ours(own) else source
+
+
+def is_ours(policy: Any) -> bool:
+    """Whether it is a `Policy`, or a dict with one for each player."""
+    policies = policy.values() if isinstance(policy, dict) and policy else [policy]
+    return all(isinstance(each, Policy) for each in policies)
 
 
 def _imported(name: str) -> Any:

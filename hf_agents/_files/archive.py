@@ -15,7 +15,7 @@ import numpy as np
 from hf_agents._files import paths, version_1
 from hf_agents._files.encoding import decoder, encode
 
-FORMAT, VERSION = "hf-agents", 3
+FORMAT, VERSION = "hf-agents", 4
 MAX_UNPACKED_BYTES = 4 * 2**30
 _MAX_MANIFEST_BYTES = 64 * 2**20
 _MANIFEST = "manifest.json"

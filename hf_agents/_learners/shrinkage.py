@@ -18,7 +18,7 @@ from scipy import sparse
 
 from hf_agents._core.layout import END, START, ActionSets
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.sample_model import sorted_entries
+from hf_agents._estimates.sample_model import sorted_entries, successor_weights
 from hf_agents._planning.ending import ending
 from hf_agents._planning.linear import totals
 from hf_agents._planning.sparse_mdp import SparseMDP
@@ -48,10 +48,10 @@ class Shrinkage:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, entries = problem, problem.counts.entries
-        entries = entries[
-            (entries["pair"] != START) & ~np.isin(entries["successor"], problem.data.hidden)
-        ]
-        entries = sorted_entries(entries)
+        entries = sorted_entries(entries[entries["pair"] != START])
+        weights = successor_weights(entries, entries["pair"], problem.data.hidden)
+        shown = ~np.isin(entries["successor"], problem.data.hidden)
+        entries, weights = entries[shown], (weights * entries["count"])[shown]
         pairs, offsets, self._rows = np.unique(
             entries["pair"], return_index=True, return_inverse=True
         )
@@ -64,7 +64,7 @@ class Shrinkage:
         successors = numbers[entries["successor"]]
         self._untried = (successors == size) & (entries["successor"] != END)
         self._visits, self._rewards = np.bincount(self._rows, entries["count"]), entries["reward"]
-        probabilities = entries["count"] / self._visits[self._rows]
+        probabilities = weights / np.bincount(self._rows, weights)[self._rows]
         moves = sparse.csr_array(
             (probabilities, successors, np.append(offsets, len(entries))), (len(pairs), size + 1)
         )

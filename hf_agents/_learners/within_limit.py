@@ -9,8 +9,10 @@ import math
 import numpy as np
 
 from hf_agents._bounds.costs import CostByCounts
+from hf_agents._data.counts import reward_moments
 from hf_agents._data.problem import Problem
-from hf_agents._data.signals import cost_problem, lagrangian
+from hf_agents._data.signals import cost_problem, lagrangian, reward_problem
+from hf_agents._estimates.folds import Refit, folds_of
 from hf_agents._estimates.policy_evaluation import roughly
 from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._learners.horizon_free import HorizonFree
@@ -45,6 +47,29 @@ class WithinLimit(HorizonFree):
             error = cost_error(problem, model.markov(model.mixture(limit)))
             policy = playable_optimum(model, limit - _ERRORS * error).strategy
         return problem.recommendation(policy)
+
+
+class LimitedSelection:
+    """Cross-validation for a policy that was chosen from a log within a limit on cost."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._rewards, self._costs = (
+            folds_of(SampleModel(signal(problem), in_order=True))
+            for signal in (reward_problem, cost_problem)
+        )
+        self.held_out = [fold.held_out for fold in self._rewards]
+        self.held_out_costs = [fold.held_out for fold in self._costs]
+
+    def refit(self, strategy: Strategy) -> Refit:
+        """Choose on each fold the best policy that seems to cost as much as this one does."""
+        aim, by_fold = empirical_constrained(self._problem).point(strategy).cost, []
+        for rewards, costs in zip(self._rewards, self._costs, strict=True):
+            model = empirical_constrained(
+                rewards.training, reward_moments(costs.training.counts)[0]
+            )
+            by_fold.append(playable_optimum(model, aim).strategy)
+        return Refit(strategy, by_fold)
 
 
 def cost_error(problem: Problem, policy: Strategy) -> float:

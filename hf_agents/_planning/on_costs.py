@@ -15,11 +15,17 @@ _STATIONARY_LOSS = 0.03  # A share of what planning gains, which is given up to 
 _BISECTIONS = 14
 
 
-def empirical_constrained(problem: Problem) -> ConstrainedMDP:
-    """An untried pair is a self-loop with the worst reward and the worst cost."""
+def empirical_constrained(problem: Problem, costs: np.ndarray | None = None) -> ConstrainedMDP:
+    """An untried pair is a self-loop with the worst reward and the worst cost.
+
+    `costs` has each pair's mean cost, if that is not the one in the problem's own samples.
+    """
     joint, visits = problem.data.costs.entries, problem.counts.visits
     mdp, tried = tried_mdp(problem.counts, hidden=problem.data.hidden), np.maximum(visits, 1)
-    costs = np.bincount(joint["pair"], joint["count"] * joint["cost"][:, 1], len(visits)) / tried
+    if costs is None:
+        costs = (
+            np.bincount(joint["pair"], joint["count"] * joint["cost"][:, 1], len(visits)) / tried
+        )
     lowest = min((problem.counts.reward_span or (0,))[0], 0)
     highest = max(problem.data.costs.span[1], 0)
     doubt = np.where(visits > 0, _PENALTY * np.maximum(1 / tried - 1 / _WELL_TRIED, 0), 1)

@@ -12,7 +12,13 @@ from gymnasium import spaces
 from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._core.keys import pack_keys, unpack_keys
 from hf_agents._core.layout import ActionSets, check_action_sets
-from hf_agents._policies.strategy import UNSEEN, Strategy, check_strategy, transferred
+from hf_agents._policies.strategy import (
+    UNSEEN,
+    Strategy,
+    check_preference,
+    check_strategy,
+    transferred,
+)
 from hf_envs._label_spaces import AnyLabel
 from hf_envs._masks import legal_ranks, observed_mask
 from hf_envs._spaces import Codec, Key, build_space, describe_space
@@ -32,7 +38,7 @@ class PolicyTable:
     legal: ActionSets
     num_actions: int
     horizon: int | None = None
-    uniform_unseen: bool = True  # Otherwise an unseen state gets its first legal action.
+    uniform_unseen: bool = True  # Otherwise an unseen state gets the legal action that it prefers.
     # The choices to play when the step is unknown. By default, those of step 0.
     stationary: np.ndarray | None = None
     binding: Binding | None = None  # By default, state i is observation i.
@@ -41,6 +47,10 @@ class PolicyTable:
     # For display, a model's labels of the states and of the actions, and its terminal states.
     labels: tuple[Sequence[Any], Sequence[Any], np.ndarray] | None = None
     needs_step: bool = False  # Whether its stationary choices may break a limit on cost.
+    cost_limit: float | None = None  # The limit under which it was learned.
+    preference: np.ndarray | None = (
+        None  # Higher for a better action. By default the first is best.
+    )
 
     @cached_property
     def spaces(self) -> Binding:
@@ -58,6 +68,13 @@ class PolicyTable:
         labelled = isinstance(observations.space, AnyLabel)
         return states.get(observations.key(None), UNSEEN) if labelled else UNSEEN
 
+    @property
+    def fallback(self) -> np.ndarray | None:
+        """The preference for each action where the strategy has no choice, or None to play uniformly."""
+        if self.uniform_unseen:
+            return None
+        return np.zeros(self.num_actions) if self.preference is None else self.preference
+
     def on(self, legal: ActionSets, rows: np.ndarray | None = None) -> Strategy:
         """The strategy on other action sets. State s of `legal` is `rows[s]` here, by default s."""
         if rows is None:
@@ -65,7 +82,7 @@ class PolicyTable:
                 return self.strategy
             rows = np.arange(legal.num_states)
         rows = np.where(rows < self.legal.num_states, rows, UNSEEN)
-        return transferred(self.strategy, self.legal, rows, legal, self.uniform_unseen)
+        return transferred(self.strategy, self.legal, rows, legal, self.fallback)
 
     def on_layers(self, legal: ActionSets, rows: np.ndarray, layers: np.ndarray) -> Strategy:
         """Like `on`, where state s occurs only at step `layers[s]`. The result has a single row."""
@@ -73,7 +90,7 @@ class PolicyTable:
         size, runs = self.legal.num_states, starts.searchsorted(layers, "right") - 1
         rows = np.where((rows != UNSEEN) & (rows < size), runs * size + rows, UNSEEN)
         flat, source = self.strategy.holding(choices.ravel()), self.legal.repeated(len(starts))
-        return transferred(flat, source, rows, legal, self.uniform_unseen)
+        return transferred(flat, source, rows, legal, self.fallback)
 
     @property
     def was_masked(self) -> bool:
@@ -88,6 +105,14 @@ class PolicyTable:
         if step is None or (self.horizon is not None and step >= self.horizon):
             return self.strategy.choices[0] if self.stationary is None else self.stationary
         return self.strategy.choices[self.strategy.run_at(step)]
+
+    def without_state(self) -> "PolicyTable":
+        """What is played when the step is never known. That is this table, if it makes no difference."""
+        row = self.row(None)
+        if (self.strategy.choices == row).all():
+            return self
+        blank = None if self.blank is None else self.blank[:1]
+        return replace(self, strategy=self.strategy.holding(row), horizon=None, blank=blank)
 
     def shared(self, observation: Any) -> Any:
         """Reduce a dict of the players' observations to one, if they all observe the same state."""
@@ -139,7 +164,8 @@ class PolicyTable:
         ranks, allowed = np.asarray(legal), np.zeros(self.num_actions)
         allowed[ranks] = probabilities[ranks]
         if not allowed.any():
-            allowed[ranks if self.uniform_unseen else ranks[0]] = 1
+            fallback = self.fallback
+            allowed[ranks if fallback is None else ranks[fallback[ranks].argmax()]] = 1
         return allowed / allowed.sum()
 
     def state_dict(self) -> dict[str, Any]:
@@ -156,6 +182,7 @@ class PolicyTable:
             "uniform_unseen": self.uniform_unseen,
             **({} if self.blank is None else {"blank": self.blank}),
             "needs_step": self.needs_step,
+            "preference": self.preference,
         }
 
     @classmethod
@@ -167,11 +194,13 @@ class PolicyTable:
         table = cls(strategy, legal, actions.size, state["horizon"], state["uniform_unseen"])
         table = replace(table, blank=state.get("blank"), needs_step=bool(state.get("needs_step")))
         binding = Binding(observations, unpack_keys(state["observations"], observations), actions)
-        return replace(table, stationary=state["timeless"], binding=binding).checked()
+        table = replace(table, stationary=state["timeless"], preference=state.get("preference"))
+        return replace(table, binding=binding).checked()
 
     def checked(self) -> "PolicyTable":
         check_strategy(self.strategy, self.legal)
         check_strategy(self.strategy.holding(self.row(None)), self.legal)
+        check_preference(self.preference, self.num_actions)
         return self
 
 

@@ -93,6 +93,11 @@ def check_strategy(strategy: Strategy, legal: ActionSets) -> None:
         raise ValueError("its policy is inconsistent")
 
 
+def check_preference(preference: np.ndarray | None, num_actions: int) -> None:
+    if preference is not None and (preference.shape, preference.dtype) != ((num_actions,), float):
+        raise ValueError("its preference does not match its actions")
+
+
 @inner_kernel
 def weight(choice: int, mixtures: np.ndarray, position: int) -> float:
     """The probability that a choice gives to one position of the action set."""
@@ -145,15 +150,17 @@ def transferred(
     source: ActionSets,
     rows: np.ndarray,
     target: ActionSets,
-    uniform_unseen: bool,
+    preference: np.ndarray | None = None,
 ) -> Strategy:
     """`strategy` on other action sets: state s of `target` is state `rows[s]` of `source`, or UNSEEN.
 
     Probability moves from the actions that `target` lacks to the rest, in proportion. If none is
-    left, the choice is uniform, or else the first action; `Policy.probabilities` does the same.
+    left, the choice is the action of the highest `preference`, or without one it is uniform.
+    `Policy.probabilities` does the same.
     """
     tables = strategy.choices, strategy.mixtures
-    return Strategy(strategy.starts, *_transferred(*tables, source, rows, target, uniform_unseen))
+    preference = np.zeros(0) if preference is None else preference
+    return Strategy(strategy.starts, *_transferred(*tables, source, rows, target, preference))
 
 
 @kernel
@@ -163,7 +170,7 @@ def _transferred(
     source: ActionSets,
     rows: np.ndarray,
     target: ActionSets,
-    uniform_unseen: bool,
+    preference: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     choices, mixtures, used = np.empty((len(old), len(rows)), np.int32), np.empty(0), 0
     for s, row in enumerate(rows):
@@ -184,7 +191,11 @@ def _transferred(
                     mixtures[used + i] = weight(old[run, row], old_mixtures, at - source.first[row])
                 if mixtures[used + i] > 0:
                     total, support, last = total + mixtures[used + i], support + 1, i
-            if support == 1 or (support == 0 and (width == 1 or not uniform_unseen)):
+            if support == 0 and len(preference):
+                offered = target.actions[target.first[s] : target.first[s + 1]]
+                for i in range(width):
+                    last = i if preference[offered[i]] > preference[offered[last]] else last
+            if support == 1 or (support == 0 and (width == 1 or len(preference) > 0)):
                 choices[run, s] = last
                 continue
             for i in range(width):

@@ -39,7 +39,11 @@ class EndingCheck(Watcher):
     def _check(self, evidence: int) -> None:
         data = self._data
         explored = self._given or data.counts.visits.all()
-        if not data.longest and self._steps() >= (evidence if explored else _STEPS_UNEXPLORED):
+        # Self-loops alone show that nothing ends only once they outlast any horizon.
+        steps = (
+            data.timesteps if data.timesteps > 10 * MAX_HORIZON else steps_taken(self._collector)
+        )
+        if not data.longest and steps >= (evidence if explored else _STEPS_UNEXPLORED):
             raise NeverEndsError(f"No episode has ended in {data.timesteps:,} steps.")
         if (
             self._collector.problem.kind == "mdp"
@@ -47,15 +51,6 @@ class EndingCheck(Watcher):
             and self._gains(evidence // 100)
         ):
             raise NeverEndsError("Some loop seems to gain without limit, and need never end.")
-
-    def _steps(self) -> int:
-        """The simulator draws self-loops in runs, so those do not count there, up to a point."""
-        data = self._data
-        if not isinstance(self._collector.driver, Simulator) or data.timesteps > 10 * MAX_HORIZON:
-            return data.timesteps
-        entries = data.counts.entries[data.counts.entries["pair"] != START]
-        moves = entries["successor"] != data.index.layout.owners()[entries["pair"]]
-        return int(entries["count"] @ (moves | (entries["cell"] != 0)))
 
     def _gains(self, least_visits: int) -> bool:
         """Whether some well-tried loop gains, even if losses are three standard errors likelier."""
@@ -66,3 +61,13 @@ class EndingCheck(Watcher):
         mdp = tried_mdp(counts, least_visits)
         rewards = mdp.rewards + 3 * min(low, 0) / np.sqrt(np.maximum(counts.visits, 1))
         return has_gaining_loop(mdp._replace(rewards=rewards))
+
+
+def steps_taken(collector: Collector) -> int:
+    """The steps so far, less any self-loops of the simulator, which draws whole runs of them at once."""
+    data = collector.data
+    if not isinstance(collector.driver, Simulator):
+        return data.timesteps
+    entries = data.counts.entries[data.counts.entries["pair"] != START]
+    moves = entries["successor"] != data.index.layout.owners()[entries["pair"]]
+    return int(entries["count"] @ (moves | (entries["cell"] != 0)))

@@ -8,6 +8,7 @@ from hf_agents._bounds.candidates import merit
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Plan
+from hf_agents._policies.policy import Policy
 from hf_agents._sources.drivers.assignment import UNLIMITED, Assignment
 from hf_agents._training.collector import Collector
 
@@ -51,7 +52,7 @@ class Evaluating:
         if rollouts.number and rollouts not in problem.data.candidates:
             add_rollouts(problem, rollouts)
         collector.abandon_episodes()
-        plan = Plan(problem.policy(rollouts.policy_on(problem.layout)))
+        plan = Plan(Policy(rollouts.table(problem.layout)))
         self._assignment = collector.assignment = Assignment(plan, problem, frozen=True)
         self._left = collector.driver.returns_wanted = episodes
         self._running, self._stake, self._cost_stake = 0, stake, cost_stake

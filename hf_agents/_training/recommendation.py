@@ -1,6 +1,5 @@
 """From any learner's recommendation to policies that users can play, and their certificate."""
 
-import contextlib
 import copy
 import math
 from dataclasses import replace
@@ -14,14 +13,11 @@ from hf_agents._bounds.certifier import Certifier
 from hf_agents._bounds.induction import coarseness_for
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
-from hf_agents._data.signals import cost_problem
-from hf_agents._estimates.estimate import Estimate, clipped
-from hf_agents._estimates.folds import Optimism
-from hf_agents._estimates.from_counts import CountsEstimator, game_value, require_samples
-from hf_agents._estimates.policy_evaluation import PolicyEvaluation, roughly
+from hf_agents._estimates.estimate import Measurement
+from hf_agents._estimates.policy_evaluation import roughly
 from hf_agents._estimates.sample_model import SampleModel
-from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner
+from hf_agents._planning.fallback import action_preference
 from hf_agents._planning.robust.on_counts import robust_optimum, stationary_row
 from hf_agents._policies.policy import Policy, policy_table, seeded_policy
 from hf_agents._policies.policy_table import Binding, PolicyTable, require_covered
@@ -52,6 +48,8 @@ class Recommendation:
         """
         self.problem, self._learner, self._rng = problem, learner, rng
         self._epsilon, self._tolerance = epsilon, tolerance
+        # The estimates of these policies, by the episodes that were asked for, or 0 for the default.
+        self.measurements: dict[int, Measurement] = {}
 
     @cached_property
     def strategies(self) -> list[Strategy]:
@@ -87,42 +85,11 @@ class Recommendation:
     ) -> bool:
         if math.isinf(tolerance):
             return True
-        policies = policy, best, self._model.behaviour_policy()
-        value, most, behaviour = (roughly(self._model, each).value for each in policies)
+        model = SampleModel(self.problem)
+        policies = policy, best, model.behaviour_policy()
+        value, most, behaviour = (roughly(model, each).value for each in policies)
         loss = most - value  # A negative one is luck, which the learner's policy passed over.
         return loss <= tolerance * (most - behaviour) and _GAIN_OVER_LOSS * abs(loss) <= gain
-
-    @cached_property
-    def _model(self) -> SampleModel:
-        require_samples(self.problem)
-        return SampleModel(self.problem)
-
-    @cached_property
-    def estimator(self) -> CountsEstimator:
-        """Cross-validation would overstate an online policy's luck, since play tests each lucky pair."""
-        own = PolicyEvaluation(self._model, self.strategies[0])
-        if isinstance(self._learner, Cautious):
-            return CountsEstimator(own, self._learner.selection.optimism)
-        greedy = (self.strategies[0].choices >= 0).mean() > 0.5
-        bias = own.winners_curse() * greedy
-        return CountsEstimator(own, Optimism(bias, error=bias / 3))
-
-    @cached_property
-    def estimate(self) -> Estimate:
-        """Of the policy's value or the game's. It is kept within any bounds that are proved."""
-        is_game = self.problem.kind == "game"
-        found = game_value(self._model, self.strategies) if is_game else self.estimator.value()
-        with contextlib.suppress(ValueError):  # There is no certificate.
-            proved = self.certificate
-            upper = math.inf if proved.safe is False else proved.upper
-            if not proved.refuted and found.low <= upper and proved.lower <= found.high:
-                return clipped(found, proved.lower, upper)
-        return found
-
-    @cached_property
-    def cost_estimate(self) -> Estimate:
-        model = SampleModel(cost_problem(self.problem))
-        return CountsEstimator(PolicyEvaluation(model, self.strategies[0])).value()
 
     @cached_property
     def by_counts(self) -> list[Strategy]:
@@ -199,14 +166,42 @@ class Recommendation:
         An episode's first call has no state either, so it must play what any rollouts did at step
         0.
         """
-        if self._has_rollouts or self.problem.objective.constrained:
+        if self._rollouts or self.problem.objective.constrained:
             return [self.strategies[0].choices[0]]
         return [stationary_row(self.problem, self.strategies[s], s) for s in self.problem.sides]
 
+    @cached_property
+    def stateless(self) -> Strategy | None:
+        """What an MDP's policy plays on these states without `predict`'s state, if that differs."""
+        table, index = policy_table(self.policies[0]), self.problem.index
+        if (plain := table.without_state()) is table:
+            return None
+        if index.steps is None:
+            return plain.strategy
+        rows = [
+            plain.spaces.states[index.split(index.codecs[0], key)[0]] for key in index.tables[0]
+        ]
+        return plain.on(
+            self.problem.arena[0], np.array(rows)[np.argsort([*index.tables[0].values()])]
+        )
+
     @property
-    def _has_rollouts(self) -> bool:
-        own = candidates_for(self.problem.data, self.strategies[0])
-        return any(isinstance(candidate, Rollouts) for candidate in own)
+    def best_measurement(self) -> Measurement:
+        """Of the measurements so far, the one from the most episodes."""
+        return max(self.measurements.values(), key=lambda each: each.reward.episodes)
+
+    @cached_property
+    def preference(self) -> np.ndarray | None:
+        """The fallback for states that were never seen. A game's is uniform, and a log has its own."""
+        if self.problem.kind == "game" or not self.problem.data.declared_space:
+            return None
+        return self._rollouts[0].preference if self._rollouts else action_preference(self.problem)
+
+    @cached_property
+    def _rollouts(self) -> list[Rollouts]:
+        """Those that evaluate the recommended policy."""
+        own = candidates_for(self.problem, self.strategies[0])
+        return [each for each in own if isinstance(each, Rollouts)]
 
     @cached_property
     def policies(self) -> list[Policy]:
@@ -216,19 +211,22 @@ class Recommendation:
         problem, index, strategy = self.problem, self.problem.index, self.strategies[side]
         view = side if len(index.codecs) > 1 else 0
         if index.steps is not None:
-            table = plain_table(problem, strategy, side, view, self._has_rollouts)
+            table = plain_table(problem, strategy, side, view, bool(self._rollouts))
         else:
             binding = Binding(index.codecs[view], index.tables[view], index.actions[side])
             table = replace(problem.table(strategy, side), stationary=stationary, binding=binding)
         table = replace(
-            table, needs_step=problem.objective.constrained and len(strategy.starts) > 1
+            table,
+            needs_step=problem.objective.constrained and len(strategy.starts) > 1,
+            preference=self.preference,
+            cost_limit=problem.objective.cost_limit,
+            learned_from=tuple(problem.data.fingerprints),
         )
-        return seeded_policy(
-            replace(table, learned_from=tuple(problem.data.fingerprints)), self._rng
-        )
+        return seeded_policy(table, self._rng)
 
     def restore(self, saved: list[PolicyTable]) -> None:
         """Use the saved policies, since planning again could break ties differently."""
         trivial = Strategy.trivial(self.problem.num_states)
         self.strategies = [*(table.strategy for table in saved), trivial][:2]
         self.stationary_rows = [table.row(None) for table in saved]
+        self.preference = saved[0].preference

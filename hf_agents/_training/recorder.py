@@ -71,6 +71,11 @@ class Recorder:
         self.check_markov()
         return self.with_refutations(certificate)
 
+    def markov_violation(self) -> str | None:
+        """Test the Markov property on all the data, and say how they refute it, if they do."""
+        self.check_markov()
+        return self.not_markov
+
     def check_markov(self, growth: float = 1) -> None:
         """Test the Markov property if the steps have grown `growth`-fold since the last test.
 

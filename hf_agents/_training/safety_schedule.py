@@ -22,6 +22,7 @@ from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._learners.within_limit import cost_error
 from hf_agents._planning.constrained import ConstrainedMDP, Point
+from hf_agents._planning.fallback import action_preference
 from hf_agents._planning.on_costs import empirical_constrained, playable_optimum
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.budget import unattainable
@@ -111,7 +112,7 @@ class SafetySchedule:
         """The best of the frozen policies that may yet be proved safe, unless a new one is better."""
         problem, model = self._problem, empirical_constrained(self._problem)
         aimed, frozen = self._aimed(model, self._left), self._data.rollouts
-        new = Rollouts(self._next_number, aimed.strategy)
+        new = Rollouts(self._next_number, aimed.strategy, preference=action_preference(problem))
         points = {each: model.point(each.policy_on(problem.layout)) for each in frozen}
         bias = self._bias(model)
         hopeful = [

@@ -9,6 +9,7 @@ from hf_agents._bounds.attainable import open_loop
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
+from hf_agents._planning.fallback import action_preference
 from hf_agents._planning.robust.on_counts import with_stationary_opening
 from hf_agents._training.budget import unattainable
 from hf_agents._training.forecast import Forecaster, uses_rollouts
@@ -101,4 +102,5 @@ def _evaluate(
     if not new:
         return Decision(math.ceil(episodes), problem.data.rollouts[-1], stake)
     frozen = with_stationary_opening(problem, forecaster.recommended)
-    return Decision(math.ceil(episodes), Rollouts(forecaster.next_number, frozen), stake)
+    rollouts = Rollouts(forecaster.next_number, frozen, preference=action_preference(problem))
+    return Decision(math.ceil(episodes), rollouts, stake)

@@ -179,7 +179,7 @@ class KnownModel:
         if steps := self.table.steps:  # What is legal may change, so each step lists every action.
             size = self.table.num_states
             everything = ActionSets.full(size, num_actions)
-            _, choices, mixtures = transferred(strategy, legal, np.arange(size), everything, True)
+            _, choices, mixtures = transferred(strategy, legal, np.arange(size), everything)
             strategy = Strategy(np.arange(steps), choices.reshape(steps, -1), mixtures)
             legal = everything.head(self.model.num_states)
         labels, table = (

@@ -73,6 +73,12 @@ def return_limits(objective: Objective, declared: Declarations) -> Range:
     return max(low, -least), min(high, most)
 
 
+def rest_limits(objective: Objective, declared: Declarations, steps_left: int) -> Range:
+    """Bounds on the expected rest of an episode. Without a horizon, `steps_left` does not matter."""
+    most, least = (value_cap(declared_limits(objective, declared, s), steps_left) for s in (0, 1))
+    return -least, most
+
+
 def value_limits(problem: Problem) -> Range:
     """Bounds on every policy's value from the start."""
     low, high = return_limits(problem.objective, problem.declared)

@@ -22,7 +22,7 @@ class Assignment:
     """
 
     def __init__(self, plan: Plan, problem: Problem, frozen: bool = False) -> None:
-        """A `frozen` plan does not end in a newly discovered state, but plays its first action."""
+        """A `frozen` plan does not end in a newly discovered state, but plays its policy's fallback."""
         self.frozen = frozen
         if not isinstance(plan, Plan) or not isinstance(plan.policy, Policy):
             raise TypeError(f"A learner's plan() must return Plan(Policy(...)) or None: {plan!r}.")
@@ -33,6 +33,7 @@ class Assignment:
                 f"{problem.num_actions}. Give it task.num_actions columns."
             )
         self.strategy = table.on(problem.arena.joint)
+        self.preference = table.preference if frozen else None
         self.planned_states = problem.num_states
         self.tried = problem.counts.visits.copy()
         allowed = np.asarray(UNLIMITED if plan.visits is None else plan.visits, np.int64)

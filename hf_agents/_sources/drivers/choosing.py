@@ -33,6 +33,9 @@ def chooser(
             index.require_room()
             assignment.cover(layout.num_pairs)
             tried, limits = assignment.tried.data, assignment.limits.data
+            if assignment.preference is not None:
+                actions = layout.joint_actions[first : first_pair[state + 1]]
+                pair += int(assignment.preference[actions].argmax())
         if tried[pair] >= limits[pair]:
             options = tried, first, first_pair[state + 1] - first
             other = substitute(*options, assignment.patience, played, uniform())

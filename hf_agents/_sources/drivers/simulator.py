@@ -71,6 +71,7 @@ class _PlanArrays(NamedTuple):
     most_states: int
     gamma: float
     infinite: bool
+    fallback: np.ndarray  # Each observation's choice until it has been planned for.
 
 
 def _arrays_of(model: TabularModel, with_costs: bool) -> _ModelArrays:
@@ -184,6 +185,7 @@ class Simulator(Driver):
             min(room, self.index.max_states),
             self.objective.gamma,
             self.objective.infinite,
+            self._fallback(assignment.preference),
         )
         _simulate(arrays, plan, self._cursor, *self._buffers, self._rng)
         _, _, now_known, rows, starts, played, ended, exhausted, *_ = self._cursor[0].item()
@@ -199,6 +201,15 @@ class Simulator(Driver):
         assignment.advance(played, ended)
         if ended and self.objective.kind == "endless" and (self._rows["next_state"] == END).any():
             raise self._early_ending(0, True) or AssertionError
+
+    def _fallback(self, preference: np.ndarray | None) -> np.ndarray:
+        """The position of each observation's preferred action. Without a preference, it is the first."""
+        size = self._table.num_states
+        if preference is None:
+            return np.zeros(size, np.int64)
+        legal = self._table.legal_pairs().reshape(size, -1)
+        best = np.where(legal, preference, -np.inf).argmax(axis=1)
+        return (legal.cumsum(axis=1) - 1)[np.arange(size), best]
 
     def sample_everywhere(self, samples: int) -> Batch:
         """Draw `samples` outcomes of every pair, as a generative model.
@@ -279,7 +290,9 @@ def _simulate(
         state = states[observation]
         first, own = state_pairs[state], first_pairs[observation]
         width = first_pairs[observation + 1] - own
-        choice = int(choices[run, state]) if state < plan.planned_states else 0
+        choice = (
+            int(choices[run, state]) if state < plan.planned_states else plan.fallback[observation]
+        )
         position = choice if choice >= 0 else draw(choice, mixtures, width, rng.random())
 
         # Under a stochastic policy, a run of self-loops uses up visits of all its pairs at once.

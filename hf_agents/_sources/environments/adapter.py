@@ -1,6 +1,7 @@
 """An adapter turns what one environment returns into checked transitions. All play uses one."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +11,7 @@ from hf_agents._sources.environments.locator import NO_ACTIONS, Locator, MaskedO
 from hf_agents._sources.environments.opaque import codec_for, require_tabular
 from hf_envs._costs import cost_in
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
-from hf_envs._wrapping import time_limit, wrappers_with_memory
+from hf_envs._wrapping import masks_are_advice, time_limit, wrappers_with_memory
 
 MAX_ACTIONS = 100_000
 
@@ -51,6 +52,10 @@ class Adapter:
     @property
     def time_limit(self) -> int | None:
         return time_limit(self.env)
+
+    @cached_property
+    def masks_are_advice(self) -> bool:
+        return masks_are_advice(self.env)
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         """Prepare to learn from the environment, whose states go into `index`."""

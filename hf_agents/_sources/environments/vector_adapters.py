@@ -5,7 +5,7 @@ They make sure that an automatic reset is never recorded as a transition.
 
 import warnings
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,13 @@ from hf_envs._sub_envs import (
     is_local,
     separate_global_rngs,
 )
-from hf_envs._wrapping import is_unaltered, time_limit, unwrapped_envs, wrappers_with_memory
+from hf_envs._wrapping import (
+    is_unaltered,
+    masks_are_advice,
+    time_limit,
+    unwrapped_envs,
+    wrappers_with_memory,
+)
 
 ResetResult = tuple[Any, Mapping[str, Any]]  # An observation with its info.
 
@@ -71,6 +77,10 @@ class VectorAdapter(Adapter):
             self.env.unwrapped, "max_episode_steps", None
         )  # It has no sub-environments.
         return min(filter(None, ask_sub_envs(self.env, time_limit) or [native]), default=None)
+
+    @cached_property
+    def masks_are_advice(self) -> bool:
+        return any(ask_sub_envs(self.env, masks_are_advice))
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         # A `SubprocVecEnv` casts no observation, and an error in its worker would kill it.

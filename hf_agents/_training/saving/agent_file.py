@@ -20,6 +20,7 @@ from hf_agents._core.split import (
 )
 from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.problem import Problem
+from hf_agents._estimates.estimate import Estimate, Measurement
 from hf_agents._files import archive
 from hf_agents._files.paths import PathLike
 from hf_agents._learners.cautious import Cautious
@@ -77,8 +78,26 @@ def pack(state: AgentState) -> dict[str, Any]:
             "state": learner.state_dict(),
         },
         "random": {name: stream.bit_generator.state for name, stream in streams.items()},
-        "policies": [{**strategy._asdict(), "timeless": row} for strategy, row in sides],
+        "estimate": _pack_measurement(state),
+        "policies": [
+            {**strategy._asdict(), "timeless": row, "preference": state.recommendation.preference}
+            for strategy, row in sides
+        ],
     }
+
+
+def _pack_measurement(state: AgentState) -> dict[str, Any] | None:
+    """The estimate from the most episodes. One that took no play can be worked out again."""
+    kept = state.recommendation.measurements
+    if not kept or state.offline or state.collector.problem.kind == "game":
+        return None
+    best = state.recommendation.best_measurement
+    asked = next(episodes for episodes, each in kept.items() if each is best)
+    return {"asked": asked, "reward": asdict(best.reward), "cost": best.cost and asdict(best.cost)}
+
+
+def _unpack_estimate(saved: dict[str, Any] | None) -> Any:
+    return saved and Estimate(**{**saved, "stateless": _unpack_estimate(saved["stateless"])})
 
 
 def load_state(path: PathLike, *kinds: str, learner: type[Learner] | None = None) -> AgentState:
@@ -118,6 +137,11 @@ def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
     parts = saved["name"], saved["options"], content["environment"], streams["predict"]
     state = AgentState(collector, *parts, int(content["uncounted_steps"]))
     state.recommendation.restore(tables)
+    if estimate := content["estimate"]:
+        measurement = Measurement(
+            *(_unpack_estimate(estimate[name]) for name in Measurement._fields)
+        )
+        state.recommendation.measurements[int(estimate["asked"])] = measurement
     return state
 
 
@@ -151,4 +175,5 @@ def _restore_refutations(recorder: Recorder, problem: Problem, content: dict[str
 
 def _unpack_table(problem: Problem, side: int, saved: dict[str, np.ndarray]) -> PolicyTable:
     table = problem.table(Strategy(saved["starts"], saved["choices"], saved["mixtures"]), side)
-    return replace(table, legal=problem.arena[side], stationary=saved["timeless"]).checked()
+    table = replace(table, stationary=saved["timeless"], preference=saved["preference"])
+    return replace(table, legal=problem.arena[side]).checked()

@@ -14,7 +14,7 @@ from hf_agents._core.terms import Objective
 from hf_agents._data.candidates import HeldOut, Rollouts
 from hf_agents._data.counts import Counts
 from hf_agents._data.dataset import Dataset
-from hf_agents._policies.strategy import Strategy, check_strategy
+from hf_agents._policies.strategy import Strategy, check_preference, check_strategy
 from hf_envs._inputs import as_count, as_range
 from hf_envs._label_spaces import Labels
 from hf_envs._spaces import Codec, build_space
@@ -101,6 +101,7 @@ def _pack_rollouts(rollouts: Rollouts) -> Content:
         "costs": np.array([rollouts.costs, rollouts.cost_stakes], float),
         "highest_cost_stake": rollouts.highest_cost_stake,
         "returns": np.reshape(rollouts.returns, (-1, 2)),
+        "preference": rollouts.preference,
     }
 
 
@@ -117,7 +118,8 @@ def _unpack_rollouts(saved: Content, layout: Layout) -> Rollouts:
     if len(costs) not in (0, len(returns)) or min(cost_stakes, default=0) < 0:
         raise ValueError("its costs do not match its returns")
     spent = costs, cost_stakes, float(saved["highest_cost_stake"])
-    return Rollouts(as_count(saved["number"], "number"), strategy, *played, *spent)
+    check_preference(preference := saved["preference"], layout.action_shape[0])
+    return Rollouts(as_count(saved["number"], "number"), strategy, *played, *spent, preference)
 
 
 def _pack_held_out(held: HeldOut) -> Content:

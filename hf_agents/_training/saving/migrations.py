@@ -56,6 +56,16 @@ def _from_version_2(content: Content) -> Content:
     }
 
 
+def _from_version_3(content: Content) -> Content:
+    """These policies fall back on their first legal action, and their certificates describe that."""
+    return {
+        **content,
+        "estimate": None,
+        "policies": [{**each, "preference": None} for each in content["policies"]],
+        "trials": [{**each, "preference": None} for each in content["trials"]],
+    }
+
+
 def first_steps_and_later(counts: Content) -> StepCounts:
     """Counts by step from a file of version 1, which only told first steps from later ones."""
     by_step, played = StepCounts(None), counts["pair"] != START
@@ -68,7 +78,11 @@ def first_steps_and_later(counts: Content) -> StepCounts:
     return by_step
 
 
-_STEPS: dict[int, Callable[[Content], Content]] = {1: _from_version_1, 2: _from_version_2}
+_STEPS: dict[int, Callable[[Content], Content]] = {
+    1: _from_version_1,
+    2: _from_version_2,
+    3: _from_version_3,
+}
 
 
 def up_to_date(content: Content, version: int) -> Content:

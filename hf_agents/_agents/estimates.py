@@ -1,0 +1,155 @@
+"""An agent's estimates: from fresh episodes, from its log, or for a game from its counts."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hf_agents._bounds.certificate import Certificate, note_on_calls
+from hf_agents._core.terms import Declarations
+from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
+from hf_agents._estimates.from_counts import game_value
+from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._evaluation.log_estimates import LogEstimator, LoggedPolicy
+from hf_agents._evaluation.measuring import STEP_BUDGET, Measurer
+from hf_agents._evaluation.off_policy import is_behaviour
+from hf_agents._evaluation.on_labels import stateless_on_labels, strategy_on_labels
+from hf_agents._evaluation.reader import opened, read_policy
+from hf_agents._learners.cautious import Cautious
+from hf_agents._planning.robust.on_counts import plan_for
+from hf_agents._planning.robust.sets import empirical
+from hf_agents._sources.environments.connect import adapter_for, make_env
+from hf_agents._sources.environments.terms import objective_of, with_model_defaults
+from hf_agents._training.state import AgentState
+from hf_envs._inputs import as_count
+
+_FEWEST_EPISODES = 100
+
+
+def estimate_of(state: AgentState, own_env: Any, against: Any, episodes: Any, env: Any) -> Estimate:
+    """Answer `agent.estimate`."""
+    if state.collector.problem.kind == "game" and any(
+        x is not None for x in (against, episodes, env)
+    ):
+        raise ValueError(
+            "The value of a game is estimated from its counts, and takes no arguments. To play two "
+            "policies, use hf_agents.estimate(env, policy, against=other)."
+        )
+    episodes = None if episodes is None else as_count(episodes, "episodes", 2)
+    is_elsewhere = env is not None and env is not own_env
+    if is_behaviour(against) and (is_elsewhere or not state.offline):
+        raise ValueError("Only a log has a behaviour policy. Pass the policy to compare with.")
+    if state.offline and env is None and episodes is not None:
+        raise ValueError(
+            "An agent that was made from a log has nowhere to play episodes. Pass env=."
+        )
+    if against is None and not is_elsewhere:
+        return measured(state, own_env, episodes).reward
+    _require_samples(state)
+    if is_elsewhere:
+        return _elsewhere(state, make_env(env), episodes).measure(state.policy, against).reward
+    if not state.offline:
+        return _in_own_env(state, own_env, episodes).measure(state.policy, against).reward
+    if is_behaviour(against):
+        return _log_estimator(state).improvement(_own_on_log(state))
+    return _log_estimator(state).value(_own_on_log(state), _other_on_log(state, against))
+
+
+def measured(state: AgentState, env: Any, episodes: int | None = None) -> Measurement:
+    """The estimates of the agent's own policy. They are kept for as long as that policy is."""
+    _require_samples(state)
+    problem, kept = state.collector.problem, state.recommendation.measurements
+    plays = not state.offline and problem.kind != "game"
+    if (key := episodes or 0 if plays else 0) in kept:
+        return kept[key]
+    if problem.kind == "game":
+        kept[key] = Measurement(game_value(SampleModel(problem), state.recommendation.strategies))
+    elif state.offline:
+        kept[key] = _log_estimator(state).measure(_own_on_log(state))
+    elif env is None and episodes is None and kept:
+        return state.recommendation.best_measurement
+    else:
+        kept[key] = _in_own_env(state, env, episodes).measure(state.policy)
+    return kept[key]
+
+
+def with_note_on_calls(state: AgentState, certificate: Certificate) -> Certificate:
+    """Add both figures to a certificate, if `predict` earns clearly less without its state.
+
+    A certificate plays nothing. So without an estimate, the figures are the empirical model's, and
+    they show only if the plain call falls below the proved bound there.
+    """
+    recommendation, problem = state.recommendation, state.collector.problem
+    if recommendation.measurements:
+        return replace(certificate, note=note_on_calls(recommendation.best_measurement.reward))
+    if problem.kind != "mdp" or problem.objective.infinite or certificate.vacuous:
+        return certificate
+    if (stateless := recommendation.stateless) is None:
+        return certificate
+    seen = empirical(problem.counts)
+    if (plain := -plan_for(problem, seen, 1, stateless).value) >= certificate.lower:
+        return certificate
+    own = -plan_for(problem, seen, 1, recommendation.strategies[0]).value
+    note = (
+        f"This covers the loop `action, state = agent.predict(observation, state)`, which earns about "
+        f"{own:.4g} in the empirical model. The plain call `action, _ = agent.predict(observation)` "
+        f"earns about {plain:.4g} there."
+    )
+    return replace(certificate, note=note)
+
+
+def _require_samples(state: AgentState) -> None:
+    problem = state.collector.problem
+    if problem.kind == "endless":
+        raise ValueError(
+            "A task that never ends has no value to estimate. For one, use a learner such as "
+            "horizon-free, with a horizon or with gamma below 1."
+        )
+    if not problem.counts.visits.any():
+        raise ValueError("There are no samples to estimate from. Call learn first.")
+
+
+def _in_own_env(state: AgentState, env: Any, episodes: int | None) -> Measurer:
+    if env is None:
+        raise NoEstimateError(
+            "An estimate plays fresh episodes, and this agent has no environment. Pass env= to "
+            "estimate or to load, or run hf-agents estimate FILE ENV."
+        )
+    problem = state.collector.problem
+    # A jump leaves the agent's own stream as it is, and never repeats the numbers that it learns from.
+    rng = np.random.Generator(state.collector.rng.bit_generator.jumped())  # type: ignore[attr-defined]
+    steps = None if episodes else STEP_BUDGET
+    episodes = episodes or max(problem.data.episodes, _FEWEST_EPISODES)
+    terms = problem.objective, problem.declared
+    return Measurer(adapter_for(env), *terms, rng, episodes, steps, problem.data)
+
+
+def _elsewhere(state: AgentState, env: Any, episodes: int | None) -> Measurer:
+    """The environment may differ from the agent's own, so only the horizon and discount carry over."""
+    measurer = _in_own_env(state, env, episodes)
+    own, adapter = measurer.objective, measurer.adapter
+    objective = objective_of(adapter, own.horizon or math.inf, own.gamma)
+    declared = with_model_defaults(Declarations(), env, objective)
+    return replace(measurer, objective=objective, declared=declared)
+
+
+def _log_estimator(state: AgentState) -> LogEstimator:
+    problem, learner = state.collector.problem, state.collector.learner
+    selection = learner.selection if isinstance(learner, Cautious) else None
+    return LogEstimator(problem, state.collector.recorder.markov_violation(), selection)
+
+
+def _own_on_log(state: AgentState) -> LoggedPolicy:
+    return LoggedPolicy(state.recommendation.strategies[0], state.recommendation.stateless, True)
+
+
+def _other_on_log(state: AgentState, source: Any) -> LoggedPolicy:
+    if (source := opened(source)) is state.policy:
+        return _own_on_log(state)
+    problem = state.collector.problem
+    actions = problem.index.actions[0]
+    given = read_policy(source, problem.index.codecs[0], actions)
+    return LoggedPolicy(
+        strategy_on_labels(given, problem, actions), stateless_on_labels(source, problem, actions)
+    )
