@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.common import table
 from benchmarks.tasks import is_game, tolerance_of
 from hf_agents import compare
-from hf_agents._experiments.results import runs_of
+from hf_agents._experiments.rows import runs_of
 
 SEEDS = 21
 OURS = "horizon-free"

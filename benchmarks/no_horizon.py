@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.common import model, over_seeds, seconds, table, told_only, undeclared
 from hf_agents import Agent, SelfPlay, compare
-from hf_agents._experiments.results import runs_of
+from hf_agents._experiments.rows import runs_of
 from hf_envs._models import TabularMDP, with_horizon
 
 SEEDS = 21

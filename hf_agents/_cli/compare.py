@@ -25,7 +25,7 @@ def compare(
         str, typer.Option(metavar="N", help="Runs of each learner on each task.")
     ] = "5",
     tolerance: Annotated[
-        float, typer.Option(metavar="GAP", help="How near the best counts as solved.")
+        float, typer.Option(metavar="GAP", help="How near the best counts as near enough.")
     ] = 0.05,
     jobs: Annotated[
         str, typer.Option(metavar="N", help="Worker processes; -1 for every core.")
@@ -57,9 +57,17 @@ def compare(
         str | None,
         typer.Option(
             metavar="JSON",
-            help="Each environment's own ranges, horizon, gamma, step_dependent, stretch or env_kwargs, "
-            """such as '{"Taxi-v4": {"horizon": 50}}'. With an id too, ENV is any name.""",
+            help="Each environment's own ranges, horizon, gamma, step_dependent, optimum, stretch or "
+            """env_kwargs, such as '{"Taxi-v4": {"horizon": 50}}'. With an id too, ENV is any name.""",
         ),
+    ] = None,
+    eval_episodes: Annotated[
+        str,
+        typer.Option(metavar="N", help="With no known model, the episodes that score a policy."),
+    ] = "100",
+    optimum: Annotated[
+        float | None,
+        typer.Option(metavar="VALUE", help="With no known model, the best mean return."),
     ] = None,
 ) -> None:
     """Rank learners on the same tasks and seeds, scored exactly where the model is known."""
@@ -68,11 +76,12 @@ def compare(
         "reward_range": reward_range,
         "value_range": value_range,
     }
-    declared |= {"gamma": gamma, "step_dependent": step_dependent}
+    declared |= {"gamma": gamma, "step_dependent": step_dependent, "optimum": optimum}
     shared = {"env_kwargs": options.json_object(env_kwargs, "--env-kwargs"), "stretch": stretch}
     tasks = _tasks(envs, {**declared, **shared}, options.json_object(per_env, "--per-env"))
     each: Any = {term: {env: task[term] for env, task in tasks.items()} for term in declared}
     counts: Any = {"episodes": episodes, "total_timesteps": steps, "seeds": seeds, "jobs": jobs}
+    counts["eval_episodes"] = eval_episodes
     with stopping_on_sigterm(at_once=True):
         comparison = run_comparison(
             {env: EnvRecipe(t["id"], t["env_kwargs"], t["stretch"]) for env, t in tasks.items()},

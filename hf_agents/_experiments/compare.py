@@ -9,14 +9,16 @@ from rich.progress import track
 
 from hf_agents._experiments import deep, workers
 from hf_agents._experiments.folder import Folder
-from hf_agents._experiments.results import Comparison, RunKey, as_csv, tabulate
+from hf_agents._experiments.results import Comparison
+from hf_agents._experiments.rows import RunKey, as_csv, tabulate
 from hf_agents._experiments.runs import Entry, Run, Scenario
+from hf_agents._experiments.scoring import ExactScorer
 from hf_agents._files.archive import PathLike
 from hf_agents._learners.registry import LEARNERS, learner_class, name_of
 from hf_agents._sources.environments.connect import EnvRecipe, adapter_for
 from hf_agents._sources.environments.identity import identify
 from hf_agents._training.budget import Budget
-from hf_envs._inputs import Range, as_choice, as_count, as_positive, as_range
+from hf_envs._inputs import Range, as_choice, as_count, as_number, as_positive, as_range
 
 
 def compare(
@@ -35,6 +37,8 @@ def compare(
     step_dependent: bool | Mapping[str, bool] = False,
     reward_range: Range | Mapping[str, Range] | None = None,
     value_range: Range | Mapping[str, Range] | None = None,
+    eval_episodes: int = 100,
+    optimum: float | Mapping[str, float] | None = None,
 ) -> Comparison:
     """Run every learner on every task with every seed, and score each from outside.
 
@@ -44,12 +48,16 @@ def compare(
         learners: A list of names, `Learner` subclasses or (learner, options); or a dict by name.
         episodes, total_timesteps: The budget of each run.
         seeds: How many, counted from 0, or which.
-        tolerance: The suboptimality, or duality gap, that counts as solved.
+        tolerance: The suboptimality, or duality gap, that counts as near enough.
         jobs: Local worker processes; -1 is one for each core. Only `seconds` depends on it.
         out: A folder for results.csv and curves.png. Repeat the call to continue a killed one.
         cluster: The address of a Dask scheduler, to run there instead.
         horizon, gamma, step_dependent, reward_range, value_range: As for `Agent`: one for every
             task, or a dict by the tasks' names.
+        eval_episodes: With no known model, how many episodes score each policy. All play the same
+            seeds, and a gap within their noise counts as 0.
+        optimum: With no known model, the best mean return: one for every task, or a dict by name.
+            Without it, a policy is measured by how far it is behind the best run.
     """
     if episodes is None and total_timesteps is None:
         raise ValueError("A comparison needs a budget: episodes, or total_timesteps (--steps).")
@@ -68,9 +76,8 @@ def compare(
         Entry(name, *_resolved(given)) for name, given in _named(learners, _entry_name, "learner")
     ]
     seeds = _seed_list(seeds)
-    runs = [
-        Run(p, e, seed, budget, tolerance) for p in scenarios for e in entries for seed in seeds
-    ]
+    scoring = tolerance, as_count(eval_episodes, "eval_episodes", 2)
+    runs = [Run(p, e, seed, budget, *scoring) for p in scenarios for e in entries for seed in seeds]
     tasks: dict[str, dict[str, Any]] = {}
     for run in (run for run in runs if run.seed == seeds[0]):
         task = _checked_task(run)
@@ -79,6 +86,7 @@ def compare(
                 f"On {run.scenario.name}, some learners would seek the total until the end, and others "
                 "the reward per step. Compare the two kinds apart."
             )
+    optima = _checked_optima(optimum, {run.scenario.name: run for run in runs})
 
     settings = {
         "envs": tasks,
@@ -91,8 +99,8 @@ def compare(
         },
     }
     folder = None if out is None else Folder(out, settings)
-    records = {_key(run): folder and folder.load(_key(run)) for run in runs}
-    pending = [run for run in runs if not records[_key(run)]]
+    records = {_key(run): folder.load(_key(run)) if folder else {} for run in runs}
+    pending = [run for run in runs if not run.is_answered_by(records[_key(run)])]
     finished = workers.on_cluster(pending, cluster) if cluster else workers.locally(pending, jobs)
     console = Console(stderr=True)
     if console.is_terminal:
@@ -107,7 +115,7 @@ def compare(
         for name, task in tasks.items()
         if task["horizon"] is None and task.get("gamma", 1) == 1 and not task.get("total")
     )
-    rows = tabulate({key: record for key, record in records.items() if record}, endless)
+    rows = tabulate(records, endless, optima, tolerance)
     unwritten: list[str] = []
     if folder:
         from hf_agents._experiments import plots  # Matplotlib is slow to import.
@@ -121,8 +129,7 @@ def _scenarios(envs: Any, declared: dict[str, Any]) -> list[Scenario]:
     sources = dict(_named(envs, _env_name, "environment"))
     own: dict[str, dict[str, Any]] = {name: {} for name in sources}
     for term, given in declared.items():
-        each = given if isinstance(given, Mapping) else dict.fromkeys(sources, given)
-        by_name = {as_choice(name, f"environment in {term}", sources): each[name] for name in each}
+        by_name = _by_task(given, term, sources)
         for name, terms in own.items():
             value = by_name.get(name)
             if term.endswith("_range"):
@@ -131,6 +138,29 @@ def _scenarios(envs: Any, declared: dict[str, Any]) -> list[Scenario]:
                 # Other defaults are left out, so that the settings match those of older folders.
                 terms[term] = value
     return [Scenario(name, _with_options(env), own[name]) for name, env in sources.items()]
+
+
+def _by_task(given: Any, term: str, tasks: Mapping[str, Any]) -> dict[str, Any]:
+    each = given if isinstance(given, Mapping) else dict.fromkeys(tasks, given)
+    return {as_choice(name, f"environment in {term}", tasks): each[name] for name in each}
+
+
+def _checked_optima(given: Any, runs: dict[str, Run]) -> dict[str, float]:
+    """The optimum of each task that was given one. `runs` has one run of each task."""
+    optima = {
+        name: as_number(optimum, f"optimum of {name}")
+        for name, optimum in _by_task(given, "optimum", runs).items()
+        if optimum is not None
+    }
+    for name in optima:
+        scorer = runs[name].scorer()
+        if isinstance(scorer, ExactScorer):
+            raise ValueError(
+                f"The model of {name} is known, and its optimum is {scorer.optimum:g}. Give optimum "
+                "only for other tasks, in a dict by name."
+            )
+        scorer.require_comparable_with_optimum(name)
+    return optima
 
 
 def _with_options(given: Any) -> Any:

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from hf_agents._experiments.results import RunKey
+from hf_agents._experiments.rows import RunKey
 from hf_agents._files.paths import PathLike, expanded, replacing
 
 _VERSION = 1
@@ -47,9 +47,10 @@ class Folder:
             return [message]
         return []
 
-    def load(self, key: RunKey) -> dict[str, Any] | None:
+    def load(self, key: RunKey) -> dict[str, Any]:
+        """The run's record, which is empty if it has not finished."""
         file = self.path / _run_file(key)
-        return _read(file) if file.exists() else None
+        return _read(file) if file.exists() else {}
 
     def store(self, key: RunKey, record: dict[str, Any]) -> None:
         self.try_to_write(_run_file(key), json.dumps({"run": key, **record}).encode())

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from hf_agents._display.figure import Picture
-from hf_agents._experiments.results import Row, regret_column, runs_of
+from hf_agents._experiments.rows import Row, gap_name, regret_column, runs_of
 
 
 def _plain(text: str) -> str:
@@ -35,7 +35,7 @@ def curves(rows: list[Row], tolerance: float, endless: frozenset[str]) -> Figure
                     _band(axes, finished, clock, column, _plain(learner), f"C{number}")
         unit = "steps" if clock == "timesteps" else clock
         panels[0].axhline(tolerance, color="black", linestyle=":", label="tolerance")
-        panels[0].set(title=_plain(env), xlabel=unit, ylabel="suboptimality", xscale="log")
+        panels[0].set(title=_plain(env), xlabel=unit, ylabel=gap_name(learners), xscale="log")
         panels[0].set_ylim(bottom=0)
         panels[1].set(title=_plain(env), xlabel=unit, ylabel=regret.replace("_", "-"))
         # Matplotlib leaves out a label that starts with an underscore, so the texts come after.

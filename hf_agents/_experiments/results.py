@@ -1,25 +1,15 @@
-"""The results of a comparison: tidy rows, and a ranking."""
+"""The results of a comparison, as a ranking and a table."""
 
-import csv
-import io
-import itertools
 import math
-from collections import defaultdict
 from dataclasses import dataclass
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from hf_agents._display.text import inert
-from hf_agents._experiments.scoring import SAMPLED_EPISODES
+from hf_agents._experiments.rows import BEST_RUN, Row, gap_name, regret_column, runs_of
 from hf_envs._inputs import as_choice
 
-COLUMNS = (
-    *("env", "learner", "seed", "episodes", "timesteps", "seconds"),
-    *("suboptimality", "regret", "exact", "error", "pseudo_regret"),
-)
 _FORMATS = {
     "to_tolerance": ",.0f",
     "suboptimality": ".4f",
@@ -27,9 +17,6 @@ _FORMATS = {
     "seconds": ".2f",
     "pseudo_regret": ",.1f",
 }
-
-Row = dict[str, Any]
-RunKey = tuple[str, str, int]  # The environment, the learner and the seed.
 
 
 class _Standing(NamedTuple):
@@ -88,30 +75,40 @@ class Comparison:
     def interval(self, standing: Standing, figure: str = "to_tolerance") -> tuple[float, float]:
         """A distribution-free confidence interval for the median of one of a standing's figures.
 
-        The confidence is at least 95% from six seeds on. With fewer, it spans all the seeds.
+        The confidence is at least 95% from six seeds on. With fewer, it spans all the seeds. Where
+        scores are sampled, it is widened by their noise, and the confidence is approximate.
         """
         runs = runs_of(self.rows)[standing.env][standing.learner]
-        figures = self._figures(standing.env, runs)
-        return _interval(figures[as_choice(figure, "figure", figures)])
+        intervals = self._intervals(standing.env, runs)
+        return intervals[as_choice(figure, "figure", intervals)]
 
-    def _figures(self, env: str, runs: list[list[Row]]) -> dict[str, list[float]]:
-        """Each figure of a standing, seed by seed."""
+    def _intervals(self, env: str, runs: list[list[Row]]) -> dict[str, tuple[float, float]]:
+        lows = self._figures(env, runs, "suboptimality_low")
+        highs = self._figures(env, runs, "suboptimality_high")
+        trimmed = _trimmed(len(runs))
+        return {
+            name: (float(sorted(lows[name])[trimmed]), float(sorted(highs[name])[-1 - trimmed]))
+            for name in lows
+        }
+
+    def _figures(
+        self, env: str, runs: list[list[Row]], gap: str = "suboptimality"
+    ) -> dict[str, list[float]]:
+        """Each figure of a standing, seed by seed, with the suboptimality from the column `gap`."""
 
         def needed(rows: list[Row]) -> float:
             since = math.inf
             for row in reversed(rows):
-                if row["error"] or row["suboptimality"] > self.tolerance:
+                if row["error"] or row[gap] > self.tolerance:
                     break
                 since = row["timesteps" if env in self._endless else "episodes"]
             return since
 
-        finals = {
-            column: [math.inf if rows[-1]["error"] else rows[-1][column] for rows in runs]
-            for column in dict.fromkeys(
-                ("suboptimality", "regret", "seconds", regret_column({"": runs}))
-            )
-        }
-        return {"to_tolerance": list(map(needed, runs)), **finals}
+        def final(column: str) -> list[float]:
+            return [math.inf if rows[-1]["error"] else rows[-1][column] for rows in runs]
+
+        others = {name: final(name) for name in ("regret", "seconds", regret_column({"": runs}))}
+        return {"to_tolerance": list(map(needed, runs)), "suboptimality": final(gap), **others}
 
     def _standing(self, env: str, learner: str, runs: list[list[Row]]) -> Standing:
         figures = self._figures(env, runs)
@@ -125,27 +122,9 @@ class Comparison:
     def __str__(self) -> str:
         lines, ranking = [], self.ranking
         for env, learners in runs_of(self.rows).items():
-            unit = "steps" if env in self._endless else "episodes"
-            shown = "suboptimality", regret_column(learners), "seconds"
-            columns = (
-                f"{unit} to {self.tolerance:g}",
-                "seeds",
-                *(name.replace("_", "-") for name in shown),
-            )
-            table = [["rank", "learner", *columns]]
-            for rank, s in enumerate((s for s in ranking if s.env == env), 1):
-                figures = self._figures(env, learners[s.learner])
-                needed, *finals = (
-                    _cell(name, figures.get(name, [math.inf])) for name in ("to_tolerance", *shown)
-                )
-                table.append([str(rank), s.learner, needed, f"{s.reached}/{s.seeds}", *finals])
-            lines += [env, *_aligned(table)]
+            lines += [env, *self._table(env, learners, ranking)]
             last_rows = [rows[-1] for runs in learners.values() for rows in runs]
-            if any(row["exact"] is False for row in last_rows):
-                lines.append(
-                    f"  No model is known, so scores are sampled returns over {SAMPLED_EPISODES} "
-                    "episodes, measured from the best final one."
-                )
+            lines += self._notes_on_sampling([row for row in last_rows if not row["error"]])
             lines += [
                 f"  {row['learner']} failed on seed {row['seed']}: {row['error']}"
                 for row in last_rows
@@ -162,6 +141,44 @@ class Comparison:
 
     __repr__ = __str__
 
+    def _table(
+        self, env: str, learners: dict[str, list[list[Row]]], ranking: list[Standing]
+    ) -> list[str]:
+        unit, regret = "steps" if env in self._endless else "episodes", regret_column(learners)
+        columns = f"{unit} to {self.tolerance:g}", "seeds", gap_name(learners)
+        table = [["rank", "learner", *columns, regret.replace("_", "-"), "seconds"]]
+        for rank, s in enumerate((s for s in ranking if s.env == env), 1):
+            intervals = self._intervals(env, learners[s.learner])
+            needed, *finals = (
+                _cell(name, getattr(s, name), *intervals[name], s.seeds)
+                if name in intervals
+                else "inf"
+                for name in ("to_tolerance", "suboptimality", regret, "seconds")
+            )
+            table.append([str(rank), s.learner, needed, f"{s.reached}/{s.seeds}", *finals])
+        return _aligned(table)
+
+    def _notes_on_sampling(self, last_rows: list[Row]) -> list[str]:
+        if all(row["exact"] for row in last_rows):
+            return []
+        notes = [
+            "  No model is known, so scores are estimated from sampled returns. A gap within their "
+            "noise counts as 0."
+        ]
+        if last_rows[0]["measured_from"] == BEST_RUN:
+            notes.append(
+                "  Gaps and regret are measured from the best run's estimated score, which may be "
+                "far from the optimum."
+            )
+        passed = [row for row in last_rows if row["suboptimality"] <= self.tolerance]
+        hidden = max((row["suboptimality_high"] for row in passed), default=0)
+        if hidden > self.tolerance:
+            notes.append(
+                f"  The noise may hide a gap of up to {hidden:.2g}. To tell, raise eval_episodes "
+                "(--eval-episodes)."
+            )
+        return notes
+
 
 def _confidence(seeds: int, trimmed: int) -> float:
     """The chance that more than `trimmed` seeds fall on each side of the true median."""
@@ -173,17 +190,12 @@ def _trimmed(seeds: int) -> int:
     return max((k for k in range(seeds // 2) if _confidence(seeds, k) >= 0.95), default=0)
 
 
-def _interval(values: list[float]) -> tuple[float, float]:
-    ordered, trimmed = sorted(values), _trimmed(len(values))
-    return float(ordered[trimmed]), float(ordered[-1 - trimmed])
-
-
-def _cell(figure: str, values: list[float]) -> str:
-    median, low, high = (
-        format(value, _FORMATS[figure]) for value in (np.median(values), *_interval(values))
-    )
-    shown = "not reached" if (figure, median) == ("to_tolerance", "inf") else median
-    return shown if len(values) == 1 or low == "inf" else f"{shown} [{low}, {high}]"
+def _cell(figure: str, median: float, low: float, high: float, seeds: int) -> str:
+    shown, first, last = (format(value, _FORMATS[figure]) for value in (median, low, high))
+    if figure == "to_tolerance" and median == math.inf:
+        shown = "not reached"
+    is_point = low == math.inf or (seeds == 1 and first == last)
+    return shown if is_point else f"{shown} [{first}, {last}]"
 
 
 def _aligned(table: list[list[str]]) -> list[str]:
@@ -191,52 +203,3 @@ def _aligned(table: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     line = "  ".join(f"{{:{'<' if n == 1 else '>'}{width}}}" for n, width in enumerate(widths))
     return [line.format(*row) for row in table]
-
-
-def runs_of(rows: list[Row]) -> dict[str, dict[str, list[list[Row]]]]:
-    """By environment and learner, the rows of each seed."""
-    nested: dict[str, dict[str, list[list[Row]]]] = {}
-    for (env, learner, _), run in itertools.groupby(rows, itemgetter(*COLUMNS[:3])):
-        nested.setdefault(env, {}).setdefault(learner, []).append(list(run))
-    return nested
-
-
-def regret_column(learners: dict[str, list[list[Row]]]) -> str:
-    """Pseudo-regret if every finished run of a task has it."""
-    lasts = [rows[-1] for runs in learners.values() for rows in runs if not rows[-1]["error"]]
-    known = lasts and all(row["pseudo_regret"] is not None for row in lasts)
-    return "pseudo_regret" if known else "regret"
-
-
-def as_csv(rows: list[Row]) -> str:
-    writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
-    writer.writeheader()
-    writer.writerows({name: inert(value) for name, value in row.items()} for row in rows)
-    return text.getvalue()
-
-
-def tabulate(records: dict[RunKey, dict[str, Any]], endless: frozenset[str]) -> list[Row]:
-    """The rows of results.csv. Where a task's optimum is unknown, its best final score stands in."""
-    best_seen: dict[str, float] = defaultdict(lambda: -math.inf)
-    for (env, _, _), record in records.items():
-        for *_, score in record["checkpoints"][-1:]:
-            best_seen[env] = max(best_seen[env], score)
-
-    rows = []
-    for key, record in records.items():
-        env, exact = key[0], record["exact"]
-        pseudo_regrets = iter(record.get("pseudo_regrets", ()))  # Earlier releases kept none.
-        for episodes, timesteps, reward, seconds, score in record["checkpoints"]:
-            best, optimum = (
-                (record["best_score"], record["optimum"]) if exact else [best_seen[env]] * 2
-            )
-            regret = (timesteps if env in endless else episodes) * optimum - reward
-            values = episodes, timesteps, seconds, max(best - score, 0.0), regret, exact, None
-            rows.append(
-                dict(zip(COLUMNS, (*key, *values, next(pseudo_regrets, None)), strict=True))
-            )
-        if record["error"]:
-            rows.append(
-                dict(zip(COLUMNS, (*key, *[None] * 5, exact, record["error"], None), strict=True))
-            )
-    return rows

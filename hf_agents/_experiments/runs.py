@@ -59,6 +59,7 @@ class Run:
     seed: int
     budget: Budget
     tolerance: float
+    eval_episodes: int
 
     def agent(self, env: Any) -> BaseAgent:
         cls, options = SelfPlay if is_game(env) else Agent, self.entry.options
@@ -82,8 +83,13 @@ class Run:
         env = self.scenario.make()
         model = known_model(env, objective := self.objective(env))
         if model is None:
-            return SampledScorer(env, objective, self.seed)
+            return SampledScorer(env, objective, self.eval_episodes)
         return ExactScorer(model, self.tolerance / 20, objective.kind == "endless")
+
+    def is_answered_by(self, record: dict[str, Any]) -> bool:
+        """Whether a stored record, which may be empty, was scored as this run asks."""
+        returns = record.get("returns", [[]])
+        return record.get("exact") or len(returns[0]) == self.eval_episodes
 
 
 def failure(error: str) -> dict[str, Any]:
@@ -102,9 +108,13 @@ def execute(run: Run) -> dict[str, Any]:
         def checkpoint(progress: Checkpoint) -> None:
             nonlocal seconds, resumed
             seconds += time.perf_counter() - resumed
-            record["checkpoints"].append(
-                [*progress[:3], seconds, scorer.score(progress.policies())]
-            )
+            if isinstance(scorer, ExactScorer):
+                score = scorer.score(progress.policies())
+            else:
+                returns = scorer.returns(progress.policies())
+                record.setdefault("returns", []).append(returns.tolist())
+                score = float(returns.mean())
+            record["checkpoints"].append([*progress[:3], seconds, score])
             if meter:
                 record.setdefault("pseudo_regrets", []).append(meter.total)
             resumed = time.perf_counter()

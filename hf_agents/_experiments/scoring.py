@@ -19,7 +19,7 @@ from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.connect import adapter_for
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP
 
-SAMPLED_EPISODES = 100
+_NEGLIGIBLE = 1e-6  # A discounted rollout is cut where this weight is left.
 _TOTAL_STEPS = 1000  # With no horizon and no discount, a rollout is cut here.
 _ENDLESS_STEPS = 100  # The length of each rollout of a task that never ends.
 
@@ -57,19 +57,41 @@ class ExactScorer:
 
 
 class SampledScorer:
-    """A score is a mean return; in a game, the sum of each side's return against uniform play."""
+    """A score is a mean return; in a game, the sum of each side's return against uniform play.
+
+    Every policy plays from the same seeds, whichever run it comes from.
+    """
 
     exact = False
     pseudo_regret = None
     optimum = best_score = None
 
-    def __init__(self, env: Any, objective: Objective, seed: int) -> None:
-        self._adapter, self._objective, self._seed = adapter_for(env), objective, seed
+    def __init__(self, env: Any, objective: Objective, episodes: int) -> None:
+        self._adapter, self._objective, self._episodes = adapter_for(env), objective, episodes
         self._horizon = _TOTAL_STEPS if objective.total else objective.horizon
         if objective.infinite and not objective.total:
-            self._horizon = math.ceil(7 / (1 - objective.gamma))
+            self._horizon = math.ceil(-math.log(_NEGLIGIBLE) / (1 - objective.gamma))
 
-    def score(self, policies: list[Any]) -> float:
+    def require_comparable_with_optimum(self, name: str) -> None:
+        """Refuse where even an optimal policy's mean score need not be the optimum."""
+        objective, limit = self._objective, self._adapter.time_limit
+        if objective.kind == "game":
+            raise ValueError(
+                f"{name} is a game, and is scored against uniform play. Leave optimum out."
+            )
+        if objective.kind == "endless":
+            raise ValueError(
+                f"{name} never ends, and is scored on its first {_ENDLESS_STEPS} steps, which do not "
+                "give its gain. Leave optimum out."
+            )
+        if objective.infinite and limit and objective.gamma**limit > _NEGLIGIBLE:
+            raise ValueError(
+                f"The time limit of {name} may hide part of a return, so scores may fall short of the "
+                f"optimum. Pass horizon={limit}, raise the limit, or leave optimum out."
+            )
+
+    def returns(self, policies: list[Any]) -> np.ndarray:
+        """Each episode's part in the score, which is their mean."""
         adapter = self._adapter
         given = (
             dict(zip(adapter.players, policies, strict=True)) if adapter.players else policies[0]
@@ -77,17 +99,17 @@ class SampledScorer:
         read = read_policies(given, adapter.observations, adapter.actions, adapter.players)
         actors = list(map(Actor, read, adapter.actions))
         if len(actors) == 1:
-            return self._mean_return(actors) / (1 if self._horizon else _ENDLESS_STEPS)
+            return self._play(actors) / (1 if self._horizon else _ENDLESS_STEPS)
         random = [_uniform(actor) for actor in actors]
-        return self._mean_return([actors[0], random[1]]) - self._mean_return([random[0], actors[1]])
+        return self._play([actors[0], random[1]]) - self._play([random[0], actors[1]])
 
-    def _mean_return(self, actors: list[Actor]) -> float:
-        rng, steps = np.random.default_rng([self._seed, 1]), self._horizon or _ENDLESS_STEPS
-        player = Player(self._adapter, self._objective, actors, Declarations(), rng, steps)
-        returns = [
-            each.total for (each,) in paired_play(self._adapter, [player], SAMPLED_EPISODES, rng)
-        ]
-        return float(np.mean(returns))
+    def _play(self, actors: list[Actor]) -> np.ndarray:
+        # The actors have their own generator, or their draws would shift the episodes' seeds.
+        seeds, choices = np.random.default_rng([0, 1]).spawn(2)
+        steps = self._horizon or _ENDLESS_STEPS
+        player = Player(self._adapter, self._objective, actors, Declarations(), choices, steps)
+        played = paired_play(self._adapter, [player], self._episodes, seeds)
+        return np.array([each.total for (each,) in played])
 
 
 def _uniform(actor: Actor) -> Actor:

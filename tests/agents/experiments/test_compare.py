@@ -63,7 +63,8 @@ def test_scores_are_exact_and_misses_are_kept(tmp_path):
     rows = list(csv.DictReader((tmp_path / "results.csv").open()))
     assert (
         ",".join(rows[0])
-        == "env,learner,seed,episodes,timesteps,seconds,suboptimality,regret,exact,error,pseudo_regret"
+        == "env,learner,seed,episodes,timesteps,seconds,suboptimality,regret,exact,error,pseudo_regret,"
+        "suboptimality_low,suboptimality_high,measured_from"
     )
     assert (len(rows), rows[-1]["timesteps"], rows[-1]["exact"]) == (
         len(comparison.rows),

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.published import PRINTED, river_swim
 from hf_agents import Agent, Learner, Plan, Policy, compare, evaluate, solve
-from hf_agents._experiments.results import runs_of
+from hf_agents._experiments.rows import runs_of
 from hf_envs import TabularMDP
 from hf_envs._models import unrolled
 from tests.agents.bounds.problems import hidden

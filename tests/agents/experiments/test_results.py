@@ -12,7 +12,7 @@ from scipy import stats
 from hf_agents import Comparison, compare
 from hf_agents._cli.app import main
 from hf_agents._experiments import plots, workers
-from hf_agents._experiments.results import tabulate
+from hf_agents._experiments.rows import tabulate
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
@@ -24,7 +24,7 @@ def with_regrets(regrets, learner="mine"):
         return dict(checkpoints=checkpoints, exact=True, error=error, best_score=0, optimum=0)  # noqa: C408
 
     records = {("task", learner, seed): record(regret) for seed, regret in enumerate(regrets)}
-    return Comparison(tabulate(records, frozenset()), 0.05, frozenset())
+    return Comparison(tabulate(records, frozenset(), {}, 0.05), 0.05, frozenset())
 
 
 @pytest.mark.parametrize("seeds", [6, 9, 20, 101])
@@ -83,5 +83,6 @@ def test_a_folder_of_the_first_release_continues(tmp_path, monkeypatch):
     comparison = compare(
         envs, learners, episodes=2, seeds=2, horizon=9, reward_range=(-1, 1), out=folder
     )
-    assert len(started) == 1
+    # Blackjack has no model, and its stored run has no returns from which to tell the noise.
+    assert [(run.scenario.name, run.seed) for run in started] == [(envs[1], 0), (envs[1], 1)]
     assert [standing.failed for standing in comparison.ranking] == [0, 0]
