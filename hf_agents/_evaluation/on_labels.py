@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections import Counter
 from functools import cache
 from typing import Any
 
@@ -109,8 +110,11 @@ def agree_elsewhere(
     else:
         return False
     visits = np.bincount(problem.layout.owners(), problem.counts.visits)
-    visited = set(map(as_spelling, itertools.compress(problem.index.observations(), visits)))
-    others = (label for label in labels if as_spelling(label) not in visited)
+    visited = Counter(map(as_spelling, itertools.compress(problem.index.observations(), visits)))
+    states_each = (
+        problem.index.steps or 1
+    )  # With `step_dependent`, a label is a state at each step.
+    others = (label for label in labels if visited[as_spelling(label)] < states_each)
     return all(
         _ask(first, problem, actions, label, step) == _ask(second, problem, actions, label, step)
         for label in others
