@@ -464,6 +464,12 @@ FAULTS = {
         "min(highest, width) * (not q[0].step > 0)",
         "never_met_may_hide",
     ),
+    "take a state that was met at one step as met at all": (
+        "hf_agents/_evaluation/on_labels.py",
+        "problem.index.steps or 1",
+        "1",
+        "met_only_at_another_step",
+    ),
     "trust the behaviour policy's frequencies": (
         f"{PROOF}/improvement.py",
         "log_inv_delta + math.log(len(_TILTS))",

@@ -141,6 +141,20 @@ def test_a_state_that_the_log_never_met_may_hide_a_difference():
     assert certify(log, {0: 0}, against={0: 0}, **terms).lower <= 0
 
 
+@pytest.mark.parametrize("form", [lambda actions: dict(enumerate(actions)), np.eye(2).__getitem__])
+def test_a_state_met_only_at_another_step_may_hide_a_difference(form):
+    """The log has only first steps. Action 1 was never tried in state 0, and leads to state 1.
+
+    There action 0 pays 1 at the first step, and action 1 pays 1 at the second.
+    """
+    states, actions = np.repeat([[0, 1, 1], [0, 0, 1]], [3000, 500, 500], axis=1)
+    log = {"state": states, "action": actions, "reward": states - actions}
+    log |= {"step": np.zeros(4000, int), "terminated": np.ones(4000, bool)}
+    terms = {"horizon": 2, "step_dependent": True, "reward_range": (0, 1)}
+    found = certify(log, form([1, 1]), against=form([1, 0]), **terms)
+    assert found.lower <= 0.75 - 0.25 <= found.upper
+
+
 def test_a_clear_trial_proves_its_improvement_and_a_null_one_does_not():
     rng, action = np.random.default_rng(0), np.arange(1000) % 2
     for chances, proved in (((0.34, 0.79), True), ((0.5, 0.5), False)):
