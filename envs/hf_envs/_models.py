@@ -15,7 +15,7 @@ from hf_envs._open_spiel import open_spiel_table
 from hf_envs._outcomes import Outcomes
 from hf_envs._rules import MAX_STATES, enumerate_rules
 from hf_envs._spaces import Codec, omitted_keys
-from hf_envs._storm import storm_table
+from hf_envs._storm import only_start, storm_table
 from hf_envs._table import ModelTable, require_size, value_envelope
 from hf_envs._wrapping import exposes_outcomes, time_limit
 
@@ -317,6 +317,7 @@ class TabularMDP(TabularModel):
         avoid: Any = None,
         reward: str | None = None,
         horizon: int | None = None,
+        initial: Any = None,
     ) -> Self:
         """Copy an MDP or a Markov chain that was built with stormpy, with its numbering of states.
 
@@ -325,9 +326,12 @@ class TabularMDP(TabularModel):
                 reaching `target` before `avoid`. A state in both counts as `target`.
             reward: The name of a reward, whose total until `target` is then the value. With no horizon
                 that is infinite for a policy that may never get there, as in Storm.
+            initial: The start state's number, or a probability for each state. A model with several
+                initial states needs it.
         """
         horizon = None if horizon in (None, math.inf) else as_horizon(horizon)
-        table, initial, terminal = storm_table(model, target, avoid, reward, horizon)
+        table, terminal = storm_table(model, target, avoid, reward, horizon)
+        initial = only_start(model) if initial is None else initial
         return cls(table, None, horizon, initial=initial, terminal=terminal)
 
 

@@ -3,7 +3,6 @@
 import math
 import tarfile
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,8 @@ from hf_envs._table import ModelTable
 
 def storm_table(
     model: Any, target: Any, avoid: Any, reward: Any, horizon: int | None
-) -> tuple[ModelTable, np.ndarray, np.ndarray]:
-    """The table, the start distribution and the terminal states. Action i is a state's i-th choice."""
+) -> tuple[ModelTable, np.ndarray]:
+    """The table and the terminal states. Action i is a state's i-th choice."""
     _require_supported(model)
     if target is None and (reward is None or avoid is not None):
         raise ValueError(
@@ -48,18 +47,19 @@ def storm_table(
     )
     legal = np.arange(width) < np.where(stopped, 1, widths)[:, None]
     endless = math.inf if paid is not None and target is not None else 0.0
-    if len(starts := list(model.initial_states)) > 1:
-        warnings.warn(
-            f"The model has {len(starts):,} initial states, so its value is their mean. For each one's, "
-            "see solve(model).values().",
-            stacklevel=3,
-        )
     table = ModelTable(outcomes, size, (width,), legal=(legal,), endless=endless)
-    return (
-        table,
-        np.bincount(starts, minlength=size) / len(starts),
-        np.flatnonzero(ends & ~(reached & (paid is None))),
-    )
+    return table, np.flatnonzero(ends & ~(reached & (paid is None)))
+
+
+def only_start(model: Any) -> int:
+    first, *others = map(int, model.initial_states)
+    if others:
+        raise ValueError(
+            f"The model has {1 + len(others):,} initial states, {[first, *others]!r:.200}, and gives "
+            f"them no chances. Pass initial={first} or another, or a chance for each state of the "
+            "model. Either way, solve(model).values() has the value of every state."
+        )
+    return first
 
 
 def _require_supported(model: Any) -> None:
