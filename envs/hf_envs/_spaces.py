@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -60,7 +61,8 @@ class Codec:
 
     @cached_property
     def size(self) -> int:
-        return math.prod(self.radices)
+        # Multiplying an image's radices one by one would take minutes.
+        return math.prod(radix**count for radix, count in Counter(self.radices).items())
 
     def key(self, element: Any) -> Key:
         """Different elements get different keys, so it is enough to `check` each new one."""

@@ -52,3 +52,8 @@ def test_masks_of_components_multiply():
     actions = Codec(spaces.MultiDiscrete([2, 3]), "action")
     for mask in ((np.array([0, 1]), np.array([1, 0, 1])), [0, 1, 1, 0, 1], [0, 0, 0, 1, 0, 1]):
         assert list(legal_ranks(mask, actions)) == [3, 5]
+
+
+def test_the_size_of_a_space_of_images_is_exact():
+    image = spaces.Box(0, 255, (280, 480, 3), np.uint8)
+    assert Codec(spaces.Tuple([image, spaces.Discrete(3)])).size == 3 << (8 * 280 * 480 * 3)
