@@ -1,22 +1,37 @@
 """An OpenSpiel game as rules.
 
-Positions that look the same are merged. OpenSpiel does not promise that they then have the same future,
-so the merged model is replayed against the game. If they ever differ, each history gets its own state.
+OpenSpiel does not promise that positions which look the same have the same future. So every history is
+played out, and positions are merged only where their whole futures are equal. That is skipped for the
+built-in games whose text is known to be the whole position.
 """
 
 import itertools
+import math
 import random
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from operator import itemgetter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import numpy as np
 
+from hf_envs._inputs import as_count
 from hf_envs._rules import enumerate_rules
 from hf_envs._table import ModelTable
 
-_REPLAYED_STEPS = 30_000
+# In these games a position's looks decide its future, but for any limit in `_MOVE_LIMITS`. The tests
+# confirm that on every history of a small version of each.
+POSITIONAL_GAMES = frozenset(
+    {"breakthrough", "clobber", "connect_four", "dots_and_boxes", "gomoku", "goofspiel", "havannah"}
+    | {"hex", "markov_soccer", "mnk", "nim", "pig", "tic_tac_toe", "y"}
+)
+# The horizon, from the game's stated length. Soccer counts its kick-off, and its last move never scores.
+_MOVE_LIMITS: dict[str, Callable[[int], int]] = {
+    "pig": lambda length: length,
+    "markov_soccer": lambda length: max(length - 2, 1),
+}
+_PLAYS, _SAFETY_FACTOR = 100, 1000
+_SAMPLED_MOVES = 20
+_EXPECTED_COLLISIONS = 14  # The chance of none is then below a millionth.
 
 Outcome = tuple[float, Any, float]
 # The table, the start distribution, the terminal states, and any horizon that the game imposes.
@@ -54,56 +69,93 @@ def checked_game(game: Any) -> Any:
     return game
 
 
-class GameRules:
-    """A state is a position's text, with the mover and the legal actions, or else its history."""
+class ByLooks:
+    """Rules in which a state is a position's looks."""
 
-    def __init__(self, game: Any, merging: bool) -> None:
-        self._game, self._merging = game, merging
+    def __init__(self, game: Any) -> None:
         self._positions: dict[Any, Any] = {}  # One of the game's states for each of ours.
-        self.start: dict[Any, float] = defaultdict(float)
-        for chance, state, _ in self._after_chance(game.new_initial_state(), 0.0):
-            self.start[state] += chance
-
-    def key(self, position: Any) -> Any:
-        told = _legal(position) if self._merging else tuple(position.history())
-        return str(position), position.current_player(), told
+        self.start = _start(self._named(_after_chance(game.new_initial_state(), 0.0)))
 
     def actions(self, state: Any) -> Any:
         return _legal(self._positions[state])
 
     def outcomes(self, state: Any, first: Any, second: Any) -> Iterator[Outcome]:
-        position = self._positions[state]
-        return self._after_chance(_played(position, first, second), position.returns()[0])
+        return self._named(_after_move(self._positions[state], first, second))
 
-    def _after_chance(self, position: Any, before: float, chance: float = 1.0) -> Iterator[Outcome]:
-        if position.is_chance_node():
-            for action, probability in position.chance_outcomes():
-                yield from self._after_chance(position.child(action), before, chance * probability)
-        else:
-            self._positions.setdefault(state := self.key(position), position)
-            yield chance, state, position.returns()[0] - before
+    def _named(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+        for chance, position, reward in outcomes:
+            self._positions.setdefault(state := _looks(position), position)
+            yield chance, state, reward
 
-    def agrees_with_play(self, horizon: int | None, endless_move: Callable[[Any], Any]) -> bool:
-        """Whether random games, and some that try never to end, go as their merged states say."""
-        rng, steps = random.Random(0), 0
-        for game in itertools.count():
-            position, played = _sampled(self._game.new_initial_state(), rng), 0
-            while not position.is_terminal() and played != horizon:
-                state, played = self.key(position), played + 1
-                move = (game % 8 == 0 and endless_move(state)) or tuple(
-                    map(rng.choice, _legal(position))
-                )
-                own = self._after_chance(after := _played(position, *move), position.returns()[0])
-                # Where the horizon ends the game, only the rewards must agree.
-                parts = itemgetter(0, 2) if played == horizon else tuple
-                if sorted(map(parts, own)) != sorted(map(parts, self.outcomes(state, *move))):  # type: ignore[arg-type]
-                    return False
-                position = _sampled(after, rng)
-            if not position.is_terminal():
-                return False
-            if (steps := steps + played + 1) > _REPLAYED_STEPS:
-                break
-        return True
+
+class ByFutures:
+    """Rules in which a state is a position's looks, with a number for each future that they can have."""
+
+    def __init__(self, game: Any, max_histories: int) -> None:
+        self._states: dict[Any, Any] = {}  # By looks and future.
+        self._futures: dict[Any, dict[Any, tuple[Outcome, ...]]] = {}
+        self._variants = Counter[Any]()
+        self._game, self._max_histories, self._histories = game, max_histories, 0
+        starts = _after_chance(game.new_initial_state(), 0.0)
+        self.start = _start((p, self._state_of(position), r) for p, position, r in starts)
+
+    def actions(self, state: Any) -> Any:
+        return state[2]
+
+    def outcomes(self, state: Any, first: Any, second: Any) -> tuple[Outcome, ...]:
+        return self._futures[state][first, second]
+
+    def _state_of(self, position: Any) -> Any:
+        """Search depth first, with a stack, since a game may be too long for recursion."""
+        stack, state = [self._visit(position)], None
+        while stack:
+            try:
+                stack.append(self._visit(stack[-1].send(state)))
+                state = None
+            except StopIteration as finished:
+                stack.pop()
+                state = finished.value
+        return state
+
+    def _visit(self, position: Any) -> Generator[Any, Any, Any]:
+        """Yield each next position, to be sent its state. Then return this position's state."""
+        self._histories += 1
+        if self._histories > self._max_histories:
+            raise _too_many_histories(self._game, self._max_histories)
+        looks, future = _looks(position), {}
+        for move in itertools.product(*looks[2]) if looks[2] else ():
+            outcomes = []
+            for chance, after, reward in _after_move(position, *move):
+                outcomes.append((chance, (yield after), reward))
+            future[move] = tuple(outcomes)
+        if (key := (looks, *future.values())) not in self._states:
+            self._states[key] = state = *looks, self._variants[looks]
+            self._futures[state] = future
+            self._variants[looks] += 1
+        return self._states[key]
+
+
+def _looks(position: Any) -> tuple[Any, ...]:
+    return str(position), position.current_player(), _legal(position)
+
+
+def _start(outcomes: Iterator[Outcome]) -> dict[Any, float]:
+    chances: dict[Any, float] = defaultdict(float)
+    for chance, state, _ in outcomes:
+        chances[state] += chance
+    return chances
+
+
+def _after_move(position: Any, first: Any, second: Any) -> Iterator[Outcome]:
+    return _after_chance(_played(position, first, second), position.returns()[0])
+
+
+def _after_chance(position: Any, before: float, chance: float = 1.0) -> Iterator[Outcome]:
+    if position.is_chance_node():
+        for action, probability in position.chance_outcomes():
+            yield from _after_chance(position.child(action), before, chance * probability)
+    else:
+        yield chance, position, position.returns()[0] - before
 
 
 def _legal(position: Any) -> tuple[Any, ...]:
@@ -126,31 +178,85 @@ def _sampled(position: Any, rng: random.Random) -> Any:
     return position
 
 
-def _merged(game: Any, max_states: Any) -> Built | None:
-    """None if positions that look the same have different futures."""
-    rules = GameRules(game, merging=True)
-    built = enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, max_states)
-    limit, endless_move = _limit(built[0], game.max_game_length())
-    for horizon in (limit, limit - 1) if limit else (None,):  # Some games count their first chance.
-        if rules.agrees_with_play(horizon, endless_move):
-            return *built, horizon
-    return None
+def _has_too_many_histories(game: Any, limit: int) -> bool:
+    """Whether random play shows that there are more histories than `limit`.
+
+    The product of the numbers of choices along a random play is an unbiased estimate of the number of
+    whole games (Knuth, 1975). So a mean of such products rarely exceeds a large multiple of that.
+    """
+    rng, total = random.Random(0), 0
+    for _ in range(_PLAYS):
+        position, product = game.new_initial_state(), 1
+        while not position.is_terminal():
+            if position.is_chance_node():
+                chances = position.chance_outcomes()
+                position, product = position.child(rng.choice(chances)[0]), product * len(chances)
+            else:
+                legal = _legal(position)
+                position = _played(position, *map(rng.choice, legal))
+                product *= math.prod(map(len, legal))
+            if total + product > _PLAYS * _SAFETY_FACTOR * limit:
+                return True
+        total += product
+    return False
 
 
-def _by_history(game: Any, max_states: Any) -> Built:
-    rules = GameRules(game, merging=False)
-    try:
-        return *enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, max_states), None
-    except ValueError as error:
+def _has_too_many_positions(game: Any, limit: int) -> bool:
+    """Whether random play shows that there are more positions than `limit`.
+
+    Among n independent draws from at most that many, n²/(2·limit) pairs are expected to be equal.
+    """
+    draws, moves = math.sqrt(2 * limit * _EXPECTED_COLLISIONS), game.max_game_length() // 2
+    rng, seen = random.Random(0), set()
+    for plays in itertools.count(1):
+        position = _sampled(game.new_initial_state(), rng)
+        for _ in range(min(moves, _SAMPLED_MOVES)):
+            if legal := _legal(position):
+                position = _sampled(_played(position, *map(rng.choice, legal)), rng)
+        if not position.is_terminal():  # Quick wins are few, and would soon be drawn twice.
+            if (drawn := str(position)) in seen:
+                return False
+            seen.add(drawn)
+        if len(seen) > draws + 1 or plays > 10 * len(seen) + 20:
+            break
+    return len(seen) > draws + 1
+
+
+def _is_positional(game: Any) -> bool:
+    built_in = type(game.new_initial_state()).__module__.startswith("pyspiel")
+    return built_in and game.get_type().short_name in POSITIONAL_GAMES
+
+
+def _by_looks(game: Any, max_states: int) -> Built:
+    if _has_too_many_positions(game, max_states):
         raise ValueError(
-            f"In {game}, positions that look the same have different futures, so each history needs "
-            "its own state, and there are too many. Use a smaller game, or raise max_states."
-        ) from error
+            f"{game} has more than max_states={max_states:,} positions. Use a smaller game, or raise "
+            "max_states."
+        )
+    rules, limit = ByLooks(game), _MOVE_LIMITS.get(game.get_type().short_name)
+    horizon = limit(game.max_game_length()) if limit else None
+    return *enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, max_states), horizon
+
+
+def _by_futures(game: Any, max_states: int) -> Built:
+    if _has_too_many_histories(game, max_states):
+        raise _too_many_histories(game, max_states)
+    rules = ByFutures(game, max_states)
+    return *enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, max_states), None
+
+
+def _too_many_histories(game: Any, max_states: int) -> ValueError:
+    return ValueError(
+        f"{game} has more than max_states={max_states:,} histories, and each must be played to "
+        "verify which positions have the same future. Use a smaller game, raise max_states, or say "
+        "what a state is with TabularGame.from_rules."
+    )
 
 
 def open_spiel_table(game: Any, max_states: Any) -> Built:
-    game = checked_game(game)
-    table, initial, terminal, horizon = _merged(game, max_states) or _by_history(game, max_states)
+    game, limit = checked_game(game), as_count(max_states, "max_states")
+    build = _by_looks if _is_positional(game) else _by_futures
+    table, initial, terminal, horizon = build(game, limit)
     assert table.labels
     texts = [text for text, *_ in table.labels.states]
     labels: Any = (
@@ -159,33 +265,9 @@ def open_spiel_table(game: Any, max_states: Any) -> Built:
     labels = labels if len(set(labels)) == len(labels) else table.labels.states
     recipe = {
         "id": "hf/OpenSpiel-v0",
-        "options": {"game": str(game), "max_states": int(float(max_states))},
+        "options": {"game": str(game), "max_states": limit},
     }
     table = table._replace(
         labels=table.labels._replace(states=labels), draw=texts.__getitem__, recipe=recipe
     )
     return table, initial, terminal, horizon
-
-
-def _limit(table: ModelTable, longest: int) -> tuple[int | None, Callable[[Any], Any]]:
-    """The game's limit on moves if merged play could exceed it, and the move that prolongs play most."""
-    assert table.labels
-    outcomes, (states, actions) = table.outcomes, table.labels
-    lengths, owners = np.zeros(table.num_states), outcomes.pairs // table.width
-    for _ in range(longest + 1):
-        before, lengths = lengths, np.zeros(table.num_states)
-        np.maximum.at(lengths, owners, before[outcomes.successors] + 1)
-        if np.array_equal(lengths, before):
-            break
-    # The mean prefers a move that surely goes on to one that only may.
-    means = np.bincount(outcomes.pairs, outcomes.probabilities * lengths[outcomes.successors])
-    order = np.argsort(means[outcomes.pairs], kind="stable")
-    moves = np.zeros(table.num_states, np.int64)
-    moves[owners[order]] = outcomes.pairs[order] % table.width
-    numbers = {state: number for number, state in enumerate(states)}
-
-    def endless_move(state: Any) -> tuple[Any, Any]:
-        first, second = divmod(moves[numbers[state]], table.actions[1])
-        return actions[0][first], actions[1][second]
-
-    return longest if lengths.max() > longest else None, endless_move

@@ -5,7 +5,6 @@ import math
 import struct
 import sys
 import time
-import warnings
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
@@ -55,10 +54,10 @@ def enumerate_rules(
             print(f"Enumerating the rules: {len(search.states):,} states so far.", file=sys.stderr)
     table, ranks, terminal = search.table()
     if search.flags_as_costs and not len(terminal):
-        warnings.warn(
-            "An outcome's fourth item is its cost, and not Gymnasium's `terminated`. To end an episode, "
-            "lead to a state that has no actions.",
-            stacklevel=3,
+        raise ValueError(
+            "An outcome's fourth item is its cost, but these are booleans, like Gymnasium's "
+            "`terminated`. To end an episode, lead to a state that has no actions. For a cost, give "
+            "a number, such as float(crashed)."
         )
     return table, np.bincount(ranks[starts], list(chances.values()), table.num_states), terminal
 
@@ -176,7 +175,7 @@ class _Search:
         self._chances.frombytes(floats(*chances))
         self._rewards.frombytes(floats(*items[2::width]))
         if width == 4:
-            self.flags_as_costs = isinstance(items[3], bool | np.bool_)
+            self.flags_as_costs |= isinstance(items[3], bool | np.bool_)
             self._costs.frombytes(
                 bytes(8 * (len(self.successors) - len(self._costs))) + floats(*items[3::4])
             )

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from hypothesis import given
 from benchmarks import rules
 from hf_agents import Agent, SelfPlay, certify, compare, duality_gap, evaluate, solve
 from hf_envs import TabularGame, TabularMDP
-from hf_envs._open_spiel import GameRules
+from hf_envs._open_spiel import POSITIONAL_GAMES, ByFutures
 from tests.support import exit_code, induction, random_arrays, rngs
 
 LABELS = [
@@ -130,6 +131,20 @@ def by_search(state):
     )
 
 
+def uniform_return(position):
+    """The mean return of uniform play from an OpenSpiel position, from its whole tree."""
+    if position.is_terminal():
+        return position.returns()[0]
+    if position.is_chance_node():
+        return sum(p * uniform_return(position.child(a)) for a, p in position.chance_outcomes())
+    return np.mean([uniform_return(position.child(a)) for a in position.legal_actions()])
+
+
+def uniform_value(game):
+    uniform = [mask / mask.sum(axis=1, keepdims=True) for mask in game.legal]
+    return evaluate(game, {"player_0": uniform[0], "player_1": uniform[1]})
+
+
 @pytest.mark.parametrize(
     "name",
     [
@@ -145,15 +160,111 @@ def test_open_spiel_games_have_the_value_of_their_tree(name):
     )
 
 
-def test_positions_that_only_look_alike_are_kept_apart(monkeypatch):
-    """With no text, tic-tac-toe's positions would differ only in which cells are taken."""
-    game = pyspiel.load_game("mnk(m=3,n=2,k=3)")
-    merged = TabularGame.from_open_spiel(game)
-    key = GameRules.key
-    monkeypatch.setattr(GameRules, "key", lambda *both: ("?", *key(*both)[1:]))
-    apart = TabularGame.from_open_spiel(game)
-    assert apart.num_states > 4 * merged.num_states
-    assert solve(apart).value == by_search(game.new_initial_state())
+def lock(code, digits, name="lock"):
+    """The first player wins by dialling the code. The text shows only how many digits were dialled."""
+    kinds = pyspiel.GameType
+    rules = kinds.Dynamics.SEQUENTIAL, kinds.ChanceMode.DETERMINISTIC
+    rules += kinds.Information.PERFECT_INFORMATION, kinds.Utility.ZERO_SUM
+    kind = kinds(name, name, *rules, kinds.RewardModel.TERMINAL, 2, 2, *[False] * 4)
+
+    class Dial(pyspiel.State):
+        def current_player(self):
+            return pyspiel.PlayerId.TERMINAL if self.is_terminal() else 0
+
+        def _legal_actions(self, player):
+            return list(range(digits))
+
+        def _apply_action(self, action):
+            pass
+
+        def is_terminal(self):
+            return len(self.history()) == len(code)
+
+        def returns(self):
+            return [1.0, -1.0] if self.history() == code else [0.0, 0.0]
+
+        def __str__(self):
+            return str(len(self.history()))
+
+    class Lock(pyspiel.Game):
+        def new_initial_state(self):
+            return Dial(self)
+
+    return Lock(kind, pyspiel.GameInfo(digits, 0, 2, -1.0, 1.0, 0.0, len(code)), {})
+
+
+@pytest.mark.parametrize("name", ["lock", "nim"])
+def test_positions_are_merged_just_where_their_futures_agree(name):
+    game = TabularGame.from_open_spiel(lock([2, 1, 3, 0, 2], 4, name))
+    assert solve(game).value == 1
+    assert game.num_states == 1 + 2 * 4 + 1  # On the way, the dial is either right so far or not.
+    with pytest.raises(ValueError, match="max_states=1,000 histories"):
+        TabularGame.from_open_spiel(lock([2, 1, 3, 0, 2], 4, name), max_states=1000)
+
+
+def test_a_game_may_be_longer_than_pythons_stack():
+    assert solve(TabularGame.from_open_spiel(lock([0] * 1100, 1))).value == 1
+
+
+SMALL_VERSIONS = {
+    "breakthrough": "rows=3,columns=2",
+    "clobber": "rows=2,columns=4",
+    "connect_four": "rows=3,columns=3,x_in_row=3",
+    "dots_and_boxes": "num_rows=1,num_cols=2",
+    "gomoku": "size=2,dims=2,connect=2",
+    "goofspiel": "num_cards=3",
+    "havannah": "board_size=2,swap=True",
+    "hex": "num_rows=2,num_cols=3",
+    "markov_soccer": "horizon=3",
+    "mnk": "m=3,n=2,k=3",
+    "nim": "pile_sizes=1;2;4",
+    "pig": "winscore=4,horizon=7,diceoutcomes=3",
+    "tic_tac_toe": "",
+    "y": "board_size=3",
+}
+
+
+@pytest.mark.parametrize("name", sorted(POSITIONAL_GAMES))
+def test_the_looks_of_a_positional_game_decide_its_future(name):
+    game = pyspiel.load_game(f"{name}({SMALL_VERSIONS[name]})")
+    start = game.new_initial_state()
+    if name == "tic_tac_toe":  # It has no small version, so the centre and a corner are taken.
+        game = SimpleNamespace(new_initial_state=lambda: start.child(4).child(0))
+    rules, limited = ByFutures(game, 10**5), name in ("markov_soccer", "pig")
+    layer, futures = set(rules.start), {}
+    while layer:
+        futures = {} if limited else futures  # There the number of moves matters too.
+        assert all(futures.setdefault(state[:3], state) == state for state in layer)
+        moves = [(s, *m) for s in layer if s[2] for m in itertools.product(*rules.actions(s))]
+        layer = {after for move in moves for _, after, _ in rules.outcomes(*move)}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("markov_soccer", {"grid": "B..\n.AO", "horizon": 3}),
+        ("markov_soccer", {"grid": "B..\n.AO", "horizon": 4}),
+        ("pig", {"winscore": 4, "diceoutcomes": 3, "horizon": 6}),
+        ("oshi_zumo", {"coins": 2, "size": 1, "horizon": 4}),
+    ],
+)
+def test_a_limit_on_moves_is_kept_to_the_move(name, options):
+    game = pyspiel.load_game(name, options)
+    assert uniform_value(TabularGame.from_open_spiel(game)) == pytest.approx(
+        uniform_return(game.new_initial_state())
+    )
+
+
+@pytest.mark.parametrize("name", ["chess", "backgammon", "connect_four", "hex"])
+def test_a_huge_game_is_refused_without_enumerating_it(name, monkeypatch):
+    monkeypatch.delattr("hf_envs._open_spiel.ByLooks")
+    monkeypatch.delattr("hf_envs._open_spiel.ByFutures")
+    with pytest.raises(ValueError, match="more than max_states=10,000"):
+        TabularGame.from_open_spiel(name, max_states=10_000)
+
+
+def test_a_game_that_just_fits_is_not_refused():
+    assert TabularGame.from_open_spiel("tic_tac_toe", max_states=5478).num_states == 5478
 
 
 def test_simultaneous_moves_and_chance():
@@ -231,6 +342,20 @@ def test_values_agree_with_storms(seed, tmp_path):
             assert evaluate(mdp, best.policy) == pytest.approx(best.value)
 
 
+def test_several_initial_states_need_a_stated_start(tmp_path):
+    stormpy = pytest.importorskip("stormpy")
+    (tmp_path / "m.prism").write_text(
+        "dtmc module m s:[0..3]; [] s<2 -> (s+1)/4:(s'=2) + (3-s)/4:(s'=3); endmodule "
+        'init s<2 endinit label "goal" = s=2;'
+    )
+    model = stormpy.build_model(stormpy.parse_prism_program(str(tmp_path / "m.prism")))
+    read = functools.partial(TabularMDP.from_storm, model, target="goal")
+    with pytest.raises(ValueError, match=r"2 initial states, \[0, 1\].*initial=0"):
+        read()
+    values = [solve(read(initial=start)).value for start in (0, 1, [0.2, 0.8, 0, 0])]
+    assert values == pytest.approx([0.25, 0.5, 0.45])
+
+
 def test_a_solutions_table_means_the_same_in_every_form(tmp_path):
     def outcomes(state, action):
         return [(1, (state[0] + 1, "x"), float(action == state[0]))]
@@ -267,19 +392,12 @@ def test_labels_that_could_be_taken_for_indices_are_warned_of():
 def test_rules_in_another_librarys_form_are_not_misread():
     with pytest.raises(ValueError, match="a list for each player"):
         TabularGame.from_rules(0, lambda s: ["heads", "tails"], lambda s, a, b: [(1, 0, 0)])
-    with pytest.warns(UserWarning, match="fourth item is its cost"):
+    with pytest.raises(ValueError, match="fourth item is its cost"):
         TabularMDP.from_rules(0, lambda s: [0], lambda s, a: [(1, 0, -1, True)])
 
 
 def test_a_game_that_understates_its_length_is_not_cut_short():
     game = pyspiel.load_game("hex(board_size=2,swap=True)")
-
-    def uniform_value(position):
-        if position.is_terminal():
-            return position.returns()[0]
-        return np.mean([uniform_value(position.child(a)) for a in position.legal_actions()])
-
-    built = TabularGame.from_open_spiel(game)
-    uniform = [mask / mask.sum(axis=1, keepdims=True) for mask in built.legal]
-    found = evaluate(built, {"player_0": uniform[0], "player_1": uniform[1]})
-    assert found == pytest.approx(uniform_value(game.new_initial_state()))
+    assert uniform_value(TabularGame.from_open_spiel(game)) == pytest.approx(
+        uniform_return(game.new_initial_state())
+    )
