@@ -1,7 +1,6 @@
 """Adapters for two-player PettingZoo games. A game goes on until both players have terminated."""
 
 import copy
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from gymnasium import spaces
 
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter, Transition
-from hf_agents._sources.environments.game_checks import GameChecker, players_of
+from hf_agents._sources.environments.game_checks import GameChecker, check_length, players_of
 from hf_agents._sources.environments.locator import NO_ACTIONS, MaskedObservation
 from hf_envs._environments import plays_own_model
 from hf_envs._wrapping import attribute_holder
@@ -30,11 +29,11 @@ class GameAdapter(Adapter):
         self.rewards = 0.0, 0.0  # Each player's reward at the latest step.
         self.present = [True, True]  # Whether each player has yet to terminate.
         self._checker: GameChecker | None = None
-        self._limit: int | None = None
+        self._limit = self.time_limit
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         super().attach(index, horizon)
-        self._checker, self._limit = GameChecker(self.env, horizon), self.time_limit
+        self._checker = GameChecker(self.env, horizon)
 
     def reset(self, options: dict[str, Any] | None = None) -> MaskedObservation:
         self.present, self.steps = [True, True], 0
@@ -65,6 +64,7 @@ class GameAdapter(Adapter):
         if terminated:
             self.last_result = played, (self._final_observation(), reward, True, False, {})
             return None, reward, False
+        check_length(self.env, self.steps, self._limit, truncated)
         if not truncated:
             self._before_next_step()
         scene: MaskedObservation = self._observe()
@@ -73,12 +73,6 @@ class GameAdapter(Adapter):
 
     def _before_next_step(self) -> None:
         """Called after a step that did not end the episode."""
-        if self.steps == self._limit:
-            warnings.warn(
-                f"The game went on after {self.steps} steps, which its max_cycles gives as the limit. "
-                "The certificate covers only that many. If the game is longer, correct max_cycles.",
-                stacklevel=2,
-            )
 
     def _final_observation(self) -> Any:
         return None
@@ -157,8 +151,8 @@ class ParallelAdapter(GameAdapter):
             else NO_ACTIONS
             for side in (0, 1)
         )
-        for side in (0, 1):
-            if self._checker and self._checker.comparisons_left > 0 and all(self.present):
+        if self._checker and self._checker.compares_views and all(self.present):
+            for side in (0, 1):
                 self._checker.compare_views(side, self.view(side), self.view(1 - side))
         return self.view(0) if self._shared else self._views, 0, (first, second)
 
@@ -183,7 +177,6 @@ class TurnAdapter(GameAdapter):
         return actions[self.mover], now.rewards, now.terminations, now.truncations
 
     def _before_next_step(self) -> None:
-        super()._before_next_step()
         if not self.present[self.players.index(self._holder.agent_selection)]:
             self.env.step(None)  # PettingZoo's way to remove a player; it is no move.
 
@@ -192,6 +185,6 @@ class TurnAdapter(GameAdapter):
         side = self.mover = side if self.present[side] else 1 - side
         observation = self.view(side)
         legal = self.masks[side].legal(observation, self.info(side))
-        if self._checker and self._checker.comparisons_left > 0 and all(self.present):
+        if self._checker and self._checker.compares_views and all(self.present):
             self._checker.compare_views(side, observation, self.view(1 - side))
         return observation, side, (NO_ACTIONS, legal) if side else (legal, NO_ACTIONS)

@@ -1,16 +1,20 @@
 """Checks that `SelfPlay` can certify a game: two players, a constant sum, no hidden information."""
 
 import math
-import warnings
+import re
 from typing import Any
 
 from hf_envs._environments import plays_own_model
 from hf_envs._spaces import Codec, Key
 
 _HIDDEN_INFORMATION = ("leduc", "holdem", "hanabi", "gin_rummy", "kuhn")
-_FULLY_OBSERVED = ("rps_", "tictactoe_", "connect_four_", "chess_", "go_")
-WHOLE_GAME = "Use hf_envs.TabularGame.from_open_spiel(game), which has the whole game."
-_VIEWS_COMPARED = 5000  # Hidden information shows early, and looking for it takes time.
+# In rock, paper, scissors each player sees only the other's last move, but no past move matters.
+_FULLY_OBSERVED = re.compile(r"(rps|tictactoe|connect_four|chess|go)_v\d+")
+_WHOLE_GAME = "Use hf_envs.TabularGame.from_open_spiel(game), which has the whole game."
+
+
+class UnsuitableGameError(ValueError):
+    """Play has shown that the game breaks an assumption, so that no certificate of it applies."""
 
 
 def refuse_hidden_information(name: str, declared: bool = False) -> None:
@@ -21,6 +25,12 @@ def refuse_hidden_information(name: str, declared: bool = False) -> None:
         )
 
 
+def _open_spiel_type(env: Any) -> Any:
+    """OpenSpiel's description of the game, if `env` is Shimmy's view of one."""
+    kind = getattr(env.unwrapped, "game_type", None)
+    return kind if hasattr(kind, "dynamics") else None
+
+
 def players_of(env: Any) -> tuple[str, str]:
     refuse_hidden_information(str(env.metadata.get("name", "")))
     if len(env.possible_agents) != 2:
@@ -28,13 +38,13 @@ def players_of(env: Any) -> tuple[str, str]:
             f"A zero-sum game has two players, but this one has {len(env.possible_agents)}: "
             f"{list(env.possible_agents)}. Use a two-player environment."
         )
-    if (kind := getattr(env.unwrapped, "game_type", None)) and hasattr(kind, "dynamics"):
-        # OpenSpiel's, through Shimmy, which hides the first of two simultaneous moves as a turn.
+    if kind := _open_spiel_type(env):
+        # Shimmy hides the first of two simultaneous moves as a turn.
         refuse_hidden_information(kind.short_name, kind.information.name.startswith("IMPERFECT"))
         if kind.dynamics.name == "SIMULTANEOUS" and not env.metadata.get("is_parallelizable"):
             raise ValueError(
                 f"The players of {kind.short_name} move at once, but Shimmy presents it in turns. "
-                f'{WHOLE_GAME} Or set env.metadata = {{**env.metadata, "is_parallelizable": True}}.'
+                f'{_WHOLE_GAME} Or set env.metadata = {{**env.metadata, "is_parallelizable": True}}.'
             )
     return env.possible_agents[0], env.possible_agents[1]
 
@@ -45,8 +55,8 @@ class GameChecker:
     def __init__(self, env: Any, horizon: int | None) -> None:
         self._players, self._horizon = players_of(env), horizon
         self._views = [Codec(env.observation_space(player)) for player in self._players]
-        trusted = plays_own_model(env) or env.metadata.get("name", "").startswith(_FULLY_OBSERVED)
-        self.comparisons_left = 0 if trusted else _VIEWS_COMPARED
+        trusted = plays_own_model(env) or _FULLY_OBSERVED.fullmatch(env.metadata.get("name", ""))
+        self.compares_views = not trusted
         self._other_view: dict[tuple[int, Key], Key] = {}
         self._sums: dict[str, float] = {}
         self._varying: set[str] = set()
@@ -71,32 +81,31 @@ class GameChecker:
         if abs(total - usual) > 1e-6 * (scale + abs(usual)) and math.isfinite(total):
             self._varying.add(span)
             if len(self._varying) == 2:
-                raise ValueError(
+                raise UnsuitableGameError(
                     f"The game is not zero-sum: the players' rewards summed to {usual:g} in one "
                     f"{span} and {total:g} in another. SelfPlay needs a constant sum."
                 )
 
     def compare_views(self, side: int, own: Any, other: Any) -> None:
-        """Warn if one player's observation does not determine the other's."""
-        self.comparisons_left -= 1
+        """Refuse the game if one player's observation does not determine the other's."""
         seen = self._views[1 - side].key(other)
         if self._other_view.setdefault((side, self._views[side].key(own)), seen) != seen:
-            self.comparisons_left = 0
-            warnings.warn(
-                f"What {self._players[side]} observes does not determine what its opponent does. "
-                "If the game has hidden information, the certificate does not apply to it.",
-                stacklevel=2,
+            raise UnsuitableGameError(
+                f"The game has hidden information: where {self._players[side]} observes {own!r:.200}, "
+                f"{self._players[1 - side]} may observe different things. SelfPlay needs a state that "
+                "both players see. If nothing is secret, make each observation the whole state."
             )
 
 
-def cut_short_by_shimmy(env: Any) -> str | None:
-    """Shimmy counts chance and each simultaneous move as steps, against a limit that does not."""
-    kind: Any = getattr(env.unwrapped, "game_type", None)
-    if not hasattr(kind, "dynamics") or (kind.dynamics.name, kind.chance_mode.name) == (
-        "SEQUENTIAL",
-        "DETERMINISTIC",
-    ):
-        return None
-    return (
-        f"Shimmy may truncate a game with chance or simultaneous moves before its end. {WHOLE_GAME}"
-    )
+def check_length(env: Any, steps: int, limit: int | None, truncated: bool) -> None:
+    """Refuse a game whose end would go unplayed. Call it after a step that did not terminate."""
+    if truncated and _open_spiel_type(env):
+        raise UnsuitableGameError(
+            f"Shimmy cut the game short after {steps} moves, since it also counts chance against the "
+            f"game's length. {_WHOLE_GAME}"
+        )
+    if steps == limit and not truncated:
+        raise UnsuitableGameError(
+            f"The game went on after {steps} steps, which its max_cycles gives as the limit, so its "
+            "end would be missed. Correct max_cycles, or set it to None and pass horizon."
+        )

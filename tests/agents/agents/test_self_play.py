@@ -109,10 +109,14 @@ def test_a_constant_sum_is_accepted():
     assert 2 < certificate.lower <= 3 <= certificate.upper < 4
 
 
-def test_secrets_in_an_unknown_game_draw_a_warning():
+def test_secrets_in_an_unknown_game_are_refused():
     rng = np.random.default_rng(0)
-    with pytest.warns(UserWarning, match="hidden information"):
-        SelfPlay(Rigged(views=lambda seen: {**seen, "player_1": rng.integers(2)})).learn(50)
+    game = Rigged(views=lambda seen: {**seen, "player_1": rng.integers(2)})
+    agent = SelfPlay(game, horizon=1, reward_range=(-1, 1))
+    with pytest.raises(ValueError, match="hidden information"):
+        agent.learn(50)
+    with pytest.warns(UserWarning, match="a certificate does not apply"):
+        assert "hidden information" in agent.certificate().refuted
 
 
 def three_players():

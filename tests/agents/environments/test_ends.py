@@ -2,7 +2,7 @@ import pytest
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from hf_agents import Agent, FixedOpponent, SelfPlay, certify
+from hf_agents import Agent, FixedOpponent, SelfPlay, certify, estimate
 from tests.random_envs import RandomModel, Rounds, Turns
 from tests.support import ring
 
@@ -72,8 +72,64 @@ def test_a_cycle_is_a_move_of_each_player():
         6,
     )
     (longer := Turns(RandomModel(0))).max_cycles = 1
-    with pytest.warns(UserWarning, match="went on after 2 steps"):
+    with pytest.raises(ValueError, match="went on after 2 steps"):
         SelfPlay(longer, seed=0).learn(50)
+
+
+def test_no_return_leaves_out_an_end_that_comes_after_max_cycles():
+    (game := LeavesARound()).max_cycles = 2
+    policy = dict.fromkeys("ab", lambda _: 0)
+    with pytest.raises(ValueError, match="Correct max_cycles"):
+        estimate(game, policy)
+    game.max_cycles = 3
+    assert estimate(game, policy, episodes=2).value == 1
+
+
+def test_a_game_that_shimmy_cuts_short_is_refused():
+    shimmy = pytest.importorskip("shimmy")
+    options = {"winscore": 4, "diceoutcomes": 3, "horizon": 8}
+    pig = shimmy.OpenSpielCompatibilityV0(game_name="pig", config=options)
+    with pytest.raises(ValueError, match=r"Shimmy cut the game short.*from_open_spiel"):
+        SelfPlay(pig, horizon=8, seed=0).learn(episodes=50)
+    with pytest.raises(ValueError, match="Shimmy cut the game short"):
+        estimate(pig, dict.fromkeys(pig.possible_agents, lambda _: 0), horizon=8, seed=0)
+
+
+class Pennies(LeavesATurn):
+    """a hides a coin, and wins unless b names it. b sees it in the first `open_games`."""
+
+    def __init__(self, open_games):
+        self.open_games, self.metadata = open_games, {"name": "go_guess"}
+
+    def reset(self, seed=None, options=None):
+        super().reset()
+        self.open_games -= 1
+
+    def observe(self, agent):
+        return self.at if agent == "a" or self.open_games >= 0 else min(self.at, 1)
+
+    def step(self, action):
+        if self.at:
+            won = -1 if action == self.at - 1 else 1
+            self.rewards, self.terminations = {"a": won, "b": -won}, dict.fromkeys("ab", True)
+        self.at, self.agent_selection = 1 + action, "b"
+
+
+@pytest.mark.filterwarnings("ignore::hf_agents.NotMarkovWarning")
+@pytest.mark.parametrize("open_games", [0, 2600])
+def test_a_secret_is_refused_whenever_it_shows_and_refutes_the_certificate(open_games, tmp_path):
+    agent = SelfPlay(Pennies(open_games), "uniform", horizon=2, reward_range=(-1, 1), seed=0)
+    with pytest.raises(ValueError, match="hidden information: where b observes 1"):
+        agent.learn(episodes=3000)
+    agent.save(tmp_path / "agent.zip")
+    for each in (agent, SelfPlay.load(tmp_path / "agent.zip")):
+        assert "hidden information" in each.certificate().refuted
+
+
+def test_the_same_game_with_no_secret_is_certified():
+    agent = SelfPlay(Pennies(1000), horizon=2, reward_range=(-1, 1), seed=0).learn(episodes=500)
+    found = agent.certificate()
+    assert not found.refuted and found.lower <= -1 <= found.upper < 0
 
 
 class Ticks(LeavesATurn):
