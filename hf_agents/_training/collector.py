@@ -1,8 +1,8 @@
 """Plays plans in an environment, one batch at a time, and hands the batches to the recorder."""
 
 import math
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from hf_agents._sources.drivers.simulator import Simulator
 from hf_agents._sources.drivers.stepping import SteppingDriver
 from hf_agents._sources.drivers.vector import VectorDriver
 from hf_agents._sources.environments.adapter import Adapter
-from hf_agents._sources.environments.game_checks import cut_short_by_shimmy
+from hf_agents._sources.environments.game_checks import UnsuitableGameError
 from hf_agents._sources.environments.outside_use import OutsideUseDetector
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_agents._training.recorder import Recorder
@@ -63,9 +63,6 @@ class Collector:
         stepper: Any = VectorDriver if isinstance(adapter, VectorAdapter) else SteppingDriver
         self.driver: Driver = stepper(adapter, objective, int(self.rng.integers(2**63)))
         self._stepper, self._simulator = self.driver, None
-        if reason := cut_short_by_shimmy(adapter.env):
-            self.driver.truncation_advice = reason
-            warnings.warn(reason, stacklevel=4)
         revise(self.task, time_limit=adapter.time_limit, generative=plays_own_model(adapter.env))
         self.data.concurrent = max(self.data.concurrent, self.driver.num_envs)
         for name in adapter.wrappers_with_memory()[:1]:
@@ -124,7 +121,8 @@ class Collector:
         if self.assignment is None or self.assignment.finished:
             self.assignment, self.plans = None, self.plans + 1
             spent = self.data.episodes, self.data.timesteps
-            now = Moment(*self.driver.position(), *spent, self.epsilon)
+            with self._noting_refutations():
+                now = Moment(*self.driver.position(), *spent, self.epsilon)
             if (plan := self.learner.plan(now)) is None:
                 return False
             if plan.samples is not None:
@@ -147,7 +145,8 @@ class Collector:
             assignment.allow(self.problem.episode_steps or 0)
         try:
             if steps > 0:
-                self.driver.play(assignment, steps, episodes)
+                with self._noting_refutations():
+                    self.driver.play(assignment, steps, episodes)
         except BaseException:
             self.driver.forget_episodes()
             self.data.add_returns([math.nan] * self.driver.num_envs)
@@ -159,6 +158,15 @@ class Collector:
                 on_returns(returns)
             self._record(batch, costs)
         self.assignment = assignment
+
+    @contextmanager
+    def _noting_refutations(self) -> Iterator[None]:
+        """A game that is refused during play must not be certified from its earlier samples."""
+        try:
+            yield
+        except UnsuitableGameError as error:
+            self.recorder.not_markov = str(error)
+            raise
 
     def abandon_episodes(self) -> None:
         self.driver.restart()

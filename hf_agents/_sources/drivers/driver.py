@@ -21,7 +21,6 @@ class Driver(ABC):
 
     num_envs = 1  # How many episodes run at once.
     keeps_steps = False  # Whether only a run of consecutive steps may be merged into one row.
-    truncation_advice = ""  # Replaces the usual advice for an episode that is truncated early.
 
     def __init__(self, index: StateIndex, objective: Objective) -> None:
         self.index = index
@@ -76,8 +75,7 @@ class Driver(ABC):
             )
         if terminated or horizon is None or step >= horizon:
             return None
-        usual = f"Pass horizon={step}, or raise the environment's time limit."
         return ValueError(
             f"The environment truncated an episode after {step} steps, before the horizon of "
-            f"{horizon}. {self.truncation_advice or usual}"
+            f"{horizon}. Pass horizon={step}, or raise the environment's time limit."
         )
