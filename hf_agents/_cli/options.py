@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -152,10 +151,9 @@ def json_object(text: str | None, flag: str) -> dict[str, Any]:
             f"with double quotes and lower-case true and false, not {text}"
         )
     for name, word in _quoted_booleans(value, flag):
-        warnings.warn(
+        raise ValueError(
             f'In {flag}, {name} is the quoted text "{word}", not a boolean, and any such text '
-            f"counts as true. For the boolean, write {word.strip().lower()} without quotes.",
-            stacklevel=2,
+            f"would count as true. Write {word.strip().lower()} without quotes."
         )
     return value
 

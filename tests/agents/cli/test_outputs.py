@@ -96,15 +96,15 @@ def test_sigterm_reports_and_saves(call, monkeypatch):
     assert signal.getsignal(signal.SIGTERM) is before
 
 
-@pytest.mark.filterwarnings("always")
 @pytest.mark.parametrize(
-    ("flag", "text", "warned"),
+    ("flag", "text", "refused"),
     [
-        ("--env-kwargs", '{"is_slippery": "false"}', True),
+        ("--env-kwargs", '{"is_slippery": "False"}', True),
         ("--env-kwargs", '{"is_slippery": false}', False),
         ("--learner-kwargs", '{"deep": [{"is_slippery": "True"}]}', True),
     ],
 )
-def test_a_quoted_boolean_is_warned_of(call, flag, text, warned):
-    errors = call(f"learn FrozenLake-v1 --episodes 0 {flag} '{text}'")[2]
-    assert (f"Warning: In {flag}, is_slippery is the quoted text" in errors) == warned
+def test_a_quoted_boolean_is_refused(call, flag, text, refused):
+    status, _, errors = call(f"learn FrozenLake-v1 --episodes 0 {flag} '{text}'")
+    assert status == (2 if refused else 0)
+    assert (f"In {flag}, is_slippery is the quoted text" in errors) == refused
