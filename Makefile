@@ -24,10 +24,8 @@ sabotage: .venv/dev-installed
 reference: .venv/installed
 	$(BIN)/python tests/project/reference.py
 
-# Numba does not notice a change to a kernel that another file calls, so start from no cache.
 benchmarks: .venv/dev-installed
-	rm -rf .cache/benchmarks
-	NUMBA_CACHE_DIR=$(CURDIR)/.cache/benchmarks $(BIN)/python -m benchmarks $(if $(QVBS),--qvbs $(QVBS))
+	$(BIN)/python -m benchmarks $(if $(QVBS),--qvbs $(QVBS))
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from hf_agents._core.kernel_cache import cache_for
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 ULP = 2.0**-52
 Index = np.uint64  # Unsigned, so that Numba emits no check for negative indices.
@@ -18,8 +20,12 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function, **options: Any) -> Function:
     try:
-        return numba.njit(function, cache=True, nogil=True, **_OPTIONS, **options)
-    except RuntimeError:  # Neither the installation nor the home folder can hold a cache.
+        with cache_for(function.__module__):
+            return numba.njit(function, cache=True, nogil=True, **_OPTIONS, **options)
+    except (
+        RuntimeError,
+        OSError,
+    ):  # Neither the installation nor the home folder can hold a cache.
         return numba.njit(function, nogil=True, **_OPTIONS, **options)
 
 

@@ -26,13 +26,11 @@ def survives(copy, fault):
         "PYTHONPATH": f"{copy}:{copy / 'envs'}",
         "PYTHONDONTWRITEBYTECODE": "1",
     }
-    times = (copy / file).stat()
     (copy / file).write_text(source.replace(old, new), "utf-8")
     result = subprocess.run(
         command, cwd=copy, env=environment, capture_output=True, text=True, check=False, timeout=600
     )
     (copy / file).write_text(source, "utf-8")
-    os.utime(copy / file, ns=(times.st_atime_ns, times.st_mtime_ns))  # Keeps Numba's cache valid.
 
     caught = result.returncode == 1 and any(
         word in result.stdout.lower() for word in ("assert", "did not")
