@@ -18,7 +18,7 @@ from hf_agents._planning.robust.on_counts import plan_for
 from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy, product
 
-_PAST = 1.75  # The standard errors by which an interval reaches past the in-sample value.
+_PAST = 1.5  # The standard errors by which an interval reaches past the in-sample value.
 _ROUNDING = 1e-9
 
 
@@ -93,14 +93,14 @@ class CountsEstimator:
         """
         if not any(map(self._depends_on_luck, policies)):
             return _Reading(0.0, 0.0)
-        lucks, validations = [], []
-        for strategy, refit in policies:
-            chosen = refit or Refit(strategy, [strategy] * len(self._held_out))
-            validations.append(CrossValidation(self._held_out, chosen.by_fold))
-            # A policy that outdoes our own choice in the samples is taken to be luckier, not better.
-            in_sample = max(roughly(self._model, each).value for each in (strategy, chosen.on_all))
-            lucks.append(in_sample - validations[-1].value)
-        return _Reading(lucks[0] - sum(lucks[1:]), validations[0].standard_error(*validations[1:]))
+        luck, validations = 0.0, []
+        for sign, (strategy, refit) in zip((1, -1), policies, strict=False):
+            by_fold = refit.by_fold if refit else [strategy] * len(self._held_out)
+            validations.append(CrossValidation(self._held_out, by_fold))
+            if refit:  # A policy that outdoes our own choice is taken to be luckier, not better.
+                in_sample = max(roughly(self._model, each).value for each in (strategy, refit.on_all))
+                luck += sign * (in_sample - validations[-1].value)
+        return _Reading(luck, validations[0].standard_error(*validations[1:]))
 
     def _depends_on_luck(self, policy: Subject) -> bool:
         """Whether any fold would have chosen a policy of another value."""

@@ -16,7 +16,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._policies.strategy import Strategy
 
 # In a fold, each pair gets this much of a sample of its state's average, so that no loop is sure.
-_SMOOTHING = 0.05
+_SMOOTHING = 0.025
 _LONG = 1000  # Beyond this many steps, a self-loop is taken for waiting, and says little.
 
 
@@ -97,7 +97,7 @@ class SampleModel:
         fold = copy.copy(self)
         fold._fit(np.where(lacking[self.rows], self.entries, entries), ~lacking)  # noqa: SLF001
         doubt = _SMOOTHING * (1 - determinism) / np.maximum(telling, 1)
-        fold.trust, fold.is_fold = np.where(lacking, determinism**2, 1 / (1 + doubt)), True
+        fold.trust, fold.is_fold = np.where(lacking, determinism, 1 / (1 + doubt)), True
         return fold
 
     @cached_property
