@@ -4,27 +4,19 @@ import contextlib
 import io
 import runpy
 import warnings
+from functools import partial
 
-import gymnasium as gym
 import numpy as np
 
-from benchmarks.common import ROOT, model, over_seeds, seconds, table, told_only
-from benchmarks.log_families import HELD_OUT, TUNED, inventory
-from hf_agents import Agent, estimate, evaluate, solve
+from benchmarks.common import ROOT, over_seeds, seconds, table
+from benchmarks.hard_estimates import LOGGED, ONLINE, finds_a_real_effect
+from benchmarks.log_families import HELD_OUT, TUNED
+from hf_agents import Agent
 from hf_agents._agents.base import agent_state
+from hf_agents._estimates.estimate import NoEstimateError
 from hf_agents._learners.shrinkage import CAUTIOUS, PLAIN, Shrinkage
 
-SEEDS, BEHAVIOURS = 20, ("good", "random", "poor")
-ONLINE = {
-    "FrozenLake-v1": ({}, 1000),
-    "FrozenLake8x8-v1": ({}, 1000),
-    "CliffWalking-v1": ({"is_slippery": True, "max_episode_steps": 200}, 50),
-    "Taxi-v4": ({"is_rainy": True}, 400),
-    "hf/Inventory-v0": ({}, 300),
-    "hf/Garnet-v0": ({}, 100),
-    "hf/StayAlive-v0": ({}, 300),
-    "hf/Soccer-v0": ({}, 2000),
-}
+RUNS, BEHAVIOURS = 102, ("good", "random", "poor")
 
 
 def holds(found, truth):
@@ -63,39 +55,37 @@ def from_log(make, episodes, seed):
 def log_table():
     rows, held = [], []
     for name, (make, episodes) in (TUNED | HELD_OUT).items():
-        runs = over_seeds(lambda seed: from_log(make, episodes, seed), 3 * SEEDS)  # noqa: B023
-        *scores, value, gain, width = np.mean(runs, axis=0)
+        runs = np.array(over_seeds(partial(from_log, make, episodes), RUNS))
+        *scores, value, gain, _ = runs.mean(axis=0)
         title = f"{name}, {episodes:,}" + " (held out)" * (name in HELD_OUT)
+        width = np.median(runs[:, -1])
         rows.append([title, *(f"{x:.2f}" for x in scores), f"{value:.0%}", f"{gain:.0%}", width])
-        held.append(value)
+        held += runs[:, -3:-1].ravel().tolist()
     header = "Family, episodes", "Shrinkage", "Plain", "Ours", "With a range"
     header += "Interval holds", "… of the improvement", "Width"
-    return table(rows, header), np.mean(held)
+    return table(rows, header), held
 
 
-def online(name, seed):
-    options, episodes = ONLINE[name]
-    known, is_game = model(name, **options), "Soccer" in name
-    agent = told_only(known, {}, seed).learn(episodes=episodes)
-    found, truth = agent.estimate(), solve(known).value if is_game else evaluate(known, agent)
-    return holds(found, truth), found.value - truth, found.high - found.low
+def outcome(family, seed):
+    """For each of a run's estimates, whether it holds and its width. None if it was refused."""
+    with warnings.catch_warnings(action="ignore"):  # Some families are not Markov.
+        try:
+            return [(holds(found, truth), found.high - found.low) for found, truth in family(seed)]
+        except NoEstimateError:
+            return None
 
 
-def online_table():
-    means = {name: np.mean(over_seeds(lambda s: online(name, s), 40), axis=0) for name in ONLINE}  # noqa: B023
-    rows = [[f"{n}, {ONLINE[n][1]:,}", f"{held:.0%}", *rest] for n, (held, *rest) in means.items()]
-    header = "Environment, episodes", "Interval holds", "Mean error", "Width"
-    return table(rows, header), np.mean([held for held, *_ in means.values()])
-
-
-def width_with_plenty(seed):
-    """Over that of the in-sample interval, which is what `estimate` gives for a given policy."""
-    rng = np.random.default_rng([seed, 27])
-    family = inventory(rng)
-    agent = Agent(log := family.log(family.behaviour("random"), 3000, rng), gamma=family.gamma)
-    with warnings.catch_warnings(action="ignore"):
-        own, in_sample = agent.estimate(), estimate(log, agent, gamma=family.gamma)
-    return (own.high - own.low) / (in_sample.high - in_sample.low)
+def coverage_table(families):
+    rows, held = [], []
+    for name, family in families.items():
+        runs = np.array([each for each in over_seeds(partial(outcome, family), RUNS) if each])
+        cells = ["", ""]
+        if len(runs):
+            shares = ", ".join(f"{share:.0%}" for share in runs[:, :, 0].mean(axis=0))
+            cells = [shares, np.median(runs[:, 0, 1])]
+            held += runs[:, :, 0].ravel().tolist()
+        rows.append([name, *cells, RUNS - len(runs)])
+    return table(rows, ["Family", "Interval holds", "Width", "Refused"]), held
 
 
 def sepsis_rows():
@@ -111,27 +101,17 @@ def sepsis_rows():
     ]
 
 
-def blackjack_width(seed):
-    found = Agent(gym.make("Blackjack-v1"), horizon=20, seed=seed).learn(episodes=50_000).estimate()
-    return found.high - found.low
-
-
 def run():
-    (logs, on_logs), (environments, on_environments) = log_table(), online_table()
-    lake = Agent("FrozenLake-v1", seed=0).learn(episodes=1000)
-    lake_seconds, lake_width = seconds(lake.estimate), lake.estimate().high - lake.estimate().low
-    with warnings.catch_warnings(action="ignore"):
-        blackjack = np.median([blackjack_width(seed) for seed in range(3)])
+    (policies, on_policies), (logs, on_logs) = log_table(), coverage_table(LOGGED)
+    environments, online = coverage_table(ONLINE)
     rows = [
-        ("Intervals that hold, on logs", on_logs),
-        ("… online", on_environments),
+        ("Intervals that hold, in all", np.mean(on_policies + on_logs + online)),
+        ("… on logs", np.mean(on_policies + on_logs)),
+        ("… online", np.mean(online)),
         (
-            "With hundreds of samples a pair: the width over the in-sample interval's",
-            np.median(over_seeds(width_with_plenty, 6)),
+            "A log of 5,000 rows in which one action adds 0.4 deviations: runs that find it",
+            np.mean(over_seeds(finds_a_real_effect, RUNS)),
         ),
-        ("FrozenLake after 1,000 episodes: the width", lake_width),
-        ("Blackjack after 50,000 episodes: the width", blackjack),
-        ("FrozenLake after 1,000 episodes: seconds", lake_seconds),
         *sepsis_rows(),
     ]
-    return f"{logs}\n\n{environments}\n\n{table(rows)}"
+    return "\n\n".join([policies, logs, environments, table(rows)])

@@ -98,7 +98,9 @@ class CountsEstimator:
             by_fold = refit.by_fold if refit else [strategy] * len(self._held_out)
             validations.append(CrossValidation(self._held_out, by_fold))
             if refit:  # A policy that outdoes our own choice is taken to be luckier, not better.
-                in_sample = max(roughly(self._model, each).value for each in (strategy, refit.on_all))
+                in_sample = max(
+                    roughly(self._model, each).value for each in (strategy, refit.on_all)
+                )
                 luck += sign * (in_sample - validations[-1].value)
         return _Reading(luck, validations[0].standard_error(*validations[1:]))
 

@@ -40,7 +40,7 @@ class ReturnsEstimator:
     """Estimates a policy's value from its episodes.
 
     Attributes:
-        earlier: The least and the greatest return of other episodes in this environment.
+        earlier: The least and the greatest return of other episodes, of a similar policy.
         is_random: Whether the environment or the policy has been seen to involve chance.
         cut_at: Under a horizon, the step at which any episodes with a tail were cut.
     """
@@ -53,7 +53,7 @@ class ReturnsEstimator:
 
     def value(self, returns: Returns) -> Estimate:
         completed = self._completed(returns)
-        found = _interval(completed, returns)
+        found = _interval(completed, [returns], self.earlier)
         if not np.ptp(returns.totals):
             found = self._with_rare_outcome(found, len(returns.totals))
         return clipped(found, *return_limits(self.objective, self.declared))
@@ -64,7 +64,7 @@ class ReturnsEstimator:
             return difference(self.value(returns), self.value(others))
         own, other = self._completed(returns), self._completed(others)
         paired = own.likely - other.likely, own.least - other.most, own.most - other.least
-        return _interval(_Completed(*paired), returns, others)
+        return _interval(_Completed(*paired), [returns, others])
 
     def _completed(self, returns: Returns) -> _Completed:
         """An unseen rest counts at the declared ends, or failing those at the ends that were seen."""
@@ -123,7 +123,9 @@ def _rest_as_seen(returns: Returns) -> tuple[float, Range]:
     return mean / ended.mean() if ended.any() else 0.0, (seen.min(), seen.max())
 
 
-def _interval(completed: _Completed, *played: Returns) -> Estimate:
+def _interval(
+    completed: _Completed, played: list[Returns], earlier: Range | None = None
+) -> Estimate:
     likely, least, most = completed
     value = likely.mean() if np.ptp(likely) else likely[0]
     notes = []
@@ -131,18 +133,20 @@ def _interval(completed: _Completed, *played: Returns) -> Estimate:
         notes.append(f"{cut:,} episodes were cut before they ended, which widens the interval.")
     elif not np.ptp(likely):
         notes.append("All were the same, and a rarer outcome would not have shown.")
-    return around(value, value - _lower_end(least), -_lower_end(-most) - value, notes)
+    low, high = earlier or (math.inf, -math.inf)
+    return around(value, value - _lower_end(least, low), -_lower_end(-most, -high) - value, notes)
 
 
-def _lower_end(samples: np.ndarray) -> float:
+def _lower_end(samples: np.ndarray, worst: float) -> float:
     """Student's lower end, after adding two samples at each extreme (Agresti & Coull, 1998).
 
-    Those keep it honest where one of the outcomes is rare.
+    Those keep it honest where one of the outcomes is rare. One of them lies at `worst`, if that is
+    lower, since a policy may fail from a few starts that these episodes have missed.
     """
     if len(samples) == 1 or np.isinf(samples).any():
         return -math.inf
     if not np.ptp(samples):
         return float(samples[0])
-    padded = np.append(samples, [samples.min(), samples.max()] * 2)
+    padded = np.append(samples, [min(samples.min(), worst), samples.min(), *[samples.max()] * 2])
     error = stdtrit(len(samples) - 1, 0.975) * padded.std() / math.sqrt(len(padded))
     return float(min(padded.mean() - error, samples.mean()))

@@ -34,6 +34,7 @@ from hf_agents._evaluation.reader import is_ours, opened
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._sources.environments.adapter import Adapter
 from hf_envs._environments import model_of, plays_own_model
+from hf_envs._inputs import Range
 
 STEP_BUDGET = 200_000  # For each policy, where the user has not said how many episodes to play.
 Team = list[Actor]  # An actor for each player.
@@ -149,7 +150,7 @@ def measurement_of(
     estimator = ReturnsEstimator(
         objective,
         declared,
-        learned.return_span if learned else None,
+        _recent_span(learned) if learned else None,
         is_random,
         max(map(max, lengths)),
     )
@@ -165,3 +166,10 @@ def measurement_of(
         earlier=learned.costs.total_span if learned else None,
     )
     return Measurement(reward, replace(estimator.value(costs_of(teams[0])), episodes=size))
+
+
+def _recent_span(data: Dataset) -> Range | None:
+    """The least and the greatest return in the last third of learning."""
+    returns = data.recent_returns[-1 - data.episodes // 3 :]
+    returns = returns[np.isfinite(returns)]
+    return (returns.min(), returns.max()) if len(returns) else None
