@@ -19,6 +19,23 @@ def stem(column: str) -> str:
     return plain(column[prefix.end() :] if (prefix := _PREFIX.match(column)) else column)
 
 
+def columns_named(names: Sequence[str], columns: Sequence[Any]) -> list[Any]:
+    """Return the column for each of the names. A lone column serves a lone name, whatever it is."""
+    if len(names) == len(columns) == 1:
+        return list(columns)
+    found = []
+    for name in names:
+        exact = [column for column in columns if str(column) == name]
+        like = exact or [column for column in columns if plain(column) == plain(name)]
+        if len(like) != 1:
+            raise ValueError(
+                f"The state is in the columns {list(names)}, and the table has {list(columns)!r:.400}. "
+                f"Give it one column {name!r}."
+            )
+        found += like
+    return found
+
+
 def entries_of(nested: Mapping[Any, Any], path: str = "") -> Iterator[tuple[str, Any]]:
     """The innermost values of a dict or a `Dict` space, in sorted order, each with its joined keys."""
     for key in sorted(nested):

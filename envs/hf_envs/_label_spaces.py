@@ -19,6 +19,7 @@ from hf_envs._labels import (
     label_log_prior,
     parts_of,
     width_of,
+    with_points,
 )
 
 
@@ -29,7 +30,7 @@ class Vocabulary(spaces.Space):
         super().__init__()
         self.names = list(names)
         self.spellings: dict[Any, Any] = {}
-        self._printed: dict[Any, Any] = {}  # Each label, under its form in a text file.
+        self._printed: dict[Any, Any] = {}  # Each label, under its forms in a text file.
         for spelling in spellings:
             self.add(as_spelling(spelling))
 
@@ -42,11 +43,14 @@ class Vocabulary(spaces.Space):
         if label not in self.spellings:
             self.spellings[label] = spelling
             self._printed.setdefault(as_printed(label), label)
+            self._printed.setdefault(with_points(label), label)
 
     def label(self, value: Any) -> Any:
         """A value that only looks like a known one, as "1.10" does "1.1", gets a label of its own."""
         label = as_label(value := self._in_column_order(value))
         if label not in self.spellings:
+            if (pointed := with_points(label)) in self.spellings:
+                return pointed
             return self._printed.get(as_printed(label), label)
         known = self.spellings[label]
         if known is not value and _differ(known, spelling := as_spelling(value)):

@@ -22,6 +22,7 @@ import numpy as np
 _NUMBER = re.compile(r"(-?(?:0|[1-9]\d{0,30}))(\.\d*)?", re.ASCII)
 # As programs print numbers. "1e5" may be a code.
 _SCIENTIFIC = re.compile(r"-?\d(\.\d+[eE][-+]?|[eE][-+])\d+", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"-?(0|[1-9]\d{0,30}),\d+([eE][-+]\d+)?", re.ASCII)
 _WORDS = {"true": True, "false": False, "nan": None, "<na>": None, "": None}
 _COMMON = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_- ")
 
@@ -85,6 +86,12 @@ def _as_tuple(parts: Any) -> tuple[Any, ...]:
     )
 
 
+def is_missing(spelling: Any) -> bool:
+    """Whether it is empty, or has a part that is."""
+    label = as_label(spelling)
+    return label is None or (isinstance(label, tuple) and (not label or None in label))
+
+
 def parsed(text: str | None) -> Any:
     """The spelling that a cell of a text file stands for."""
     label = as_label(text)
@@ -102,6 +109,15 @@ def as_printed(label: Any) -> Any:
     if isinstance(label, float) and abs(label) < 2**24 and float(np.float32(label)) == label:
         return float(str(np.float32(label)))
     return parsed(label) if isinstance(label, str) else label
+
+
+def with_points(label: Any) -> Any:
+    """Return the label that this one stands for where commas mark decimals, as 2.5 for "2,5"."""
+    if isinstance(label, tuple):
+        return tuple(map(with_points, label))
+    if isinstance(label, str) and _DECIMAL_COMMA.fullmatch(label):
+        return as_label(float(label.replace(",", ".")))
+    return label
 
 
 def parts_of(spelling: Any) -> list[Any]:

@@ -11,8 +11,13 @@ from hf_agents._display.table import Table, table_of
 from hf_agents._files import archive
 from hf_agents._policies.arrays import read_table
 from hf_agents._policies.policy_table import PolicyTable, sampled
+from hf_agents._policies.relabelling import element_of
+from hf_envs._dict_columns import columns_named
 from hf_envs._inputs import as_count
+from hf_envs._label_spaces import Vocabulary
+from hf_envs._labels import as_spelling, is_missing
 from hf_envs._masks import legal_ranks
+from hf_envs._spaces import Codec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +44,7 @@ class Policy:
     def probabilities(self, observation: Any, step: int = 0) -> np.ndarray:
         """The probability of each action at `step`, which counts from 0. A batch gets a row each."""
         observation, step = self._table.shared(observation), as_count(step, "step", 0)
-        if (batch := self._table.spaces.observations.unbatch(observation)) is None:
+        if (batch := _batch_of(observation, self._table.spaces.observations)) is None:
             return self._table.probabilities(observation, step)
         rows = [self._table.probabilities(each, step) for each in batch]
         return np.reshape(rows, (len(batch), self._table.num_actions))
@@ -66,6 +71,8 @@ class Policy:
     ) -> tuple[Any, tuple[np.ndarray]]:
         """Choose an action for one observation, or for each of a batch, as Stable-Baselines3 does.
 
+        A DataFrame with the state's columns is a batch, and gets an action for each row.
+
         Pass the returned state back in: it counts the steps. `episode_start` resets the count.
         With neither, the step is unknown, so a stationary version of the policy is played.
 
@@ -73,7 +80,7 @@ class Policy:
         is stochastic, the action is sampled whatever `deterministic` says.
         """
         observation = self._table.shared(observation)
-        batch = self._table.spaces.observations.unbatch(observation)
+        batch = _batch_of(observation, self._table.spaces.observations)
         size = 1 if batch is None else len(batch)
         if isinstance(state, bool | int):
             raise TypeError(
@@ -145,6 +152,22 @@ def seeded_policy(table: PolicyTable, rng: np.random.Generator) -> Policy:
     policy = Policy(table)
     policy._rng = rng  # noqa: SLF001
     return policy
+
+
+def _batch_of(observation: Any, codec: Codec) -> list[Any] | None:
+    """Return the observations of a batch or of a DataFrame's rows, or None for one observation."""
+    if not hasattr(type(observation), "columns"):
+        return codec.unbatch(observation)
+    columns = list(getattr(observation, "column_names", None) or observation.columns)
+    if isinstance(codec.space, Vocabulary) and codec.space.names:
+        columns = columns_named(codec.space.names, columns)
+    cells = [np.asarray(observation[name], object) for name in columns]
+    rows = list(map(as_spelling, zip(*cells, strict=True) if cells[1:] else cells[0]))
+    for number, row in enumerate(rows, 1):
+        if is_missing(row):
+            raise ValueError(f"Row {number:,} of the table lacks its state, or a part. Fill it in.")
+    names = [] if isinstance(codec.space, Vocabulary) else list(map(str, columns))
+    return [element_of(codec, row, names, "table") for row in rows]
 
 
 def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
