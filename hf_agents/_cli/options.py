@@ -52,6 +52,10 @@ Initial = Annotated[
     str | None,
     _text("STATE", "Where episodes start, or a JSON object of each state's chance.", _LOG),
 ]
+Repeats = Annotated[
+    str | None,
+    _text("skip|count", "What to do with episodes that the agent may already have.", _LOG),
+]
 FixedInAdvance = Annotated[
     bool,
     _text(

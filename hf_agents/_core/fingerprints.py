@@ -10,6 +10,5 @@ class Fingerprints(NamedTuple):
 
     ids: np.ndarray
     contents: np.ndarray
-    # A hash of all the log's rows that ignores their order. None if the rows are so few that
-    # another log could match them by chance.
-    total: int | None
+    total: int | None  # A hash of all the log's rows that ignores their order, if one was saved.
+    numbered: bool = True  # Whether the log gave the ids. Otherwise they are positions.

@@ -36,7 +36,7 @@ class Dataset:
         hidden: Placeholder states, each of which stands for a successor that was not recorded.
         unordered: The number of states, counting from state 0, whose order of discovery is unknown.
         given_start: The start distribution, if it was given and not sampled.
-        inferred_horizon: Whether the horizon was taken from the length of the longest episode.
+        inferred_horizon: Whether the horizon, or the lack of one, was inferred from a log.
         inferred_time_limit: The time limit that was inferred from the samples: 0 if none was found,
             and None if none was sought. Transitions at the limit's last step were left out.
         why_no_episodes: Why the transitions do not form episodes, if they do not.
@@ -70,7 +70,7 @@ class Dataset:
         self.candidates: list[Candidate] = []
         # These keep an episode from being counted twice.
         self.fingerprints: list[Fingerprints] = []
-        self.readings: list[str] = []  # How each log was read, in words.
+        self.readings: list[str] = []  # How each log and its objective were read, in words.
 
     @classmethod
     def empty(

@@ -1,28 +1,35 @@
-"""Numbers, flags and labels as people write them. What can be read in two ways is refused or doubted."""
+"""Numbers, flags and labels as people write them. What can be read in two ways is refused."""
 
 import math
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from hf_agents._sources.logs.rows import UNKNOWN
-from hf_agents._sources.logs.tables import Column, Table, combinations
+from hf_agents._sources.logs.tables import GAPS, Column, Table, combinations
 from hf_envs._label_spaces import Vocabulary
-from hf_envs._labels import as_label, as_printed, as_spelling, label_order, parsed
+from hf_envs._labels import (
+    as_label,
+    as_printed,
+    as_spelling,
+    is_missing,
+    label_order,
+    parsed,
+    with_points,
+)
 
 _FLAGS = {
     **dict.fromkeys((1, "yes", "y", "t"), True),
     **dict.fromkeys((0, "no", "n", "f"), False),
 }
-_GAPS = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N", "None", "NaT"}
-_UNSEEN = re.compile(
-    r"\x1b\[[\d;]*m|[\x00-\x08\u200b\ufeff]"
-)  # Colour codes and control characters.
+# Colour codes and control characters, and the apostrophes that some programs write as quotes.
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\u200b\ufeff']")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def spellings_in(
@@ -41,34 +48,53 @@ def spellings_in(
 
 def _spelled(table: Table, column: Column, name: Any) -> Column:
     spellings: list[Any] = [None] * len(column.values)
-    vocabulary, cells, doubts = Vocabulary(), dict[Any, Any](), dict[str, str]()
+    vocabulary, cells = Vocabulary(), dict[Any, Any]()
     for code in np.flatnonzero(np.bincount(column.codes)).tolist():
         cell = column.values[code]
         spelling = as_spelling(cell) if table.typed else parsed(cell)
         if is_missing(spelling):
             continue
+        if table.decimal_commas:
+            if "." in cell and _THOUSANDS.fullmatch(cell.strip()):
+                raise ValueError(
+                    f"In {table.name}, commas mark decimals, so the point of {cell!r} in {name} may "
+                    "mark thousands. Write numbers with no separator of thousands."
+                )
+            spelling = with_points(spelling)
         spellings[code] = spelling
-        if (other := cells.setdefault(vocabulary.add(spelling), cell)) is not cell:
-            doubts["merged"] = (
-                f"In {name}, {other!r} and {cell!r} are taken for one label. If they are two, put a "
-                "letter before each."
+        other = cells.setdefault(vocabulary.add(spelling), cell)
+        if other is not cell and _differ_in_digits(other, cell):
+            raise ValueError(
+                f"In {table.name}, {name} has both {other!r} and {cell!r}, which may be one number or "
+                "two codes. If they are one, spell them alike; if two, put a letter before each."
             )
-        if not table.typed and isinstance(spelling, str) and re.fullmatch("'.*'", spelling):
-            doubts["quotes"] = (
-                f'In {name}, the label {spelling} keeps its quotes. CSV quotes with ".'
-            )
-        if not table.typed and spelling in _GAPS:
-            doubts["gap"] = (
-                f"In {name}, {spelling} is taken for a label. If it marks a missing value, fill that "
-                "in; if not, rename it."
-            )
-    table.doubts += doubts.values()
     return Column(spellings, column.codes)
 
 
-def is_missing(spelling: Any) -> bool:
-    label = as_label(spelling)
-    return label is None or (isinstance(label, tuple) and (not label or None in label))
+def _differ_in_digits(*cells: Any) -> bool:
+    digits = {tuple(re.findall(r"\d+", str(cell))) for cell in cells}
+    return len(digits) > 1 and any(isinstance(cell, str) for cell in cells)
+
+
+def has_decimal_commas(
+    table: Table, labels: Iterable[Column], reward: Any, quick: np.ndarray
+) -> bool:
+    """Whether a text file has labels such as 2,5, and writes its numbers so.
+
+    In a file that commas separate, a label may be a list, so only the rewards can show that.
+    """
+    cells = [] if table.typed else [cell for column in labels for cell in column.values]
+    cells = [cell for cell in cells if cell and "," in cell]
+    if not cells or (quick % 1 > 0).any():
+        return False
+    rewards = table.read([reward]).labels[0].values if np.isnan(quick).any() else []
+    return _show_decimal_commas(rewards) or (table.separator != "," and _show_decimal_commas(cells))
+
+
+def _show_decimal_commas(cells: Iterable[Any]) -> bool:
+    texts = [cell.strip().replace("−", "-") for cell in cells if isinstance(cell, str)]
+    commas = filter(_DECIMAL_COMMA.fullmatch, texts)
+    return not (any("." in text for text in texts) or all(map(_THOUSANDS.fullmatch, commas)))
 
 
 def in_order(
@@ -83,7 +109,7 @@ def in_order(
         for spelling in sorted((v for v in column.values if v is not None), key=_sort_key):
             vocabulary.add(spelling)
     labels = sorted(vocabulary.spellings, key=lambda label: _sort_key(vocabulary.spellings[label]))
-    _doubt_look_alikes(table, labels, what)
+    _warn_of_look_alikes(table, labels, what)
     numbers = {None: UNKNOWN} | {label: number for number, label in enumerate(labels)}
     return [vocabulary.spellings[label] for label in labels], [
         np.array([numbers[vocabulary.label(value)] for value in values], np.int32)[codes]
@@ -95,15 +121,16 @@ def _sort_key(spelling: Any) -> tuple[Any, ...]:
     return label_order(as_label(spelling)), len(text := repr(spelling)), text
 
 
-def _doubt_look_alikes(table: Table, labels: Iterable[Any], what: str) -> None:
-    folded: dict[str, str] = {}
-    for label in (label for label in labels if isinstance(label, str)):
-        key = unicodedata.normalize("NFKC", _UNSEEN.sub("", label)).casefold().rstrip(".")
+def _warn_of_look_alikes(table: Table, labels: Iterable[Any], what: str) -> None:
+    folded: dict[str, Any] = {}
+    for label in (label for label in labels if not isinstance(label, tuple)):
+        key = unicodedata.normalize("NFKC", _UNSEEN.sub("", str(label))).casefold().rstrip(".")
         if (other := folded.setdefault(key, label)) != label:
-            table.doubts.append(
+            table.notes.append(
                 f"The {what}s {other!r} and {label!r} look alike, and are kept apart. If they are "
                 "one, spell them alike."
             )
+            warnings.warn(f"Check how {table.name} was read. {table.notes[-1]}", stacklevel=6)
             return
 
 
@@ -130,19 +157,16 @@ def numbers_in(table: Table, name: Any, quick: np.ndarray, used: np.ndarray) -> 
     (column,), entries, _ = table.read([name])
     codes = column.codes[entries]
     cells = [c.strip().replace("−", "-") if isinstance(c, str) else c for c in column.values]
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    commas = {text for text in texts if _DECIMAL_COMMA.fullmatch(text)}
-    if any("." in text for text in texts) or all(map(_THOUSANDS.fullmatch, commas)):
-        commas = set()
-    values = [_number(cell.replace(",", ".") if str(cell) in commas else cell) for cell in cells]
+    commas = _show_decimal_commas(cells)
+    values = [_number(cell, commas) for cell in cells]
     numbers = np.array(values)[codes]
 
     def fault(row: int) -> str:
         cell = cells[codes[row]]
-        if is_missing(cell):
+        if is_missing(cell) or cell in GAPS:
             return (
-                f"{name} is missing. Fill it in, with 0 if nothing was paid. Dropping such rows may "
-                "select by outcome, which voids a certificate."
+                f"{name} is missing. Write in what it really was. Dropping such rows, or filling them "
+                "with a guess, can bias the result and void a certificate."
             )
         if "," in str(cell):
             return (
@@ -155,7 +179,9 @@ def numbers_in(table: Table, name: Any, quick: np.ndarray, used: np.ndarray) -> 
     return numbers
 
 
-def _number(cell: Any) -> float:
+def _number(cell: Any, decimal_commas: bool) -> float:
+    if decimal_commas and _DECIMAL_COMMA.fullmatch(str(cell)):
+        return float(cell.replace(",", "."))
     if isinstance(cell, str) and cell.startswith("("):  # An accountant's negative, or a tuple.
         return math.nan
     try:

@@ -1,27 +1,79 @@
-"""Checks a log's flags of termination against its rows."""
+"""Finds the ends of a log that has no flag, and checks a flag that may also mark cuts."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from hf_agents._core.layout import END
 from hf_agents._sources.logs.headers import cure
-from hf_agents._sources.logs.marks import Marks
-from hf_agents._sources.logs.rows import Rows
+from hf_agents._sources.logs.marks import Marks, continuing
+from hf_agents._sources.logs.rows import UNKNOWN, Rows
 
 _SUSPICIOUS = 14  # Ends that coincide with a chance of exp(-14), about one in a million.
-_OFTEN = 5  # Where ends are flagged, a rare state may be the last of a few cut episodes by chance.
+_RARELY = 0.05
 
 
-def check_ends(rows: Rows, marks: Marks) -> None:
-    if "done" in marks.roles and marks.roles.keys().isdisjoint({"terminated", "truncated"}):
-        if rows.edges is not None:
-            _require_no_time_limit(rows, marks, rows.steps)
-        elif (counter := marks.counter) and counter.start is not None:
-            _require_no_time_limit(rows, marks, marks.times(counter) - counter.start)
-    _doubt_dead_ends(rows, marks)
+def with_inferred_ends(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
+    """Take a state that is never left for an end, if it is entered often or play always restarts.
+
+    A cut may come anywhere, so an entry at a cut shows nothing. Where cuts are common and follow no
+    time limit, nor does a restart.
+    """
+    size = len(rows.state_labels) - UNKNOWN  # The last entries serve UNKNOWN and END.
+    never_left = np.zeros(size, bool)
+    never_left[np.setdiff1d(rows.successors[rows.successors >= 0], rows.states)] = True
+    if not never_left.any():
+        return rows, marks
+    states, successors = rows.states[rows.codes], rows.successors[rows.codes]
+    chained = successors[:-1] == states[1:]
+    chained |= (successors[:-1] == UNKNOWN) & (marks.episodes is not None)
+    lasts = np.flatnonzero(~(continuing(rows, marks) & chained))
+    cuts = ~never_left[successors[lasts]]
+    lengths = np.diff(lasts, prepend=-1)
+    explained = marks.cut[rows.codes[lasts]] | _at_time_limit(lengths, cuts, marks)
+    strays = np.count_nonzero(cuts & ~explained)
+    if strays and marks.episodes is not None:  # They may be ends that an action brings.
+        return rows, marks
+
+    lasts = lasts[~(cuts | explained)]
+    entered, following = successors[lasts], states[lasts + 1]
+    entries = np.bincount(entered, minlength=size)
+    # In a sample of rows, any state is entered k times and never left with a chance of up to 2^-k.
+    terminal = entries >= np.log2(never_left.sum() / _RARELY)
+    if strays <= _RARELY * entries[~terminal].sum():
+        starts = np.bincount(following, minlength=size) > 1
+        starts[rows.successors] = False
+        starts[[states[0], *np.unique(following[terminal[entered]])]] = True
+        afresh = starts[following] | (marks.episodes is not None)
+        terminal |= (entries > 0) & (np.bincount(entered[~afresh], minlength=size) == 0)
+    ended = terminal[rows.successors]
+    labels = tuple(rows.state_labels[state] for state in np.flatnonzero(terminal))
+    rows = replace(rows, successors=np.where(ended, END, rows.successors), terminal_states=labels)
+    return rows, replace(marks, stops=marks.stops | ended)
 
 
-def _require_no_time_limit(rows: Rows, marks: Marks, steps: np.ndarray) -> None:
+def _at_time_limit(lengths: np.ndarray, cuts: np.ndarray, marks: Marks) -> np.ndarray:
+    """Flag the runs of rows that stop at a time limit, if most of the `cuts` show one.
+
+    With no column of episodes, a cut at a start does not show, so runs may be multiples of the limit.
+    """
+    limit = np.bincount(lengths[cuts], minlength=2)[1:].argmax() + 1
+    at_limit = lengths % limit == 0
+    shown, longer = np.count_nonzero(at_limit & cuts), np.count_nonzero(lengths > limit)
+    is_limit = (limit > 1 and shown > longer) if marks.episodes is None else not longer
+    return at_limit & (is_limit and 2 * shown > cuts.sum())
+
+
+def require_no_time_limit(rows: Rows, marks: Marks) -> None:
     """`done` has long stood for a cut as well. That shows as ends which pile up at one step."""
+    if "done" not in marks.roles or marks.roles.keys() & {"terminated", "truncated"}:
+        return
+    if rows.edges is not None:
+        steps = rows.steps
+    elif counter := marks.counter:
+        steps = counter.times - counter.start
+    else:
+        return
     pairs, latest = rows.pairs, np.flatnonzero(steps == steps.max())
     earlier = np.bincount(rows.codes, minlength=len(pairs))
     earlier -= np.bincount(rows.codes[latest], minlength=len(pairs))
@@ -35,22 +87,4 @@ def _require_no_time_limit(rows: Rows, marks: Marks, steps: np.ndarray) -> None:
             f"{name} may be an end or a cut. {len(latest):,} episodes are done after exactly "
             f"{steps.max() + 1:,.0f} steps, as at a time limit. Mark cuts in a column truncated. If "
             f"they are all ends, pass {cure({'terminated': name})}.",
-        )
-
-
-def _doubt_dead_ends(rows: Rows, marks: Marks) -> None:
-    """A state that is entered and never left may be terminal. As it is, it counts at its worst."""
-    onward, size = rows.successors >= 0, len(rows.state_labels)
-    samples = np.bincount(rows.codes, minlength=len(onward))
-    left = np.bincount(np.maximum(rows.states, 0), samples, size) > 0
-    samples[rows.codes[-1]] -= 1  # The log has to stop somewhere.
-    entries = np.bincount(rows.successors[onward], samples[onward], size) * ~left
-    least = _OFTEN if marks.tells_ends or marks.last_ends is not None else 1
-    if len(dead := np.flatnonzero(entries >= least)):
-        named = [rows.state_labels[s] for s in dead[np.argsort(-entries[dead], kind="stable")[:5]]]
-        more = f" and {len(dead) - 5:,} more" if len(dead) > 5 else ""
-        marks.table.doubts.append(
-            f"The states {named!r:.300}{more} are entered and never left, so the policy expects the "
-            "worst of them. If episodes end there, flag the rows that enter them in a column "
-            "terminated."
         )

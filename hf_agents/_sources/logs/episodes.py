@@ -5,36 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from hf_agents._core.layout import END
+from hf_agents._sources.logs.ends import with_inferred_ends
 from hf_agents._sources.logs.headers import cure
-from hf_agents._sources.logs.marks import Marks
+from hf_agents._sources.logs.marks import Marks, continuing
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
 from hf_agents._sources.logs.tables import renumbered
 
-_RUNS_ON = 0.8
-
-
-def continuing(rows: Rows, marks: Marks) -> np.ndarray:
-    """Flags each row, but the last, whose episode goes on in the next row."""
-    if marks.episodes is not None:
-        return marks.episodes[1:] == marks.episodes[:-1]
-    within = ~marks.stops[rows.codes[:-1]]
-    if counter := marks.counter:
-        steps = marks.times(counter)
-        restarts = steps[1:] == counter.start
-        # A count that mostly runs on past the flags, such as that of a rollout, begins no episode.
-        if (steps[1:] == steps[:-1] + 1)[~within].sum() <= _RUNS_ON * (~within).sum():
-            within &= ~restarts
-    return within
+_NO_CHANCE = 30  # So many rows do not lead to each other by chance.
 
 
 def in_episodes(rows: Rows, marks: Marks) -> Rows:
+    if rows.tells_successors and not marks.tells_ends and marks.last_ends is None:
+        if marks.episodes is None and "truncated" not in marks.roles:
+            _require_successors(rows, marks)
+        rows, marks = with_inferred_ends(rows, marks)
     rows = _by_flags(rows, marks) if marks.episodes is None else _by_column(rows, marks)
     if rows.edges is None:
         _require_successors(rows, marks)
         return _compacted(rows, rows.successors[rows.codes])
     last = rows.edges[1:] - 1
     uncut = last[~marks.cut[rows.codes[last]]]
-    if len(uncut) and not marks.tells_ends and marks.last_ends is None:
+    if len(uncut) and not (marks.tells_ends or rows.terminal_states) and marks.last_ends is None:
         marks.refuse(
             uncut[0],
             "an episode's last row may be its end or a cut, and the two are worth different "
@@ -57,7 +48,8 @@ def _by_column(rows: Rows, marks: Marks) -> Rows:
         marks.refuse(
             row + 1,
             f"its episode was already over in row {marks.place(row) + 1:,}. Give each episode its "
-            "own number, keep its rows in the order of time, and delete any that are duplicated.",
+            "own number, keep its rows in the order of time, and delete any that are duplicated or "
+            f"only reset the environment. If numbers are used again, pass {cure({'episode': None})}.",
         )
     for row in _breaks(rows, within)[:1]:
         marks.refuse(
@@ -73,21 +65,35 @@ def _by_column(rows: Rows, marks: Marks) -> Rows:
 def _by_flags(rows: Rows, marks: Marks) -> Rows:
     """With no column of episodes, the rows form some only if each leads to the next."""
     within = continuing(rows, marks)
-    flagged = marks.tells_ends or ("truncated" in marks.roles and not marks.last_ends)
+    flagged = marks.tells_ends or marks.last_ends or "truncated" in marks.roles
     restarts = marks.counter is not None and not within.all()
-    if not flagged and not (
-        restarts and (marks.last_ends is not None or not rows.tells_successors)
-    ):
-        if not rows.tells_successors:
+    if not (flagged or rows.terminal_states):
+        if not (rows.tells_successors or restarts):
             raise ValueError(
                 f"Nothing in {marks.table.name} tells where a step led. Add a column next_state, or "
-                f"the columns episode and terminated, or name yours: {cure({'episode': 'NAME'})}."
+                f"the columns episode and terminated, or name yours: {cure({'episode': 'NAME'})}. If "
+                f"each row is a whole episode, pass {cure({'terminated': True})}."
             )
-        return replace(rows, why_no_episodes="it has no column episode or terminated")
+        if rows.tells_successors and not (restarts and marks.last_ends is False):
+            return replace(rows, why_no_episodes="it has no column episode or terminated")
+    if marks.last_ends and not within.any():
+        _require_no_chain(rows, marks)
     for row in _breaks(rows, within)[:1]:
         why = f"it has no column episode, and in row {marks.place(row) + 1:,} "
         return replace(rows, why_no_episodes=why + _break(rows, marks, row))
     return replace(rows, edges=_edges(within))
+
+
+def _require_no_chain(rows: Rows, marks: Marks) -> None:
+    """Refuse to take each row for an episode, if play goes on from wherever it can."""
+    onward = np.isin(rows.successors, rows.states) & (rows.successors != UNKNOWN)
+    moves = (onward & (rows.successors != rows.states))[rows.codes].sum()
+    if moves >= _NO_CHANCE and not len(_breaks(rows, onward[rows.codes[:-1]])):
+        raise ValueError(
+            f"With no episodes, {cure({'terminated': True})} makes each row of {marks.table.name} an "
+            "episode, but its rows lead to each other. If episodes are longer, leave that out, or add "
+            f"a column episode; if not, pass {cure({'terminated': True, 'next_state': None})}."
+        )
 
 
 def _edges(within: np.ndarray) -> np.ndarray:
@@ -111,9 +117,8 @@ def _break(rows: Rows, marks: Marks, row: int) -> str:
 
 def _require_successors(rows: Rows, marks: Marks) -> None:
     for row in np.flatnonzero((rows.successors == UNKNOWN)[rows.codes])[:1]:
-        marks.refuse(
-            row, "the next state is missing. Fill it in, or mark an end in a column terminated."
-        )
+        fault = marks.table.missing("the next state")
+        marks.refuse(row, f"{fault} Fill it in, or mark an end in a column terminated.")
 
 
 def _compacted(rows: Rows, successors: np.ndarray) -> Rows:

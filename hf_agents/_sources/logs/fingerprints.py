@@ -1,11 +1,14 @@
-"""Tells which of a log's episodes have been taken in before, whatever format held them."""
+"""Finds the episodes that an agent may already have, whatever format held them.
+
+Saved agents keep the hashes, so those must not change.
+"""
 
 import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtrc
+from scipy.special import gammaln
 
 from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._policies.policy_table import PolicyTable
@@ -14,11 +17,10 @@ from hf_envs._label_spaces import Vocabulary
 from hf_envs._labels import as_label, label_bytes
 from hf_envs._spaces import Codec
 
-# So many episodes in a row, so many of them different, do not recur by chance.
-_RUN, _VARIED = 24, 12
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_CHANCE = 1e-7
 _CHUNK = 2**14  # Episodes.
+_NO_CHANCE = 25  # Two logs that would be equal with a chance of exp(-25) are one.
+_ENOUGH = 100_000  # The rows from which that chance is judged.
 
 
 def digests(labels: Sequence[Any]) -> np.ndarray:
@@ -61,81 +63,98 @@ def fingerprints_of(rows: Rows, observations: Codec, actions: Codec) -> Fingerpr
         )
         parts.append(np.add.reduceat(_mixed(terms), own[:-1] - own[0]))
     contents = (np.concatenate(parts) >> np.uint64(32)).astype(np.uint32)
-    distinctive = len(rows.codes) >= 4 * _VARIED and len(np.unique(pairs)) >= _VARIED / 3
     ids = np.arange(len(contents)) if rows.ids is None else rows.ids
-    return Fingerprints(ids, contents, total % 2**64 if distinctive else None)
+    return Fingerprints(ids, contents, total % 2**64, numbered=rows.ids is not None)
 
 
-def new_episodes(new: Fingerprints, earlier: Sequence[Fingerprints]) -> np.ndarray:
-    """Flags those that are in no earlier log.
-
-    Two logs of one task share short episodes by chance, and dropping those would select by outcome.
-    So episodes are the same only if the logs agree on every number that they share.
-    """
-    fresh = np.ones(len(new.ids), bool)
-    for old in earlier:
-        _, ours, theirs = np.intersect1d(new.ids, old.ids, return_indices=True)
-        if len(ours) and np.array_equal(new.contents[ours], old.contents[theirs]):
-            fresh[ours] = False
-        elif (new.total is not None and new.total == old.total) or _is_copy(new, old):
-            fresh[:] = False
-    rest = new._replace(ids=new.ids[fresh], contents=new.contents[fresh])
-    if any(_agree(rest, old) or _share_a_run(rest.contents, old.contents) for old in earlier):
-        raise ValueError(
-            "The log repeats part of one that was taken in before, under other numbers or with "
-            "changes, and counting episodes twice voids the certificate. Pass only the new episodes, "
-            "with numbers of their own, or give the whole to a new agent."
+def new_episodes(rows: Rows, own: Fingerprints, earlier: Sequence[Fingerprints]) -> np.ndarray:
+    """Flag the episodes to count, or without episodes the rows."""
+    fresh = np.ones(len(own.ids), bool)
+    if rows.repeats == "count":
+        return fresh
+    numbers = [old.ids for old in earlier if old.numbered]
+    if own.numbered and numbers:
+        fresh = ~np.isin(own.ids, np.concatenate(numbers))
+    fault = f"The agent already has the numbers of {(~fresh).sum():,} of the log's episodes."
+    if fresh.all():
+        fresh[: _copied(rows, own, earlier)] = False
+        fault = (
+            f"The log's first {rows.units[(~fresh).sum()]:,} rows equal those of an earlier log."
         )
-    return fresh
-
-
-def _is_copy(new: Fingerprints, old: Fingerprints) -> bool:
-    """Whether they hold the same episodes in the same order, which chance would not give."""
-    if not np.array_equal(new.contents, old.contents):
-        return False
-    _, counts = np.unique(new.contents, return_counts=True)
-    return bool(counts @ np.log(counts / counts.sum()) < 2 * np.log(_CHANCE))
-
-
-def is_rearranged(new: Fingerprints, old: Fingerprints) -> bool:
-    """Whether they hold the same episodes, in any order."""
-    return np.array_equal(np.sort(new.contents), np.sort(old.contents))
+    if fresh.all() or rows.repeats == "skip":
+        return fresh
+    raise ValueError(
+        f"{fault} Counting an episode twice voids the certificate. If they are the same episodes, "
+        'pass Log(..., repeats="skip") (--repeats skip); if they are new ones, repeats="count".'
+    )
 
 
 def overlaps(rows: Rows, policy: PolicyTable) -> bool:
     """Whether the policy was learned from some of these rows."""
     if not policy.learned_from:
         return False
-    try:
-        own = fingerprints_of(rows, policy.spaces.observations, policy.spaces.actions)
-        return not new_episodes(own, policy.learned_from).all()
-    except ValueError:  # Under other numbers, or with changes.
-        return True
+    own = fingerprints_of(rows, policy.spaces.observations, policy.spaces.actions)
+    for old in policy.learned_from:
+        _, ours, theirs = np.intersect1d(own.ids, old.ids, return_indices=True)
+        if len(ours) and np.array_equal(own.contents[ours], old.contents[theirs]):
+            return True
+    return _copied(rows, own, policy.learned_from) > 0
 
 
-def _agree(new: Fingerprints, old: Fingerprints) -> bool:
-    """Whether episodes of the same number are equal far more often than any two are."""
-    _, ours, theirs = np.intersect1d(new.ids, old.ids, return_indices=True)
-    if not (equal := np.count_nonzero(new.contents[ours] == old.contents[theirs])):
-        return False
-    kinds, both = np.unique(np.r_[new.contents[ours], old.contents[theirs]], return_inverse=True)
-    first, second = (
-        np.bincount(half, minlength=len(kinds)) / len(ours) for half in both.reshape(2, -1)
+def _copied(rows: Rows, own: Fingerprints, earlier: Sequence[Fingerprints]) -> int:
+    """Count the first episodes that equal an earlier log, and are too varied for that to be chance."""
+    size = len(own.ids)
+    if any(_same_rows(own, old) for old in earlier):
+        in_order = any(np.array_equal(own.contents, old.contents) for old in earlier)
+        if _is_varied(rows, len(rows.codes), in_order):
+            return size
+    # A log may have grown since, and its last episode with it.
+    shared = 0
+    for old in earlier:
+        length = min(size, len(old.ids))
+        if length > shared and np.array_equal(
+            own.contents[: length - 1], old.contents[: length - 1]
+        ):
+            shared = length
+    return shared if shared > 1 and _is_varied(rows, rows.units[shared - 1], True) else 0
+
+
+def _same_rows(own: Fingerprints, old: Fingerprints) -> bool:
+    """Whether two logs hold the same rows in any order, even if only one puts them in episodes."""
+    if len(own.ids) != len(old.ids):
+        return own.total == old.total
+    return old.total in (None, own.total) and np.array_equal(
+        np.sort(own.contents), np.sort(old.contents)
     )
-    return bool(bdtrc(equal - 1, len(ours), min(first @ second, 1)) < _CHANCE)
 
 
-def _is_varied(contents: np.ndarray) -> bool:
-    return len(np.unique(contents)) >= _VARIED
+def _is_varied(rows: Rows, size: int, in_order: bool) -> bool:
+    """Whether fresh samples would hardly ever equal the first `size` rows.
+
+    An experiment may play the same states and actions every day. So those count only where they
+    follow no pattern, and the outcomes differ too.
+    """
+    size = min(size, _ENOUGH)
+    codes = rows.codes[:size]
+    pairs, outcomes = rows.pairs[codes], _numbered(rows.rewards[:size], rows.successors[codes])
+    visits = np.bincount(pairs)
+    noise = _surprise(outcomes, np.where(visits[pairs] > 1, pairs, -1), in_order)
+    if in_order:
+        changes = np.flatnonzero(np.diff(pairs, prepend=-1))
+        runs = _numbered(pairs[changes], np.diff(changes, append=size))
+        design = _surprise(runs[1:], runs[:-1], True)
+    else:
+        design = np.log(2 * np.pi * np.unique(visits[visits > 0])).sum() / 2
+    return max(noise, min(design, _surprise(outcomes, np.zeros(size), True))) > _NO_CHANCE
 
 
-def _share_a_run(new: np.ndarray, old: np.ndarray) -> bool:
-    if min(len(new), len(old)) < (length := max(min(_RUN, len(new), len(old)), _VARIED)):
-        return False
-    runs = [np.zeros(len(each) - length + 1, np.uint64) for each in (new, old)]
-    for run, contents in zip(runs, (new, old), strict=True):
-        for offset in range(length):
-            run[:] = _mixed(run + contents[offset : offset + len(run)])
-    shared = np.flatnonzero(np.isin(runs[0], runs[1]))
-    shared = shared[:: len(shared) // 1000 + 1]
-    return any(_is_varied(new[first : first + length]) for first in shared)
+def _surprise(values: np.ndarray, contexts: np.ndarray, in_order: bool) -> float:
+    """Return -ln of the greatest chance of drawing these values, with one distribution a context."""
+    cells, totals = np.bincount(_numbered(contexts, values)), np.bincount(_numbered(contexts))
+    entropy = totals @ np.log(totals) - cells @ np.log(cells)
+    orders = gammaln(totals + 1).sum() - gammaln(cells + 1).sum()
+    return float(entropy if in_order else entropy - orders)
+
+
+def _numbered(*columns: np.ndarray) -> np.ndarray:
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()

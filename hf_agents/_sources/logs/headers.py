@@ -1,4 +1,4 @@
-"""Which column plays which role. A documented name is taken in silence, and any other is a doubt."""
+"""Which column plays which role. Names that can be read in two ways are refused."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from hf_agents._sources.logs.queried_tables import arrow_table, file_table
 from hf_agents._sources.logs.tables import Table
 from hf_envs._dict_columns import plain
 
-# For each role, the names of docs/logs.md and then others, as `plain` spells them.
+# For each role, its usual names and then rarer ones, as `plain` spells them.
 _NAMES = {
     "episode": (
         "episode ep episodeid trajectory",
@@ -31,15 +31,20 @@ _NAMES = {
     "terminated": ("terminated terminal", "termination isterminal term"),
     "truncated": ("truncated timeout", "truncation trunc timelimittruncated"),
     "done": ("done", "d isdone"),
-    "step": ("step timestep", "t stepid stepindex stepnumber"),
+    "step": ("step timestep", "t ts stepid stepindex stepnumber"),
     "time": ("time timestamp date datetime", ""),
     "probability": ("probability prob p", ""),
 }
 LOG_ROLES = tuple(role for role in _NAMES if role != "probability")
 _SEVERAL = "state", "next_state", "action", "time"
 _PART = re.compile(r"\s*(state|obs(ervation)?)([\W_]|\d)", re.IGNORECASE)
-_BEFORE = {"before", "prev", "previous", "old", "pre", "from", "last", "prior"}
+_STATE_WORDS = {"state", "states", "obs", "observation", "observations", "s"}
+_BEFORE = {"before", "prev", "previous", "preceding", "old", "pre", "from", "last", "prior", "lag"}
+_BEFORE |= {"start", "initial", "source", "src", "origin", "baseline", "current", "cur", "curr"}
+_BEFORE |= {"in", "t", "t0", "tm1"}
 _AFTER = {"after", "new", "post", "to", "prime", "end", "out", "final", "t1", "tp1"}
+_AFTER |= {"outcome", "result", "later"}
+_VAGUE = {"d", "term"}  # These name a flag only where the reward's name is as short.
 
 Roles = dict[str, list[Any]]
 
@@ -96,23 +101,49 @@ def find_roles(table: Table, roles: Sequence[str], given: Mapping[str, Any]) -> 
                 f"No column of {table.name} holds the {role}. Its columns are {table.columns!r:.400}. "
                 f"Name it {role}, or say which it is: {cure({role: 'NAME'})}."
             )
-    return {role: found[role] for role in roles if found[role]}
+    chosen = {role: found[role] for role in roles if found[role]}
+    if "reward" in roles:
+        _settle_vague_flags(table, chosen, given)
+        if "state" not in given:
+            _require_one_state(table, chosen)
+    return chosen
 
 
-def inferred(table: Table, roles: Roles, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The roles whose columns were neither given nor documented, in the form of `columns=`."""
-    documented = {role: _NAMES[role][0].split() for role in roles}
-    if "next_state" in roles:
-        documented["next_state"] += ["next" + plain(name) for name in roles["state"]]
-    doubtful = [
-        role
-        for role, names in roles.items()
-        if role not in given
-        and any(plain(name) not in documented[role] or name in table.index for name in names)
-    ]
-    if "state" not in given and any(map(_is_earlier_state, ignored(table, roles))):
-        doubtful.append("state")  # The column that is named state may then be the next state.
-    return {role: roles[role] if roles[role][1:] else roles[role][0] for role in doubtful}
+def _settle_vague_flags(table: Table, roles: Roles, given: Mapping[str, Any]) -> None:
+    for role, other in ("done", "terminated"), ("terminated", "done"):
+        if role in given or role not in roles or plain(name := roles[role][0]) not in _VAGUE:
+            continue
+        if other in roles or other in given:
+            del roles[role]
+        elif plain(roles["reward"][0]) not in ("r", "rew", "rews"):
+            raise ValueError(
+                f"In {table.name}, {name!r} may mark the ends of episodes. If it does, pass "
+                f"{cure({role: name})}; if not, {cure({role: None})}."
+            )
+
+
+def _require_one_state(table: Table, roles: Roles) -> None:
+    """Refuse a state that may be, or may hold, the outcome of the step."""
+    state, told = roles["state"], "next_state" in roles
+    earlier = [name for name in ignored(table, roles) if _is_earlier_state(name)]
+    if earlier and not told:
+        first, second = (names if names[1:] else names[0] for names in (earlier, state))
+        raise ValueError(
+            f"In {table.name}, the action may have been taken in {first!r} or in {second!r}. For the "
+            f"first, pass {cure({'state': first, 'next_state': second})}; for the second, "
+            f"{cure({'state': second})}."
+        )
+    words = [set(_words(name)) for name in state]
+    two_kinds = len({plain(name).startswith("obs") for name in state}) > 1
+    timed = any(each & (_BEFORE | _AFTER) for each in words)
+    counted = len(state) == 2 and all(plain(name)[-1].isdigit() for name in state)
+    later_alone = len(state) == 1 and words[0] & _AFTER
+    if two_kinds or (not told and (later_alone or (state[1:] and (timed or counted)))):
+        raise ValueError(
+            f"In {table.name}, some of {state} may not be part of the state in which the action was "
+            f"taken. If all are, pass {cure({'state': state})}. Otherwise name those that are, and "
+            f"any that came after it: {cure({'state': ['NAME'], 'next_state': ['NAME']})}."
+        )
 
 
 def ignored(table: Table, roles: Roles) -> list[Any]:
@@ -147,12 +178,13 @@ def _usual(table: Table, role: str, free: list[Any]) -> list[Any]:
     if role == "time":  # A date and a time of day may have a column each.
         return [name for name in free if plain(name) in documented]
 
-    def doubt(name: Any) -> tuple[bool, bool, bool]:
+    def rank(name: Any) -> tuple[bool, bool, bool]:
         return name in table.index, len(plain(name)) == 1, plain(name) not in documented
 
     usual = documented | others
-    found = [name for name in free if {plain(name), plain(name).removesuffix("s")} & usual]
-    found = [name for name in found if doubt(name) == min(map(doubt, found))]
+    plurals = {name + "s" for name in usual if len(name) > 2}  # `eps` is no episode.
+    found = [name for name in free if plain(name) in usual | plurals]
+    found = [name for name in found if rank(name) == min(map(rank, found))]
     if len(found) > 1:
         raise ValueError(
             f"More than one column of {table.name} may be the {role}, among {found}. Rename one, "
@@ -162,12 +194,18 @@ def _usual(table: Table, role: str, free: list[Any]) -> list[Any]:
 
 
 def _words(name: Any) -> list[str]:
-    return re.findall(r"[a-z]+\d*|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()
+    return re.findall(r"[a-z]+\d*|\d+", spaced.replace("t+1", "tp1").replace("t-1", "tm1"))
 
 
 def _is_earlier_state(name: Any) -> bool:
     words = set(_words(name))
-    return bool(words & _BEFORE and words & {"state", "obs", "observation", "s"})
+    joined = any(
+        plain(name) in (state + before, before + state)
+        for state in _STATE_WORDS - {"s"}
+        for before in (*_BEFORE, "0")
+    )
+    return joined or plain(name) == "s0" or bool(words & _BEFORE and words & _STATE_WORDS)
 
 
 def _gathered(free: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -177,11 +215,7 @@ def _gathered(free: list[Any]) -> tuple[list[Any], list[Any]]:
     before = [name for name in parts if name not in after]
 
     def stem(name: Any) -> list[str]:
-        return [
-            word
-            for word in _words(name)
-            if word not in _BEFORE | _AFTER | {"t", "t0", "in", "start"}
-        ]
+        return [word for word in _words(name) if word not in _BEFORE | _AFTER]
 
     if after and sorted(map(stem, before)) == sorted(map(stem, after)):
         return before, sorted(after, key=lambda name: [*map(stem, before)].index(stem(name)))

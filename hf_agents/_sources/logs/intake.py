@@ -1,6 +1,5 @@
 """Feeds a log's rows to a problem: each at most once, and none chosen by its outcome."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,14 +8,12 @@ import numpy as np
 from hf_agents._bounds.checks.declarations import check_costs, check_rewards
 from hf_agents._bounds.union_bound import held_out_after
 from hf_agents._core.compiled import padded
-from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._core.layout import END
 from hf_agents._data.candidates import HeldOut
 from hf_agents._data.counts import Batch, Counts, rows_of
-from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._learners.shrinkage import CAUTIOUS, Shrinkage
-from hf_agents._sources.logs.fingerprints import fingerprints_of, is_rearranged, new_episodes
+from hf_agents._sources.logs.fingerprints import fingerprints_of, new_episodes
 from hf_agents._sources.logs.log import Log, log_content
 from hf_agents._sources.logs.numbering import Legality, Numbering, number
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
@@ -34,17 +31,21 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
         raise ValueError(
             f"step_dependent=True needs the log's episodes, but {rows.why_no_episodes}."
         )
+    if data.inferred_horizon and rows.longest > (problem.horizon or np.inf):
+        raise ValueError(
+            f"The agent took its horizon of {problem.horizon:,} from its first log, and this log has "
+            f"an episode of {rows.longest:,} steps. Give the logs to a new agent, with horizon "
+            "(--horizon) or gamma (--gamma)."
+        )
     check_rewards(problem.declared.reward_range, (rows.rewards.min(), rows.rewards.max()))
     costs = _checked_costs(problem, rows) if problem.objective.constrained else None
     fingerprints = fingerprints_of(rows, data.index.codecs[0], data.index.actions[0])
-    if not (fresh := _not_yet_counted(rows, fingerprints, data)).any():
+    if not (fresh := new_episodes(rows, fingerprints, data.fingerprints)).any():
         return
 
     edges, lengths = rows.units, np.diff(rows.units)
     lasts = edges[1:] - 1
-    hidden = lasts[
-        fresh & (rows.successors == UNKNOWN)[rows.codes[lasts]]
-    ]  # Rows with no successor.
+    hidden = lasts[fresh & (rows.successors == UNKNOWN)[rows.codes[lasts]]]
     limit, kept = _time_limit(problem, rows, rows.steps[hidden] + 1), np.repeat(fresh, lengths)
     if limit:
         kept &= rows.steps < limit - 1
@@ -97,26 +98,6 @@ def _checked_costs(problem: Problem, rows: Rows) -> np.ndarray:
         highest = totals.max(), totals.max()
     check_costs(problem.declared.cost_range, (rows.costs.min(), rows.costs.max()), highest)
     return rows.costs
-
-
-def _not_yet_counted(rows: Rows, fingerprints: Fingerprints, data: Dataset) -> np.ndarray:
-    """A flag for each episode, or without episodes for each row."""
-    fresh = new_episodes(fingerprints, data.fingerprints)
-    if not fresh.all():
-        what = "rows" if rows.edges is None else "episodes"
-        warnings.warn(
-            f"{(~fresh).sum():,} of the log's {len(fresh):,} {what} were taken in before, with the "
-            "same numbers or in a copy of it, and are not counted again.",
-            stacklevel=5,
-        )
-    elif any(is_rearranged(fingerprints, old) for old in data.fingerprints):
-        warnings.warn(
-            "The log holds the same episodes as one that was taken in before, but they are so plain "
-            "that this may be chance. They are counted again, so if it is a copy, the certificate is "
-            "void: start a new agent.",
-            stacklevel=5,
-        )
-    return fresh
 
 
 def _time_limit(problem: Problem, rows: Rows, cuts: np.ndarray) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -22,8 +23,8 @@ class Log:
     """A table with a row for each step, from which to learn and certify with no environment.
 
     Its columns are episode, state, action, reward, next_state, terminated, truncated, step, time
-    and cost. States and actions may be any labels. It is read and checked at once, and whatever
-    had to be guessed draws a warning.
+    and cost. States and actions may be any labels. The table is read and checked at once, and one
+    that can be read in two ways is refused, with the cure for each reading.
 
     Args:
         source: The path of a CSV, TSV, JSON Lines or Parquet file; a folder or a pattern of Parquet
@@ -31,18 +32,27 @@ class Log:
         columns: Other names, as in {"episode": "patient", "state": ["ward", "score"]}.
         initial: The state in which episodes start, or a dict of the chance of each. By default it
             is learned from the first rows of the episodes.
+        repeats: What an agent does with episodes whose numbers it already has, or with a copy of an
+            earlier log: "skip" them, or "count" them as new. By default it refuses the log.
     """
 
     def __init__(
-        self, source: Any, *, columns: Mapping[str, Any] | None = None, initial: Any = None
+        self,
+        source: Any,
+        *,
+        columns: Mapping[str, Any] | None = None,
+        initial: Any = None,
+        repeats: str | None = None,
     ) -> None:
+        if repeats not in (None, "skip", "count"):
+            raise ValueError(f'repeats must be "skip" or "count", not {repeats!r}.')
         with explained("Reading the log."):
-            self._rows = read_rows(source, columns)
+            self._rows = replace(read_rows(source, columns), repeats=repeats)
         self._initial = None if initial is None else _chances(initial, self._rows)
 
     @property
     def reading(self) -> str:
-        """A few lines on which column is what, what was ignored, and what is in doubt."""
+        """A few lines on which column is what, what was ignored, and what was inferred."""
         return self._rows.reading
 
     def __len__(self) -> int:

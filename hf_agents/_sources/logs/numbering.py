@@ -29,6 +29,7 @@ class Numbering(NamedTuple):
 def number(problem: Problem, rows: Rows, kept: np.ndarray, legality: Legality) -> Numbering:
     """Add the states that the `kept` rows name. If anything is refused, no state is added."""
     index, codec = problem.index, problem.index.codecs[0]
+    _require_never_left(problem, rows)
     codes, kinds = rows.codes, np.arange(len(rows.states))
     steps = np.zeros_like(kinds)
     if index.steps is not None:
@@ -47,11 +48,12 @@ def number(problem: Problem, rows: Rows, kept: np.ndarray, legality: Legality) -
     )
     places, where = renumbered(np.r_[steps, later] * size + named - UNKNOWN)
     place_steps, place_states = places // size, places % size + UNKNOWN
-    found = [element_of(codec, label, rows.space.names) for label in rows.state_labels]
+    labels = {s: rows.state_labels[s] for s in np.unique(place_states).tolist() if s != UNKNOWN}
+    found = {s: element_of(codec, label, rows.space.names) for s, label in labels.items()}
     if isinstance(codec.space, AnyLabel):
-        for spelling in found:
+        for spelling in found.values():
             codec.space.add(spelling)
-    observations = [None if state == UNKNOWN else found[state] for state in place_states.tolist()]
+    observations = list(map(found.get, place_states.tolist()))
     keys = list(map(index.key, observations, place_steps.tolist()))
     known = index.tables[0]
     new = {key: each for key, each in zip(keys, observations, strict=True) if key not in known}
@@ -80,6 +82,24 @@ def number(problem: Problem, rows: Rows, kept: np.ndarray, legality: Legality) -
     pairs[used] = listed.searchsorted(states[sources] * problem.num_actions + played)
     successors[np.flatnonzero(used)[~ended]] = states[where[len(kinds) :]]
     return Numbering(codes, pairs, successors)
+
+
+def _require_never_left(problem: Problem, rows: Rows) -> None:
+    """Refuse a state that this log suggests is terminal, if earlier samples have left it."""
+    index = problem.index
+    if not (rows.terminal_states and problem.counts.visits.any()):
+        return
+    left = set(index.layout.owners()[problem.counts.visits > 0].tolist())
+    for label in rows.terminal_states:
+        try:
+            key = index.key(element_of(index.codecs[0], label, rows.space.names))
+        except ValueError:  # A name for the end need not be an observation.
+            continue
+        if index.tables[0].get(key) in left:
+            raise ValueError(
+                f"The log has no flag and never leaves {label!r}, as if episodes end there, but the "
+                "agent has seen play go on from it. Add a column terminated."
+            )
 
 
 def require_room(problem: Problem, discoveries: int) -> None:

@@ -1,158 +1,139 @@
-"""Orders a table's rows by their episodes and clocks. A clock is used or checked, and never dropped."""
+"""Orders a table's rows by their episodes and their clock, and finds where each episode began."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from hf_agents._sources.logs.episodes import continuing, in_episodes
+from hf_agents._sources.logs.episodes import in_episodes
 from hf_agents._sources.logs.headers import cure
-from hf_agents._sources.logs.marks import Clock, Marks
+from hf_agents._sources.logs.marks import Clock, Marks, continuing, selected
 from hf_agents._sources.logs.rows import Rows
 
-_MOSTLY = 0.8
 _DATES = 1e7  # A time beyond this is a date, in seconds or written as 20240131.
 
 
 def arrange(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
-    """The rows in episodes, if they form any, and their marks in the same order."""
+    """Return the rows in episodes, if they form any, and their marks in the same order."""
     if marks.episodes is not None and (np.diff(marks.episodes) < 0).any():
-        rows, marks = _reordered(rows, marks, marks.episodes.argsort(kind="stable"))
-    if marks.clocks and len(_backward_rows(rows, marks, marks.clocks[0])):
-        rows, marks = _by_clock_or_as_listed(rows, marks)
-    else:
+        rows, marks = selected(rows, marks, marks.episodes.argsort(kind="stable"))
+    if (clock := marks.clock) is None:
+        return in_episodes(rows, marks), marks
+    if not np.isfinite(clock.times).all():
+        return _unchecked(in_episodes(rows, marks), marks, clock), marks
+    growth = np.diff(clock.times)[continuing(rows, marks)]
+    if not (growth <= 0 if marks.counter else growth < 0).any():
         rows = in_episodes(rows, marks)
-    if rows.edges is None or not marks.clocks:
-        return rows, marks
-    within = np.ones(len(rows.codes), bool)
-    within[rows.edges[1:] - 1] = False
-    for clock in marks.clocks[1:]:
-        for row in np.flatnonzero((np.diff(marks.times(clock)) < 0) & within[:-1])[:1]:
-            _doubt_backwards(marks, clock, row, f"the order of {marks.clocks[0].name}")
-    return replace(rows, first_steps=_first_steps(rows, marks, within[:-1])), marks
-
-
-def _reordered(rows: Rows, marks: Marks, order: np.ndarray) -> tuple[Rows, Marks]:
-    return replace(rows, codes=rows.codes[order], rewards=rows.rewards[order]), replace(
-        marks,
-        places=order if marks.places is None else marks.places[order],
-        episodes=None if marks.episodes is None else marks.episodes[order],
-    )
-
-
-def _backward_rows(rows: Rows, marks: Marks, clock: Clock) -> np.ndarray:
-    """The rows after which the clock falls within an episode, or a count of steps stands still."""
-    growth = np.diff(marks.times(clock))
-    return np.flatnonzero(
-        (growth < 0 if clock.start is None else growth <= 0) & continuing(rows, marks)
-    )
-
-
-def _by_clock_or_as_listed(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
-    """The table's own order counts only if the data contradict the clock's, and bear its own out."""
-    clock = marks.clocks[0]
-    try:
-        return _by_clock(rows, marks)
-    except ValueError as contradiction:
-        flagged = marks.stops.any() and clock.role == "time" and "time" not in marks.given
-        if not (rows.tells_successors or flagged):
-            raise
-        unclocked = replace(marks, clocks=marks.clocks[1:])
+    else:
         try:
-            listed, unclocked = arrange(rows, unclocked)
-        except ValueError:
-            raise contradiction from None
-    if listed.edges is None:  # A shuffled buffer, whose steps may still show a time limit.
-        return listed, marks
-    _doubt_backwards(marks, clock, _backward_rows(rows, marks, clock)[0], "the table's order")
-    return listed, unclocked
+            rows, marks = _sorted(rows, marks, clock)
+        except ValueError as contradiction:
+            return _as_listed(rows, marks, clock, contradiction), marks
+    return replace(rows, first_steps=_first_steps(rows, marks)), marks
 
 
-def _by_clock(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
-    clock, episodes = marks.clocks[0], marks.episodes
-    times = marks.times(clock)
+def _shows_order(rows: Rows, marks: Marks) -> bool:
+    """Whether episodes in the wrong order would break, by a successor or by a flag too early."""
+    return rows.tells_successors or (marks.episodes is not None and bool(marks.stops.any()))
+
+
+def _unchecked(rows: Rows, marks: Marks, clock: Clock) -> Rows:
+    if rows.longest > 1 and not _shows_order(rows, marks):
+        marks.refuse(
+            int(np.isfinite(clock.times).argmin()),
+            f"{clock.name} is no number or date like 2024-01-31 09:00, so it cannot order the rows. "
+            f"Write it so, or if the rows are in the order of time, pass {cure({clock.role: None})}.",
+        )
+    marks.table.notes.append(f"The rows keep their order, since {clock.name} cannot be read.")
+    return rows
+
+
+def _sorted(rows: Rows, marks: Marks, clock: Clock) -> tuple[Rows, Marks]:
+    times, episodes = clock.times, marks.episodes
     if episodes is None:
         order = times.argsort(kind="stable")
-    elif marks.names is None or clock.start is not None:
+    elif marks.names is None or marks.counter:
         order = np.lexsort((times, episodes))
     else:  # Names do not tell which episode came first.
-        began = np.minimum.reduceat(times, episodes.searchsorted(np.arange(len(marks.names))))
+        began = np.full(len(marks.names), np.inf)
+        np.minimum.at(began, episodes, times)
         order = np.lexsort((times, episodes, began[episodes]))
-    rows, marks = _reordered(rows, marks, order)
+    rows, marks = selected(rows, marks, order)
 
-    tied = np.diff(marks.times(clock)) == 0
+    tied = np.diff(times[order]) == 0
     tied &= True if episodes is None else continuing(rows, marks)
-    if clock.start is not None or not rows.tells_successors:
-        for row in np.flatnonzero(tied)[:1]:
-            marks.refuse(
-                row + 1,
-                f"{clock.name} is the same as in row {marks.place(row) + 1:,}, and does not grow "
-                "within the episode. Keep an episode's rows in the order of time, with none "
-                f"duplicated, and mark where each episode stops. If {clock.name} does not tell the "
-                f"order, pass {cure({clock.role: None})}.",
-            )
+    if tied.any() and (marks.counter or not rows.tells_successors):
+        marks.refuse(
+            (row := int(tied.argmax())) + 1,
+            f"{clock.name} is the same as in row {marks.place(row) + 1:,}, and does not grow "
+            "within the episode. Keep an episode's rows in the order of time, with none "
+            f"duplicated, and mark where each episode stops. If {clock.name} does not tell the "
+            f"order, pass {cure({clock.role: None})}.",
+        )
     try:
         rows = in_episodes(rows, marks)
         if rows.edges is None:
             raise ValueError(f"The log has no episodes, since {rows.why_no_episodes}.")
     except ValueError as error:
         raise ValueError(f"{error} The rows were put in the order of {clock.name}.") from None
-    if clock.role == "time" and "time" not in marks.given:
-        choice = (
-            f"To sort them so, pass {cure({'time': marks.roles['time']})}; to keep the table's "
-            "order, None."
+    # A time may be a duration, or pass midnight.
+    if _may_be_no_clock(marks, clock) and not (_shows_order(rows, marks) or times.min() > _DATES):
+        raise ValueError(
+            f"The rows of {marks.table.name} are not in the order of {clock.name}. To sort them so, "
+            f"pass {cure({'time': marks.roles['time']})}; to keep the table's order, None."
         )
-        confirmed = rows.tells_successors or (episodes is not None and marks.stops.any())
-        if not (confirmed or times.min() > _DATES):  # It may be a duration, or pass midnight.
-            raise ValueError(
-                f"The rows of {marks.table.name} are not in the order of {clock.name}. {choice}"
-            )
-        marks.table.doubts.append(f"The rows were put in the order of {clock.name}. {choice}")
+    marks.table.notes.append(f"The rows were put in the order of {clock.name}.")
     return rows, marks
 
 
-def _doubt_backwards(marks: Marks, clock: Clock, row: int, kept: str) -> None:
-    marks.table.doubts.append(
-        f"The rows are kept in {kept}, although {clock.name} does not grow from row "
-        f"{marks.place(row) + 1:,} to row {marks.place(row + 1) + 1:,}. If that is right, pass "
-        f"{cure({clock.role: None})}."
-    )
+def _may_be_no_clock(marks: Marks, clock: Clock) -> bool:
+    return clock.role == "time" and "time" not in marks.given
 
 
-def _first_steps(rows: Rows, marks: Marks, within: np.ndarray) -> np.ndarray | None:
-    """The step of each episode's first row, from 0, if any is later than the start."""
-    assert rows.edges is not None
-    clock, doubts = marks.clocks[0], marks.table.doubts
-    steps = marks.times(clock)
-    growth, firsts = np.diff(steps)[within], steps[rows.edges[:-1]]
-    as_time = f"If it is a time, pass {cure({'step': None, 'time': clock.name})}."
-    if clock.start is None:
-        if clock.role == "step" and len(growth) and (growth == 1).all():
-            doubts.append(
-                f"Each episode's first row is taken for its start, although {clock.name} does not "
-                f"count from 0 or 1. {as_time}"
-            )
+def _as_listed(rows: Rows, marks: Marks, clock: Clock, contradiction: ValueError) -> Rows:
+    """Keep the table's order where the data contradict the clock's, if they bear that order out."""
+    if not (
+        rows.tells_successors or (_may_be_no_clock(marks, clock) and _shows_order(rows, marks))
+    ):
+        raise contradiction
+    try:
+        rows = in_episodes(rows, replace(marks, clock=None))
+    except ValueError:
+        raise contradiction from None
+    marks.table.notes.append(f"The rows keep their order, which is not that of {clock.name}.")
+    return rows
+
+
+def _first_steps(rows: Rows, marks: Marks) -> np.ndarray | None:
+    """Return the step of each episode's first row, from 0, if any is later than the start."""
+    clock = marks.clock
+    if rows.edges is None or clock is None or clock.role != "step" or (clock.times % 1).any():
         return None
-
+    inner = np.flatnonzero(rows.positions)
+    growth, firsts = clock.times[inner] - clock.times[inner - 1], clock.times[rows.edges[:-1]]
+    if not marks.counter and not (len(growth) and (growth == 1).all()):
+        return None
     stride = growth.min() if len(growth) else 1
-    for row in np.flatnonzero(within)[growth > stride][:1]:
-        doubts.append(
-            f"Row {marks.place(row + 1) + 1:,} is taken to follow row {marks.place(row) + 1:,} at "
-            f"once, although {clock.name} skips. Rows that are missing void a certificate. {as_time}"
+    skips, late = inner[growth > stride], firsts > firsts.min()
+    if not (len(skips) or late.any()):
+        return None
+    # A count over a whole run has each value once.
+    values, sharing = np.unique(clock.times, return_counts=True)
+    if sharing.max() == 1 and (not len(skips) or (np.diff(values) == 1).all()):
+        return None
+    as_time = f"If {clock.name} is only a time, pass {cure({'step': None, 'time': clock.name})}."
+    for row in skips[:1]:
+        marks.refuse(
+            row,
+            f"{clock.name} skips after row {marks.place(row - 1) + 1:,}. If rows are missing there, "
+            f"put them back, since a log without them is biased. {as_time}",
         )
-    if not (late := firsts > clock.start).any():
-        return None
-    # A count over a whole run has each value once for each environment, and few episodes at its start.
-    _, sharing = np.unique(steps, return_counts=True)
-    if sharing.max() == 1:
-        return None
-    if late.mean() >= _MOSTLY and (sharing.max() == sharing[0] or not len(growth)):
-        doubts.append(
-            f"Each episode's first row is taken for its start, since {clock.name} seems to run on "
-            f"across episodes. {as_time}"
+    if "step" not in marks.given:
+        marks.refuse(
+            rows.edges[late.argmax()],
+            f"the episode begins at a later {clock.name} than {firsts.min():g}. If its first rows "
+            f"are missing, pass {cure({'step': clock.name})}. {as_time}",
         )
-        return None
-    doubts.append(
-        f"In {late.sum():,} of the {len(late):,} episodes, the first row has a later {clock.name} "
-        f"than {clock.start:g}, so it is not taken for a start. {as_time}"
+    marks.table.notes.append(
+        f"An episode that begins after {clock.name} {firsts.min():g} is no sample of the start."
     )
-    return np.ceil((firsts - clock.start) / stride).astype(np.int32)
+    return np.ceil((firsts - firsts.min()) / stride).astype(np.int32)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_agents._display.text import inert
-from hf_agents._sources.logs.cells import is_missing, numbers_in, spellings_in
+from hf_agents._sources.logs.cells import numbers_in, spellings_in
 from hf_agents._sources.logs.headers import find_roles, names_a, open_table
 from hf_agents._sources.logs.tables import Column
 from hf_envs._dict_columns import plain
+from hf_envs._labels import is_missing
 
 Chances = dict[Any, float]  # Of each action, by its spelling.
 
@@ -37,6 +38,7 @@ def read_policy_table(source: Any, names: list[str]) -> Choices:
     The state's columns may also have the `names` that they have in a log.
     """
     table = open_table(source)
+    table.gap_words = frozenset()  # `to_csv` writes a label such as NA without quotes.
     as_in_log = names and set(map(plain, names)) <= set(map(plain, table.columns))
     given = {"state": names} if as_in_log else {}
     roles = find_roles(table, ("state", "action", "probability"), given)
@@ -60,7 +62,6 @@ def read_policy_table(source: Any, names: list[str]) -> Choices:
                 f"{action!r} has a second probability in the state {state!r}. Give each one row. For "
                 "a policy that depends on the step, pass an array; in a game, a table for each player.",
             )
-    table.warn()
     return Choices(choices, *([*map(str, roles[role])] for role in ("state", "action")))
 
 

@@ -5,8 +5,9 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from hf_agents._files.paths import expanded
 from hf_agents._sources.logs.tables import CLOCK, Cells, Column, Table, database
 from hf_envs._labels import parsed
 
-_TITLE_ROWS = 50
+_TOP_ROWS = 50
 _GLIMPSE = 200_000  # In rows.
 _SMALL = 2**24  # In bytes.
 _PARQUET = re.compile(r"\.(parquet|pq)(\.\w+)?$", re.IGNORECASE)
@@ -30,29 +31,21 @@ _FROM_TYPE: dict[str, Callable[[Any], Any]] = {"FLOAT": np.float32, "JSON": json
 
 
 class QueriedTable(Table):
-    """A DuckDB relation. In a text file, the names of the columns are in row `header`.
+    """A DuckDB relation. The columns of `partitions` come from the names of folders, and are text."""
 
-    The columns of `partitions` come from the names of folders, and so are read as a text file's are.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        rows: Any,
-        header: tuple[int, Any] | None = None,
-        partitions: Container[str] = (),
-    ) -> None:
-        self._partitions = partitions
-        number, names = header or (-1, rows.columns)
-        super().__init__((each or "").strip() for each in names)
-        self.name, self.typed, self._rows, self._skipped = name, not header, rows, number + 1
-        self._width = max((i + 1 for i, each in enumerate(self.columns) if each), default=0)
+    def __init__(self, name: str, rows: Any, partitions: Container[str] = ()) -> None:
+        super().__init__(each.strip() for each in rows.columns)
+        self.name, self._rows, self._partitions, self._skipped = name, rows, partitions, 0
 
     def read(
         self, labels: Sequence[Any], numbers: Sequence[Any] = (), clocks: Sequence[Any] = ()
     ) -> Cells:
-        """One pass gives the hash of each row's labels, which is then looked up."""
-        places = [*map(self.columns.index, labels), *range(self._width, len(self.columns))]
+        """One pass gives the hash of each row's labels, which is then looked up.
+
+        A join in DuckDB takes twice the time and memory, and loses the order of the rows.
+        """
+        width = max((i + 1 for i, name in enumerate(self.columns) if name), default=0)
+        places = [*map(self.columns.index, labels), *range(width, len(self.columns))]
         listed = [f"#{place + 1}" for place in places]
         hashed = _hash_of(listed, [self._rows.types[place] for place in places])
         casts = [self._as_number(self.columns.index(name)) for name in numbers]
@@ -108,6 +101,37 @@ class QueriedTable(Table):
                 columns = ", ".join(f"(SELECT DISTINCT {name} FROM kept)" for name in rows.columns)
                 yield glimpse.query("seen", f"WITH kept AS MATERIALIZED (FROM seen) FROM {columns}")
         yield rows.distinct()
+
+
+class TextTable(QueriedTable):
+    """A text file, whose columns are named by the row `header`, at position `number`."""
+
+    typed = False
+
+    def __init__(self, name: str, scan: partial[Any], number: int, header: Sequence[Any]) -> None:
+        super().__init__(name, scan())
+        self.columns = [(cell or "").strip() for cell in header]
+        self.separator, self._scan, self._skipped = scan.keywords["sep"], scan, number + 1
+
+    def read(
+        self, labels: Sequence[Any], numbers: Sequence[Any] = (), clocks: Sequence[Any] = ()
+    ) -> Cells:
+        """Looking for words such as NA slows every cell, so only those that occur are looked for."""
+        with _refusing(self.name):
+            top = self._rows.limit(_TOP_ROWS, self._skipped).fetchall()
+        self._find_gaps(row[self.columns.index(name)] for row in top for name in labels)
+        cells = super().read(labels, numbers, clocks)
+        if self._find_gaps(cell for column in cells.labels for cell in column.values):
+            return super().read(labels, numbers, clocks)
+        return cells
+
+    def _find_gaps(self, cells: Iterable[str | None]) -> bool:
+        """Read any such words as missing from now on, and return whether some were new."""
+        found = {cell for cell in cells if cell and cell.strip() in self.gap_words} - self.gaps
+        if found:
+            self.gaps |= found
+            self._rows = self._scan(na_values=["", *self.gaps], allow_quoted_nulls=False)
+        return bool(found)
 
 
 def _hash_of(columns: Sequence[str], types: Sequence[Any]) -> str:
@@ -180,16 +204,16 @@ def _text(name: str, file: Path, suffix: str, is_name: Callable[[Any], bool]) ->
     options = {**_AS_TEXT, **_RFC_4180, "null_padding": small, "parallel": not small}
     headless, errors, connection = [], [], database()
     for separator in "\t,;|" if suffix == ".tsv" else ",;\t|":
+        scan = partial(connection.read_csv, glob.escape(str(file)), sep=separator, **options)
         try:
-            rows = connection.read_csv(glob.escape(str(file)), sep=separator, **options)
-            top = rows.limit(_TITLE_ROWS).fetchall()
+            top = scan().limit(_TOP_ROWS).fetchall()
         except duckdb.Error as error:
             errors.append(error)
             continue
         for number, row in enumerate(top):
             if any(map(is_name, row)) and sum(map(bool, row)) > 1:
-                return QueriedTable(name, rows, (number, row))
-        headless.append(QueriedTable(name, rows, (0, top[0] if top else ())))
+                return TextTable(name, scan, number, row)
+        headless.append(TextTable(name, scan, 0, top[0] if top else ()))
     widest = max(headless, key=lambda table: len(table.columns), default=None)
     if errors and (widest is None or len(widest.columns) < 2):
         raise errors[0]

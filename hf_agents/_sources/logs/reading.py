@@ -1,14 +1,20 @@
 """From a table's cells to rows, which are then put into episodes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hf_agents._core.layout import END
-from hf_agents._sources.logs.cells import flags_in, in_order, is_missing, numbers_in, spellings_in
-from hf_agents._sources.logs.ends import check_ends
+from hf_agents._sources.logs.cells import (
+    flags_in,
+    has_decimal_commas,
+    in_order,
+    numbers_in,
+    spellings_in,
+)
+from hf_agents._sources.logs.ends import require_no_time_limit
 from hf_agents._sources.logs.fingerprints import digests
 from hf_agents._sources.logs.headers import (
     LOG_ROLES,
@@ -17,17 +23,19 @@ from hf_agents._sources.logs.headers import (
     cure,
     find_roles,
     ignored,
-    inferred,
     open_table,
 )
-from hf_agents._sources.logs.marks import Marks, clocks_in
+from hf_agents._sources.logs.marks import Marks, clock_in, selected
 from hf_agents._sources.logs.order import arrange
+from hf_agents._sources.logs.resets import require_real_starts, without_resets
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
 from hf_agents._sources.logs.tables import Cells, Column, Table
 from hf_envs._dict_columns import plain
+from hf_envs._inputs import as_flag
 from hf_envs._label_spaces import AnyLabel, Labels
-from hf_envs._labels import as_label, depth_of, width_of
+from hf_envs._labels import as_label, depth_of, is_missing, width_of
 
+_BIAS = "Dropping such rows can bias the result."
 _LABELLED = "state", "action", "next_state", "terminated", "truncated", "done"
 
 
@@ -36,57 +44,61 @@ def read_rows(source: Any, columns: Mapping[str, Any] | None) -> Rows:
     table = open_table(source, given.get("action"))
     # In place of a column, a flag says whether the last row of every episode terminated.
     last_ends = given.pop("terminated") if isinstance(given.get("terminated"), bool) else None
+    autoreset = as_flag(given.pop("autoreset"), "autoreset") if "autoreset" in given else None
     roles = find_roles(table, [role for role in LOG_ROLES if role != "cost"], given)
-    guesses = inferred(table, roles, given)
-    if "terminated" in roles and "done" in guesses and len(plain(guesses["done"])) == 1:
-        del roles["done"]  # `d` may mean anything.
-    try:
-        rows, places = _rows(
-            table, roles, "episode" in guesses, Marks(table, roles, given, last_ends)
-        )
-    finally:  # A wrong guess may be the cause of an error.
-        doubts = list(dict.fromkeys(table.doubts))
-        if guesses := inferred(table, roles, given):
-            table.doubts.insert(
-                0,
-                f"It is a guess that {_in_words(roles, guesses)}. To confirm that, pass "
-                f"{cure(guesses)}, or else name other columns there.",
-            )
-        table.warn()
+
+    rows, marks, finals = _as_written(table, roles, given, last_ends)
+    if autoreset is not False:
+        rows, marks = without_resets(rows, marks, finals, autoreset)
+    rows, marks = arrange(rows, marks)
+    if autoreset is None:
+        require_real_starts(rows, marks)
+    require_no_time_limit(rows, marks)
     try:
         name = cost_column(table, roles, given)
-        rows.costs, roles["cost"] = _costs(table, name, roles["action"], places), [name]
+        rows.costs, roles["cost"] = _costs(table, name, roles["action"], marks.places), [name]
     except ValueError as error:  # It matters only under a cost limit.
         rows.why_no_costs = str(error)
-    lines = [f"Columns: {_in_words(roles, roles)}."]
+    return replace(rows, reading=_in_words(table, roles, rows))
+
+
+def _in_words(table: Table, roles: Roles, rows: Rows) -> str:
+    named = (f"{role} is {' + '.join(map(repr, names))}" for role, names in roles.items())
+    lines = [f"Columns: {', '.join(named)}."]
     if unused := ignored(table, roles):
         lines.append(f"Ignored: {', '.join(map(repr, unused)):.400}.")
-    return replace(rows, reading="\n".join(lines + doubts))
+    if ends := rows.terminal_states:
+        more = f" and {len(ends) - 5:,} more" if len(ends) > 5 else ""
+        lines.append(
+            f"With no flag, episodes end on entering {', '.join(map(repr, ends[:5])):.300}{more}, "
+            "which play never leaves."
+        )
+    return "\n".join(lines + table.notes)
 
 
-def _in_words(roles: Roles, wanted: Iterable[str]) -> str:
-    return ", ".join(f"{role} is {' + '.join(map(repr, roles[role]))}" for role in wanted)
-
-
-def _rows(table: Table, roles: Roles, episodes_guessed: bool, marks: Marks) -> tuple[Rows, Any]:
-    """The rows in order, and the place of each in the table, or None if that is their order."""
+def _as_written(
+    table: Table, roles: Roles, given: Mapping[str, Any], last_ends: bool | None
+) -> tuple[Rows, Marks, np.ndarray]:
+    """Return the rows that are not blank, and each distinct transition's next state, ended or not."""
     labelled = [name for role in _LABELLED for name in roles.get(role, [])]
-    numeric, timed = (
-        roles["reward"] + roles.get("episode", []),
-        roles.get("step", []) + roles.get("time", []),
-    )
+    numeric = roles["reward"] + roles.get("episode", [])
+    timed = roles.get("step", []) + roles.get("time", [])
     cells = table.read(labelled, numeric, timed)
     columns = dict(zip(labelled, cells.labels, strict=True))
     numbers = dict(zip(numeric + timed, cells.numbers, strict=True))
+    (reward,) = roles["reward"]
+    table.decimal_commas = has_decimal_commas(table, cells.labels, reward, numbers[reward])
 
     def spelled(role: str, used: np.ndarray | None = None) -> Column:
+        if role not in roles:
+            return Column([None], np.zeros_like(cells.labels[0].codes))
         return spellings_in(table, [columns[name] for name in roles[role]], roles[role], used)
 
-    states, actions, rewards = spelled("state"), spelled("action"), numbers[roles["reward"][0]]
+    states, actions = spelled("state"), spelled("action")
     whole = ~(states.where(is_missing) | actions.where(is_missing))
     used = whole[cells.codes]
     if not whole.all():
-        _require_blank(table, cells, rewards, states, used)
+        _require_blank(table, cells, numbers[reward], states, used)
     if not used.any():
         raise ValueError(f"There are no rows in {table.name}. A log has a row for each step.")
     flags = {
@@ -98,15 +110,9 @@ def _rows(table: Table, roles: Roles, episodes_guessed: bool, marks: Marks) -> t
     ended = flags.get("terminated", flags.get("done", cut) & ~cut)
     cut = cut | (flags.get("done", cut) & ~ended)
 
-    nexts = Column([None], np.zeros(len(whole), np.int64))
-    nexts = spelled("next_state", ~ended) if "next_state" in roles else nexts
+    nexts = spelled("next_state", ~ended)
     state_labels, (sources, successors) = in_order(table, [states, nexts], "state")
     action_labels, (played,) = in_order(table, [actions], "action")
-    places = None if whole.all() else np.flatnonzero(used)
-
-    def in_use(column: np.ndarray) -> np.ndarray:
-        return column if places is None else column[places]
-
     rows = Rows(
         _space(table, roles["state"], state_labels, columns[roles["state"][0]]),
         state_labels,
@@ -114,20 +120,25 @@ def _rows(table: Table, roles: Roles, episodes_guessed: bool, marks: Marks) -> t
         sources,
         played,
         np.where(ended, END, successors),
-        in_use(cells.codes),
-        in_use(numbers_in(table, roles["reward"][0], rewards, used)),
+        cells.codes,
+        numbers_in(table, reward, numbers[reward], used),
         tells_successors="next_state" in roles,
     )
-    marks.stops, marks.cut, marks.places = ended | cut, cut, places
-    if episodes_guessed and (in_use(numbers[roles["episode"][0]]) % 1 > 0).any():
-        del roles["episode"]  # Such as `eps`, a rate of exploration.
+    episodes, names = None, None
     for name in roles.get("episode", []):
-        episodes, marks.names = _episodes(table, name, numbers[name], used)
-        marks.episodes = in_use(episodes)
-    marks.clocks = clocks_in(table, roles, numbers, used)
-    rows, marks = arrange(rows, marks)
-    check_ends(rows, marks)
-    return rows, marks.places
+        episodes, names = _episodes(table, name, numbers[name], used)
+    clock = clock_in(roles, numbers, used)
+    marks = Marks(table, roles, given, last_ends, ended | cut, cut, episodes, names, clock)
+    if not whole.all():
+        rows, marks = selected(rows, marks, np.flatnonzero(used))
+    finals = _positions_in(rows.space, spelled("next_state", ended))
+    return rows, marks, np.where(ended, finals, successors)
+
+
+def _positions_in(space: AnyLabel, column: Column) -> np.ndarray:
+    numbers = {label: number for number, label in enumerate(space.spellings)}
+    labels = (None if value is None else space.label(value) for value in column.values)
+    return np.array([numbers.get(label, UNKNOWN) for label in labels])[column.codes]
 
 
 def _costs(table: Table, name: Any, actions: list[Any], places: np.ndarray | None) -> np.ndarray:
@@ -141,7 +152,7 @@ def _given_roles(columns: Any) -> dict[str, Any]:
         raise TypeError(
             f"columns must be a dict, as in {cure({'state': 'NAME'})}, not {columns!r}."
         )
-    known = {plain(role): role for role in LOG_ROLES}
+    known = {plain(role): role for role in (*LOG_ROLES, "autoreset")}
     for role in columns or ():
         if plain(role) not in known:
             raise ValueError(
@@ -159,10 +170,10 @@ def _require_blank(
 
     def fault(row: int) -> str:
         if states.at(cells.codes[row]) is None:
-            return "the state is missing, or a part of it. Fill it in."
+            return f"{table.missing('the state')} Write in every part of it. {_BIAS}"
         return (
-            "the action is missing. Fill it in. If the row only shows where an episode ended, make "
-            "that the next_state of the row before, and delete it."
+            f"{table.missing('the action')} Write in what it was. {_BIAS} If the row only shows where "
+            "an episode ended, make that the next_state of the row before, and delete it."
         )
 
     table.refuse_first(~used & (filled[cells.codes] | ~np.isnan(rewards)), fault)
@@ -199,7 +210,7 @@ def _episodes(
     )
     labels, numbers = list(map(as_label, spellings)), positions[cells.codes]
     table.refuse_first(
-        used & (numbers == UNKNOWN), lambda _: f"{name} is missing. Write it in every row."
+        used & (numbers == UNKNOWN), lambda _: f"{table.missing(name)} Write it in every row."
     )
     if all(isinstance(label, int) and abs(label) < 2**63 for label in labels):
         return np.array(labels)[np.maximum(numbers, 0)], None

@@ -28,9 +28,11 @@ class Rows:
     tells_successors: bool = True  # Whether the table has a column for them.
     why_no_episodes: str = ""  # Why there are no episodes, if there are none.
     first_steps: np.ndarray | None = None  # Each episode's, if the beginnings of some are missing.
+    terminal_states: tuple[Any, ...] = ()  # Those that were inferred, in a log with no flag.
     reading: str = ""  # How the table was read, in words.
     costs: np.ndarray | None = None
     why_no_costs: str = ""
+    repeats: str | None = None  # What to do with episodes that an agent may already have.
 
     @cached_property
     def positions(self) -> np.ndarray:

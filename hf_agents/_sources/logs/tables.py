@@ -1,6 +1,5 @@
 """What every source of a log offers: named columns, read without making an object for each cell."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -17,6 +16,11 @@ CLOCK = """coalesce(
     WHEN regexp_full_match(trim({0}::VARCHAR, '" '), '\\d\\d?(:\\d\\d){{1,2}}(\\.\\d+)?')
         THEN epoch(try_cast(trim({0}::VARCHAR, '" ') AS TIME)) END,
     'nan')"""
+
+# What R, SQL, spreadsheets, Python, SAS and Stata write for a missing value.
+GAPS = frozenset(
+    ["NA", "na", "N/A", "n/a", "#NA", "NULL", "Null", "null", "\\N", "None", "NaT", ".", "?"]
+).union(["#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"])
 
 
 class Column(NamedTuple):
@@ -75,16 +79,22 @@ class Table(ABC):
 
     Attributes:
         typed: Whether cells have types of their own. In a text file, "3" is a number.
+        separator: The character between the cells of a text file.
+        decimal_commas: Whether a label such as 2,5 is a number.
         index: Those of the columns that are a DataFrame's named index.
-        doubts: What was inferred, or may have been meant otherwise. The user is warned of these.
+        gap_words: The words that are missing values in a text file, unless they are quoted.
+        gaps: Those of the words that were found.
+        notes: What was inferred, for `Log.reading`.
     """
 
-    name, typed = "the table", True
+    name, typed, separator, decimal_commas = "the table", True, "", False
 
     def __init__(self, columns: Iterable[Any], index: Iterable[Any] = ()) -> None:
         self.index = list(index)
         self.columns = [*columns, *self.index]
-        self.doubts: list[str] = []
+        self.gap_words = GAPS
+        self.gaps: set[str] = set()
+        self.notes: list[str] = []
 
     @abstractmethod
     def read(
@@ -100,10 +110,15 @@ class Table(ABC):
         if faulty.any():
             self.refuse(row := int(faulty.argmax()), fault(row))
 
-    def warn(self) -> None:
-        if self.doubts:
-            doubts = " ".join(dict.fromkeys(self.doubts))
-            warnings.warn(f"Check how {self.name} was read. {doubts}", stacklevel=4)
+    def missing(self, what: Any) -> str:
+        """Return the fault of a label that is missing."""
+        if not self.gaps:
+            return f"{what} is missing."
+        word = min(self.gaps).strip()
+        return (
+            f"{what} is missing. An unquoted {' or '.join(sorted(self.gaps))} is a missing value; to "
+            f'keep it as a label, write it in double quotes, as "{word}".'
+        )
 
 
 def database() -> Any:

@@ -10,7 +10,7 @@ from hf_agents._cli.app import main
 from hf_agents._sources.logs import numbering
 from hf_envs import TabularEnv, TabularMDP
 from tests.agents.bounds.problems import bandit
-from tests.agents.logs.samples import TERMS, small, where, without, written
+from tests.agents.logs.samples import TERMS, small, without, written
 
 TASK, COLUMNS = small(episodes=400)
 FLAGS = ["--gamma", "0.95", "--reward-range", "0", "1", "--value-range", "0", "1"]
@@ -103,36 +103,6 @@ def test_a_head_start_narrows_the_certificate():
     assert (agent.num_episodes, agent.num_timesteps) == (400, len(COLUMNS["state"]))
     assert found.lower <= best <= found.upper and found.gap < 0.6
     assert agent.learn(episodes=2000).certificate().gap < found.gap and agent.num_episodes == 2400
-
-
-@pytest.mark.filterwarnings("ignore:.* taken in before")
-@pytest.mark.parametrize(
-    "make", [lambda: online().learn(log=COLUMNS), lambda: Agent(COLUMNS, **TERMS)]
-)
-def test_no_episode_is_counted_twice(make, tmp_path):
-    agent = make()
-    agent.save(tmp_path / "agent")
-    agent = Agent.load(tmp_path / "agent", agent.env)
-    before, more = agent.certificate(), TASK.log(TASK.uniform, 100, 400)
-    grown = {name: np.append(COLUMNS[name], more[name]) for name in more}
-    copies = [
-        written(tmp_path / "log.csv", COLUMNS),
-        without(COLUMNS, "episode", "next_state"),
-        {**COLUMNS, "episode": 999 - COLUMNS["episode"]},
-        where(COLUMNS, COLUMNS["episode"] % 3 == 0),
-        without(where(COLUMNS, COLUMNS["state"].argsort()), "episode"),
-    ]
-    for copy in copies:
-        assert agent.learn(log=copy).certificate() == before
-    edited = {**COLUMNS, "reward": np.append(COLUMNS["reward"][:-1], 0.5)}
-    for overlap in (without(where(grown, grown["episode"] >= 300), "episode"), edited):
-        with pytest.raises(ValueError, match="repeats part"):
-            agent.learn(log=overlap)
-    with pytest.warns(UserWarning, match="400 of the log's 500"):
-        assert agent.learn(log=grown).num_episodes == 500
-    assert (
-        agent.learn(log=TASK.log(TASK.uniform, 400)).num_episodes == 900
-    )  # Equal by chance alone.
 
 
 def test_a_log_that_does_not_fit_the_environment_changes_nothing():

@@ -126,8 +126,8 @@ def test_the_counts_are_those_that_happened(data):
 
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        log = Log(in_form(form, columns, Path(folder)))
-        assert len(said) <= 1
+        log = Log(in_form(form, columns, Path(folder)), repeats="skip")
+        assert not said
         Agent(log, **TERMS).save(saved := Path(folder, "agent.zip"))
         agent = load(saved)
         assert counted(agent) == +happened

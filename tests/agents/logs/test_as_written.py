@@ -1,12 +1,15 @@
 """Ordinary logs that can be misread: each gets the right value, or a message with the cause."""
 
+import csv
 import enum
+import re
 import resource
 
 import duckdb
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from hf_agents import Agent, Log, certify, load
@@ -30,11 +33,15 @@ def holds(log, value, width=0.3):
     return found.lower <= value <= found.upper < found.lower + width
 
 
-def doubted(match, *arguments, **options):
-    with pytest.warns(UserWarning, match=match) as said:
-        log = Log(*arguments, **options)
-    assert len(said) == 1
+def shown(words, *arguments, **options):
+    log = Log(*arguments, **options)
+    assert words in log.reading
     return log
+
+
+def refused(match, *arguments, **options):
+    with pytest.raises(ValueError, match=match):
+        Log(*arguments, **options)
 
 
 def test_documented_names_are_silent_and_the_reading_is_shown_and_saved(tmp_path):
@@ -47,21 +54,81 @@ def test_documented_names_are_silent_and_the_reading_is_shown_and_saved(tmp_path
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [("state_before", "state_after"), ("obs_t", "obs_t1"), ("State From", "State To")],
+    [
+        ("state_before", "state_after"),
+        ("obs_t", "obs_t1"),
+        ("State From", "State To"),
+        ("state_t", "state_t+1"),
+    ],
 )
 def test_a_later_state_is_no_part_of_the_state(before, after):
     tossed = {**without(BANDIT, "state"), before: 0 * COIN, after: COIN}
-    assert holds(doubted(f"next_state is '{after}'", tossed), 0.5, 0.5)
+    assert holds(shown(f"next_state is '{after}'", tossed), 0.5, 0.5)
     assert holds(Log(tossed, columns={"state": before, "next_state": after}), 0.5, 0.5)
 
 
-def test_what_is_inferred_is_stated_with_the_columns_that_confirm_it():
-    plurals = {"rewards" if name == "reward" else name: c for name, c in BANDIT.items()}
-    doubted("columns={'reward': 'rewards'}", plurals)
-    doubted("state is 'state'", {**BANDIT, "prev_state": GUESS})
+def test_a_name_that_nothing_competes_with_is_taken_and_shown():
+    shown("reward is 'rewards'", {**without(BANDIT, "reward"), "rewards": COIN})
+    shown(
+        "state is 'state_x' + 'state_y'",
+        {**without(BANDIT, "state"), "state_x": COIN, "state_y": COIN},
+    )
     frame = pd.DataFrame(without(STAY, "terminated")).set_index("episode")
-    assert holds(doubted("episode is 'episode'", frame, columns={"terminated": True}), 0.5)
+    assert holds(shown("episode is 'episode'", frame, columns={"terminated": True}), 0.5)
     assert holds(Log({**without(STAY, "episode"), "eps": 0.99 ** np.arange(2 * N)}), 0.5)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "prev_state",
+        "PreviousObs",
+        "prevstate",
+        "state_before",
+        "start state",
+        "current_state",
+        "s0",
+    ],
+)
+def test_an_earlier_state_beside_the_state_is_refused_with_both_cures(earlier):
+    columns = {**BANDIT, earlier: COIN, "state": np.where(BANDIT["reward"], "cured", "dead")}
+    cures = {"state": earlier, "next_state": "state"}, {"state": "state"}
+    refused(".*".join(re.escape(f"columns={cure}") for cure in cures), columns)
+    assert Agent(Log(columns, columns=cures[0])).predict([0, 1])[0].tolist() == [0, 1]
+    shown("state is 'state'", columns, columns=cures[1])
+    shown(f"Ignored: '{earlier}'", {**BANDIT, earlier: GUESS, "next_state": GUESS})
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["state_x", "state_y", "state_x_after"],
+        ["state_prev", "state_now"],
+        ["state_0", "state_1"],
+        ["state_x", "obs_y"],
+        ["state_after"],
+    ],
+)
+def test_parts_of_a_state_that_may_be_outcomes_are_refused(names):
+    columns = without(BANDIT, "state") | dict.fromkeys(names, COIN)
+    refused(re.escape(f"columns={ {'state': names} }"), columns)
+    assert len(Log(columns, columns={"state": names})) == N
+
+
+def test_a_vague_name_is_a_flag_only_among_short_names():
+    rest = {**without(STAY, "episode", "terminated"), "next_state": ["ward"] * 2 * N, "d": STEP}
+    refused("'done': 'd'.*'done': None", rest)
+    shown("done is 'd'", {**without(rest, "reward"), "r": STEP})
+    shown("Ignored: 'd'", {**STAY, "d": 1 - STEP})
+
+
+def test_with_no_episodes_a_log_that_always_terminates_has_one_step_to_each():
+    trial, ends = without(BANDIT, "episode", "terminated"), {"terminated": True}
+    refused("each row is a whole episode", trial)
+    for columns in (trial, {**trial, "next_state": GUESS}):
+        assert counted(Agent(Log(columns, columns=ends))) == counted(Agent(BANDIT))
+    stays = {**without(STAY, "episode", "terminated"), "next_state": np.where(STEP, "home", "ward")}
+    refused("rows lead to each other", stays, columns=ends)
 
 
 class Cell(gym.Env):
@@ -118,18 +185,25 @@ def test_a_log_that_is_newest_first_is_put_in_order(times, tmp_path):
         for role in ("step", "time"):
             assert holds(Log(source, columns={role: "when", "terminated": True}), 0.5)
     columns["time"] = columns.pop("when")
-    assert holds(doubted("put in the order of time", {**columns, "terminated": 1 - STEP}), 0.5)
+    assert holds(shown("put in the order of time", {**columns, "terminated": 1 - STEP}), 0.5)
 
 
 def test_a_clock_that_cannot_order_the_rows_is_named():
     overnight = {**without(STAY, "terminated"), "time": np.where(STEP, "01:00", "23:00")}
     with pytest.raises(ValueError, match="not in the order of time"):
         Log(overnight, columns={"terminated": True})
-    doubted("not checked against date", {**STAY, "date": ["01/02/24"] * 2 * N})
-    assert holds(doubted("time does not grow", {**STAY, "time": 9.5 - STEP}), 0.5)
-    doubted("time does not grow", {**STAY, "step": STEP, "time": 9.5 - STEP})
+    dates = {"date": ["01/02/24"] * 2 * N}
+    assert holds(shown("date cannot be read", STAY | dates), 0.5)
+    refused(
+        "row 1 .* date is no number",
+        without(STAY, "terminated") | dates,
+        columns={"terminated": True},
+    )
+    assert holds(shown("not that of time", {**STAY, "time": 9.5 - STEP}), 0.5)
+    assert holds(Log({**STAY, "step": STEP, "time": 9.5 - STEP}), 0.5)
     skipping = {**STAY, "step": STEP * (1 + (STAY["episode"] == 7))}
-    doubted("Row 16 is taken to follow row 15", skipping)
+    refused("row 16 .* skips after row 15", skipping)
+    assert holds(Log(skipping, columns={"step": None, "time": "step"}), 0.5)
     tied = {"episode": [0] * 3, "state": [*"abc"], "a": [0] * 3, "r": [0] * 3, "date": [9, 9, 8]}
     with pytest.raises(ValueError, match="date is the same as in row 1"):
         Log(tied, columns={"terminated": True})
@@ -138,22 +212,26 @@ def test_a_clock_that_cannot_order_the_rows_is_named():
 def test_a_late_first_row_is_no_start():
     extract = where({**STAY, "step": STEP}, (STEP == 1) | (STAY["episode"] % 2 == 0))
     for columns in (extract, without(extract, "episode")):
-        log = doubted("In 300 of the 600 episodes", columns)
+        refused("row 3 .* begins at a later step than 0", columns)
+        log = shown("no sample of the start", columns, columns={"step": "step"})
         assert holds(log, 0.5)
         assert Agent(log, **HALF).report().figures["log_return"] == 0.5
     assert counted(Agent({**STAY, "step": np.arange(2 * N)})) == counted(Agent(STAY))
 
 
 def test_a_count_over_a_run_loses_no_start_and_invents_none():
-    rounds = doubted("seems to run on", {**BANDIT, "step": np.arange(N) ** 2 // 3000})
-    assert counted(Agent(rounds)) == counted(Agent(BANDIT))
+    rounds = {**BANDIT, "step": np.arange(N) ** 2 // 3000}
+    refused("only a time", rounds)
+    assert counted(Agent(Log(rounds, columns={"step": None, "time": "step"}))) == counted(
+        Agent(BANDIT)
+    )
     rollouts = {**without(STAY, "episode"), "next_state": ["ward"] * 2 * N}
-    log = doubted("does not grow", {**rollouts, "step": np.arange(2 * N) % 25})
+    log = shown("not that of step", {**rollouts, "step": np.arange(2 * N) % 25})
     assert counted(Agent(log)) == counted(Agent(STAY))
 
 
 def test_other_flags_of_done_still_mark_cuts():
-    log = doubted(
+    log = shown(
         "done is 'dones'", {**without(STAY, "episode"), "terminated": 0 * STEP, "dones": STEP}
     )
     assert Agent(log).num_episodes == N
@@ -185,14 +263,6 @@ def test_done_at_a_time_limit_shows_in_a_shuffled_buffer():
     buffer = {"step": step, "s": step % 2, "a": 0 * step, "r": 0 * step, "sp": 1 - step % 2}
     with pytest.raises(ValueError, match="exactly 4 steps"):
         Log({**buffer, "done": step == 3})
-
-
-def test_states_that_are_never_left_are_named():
-    columns = {
-        **without(STAY, "episode", "terminated"),
-        "next_state": np.where(STEP, "home", "ward"),
-    }
-    assert "terminated" in doubted(r"\['home'\] are entered and never left", columns).reading
 
 
 class Dose(enum.Enum):
@@ -231,21 +301,101 @@ def test_a_label_is_found_however_a_file_printed_it(tmp_path):
     typed, text = Agent(columns), Agent(written(tmp_path / "a.csv", columns))
     for agent in (typed, text):
         assert [agent.predict(s)[0] for s in (*floats, 0.1, 1e-5, "1e-05")] == [0, 1, 0, 1, 1]
-    with pytest.warns(UserWarning, match="taken in before"):
-        typed.learn(log=tmp_path / "a.csv")
+    with pytest.raises(ValueError, match="equal those of an earlier log"):
+        typed.learn(log=written(tmp_path / "b.csv", without(columns, "episode")))
 
 
-def test_two_spellings_in_a_column_never_merge_in_silence(tmp_path):
-    columns = {**BANDIT, "state": np.where(COIN, "1.1", "1.10")}
-    doubted(r"'1\.10?' and '1\.10?' are taken for one", written(tmp_path / "a.csv", columns))
-    doubted("are taken for one", {**BANDIT, "state": [[3, "3"][i] for i in COIN]})
+@pytest.mark.parametrize("codes", [("1.1", "1.10"), ("250", "250.0"), ("3.0", "3.00")])
+def test_two_codes_that_are_one_number_never_merge(codes, tmp_path):
+    columns = {**BANDIT, "state": [codes[i] for i in COIN]}
+    first, second = sorted(codes, key=columns["state"].index)
+    refused(
+        f"both '({first}|{second})' and '({first}|{second})'", written(tmp_path / "a.csv", columns)
+    )
+    refused(
+        "one number or two codes",
+        {**BANDIT, "state": [[float(codes[0]), codes[1]][i] for i in COIN]},
+    )
 
 
-@pytest.mark.parametrize("gap", ["NA", "NULL", "\\N", "#N/A"])
-def test_a_word_that_may_be_a_gap_draws_a_warning_in_a_text_file(gap, tmp_path):
-    columns = {**BANDIT, "action": np.where(GUESS, gap, "go")}
-    doubted("missing value", written(tmp_path / "a.csv", columns))
-    assert Agent(columns).predict(1)[0] == gap
+def test_one_label_may_be_padded_or_of_another_type(tmp_path):
+    padded = {**BANDIT, "state": [f"{s}{' ' * (n % 2)}" for n, s in enumerate(COIN)]}
+    mixed = {**BANDIT, "state": [(int, str)[n % 2](s) for n, s in enumerate(COIN)]}
+    for source in (written(tmp_path / "a.csv", padded), mixed):
+        assert Agent(source).predict([0, 1])[0].tolist() == [0, 1]
+
+
+def test_labels_that_look_alike_stay_apart_with_a_warning():
+    with pytest.warns(UserWarning, match="'Mild' and 'mild' look alike"):
+        agent = Agent({**BANDIT, "state": np.where(COIN, "mild", "Mild")})
+    assert agent.predict(["Mild", "mild"])[0].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("separator", "paid"), [(";", "0,5"), (";", "1"), (",", "0,5"), ("\t", "1,0")]
+)
+def test_where_a_file_has_decimal_commas_its_labels_have_them_too(separator, paid, tmp_path):
+    prices = np.array(["1,0", "2,50"])
+    columns = {**BANDIT, "state": prices[COIN], "action": prices[GUESS]}
+    columns["reward"] = np.where(BANDIT["reward"], paid, "0")
+    agent = Agent(written(tmp_path / "a.csv", columns, delimiter=separator))
+    assert [agent.predict(state)[0] for state in (1, 2.5, "1,0", "2,5")] == [1, 2.5, 1, 2.5]
+
+
+@pytest.mark.parametrize(("separator", "paid"), [(",", "1"), (";", "0.5")])
+def test_elsewhere_a_comma_in_a_label_is_text(separator, paid, tmp_path):
+    cells = np.array(["1,1", "1,10"])
+    columns = {**BANDIT, "state": cells[COIN], "action": cells[GUESS]}
+    columns["reward"] = np.where(BANDIT["reward"], paid, "0")
+    for source in (columns, written(tmp_path / "a.csv", columns, delimiter=separator)):
+        assert Agent(source).predict(cells)[0].tolist() == cells.tolist()
+
+
+@pytest.mark.parametrize("gap", ["NA", " NA", "NULL", "\\N", "#N/A", "#DIV/0!", "None"])
+@pytest.mark.parametrize(("name", "row"), [("action", 3), ("state", 500), ("episode", 500)])
+def test_an_unquoted_word_for_a_gap_is_missing(gap, name, row, tmp_path):
+    columns = {**BANDIT, name: np.where(np.arange(N) == row, gap, BANDIT[name])}
+    refused(
+        f"row {row + 1} .*{name} is missing.* in double quotes",
+        written(tmp_path / "a.csv", columns),
+    )
+
+
+def test_a_quoted_word_for_a_gap_is_a_label_also_in_the_saved_table(tmp_path):
+    columns = {**BANDIT, "action": np.where(GUESS, "NA", "go").tolist()}
+    for source in (columns, written(tmp_path / "a.csv", columns, quoting=csv.QUOTE_ALL)):
+        agent = Agent(source)
+        assert agent.predict(1)[0] == "NA"
+    agent.table().to_csv(tmp_path / "policy.csv")
+    assert certify(columns, tmp_path / "policy.csv", **HALF).lower > 0.6
+
+
+def test_a_word_for_a_gap_may_follow_an_end(tmp_path):
+    columns = {**STAY, "next_state": np.where(STEP, "NA", "ward")}
+    assert counted(Agent(written(tmp_path / "a.csv", columns))) == counted(Agent(STAY))
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
+def test_predict_gives_an_action_for_each_row_of_a_frame(table):
+    parts = {**without(BANDIT, "state"), "band": np.where(COIN, "old", "young"), "sex": COIN + 5}
+    agent = Agent(Log(parts, columns={"state": ["sex", "band"]}))
+    for frame in (table(parts), table({"Band": parts["band"], "sex": parts["sex"] * 1.0})):
+        assert agent.predict(frame)[0].tolist() == COIN.tolist()
+    for rows in (1, 2):
+        assert agent.predict(table(parts)[:rows])[0].tolist() == COIN[:rows].tolist()
+    assert agent.probabilities(table(parts)).argmax(axis=1).tolist() == COIN.tolist()
+    with pytest.raises(ValueError, match="one column 'sex'"):
+        agent.predict(table({"band": ["old"], "age": [5]}))
+    with pytest.raises(ValueError, match="Row 2 of the table lacks"):
+        agent.predict(table({"band": ["old", None], "sex": [6, 6]}))
+    for frame in (table(BANDIT), table({"ward": COIN})):
+        assert Agent(BANDIT).predict(frame)[0].tolist() == COIN.tolist()
+
+
+def test_a_frame_fills_the_observations_of_an_environment():
+    log = Log({**BANDIT, "row": COIN, "col": 1 - COIN}, columns={"state": ["row", "col"]})
+    agent = Agent(Cell(), horizon=1).learn(log=log)
+    assert agent.predict(pd.DataFrame({"row": [0, 1], "col": [1, 0]}))[0].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("name", ["state", "action", "reward", "episode"])
@@ -289,15 +439,6 @@ def test_other_files_are_never_taken_for_environments(tmp_path, monkeypatch):
             Agent(name)
     with pytest.raises(FileNotFoundError, match="no file gone"):
         Agent("gone.xlsx")
-
-
-def test_a_copy_of_a_plain_log_is_passed_over_or_doubted():
-    trial = {**BANDIT, "state": 0 * COIN, "action": 0 * COIN, "terminated": np.ones(N)}
-    agent, renumbered = Agent(trial), {**trial, "episode": N + np.arange(N)}
-    with pytest.warns(UserWarning, match="not counted again"):
-        assert agent.learn(log=renumbered).num_episodes == N
-    with pytest.warns(UserWarning, match="if it is a copy"):
-        agent.learn(log={**renumbered, "reward": np.sort(trial["reward"])})
 
 
 def test_a_full_disk_leaves_the_old_table_and_picture(tmp_path):

@@ -8,7 +8,7 @@ from hf_agents import Agent, Log
 from hf_agents._sources.logs.log import log_content
 from tests.agents.logs.samples import TERMS, small, where, without, written
 
-pytestmark = pytest.mark.filterwarnings("ignore:Check how")
+pytestmark = pytest.mark.filterwarnings("error:Check how")
 
 _, CLEAN = small(episodes=40, cut=400)
 HEAD = "episode,state,action,reward,next_state,terminated\n"
@@ -103,7 +103,8 @@ def test_other_names_and_ends_can_be_given():
     ("text", "message"),
     [
         (HEAD + "0,a,x,0,b,0\n0,b,x,,c,1", "row 2 .* reward is missing"),
-        (HEAD + "0,a,x,0,b,0\n0,b,x,n/a,c,1", "row 2 .* 'n/a'"),
+        (HEAD + "0,a,x,0,b,0\n0,b,x,n/a,c,1", "row 2 .* missing.* Dropping .* filling .* bias"),
+        (HEAD + "0,a,x,0,b,0\n0,b,x,high,c,1", "row 2 .* 'high'"),
         (HEAD + '0,a,x,"1,000",b,0\n0,b,x,0,c,1', "row 1 .* decimals or thousands"),
         (HEAD + '0,a,x,0.5,b,0\n0,b,x,"0,5",c,1', "row 2 .* decimals or thousands"),
         (HEAD + "0,a,x,0,b,0\n0,b,x,0,5,c,1", "row 2 .* more cells"),
@@ -125,6 +126,8 @@ def test_other_names_and_ends_can_be_given():
         ),
         ("s,a,r\na,x,0\nb,x,1", "Add a column next_state"),
         ("s,a,r,sp\na,x,0,b\nb,x,1,", "row 2 .* next state is missing"),
+        ("s,a,r,sp\n" + "a,x,0,b\n" * 9 + "a,y,1,\na,x,0,b", "row 10 .* next state is missing"),
+        ("s;a;r;done\na;1,5;0;1\na;1.000;1;1", "'1.000' in a may mark thousands"),
         ("state,obs,a,r,sp\na,a,x,0,b", "More than one column"),
         ("where,a,r,sp\na,x,0,b", "holds the state"),
     ],
