@@ -1,7 +1,6 @@
 """The spaces of a log's states and actions, which remember how each label was spelled."""
 
 import contextlib
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -74,15 +73,14 @@ class Vocabulary(spaces.Space):
         if len(self.names) > 1:
             return as_cells(self.names, value)
         if isinstance(next(reversed(self.spellings.values()), None), tuple):
-            warn_of_sorted_keys(value)
+            raise unnamed_parts(value)
         return value
 
 
-def warn_of_sorted_keys(keys: Iterable[Any]) -> None:
-    warnings.warn(
-        f"Tuples are matched to the keys {sorted(keys)} in that order. To be sure of the match, "
-        "give each key a column of its own, named after it.",
-        stacklevel=2,
+def unnamed_parts(keys: Iterable[Any]) -> ValueError:
+    return ValueError(
+        f"Nothing tells which part of a tuple is which of the keys {sorted(keys)}. Give each key a "
+        "column of its own, named after it, or write tuples or dicts on both sides."
     )
 
 

@@ -195,9 +195,6 @@ def _log_lines(problem: Problem, report: dict[str, Any]) -> Iterator[str]:
         f"The log has {episodes}{counted(report['timesteps'], 'row')}, {counted(states, 'state')} and "
         f"{counted(problem.num_actions, 'action')}."
     )
-    if problem.data.inferred_horizon:
-        longest = counted(problem.steps, "step")
-        yield f"The horizon is its longest episode: {longest}. See --horizon, --gamma."
 
 
 def _behaviour_lines(report: dict[str, Any], vacuous: bool) -> Iterator[str]:

@@ -113,11 +113,16 @@ class UnionBound(NamedTuple):
         return self._over_inferences() - math.log(fraction * self.delta) if fraction else math.inf
 
     def _over_inferences(self) -> float:
-        """A time limit or a horizon n that was inferred from the samples gets 1/(n·(n + 1))."""
+        """A time limit or a horizon n that was inferred from the samples gets 1/(n·(n + 1)).
+
+        An inferred total has no cuts, and takes the share of a time limit of 1, which no log is given.
+        """
         limit, share = self.data.inferred_time_limit, 1.0
         if limit is not None:
             share = _TIME_LIMITS / (limit * (limit + 1)) if limit else 1 - _TIME_LIMITS
-        if self.data.inferred_horizon:
+        if self.data.inferred_horizon and self.objective.total:
+            share = _TIME_LIMITS / 2
+        elif self.data.inferred_horizon:
             share /= self.objective.steps * (self.objective.steps + 1)
         return -math.log(share)
 

@@ -42,6 +42,7 @@ def command_for(cls: Any) -> Callable[..., None]:
         log: options.Log = None,
         columns: options.Columns = None,
         initial: options.Initial = None,
+        repeats: options.Repeats = None,
         learner: options.Learner = None,
         learner_kwargs: options.LearnerKwargs = None,
         seed: options.Seed = None,
@@ -76,14 +77,15 @@ def command_for(cls: Any) -> Callable[..., None]:
             "max_states": max_states,
         }
         given = {name: value for name, value in given.items() if value is not None}
-        source = source_of(env, env_kwargs, stretch, *((None, None) if log else (columns, initial)))
+        reading = columns, initial, repeats
+        source = source_of(env, env_kwargs, stretch, *((None, None, None) if log else reading))
         agent = _resumed(cls, resume, source, given) if resume else cls(source, seed=seed, **given)
         _check_outputs(agent, save, plot)
         if not checkpoint_seconds > 0:
             raise ValueError("--checkpoint-seconds must be greater than 0.")
         budget = {"total_timesteps": steps, "episodes": episodes, "epsilon": epsilon}
         logs = [source] if resume and isinstance(source, Log) else []
-        logs += [log_of(log, columns, initial)] if log else []
+        logs += [log_of(log, *reading)] if log else []
         if not (logs or isinstance(source, Log)) and not any(
             v is not None for v in budget.values()
         ):

@@ -1,6 +1,8 @@
 """Off-policy evaluation: the value of a given policy, from a log."""
 
 import contextlib
+import math
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -72,6 +74,12 @@ class OffPolicyEvaluation:
             cost_upper = CostByCounts(self._problem).at_most(policy.strategy)
             found = replace(found, cost_limit=limit, cost_upper=cost_upper)
         found = self._recorder.checked(found)
+        if self._problem.data.inferred_horizon and declared.reward_range and math.isinf(found.gap):
+            warnings.warn(
+                "Every episode terminated, so the value is the total until the end, and a bound on "
+                "that is infinite. For finite bounds, pass horizon=N (--horizon N).",
+                stacklevel=3,
+            )
         with contextlib.suppress(NoEstimateError):
             found = with_estimate(found, self._estimator().value(policy, rival))
         return found

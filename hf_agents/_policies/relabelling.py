@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from hf_agents._policies.policy_table import PolicyTable
 from hf_envs._dict_columns import entries_of, entry_numbers
-from hf_envs._label_spaces import Labels, Vocabulary, warn_of_sorted_keys
+from hf_envs._label_spaces import Labels, Vocabulary, unnamed_parts
 from hf_envs._labels import as_label, parts_of
 from hf_envs._spaces import Codec, Key
 
@@ -42,8 +42,7 @@ def _in_key_order(space: spaces.Dict, spelling: Any, names: Sequence[str]) -> An
         entries = dict(entries_of(spelling))
         names, spelling = list(entries), tuple(entries.values())
     if len(names) < 2:
-        warn_of_sorted_keys(keys)
-        return spelling
+        raise unnamed_parts(keys)
     return tuple(spelling[i] for i in np.argsort(entry_numbers(names, space), kind="stable"))
 
 

@@ -392,6 +392,18 @@ FAULTS = {
         "    data.fingerprints.append(Fingerprints(fingerprints[0][:1], fingerprints[1][:1], None))\n",
         "counted_twice",
     ),
+    "take a state that only a time limit reaches for an end": (
+        f"{SOURCES}/logs/ends.py",
+        "lasts = lasts[~(cuts | explained)]",
+        "lasts = lasts[~cuts]",
+        "only_cuts_reach",
+    ),
+    "give an inferred total no share of its own": (
+        f"{PROOF}/union_bound.py",
+        "share = _TIME_LIMITS / 2",
+        "pass",
+        "pay_for_what_was_inferred",
+    ),
     "take a late first row for a start": (
         f"{SOURCES}/logs/rows.py",
         "        if self.first_steps is None:\n",

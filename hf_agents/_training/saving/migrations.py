@@ -58,8 +58,11 @@ def _from_version_2(content: Content) -> Content:
 
 def _from_version_3(content: Content) -> Content:
     """These policies fall back on their first legal action, and their certificates describe that."""
+    logged = content["logged"]
+    horizon = ["The horizon is the log's longest episode."] if logged["guessed_horizon"] else []
     return {
         **content,
+        "logged": {**logged, "readings": [*horizon, *logged["readings"]]},
         "estimate": None,
         "policies": [{**each, "preference": None} for each in content["policies"]],
         "trials": [{**each, "preference": None} for each in content["trials"]],

@@ -183,6 +183,8 @@ def test_the_commands(tmp_path, capsys):
     assert "duplicated" in run(capsys, "certify", saved, log, *FLAGS)
     more = written(tmp_path / "more.csv", TASK.log(TASK.uniform, 10, 400))
     assert "410 episodes" in run(capsys, "learn", more, "--resume", saved)
+    assert "--repeats skip" in run(capsys, "learn", log, "--resume", saved)
+    assert "800 episodes" in run(capsys, "learn", log, "--resume", saved, "--repeats", "count")
     fall = written(tmp_path / "fall.csv", {"s": [0, 1], "a": [2, 1], "r": [0, 0], "done": [0, 1]})
     assert "6 episodes" in run(capsys, "learn", "FrozenLake-v1", "--log", fall, "--episodes", 5)
     lake = written(tmp_path / "lake.csv", {"state": range(16), "action": [1] * 16})

@@ -156,7 +156,7 @@ def test_columns_fill_a_dict_by_name():
         Agent(Cell(), horizon=1).learn(log=unnamed)
     with pytest.raises(ValueError, match="from the columns"):
         Agent(unnamed).predict({"row": 0, "col": 1})
-    with pytest.warns(UserWarning, match=r"\['col', 'row'\] in that order"):
+    with pytest.raises(ValueError, match=r"which of the keys \['col', 'row'\]"):
         Agent(Cell(), horizon=1).learn(log={**rest, "state": [(1, 0)] * N})
 
 

@@ -68,8 +68,8 @@ def test_a_held_out_bound_serves_no_other_policy():
     [held_out] = problem.data.candidates
     early = held_out.policy_on(problem.layout, np.zeros(problem.num_states, np.int32))
     assert lower_bound(problem, held_out) > 0.1
-    assert candidates_for(problem.data, early) == [held_out]
-    assert candidates_for(problem.data, early._replace(choices=1 - early.choices)) == []
+    assert candidates_for(problem, early) == [held_out]
+    assert candidates_for(problem, early._replace(choices=1 - early.choices)) == []
 
 
 @pytest.mark.parametrize("limit", [False, True])
@@ -143,6 +143,12 @@ def test_shares_do_not_depend_on_the_order_of_labels_and_pay_for_what_was_inferr
     assert limited - plain == pytest.approx(math.log(3 * 3 * 4))
     guessed = UnionBound.of(problem_of(columns, gamma=None)).sets()
     assert guessed - plain == pytest.approx(math.log(3 * 4))
+    ended = small(cut=400)[1]
+    asked, inferred = (
+        UnionBound.of(problem_of(ended, gamma=None, horizon=each)).sets()
+        for each in (math.inf, None)
+    )
+    assert inferred - asked == pytest.approx(math.log(6))
 
 
 def test_the_average_of_drifting_means_is_bounded():

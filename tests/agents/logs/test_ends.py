@@ -148,6 +148,8 @@ def test_where_every_episode_terminated_the_value_is_the_total():
     agent = Agent(columns, reward_range=(0, 3), value_range=(0, 30))
     assert agent.certificate().lower < 10 < agent.certificate().upper
     assert "total until the end. If a bound is infinite, pass horizon=" in str(agent.report())
+    with pytest.warns(UserWarning, match="pass horizon="):
+        assert certify(columns, keep, reward_range=(0, 3)).upper == math.inf
     assert certify(columns, keep, horizon=50, reward_range=(0, 3)).upper < math.inf
 
 
