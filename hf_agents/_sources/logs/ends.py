@@ -10,7 +10,7 @@ from hf_agents._sources.logs.marks import Marks, continuing
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
 
 _SUSPICIOUS = 14  # Ends that coincide with a chance of exp(-14), about one in a million.
-_RARELY = 0.05
+_RARELY, _SEVERAL = 0.05, 5
 
 
 def with_inferred_ends(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
@@ -30,7 +30,7 @@ def with_inferred_ends(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
     lasts = np.flatnonzero(~(continuing(rows, marks) & chained))
     cuts = ~never_left[successors[lasts]]
     lengths = np.diff(lasts, prepend=-1)
-    explained = marks.cut[rows.codes[lasts]] | _at_time_limit(lengths, cuts, marks)
+    explained = marks.cut[rows.codes[lasts]] | _at_time_limit(lengths, cuts, states, marks)
     strays = np.count_nonzero(cuts & ~explained)
     if strays and marks.episodes is not None:  # They may be ends that an action brings.
         return rows, marks
@@ -52,16 +52,26 @@ def with_inferred_ends(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
     return rows, replace(marks, stops=marks.stops | ended)
 
 
-def _at_time_limit(lengths: np.ndarray, cuts: np.ndarray, marks: Marks) -> np.ndarray:
-    """Flag the runs of rows that stop at a time limit, if most of the `cuts` show one.
+def _at_time_limit(
+    lengths: np.ndarray, cuts: np.ndarray, states: np.ndarray, marks: Marks
+) -> np.ndarray:
+    """Flag the runs of rows that stop at a time limit, if the `cuts` or the `lengths` show one.
 
     With no column of episodes, a cut at a start does not show, so runs may be multiples of the limit.
     """
+    if len(lengths) > 1 and not (lengths % (period := lengths.min())).any():
+        # Real ends would come at various steps, unless each state has a step of its own.
+        steps, own_step = np.arange(len(states)) % period, np.zeros(states.max() + 1, int)
+        own_step[states] = steps
+        if (own_step[states] != steps).any():
+            return np.ones(len(lengths), bool)
     limit = np.bincount(lengths[cuts], minlength=2)[1:].argmax() + 1
     at_limit = lengths % limit == 0
     shown, longer = np.count_nonzero(at_limit & cuts), np.count_nonzero(lengths > limit)
-    is_limit = (limit > 1 and shown > longer) if marks.episodes is None else not longer
-    return at_limit & (is_limit and 2 * shown > cuts.sum())
+    if marks.episodes is not None:
+        return at_limit & (shown > 0 and not longer)
+    explains_cuts = shown > 0.9 * cuts.sum() and (shown > longer or shown > _SEVERAL)
+    return at_limit & (limit > 1 and explains_cuts)
 
 
 def require_no_time_limit(rows: Rows, marks: Marks) -> None:

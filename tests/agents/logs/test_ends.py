@@ -88,6 +88,11 @@ def test_a_rare_state_before_a_gap_is_missing_data():
     assert len(ends_in(gap)) > 100
 
 
+def test_the_outcomes_of_a_trial_are_its_ends():
+    trial = table([(n, "ill", n % 2, n % 2, ["dead", "cured"][n % 2]) for n in range(40)])
+    assert ends_in(trial) == ends_in(without(trial, "episode")) == {"dead", "cured"}
+
+
 def test_one_unfinished_game_hides_no_end():
     columns = without(played(game, 300), "episode", "terminated", "truncated")
     unfinished = where(columns, np.r_[:2, : len(columns["state"])])
@@ -102,6 +107,15 @@ def test_a_state_that_only_cuts_reach_is_no_end(limit):
     assert ends_in(without(columns, "terminated")) == set()
     with pytest.raises(ValueError, match="its end or a cut"):
         Log(without(columns, "terminated", "truncated"))
+
+
+def test_episodes_of_one_length_show_a_time_limit_where_states_recur():
+    def wander(state, action, rng):
+        return (rng.integers(2), 0, False) if next(steps) % 3 else (rng.integers(2, 999), 0, False)
+
+    steps = itertools.count(1)
+    columns = played(wander, 30, lambda rng: 3)
+    assert ends_in(without(columns, "episode", "terminated", "truncated")) == set()
 
 
 def test_ends_are_found_beside_cuts_at_a_time_limit():
