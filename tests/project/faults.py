@@ -389,7 +389,7 @@ FAULTS = {
     "count a log twice": (
         f"{SOURCES}/logs/intake.py",
         "    data.fingerprints.append(fingerprints)\n",
-        "    data.fingerprints.append(Fingerprints(fingerprints[0][:1], fingerprints[1][:1], None))\n",
+        "    data.fingerprints.append(type(fingerprints)(*(a[:1] for a in fingerprints[:2]), None))\n",
         "counted_twice",
     ),
     "take a state that only a time limit reaches for an end": (
