@@ -1,7 +1,6 @@
 """The spaces of a log's states and actions, which remember how each label was spelled."""
 
 import contextlib
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from hf_envs._labels import (
     label_log_prior,
     parts_of,
     width_of,
+    with_points,
 )
 
 
@@ -29,7 +29,7 @@ class Vocabulary(spaces.Space):
         super().__init__()
         self.names = list(names)
         self.spellings: dict[Any, Any] = {}
-        self._printed: dict[Any, Any] = {}  # Each label, under its form in a text file.
+        self._printed: dict[Any, Any] = {}  # Each label, under its forms in a text file.
         for spelling in spellings:
             self.add(as_spelling(spelling))
 
@@ -42,11 +42,14 @@ class Vocabulary(spaces.Space):
         if label not in self.spellings:
             self.spellings[label] = spelling
             self._printed.setdefault(as_printed(label), label)
+            self._printed.setdefault(with_points(label), label)
 
     def label(self, value: Any) -> Any:
         """A value that only looks like a known one, as "1.10" does "1.1", gets a label of its own."""
         label = as_label(value := self._in_column_order(value))
         if label not in self.spellings:
+            if (pointed := with_points(label)) in self.spellings:
+                return pointed
             return self._printed.get(as_printed(label), label)
         known = self.spellings[label]
         if known is not value and _differ(known, spelling := as_spelling(value)):
@@ -70,15 +73,14 @@ class Vocabulary(spaces.Space):
         if len(self.names) > 1:
             return as_cells(self.names, value)
         if isinstance(next(reversed(self.spellings.values()), None), tuple):
-            warn_of_sorted_keys(value)
+            raise unnamed_parts(value)
         return value
 
 
-def warn_of_sorted_keys(keys: Iterable[Any]) -> None:
-    warnings.warn(
-        f"Tuples are matched to the keys {sorted(keys)} in that order. To be sure of the match, "
-        "give each key a column of its own, named after it.",
-        stacklevel=2,
+def unnamed_parts(keys: Iterable[Any]) -> ValueError:
+    return ValueError(
+        f"Nothing tells which part of a tuple is which of the keys {sorted(keys)}. Give each key a "
+        "column of its own, named after it, or write tuples or dicts on both sides."
     )
 
 
