@@ -64,6 +64,7 @@ class Dataset:
         self.return_span: Range | None = None  # The least and the greatest return seen.
         # Each logged episode's return, and its length if it was truncated, or 0 if it is complete.
         self.behaviour_returns = np.zeros((0, 2))
+        self.behaviour_last_pairs = np.zeros(0, np.int64)  # Of those episodes, or -1 if unknown.
         # The discounted number of steps, within the horizon, that those episodes spent on each pair.
         # The last entry is for their steps that may have happened, but were not counted.
         self.behaviour_steps = np.zeros(1)

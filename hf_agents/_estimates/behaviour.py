@@ -28,12 +28,13 @@ def behaviour_value(modelled: PolicyEvaluation) -> BehaviourValue:
     """
     problem = modelled.model.problem
     totals, cuts = problem.data.behaviour_returns.T
-    last_pairs = np.full(len(cuts), -1)
     if len(totals) < 2:
         return BehaviourValue(modelled.value, modelled.variance_from_actions())
     cut, tails = cuts > 0, np.where(cuts > 0, problem.objective.gamma**cuts, 0)
     returns = totals.copy()
-    returns[cut] += tails[cut] * modelled.value_after(last_pairs[cut].astype(int), cuts[cut] - 1)
+    returns[cut] += tails[cut] * modelled.value_after(
+        problem.data.behaviour_last_pairs[cut], cuts[cut] - 1
+    )
     value, sampling = returns.mean(), returns.var(ddof=1) / len(returns)
     variance = max(sampling - modelled.errors @ modelled.errors, 0)
     if (unseen := tails.mean()) < NEGLIGIBLE_TAIL:

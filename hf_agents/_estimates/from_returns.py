@@ -40,7 +40,8 @@ class ReturnsEstimator:
     """Estimates a policy's value from its episodes.
 
     Attributes:
-        earlier: The least and the greatest return of other episodes, of a similar policy.
+        earlier: The least and the greatest return of other episodes in this environment.
+        has_many_starts: Whether there are starts that learning has probably not met.
         is_random: Whether the environment or the policy has been seen to involve chance.
         cut_at: Under a horizon, the step at which any episodes with a tail were cut.
     """
@@ -48,12 +49,13 @@ class ReturnsEstimator:
     objective: Objective
     declared: Declarations
     earlier: Range | None = None
+    has_many_starts: bool = False
     is_random: bool = False
     cut_at: int = 0
 
     def value(self, returns: Returns) -> Estimate:
         completed = self._completed(returns)
-        found = _interval(completed, [returns], self.earlier)
+        found = _interval(completed, [returns], self.earlier if self.has_many_starts else None)
         if not np.ptp(returns.totals):
             found = self._with_rare_outcome(found, len(returns.totals))
         return clipped(found, *return_limits(self.objective, self.declared))

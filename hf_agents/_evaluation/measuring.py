@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._core.layout import START
 from hf_agents._core.terms import Declarations, NeverEndsError, Objective
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.signals import cost_declarations
@@ -34,7 +35,6 @@ from hf_agents._evaluation.reader import is_ours, opened
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._sources.environments.adapter import Adapter
 from hf_envs._environments import model_of, plays_own_model
-from hf_envs._inputs import Range
 
 STEP_BUDGET = 200_000  # For each policy, where the user has not said how many episodes to play.
 Team = list[Actor]  # An actor for each player.
@@ -146,14 +146,12 @@ def measurement_of(
                 found = never_ending(sign if each.total > 0 else -sign)
                 return Measurement(replace(found, episodes=size))
     lengths = [{each.steps for each in team} for team in teams]
-    is_random = any(len(each) > 1 for each in lengths) or bool(learned and learned.counts.vary)
+    is_random = any(len(each) > 1 for each in lengths)
     estimator = ReturnsEstimator(
-        objective,
-        declared,
-        _recent_span(learned) if learned else None,
-        is_random,
-        max(map(max, lengths)),
+        objective, declared, is_random=is_random, cut_at=max(map(max, lengths))
     )
+    if learned:
+        estimator = _informed(estimator, learned)
     returns = list(map(returns_of, teams))
     reward = replace(
         estimator.lead(*returns) if teams[1:] else estimator.value(*returns), episodes=size
@@ -168,8 +166,13 @@ def measurement_of(
     return Measurement(reward, replace(estimator.value(costs_of(teams[0])), episodes=size))
 
 
-def _recent_span(data: Dataset) -> Range | None:
-    """The least and the greatest return in the last third of learning."""
-    returns = data.recent_returns[-1 - data.episodes // 3 :]
+def _informed(estimator: ReturnsEstimator, learned: Dataset) -> ReturnsEstimator:
+    """Add what learning has shown of the environment."""
+    entries, returns = learned.counts.entries, learned.recent_returns
     returns = returns[np.isfinite(returns)]
-    return (returns.min(), returns.max()) if len(returns) else None
+    return replace(
+        estimator,
+        earlier=(returns.min(), returns.max()) if len(returns) else None,
+        has_many_starts=np.count_nonzero(entries["count"][entries["pair"] == START] == 1) > 1,
+        is_random=estimator.is_random or learned.counts.vary,
+    )

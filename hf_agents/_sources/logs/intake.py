@@ -20,6 +20,7 @@ from hf_agents._sources.logs.rows import UNKNOWN, Rows
 
 _FIRST_BATCH, _LARGEST_BATCH = 256, 2**18
 _TESTED = 500_000  # The rows on which outcomes are tested against the step.
+_APART = 0.05
 
 Record = Callable[[Batch, bool, np.ndarray | None], None]
 
@@ -84,6 +85,8 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
     if samples_starts and not data.declared_space:
         whole_starts = fresh & (rows.steps[edges[:-1]] == 0)
         _add_returns(problem, rows, whole_starts)
+        last_pairs = _pairs_of(lasts[whole_starts], rows, numbering, bool(limit))
+        data.behaviour_last_pairs = np.append(data.behaviour_last_pairs, last_pairs)
         if problem.split.frequencies and not problem.objective.total:
             _add_steps(problem, rows, numbering, whole_starts, kept)
 
@@ -114,8 +117,22 @@ def _time_limit(problem: Problem, rows: Rows, cuts: np.ndarray) -> int:
         limit = problem.data.inferred_time_limit
     else:
         pairs = rows.pairs.max() + 1
-        limit = rows.longest if (cuts == rows.longest).sum() > 2 * pairs else 0
+        spares_enough = (cuts == rows.longest).sum() > 2 * pairs
+        limit = rows.longest if spares_enough and not _last_step_is_apart(rows) else 0
     return limit if limit > 1 else 0
+
+
+def _last_step_is_apart(rows: Rows) -> bool:
+    """Whether the longest episodes often end in states that no earlier step shows."""
+    lasts = rows.units[1:] - 1
+    states, size = (
+        rows.states[rows.codes[lasts[rows.steps[lasts] + 1 == rows.longest]]],
+        len(rows.state_labels),
+    )
+    visits = np.bincount(
+        rows.states.clip(0), np.bincount(rows.codes, minlength=len(rows.states)), size
+    )
+    return bool(np.mean((visits == np.bincount(states, minlength=size))[states]) > _APART)
 
 
 def _require_successors(problem: Problem, hidden: np.ndarray, kept: np.ndarray, rows: Rows) -> None:
@@ -177,6 +194,15 @@ def _add_returns(problem: Problem, rows: Rows, fresh: np.ndarray) -> None:
     returns = np.c_[totals, np.where(whole, 0, lengths)][fresh]
     data.behaviour_returns = np.r_[data.behaviour_returns, returns]
     data.add_returns(np.where(whole, totals, np.nan)[fresh], totals[whole & fresh])
+
+
+def _pairs_of(chosen: np.ndarray, rows: Rows, numbering: Numbering, left_out: bool) -> np.ndarray:
+    """The pair of each chosen row. If those were `left_out`, other rows name it, or else it is -1."""
+    if not left_out:
+        return numbering.pairs[numbering.codes[chosen]]
+    pairs = np.full(rows.pairs.max() + 1, -1)
+    np.maximum.at(pairs, rows.pairs, numbering.pairs)
+    return pairs[rows.pairs[rows.codes[chosen]]]
 
 
 def _add_steps(

@@ -78,7 +78,7 @@ def number(problem: Problem, rows: Rows, kept: np.ndarray, legality: Legality) -
     data.unordered = problem.num_states
     data.hidden = np.union1d(data.hidden, states[place_states == UNKNOWN])
     listed = index.layout.owners() * problem.num_actions + problem.arena.joint.actions
-    pairs, successors = np.zeros(len(used), np.int64), np.full(len(used), END)
+    pairs, successors = np.full(len(used), -1), np.full(len(used), END)
     pairs[used] = listed.searchsorted(states[sources] * problem.num_actions + played)
     successors[np.flatnonzero(used)[~ended]] = states[where[len(kinds) :]]
     return Numbering(codes, pairs, successors)

@@ -43,6 +43,7 @@ def pack_dataset(data: Dataset) -> Content:
             "unknown": data.hidden,
             "initial": data.given_start,
             "returns": data.behaviour_returns,
+            "last_pairs": data.behaviour_last_pairs,
             "steps": data.behaviour_steps,
             "held_out": held_out[0] if held_out else None,
         },
@@ -82,6 +83,9 @@ def unpack_dataset(content: Content, objective: Objective) -> Dataset:
     data.recent_returns = content["returns"]["recent"].astype(float).ravel()
     data.return_span = as_range(content["returns"]["span"], "span")
     data.behaviour_returns = logged["returns"].astype(float).reshape(-1, 2)
+    data.behaviour_last_pairs = (
+        logged["last_pairs"].astype(np.int64).reshape(len(logged["returns"]))
+    )
     data.behaviour_steps = logged["steps"].astype(float).ravel()
     data.fingerprints = [Fingerprints(ids.cumsum(), *rest) for ids, *rest in logged["prints"]]
     data.readings = list(map(str, logged["readings"]))

@@ -62,7 +62,11 @@ def _from_version_3(content: Content) -> Content:
     horizon = ["The horizon is the log's longest episode."] if logged["guessed_horizon"] else []
     return {
         **content,
-        "logged": {**logged, "readings": [*horizon, *logged["readings"]]},
+        "logged": {
+            **logged,
+            "readings": [*horizon, *logged["readings"]],
+            "last_pairs": np.full(len(logged["returns"]), -1),
+        },
         "estimate": None,
         "policies": [{**each, "preference": None} for each in content["policies"]],
         "trials": [{**each, "preference": None} for each in content["trials"]],
