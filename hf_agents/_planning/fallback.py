@@ -27,7 +27,7 @@ def action_preference(problem: Problem) -> np.ndarray:
     moves, rewards = mdp.moves[tried][:, :-1], mdp.rewards[tried]
     states, firsts = np.unique(owners, return_index=True)
     values = np.zeros(problem.num_states)
-    for _ in range(min(problem.steps, _LOOKAHEAD)):
+    for _ in range(min(problem.horizon or _LOOKAHEAD, _LOOKAHEAD)):
         q = rewards + problem.objective.gamma * (moves @ values)
         best = np.maximum.reduceat(q, firsts)
         values[:], values[states] = best.mean(), best

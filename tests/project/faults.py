@@ -291,9 +291,21 @@ FAULTS = {
     ),
     "lend the rollouts' bound to any policy": (
         f"{PROOF}/candidates.py",
-        ".equals(strategy)]",
-        "]",
+        ".equals(strategy)",
+        "",
         "its_own_policy",
+    ),
+    "change the fallback of a policy that has rollouts": (
+        "hf_agents/_training/recommendation.py",
+        "self._rollouts[0].preference if self._rollouts else ",
+        "",
+        "keeps_the_fallback",
+    ),
+    "lend the bound of rollouts with another fallback": (
+        f"{PROOF}/candidates.py",
+        "axis=0)) > 1:",
+        "axis=0)) > 9:",
+        "keeps_the_fallback",
     ),
     "explore during rollouts": (
         "hf_agents/_training/phases.py",
@@ -345,8 +357,8 @@ FAULTS = {
     ),
     "lend a held-out bound to another policy": (
         f"{PROOF}/candidates.py",
-        ".equals(strategy)]",
-        "]",
+        ".equals(strategy)",
+        "",
         "serves_no_other_policy",
     ),
     "split a log anywhere for free": (SHARES, " + sizes + ", " + ", "test_union_bound"),

@@ -7,12 +7,13 @@ from hypothesis import given
 from benchmarks.common import told_only
 from hf_agents import Agent, evaluate, solve
 from hf_agents._agents.base import agent_state
-from hf_agents._bounds.candidates import lower_bound
+from hf_agents._bounds.candidates import candidates_for, lower_bound
 from hf_agents._bounds.certifier import Certifier
 from hf_agents._bounds.returns.betting import STAKES, mean_at_least
 from hf_agents._core.split import MDP
 from hf_agents._data.candidates import Rollouts
 from hf_agents._learners.task import problem_of
+from hf_agents._planning.fallback import action_preference
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.budget import Budget
 from hf_agents._training.loop import train
@@ -105,17 +106,35 @@ def test_an_episode_that_an_error_ends_counts_at_its_worst():
 @pytest.mark.parametrize(
     "route", [TabularEnv, hidden, lambda m: SyncVectorEnv([lambda: hidden(m)] * 3)]
 )
-def test_a_frozen_policy_plays_its_first_action_in_new_states(route):
+@pytest.mark.parametrize(("preference", "total"), [(None, 1), (np.array([0.0, 1.0]), 8)])
+def test_a_frozen_policy_plays_its_fallback_in_new_states(route, preference, total):
     """In a corridor that is found only during the rollouts, the first action pays nothing."""
     corridor = TabularMDP(
         np.eye(9)[np.minimum(np.arange(1, 10), 8)][:, None].repeat(2, 1), [[0, 1]] * 9, 8
     )
     collector, rollouts = frozen(route(corridor), Strategy.pure(np.ones(1)), reward_range=(0, 1))
+    rollouts.preference = preference
     collector.begin(0.1)
     phase = Evaluating(collector, rollouts, 20, stake=0.1)
     while not phase.finished:
         phase.play(1000, 1000)
-    assert (np.array(rollouts.returns)[:, 0].tolist(), rollouts.unfinished) == ([1] * 20, 0)
+    assert (np.array(rollouts.returns)[:, 0].tolist(), rollouts.unfinished) == ([total] * 20, 0)
+
+
+def test_a_recommended_policy_keeps_the_fallback_of_its_rollouts(tmp_path):
+    """Cell 5 is a hole, in which no action is ever played, so the fallback decides there."""
+    agent = told_only(LAKE, UNIT, 0).learn(epsilon=0.1)
+    state, problem = agent_state(agent), problem_of(agent.learner.task)
+    (rollouts,) = candidates_for(problem, state.recommendation.strategies[0])
+    other = (action_preference(problem).argmax() + 1) % 4
+    rollouts.preference = np.eye(4)[other]
+    problem.data.candidates.append(
+        Rollouts(9, rollouts.policy_on(problem.layout), preference=-np.eye(4)[other])
+    )
+    assert candidates_for(problem, state.recommendation.strategies[0]) == [rollouts]
+    agent.return_range = 0, 1  # Any declaration has the policy chosen again.
+    agent.save(tmp_path / "agent")
+    assert agent.predict(5)[0] == Agent.load(tmp_path / "agent").predict(5)[0] == other
 
 
 def test_a_bound_stays_with_its_own_policy(tmp_path):

@@ -136,13 +136,13 @@ def test_the_code_on_labels_sums_to_at_most_one():
 
 
 def test_shares_do_not_depend_on_the_order_of_labels_and_pay_for_what_was_inferred():
-    columns = small(cut=3)[1]
+    columns = small(cut=5)[1]
     plain = UnionBound.of(problem_of(columns)).sets()
     assert len(set(plain[:-1])) == 1
     limited = UnionBound.of(problem_of(without(columns, "next_state"))).sets()
-    assert limited - plain == pytest.approx(math.log(3 * 3 * 4))
+    assert limited - plain == pytest.approx(math.log(3 * 5 * 6))
     guessed = UnionBound.of(problem_of(columns, gamma=None)).sets()
-    assert guessed - plain == pytest.approx(math.log(3 * 4))
+    assert guessed - plain == pytest.approx(math.log(5 * 6))
     ended = small(cut=400)[1]
     asked, inferred = (
         UnionBound.of(problem_of(ended, gamma=None, horizon=each)).sets()
