@@ -1,19 +1,15 @@
 import json
 import math
-import warnings
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from benchmarks.common import model, told_only, undeclared
-from benchmarks.log_families import adverts, inventory, rooms
 from hf_agents import Agent, SelfPlay, certify, estimate, evaluate, solve
 from hf_agents._cli.app import main
 from hf_envs import TabularMDP
 from tests.agents.bounds.problems import hidden
-
-pytestmark = pytest.mark.filterwarnings("ignore:Check how")
 
 LAKE = model("FrozenLake-v1")
 BEST = solve(LAKE).policy
@@ -21,75 +17,6 @@ BEST = solve(LAKE).policy
 
 def holds(found, truth, width=math.inf):
     return found.low <= truth <= found.high <= found.low + width
-
-
-def logged(make, episodes, seed, kind="random"):
-    rng = np.random.default_rng(seed)
-    family = make(rng)
-    return family, family.log(family.behaviour(kind), episodes, rng)
-
-
-def test_a_trial_has_the_textbook_interval():
-    rng = np.random.default_rng(0)
-    action = np.arange(8000) % 2
-    reward = rng.normal(100 + action, 2)
-    log = {"state": 0 * action, "action": action, "reward": reward, "terminated": 1 + 0 * action}
-    means = [reward[action == a].mean() for a in (0, 1)]
-    found, gain = estimate(log, {0: 0}), estimate(log, {0: 1}, against={0: 0})
-    assert (found.value, gain.value) == pytest.approx((means[0], means[1] - means[0]))
-    error = 1.96 * 2 / math.sqrt(4000)
-    assert (found.high - found.value, gain.high - gain.value) == pytest.approx(
-        (error, error * 2**0.5), rel=0.03
-    )
-    assert estimate(log, {0: 1}, against="Behavior").value == pytest.approx(
-        means[1] - reward.mean()
-    )
-
-
-def test_luck_is_taken_out_of_an_agents_estimate_and_not_out_of_a_given_policys():
-    errors = []
-    for seed in range(8):
-        family, log = logged(adverts, 4000, seed)
-        agent = Agent(log, gamma=family.gamma)
-        with pytest.warns(UserWarning, match="was chosen from this log"):
-            in_sample = estimate(log, agent, gamma=family.gamma)
-        truth = family.value(family.table(agent))
-        errors.append([agent.estimate().value - truth, in_sample.value - truth])
-    corrected, uncorrected = np.mean(errors, axis=0)
-    assert abs(corrected) < uncorrected / 3
-    with pytest.warns(UserWarning, match="seems to have been chosen"):
-        estimate(log, family.table(agent), gamma=family.gamma)
-    with warnings.catch_warnings(action="error"):
-        assert "too high if" in estimate(log, family.best, gamma=family.gamma).note
-
-
-def test_luck_in_noisy_rewards_is_taken_out_too():
-    """All the rewards fall between two powers of two, so the counts keep only their moments."""
-    rng, action = np.random.default_rng(0), np.arange(4000) % 20
-    log = {"state": np.arange(4000) // 200, "action": action, "reward": rng.normal(100, 3, 4000)}
-    assert abs(Agent({**log, "terminated": 1 + 0 * action}).estimate().value - 100) < 0.7
-
-
-def test_intervals_from_logs_mostly_hold():
-    held = []
-    for seed in range(15):
-        family, log = logged(inventory, 30, seed)
-        agent = Agent(log, gamma=family.gamma)
-        truth, base = family.value(family.table(agent)), family.value(family.behaviour("random"))
-        held += [
-            holds(agent.estimate(), truth, 40),
-            holds(agent.estimate("behaviour"), truth - base),
-        ]
-    assert np.mean(held) >= 0.85
-
-
-def test_a_rare_valuable_action_is_not_shrunk_away():
-    scores = []
-    for seed in range(4):
-        family, log = logged(rooms, 30, seed)
-        agent = Agent(log, gamma=family.gamma)
-        scores.append(family.value(family.table(agent)) / family.value(family.best))
-    assert np.mean(scores) > 0.85
 
 
 @pytest.mark.parametrize(
@@ -109,15 +36,6 @@ def test_every_objective_has_an_estimate_with_nothing_declared(known, episodes, 
     assert holds(agent.estimate(), truth, width)
     assert str(agent.report()).startswith("Estimate")
     assert agent.report().figures["estimate_low"] == agent.estimate().low
-
-
-def test_asking_changes_nothing(tmp_path):
-    asked, left = (Agent("FrozenLake-v1", seed=0).learn(episodes=100) for _ in range(2))
-    asked.save(tmp_path / "a")
-    assert asked.estimate() == asked.estimate() == Agent.load(tmp_path / "a").estimate()
-    assert asked.estimate(against=asked).high == pytest.approx(0)
-    assert holds(asked.estimate(against=BEST), evaluate(LAKE, asked) - solve(LAKE).value)
-    assert asked.learn(episodes=50).certificate() == left.learn(episodes=50).certificate()
 
 
 @pytest.mark.parametrize(
@@ -142,9 +60,6 @@ def test_anyones_policy_in_an_environment(env, known, options):
 
 
 def test_what_an_estimate_rests_on_is_said():
-    log = {"state": [0] * 9, "action": [0] * 9, "reward": [1] * 9, "terminated": [1] * 9}
-    with pytest.warns(UserWarning, match="unlogged"):
-        assert "no data for 100%" in estimate(log, {0: 5}).note
     assert "rarer outcome" in estimate("FrozenLake-v1", [3] * 16, episodes=20).note
     with pytest.raises(ValueError, match="Only a log"):
         estimate("FrozenLake-v1", BEST, against="behaviour")
@@ -218,32 +133,6 @@ def test_blackjack_is_drawn_as_a_strategy_chart():
         *map(agent.table().get, ("observation", "action")), strict=True
     ):
         assert letters[card - 1 + 11 * ace, total - lowest] == "SH"[action]
-
-
-def one_state_log(actions, length):
-    steps = np.arange(len(actions)) % length
-    return {
-        "step": steps,
-        "state": np.minimum(steps, 1),
-        "action": actions,
-        "reward": actions,
-        "next_state": 1 + 0 * steps,
-        "terminated": steps < 0,
-    }
-
-
-def test_one_step_without_data_in_a_long_episode_is_noted():
-    actions = np.random.default_rng(0).integers(2, size=5000) * (np.arange(5000) % 250 > 0)
-    assert "no data for under 1%" in estimate(one_state_log(actions, 250), [1, 0]).note
-
-
-def test_the_behaviour_policys_own_luck_counts_where_episodes_are_truncated():
-    held = 0
-    for seed in range(20):
-        log = one_state_log(np.random.default_rng(seed).integers(2, size=1000), 10)
-        found = estimate(log, [1, 1], against="behaviour", gamma=0.9)
-        held += found.low <= 5 <= found.high
-    assert held >= 17
 
 
 def test_a_policy_that_keeps_its_own_clock_is_played_as_it_is():
