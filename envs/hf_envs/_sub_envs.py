@@ -45,6 +45,13 @@ def ask_sub_envs(vector: Any, function: Callable[[gym.Env], Any]) -> list[Any]:
     return list(answers)
 
 
+def ask_first_sub_env(vector: Any, function: Callable[[gym.Env], Any]) -> Any:
+    """The first answer of `ask_sub_envs`, or None. Only workers, which run at once, are all asked."""
+    if is_local(vector):
+        return function(vector.unwrapped.envs[0])
+    return next(iter(ask_sub_envs(vector, function)), None)
+
+
 def _add_apply_method() -> None:
     """Give `gym.Env` one more method, in the worker process only.
 

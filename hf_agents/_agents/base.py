@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from hf_agents._agents.estimates import estimate_of, with_note_on_calls
 from hf_agents._agents.explanation import explanation
-from hf_agents._agents.exploration import Exploration, with_exploration
+from hf_agents._agents.exploration import Exploration, origin_of, with_exploration
 from hf_agents._agents.report import Report, report_on
 from hf_agents._agents.sb3.callbacks import Callbacks
 from hf_agents._agents.sb3.model import SB3Model
@@ -34,7 +34,13 @@ from hf_agents._policies.policy import policy_table
 from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import EnvRecipe, adapter_for, is_game, make_env
-from hf_agents._sources.environments.identity import identify, identify_spaces, require_same
+from hf_agents._sources.environments.identity import (
+    are_known_models,
+    identify,
+    identify_spaces,
+    require_alike,
+    require_same,
+)
 from hf_agents._sources.environments.opaque import require_tabular
 from hf_agents._sources.environments.terms import objective_of, problem_on, require_ends
 from hf_agents._sources.logs.intake import take_in
@@ -46,6 +52,7 @@ from hf_agents._training.collector import Collector
 from hf_agents._training.ending_check import EndingCheck
 from hf_agents._training.loop import Schedule, train
 from hf_agents._training.progress import EveryEpisodes, History, ProgressBar, Watcher
+from hf_agents._training.recognition import require_unchanged
 from hf_agents._training.safety_schedule import SafetySchedule
 from hf_agents._training.saving.absent_learner import require_learner
 from hf_agents._training.saving.agent_file import load_state, pack
@@ -172,8 +179,11 @@ class BaseAgent(SB3Model):
             require_ends(made, objective)
             problem = problem_on(adapter, objective, declared, max_states=max_states)
             identity = identify(adapter, env)
+            require_alike(adapter, declared.delta)
+            origins = [identity]
             if exploration is not None:
                 problem = with_exploration(exploration, problem, identity)
+                origins.append(origin_of(exploration))
 
         task = Task(problem)
         collector = Collector(task, build_learner(cls, task, learning, options), playing)
@@ -182,7 +192,7 @@ class BaseAgent(SB3Model):
         if self._state.offline:
             take_in(problem, log, collector.recorder.record)
         else:
-            self._connect(made, adapter)
+            self._connect(made, adapter, is_known=are_known_models(*origins))
 
     def _setup(self, state: AgentState) -> None:
         self._state, self._collector, self._data = state, state.collector, state.collector.data
@@ -203,23 +213,36 @@ class BaseAgent(SB3Model):
             raise TypeError(f"{type(self).__name__} was given {kind}. For that, use {advice}.")
         return adapter
 
-    def _connect(self, env: Any, adapter: Adapter) -> None:
+    def _connect(self, env: Any, adapter: Adapter, is_known: bool, check_env: bool = True) -> None:
+        """Unless the environment `is_known` to be that of any earlier samples, that is tested."""
+        if not is_known:
+            if check_env:
+                require_unchanged(self._collector, adapter)
+            self._collector.recorder.watch_for_change()
         self._collector.connect(adapter)
         self.env, self._sb3_env = env, None
 
-    def set_env(self, env: Any) -> None:
-        """Continue in another copy of the same environment."""
+    def set_env(self, env: Any, *, check_env: bool = True) -> None:
+        """Continue in another copy of the same environment. One that has changed is refused.
+
+        Args:
+            check_env: Whether to play some thousands of steps to recognise an environment whose
+                model is unknown. Either way, what is learned later is tested against the old samples.
+        """
         if self._state.offline:
             raise _needs_environment("an environment")
         made = make_env(env)
         adapter = self._checked_adapter(made)
-        require_same(self._state.environment, identify(adapter, env))
+        identity = identify(adapter, env)
+        require_same(self._state.environment, identity)
         horizon = math.inf if self._problem.objective.total else self.horizon
         if objective_of(adapter, horizon, self.gamma).step_dependent > self.step_dependent:
             raise ValueError(
                 "That model depends on the step, and this agent's did not. Start a new agent."
             )
-        self._connect(made, adapter)
+        if check_env:
+            require_alike(adapter, self._problem.declared.delta)
+        self._connect(made, adapter, are_known_models(self._state.environment, identity), check_env)
 
     @property
     def learner(self) -> Learner:
@@ -374,6 +397,7 @@ class BaseAgent(SB3Model):
             raise
         for check in ending:
             check.check_at_last()
+        self._collector.recorder.require_no_change(growth=1.1)
         self._collector.recorder.check_markov(growth=1.1)  # Keeps many short calls cheap.
         if self._data.timesteps >= 1.1 * self._steps_checked:
             self._steps_checked = self._data.timesteps
@@ -469,13 +493,19 @@ class BaseAgent(SB3Model):
 
     @classmethod
     def load(
-        cls, path: archive.PathLike, env: Any = None, *, learner: type[Learner] | None = None
+        cls,
+        path: archive.PathLike,
+        env: Any = None,
+        *,
+        learner: type[Learner] | None = None,
+        check_env: bool = True,
     ) -> Self:
         """Read a saved agent. No code in the file is run.
 
         Args:
             env: Needed only to go on learning.
             learner: If the learner was your own class, that class, to go on learning.
+            check_env: Whether to play in `env` to recognise it, as in `set_env`.
         """
         kind = "SelfPlay" if cls._plays_games else "Agent"
         agent: Self = cls.__new__(cls)
@@ -483,7 +513,7 @@ class BaseAgent(SB3Model):
             load_state(path, kind, learner=None if learner is None else learner_class(learner))
         )
         if env is not None:
-            agent.set_env(env)
+            agent.set_env(env, check_env=check_env)
         return agent
 
     def _print_status(self) -> None:

@@ -13,7 +13,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._learners.paper.staged import RewardFree
 from hf_agents._learners.task import Task
 from hf_agents._sources.environments.connect import adapter_for, make_env
-from hf_agents._sources.environments.identity import identify, require_same
+from hf_agents._sources.environments.identity import identify, require_alike, require_same
 from hf_agents._sources.environments.terms import (
     horizon_of,
     objective_of,
@@ -54,6 +54,11 @@ class Exploration:
         return f"<Exploration: {self.episodes} episodes, {len(self.omitted)} pairs omitted>"
 
 
+def origin_of(exploration: Exploration) -> dict[str, Any]:
+    """The environment that was explored, as `identify` describes it."""
+    return exploration._environment  # noqa: SLF001
+
+
 def with_exploration(
     exploration: Exploration, problem: Problem, environment: dict[str, Any]
 ) -> Problem:
@@ -62,12 +67,13 @@ def with_exploration(
         raise TypeError(f"exploration must be a result of explore(), not {exploration!r}.")
     if problem.objective.constrained:
         raise ValueError("An exploration records no costs. Leave it out under a cost_limit.")
-    explored, origin = exploration._problem, exploration._environment  # noqa: SLF001
-    require_same(origin, environment)
+    explored = exploration._problem  # noqa: SLF001
+    require_same(origin_of(exploration), environment)
     if explored.index.steps != problem.index.steps:
         raise ValueError("An exploration's states have no steps. Leave step_dependent out.")
     problem.index.load_state_dict(explored.index.state_dict())
     problem.counts.load_state_dict(explored.counts.state_dict())
+    problem.data.recording.load_state_dict(explored.data.recording.state_dict(), problem.layout)
     return replace(problem, omitted=explored.omitted)
 
 
@@ -98,6 +104,7 @@ def explore(
         objective_of(adapter, require_horizon(horizon_of(adapter, horizon)), 1),
         Declarations(delta=delta),
     )
+    require_alike(adapter, problem.declared.delta)
     learning, playing = random_stream(seed, "explore").spawn(2)
     task = Task(problem)
     learner = RewardFree(task, learning, preset, generative, **constants)

@@ -24,6 +24,7 @@ _HELD_OUT_SIZES = 4 ** np.arange(2, 10)  # The numbers of episodes that may choo
 PRICES = 2 ** (np.arange(-160, 161) / 8)  # The Lagrange multipliers that may bound an optimum.
 _TIME_LIMITS = 1 / 4  # The part of delta for all the time limits that a log could suggest.
 _CHECKS = 4  # The checks: step dependence, rare outcomes, and returns too high or too low.
+_CHANGE_CHECKS = 3  # A replay, and tests of new samples before learning goes on and while it does.
 
 
 class BallShares(NamedTuple):
@@ -105,6 +106,10 @@ class UnionBound(NamedTuple):
         A false alarm makes no bound wrong, so the checks share a delta of their own.
         """
         return math.log(_CHECKS / self.delta)
+
+    def change(self) -> float:
+        """For one check that an environment is the one learned in. These too share a delta."""
+        return math.log(_CHANGE_CHECKS / self.delta)
 
     def alarms_by_pair(self) -> np.ndarray:
         return self.alarm() + self._over_pairs()

@@ -14,6 +14,7 @@ from hf_agents._core.terms import Objective
 from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
 from hf_agents._data.costs import CostCounts
 from hf_agents._data.counts import Batch, Counts
+from hf_agents._data.recording import Recording
 from hf_agents._data.states import StateIndex
 from hf_agents._data.step_counts import StepCounts
 from hf_envs._inputs import Range, as_count
@@ -57,6 +58,7 @@ class Dataset:
 
     def __post_init__(self) -> None:
         self.counts = Counts(self.index.layout)
+        self.recording = Recording()
         self.batches = self.episodes = self.timesteps = 0
         self.total_reward = 0.0
         self.longest = 0  # About the length of the longest episode that has terminated.

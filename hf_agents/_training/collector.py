@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._bounds.returns.betting import completed
+from hf_agents._core.terms import Objective
 from hf_agents._data.counts import Batch
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Learner, Moment
@@ -31,6 +32,13 @@ _MAX_EMPTY_PLANS = 1000
 
 # Takes the `Totals` of the episodes that ended, as rows. An unusable return is not finite.
 OnReturns = Callable[[np.ndarray], None]
+
+
+def driver_for(adapter: Adapter, objective: Objective, seed: int) -> Driver:
+    """The driver that plays through the environment's own `step`."""
+    if isinstance(adapter, VectorAdapter):
+        return VectorDriver(adapter, objective, seed)
+    return SteppingDriver(adapter, objective, seed)
 
 
 class Collector:
@@ -60,8 +68,8 @@ class Collector:
         adapter.attach(index, objective.horizon)
         self.adapter, self.assignment = adapter, None
         self.outside_use = OutsideUseDetector(adapter.env)
-        stepper: Any = VectorDriver if isinstance(adapter, VectorAdapter) else SteppingDriver
-        self.driver: Driver = stepper(adapter, objective, int(self.rng.integers(2**63)))
+        self.driver = driver_for(adapter, objective, int(self.rng.integers(2**63)))
+        self.driver.recording = self.data.recording
         self._stepper, self._simulator = self.driver, None
         revise(self.task, time_limit=adapter.time_limit, generative=plays_own_model(adapter.env))
         self.data.concurrent = max(self.data.concurrent, self.driver.num_envs)

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.checks.change import ChangeTest
 from hf_agents._bounds.checks.declarations import check_costs, check_rewards
 from hf_agents._bounds.checks.markov import NotMarkovWarning, step_dependence
 from hf_agents._data.counts import Batch, rows_of
 from hf_agents._data.signals import cost_problem
 from hf_agents._learners.learner import Learner
 from hf_agents._learners.task import Task, problem_of
+from hf_agents._sources.environments.identity import MISMATCH
 
 _FIRST_CHECK = 5000  # In steps.
 
@@ -24,6 +26,8 @@ class Recorder:
         # Why the data contradict the declarations. It is cleared when those change.
         self.declarations_broken: str | None = None
         self._steps_checked, self._warned = 0, False
+        self._change_test: ChangeTest | None = None
+        self._samples_compared = 0
 
     @property
     def refuted(self) -> str | None:
@@ -47,6 +51,8 @@ class Recorder:
             if by_step:
                 spent = batch._replace(rewards=costs)
                 problem.data.costs.by_step.add(spent, lambda: cost_problem(problem).counts)
+        if self._change_test:
+            self._change_test.add(batch, costs)
         span = (batch.rewards.min(), batch.rewards.max()) if len(batch.rewards) else None
         if self._learner is not None:
             self._learner.observe(batch)  # Last, since it may write to the batch.
@@ -54,8 +60,38 @@ class Recorder:
         if constrained:
             steps, totals = (costs.min(), costs.max()), problem.data.costs.total_span
             check_costs(problem.declared.cost_range, steps, totals)
+        self.require_no_change(growth=2)
         if by_step and problem.data.timesteps > _FIRST_CHECK:
             self.check_markov(growth=2)
+
+    def watch_for_change(self) -> None:
+        """From now on, test the new samples against all that came before."""
+        problem = problem_of(self._task)
+        if problem.counts.visits.any():
+            self._change_test, self._samples_compared = ChangeTest(problem, problem.index), 0
+
+    def change_found_by(self, test: ChangeTest) -> str | None:
+        """How new samples differ from old. Where those are not Markov, that shows no change."""
+        difference = None if self.not_markov else test.difference()
+        return None if difference and step_dependence(problem_of(self._task)) else difference
+
+    def require_no_change(self, growth: float) -> None:
+        """Raise on finding that the new samples differ from the old."""
+        if self._test_for_change(growth):
+            raise ValueError(self.not_markov)
+
+    def _test_for_change(self, growth: float) -> bool:
+        """Test the new samples if they have grown `growth`-fold, and return whether they differ.
+
+        By then they have been pooled with the old, so a difference refutes the certificate.
+        """
+        test = self._change_test
+        if test and test.samples > growth * self._samples_compared:
+            self._samples_compared = test.samples
+            if difference := self.change_found_by(test):
+                self.not_markov, self._change_test = MISMATCH.format(difference), None
+                return True
+        return False
 
     def with_refutations(self, certificate: Certificate) -> Certificate:
         """Remember the certificate's refutation, if any, and return it with any earlier one."""
@@ -81,6 +117,7 @@ class Recorder:
 
         Warns of a refutation, but only once.
         """
+        self._test_for_change(growth)
         problem = problem_of(self._task)
         if problem.data.timesteps > growth * self._steps_checked:
             self._steps_checked = problem.data.timesteps

@@ -169,6 +169,24 @@ FAULTS = {
         "pass",
         "training_environment_is_noticed",
     ),
+    "keep a proof although the costs replay differently": (
+        f"{SOURCES}/environments/replay.py",
+        "zip(self[1:], other[1:], strict=True)",
+        "zip(self[1:2], other[1:2], strict=True)",
+        "names_both_results",
+    ),
+    "take one mismatch for a change": (
+        f"{SOURCES}/environments/replay.py",
+        "range(replays - 1)",
+        "range(0)",
+        "seed_is_not_refused",
+    ),
+    "pool new samples without testing them": (
+        "hf_agents/_training/recorder.py",
+        "self._change_test.add(batch, costs)",
+        "pass",
+        "unchecked_change",
+    ),
     "give every text the same prior": (
         "envs/hf_envs/_leaves.py",
         " - length * math.log(letters)",
@@ -339,8 +357,8 @@ FAULTS = {
     ),
     "test only the first step against the rest": (
         f"{PROOF}/checks/markov.py",
-        "_GROUPINGS, _FEATURES)",
-        "_GROUPINGS[1:2], _FEATURES)",
+        "_GROUPINGS, _FEATURES,",
+        "_GROUPINGS[1:2], _FEATURES,",
         "within_100000",
     ),
     "bound a log's policy on the episodes that chose it": (

@@ -50,7 +50,7 @@ def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str 
         problem.data.costs.by_step
     ] * problem.objective.constrained
     alarm = UnionBound.of(problem).alarm() + math.log(len(tables))
-    found = (step_dependent_pair(table, alarm) for table in tables)
+    found = (dependent_pair(*table.table(), _GROUPINGS, _FEATURES, alarm) for table in tables)
     if (pair := next((each for each in found if each is not None), None)) is None:
         return None
     observation = problem.index.observations()[problem.layout.owners()[pair]]
@@ -61,9 +61,15 @@ def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str 
     )
 
 
-def step_dependent_pair(by_step: StepCounts, log_inv_delta: float) -> int | None:
-    """The pair whose outcomes most clearly depend on the step, or None if the test does not reject."""
-    pairs, evidence = _evidence(*by_step.table(), _GROUPINGS, _FEATURES)
+def dependent_pair(
+    keys: np.ndarray,
+    counts: np.ndarray,
+    groupings: np.ndarray,
+    features: np.ndarray,
+    log_inv_delta: float,
+) -> int | None:
+    """The pair whose outcomes most clearly depend on the group, or None if the test does not reject."""
+    pairs, evidence = _evidence(keys, counts, groupings, features)
     if not len(pairs):
         return None
     # If ln E is below -40, E is lost in rounding.

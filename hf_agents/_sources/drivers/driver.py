@@ -7,6 +7,7 @@ import numpy as np
 
 from hf_agents._core.terms import Objective
 from hf_agents._data.counts import ROW, Batch, batch_of
+from hf_agents._data.recording import Recording
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.drivers.assignment import Assignment
 
@@ -28,6 +29,7 @@ class Driver(ABC):
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
         self.returns_wanted = 0  # How many of the next episodes are to be added to `returns`.
         self.returns: Any = []  # A list of `Totals`, or in the simulator an array of them.
+        self.recording = Recording()  # Of one environment. The collector hands over the dataset's.
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0

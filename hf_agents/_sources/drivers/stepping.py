@@ -22,8 +22,10 @@ class SteppingDriver(Driver):
     def position(self) -> tuple[int, int]:
         if self._state == NO_EPISODE:
             self.index.require_room()
+            seed = self.adapter.seed
             self._state, self._step = self.adapter.locator.state(self.adapter.reset(), 0), 0
             self._starts.append(self._state)
+            self.recording.add_reset(seed, self._state)
         return self._state, self._step
 
     def forget_episodes(self) -> int:
@@ -34,7 +36,7 @@ class SteppingDriver(Driver):
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
         # This loop is all that learning adds to `env.step`, hence the locals.
         choose, locate = chooser(assignment, self.index, self._uniform), self.adapter.locator.state
-        step_env, record = self.adapter.step, self._rows.extend
+        step_env, record, recording = self.adapter.step, self._rows.extend, self.recording
         joint_actions, last_step = self.index.layout.joint_actions, assignment.last_step
         played, ended, gamma = assignment.played, 0, self.objective.gamma
         enough = played + min(steps, assignment.steps_left, BATCH_STEPS)
@@ -58,6 +60,8 @@ class SteppingDriver(Driver):
             last = truncated or step + 1 >= last_step
             state = END if observed is None else locate(observed, step + 1, last)
             record(packed_row(pair, reward, state, 1, step, cost))
+            if recording.has_room:
+                recording.add_step(pair, state, reward, cost)
             if reward:
                 total += reward * gamma**step
             step += 1

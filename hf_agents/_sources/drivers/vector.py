@@ -14,6 +14,9 @@ from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver
 from hf_agents._sources.environments.adapter import Transition
 from hf_agents._sources.environments.locator import MaskedObservation
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
+from hf_envs._wrapping import is_unaltered
+
+_STOCK_VECTORS = "SyncVectorEnv", "AsyncVectorEnv", "DummyVecEnv", "SubprocVecEnv"
 
 
 @dataclass(eq=False)
@@ -43,19 +46,25 @@ class VectorDriver(Driver):
         # The episodes whose returns will be recorded, in the order in which they began.
         self._recorded: deque[_Episode] = deque()
         self._time_limit = adapter.time_limit
+        # The first sub-environment gets the seed itself, so it can be replayed alone.
+        is_stock = type(adapter.env.unwrapped).__name__ in _STOCK_VECTORS
+        self._recorded_env = 0 if is_stock and is_unaltered(adapter.env) else None
 
     def position(self) -> tuple[int, int]:
         self.index.require_room(3 * self.num_envs)
         waiting = [i for i, episode in enumerate(self._running) if episode is None]
         if len(waiting) == self.num_envs or (waiting and self.adapter.resets_singly):
+            seed = self.adapter.seed
             for i, observed in zip(waiting, self.adapter.reset_sub_envs(waiting), strict=True):
-                self._begin(i, observed)
+                self._begin(i, observed, seed)
         first = next(filter(None, self._running))
         return first.state, first.step
 
-    def _begin(self, i: int, observed: MaskedObservation) -> None:
+    def _begin(self, i: int, observed: MaskedObservation, seed: int | None = None) -> None:
         self._running[i] = episode = _Episode(self.adapter.locator.state(observed, 0))
         self._starts.append(episode.state)
+        if i == self._recorded_env:
+            self.recording.add_reset(seed, episode.state)
 
     def forget_episodes(self) -> int:
         begun = self._begun()
@@ -112,6 +121,8 @@ class VectorDriver(Driver):
             if (episode := self._running[i]) and transition:
                 cost = self.adapter.last_cost(i) if self.objective.constrained else 0.0
                 self._add_transition(episode, pairs[i], transition, cost, last_step)
+                if i == self._recorded_env:
+                    self.recording.add_step(pairs[i], episode.state, transition[1], cost)
                 if episode.over:
                     self._running[i], self.ended[i] = None, True
                     cut |= transition[0] is not None and not transition[2]

@@ -1,32 +1,17 @@
 """Plain data that tells one environment from another, without playing in it."""
 
-import inspect
-import sys
 import zlib
-from collections.abc import Mapping, Set
-from types import CodeType, FunctionType
+from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from hf_envs import AddCost, Reachability
+from hf_envs import AddCost
 from hf_envs._environments import model_of
 from hf_envs._models import TabularModel, model_table
-from hf_envs._wrapping import altering_wrappers, wrappers
+from hf_envs._wrapping import is_unaltered, wrappers
 
-_SCALARS = bool, int, float, str, np.number, np.bool_
-_INCIDENTAL = {"self", "env", "venv", "render_mode", "seed", "rng", "verbose"}
-_REWRITING = (
-    AddCost,
-    Reachability,
-    gym.RewardWrapper,
-    gym.ObservationWrapper,
-    gym.ActionWrapper,
-    gym.vector.VectorRewardWrapper,
-    gym.vector.VectorObservationWrapper,
-    gym.vector.VectorActionWrapper,
-)
+_SCALARS = bool, int, float, str
 
 
 def moments(model: TabularModel) -> list[float]:
@@ -61,59 +46,19 @@ def log_moments(model: TabularModel) -> list[float]:
 
 
 def describe_env(env: Any) -> dict[str, Any]:
-    """Describe the unwrapped environment, and then its wrappers."""
+    """Describe the unwrapped environment, and say whether a wrapper may have altered it."""
     core = env.unwrapped
     model, spec = model_of(core), getattr(core, "spec", None)
     return {
         "moments": None if model is None else moments(model),
         "log_moments": None if model is None else log_moments(model),
-        "spec": spec and {"id": spec.id, "options": _options(spec.kwargs, {"render_mode"})},
-        "core": _describe_layer(core),
-        "wrappers": describe_wrappers(env),
+        "spec": spec and {"id": spec.id, "options": _options(spec.kwargs)},
+        "altered": not is_unaltered(env) or any(isinstance(w, AddCost) for w in wrappers(env)),
     }
 
 
-def describe_wrappers(env: Any) -> list[dict[str, Any]]:
-    """Describe the wrappers that may alter the environment, innermost first.
-
-    One that `rewrites` is sure to change what is learned, and any other only may.
-    """
-    altering = altering_wrappers(env)
-    return [
-        {**_describe_layer(wrapper), "rewrites": isinstance(wrapper, _REWRITING)}
-        for wrapper in reversed([*wrappers(env)])
-        if wrapper in altering or isinstance(wrapper, AddCost)
-    ]
-
-
-def _describe_layer(layer: Any) -> dict[str, Any]:
-    """The class and constructor arguments of an environment or a wrapper.
-
-    If it did not record its arguments, the attributes with the same names are used.
-    """
-    attributes = vars(layer)
-    arguments = attributes.get("_saved_kwargs") or {
-        name: attributes[spelling]
-        for name in inspect.signature(type(layer).__init__).parameters
-        for spelling in (f"_{name}", name)
-        if spelling in attributes
-    }
-    if isinstance(layer, AddCost | Reachability):  # Their functions define what is proved.
-        functions = [each for each in arguments.values() if isinstance(each, FunctionType)]
-        arguments = {**arguments, "data that it reads": list(map(_data_read_by, functions))}
-    return {"name": type(layer).__name__, "options": _options(arguments, _INCIDENTAL)}
-
-
-def _data_read_by(function: FunctionType) -> list[Any]:
-    """Its defaults, and the outer variables that it names."""
-    outer = inspect.getclosurevars(function)
-    named = sorted({**outer.globals, **outer.nonlocals}.items())
-    values = [*(function.__defaults__ or ()), *(value for _, value in named)]
-    return [sorted(map(repr, each)) if isinstance(each, Set | range) else each for each in values]
-
-
-def _options(arguments: Mapping[str, Any], ignored: set[str]) -> dict[str, Any]:
-    return {name: _brief(_plain(value)) for name, value in arguments.items() if name not in ignored}
+def _options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _brief(_plain(each)) for name, each in arguments.items() if name != "render_mode"}
 
 
 def _brief(data: Any) -> Any:
@@ -131,18 +76,6 @@ def _plain(value: Any) -> Any:
         return {str(name): _plain(part) for name, part in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(part) for part in value]
-    if isinstance(value, FunctionType):
-        return {"function": {sys.implementation.cache_tag: _digest(value)}}
     if isinstance(value, float) and not np.isfinite(value):
         return str(value)
     return value if value is None or type(value) in _SCALARS else type(value).__name__
-
-
-def _digest(function: FunctionType) -> int:
-    """A checksum of a function's code and bound numbers. It differs between versions of Python."""
-    code, bound = function.__code__, inspect.getclosurevars(function).nonlocals.values()
-    numbers = [
-        each for each in (*bound, *(function.__defaults__ or ())) if isinstance(each, _SCALARS)
-    ]
-    constants = [each for each in code.co_consts if not isinstance(each, CodeType | frozenset)]
-    return zlib.crc32(code.co_code + repr((code.co_names, constants, _plain(numbers))).encode())

@@ -1,8 +1,8 @@
 """What is saved about an environment, to make it again and to tell it from another."""
 
 import json
-import warnings
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,26 @@ import numpy as np
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import EnvRecipe
-from hf_agents._sources.environments.fingerprint import describe_env, describe_wrappers
+from hf_agents._sources.environments.fingerprint import describe_env
+from hf_agents._sources.environments.replay import random_script, require_replayed
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_envs._environments import plays_own_model
 from hf_envs._models import model_table
 from hf_envs._spaces import describe_space
-from hf_envs._sub_envs import ask_sub_envs
+from hf_envs._sub_envs import ask_first_sub_env, ask_sub_envs
 from hf_envs._wrapping import is_unaltered
 
 Data = dict[str, Any]
+
+MISMATCH = (
+    "The environment does not match the one that the agent learned in: {}. "
+    "Make it as it was, with the same id, options and wrappers, or start a new agent."
+)
+_UNLIKE = (
+    "The sub-environments differ, so their samples cannot be pooled. In one of them, {}. "
+    "Make them all with the same id, options and wrappers."
+)
+_PROBING_STEPS, _FEWEST_PROBING_STEPS = 4000, 200  # For all sub-environments, and for each.
 
 # These may change without making it another environment.
 _IGNORED_OPTIONS = {
@@ -35,7 +46,7 @@ def identify(adapter: Adapter, source: Any = None) -> Data:
     source = EnvRecipe(source) if isinstance(source, str) else source
     recipe = asdict(source) if isinstance(source, EnvRecipe) else None
     layers = _layers_of(adapter)
-    plain = not (layers["wrappers"] or isinstance(adapter, VectorAdapter))
+    plain = not (layers["altered"] or isinstance(adapter, VectorAdapter))
     return {
         "players": list(adapter.players),
         "observation_spaces": [describe_space(codec.space) for codec in adapter.observations],
@@ -58,30 +69,36 @@ def identify_spaces(index: StateIndex) -> Data:
 
 
 def _layers_of(adapter: Adapter) -> Data:
-    """Describe the unwrapped environment and its wrappers.
-
-    For a vector environment, that is its sub-environments, which must all be the same, and then its
-    own wrappers.
-    """
+    """Describe the environment, or the sub-environments, whose descriptions must all agree."""
+    own = describe_env(adapter.env)
     if not isinstance(adapter, VectorAdapter) or not (
         sub_envs := ask_sub_envs(adapter.env, describe_env)
     ):
-        return describe_env(adapter.env)
+        return own
     for sub_env in sub_envs[1:]:
-        if difference := _sure_difference(sub_envs[0], sub_env):
-            raise ValueError(
-                "The sub-environments differ, so their samples cannot be pooled. In one "
-                f"of them, {difference}. Make them all with the same id and options."
-            )
-        _warn_of(
-            _likely_difference(sub_envs[0], sub_env), "A sub-environment may differ from the first"
-        )
-    return {**sub_envs[0], "wrappers": sub_envs[0]["wrappers"] + describe_wrappers(adapter.env)}
+        if difference := _difference(sub_envs[0], sub_env):
+            raise ValueError(_UNLIKE.format(difference))
+    return {**sub_envs[0], "altered": any(each["altered"] for each in (own, *sub_envs))}
 
 
-def require_alike(adapter: VectorAdapter) -> None:
-    """Raise if the sub-environments differ."""
-    _layers_of(adapter)
+def require_alike(adapter: Adapter, delta: float = 0.05) -> None:
+    """Raise if sub-environments differ. Unless their descriptions settle that, they are played."""
+    if not isinstance(adapter, VectorAdapter) or adapter.num_envs == 1:
+        return
+    env, layers = adapter.env, _layers_of(adapter)
+    if is_on_screen(env) or (not layers["altered"] and (layers["moments"] or layers["spec"])):
+        return
+    steps = max(_PROBING_STEPS // adapter.num_envs, _FEWEST_PROBING_STEPS)
+    if script := ask_first_sub_env(env, partial(random_script, steps)):
+        ask_sub_envs(env, partial(require_replayed, script, delta / adapter.num_envs, _UNLIKE))
+        # The replays have left them all with the same random numbers.
+        adapter.seed = int(np.random.default_rng().integers(2**31))
+        adapter.reset()
+
+
+def is_on_screen(env: Any) -> bool:
+    """Whether each step is shown in a window, which is far too slow for a check to play in."""
+    return getattr(env.unwrapped, "render_mode", None) == "human"
 
 
 def _recipe_of(env: Any) -> Data | None:
@@ -102,25 +119,23 @@ def _as_json(recipe: Data | None) -> Data | None:
 
 
 def require_same(saved: Data, given: Data) -> None:
-    """Raise unless samples of the two environments can be pooled, and warn if that is in doubt."""
+    """Raise if the spaces, the known models, the ids or the options differ."""
     for part in ("players", "observation_spaces", "action_spaces"):
         if _without_dtypes(saved[part]) != _without_dtypes(given[part]):
-            raise _mismatch(f"its {part.replace('_', ' ')} are {given[part]}, not {saved[part]}")
-    old, new = _saved_layers(saved), given["layers"]
-    if difference := _sure_difference(old, new):
-        raise _mismatch(difference)
+            difference = f"its {part.replace('_', ' ')} are {given[part]}, not {saved[part]}"
+            raise ValueError(MISMATCH.format(difference))
+    old, new = saved["layers"], given["layers"]
+    if found := _difference(old, new):
+        raise ValueError(MISMATCH.format(found))
     if saved["recipe"] and given["recipe"] and not (old["moments"] and new["moments"]):
         names = [recipe["id"] for recipe in (saved["recipe"], given["recipe"])]
         if len({name.lower().replace("_v", "-v") for name in names}) > 1:
-            raise _mismatch(f"it is {names[1]}, not {names[0]}")
-    _warn_of(_likely_difference(old, new), "The environment may differ from the one learned in")
+            raise ValueError(MISMATCH.format(f"it is {names[1]}, not {names[0]}"))
 
 
-def _saved_layers(saved: Data) -> Data:
-    """The first release described an environment only if no wrapper altered it."""
-    first_release = {"moments": saved["moments"], "spec": saved["spec"], "core": None}
-    wrappers: Any = [] if saved["moments"] or saved["spec"] else None
-    return saved.get("layers") or {**first_release, "log_moments": None, "wrappers": wrappers}
+def are_known_models(*environments: Data) -> bool:
+    """Whether `require_same` sees all that these environments do."""
+    return all(each["layers"]["moments"] and not each["layers"]["altered"] for each in environments)
 
 
 def _without_dtypes(space: Any) -> Any:
@@ -130,71 +145,15 @@ def _without_dtypes(space: Any) -> Any:
     return [_without_dtypes(part) for part in space] if space and isinstance(space, list) else space
 
 
-def _sure_difference(old: Data, new: Data) -> str | None:
+def _difference(old: Data, new: Data) -> str | None:
     if old["moments"] and new["moments"]:
         same = np.allclose(old["moments"], new["moments"], rtol=1e-7, atol=1e-13)
         if old["log_moments"]:
             same &= np.allclose(old["log_moments"], new["log_moments"], rtol=1e-9, atol=1e-5)
-        if not same:
-            return "its transitions, rewards or start states differ"
-    elif old["spec"] and new["spec"]:
+        return None if same else "its transitions, rewards or start states differ"
+    if old["spec"] and new["spec"]:
         before, after = ({**s["options"], "id": s["id"]} for s in (old["spec"], new["spec"]))
-        if difference := _option_difference("its", before, after):
-            return difference
-    if old["wrappers"] is None:
-        return None
-    return _layer_difference(*([w for w in env["wrappers"] if w["rewrites"]] for env in (old, new)))
-
-
-def _likely_difference(old: Data, new: Data) -> str | None:
-    """A difference that may not matter.
-
-    An attribute may have changed during play, and an unknown wrapper may only be recording.
-    """
-    known = any(old[part] and new[part] for part in ("moments", "spec"))
-    if (
-        old["core"]
-        and not known
-        and (difference := _layer_difference([old["core"]], [new["core"]]))
-    ):
-        return difference
-    return None if old["wrappers"] is None else _layer_difference(old["wrappers"], new["wrappers"])
-
-
-def _layer_difference(old: list[Data], new: list[Data]) -> str | None:
-    names = [[layer["name"] for layer in layers] for layers in (old, new)]
-    if names[0] != names[1]:
-        return f"it is made with {names[1]}, not {names[0]}"
-    differences = (
-        _option_difference(f"its {before['name']}'s", before["options"], after["options"])
-        for before, after in zip(old, new, strict=True)
-    )
-    return next(filter(None, differences), None)
-
-
-def _option_difference(whose: str, old: Data, new: Data) -> str | None:
-    for name in sorted((old.keys() | new.keys()) - _IGNORED_OPTIONS):
-        before, after = old.get(name), new.get(name)
-        if all(isinstance(each, dict) and "function" in each for each in (before, after)):
-            digests = old[name]["function"], new[name]["function"]
-            # Checksums compare only within one version of Python.
-            if digests[0].keys() == digests[1].keys() and before != after:
-                return f"{whose} {name} is another function"
-        elif before != after:
-            return f"{whose} {name} is {after!r:.200}, not {before!r:.200}"
+        for name in sorted((before.keys() | after.keys()) - _IGNORED_OPTIONS):
+            if before.get(name) != after.get(name):
+                return f"its {name} is {after.get(name)!r:.200}, not {before.get(name)!r:.200}"
     return None
-
-
-def _warn_of(difference: str | None, warning: str) -> None:
-    if difference:
-        warnings.warn(
-            f"{warning}: {difference}. If that changes how it behaves, no certificate applies.",
-            stacklevel=3,
-        )
-
-
-def _mismatch(difference: str) -> ValueError:
-    return ValueError(
-        f"The environment does not match the one that the agent learned in: {difference}. "
-        "Make it with the same id, options and wrappers, or start a new agent."
-    )

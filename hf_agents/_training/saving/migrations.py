@@ -1,11 +1,13 @@
 """Brings the content of an agent that an earlier release saved up to the present format."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from hf_agents._core.layout import START
 from hf_agents._data.counts import cell_edges
+from hf_agents._data.recording import Recording
 from hf_agents._data.step_counts import StepCounts
 from hf_agents._files.archive import VERSION
 from hf_agents._training.saving.dataset_file import Content
@@ -67,10 +69,36 @@ def _from_version_3(content: Content) -> Content:
             "readings": [*horizon, *logged["readings"]],
             "last_pairs": np.full(len(logged["returns"]), -1),
         },
+        "environment": {**content["environment"], "layers": _layers(content["environment"])},
+        "recording": Recording().state_dict(),
         "estimate": None,
         "policies": [{**each, "preference": None} for each in content["policies"]],
         "trials": [{**each, "preference": None} for each in content["trials"]],
     }
+
+
+def _layers(environment: Content) -> Content:
+    """Version 1 described an environment only if it was unaltered. Later ones listed its wrappers."""
+    if not (layers := environment.get("layers")):
+        known = {"moments": environment["moments"], "spec": environment["spec"]}
+        return {**known, "log_moments": None, "altered": not any(known.values())}
+    return {
+        "moments": layers["moments"],
+        "log_moments": layers["log_moments"],
+        "spec": _without_checksums(layers["spec"]),
+        "altered": bool(layers["wrappers"]),
+    }
+
+
+def _without_checksums(option: Any) -> Any:
+    """A function among the options was saved with a checksum of its code, and is now only named."""
+    if isinstance(option, list):
+        return [_without_checksums(part) for part in option]
+    if not isinstance(option, dict):
+        return option
+    if list(option) == ["function"] and isinstance(option["function"], dict):
+        return "function"
+    return {name: _without_checksums(part) for name, part in option.items()}
 
 
 def first_steps_and_later(counts: Content) -> StepCounts:

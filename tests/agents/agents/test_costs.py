@@ -326,9 +326,9 @@ def test_an_agent_is_not_resumed_with_other_costs(kind, tmp_path):
     def lake(holes):
         return AddCost(gym.make("FrozenLake-v1"), lambda cell, *_: cell in holes)
 
-    Agent(lake(kind([12])), **TERMS).learn(episodes=5).save(tmp_path / "agent")
+    Agent(lake(kind([12])), seed=0, **TERMS).learn(episodes=5).save(tmp_path / "agent")
     Agent.load(tmp_path / "agent", lake(kind([12])))
-    with pytest.raises(ValueError, match="AddCost"):
+    with pytest.raises(ValueError, match="end with reward 0 and cost 1, not"):
         Agent.load(tmp_path / "agent", lake(kind([5, 12])))
 
 

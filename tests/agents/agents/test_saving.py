@@ -89,6 +89,8 @@ def test_earlier_samples_are_never_drawn_again(origin, tmp_path):
         (agent := Agent(noisy(), seed=0).learn(30)).save(tmp_path / "agent")
         agent = Agent.load(tmp_path / "agent") if origin == "loaded" else agent
         agent.set_env(noisy())
+    if origin != "reseeded":
+        del draws[agent.learner.task.visits.sum() :]  # The check of the environment counts nothing.
     agent.learn(30)
     assert len(set(draws)) == len(draws) >= 60
 

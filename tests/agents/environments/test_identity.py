@@ -8,7 +8,7 @@ from gymnasium.wrappers import ClipReward, TransformReward
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecMonitor
 
-from hf_agents import Agent, FixedOpponent
+from hf_agents import Agent
 from hf_envs import TabularEnv, TabularMDP, model_of
 from tests.support import Ring
 
@@ -53,7 +53,7 @@ CHANGES = {
 @pytest.mark.parametrize("make", CHANGES.values(), ids=CHANGES)
 def test_only_the_same_environment_is_resumed(make, tmp_path):
     envs = [make(changed) for changed in (False, False, True)]
-    Agent(envs[0], horizon=9).learn(20).save(tmp_path / "agent")
+    Agent(envs[0], horizon=9, seed=0).learn(3000).save(tmp_path / "agent")
     with warnings.catch_warnings(action="error", category=UserWarning):
         Agent.load(tmp_path / "agent", envs[1])
     with pytest.raises(ValueError, match="does not match"):
@@ -68,18 +68,6 @@ def test_the_number_and_kind_of_sub_envs_may_change():
         agent.set_env(env)
         agent.learn(12)
     assert agent.num_timesteps == 48
-
-
-@pytest.mark.parametrize("other", [Ring(lambda *_: 2.0), gym.Wrapper(Ring())])
-def test_a_difference_that_may_not_matter_draws_a_warning(other):
-    with pytest.warns(UserWarning, match="may differ"):
-        Agent(Ring(), horizon=3).set_env(other)
-
-
-def test_another_opponent_draws_a_warning():
-    rock, paper = (FixedOpponent("hf/MatrixGame-v0", [row], "player_0") for row in np.eye(3)[:2])
-    with pytest.warns(UserWarning, match="FixedOpponent's policy"):
-        Agent(rock).set_env(paper)
 
 
 def test_a_table_is_trusted_only_with_gymnasiums_own_play():

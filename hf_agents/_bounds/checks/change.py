@@ -1,0 +1,100 @@
+"""A sequential test that new samples come from the same environment as old ones.
+
+This is the test of markov.py, with the old samples as one group and the new as the other. It is made
+on each pair's successor, and on the reward and the cost that come with each pair and successor.
+"""
+
+import math
+
+import numpy as np
+
+from hf_agents._bounds.checks.markov import dependent_pair
+from hf_agents._bounds.union_bound import UnionBound
+from hf_agents._core.layout import END, START
+from hf_agents._data.counts import Batch, Counts, cells_of
+from hf_agents._data.problem import Problem
+from hf_agents._data.signals import cost_problem
+from hf_agents._data.states import StateIndex
+from hf_agents._data.step_counts import BIN_BITS, FEATURE_BITS
+
+_GROUPINGS = np.arange(2**BIN_BITS)[None]
+_OUTCOMES = np.arange(2**FEATURE_BITS)
+_FEATURES = np.array([_OUTCOMES >> 6, _OUTCOMES & 63])  # Hashes of a cell, and of an exact value.
+
+
+class ChangeTest:
+    """Compares the samples that it is given with those that the problem had when it was made."""
+
+    def __init__(self, problem: Problem, index: StateIndex) -> None:
+        """The `index` numbers the new samples' states, and begins with the problem's own."""
+        self._index, self._log_inv_delta = index, UnionBound.of(problem).change()
+        self._old = {"reward": problem.counts.entries.copy()}
+        if problem.objective.constrained:
+            self._old["cost"] = cost_problem(problem).counts.entries
+        self._new = {signal: Counts(index.layout) for signal in self._old}
+        self.samples = 0
+
+    def add(self, batch: Batch, costs: np.ndarray | None) -> None:
+        self.samples += int(batch.counts.sum())
+        self._new["reward"].add(batch)
+        if "cost" in self._new and costs is not None:
+            self._new["cost"].add(batch._replace(rewards=costs))
+
+    def difference(self) -> str | None:
+        """How the new samples differ from the old, or None if the test does not reject."""
+        tests = [("reward", _by_successor), *((signal, _by_signal) for signal in self._old)]
+        for signal, classify in tests:
+            old, new = self._old[signal], self._new[signal].entries
+            entries, groups = np.append(old, new), np.repeat([0, 1], [len(old), len(new)])
+            units, outcomes = classify(entries)
+            keys = (units << BIN_BITS | groups) << FEATURE_BITS | outcomes
+            order, threshold = keys.argsort(), self._log_inv_delta + math.log(len(tests))
+            table = keys[order], entries["count"][order]
+            if (unit := dependent_pair(*table, _GROUPINGS, _FEATURES, threshold)) is not None:
+                sides = [(units == unit) & (groups == group) for group in (0, 1)]
+                return self._described(signal, entries, outcomes, sides)
+        return None
+
+    def _described(
+        self, signal: str, entries: np.ndarray, outcomes: np.ndarray, sides: list[np.ndarray]
+    ) -> str:
+        """Name the outcome whose share has fallen most, and the one whose share has risen most."""
+        old, new = (
+            np.bincount(outcomes[side], entries["count"][side], len(_OUTCOMES)) for side in sides
+        )
+        rise, results = new / new.sum() - old / old.sum(), []
+        for side, counts, outcome in zip(
+            sides, (old, new), (rise.argmin(), rise.argmax()), strict=True
+        ):
+            entry = entries[side & (outcomes == outcome)][0]
+            result = "the end"
+            if entry["successor"] != END:
+                result = f"the observation {self._index.observations()[entry['successor']]!r:.200}"
+            if entry["pair"] != START:
+                result += f" with {signal} {entry['reward']:.7g}"
+            results.append(f"{result} ({counts[outcome]:,.0f} of {counts.sum():,.0f} samples)")
+        cause = "a reset"
+        if entry["pair"] != START:
+            observation, action = self._index.pair_names()[entry["pair"]]
+            cause = f"the action {action!r} at the observation {observation!r:.200}"
+        return f"{cause} gave {results[0]}, and now gives {results[1]}"
+
+
+def _by_successor(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's unit, which is its pair, and a hash of its successor."""
+    successors = entries["successor"]
+    return entries["pair"] - START, np.where(successors == END, 0, successors % 63 + 1)
+
+
+def _by_signal(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's unit, which is its pair with its successor, and hashes of its cell and value.
+
+    Where values vary within a cell they are not known, so that unit gives no evidence by them.
+    """
+    places = np.c_[entries["pair"], entries["successor"]]
+    units = np.unique(places, axis=0, return_inverse=True)[1].ravel()
+    values = (entries["reward"] + 0.0).astype(np.float32)  # As vector environments round them.
+    varies = entries["scatter"] > entries["count"] * (1e-7 * entries["reward"]) ** 2
+    hashes = (values.view(np.uint32) * np.uint32(0x9E3779B1)) >> 26
+    hashes[np.isin(units, units[varies])] = 0
+    return units, cells_of(values.astype(float)) % 31 << 6 | hashes
