@@ -357,8 +357,8 @@ FAULTS = {
     ),
     "test only the first step against the rest": (
         f"{PROOF}/checks/markov.py",
-        "_GROUPINGS, _FEATURES,",
-        "_GROUPINGS[1:2], _FEATURES,",
+        "_GROUPINGS, _FEATURES)",
+        "_GROUPINGS[1:2], _FEATURES)",
         "within_100000",
     ),
     "bound a log's policy on the episodes that chose it": (

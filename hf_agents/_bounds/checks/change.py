@@ -2,13 +2,15 @@
 
 This is the test of markov.py, with the old samples as one group and the new as the other. It is made
 on each pair's successor, and on the reward and the cost that come with each pair and successor.
+The commonest change, from one constant to another, also gets a bet of its own.
 """
 
 import math
 
 import numpy as np
+from scipy.special import xlogy
 
-from hf_agents._bounds.checks.markov import dependent_pair
+from hf_agents._bounds.checks.markov import dependent_pair, evidence_by_pair
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.layout import END, START
 from hf_agents._data.counts import Batch, Counts, cells_of
@@ -47,10 +49,11 @@ class ChangeTest:
             old, new = self._old[signal], self._new[signal].entries
             entries, groups = np.append(old, new), np.repeat([0, 1], [len(old), len(new)])
             units, outcomes = classify(entries)
-            keys = (units << BIN_BITS | groups) << FEATURE_BITS | outcomes
-            order, threshold = keys.argsort(), self._log_inv_delta + math.log(len(tests))
-            table = keys[order], entries["count"][order]
-            if (unit := dependent_pair(*table, _GROUPINGS, _FEATURES, threshold)) is not None:
+            evidence = _evidence(units, groups, outcomes, entries["count"])
+            if classify is _by_signal:
+                evidence = np.c_[evidence, _evidence_of_new_constant(units, groups, entries)]
+            threshold = self._log_inv_delta + math.log(len(tests))
+            if (unit := dependent_pair(np.unique(units), evidence, threshold)) is not None:
                 sides = [(units == unit) & (groups == group) for group in (0, 1)]
                 return self._described(signal, entries, outcomes, sides)
         return None
@@ -80,6 +83,40 @@ class ChangeTest:
         return f"{cause} gave {results[0]}, and now gives {results[1]}"
 
 
+def _evidence(
+    units: np.ndarray, groups: np.ndarray, outcomes: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    keys = (units << BIN_BITS | groups) << FEATURE_BITS | outcomes
+    order = keys.argsort()
+    return evidence_by_pair(keys[order], counts[order], _GROUPINGS, _FEATURES)[1]
+
+
+def _evidence_of_new_constant(
+    units: np.ndarray, groups: np.ndarray, entries: np.ndarray
+) -> np.ndarray:
+    """Each unit's ln E for the bet that all old values repeat the first, and that no new one does.
+
+    If that value has probability p, the bet wins 1/p on each of the n later old samples, and
+    1/(1 - p) on each of the m new ones. That is least where p = n/(n + m).
+    """
+    size, values = units.max() + 1, _values(entries)
+    firsts = values[np.unique(units, return_index=True)[1]]
+    lost = _varies(entries) | ((values == firsts[units]) != (groups == 0))
+    old, new = (np.bincount(units, entries["count"] * (groups == g), size) for g in (0, 1))
+    won = (np.bincount(units, lost, size) == 0) & (old > 0)
+    n, m = np.maximum(old - 1, 0), new
+    return np.where(won, xlogy(n + m, n + m) - xlogy(n, n) - xlogy(m, m), -np.inf)
+
+
+def _values(entries: np.ndarray) -> np.ndarray:
+    """The entries' rewards, rounded as vector environments round them."""
+    return (entries["reward"] + 0.0).astype(np.float32)
+
+
+def _varies(entries: np.ndarray) -> np.ndarray:
+    return entries["scatter"] > entries["count"] * (1e-7 * entries["reward"]) ** 2
+
+
 def _by_successor(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each entry's unit, which is its pair, and a hash of its successor."""
     successors = entries["successor"]
@@ -93,8 +130,7 @@ def _by_signal(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     places = np.c_[entries["pair"], entries["successor"]]
     units = np.unique(places, axis=0, return_inverse=True)[1].ravel()
-    values = (entries["reward"] + 0.0).astype(np.float32)  # As vector environments round them.
-    varies = entries["scatter"] > entries["count"] * (1e-7 * entries["reward"]) ** 2
+    values = _values(entries)
     hashes = (values.view(np.uint32) * np.uint32(0x9E3779B1)) >> 26
-    hashes[np.isin(units, units[varies])] = 0
+    hashes[np.isin(units, units[_varies(entries)])] = 0
     return units, cells_of(values.astype(float)) % 31 << 6 | hashes

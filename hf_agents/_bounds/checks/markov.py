@@ -50,7 +50,10 @@ def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str 
         problem.data.costs.by_step
     ] * problem.objective.constrained
     alarm = UnionBound.of(problem).alarm() + math.log(len(tables))
-    found = (dependent_pair(*table.table(), _GROUPINGS, _FEATURES, alarm) for table in tables)
+    found = (
+        dependent_pair(*evidence_by_pair(*table.table(), _GROUPINGS, _FEATURES), alarm)
+        for table in tables
+    )
     if (pair := next((each for each in found if each is not None), None)) is None:
         return None
     observation = problem.index.observations()[problem.layout.owners()[pair]]
@@ -61,15 +64,8 @@ def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str 
     )
 
 
-def dependent_pair(
-    keys: np.ndarray,
-    counts: np.ndarray,
-    groupings: np.ndarray,
-    features: np.ndarray,
-    log_inv_delta: float,
-) -> int | None:
+def dependent_pair(pairs: np.ndarray, evidence: np.ndarray, log_inv_delta: float) -> int | None:
     """The pair whose outcomes most clearly depend on the group, or None if the test does not reject."""
-    pairs, evidence = _evidence(keys, counts, groupings, features)
     if not len(pairs):
         return None
     # If ln E is below -40, E is lost in rounding.
@@ -82,7 +78,7 @@ def dependent_pair(
 
 
 @kernel
-def _evidence(
+def evidence_by_pair(
     keys: np.ndarray, counts: np.ndarray, groupings: np.ndarray, features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pairs that have counts by step, and ln E for each, under each feature and grouping.

@@ -87,6 +87,12 @@ def test_new_samples_show_a_change_where_the_seed_is_ignored(change, results):
     assert agent.certificate() == before
 
 
+def test_a_few_samples_show_that_a_constant_has_changed():
+    agent = learned(unseeded(0), 150, **SAFELY)
+    with pytest.raises(ValueError, match="and now gives the end with reward 2"):
+        agent.set_env(unseeded(1, prize=2))
+
+
 @pytest.mark.parametrize("slip", [0.3, 0.004])
 def test_an_environment_that_ignores_its_seed_is_not_refused(slip):
     refusals = 0
