@@ -20,11 +20,17 @@ class MethodHook:
         attributes[self._name] = self
 
     def remove(self) -> None:
+        """Take the hook out, even from under later ones. Doing so twice is harmless."""
         attributes = vars(self._owner)
-        if attributes.get(self._name) is self:
+        above = attributes.get(self._name)
+        if above is self:
             del attributes[self._name]
             if self._hides:
                 attributes[self._name] = self.method
+        while isinstance(above, MethodHook):
+            if above.method is self:
+                vars(above).update(method=self.method, _hides=self._hides)
+            above = above.method
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from hf_envs._hooks import MethodHook
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, mask_method
 from hf_envs._spaces import Codec
 
-_SETUP, _APPLY = "_hf_setup", "_hf_apply"  # The names of attributes in worker processes.
+# The names of attributes in worker processes.
+_SETUP, _APPLY, _GUARD = "_hf_setup", "_hf_apply", "_hf_guard"
 
 
 def is_a(env: Any, *names: str) -> bool:
@@ -103,8 +104,9 @@ class StepGuard:
 
 def install_guard(cast_into: gym.Space | None, sub_env: gym.Env) -> None:
     """Install a `StepGuard` for good, since messaging a worker around every step would be slow."""
-    if not isinstance(vars(sub_env).get("step"), MethodHook):
-        for hook in StepGuard(sub_env, cast_into).hooks:
+    if _GUARD not in vars(sub_env):
+        guard = vars(sub_env)[_GUARD] = StepGuard(sub_env, cast_into)
+        for hook in guard.hooks:
             hook.install()
 
 

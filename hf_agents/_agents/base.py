@@ -322,7 +322,8 @@ class BaseAgent(SB3Model):
             callback: A Stable-Baselines3 callback, a function of (locals, globals) that returns
                 True to go on, or a list of those.
             tb_log_name: Unused, as in Stable-Baselines3 without `tensorboard_log`. See `set_logger`.
-            reset_num_timesteps: Restart `num_timesteps` from 0. Nothing is forgotten.
+            reset_num_timesteps: Restart `num_timesteps` from 0, in a new episode. Nothing is
+                forgotten. Otherwise the episode goes on, unless the environment was used meanwhile.
             after_batch: Called at least once a second or so. Unlike a callback, it costs no speed.
             log: A `Log` of this environment, or its source, to learn from first. No budget is
                 needed with a log, or for an agent that was made from one.
@@ -348,6 +349,7 @@ class BaseAgent(SB3Model):
             watchers.append(EveryEpisodes(self._collector, interval, self._print_status))
         if reset_num_timesteps:
             self._state.uncounted_steps = self._data.timesteps
+            self._collector.outside_use.cancel_pause()
         self._train(budget, watchers, after_batch)
         return self
 
@@ -391,6 +393,7 @@ class BaseAgent(SB3Model):
                 certify,
                 [*watchers, *ending, history],
                 self._schedule(budget),
+                pausing=True,
             )
         except (KeyboardInterrupt, StateLimitError) as error:
             history.stopped_by = "max_states" if isinstance(error, StateLimitError) else "interrupt"

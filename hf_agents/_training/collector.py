@@ -89,7 +89,7 @@ class Collector:
                 self._simulator = Simulator(model, index, objective, rng)
 
     def begin(self, epsilon: float | None, watched: bool = False) -> None:
-        """Choose the driver for one call to `learn`.
+        """Choose the driver for one call to `learn`. Paused episodes go on, unless they were used.
 
         With `watched`, `env.step` must take every step.
         """
@@ -99,7 +99,20 @@ class Collector:
             self.epsilon, self.assignment = epsilon, None
         self.driver = self._simulator if can_simulate and self._simulator else self._stepper
         self.driver.interrupted, self.driver.keeps_steps = False, self.on_batch is not None
-        self.reclaim_env()
+        if self.outside_use.resume() and self.driver is self._stepper:
+            self.driver.returns_wanted = UNLIMITED
+        else:
+            self.reclaim_env()
+
+    def pause(self) -> None:
+        """Let the next call to `learn` go on with any running episodes."""
+        if self._stepper.begun():
+            self.outside_use.pause()
+
+    def position(self) -> tuple[int, int]:
+        """The current state and step, after starting an episode if none is running."""
+        with self._playing():
+            return self.driver.position()
 
     def reclaim_env(self) -> None:
         """Start a new episode with a new seed, since other code may have used the environment.
@@ -129,8 +142,7 @@ class Collector:
         if self.assignment is None or self.assignment.finished:
             self.assignment, self.plans = None, self.plans + 1
             spent = self.data.episodes, self.data.timesteps
-            with self._noting_refutations():
-                now = Moment(*self.driver.position(), *spent, self.epsilon)
+            now = Moment(*self.position(), *spent, self.epsilon)
             if (plan := self.learner.plan(now)) is None:
                 return False
             if plan.samples is not None:
@@ -153,10 +165,9 @@ class Collector:
             assignment.allow(self.problem.episode_steps or 0)
         try:
             if steps > 0:
-                with self._noting_refutations():
+                with self._playing():
                     self.driver.play(assignment, steps, episodes)
         except BaseException:
-            self.driver.forget_episodes()
             self.data.add_returns([math.nan] * self.driver.num_envs)
             raise
         finally:
@@ -168,12 +179,17 @@ class Collector:
         self.assignment = assignment
 
     @contextmanager
-    def _noting_refutations(self) -> Iterator[None]:
-        """A game that is refused during play must not be certified from its earlier samples."""
+    def _playing(self) -> Iterator[None]:
+        """After an error the environment's state is unknown, so its episodes are dropped.
+
+        A game that is refused during play must not be certified from its earlier samples.
+        """
         try:
             yield
-        except UnsuitableGameError as error:
-            self.recorder.not_markov = str(error)
+        except BaseException as error:
+            self.driver.forget_episodes()
+            if isinstance(error, UnsuitableGameError):
+                self.recorder.not_markov = str(error)
             raise
 
     def abandon_episodes(self) -> None:

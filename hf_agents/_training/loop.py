@@ -34,10 +34,12 @@ def train(
     watchers: Sequence[Watcher] = (),
     schedule: Schedule | None = None,
     resuming: bool = False,
+    pausing: bool = False,
 ) -> str:
     """Learn until the budget ends, and return what ended it. Without a `schedule` it only explores.
 
-    Unless `resuming`, the user may have stepped the environment, so a new episode begins.
+    With `pausing`, the next call goes on with the running episodes if nothing uses the environment
+    meanwhile. With `resuming`, the caller vouches that nothing has.
     """
     if not resuming:
         collector.begin(budget.epsilon, any(watcher.every_step for watcher in watchers))
@@ -45,7 +47,7 @@ def train(
     epsilon = None if collector.learner.staged else budget.epsilon
     checking = epsilon is not None or any(watcher.wants_bounds for watcher in watchers)
 
-    with _deferring_interrupt(collector.driver), _watched_by(watchers, budget):
+    with _deferring_interrupt(collector.driver), _watched_by(watchers, collector, budget, pausing):
         while True:
             decision, certificate = Decision(UNLIMITED), None
             if certify and checking:
@@ -93,11 +95,17 @@ def _play(
 
 
 @contextmanager
-def _watched_by(watchers: Sequence[Watcher], budget: Budget) -> Iterator[None]:
+def _watched_by(
+    watchers: Sequence[Watcher], collector: Collector, budget: Budget, pausing: bool
+) -> Iterator[None]:
+    """A watcher may use the environment as it starts or finishes, too."""
     try:
-        for watcher in watchers:
-            watcher.started(budget)
+        with collector.outside_use.watching(collector.reclaim_env):
+            for watcher in watchers:
+                watcher.started(budget)
         yield
+        if pausing:
+            collector.pause()
     finally:
         for watcher in watchers:
             watcher.finished()

@@ -165,9 +165,15 @@ FAULTS = {
     ),
     "overlook play by a callback": (
         f"{SOURCES}/environments/outside_use.py",
-        "calls.append(name)",
+        "self.tripped = True",
         "pass",
         "training_environment_is_noticed",
+    ),
+    "go on with an episode whose state was assigned": (
+        f"{SOURCES}/environments/outside_use.py",
+        " and variables == self._variables()",
+        "",
+        "use_between_calls",
     ),
     "keep a proof although the costs replay differently": (
         f"{SOURCES}/environments/replay.py",

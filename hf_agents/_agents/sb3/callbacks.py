@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._sources.drivers.stepping import SteppingDriver
 from hf_agents._sources.drivers.vector import VectorDriver
 from hf_agents._training.budget import Budget
 from hf_agents._training.collector import Collector
@@ -30,7 +31,7 @@ class Callbacks(Watcher):
         self._agent, self._collector, data = agent, collector, collector.data
         self._locals: dict[str, Any] = {"self": agent, "callback": callback}
         self._timesteps, self._episodes = data.timesteps, data.episodes
-        self._stepped, self._total = False, 0.0
+        self._stepped = False
         self._began = time.monotonic()
 
     def started(self, budget: Budget) -> None:
@@ -74,14 +75,15 @@ class Callbacks(Watcher):
         if isinstance(driver, VectorDriver):
             (actions, results), dones = adapter.last_result, driver.ended
             infos = [_info(result, done) for result, done in zip(results, dones, strict=True)]
-            driver.position()
+            self._collector.position()
             observations = driver.adapter.current_observations
         else:
             actions, results, dones = [adapter.last_result[0]], [adapter.last_result[1]], [ended]
             actions = actions if adapter.players else adapter.actions[0].batch(actions)
             infos = [_info(results[0], ended)]
-            self._add_to_episode(float(results[0][1]), infos[0] if ended else None)
-            driver.position()
+            if ended:
+                infos[0].setdefault("episode", self._statistics())
+            self._collector.position()
             observations = [adapter.first_observation if ended else results[0][0]]
         self._locals.update(
             actions=actions,
@@ -94,13 +96,11 @@ class Callbacks(Watcher):
         )
         self._agent.ep_info_buffer.extend(info["episode"] for info in infos if "episode" in info)
 
-    def _add_to_episode(self, reward: float, last_info: dict[str, Any] | None) -> None:
-        """Keep the episode's statistics, as a `Monitor` would."""
-        steps = self._collector.adapter.steps
-        self._total = reward + (self._total if steps > 1 else 0.0)
-        if last_info is not None:
-            seconds = time.monotonic() - self._began
-            last_info.setdefault("episode", {"r": self._total, "l": steps, "t": seconds})
+    def _statistics(self) -> dict[str, Any]:
+        """Those of the episode that has just ended, as a `Monitor` would give them."""
+        driver, seconds = self._collector.driver, time.monotonic() - self._began
+        assert isinstance(driver, SteppingDriver)
+        return {"r": driver.episode_reward, "l": driver.adapter.steps, "t": seconds}
 
 
 def _info(result: tuple[Any, ...], done: bool) -> dict[str, Any]:

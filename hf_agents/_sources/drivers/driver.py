@@ -43,6 +43,10 @@ class Driver(ABC):
         """Play until the assignment ends, or for at most `steps` and `episodes`. It may stop sooner."""
 
     @abstractmethod
+    def begun(self) -> int:
+        """How many running episodes have taken a step."""
+
+    @abstractmethod
     def forget_episodes(self) -> int:
         """Drop the running episodes, and return how many of them had taken a step."""
 

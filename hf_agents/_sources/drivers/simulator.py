@@ -157,11 +157,13 @@ class Simulator(Driver):
             sides = [np.flatnonzero(mask[observation]).tolist() for mask in self._table.legal]
             self.index.add(0, observation, sides[0], sides[1] if sides[1:] else [0])
 
-    def forget_episodes(self) -> int:
+    def begun(self) -> int:
         cursor = self._cursor[0]
-        begun = cursor["observation"] != NO_EPISODE and cursor["step"] > 0
-        cursor["observation"] = NO_EPISODE
-        return int(begun)
+        return int(cursor["observation"] != NO_EPISODE and cursor["step"] > 0)
+
+    def forget_episodes(self) -> int:
+        begun, self._cursor["observation"] = self.begun(), NO_EPISODE
+        return begun
 
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
         self.index.require_room()

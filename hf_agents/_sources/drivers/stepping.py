@@ -18,6 +18,7 @@ class SteppingDriver(Driver):
         self.adapter = adapter
         self._uniform = random.Random(seed).random  # For single draws, it is quicker than NumPy.
         self._state, self._step, self._totals = NO_EPISODE, 0, (0.0, 0.0)
+        self.episode_reward = 0.0  # The latest episode's sum, with no discount.
 
     def position(self) -> tuple[int, int]:
         if self._state == NO_EPISODE:
@@ -25,13 +26,16 @@ class SteppingDriver(Driver):
             seed = self.adapter.seed
             self._state, self._step = self.adapter.locator.state(self.adapter.reset(), 0), 0
             self._starts.append(self._state)
+            self.episode_reward = 0.0
             self.recording.add_reset(seed, self._state)
         return self._state, self._step
 
+    def begun(self) -> int:
+        return int(self._state != NO_EPISODE and self._step > 0)
+
     def forget_episodes(self) -> int:
-        begun = self._state != NO_EPISODE and self._step > 0
-        self._state = NO_EPISODE
-        return int(begun)
+        begun, self._state = self.begun(), NO_EPISODE
+        return begun
 
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
         # This loop is all that learning adds to `env.step`, hence the locals.
@@ -64,6 +68,7 @@ class SteppingDriver(Driver):
                 recording.add_step(pair, state, reward, cost)
             if reward:
                 total += reward * gamma**step
+                self.episode_reward += reward
             step += 1
             played += 1
             if state == END or last:

@@ -67,7 +67,7 @@ class VectorDriver(Driver):
             self.recording.add_reset(seed, episode.state)
 
     def forget_episodes(self) -> int:
-        begun = self._begun()
+        begun = self.begun()
         self.returns += [self._return_of(episode) for episode in self._recorded if episode.over]
         self._recorded.clear()
         self._running = [None] * self.num_envs
@@ -76,7 +76,7 @@ class VectorDriver(Driver):
     def _return_of(self, episode: _Episode) -> Totals:
         return self._return(episode.total, episode.cost, episode.step, episode.state == END)
 
-    def _begun(self) -> int:
+    def begun(self) -> int:
         return sum(episode.step > 0 for episode in filter(None, self._running))
 
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
@@ -103,10 +103,10 @@ class VectorDriver(Driver):
     def _start_episodes(self, last_step: int) -> None:
         """Start episodes, and choose whose returns to record before anything is known of them."""
         safe = self.adapter.resets_singly or last_step == self._time_limit
-        if self.returns_wanted and not (safe or self._recorded) and self._begun():
+        if self.returns_wanted and not (safe or self._recorded) and self.begun():
             self.restart()
         self.position()
-        if self.returns_wanted and (safe or not self._begun()):
+        if self.returns_wanted and (safe or not self.begun()):
             fresh = [episode for episode in filter(None, self._running) if episode.step == 0]
             self._recorded += fresh[: self.returns_wanted]
             self.returns_wanted = max(self.returns_wanted - len(fresh), 0)

@@ -41,6 +41,7 @@ def test_play_in_the_training_environment_is_noticed(argument, vector):
         return True
 
     assert follows_the_ring(Agent(env, horizon=7, seed=0).learn(300, **{argument: step_sometimes}))
+    env.reset()  # This also ends the watch that is kept between calls.
     assert len(calls) >= 3 and "step" not in vars(env)
     env.close()
 
