@@ -23,7 +23,7 @@ _MIXTURE = (7 / 8, 64), (1 / 8, _K)  # Weights and values of K, if no space is d
 _HELD_OUT_SIZES = 4 ** np.arange(2, 10)  # The numbers of episodes that may choose a policy.
 PRICES = 2 ** (np.arange(-160, 161) / 8)  # The Lagrange multipliers that may bound an optimum.
 _TIME_LIMITS = 1 / 4  # The part of delta for all the time limits that a log could suggest.
-_CHECKS = 4  # The checks: step dependence, rare outcomes, and returns too high or too low.
+_CHECKS = 4  # The checks: the Markov test, rare outcomes, and returns too high or too low.
 _CHANGE_CHECKS = 3  # A replay, and tests of new samples before learning goes on and while it does.
 
 

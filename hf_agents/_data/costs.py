@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.layout import END
+from hf_agents._data.context_counts import ContextCounts
 from hf_agents._data.counts import Batch, Counts, cells_of
-from hf_agents._data.step_counts import StepCounts
 from hf_envs._inputs import Range, as_range
 
 _SIGNALS = "reward", "cost"
@@ -23,7 +23,7 @@ class CostCounts:
     """Batches wait to be merged until the entries are read, or until there are many."""
 
     def __init__(self, horizon: int | None) -> None:
-        self.by_step = StepCounts(horizon)  # With the cost in place of the reward.
+        self.by_context = ContextCounts(horizon)  # With the cost in place of the reward.
         self._parts, self._waiting = [np.zeros(0, JOINT_ENTRY)], 0
         self.total_span: Range | None = None  # The least and the greatest total of an episode.
 
@@ -84,14 +84,18 @@ class CostCounts:
 
     def state_dict(self) -> dict[str, Any]:
         columns = {name: self.entries[name].copy() for name in JOINT_ENTRY.names or ()}
-        return {**columns, "total_span": self.total_span, "by_step": self.by_step.state_dict()}
+        return {
+            **columns,
+            "total_span": self.total_span,
+            "by_context": self.by_context.state_dict(),
+        }
 
     def load_state_dict(self, state: dict[str, Any], counts: Counts) -> None:
         entries = self._parts[0] = np.zeros(len(state["pair"]), JOINT_ENTRY)
         for name in JOINT_ENTRY.names or ():
             entries[name] = state[name]
         self.total_span = as_range(state["total_span"], "total_span")
-        self.by_step.load_state_dict(state["by_step"], counts.layout.num_pairs)
+        self.by_context.load_state_dict(state["by_context"], counts.layout.num_pairs)
         visits = np.bincount(entries["pair"], entries["count"], counts.layout.num_pairs)
         known = (entries["successor"] >= END) & (entries["successor"] < counts.layout.num_states)
         if not (known.all() and np.array_equal(visits, counts.visits)):

@@ -38,6 +38,9 @@ class Batch(NamedTuple):
     episodes: int
 
 
+# What came before a transition: the episode's previous pair, or START; its first state; and the
+# sub-environment that it ran in.
+HISTORY = "previous", "first", "sub_env"
 ROW = np.dtype(
     [
         ("pair", "i8"),
@@ -46,10 +49,12 @@ ROW = np.dtype(
         ("count", "i8"),
         ("step", "i8"),
         ("cost", "f8"),
-    ]
+        ("history", "i4", len(HISTORY)),
+    ],
+    align=True,
 )
 _BATCHED = "pair", "reward", "next_state", "count", "step"
-packed_row = struct.Struct("=qdqqqd").pack  # Much quicker than converting tuples to `ROW`.
+packed_row = struct.Struct("=qdqqqdiii4x").pack  # Much quicker than converting tuples to `ROW`.
 
 
 def batch_of(rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout) -> Batch:

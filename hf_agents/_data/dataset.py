@@ -12,11 +12,11 @@ from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._core.layout import END, START
 from hf_agents._core.terms import Objective
 from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
+from hf_agents._data.context_counts import ContextCounts
 from hf_agents._data.costs import CostCounts
 from hf_agents._data.counts import Batch, Counts
 from hf_agents._data.recording import Recording
 from hf_agents._data.states import StateIndex
-from hf_agents._data.step_counts import StepCounts
 from hf_envs._inputs import Range, as_count
 from hf_envs._spaces import Codec
 
@@ -30,7 +30,7 @@ class Dataset:
     """Samples, and facts about how they were gathered. Bounds know nothing else of their source.
 
     Attributes:
-        by_step: Counts by time step, for the test of the Markov property.
+        by_context: Counts by time step and by history, for the test of the Markov property.
         costs: Empty without a cost limit.
         declared_space: Whether the states and actions come from spaces that were fixed before the
             samples. If not, there are only those that the samples name.
@@ -45,7 +45,7 @@ class Dataset:
     """
 
     index: StateIndex
-    by_step: StepCounts
+    by_context: ContextCounts
     costs: CostCounts
     declared_space: bool = True
     hidden: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -86,7 +86,7 @@ class Dataset:
     ) -> "Dataset":
         steps = objective.horizon if objective.step_dependent else None
         index = StateIndex(observations, actions, as_count(max_states, "max_states"), steps)
-        return cls(index, StepCounts(objective.horizon), CostCounts(objective.horizon), **facts)
+        return cls(index, ContextCounts(objective.horizon), CostCounts(objective.horizon), **facts)
 
     @property
     def may_hide_successors(self) -> bool:
@@ -97,11 +97,11 @@ class Dataset:
         """The Monte Carlo evaluations kept: the earlier one with the best bound, then the latest."""
         return [each for each in self.candidates if isinstance(each, Rollouts)]
 
-    def add(self, batch: Batch, by_step: bool = False) -> None:
-        """Count a batch. Pass `by_step` only if no rows of different time steps were merged."""
+    def add(self, batch: Batch, histories: np.ndarray | None = None) -> None:
+        """Count a batch. Pass each row's `HISTORY` only if no rows were merged."""
         self.counts.add(batch)
-        if by_step:
-            self.by_step.add(batch, lambda: self.counts)
+        if histories is not None:
+            self.by_context.add(batch, histories)
         for candidate in self.candidates:
             if isinstance(candidate, HeldOut):
                 candidate.later.add(batch)

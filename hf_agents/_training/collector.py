@@ -171,11 +171,11 @@ class Collector:
             self.data.add_returns([math.nan] * self.driver.num_envs)
             raise
         finally:
-            batch, costs = self.driver.take()
+            batch, costs, histories = self.driver.take()
             returns = self._take_returns(batch.episodes, assignment.full_episodes)
             if on_returns is not None:
                 on_returns(returns)
-            self._record(batch, costs)
+            self._record(batch, costs, histories)
         self.assignment = assignment
 
     @contextmanager
@@ -194,8 +194,8 @@ class Collector:
 
     def abandon_episodes(self) -> None:
         self.driver.restart()
-        batch, costs = self.driver.take()
-        self._record(batch, costs)
+        batch, costs, histories = self.driver.take()
+        self._record(batch, costs, histories)
         self._take_returns(batch.episodes, whole=False)
 
     def _take_returns(self, ended: int, whole: bool) -> np.ndarray:
@@ -216,11 +216,13 @@ class Collector:
                 self.data.costs.add_totals(usable[:, 2], usable[:, 1] == 0)
         return returns
 
-    def _record(self, batch: Batch, costs: np.ndarray | None = None) -> None:
+    def _record(
+        self, batch: Batch, costs: np.ndarray | None = None, histories: np.ndarray | None = None
+    ) -> None:
         self._empty_plans = 0 if len(batch.pairs) else self._empty_plans + 1
         if self.on_batch:
             self.on_batch(batch)
-        self.recorder.record(batch, self.driver is self._stepper, costs)
+        self.recorder.record(batch, histories, costs)
         if self._empty_plans >= _MAX_EMPTY_PLANS:
             raise RuntimeError(
                 f"{type(self.learner).__name__} keeps making plans that allow no step. Give the "

@@ -57,5 +57,6 @@ def _sampled(problem: Problem, env: Any, rng: np.random.Generator) -> ChangeTest
     test = ChangeTest(problem, index)
     while not assignment.finished:
         driver.play(assignment, steps, UNLIMITED)
-        test.add(*driver.take())
+        batch, costs, _ = driver.take()
+        test.add(batch, costs)
     return test

@@ -9,9 +9,8 @@ import numpy as np
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.checks.change import ChangeTest
 from hf_agents._bounds.checks.declarations import check_costs, check_rewards
-from hf_agents._bounds.checks.markov import NotMarkovWarning, step_dependence
+from hf_agents._bounds.checks.markov import NotMarkovWarning, markov_refutation
 from hf_agents._data.counts import Batch, rows_of
-from hf_agents._data.signals import cost_problem
 from hf_agents._learners.learner import Learner
 from hf_agents._learners.task import Task, problem_of
 from hf_agents._sources.environments.identity import MISMATCH
@@ -33,24 +32,25 @@ class Recorder:
     def refuted(self) -> str | None:
         return self.not_markov or self.declarations_broken
 
-    def record(self, batch: Batch, by_step: bool = False, costs: Any = None) -> None:
-        """Add a batch. Pass `by_step` if each row's step is exact, and no steps were merged.
+    def record(self, batch: Batch, histories: Any = None, costs: Any = None) -> None:
+        """Add a batch. Pass each row's `HISTORY` if its step is exact, and no rows were merged.
 
         The `costs` of its rows are read only under a cost limit.
         """
         finite, problem = np.isfinite(batch.rewards), problem_of(self._task)
         if not finite.all():
-            self.record(rows_of(batch, finite), by_step, costs if costs is None else costs[finite])
+            columns = (each if each is None else each[finite] for each in (histories, costs))
+            self.record(rows_of(batch, finite), *columns)
             raise ValueError(
                 f"The environment paid a reward of {batch.rewards[~finite][0]}. Make every reward "
                 "a finite number. The other transitions were kept."
             )
-        problem.data.add(batch, by_step)
+        problem.data.add(batch, histories)
         if constrained := problem.objective.constrained and len(batch.pairs):
             problem.data.costs.add(batch, costs)
-            if by_step:
+            if histories is not None:
                 spent = batch._replace(rewards=costs)
-                problem.data.costs.by_step.add(spent, lambda: cost_problem(problem).counts)
+                problem.data.costs.by_context.add(spent, histories)
         if self._change_test:
             self._change_test.add(batch, costs)
         span = (batch.rewards.min(), batch.rewards.max()) if len(batch.rewards) else None
@@ -61,7 +61,7 @@ class Recorder:
             steps, totals = (costs.min(), costs.max()), problem.data.costs.total_span
             check_costs(problem.declared.cost_range, steps, totals)
         self.require_no_change(growth=2)
-        if by_step and problem.data.timesteps > _FIRST_CHECK:
+        if histories is not None and problem.data.timesteps > _FIRST_CHECK:
             self.check_markov(growth=2)
 
     def watch_for_change(self) -> None:
@@ -73,7 +73,7 @@ class Recorder:
     def change_found_by(self, test: ChangeTest) -> str | None:
         """How new samples differ from old. Where those are not Markov, that shows no change."""
         difference = None if self.not_markov else test.difference()
-        return None if difference and step_dependence(problem_of(self._task)) else difference
+        return None if difference and markov_refutation(problem_of(self._task)) else difference
 
     def require_no_change(self, growth: float) -> None:
         """Raise on finding that the new samples differ from the old."""
@@ -121,7 +121,7 @@ class Recorder:
         problem = problem_of(self._task)
         if problem.data.timesteps > growth * self._steps_checked:
             self._steps_checked = problem.data.timesteps
-            self.not_markov = self.not_markov or step_dependence(problem)
+            self.not_markov = self.not_markov or markov_refutation(problem)
         if self.refuted and not self._warned:
             self._warned = True
             message = f"{self.refuted} Learning may still work, but a certificate does not apply."

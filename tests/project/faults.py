@@ -367,6 +367,18 @@ FAULTS = {
         "_GROUPINGS[1:2], _FEATURES)",
         "within_100000",
     ),
+    "forget an episode's previous pair": (
+        f"{SOURCES}/drivers/stepping.py",
+        "self._previous = pair",
+        "pass",
+        "hidden_history_is_named",
+    ),
+    "test a log against the next pair, which its outcome decides": (
+        f"{SOURCES}/logs/intake.py",
+        "for back in (1, positions)",
+        "for back in (-1 * (places < places[-1]), positions)",
+        "markov_histories",
+    ),
     "bound a log's policy on the episodes that chose it": (
         f"{PROOF}/candidates.py",
         "candidate.later, problem.counts",

@@ -10,14 +10,14 @@ import math
 import numpy as np
 from scipy.special import xlogy
 
-from hf_agents._bounds.checks.markov import dependent_pair, evidence_by_pair
+from hf_agents._bounds.checks.markov import evidence_by_pair, finding_from
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.layout import END, START
+from hf_agents._data.context_counts import BIN_BITS, FEATURE_BITS
 from hf_agents._data.counts import Batch, Counts, cells_of
 from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_problem
 from hf_agents._data.states import StateIndex
-from hf_agents._data.step_counts import BIN_BITS, FEATURE_BITS
 
 _GROUPINGS = np.arange(2**BIN_BITS)[None]
 _OUTCOMES = np.arange(2**FEATURE_BITS)
@@ -52,9 +52,9 @@ class ChangeTest:
             evidence = _evidence(units, groups, outcomes, entries["count"])
             if classify is _by_signal:
                 evidence = np.c_[evidence, _evidence_of_new_constant(units, groups, entries)]
-            threshold = self._log_inv_delta + math.log(len(tests))
-            if (unit := dependent_pair(np.unique(units), evidence, threshold)) is not None:
-                sides = [(units == unit) & (groups == group) for group in (0, 1)]
+            finding = finding_from(np.unique(units), evidence)
+            if finding.log_evidence > self._log_inv_delta + math.log(len(tests)):
+                sides = [(units == finding.pair) & (groups == group) for group in (0, 1)]
                 return self._described(signal, entries, outcomes, sides)
         return None
 

@@ -1,22 +1,31 @@
-"""A sequential test of the Markov property: that no pair's outcomes depend on the time step.
+"""A sequential test of the Markov property: that no pair's outcomes depend on their context.
 
-Group the steps in some way, and reduce each outcome to some feature. If a pair has the same
-distribution p at every step, then the likelihood ratio E = Π_groups M(group)/p(all) is a
-supermartingale, where M is a sequence's marginal likelihood under a prior. So is the product over
+A context is known before the outcome is drawn: the step, the previous pair, the episode's first state
+or the sub-environment. Group its values in some way, and reduce each outcome to some feature. If a pair
+has the same distribution p in every context, then the likelihood ratio E = Π_groups M(group)/p(all) is
+a supermartingale, where M is a sequence's marginal likelihood under a prior. So is the product over
 pairs of 1 - ε + ε·E, and its mean over several ε, groupings and features. Replacing p by the pooled
 frequencies only lowers it. So rejecting when it reaches 1/δ' gives a false alarm with probability at
-most δ', however often the test is run.
+most δ', however often the test is run. Each context gets an equal part of the test's share.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.compiled import kernel
+from hf_agents._data.context_counts import (
+    BIN_BITS,
+    CONTEXTS,
+    EXACT_STEPS,
+    FEATURE_BITS,
+    LAST_BIN,
+    ContextCounts,
+)
 from hf_agents._data.problem import Problem
-from hf_agents._data.step_counts import BIN_BITS, EXACT_STEPS, FEATURE_BITS, LAST_BIN, StepCounts
 
 _EPSILONS = np.array([0.2, 0.02, 0.002, 2e-4, 1e-5])[:, None, None]
 _BINS, _OUTCOMES = np.arange(2**BIN_BITS), np.arange(2**FEATURE_BITS)
@@ -36,52 +45,85 @@ _FEATURES = np.array(
     [_OUTCOMES >> 5, _OUTCOMES >= 32, np.minimum(_OUTCOMES >> 3 & 3, 2), _OUTCOMES & 7]
 )
 _WIDTH = 64
+# A history is often tied to the step. It is blamed instead only if ln E is higher by this much.
+_CLEARLY_BETTER = 3
+
+_HIDDEN = "Add what is hidden to the observation."
+_MESSAGES = {
+    "step": (
+        "the step. If the step is all that is missing, pass step_dependent=True "
+        "(--step-dependent); otherwise add what is hidden to the observation."
+    ),
+    "previous": f"the previous observation and action. {_HIDDEN}",
+    "first": f"the episode's first observation. {_HIDDEN}",
+    "sub_env": "the sub-environment. Make them all with the same id, options and wrappers.",
+}
 
 
 class NotMarkovWarning(UserWarning):
     """The data show that the observations are not Markov, so the certificate does not apply."""
 
 
-def step_dependence(problem: Problem, by_step: StepCounts | None = None) -> str | None:
-    """A message if the data show that outcomes depend on the step and the objective assumes not."""
-    if problem.kind == "endless" or problem.objective.step_dependent:
+class Finding(NamedTuple):
+    """The result of the test on one table."""
+
+    log_evidence: float  # The logarithm of the mixture, which the test compares with ln(1/δ').
+    best_fit: float  # That of the mixture's greatest part, by which contexts are compared.
+    pair: int  # The pair with the most evidence.
+
+
+def markov_refutation(problem: Problem, counts: ContextCounts | None = None) -> str | None:
+    """A message if the data show that outcomes depend on more than the objective's states."""
+    if problem.kind == "endless":
         return None
-    tables = [by_step or problem.data.by_step] + [
-        problem.data.costs.by_step
-    ] * problem.objective.constrained
-    alarm = UnionBound.of(problem).alarm() + math.log(len(tables))
-    found = (
-        dependent_pair(*evidence_by_pair(*table.table(), _GROUPINGS, _FEATURES), alarm)
-        for table in tables
-    )
-    if (pair := next((each for each in found if each is not None), None)) is None:
+    signals = [counts or problem.data.by_context]
+    if problem.objective.constrained:
+        signals.append(problem.data.costs.by_context)
+    findings = [
+        (context, _tested(context, *table))
+        for signal in signals
+        for context, table in signal.tables().items()
+        if context != "step" or not problem.objective.step_dependent
+    ]
+    alarm = UnionBound.of(problem).alarm() + math.log(len(signals) * len(CONTEXTS))
+    if all(finding.log_evidence <= alarm for _, finding in findings):
         return None
-    observation = problem.index.observations()[problem.layout.owners()[pair]]
+    context, finding = max(findings, key=lambda each: _blame(*each))
+    observation = problem.index.observations()[problem.layout.owners()[finding.pair]]
     return (
         f"The environment is not Markov: what follows the observation {observation!r} depends "
-        "on the step. If the step is all that is missing, pass step_dependent=True "
-        "(--step-dependent); otherwise add what is hidden to the observation."
+        f"on {_MESSAGES[context]}"
     )
 
 
-def dependent_pair(pairs: np.ndarray, evidence: np.ndarray, log_inv_delta: float) -> int | None:
-    """The pair whose outcomes most clearly depend on the group, or None if the test does not reject."""
+def _tested(context: str, keys: np.ndarray, counts: np.ndarray) -> Finding:
+    """Only steps have an order by which to group them. Other contexts keep each bin apart."""
+    if context == "step":
+        return finding_from(*evidence_by_pair(keys, counts, _GROUPINGS, _FEATURES))
+    return finding_from(*evidence_by_pair(keys, counts, _GROUPINGS[:1], _FEATURES))
+
+
+def _blame(context: str, finding: Finding) -> float:
+    return finding.best_fit + (_CLEARLY_BETTER if context == "step" and finding.best_fit > 0 else 0)
+
+
+def finding_from(pairs: np.ndarray, evidence: np.ndarray) -> Finding:
+    """Combine each pair's ln E, with a column for each feature and grouping."""
     if not len(pairs):
-        return None
+        return Finding(0.0, 0.0, 0)
     # If ln E is below -40, E is lost in rounding.
     informative = evidence.max(axis=1) > -40
     terms = np.logaddexp(np.log1p(-_EPSILONS), np.log(_EPSILONS) + evidence[informative])
     totals = terms.sum(axis=1) + np.log1p(-_EPSILONS[:, 0]) * (~informative).sum()
-    if logsumexp(totals) - math.log(totals.size) <= log_inv_delta:
-        return None
-    return int(pairs[evidence.max(axis=1).argmax()])
+    pair = int(pairs[evidence.max(axis=1).argmax()])
+    return Finding(logsumexp(totals) - math.log(totals.size), totals.max(), pair)
 
 
 @kernel
 def evidence_by_pair(
     keys: np.ndarray, counts: np.ndarray, groupings: np.ndarray, features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that have counts by step, and ln E for each, under each feature and grouping.
+    """The pairs that have counts, and ln E for each, under each feature and grouping.
 
     M is the marginal likelihood under Dirichlet(1/K, ..., 1/K), where the feature takes K values.
     """

@@ -21,6 +21,7 @@ class Driver(ABC):
     """Plays assignments, and buffers the transitions until `take` is called, even after an error."""
 
     num_envs = 1  # How many episodes run at once.
+    keeps_histories = True
     keeps_steps = False  # Whether only a run of consecutive steps may be merged into one row.
 
     def __init__(self, index: StateIndex, objective: Objective) -> None:
@@ -54,12 +55,12 @@ class Driver(ABC):
         """Abandon the running episodes, which count as finished."""
         self._episodes += self.forget_episodes()
 
-    def take(self) -> tuple[Batch, np.ndarray]:
-        """What has been played, and the cost of each of its rows."""
+    def take(self) -> tuple[Batch, np.ndarray, np.ndarray | None]:
+        """What has been played, with the cost and the `HISTORY` of each of its rows."""
         rows, starts = np.frombuffer(self._rows, ROW), np.array(self._starts, np.int64)
         batch = batch_of(rows, starts, self._episodes, self.index.layout)
         self._rows, self._starts, self._episodes = bytearray(), [], 0
-        return batch, rows["cost"].copy()
+        return batch, rows["cost"].copy(), rows["history"] if self.keeps_histories else None
 
     def _return(self, total: float, cost: float, steps: int, terminated: bool) -> Totals:
         cut = self.objective.infinite and not terminated

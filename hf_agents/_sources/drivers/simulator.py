@@ -112,6 +112,8 @@ def _running_totals(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarra
 
 
 class Simulator(Driver):
+    keeps_histories = False  # A model is Markov.
+
     def __init__(
         self, model: TabularModel, index: StateIndex, objective: Objective, rng: np.random.Generator
     ) -> None:

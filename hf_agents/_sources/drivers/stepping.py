@@ -3,7 +3,7 @@
 import random
 import time
 
-from hf_agents._core.layout import END
+from hf_agents._core.layout import END, START
 from hf_agents._core.terms import Objective
 from hf_agents._data.counts import packed_row
 from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment
@@ -18,6 +18,7 @@ class SteppingDriver(Driver):
         self.adapter = adapter
         self._uniform = random.Random(seed).random  # For single draws, it is quicker than NumPy.
         self._state, self._step, self._totals = NO_EPISODE, 0, (0.0, 0.0)
+        self._previous, self._first = START, NO_EPISODE  # The running episode's `HISTORY`.
         self.episode_reward = 0.0  # The latest episode's sum, with no discount.
 
     def position(self) -> tuple[int, int]:
@@ -26,7 +27,7 @@ class SteppingDriver(Driver):
             seed = self.adapter.seed
             self._state, self._step = self.adapter.locator.state(self.adapter.reset(), 0), 0
             self._starts.append(self._state)
-            self.episode_reward = 0.0
+            self._previous, self._first, self.episode_reward = START, self._state, 0.0
             self.recording.add_reset(seed, self._state)
         return self._state, self._step
 
@@ -63,7 +64,8 @@ class SteppingDriver(Driver):
                 spent += cost * gamma**step
             last = truncated or step + 1 >= last_step
             state = END if observed is None else locate(observed, step + 1, last)
-            record(packed_row(pair, reward, state, 1, step, cost))
+            record(packed_row(pair, reward, state, 1, step, cost, self._previous, self._first, 0))
+            self._previous = pair
             if recording.has_room:
                 recording.add_step(pair, state, reward, cost)
             if reward:

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from hf_agents._core.layout import END
+from hf_agents._core.layout import END, START
 from hf_agents._core.terms import Objective
 from hf_agents._data.counts import packed_row
 from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment
@@ -22,6 +22,9 @@ _STOCK_VECTORS = "SyncVectorEnv", "AsyncVectorEnv", "DummyVecEnv", "SubprocVecEn
 @dataclass(eq=False)
 class _Episode:
     state: int
+    first: int
+    sub_env: int
+    previous: int = START
     step: int = 0
     total: float = 0.0
     cost: float = 0.0
@@ -61,7 +64,8 @@ class VectorDriver(Driver):
         return first.state, first.step
 
     def _begin(self, i: int, observed: MaskedObservation, seed: int | None = None) -> None:
-        self._running[i] = episode = _Episode(self.adapter.locator.state(observed, 0))
+        state = self.adapter.locator.state(observed, 0)
+        self._running[i] = episode = _Episode(state, state, i)
         self._starts.append(episode.state)
         if i == self._recorded_env:
             self.recording.add_reset(seed, episode.state)
@@ -144,10 +148,11 @@ class VectorDriver(Driver):
         step = episode.step + 1
         last = truncated or step >= last_step
         state = END if observed is None else self.adapter.locator.state(observed, step, last)
-        self._rows += packed_row(pair, reward, state, 1, episode.step, cost)
+        history = episode.previous, episode.first, episode.sub_env
+        self._rows += packed_row(pair, reward, state, 1, episode.step, cost, *history)
         episode.total += reward * self.objective.gamma**episode.step
         episode.cost += cost * self.objective.gamma**episode.step
-        episode.state, episode.step = state, step
+        episode.state, episode.step, episode.previous = state, step, pair
         if state == END or last:
             self._end_episode(step, state == END, truncated)
             episode.over = True

@@ -1,5 +1,6 @@
 """Feeds a log's rows to a problem: each at most once, and none chosen by its outcome."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from hf_agents._bounds.checks.declarations import check_costs, check_rewards
 from hf_agents._bounds.union_bound import held_out_after
 from hf_agents._core.compiled import padded
-from hf_agents._core.layout import END
+from hf_agents._core.layout import END, START
 from hf_agents._data.candidates import HeldOut
 from hf_agents._data.counts import Batch, Counts, rows_of
 from hf_agents._data.problem import Problem
@@ -18,11 +19,11 @@ from hf_agents._sources.logs.log import Log, log_content
 from hf_agents._sources.logs.numbering import Legality, Numbering, number
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
 
-_FIRST_BATCH, _LARGEST_BATCH = 256, 2**18
-_TESTED = 500_000  # The rows on which outcomes are tested against the step.
+_LARGEST_BATCH = 2**18
+_TESTED = 500_000  # The rows on which outcomes are tested against what came before.
 _APART = 0.05
 
-Record = Callable[[Batch, bool, np.ndarray | None], None]
+Record = Callable[[Batch, np.ndarray | None, np.ndarray | None], None]
 
 
 def take_in(problem: Problem, log: Log, record: Record, legality: Legality | None = None) -> None:
@@ -73,13 +74,16 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
         batch = _batch(problem, rows, numbering, chunk, kept[chunk], samples_starts)
         spent: Any = costs if costs is None else costs[chunk][kept[chunk]]
         if rows.edges is None or chunk.start >= _TESTED:
-            record(batch, False, spent)
-        elif (testable := ~np.isin(batch.steps, untestable)).all():
-            record(batch, True, spent)
-        else:
-            for part, by_step in ((~testable, False), (testable, True)):
-                own = rows_of(batch, part)._replace(starts=batch.starts[: None if by_step else 0])
-                record(own, by_step, spent if spent is None else spent[part])
+            record(batch, None, spent)
+            continue
+        histories = _histories(problem, rows, numbering, chunk)[kept[chunk]]
+        if (testable := ~np.isin(batch.steps, untestable)).all():
+            record(batch, histories, spent)
+            continue
+        untested = rows_of(batch, ~testable)._replace(starts=batch.starts[:0])
+        record(untested, None, spent if spent is None else spent[~testable])
+        spent = spent if spent is None else spent[testable]
+        record(rows_of(batch, testable), histories[testable], spent)
     data.timesteps += int(lengths[fresh].sum() - kept.sum())
     data.episodes += 0 if rows.edges is None else int(fresh.sum())
     if samples_starts and not data.declared_space:
@@ -146,16 +150,9 @@ def _require_successors(problem: Problem, hidden: np.ndarray, kept: np.ndarray, 
 
 
 def _chunks(size: int, held_out_from: int) -> Iterator[slice]:
-    """They begin small, since the test of steps watches a pair only from the next batch on."""
-    first = 0
-    while first < size:
-        last = first + min(max(first, _FIRST_BATCH), _LARGEST_BATCH)
-        yield (
-            chunk := slice(
-                first, held_out_from if first < held_out_from < last else min(last, size)
-            )
-        )
-        first = chunk.stop
+    """The held-out episodes begin a chunk of their own."""
+    edges = sorted({*range(0, size, _LARGEST_BATCH), int(held_out_from), size})
+    return itertools.starmap(slice, itertools.pairwise(edges))
 
 
 def _batch(
@@ -179,6 +176,14 @@ def _batch(
     return Batch(
         *played, numbering.successors[codes], counts, steps.astype(np.int64), pairs, firsts, 0
     )
+
+
+def _histories(problem: Problem, rows: Rows, numbering: Numbering, chunk: slice) -> np.ndarray:
+    """The `HISTORY` of each row. Only the end of an episode is ever left out, so it is known."""
+    places, positions = np.arange(chunk.start, chunk.stop), rows.positions[chunk]
+    previous, first = (numbering.pairs[numbering.codes[places - back]] for back in (1, positions))
+    previous = np.where(positions == 0, START, previous)
+    return np.c_[previous, problem.layout.owners()[first], np.zeros_like(first)]
 
 
 def _add_returns(problem: Problem, rows: Rows, fresh: np.ndarray) -> None:

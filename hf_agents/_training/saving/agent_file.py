@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._bounds.checks.markov import step_dependence
+from hf_agents._bounds.checks.markov import markov_refutation
 from hf_agents._core.split import (
     CONSTRAINED,
     CONSTRAINED_OFFLINE,
@@ -170,7 +170,7 @@ def _restore_refutations(recorder: Recorder, problem: Problem, content: dict[str
         for name in ("not_markov", "overshoot")
     )
     if "openings" in content["counts"]:
-        recorder.not_markov = step_dependence(problem, first_steps_and_later(content["counts"]))
+        recorder.not_markov = markov_refutation(problem, first_steps_and_later(content["counts"]))
 
 
 def _unpack_table(problem: Problem, side: int, saved: dict[str, np.ndarray]) -> PolicyTable:

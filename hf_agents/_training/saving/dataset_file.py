@@ -29,7 +29,7 @@ def pack_dataset(data: Dataset) -> Content:
         "states": data.index.state_dict(),
         "counts": data.counts.state_dict(),
         "costs": data.costs.state_dict() if len(data.costs.entries) else None,
-        "by_step": data.by_step.state_dict(),
+        "by_context": data.by_context.state_dict(),
         "recording": data.recording.state_dict(),
         "returns": {"recent": data.recent_returns, "span": data.return_span},
         "trials": [_pack_rollouts(each) for each in data.rollouts],
@@ -78,7 +78,7 @@ def unpack_dataset(content: Content, objective: Objective) -> Dataset:
     layout, starts = data.index.layout, 0 if data.given_start is None else data.given_start.size
     if max(data.unordered, starts, *(data.hidden + 1)) > layout.num_states:
         raise ValueError("its log does not match its states")
-    data.by_step.load_state_dict(content["by_step"], layout.num_pairs)
+    data.by_context.load_state_dict(content["by_context"], layout.num_pairs)
     data.recording.load_state_dict(content["recording"], layout)
     data.episodes, data.timesteps = int(totals["episodes"]), int(totals["timesteps"])
     data.total_reward, data.longest = float(totals["total_reward"]), int(totals["longest"])

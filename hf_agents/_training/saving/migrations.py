@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.layout import START
+from hf_agents._data.context_counts import ContextCounts
 from hf_agents._data.counts import cell_edges
 from hf_agents._data.recording import Recording
-from hf_agents._data.step_counts import StepCounts
 from hf_agents._files.archive import VERSION
 from hf_agents._training.saving.dataset_file import Content
 
@@ -27,7 +27,11 @@ def _from_version_1(content: Content) -> Content:
             "split": "balls",
             "lanes": 1,
         },
-        "by_step": StepCounts(None).state_dict(),
+        "by_step": {
+            "keys": np.zeros(0, np.int64),
+            "counts": np.zeros(0, np.int64),
+            "references": np.zeros(0),
+        },
         "returns": {"recent": np.zeros(0), "span": None},
         "trials": [],
         "logged": {
@@ -60,7 +64,7 @@ def _from_version_2(content: Content) -> Content:
 
 def _from_version_3(content: Content) -> Content:
     """These policies fall back on their first legal action, and their certificates describe that."""
-    logged = content["logged"]
+    logged, costs = content["logged"], content["costs"]
     horizon = ["The horizon is the log's longest episode."] if logged["guessed_horizon"] else []
     return {
         **content,
@@ -71,9 +75,20 @@ def _from_version_3(content: Content) -> Content:
         },
         "environment": {**content["environment"], "layers": _layers(content["environment"])},
         "recording": Recording().state_dict(),
+        "by_context": _by_context(content["by_step"]),
+        "costs": costs and {**costs, "by_context": _by_context(costs["by_step"])},
         "estimate": None,
         "policies": [{**each, "preference": None} for each in content["policies"]],
         "trials": [{**each, "preference": None} for each in content["trials"]],
+    }
+
+
+def _by_context(by_step: Content) -> Content:
+    """The step was the only context, so the other tables begin empty."""
+    return {
+        **ContextCounts(None).state_dict(),
+        "step": by_step,
+        "references": by_step["references"],
     }
 
 
@@ -101,9 +116,9 @@ def _without_checksums(option: Any) -> Any:
     return {name: _without_checksums(part) for name, part in option.items()}
 
 
-def first_steps_and_later(counts: Content) -> StepCounts:
+def first_steps_and_later(counts: Content) -> ContextCounts:
     """Counts by step from a file of version 1, which only told first steps from later ones."""
-    by_step, played = StepCounts(None), counts["pair"] != START
+    by_step, played = ContextCounts(None), counts["pair"] != START
     pairs, successors, cells, total, first = (
         counts[name][played] for name in ("pair", "successor", "cell", "count", "openings")
     )

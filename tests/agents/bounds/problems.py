@@ -31,7 +31,7 @@ def problem_with(
     objective = Objective("mdp", horizon)
     data = Dataset.empty([observations], [actions], objective, 10**6)
     data.index.add_unmasked(list(range(states)))
-    table = np.array([(*row, 1, 0) for row in rows], ROW)
+    table = np.array([(*row, 1, 0, 0) for row in rows], ROW)
     data.counts.add(batch_of(table, np.array(starts, np.int64), 0, data.index.layout))
     return Problem(data, objective, Declarations(reward_range, **more), split)
 

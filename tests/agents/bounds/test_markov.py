@@ -4,6 +4,7 @@ import warnings
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.vector import SyncVectorEnv
 
 from hf_agents import Agent, NotMarkovWarning, certify
 from hf_agents._learners.task import problem_of
@@ -68,30 +69,107 @@ def test_a_refuted_certificate_says_so_everywhere(tmp_path):
 
 
 class Remembered(gym.Env):
-    """The second step repeats the first one's action for a reward, but hides what that was."""
+    """The third step repeats the first one's action for a reward, but hides what that was."""
 
-    observation_space = action_space = gym.spaces.Discrete(2)
+    observation_space, action_space = gym.spaces.Discrete(3), gym.spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
-        self.first = None
+        self.actions = []
         return 0, {}
 
     def step(self, action):
-        if self.first is None:
-            self.first = action
-            return 1, 0.0, False, False, {}
-        return 0, float(action == self.first), True, False, {}
+        self.actions.append(action)
+        if len(self.actions) < 3:
+            return len(self.actions), 0.0, False, False, {}
+        return 0, float(action == self.actions[0]), True, False, {}
 
 
 def test_returns_that_beat_the_models_bound_refute_it():
-    """Random play shows every second action to pay half the time; then one policy always wins."""
-    agent = Agent(Remembered(), "uniform", horizon=2, seed=0, **UNIT).learn(episodes=20_000)
+    """Random play shows every third action to pay half the time; then one policy always wins."""
+    agent = Agent(Remembered(), "uniform", horizon=3, seed=0, **UNIT).learn(episodes=20_000)
     assert agent.certificate().upper < 0.6
     assert agent.certificate().refuted is None
     problem_of(agent.learner.task).data.add_returns([1.0] * 2000)
     agent.return_range = 0, 1
     with pytest.warns(NotMarkovWarning, match="above the upper bound"):
         assert agent.certificate().refuted
+
+
+class Cued(gym.Env):
+    """Starts in cell 0 or 1, and then wanders among cells 2 to 4. `pays` sees what is hidden."""
+
+    observation_space, action_space = gym.spaces.Discrete(5), gym.spaces.Discrete(2)
+
+    def __init__(self, pays):
+        self.pays = pays
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.previous = int(self.np_random.integers(2)), 0
+        return self.cue, {}
+
+    def step(self, action):
+        paid = self.np_random.random() < self.pays(self.cue, self.previous, action)
+        self.previous = action
+        return int(self.np_random.integers(2, 5)), float(paid), False, False, {}
+
+
+# The first step of each has the previous action 0, so the first kind also varies with the step.
+HIDDEN = {
+    "the previous observation and action": lambda cue, previous, action: 0.1 + 0.8 * previous,
+    "the episode's first observation": lambda cue, previous, action: 0.1 + 0.8 * cue,
+}
+
+
+def log_of(env, episodes, seed=0):
+    rng, rows = np.random.default_rng(seed), []
+    env.reset(seed=seed + 1)
+    for episode in range(episodes):
+        state, _ = env.reset()
+        for _ in range(6):
+            successor, reward, *_ = env.step(action := int(rng.integers(2)))
+            rows.append((episode, state, action, reward, successor, False))
+            state = successor
+    names = "episode", "state", "action", "reward", "next_state", "terminated"
+    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def agent_on(route, pays, **terms):
+    terms = {"horizon": 6, "reward_range": (0, 1), "seed": 0, **terms}
+    if route == "log":
+        return Agent(log_of(Cued(pays), 700, terms["seed"]), **terms)
+    env = Cued(pays) if route == "single" else SyncVectorEnv([lambda: Cued(pays)] * 3)
+    return Agent(env, "uniform", **terms).learn(4200)
+
+
+@pytest.mark.parametrize("step_dependent", [False, True])
+@pytest.mark.parametrize("route", ["single", "vector", "log"])
+@pytest.mark.parametrize("cause", HIDDEN)
+def test_a_hidden_history_is_named(cause, route, step_dependent):
+    with warnings.catch_warnings(action="ignore", category=NotMarkovWarning):
+        found = agent_on(route, HIDDEN[cause], step_dependent=step_dependent).certificate()
+    assert f"depends on {cause}" in str(found.refuted)
+    assert "step_dependent" not in found.refuted
+
+
+@pytest.mark.parametrize("route", ["single", "vector", "log"])
+def test_markov_histories_raise_no_alarm(route):
+    with warnings.catch_warnings(action="ignore", category=NotMarkovWarning):
+        for seed in range(3):
+            agent = agent_on(route, lambda *seen: 0.2 + 0.5 * seen[2], seed=seed, delta=0.5)
+            assert agent.certificate().refuted is None
+
+
+def test_sub_envs_whose_chances_differ_refute_the_certificate():
+    def coin(chance):
+        rng = np.random.default_rng(
+            round(10 * chance)
+        )  # It ignores its seed, so no replay can tell.
+        return Corridor(pay=lambda *_: float(rng.random() < chance))
+
+    env = SyncVectorEnv([lambda: coin(0.3), lambda: coin(0.7)])
+    with pytest.warns(NotMarkovWarning, match="depends on the sub-environment"):
+        Agent(env, horizon=20, seed=0, **UNIT).learn(5000)
 
 
 def test_false_alarms_are_rarer_than_delta():
