@@ -69,8 +69,13 @@ ROUTES = {
 @pytest.mark.parametrize(("seed", "horizon"), [(0, LIMIT), (1, LIMIT), (2, 4), (3, 3)])
 def test_the_samples_are_the_transitions_that_happened(route, seed, horizon, tmp_path):
     model, cls = RandomModel(seed), SelfPlay if route.endswith(("Parallel", "AEC")) else Agent
-    cls(ROUTES[route](model), "uniform", horizon=horizon, seed=seed).learn(200).save(tmp_path / "a")
-    agent = cls.load(tmp_path / "a", ROUTES[route](model)).learn(100, lambda *_: True)
+    agent = cls(ROUTES[route](model), "uniform", horizon=horizon, seed=seed)
+    model.log.clear()  # The checks of an environment play in it, and learn nothing.
+    agent.learn(200).save(tmp_path / "a")
+    learned, agent = model.log.copy(), cls.load(tmp_path / "a", ROUTES[route](model))
+    model.log.clear()
+    model.log.update(learned)
+    agent.learn(100, lambda *_: True)
     samples, starts = recorded(agent)
     assert samples == model.log and samples.total() == agent.num_timesteps >= 300
     assert starts == set(model.starts)
