@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test package lowest sabotage reference benchmarks
+.PHONY: demo test package lowest routes sabotage reference benchmarks
 
 demo: .venv/installed
 	$(BIN)/hf-agents learn FrozenLake-v1 --reward-range 0 1 --value-range 0 1 --epsilon 0.1
@@ -17,6 +17,9 @@ package:
 
 lowest:
 	$(PYTHON) tests/project/release.py lowest
+
+routes: .venv/dev-installed
+	ROUTE_SEEDS=40 $(BIN)/pytest -q -n 2 tests/agents/test_all_routes.py
 
 sabotage: .venv/dev-installed
 	$(BIN)/python -m tests.project.sabotage

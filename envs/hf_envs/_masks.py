@@ -1,7 +1,6 @@
 """Every way in which an environment says which actions are legal."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -42,14 +41,24 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
 
 
 def action_shuffler(env: Any) -> str | None:
-    """The name of a wrapper that may reorder the actions, but cannot have reordered their mask."""
+    """The name of a wrapper that changes the actions, but cannot have changed their mask."""
     for layer in wrappers(env):
         if isinstance(layer, gym.ActionWrapper) and type(layer).step is gym.ActionWrapper.step:
-            if layer.action_space == layer.env.action_space:
+            if layer.action_space == layer.env.action_space and not _keeps_actions(layer):
                 return type(layer).__name__
         elif isinstance(layer, gym.vector.VectorActionWrapper):
             return type(layer).__name__
     return None
+
+
+def _keeps_actions(wrapper: gym.ActionWrapper) -> bool:
+    if not isinstance(space := wrapper.action_space, gym.spaces.Discrete):
+        return False
+    actions = range(int(space.start), int(space.start + space.n))
+    try:
+        return all(wrapper.action(action) == action for action in actions)
+    except Exception:  # It needs a running episode.
+        return False
 
 
 class MaskReader:
@@ -63,6 +72,8 @@ class MaskReader:
 
     def legal(self, observation: Any, info: Mapping[str, Any]) -> Legal:
         legal = self.everything
+        if self._shuffler and BY_METHOD in info:  # Any other mask is about the inner actions.
+            observation, info = None, {BY_METHOD: info[BY_METHOD]}
         if isinstance(observation, dict) and self.heeds_observation:
             legal = self._within(legal, "action_mask", observation.get("action_mask"))
         if info and self.heeds_info:
@@ -80,14 +91,12 @@ class MaskReader:
                 allowed = _listed_ranks(mask, self._actions)
             else:
                 allowed = legal_ranks(mask, self._actions, flat_components=source == BY_METHOD)
-            self._cache[key] = allowed
-            if self._shuffler and allowed != self.everything:
-                warnings.warn(
-                    f"{self._shuffler} changes the actions, but the action mask is read as it comes. "
-                    "If it is about the actions inside that wrapper, change the mask to match.",
-                    stacklevel=2,
+            if self._shuffler and source != BY_METHOD and allowed != self.everything:
+                raise ValueError(
+                    f"{self._shuffler} changes the actions, but not their mask. Give that wrapper an "
+                    "action_masks() method for its own actions."
                 )
-                self._shuffler = None
+            self._cache[key] = allowed
         return allowed if legal is self.everything else tuple(sorted({*legal} & {*allowed}))
 
 
@@ -145,6 +154,15 @@ def legal_ranks(mask: Any, actions: Codec, flat_components: bool = False) -> Leg
             'legal actions in info["admissible_actions"].'
         )
     return readings[0]
+
+
+def flags_of(legal: Legal, actions: Codec) -> np.ndarray:
+    """The mask as Stable-Baselines3 takes it: a flag for each value of each component."""
+    allowed = np.isin(np.arange(actions.size), legal).reshape(actions.radices)
+    rows = (
+        np.moveaxis(allowed, axis, 0).reshape(size, -1) for axis, size in enumerate(allowed.shape)
+    )
+    return np.concatenate([each.any(axis=1) for each in rows])
 
 
 def _flat(mask: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from hf_envs._hooks import MethodHook
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, mask_method
+from hf_envs._raw_rewards import RAW_REWARD, RawRewards
 from hf_envs._spaces import Codec
 
 _SETUP, _APPLY = "_hf_setup", "_hf_apply"  # The names of attributes in worker processes.
@@ -74,11 +75,15 @@ class StepGuard:
         self._codec = (
             Codec(sub_env.observation_space) if sub_env.observation_space == cast_into else None
         )
+        self._raw = RawRewards(sub_env)
         self.hooks = [MethodHook(sub_env, name, self._report) for name in ("step", "reset")]
+        self.hooks += self._raw.hooks
 
     def _report(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         observation, *outcome, info = method(*arguments, **options)
         terminated, truncated = outcome[1:] or (False, False)
+        if self._raw.hooks and outcome:
+            info = {**info, RAW_REWARD: float(self._raw.latest)}
         if "cost" in info:  # The first sub-environment's type would serve them all.
             with contextlib.suppress(TypeError, ValueError):
                 info = {**info, "cost": float(np.asarray(info["cost"]).item())}

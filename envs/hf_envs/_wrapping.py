@@ -39,8 +39,6 @@ _MONITORING = {
 }
 # These make a step depend on earlier ones.
 _STATEFUL = {
-    "NormalizeReward",
-    "VecNormalize",
     "StickyAction",
     "StickyActionEnv",
     "DelayObservation",
@@ -52,9 +50,12 @@ def wrappers(env: Any) -> Iterator[Any]:
     """Each wrapper of an environment, a vector environment or a game, outermost first."""
     while env is not None and env is not env.unwrapped:
         yield env
-        env = next(
-            (vars(env)[name] for name in ("venv", "env", "aec_env") if name in vars(env)), None
-        )
+        env = wrapped_by(env)
+
+
+def wrapped_by(wrapper: Any) -> Any:
+    held = vars(wrapper)
+    return next((held[name] for name in ("venv", "env", "aec_env") if name in held), None)
 
 
 def _is_one_of(wrapper: Any, names: set[str]) -> bool:
@@ -70,14 +71,23 @@ def altering_wrappers(env: Any) -> list[Any]:
 
 def wrappers_with_memory(env: Any) -> list[str]:
     """The names of the wrappers that are known to make a step depend on what no observation shows."""
-    return [
-        type(wrapper).__name__
-        for wrapper in wrappers(env)
-        if _is_one_of(wrapper, _STATEFUL)
-        and getattr(wrapper, "update_running_mean", True)
-        and getattr(wrapper, "training", True)
-        and getattr(wrapper, "norm_reward", True)
-    ]
+    return [type(wrapper).__name__ for wrapper in wrappers(env) if _is_one_of(wrapper, _STATEFUL)]
+
+
+def normalises(wrapper: Any, signal: str) -> bool:
+    """Whether the wrapper scales the "reward" or the "observation" by running statistics."""
+    name, option = {
+        "reward": ("NormalizeReward", "norm_reward"),
+        "observation": ("NormalizeObservation", "norm_obs"),
+    }[signal]
+    return _is_one_of(wrapper, {name, "VecNormalize"}) and vars(wrapper).get(option, True)
+
+
+def steps_per_decision(wrapper: Any) -> int:
+    """How many times the wrapper plays each action."""
+    if _is_one_of(wrapper, {"RepeatAction"}):
+        return int(wrapper.num_repeats)
+    return int(vars(wrapper)["_skip"]) if _is_one_of(wrapper, {"MaxAndSkipObservation"}) else 1
 
 
 def adapting_wrappers(env: Any) -> list[str]:
@@ -85,7 +95,7 @@ def adapting_wrappers(env: Any) -> list[str]:
     return [
         type(wrapper).__name__
         for wrapper in wrappers(env)
-        if _is_one_of(wrapper, {"NormalizeObservation", "NormalizeReward", "VecNormalize"})
+        if normalises(wrapper, "observation")
         and getattr(wrapper, "update_running_mean", True)
         and getattr(wrapper, "training", True)
     ]
@@ -117,13 +127,25 @@ def is_unmonitored(env: Any) -> bool:
 
 def time_limit(env: Any) -> int | None:
     """The step at which `env` truncates. Its `spec` shows only the outermost limit."""
+    limit = _decisions_allowed(env)
+    return None if math.isinf(limit) else math.ceil(limit)
+
+
+def shortens_last_step(env: Any) -> bool:
+    """Whether a time limit falls within the repeats of one action."""
+    return _decisions_allowed(env) % 1 > 0
+
+
+def _decisions_allowed(env: Any) -> float:
     core = env.unwrapped
-    limits = [vars(wrapper).get("_max_episode_steps") for wrapper in wrappers(env)]
+    limit = getattr(core, "_time_limit", None) or math.inf
     if (cycles := getattr(core, "max_cycles", None)) is not None:  # Each player moves in a cycle.
         in_turns = isinstance(core, AECEnv) and not env.metadata.get("is_parallelizable")
-        limits.append(cycles * (len(core.possible_agents) if in_turns else 1))
-    limits.append(getattr(core, "_time_limit", None))
-    return min((int(limit) for limit in limits if limit not in (None, math.inf)), default=None)
+        limit = min(limit, cycles * (len(core.possible_agents) if in_turns else 1))
+    for wrapper in reversed([*wrappers(env)]):
+        own = vars(wrapper).get("_max_episode_steps") or math.inf
+        limit = min(limit / steps_per_decision(wrapper), own)
+    return limit
 
 
 def unwrapped_envs(env: Any) -> list[Any]:

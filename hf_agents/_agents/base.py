@@ -39,7 +39,7 @@ from hf_agents._sources.environments.opaque import require_tabular
 from hf_agents._sources.environments.terms import objective_of, problem_on, require_ends
 from hf_agents._sources.logs.intake import take_in
 from hf_agents._sources.logs.legal_actions import legality_in
-from hf_agents._sources.logs.log import as_log, is_log
+from hf_agents._sources.logs.log import as_log, in_indices, is_log
 from hf_agents._sources.logs.terms import dataset_for, missing_start, objective_for
 from hf_agents._training.budget import Budget, require_sensible
 from hf_agents._training.collector import Collector
@@ -206,6 +206,8 @@ class BaseAgent(SB3Model):
     def _connect(self, env: Any, adapter: Adapter) -> None:
         self._collector.connect(adapter)
         self.env, self._sb3_env = env, None
+        if labels := tuple(each for each in adapter.facts.labels if each.states and each.actions):
+            self._state.labels = labels
 
     def set_env(self, env: Any) -> None:
         """Continue in another copy of the same environment."""
@@ -342,7 +344,8 @@ class BaseAgent(SB3Model):
                 )
             legality = legality_in(self._collector.adapter)
         with explained("Counting the log's transitions."):
-            take_in(self._problem, as_log(log), self._collector.recorder.record, legality)
+            log = in_indices(as_log(log), next(iter(self._state.labels), None))
+            take_in(self._problem, log, self._collector.recorder.record, legality)
         self._collector.declare()  # Any plan is out of date.
         self._collector.recorder.check_markov()
         check_declarations(self._problem)

@@ -46,8 +46,7 @@ def safety_lines(
         yield f"NOT proved safe: its cost may be over the limit of {limit:g}. {_cure(problem)}"
     if len(recommendation.strategies[0].starts) > 1:
         yield (
-            "The policy depends on the step, so pass back the state that predict returns. Without it, "
-            "another policy is played, whose cost may be higher."
+            "The policy depends on the step, so you must pass back the state that predict returns."
         )
 
 

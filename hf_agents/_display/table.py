@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._display.sheet import ByAction, Chooser, Sheet
+from hf_agents._display.sheet import Chooser, Sheet
 from hf_agents._display.text import inert, label, rounded
 from hf_agents._files.paths import expanded, replacing
 
-_MOST_ACTIONS = 32  # Beyond this many, actions get no columns of their own.
+_MOST_ACTIONS = 32  # Beyond this many, not every action gets a column of its own.
 _PRINTED_ROWS, _NOTEBOOK_ROWS = 100, 20
 _OUTWARD = {"lower": -1, "upper": 1}
 
@@ -74,22 +74,32 @@ def table_of(sheet: Sheet) -> Table:
     if sheet.visits is not None:
         table["visits"] = sheet.visits
     for chooser in sheet.choosers:
-        if chooser.name:
-            table |= _by_action(f"p_{chooser.name}", chooser, chooser.chances, 0)
-        elif sheet.q_values is not None:
-            table |= _by_action("q", chooser, sheet.q_values, np.nan)
-        elif (table["probability"] < 1).any():
-            table |= _by_action("p", chooser, chooser.chances, 0)
+        if sheet.q_values is not None and chooser.actions.size <= _MOST_ACTIONS:
+            table |= _by_action("q", chooser, sheet.q_values.dense(), range(chooser.actions.size))
+        if chooser.name or (table["probability"] < 1).any():
+            table |= probability_columns(f"p_{chooser.name}" if chooser.name else "p", chooser)
     if sheet.refuted:
         table["refuted"] = [True] * len(sheet.observations)
     return table
 
 
-def _by_action(prefix: str, chooser: Chooser, numbers: ByAction, illegal: float) -> dict[str, Any]:
-    if numbers.size > _MOST_ACTIONS:
-        return {}
-    names = [f"{prefix}_{action}" for action in chooser.labels(range(numbers.size))]
-    return dict(zip(names, numbers.dense(illegal=illegal).T, strict=True))
+def probability_columns(prefix: str, chooser: Chooser) -> dict[str, Any]:
+    """A column for each action. Of many actions, only those that are left to chance get one."""
+    legal, chances, states, size = chooser.chances
+    if size <= _MOST_ACTIONS:
+        return _by_action(prefix, chooser, chooser.chances.dense(illegal=0), range(size))
+    is_drawn = (chances > 0) & (chances < 1) & np.isin(legal.owners(), states)
+    ranks = np.unique(legal.actions[is_drawn])
+    return (
+        _by_action(prefix, chooser, chooser.chances.dense(illegal=0)[:, ranks], ranks)
+        if len(ranks)
+        else {}
+    )
+
+
+def _by_action(prefix: str, chooser: Chooser, numbers: np.ndarray, ranks: Any) -> dict[str, Any]:
+    names = [f"{prefix}_{action}" for action in chooser.labels(ranks)]
+    return dict(zip(names, numbers.T, strict=True))
 
 
 def _text_cell(column: str, cell: Any) -> str:

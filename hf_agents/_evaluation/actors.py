@@ -1,7 +1,6 @@
 """A policy in any form, as an object that can act in an environment."""
 
 import math
-import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -11,7 +10,6 @@ import numpy as np
 
 from hf_agents._core.terms import Objective
 from hf_agents._evaluation.black_boxes import BlackBox
-from hf_agents._evaluation.model_labels import in_indices
 from hf_agents._evaluation.reader import GivenPolicy, read_policies
 from hf_agents._policies.policy_table import PolicyTable, require_covered, sampled
 from hf_agents._policies.relabelling import element_of, for_actions
@@ -19,17 +17,15 @@ from hf_agents._policies.strategy import UNSEEN
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.opaque import Opaque, require_tabular
 from hf_agents._sources.logs.policies import Chances
-from hf_envs._environments import plays_own_model
-from hf_envs._masks import Legal
+from hf_envs._masks import Legal, flags_of
 from hf_envs._spaces import Codec
 
 
 class Actor:
     """Plays one episode at a time, from either a `table` or a `black_box` that it must query."""
 
-    def __init__(self, policy: GivenPolicy, actions: Codec, lenient: bool = False) -> None:
+    def __init__(self, policy: GivenPolicy, actions: Codec) -> None:
         self.actions = actions
-        self._lenient = lenient  # Whether a table's illegal move draws a warning, not an error.
         self.table = for_actions(policy, actions) if isinstance(policy, PolicyTable) else None
         self.black_box: Any = None if self.table else policy
         if self.table and self.table.num_actions != actions.size:
@@ -55,16 +51,28 @@ class Actor:
         """Choose which masks to obey, since outside games a mask may be mere advice.
 
         A mask in the observation binds any table. One in `info`, which `predict` does not see, binds
-        a table that was learned with masks, unless it is known to be advice. Neither binds a black box.
+        a table that was learned with masks, unless it is known to be advice. A black box is
+        shown the masks if its `predict` takes them, and nothing binds it.
         """
         table, reader = self.table, adapter.masks[0]
-        reader.heeds_observation = table is not None
-        reader.heeds_info = table is not None and table.was_masked and not adapter.masks_are_advice
+        if table is None:
+            reader.heeds_observation = reader.heeds_info = self.black_box.takes_masks
+        else:
+            reader.heeds_observation = True
+            reader.heeds_info = table.was_masked and not adapter.masks_are_advice
+
+    def _masks(self, *legal: Legal | None) -> np.ndarray | None:
+        """A row of flags for each observation, if the black box takes them."""
+        if not self.black_box.takes_masks or isinstance(self.actions, Opaque):
+            return None
+        everything = tuple(range(self.actions.size))
+        return np.array([flags_of(each or everything, self.actions) for each in legal])
 
     def probabilities(self, observation: Any, step: int, legal: Legal | None = None) -> np.ndarray:
         """The probability of each action. A table is confined to `legal`, and a black box is not."""
         if not self.table:
-            return self._as_row(self.black_box.chances(observation, step, self.actions))
+            masks = self._masks(legal)
+            return self._as_row(self.black_box.chances(observation, step, self.actions, masks))
         observation = self.table.shared(observation)
         if legal and len(legal) < self.actions.size:
             self.require_legal(observation, legal, step)
@@ -98,7 +106,9 @@ class Actor:
                 self.act(each, step, uniform, own)
                 for each, own in zip(observations, legal, strict=True)
             ]
-        answer = self.black_box.answer(codec.batch(observations), step, len(observations))
+        answer = self.black_box.answer(
+            codec.batch(observations), step, self._masks(*legal), len(observations)
+        )
         answers = (
             self.actions.unbatch(answer) if np.ndim(answer) or not self.actions.is_scalar else None
         )
@@ -134,20 +144,17 @@ class Actor:
     def require_within(self, played: Iterable[int], legal: Sequence[int], observation: Any) -> None:
         """Refuse illegal actions, since silently replacing them would evaluate another policy."""
         if illegal := set(played).difference(legal):
-            if self._lenient:
-                warnings.warn(
-                    "The policy's illegal moves are replaced by legal ones.", stacklevel=2
-                )
-                return
             action = self.actions.unrank(int(min(illegal)))
             raise ValueError(
                 f"The policy plays the illegal action {action!r} at {observation!r}. Give no "
                 "probability to an action that the mask forbids."
             )
 
-    def fixed_row(self, observation: Any, queries: int) -> np.ndarray:
+    def fixed_row(self, observation: Any, queries: int, legal: Legal) -> np.ndarray:
         """The probabilities of a black box, which must not be random or remember anything."""
-        return self._as_row(self.black_box.fixed_chances(observation, self.actions, queries))
+        return self._as_row(
+            self.black_box.fixed_chances(observation, self.actions, queries, self._masks(legal))
+        )
 
     def _as_row(self, chances: Chances) -> np.ndarray:
         row = np.zeros(self.actions.size)
@@ -162,9 +169,9 @@ class Actor:
 
 def actors_for(policy: Any, adapter: Adapter, objective: Objective) -> list[Actor]:
     """An actor for each player, from a policy in any form."""
-    if plays_own_model(adapter.env):
-        policy = in_indices(policy, adapter.env.unwrapped.model)
-    policies = read_policies(policy, adapter.observations, adapter.actions, adapter.players)
+    policies = read_policies(
+        policy, adapter.observations, adapter.actions, adapter.players, adapter.facts.labels
+    )
     if type(policies[0]) is not BlackBox:
         require_tabular(*adapter.observations, *adapter.actions)
     actors = list(map(Actor, policies, adapter.actions))
@@ -173,9 +180,8 @@ def actors_for(policy: Any, adapter: Adapter, objective: Objective) -> list[Acto
             require_covered(actor.table, objective.horizon)
             own, shown = actor.table.spaces.observations.space, adapter.observations[0].space
             if type(own) is type(shown) is gym.spaces.Discrete and own.n != shown.n:
-                warnings.warn(
-                    f"The policy is for the observations {own}, and this environment has {shown}. "
-                    "Was it learned in another?",
-                    stacklevel=3,
+                raise ValueError(
+                    f"The policy is for the observations {own}, and this environment has {shown}. If "
+                    "it is meant for both, pass its table(), or a function that calls its predict."
                 )
     return actors

@@ -1,5 +1,6 @@
 """Policies that are asked one observation at a time: functions, objects with `predict`, and dicts."""
 
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,18 +24,25 @@ class BlackBox:
 
     def __init__(self, source: Any) -> None:
         self.source, self.memory = source, None
+        self.takes_masks = (
+            hasattr(source, "predict")
+            and "action_masks" in inspect.signature(source.predict).parameters
+        )
 
-    def chances(self, observation: Any, step: int, actions: Codec) -> Chances:
-        return chances_in(self.answer(observation, step), observation, actions)
+    def chances(self, observation: Any, step: int, actions: Codec, masks: Any = None) -> Chances:
+        return chances_in(self.answer(observation, step, masks), observation, actions)
 
-    def answer(self, observation: Any, step: int, batch_size: int = 1) -> Any:
-        """What the policy returns. Only an object with `predict` is given batches."""
+    def answer(
+        self, observation: Any, step: int, masks: Any = None, batch_size: int | None = None
+    ) -> Any:
+        """What the policy returns. Only an object with `predict` is given batches, or rows of masks."""
         if not hasattr(self.source, "predict"):
             return self.source(observation)
-        state, starting = None if step == 0 else self.memory, np.full(batch_size, step == 0)
+        state, starting = None if step == 0 else self.memory, np.full(batch_size or 1, step == 0)
+        more = {} if masks is None else {"action_masks": masks if batch_size else masks[0]}
         try:
             answer, self.memory = self.source.predict(
-                observation, state=state, episode_start=starting, deterministic=True
+                observation, state=state, episode_start=starting, deterministic=True, **more
             )
         except TypeError as error:
             raise TypeError(
@@ -43,12 +51,14 @@ class BlackBox:
             ) from error
         return answer
 
-    def fixed_chances(self, observation: Any, actions: Codec, queries: int = 32) -> Chances:
+    def fixed_chances(
+        self, observation: Any, actions: Codec, queries: int = 32, masks: Any = None
+    ) -> Chances:
         """The action probabilities of a policy that must answer the same each time.
 
         That can only be spot-checked, by asking `queries` times.
         """
-        first, *rest = (self.chances(observation, 0, actions) for _ in range(queries))
+        first, *rest = (self.chances(observation, 0, actions, masks) for _ in range(queries))
         if self.memory is not None or any(answer != first for answer in rest):
             raise ValueError(
                 "Here a policy must be known in full, and this one is random or has a state. "
@@ -64,7 +74,7 @@ class Lookup(BlackBox):
         self._states = Vocabulary(names)
         super().__init__({self._states.add(state): own for state, own in chances.items()})
 
-    def chances(self, observation: Any, step: int, actions: Codec) -> Chances:
+    def chances(self, observation: Any, step: int, actions: Codec, masks: Any = None) -> Chances:
         if isinstance(observation, Mapping):  # Both players may see the one state.
             view, *others = set(map(as_spelling, observation.values()))
             if not others and (label := self._states.label(view)) in self.source:
@@ -75,7 +85,9 @@ class Lookup(BlackBox):
             )
         return self.source[label]
 
-    def fixed_chances(self, observation: Any, actions: Codec, queries: int = 1) -> Chances:
+    def fixed_chances(
+        self, observation: Any, actions: Codec, queries: int = 1, masks: Any = None
+    ) -> Chances:
         return self.chances(observation, 0, actions)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -59,23 +58,19 @@ class CountedPlay(Play):
     ) -> None:
         split, self._env = split_for_given(objective), adapter.env
         problem = problem_on(adapter, objective, declared, split)
-        if not adapter.players:
-            actor = actors[0]
-            if actor.black_box and not (declared.deterministic_steps or declared.min_probability):
-                # The policy may be random, so a known model can no longer rule out any outcome.
-                adapter, actors = GymAdapter(WithPolicy(adapter.env, actor, rng)), []
+        self._has_function = False
+        if isinstance(adapter, GymAdapter):
+            actors[0].select_masks(adapter)
+            has_few_outcomes = declared.deterministic_steps or declared.min_probability
+            black_box = actors[0].black_box
+            if black_box and not (has_few_outcomes and isinstance(black_box, Lookup)):
+                # The policy may be random, so nothing can rule out any outcome.
+                adapter, actors = GymAdapter(WithPolicy(adapter, actors[0], rng)), []
+                adapter.masks[0].heeds_info = adapter.masks[0].heeds_observation = False
                 declared = replace(
                     problem.declared, deterministic_steps=False, min_probability=None
                 )
-                problem = problem_on(adapter, objective, declared, split)
-            elif actor.black_box and not isinstance(actor.black_box, Lookup):
-                warnings.warn(
-                    "These declarations hold only if the policy answers the same each time, which can "
-                    "be spot-checked but not proved. If it is ever random, pass a table or leave them "
-                    "out.",
-                    stacklevel=4,
-                )
-            actor.select_masks(adapter)
+                problem, self._has_function = problem_on(adapter, objective, declared, split), True
 
         task, self._given = Task(problem), GivenStrategies(problem, adapter, actors)
         self.collector = Collector(task, GivenPolicyLearner(task, rng, self._given), rng)
@@ -121,9 +116,14 @@ class CountedPlay(Play):
     def obstacle(self, epsilon: float) -> str | None:
         problem = self.collector.problem
         given = problem.kind != "game"
-        return missing_declaration(problem) or (
+        reason = missing_declaration(problem) or (
             open_loop(problem, self._given(), epsilon, True) if given else None
         )
+        if reason and self._has_function:
+            reason += (
+                " A function may be random, so declared outcomes serve only an array or a dict."
+            )
+        return reason
 
     def estimate(self) -> Estimate:
         """Return the mean return, unless much is unseen and a known model lets counts make up for it."""

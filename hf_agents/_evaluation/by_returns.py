@@ -26,8 +26,6 @@ from hf_agents._evaluation.monte_carlo import (
 from hf_agents._evaluation.question import Play, Question
 from hf_agents._planning.robust.limits import return_limits
 from hf_agents._sources.environments.adapter import Adapter
-from hf_agents._sources.environments.vector_adapters import VectorAdapter
-from hf_envs._sub_envs import ask_sub_envs
 from hf_envs._wrapping import adapting_wrappers
 
 _NEAR_THE_LIMIT = (
@@ -99,11 +97,8 @@ class PlayedReturns(Play):
         return low < limit < high and high - low > _NEAR_THE_LIMIT * room > 0
 
     def result(self) -> Certificate:
-        env, refuted = self._adapter.env, None
-        inner = (
-            ask_sub_envs(env, adapting_wrappers) if isinstance(self._adapter, VectorAdapter) else []
-        )
-        for name in sum(inner, adapting_wrappers(env))[:1]:
+        refuted = None
+        for name in next(filter(None, self._adapter.ask_layers(adapting_wrappers)), [])[:1]:
             refuted = (
                 f"{name} keeps adapting, so episodes are not independent. Freeze its statistics, with "
                 "training=False or update_running_mean=False."

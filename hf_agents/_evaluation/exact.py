@@ -1,6 +1,5 @@
 """Exact values and optimal policies of known models. No learner uses this module."""
 
-import warnings
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from hf_agents._core.terms import Objective
 from hf_agents._core.waits import explained
-from hf_agents._display.table import Table
+from hf_agents._display.table import Table, probability_columns
 from hf_agents._evaluation.on_models import tables_on
 from hf_agents._planning.exact.answer import Answer
 from hf_agents._planning.exact.known import KnownModel
@@ -47,14 +46,14 @@ class Solution:
         0 unless it is given.
         """
         if step is None and policy_table(self._policies[0]).needs_step:
-            warnings.warn(
-                "This policy keeps its cost limit only if you pass the step.", stacklevel=2
+            raise ValueError(
+                "This policy keeps its cost limit only if it knows the step. Pass step=."
             )
         number, step = self._tables.number_of(state), as_count(step or 0, "step", 0)
         actions = []
         for table in map(policy_table, self._policies):
             rank = sampled(table.probabilities(number, step), np.random.default_rng().random())
-            actions.append(table.labels[1][rank] if table.labels else rank)
+            actions.append(table.labels.actions[rank] if table.labels else rank)
         if number in self._tables.terminal:
             return None
         return tuple(actions) if actions[1:] else actions[0]
@@ -64,7 +63,7 @@ class Solution:
         step, tables = as_count(step, "step", 0), list(map(policy_table, self._policies))
         states = np.setdiff1d(np.arange(tables[0].legal.num_states), self._tables.terminal)
         table = Table(
-            state=[tables[0].labels[0][s] if tables[0].labels else s for s in states.tolist()]
+            state=[tables[0].labels.states[s] if tables[0].labels else s for s in states.tolist()]
         )
         for whose, own in zip(
             [f"_{p}" for p in PLAYERS] if tables[1:] else [""], tables, strict=True
@@ -74,6 +73,7 @@ class Solution:
             table[f"action{whose}"] = chooser.labels(ranks)
             if (chances < 1).any():
                 table[f"probability{whose}"] = chances
+                table |= probability_columns(f"p{whose}", chooser)
         table["value"] = self.values(step)[states]
         return table
 

@@ -13,6 +13,8 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
+from hf_envs._model_facts import facts_of_model
+from hf_envs._model_labels import PlayerLabels
 from hf_envs._models import TabularMDP
 
 
@@ -27,11 +29,19 @@ class Solution:
     bias: np.ndarray
     policy: Policy
 
-    def __init__(self, mdp: SparseMDP, num_actions: int, initial: Any = None) -> None:
+    def __init__(
+        self,
+        mdp: SparseMDP,
+        num_actions: int,
+        initial: Any = None,
+        labels: PlayerLabels | None = None,
+    ) -> None:
         self._mdp, (self.gains, self.bias, pairs) = mdp, optimal_gains(mdp)
         self.gain = float(np.average(self.gains, weights=initial))
         positions = pairs - mdp.legal.first[:-1]
-        self.policy = Policy(PolicyTable(Strategy.pure(positions), mdp.legal, num_actions))
+        self.policy = Policy(
+            PolicyTable(Strategy.pure(positions), mdp.legal, num_actions, labels=labels)
+        )
 
     @cached_property
     def diameter(self) -> float:
@@ -45,7 +55,9 @@ class Solution:
 @explained("Solving the model.")
 def solve(model: TabularMDP) -> Solution:
     """The exact optimum of a model that never terminates. Any horizon or discount is ignored."""
-    return Solution(_read(model).mdp, model.num_actions, model.initial)
+    return Solution(
+        _read(model).mdp, model.num_actions, model.initial, *facts_of_model(model).labels
+    )
 
 
 def evaluate(model: TabularMDP, policy: Any) -> float:

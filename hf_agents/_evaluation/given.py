@@ -9,35 +9,38 @@ from hf_agents._data.problem import Problem
 from hf_agents._evaluation.actors import Actor
 from hf_agents._policies.policy import Policy, policy_table
 from hf_agents._policies.strategy import UNSEEN, Strategy
-from hf_agents._sources.environments.adapter import Adapter
+from hf_agents._sources.environments.adapter import Adapter, GymAdapter
+
+_QUERIES = 32  # How often a function in a game must give the same answer.
 
 
-class WithPolicy(gym.Wrapper):
+class WithPolicy(gym.ActionWrapper):
     """An environment with a black-box policy built in, and so with only one action.
 
     The result is a Markov chain even if the policy is random.
     """
 
-    def __init__(self, env: gym.Env, actor: Actor, rng: np.random.Generator) -> None:
-        super().__init__(env)
+    def __init__(self, adapter: GymAdapter, actor: Actor, rng: np.random.Generator) -> None:
+        super().__init__(adapter.env)
         self.action_space = gym.spaces.Discrete(1)
-        self._actor, self._rng = actor, rng
+        self._adapter, self._actor, self._rng = adapter, actor, rng
 
     def action_masks(self) -> list[bool]:
         return [True]
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        (self._observation, info), self._step = self.env.reset(**options), 0
-        return self._observation, info
+        self._seen, self._step = self.env.reset(**options), 0
+        return self._seen
 
     def step(self, action: Any) -> Any:
-        rank = self._actor.act(self._observation, self._step, self._rng.random)
+        observation, _, (legal, _) = self._adapter.observe(*self._seen)
+        rank = self._actor.act(observation, self._step, self._rng.random, legal)
         result = self.env.step(self._actor.actions.unrank(rank))
         if self._actor.black_box.memory is not None:
             raise ValueError(
                 "This policy has a state, so only its returns count. Declare return_range."
             )
-        self._observation, self._step = result[0], self._step + 1
+        self._seen, self._step = (result[0], result[4]), self._step + 1
         return result
 
 
@@ -46,7 +49,6 @@ class GivenStrategies:
 
     def __init__(self, problem: Problem, adapter: Adapter, actors: list[Actor]) -> None:
         self._problem, self._adapter, self._actors = problem, adapter, actors
-        self._queries = 32 if adapter.players else 256
         self._rows: list[list[Any]] = [[] for _ in actors]
         self._observations: list[Any] = []
 
@@ -82,6 +84,6 @@ class GivenStrategies:
                     observation, legal, index.layers()[state] if index.steps else None
                 )
             return actor.table.state(observation)
-        row = actor.fixed_row(self._adapter.for_policy(observation), self._queries)
+        row = actor.fixed_row(self._adapter.for_policy(observation), _QUERIES, tuple(legal))
         actor.require_within(row.nonzero()[0], legal, observation)
         return row

@@ -173,6 +173,6 @@ def _informed(estimator: ReturnsEstimator, learned: Dataset) -> ReturnsEstimator
     return replace(
         estimator,
         earlier=(returns.min(), returns.max()) if len(returns) else None,
-        has_many_starts=np.count_nonzero(entries["count"][entries["pair"] == START] == 1) > 1,
+        has_many_starts=bool(np.sum(entries["count"][entries["pair"] == START] == 1) > 1),
         is_random=estimator.is_random or learned.counts.vary,
     )

@@ -23,7 +23,7 @@ from hf_agents._policies.policy import Policy, policy_table
 from hf_agents._policies.policy_table import PolicyTable, require_covered
 from hf_agents._sources.logs.fingerprints import overlaps
 from hf_agents._sources.logs.intake import take_in
-from hf_agents._sources.logs.log import Log, log_content
+from hf_agents._sources.logs.log import Log, in_indices, log_content
 from hf_agents._sources.logs.terms import dataset_for, missing_start, objective_for
 from hf_agents._training.recorder import Recorder
 from hf_envs._labels import as_label
@@ -49,7 +49,7 @@ class OffPolicyEvaluation:
         data = dataset_for(log, objective, horizon, more_actions=[None])
         self._problem = Problem(data, objective, declared, split)
         self._fixed, self._rows = split.given > 0, log_content(log)[0]
-        self._actions = Codec(self._rows.action_space, "action")
+        self._log, self._actions = log, Codec(self._rows.action_space, "action")
         self._recorder = Recorder(Task(self._problem))
         take_in(self._problem, log, self._recorder.record)
 
@@ -100,10 +100,9 @@ class OffPolicyEvaluation:
             raise needs_numbers()
         source = opened(source)
         given = read_policy(source, self._problem.index.codecs[0], self._actions)
-        learned = False
         if isinstance(given, PolicyTable):
             require_covered(given, self._problem.horizon)
-            learned = overlaps(self._rows, given)
+        learned = _has_learned_from(self._log, source)
         if learned and self._fixed:
             raise ValueError(
                 "The agent has learned from this log, so its policy was not fixed in advance. Leave "
@@ -127,17 +126,21 @@ def estimate_on_log(
     declared: Declarations,
 ) -> Estimate:
     """An agent that learned from this log under a limit on cost is cross-validated under that limit."""
-    source, rows, limit = opened(source), log_content(log)[0], None
-    if (
-        isinstance(source, Policy)
-        and rows.costs is not None
-        and overlaps(rows, policy_table(source))
-    ):
+    source, limit = opened(source), None
+    if log_content(log)[0].costs is not None and _has_learned_from(log, source):
         limit = policy_table(source).cost_limit
     evaluation = OffPolicyEvaluation(
         log, horizon, gamma, step_dependent, declared, cost_limit=limit
     )
     return evaluation.estimate(source, against)
+
+
+def _has_learned_from(log: Log, source: Any) -> bool:
+    if not isinstance(source, Policy) or not (table := policy_table(source)).learned_from:
+        return False
+    with contextlib.suppress(ValueError):  # The log has labels that the policy's model lacks.
+        log = in_indices(log, table.labels)
+    return overlaps(log_content(log)[0], table)
 
 
 def is_behaviour(against: Any) -> bool:

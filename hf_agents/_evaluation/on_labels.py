@@ -11,6 +11,7 @@ import numpy as np
 from hf_agents._data.problem import Problem
 from hf_agents._evaluation.black_boxes import Lookup, NoActionError
 from hf_agents._evaluation.reader import GivenPolicy
+from hf_agents._evaluation.translation import table_on_log
 from hf_agents._policies.policy import Policy, policy_table
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.relabelling import element_of
@@ -70,7 +71,7 @@ def stateless_on_labels(source: Any, problem: Problem, actions: Codec) -> Strate
     """What a `Policy` plays without `predict`'s state. None if that is the same, or for other forms."""
     if not isinstance(source, Policy):
         return None
-    table = policy_table(source)
+    table = table_on_log(policy_table(source), problem.index.codecs[0], actions)
     plain = table.without_state()
     return None if plain is table else strategy_on_labels(plain, problem, actions)
 
@@ -82,6 +83,11 @@ def _ask(
     if isinstance(policy, PolicyTable):
         names = getattr(problem.index.codecs[0].space, "names", [])
         return _ask_table(policy, names, as_spelling(label), step)
+    if policy.takes_masks:
+        raise ValueError(
+            "The policy's predict takes action_masks, which a log does not hold. Pass a function that "
+            "gives it the mask of each state."
+        )
     try:
         return policy.fixed_chances(label, actions)
     except NoActionError:
@@ -92,13 +98,12 @@ def _ask_table(table: PolicyTable, names: list[str], label: Any, step: int) -> C
     observations, _, actions = table.spaces
     observation = element_of(observations, label, names)
     try:
-        masked = (
-            table.state(observation) == UNSEEN and (table.legal.widths < table.num_actions).any()
-        )
+        is_unseen = table.state(observation) == UNSEEN
         chances = table.probabilities(observation, step)
     except ValueError:  # Its row is blank.
         return None
-    if masked:  # What it plays depends on a mask that the log does not have.
+    # There it has no fallback, or one that depends on a mask that the log does not have.
+    if is_unseen and (table.uniform_unseen or (table.legal.widths < table.num_actions).any()):
         return None
     return {as_spelling(actions.unrank(int(rank))): chances[rank] for rank in chances.nonzero()[0]}
 

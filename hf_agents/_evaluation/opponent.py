@@ -1,6 +1,5 @@
 """A game with one player's policy fixed, as a Gymnasium environment for the other player."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -40,8 +39,14 @@ class FixedOpponent(gym.Env):
         self._fixed = adapter.players.index(as_choice(player, "player", adapter.players))
         self._free = 1 - self._fixed
         view, actions = adapter.observations[-self._fixed], adapter.actions[self._fixed]
-        given = read_policy(policy, view, actions, adapter.players[self._fixed])
-        self._actor = Actor(given, actions, lenient=True)
+        given = read_policy(
+            policy,
+            view,
+            actions,
+            adapter.players[self._fixed],
+            *adapter.facts.labels[self._fixed : self._fixed + 1],
+        )
+        self._actor = Actor(given, actions)
 
         table = self._actor.table
         # These are named after the arguments, so that the environment's fingerprint includes them
@@ -69,6 +74,11 @@ class FixedOpponent(gym.Env):
         self.observation_space = self._space(
             self._parts(lambda side: game.observation_space(adapter.players[side]))
         )
+
+        labels = adapter.facts.labels[self._free : self._free + 1]
+        if self._shows_step or self._joint_view:
+            labels = tuple(each._replace(states=()) for each in labels)
+        self._model_facts = adapter.facts._replace(labels=labels)
 
     def _parts(self, view_of: Callable[[int], Any]) -> dict[str, Any]:
         """The players' spaces or observations in a flat dict, as Stable-Baselines3 refuses nesting."""
@@ -141,10 +151,9 @@ class FixedOpponent(gym.Env):
         )
         self._truncated = truncated or (out_of_time and adapter.present[self._free])
         if truncated and not self._terminated and self._opponents_turn():
-            warnings.warn(
+            raise ValueError(
                 f"The game was truncated after {adapter.steps} moves, before the opponent's reply, so "
-                f"the last step is unlike the others. Pass horizon={adapter.steps} to FixedOpponent.",
-                stacklevel=2,
+                f"the last step is unlike the others. Pass horizon={adapter.steps} to FixedOpponent."
             )
 
     def _opponents_turn(self) -> bool:

@@ -11,6 +11,12 @@ from typing import Any
 import numpy as np
 
 from hf_agents._evaluation.black_boxes import BlackBox, Lookup, are_numbered, chances_in, normalised
+from hf_agents._evaluation.translation import (
+    choices_in_indices,
+    function_on_indices,
+    table_in_indices,
+    table_on_log,
+)
 from hf_agents._files import archive
 from hf_agents._files.paths import expanded
 from hf_agents._policies.arrays import read_table
@@ -23,6 +29,7 @@ from hf_agents._sources.logs.policies import is_policy_table, read_policy_table
 from hf_agents._training.saving.agent_file import load_state
 from hf_envs._label_spaces import Labels, Vocabulary
 from hf_envs._labels import as_spelling
+from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec
 
 GivenPolicy = PolicyTable | BlackBox
@@ -35,50 +42,66 @@ _FORMS = (
 
 
 def read_policy(
-    source: Any, observations: Codec, actions: Codec, player: Any = None
+    source: Any,
+    observations: Codec,
+    actions: Codec,
+    player: Any = None,
+    labels: PlayerLabels | None = None,
 ) -> GivenPolicy:
-    """Read a policy for these spaces. With `player`, `source` may also hold one for each player."""
+    """Read a policy for these spaces, which are the indices of any `labels`.
+
+    With `player`, `source` may also hold a policy for each player.
+    """
     source = opened(source)
     if isinstance(source, Mapping) and player is not None and _holds_policy_of(source, player):
-        return read_policy(source[player], observations, actions, player)
-    if hasattr(source, "to_frame") and not _is_unnamed_frame(source):
+        return read_policy(source[player], observations, actions, player, labels)
+    if hasattr(source, "to_frame") and not _is_unnamed_frame(source, player):
         source = source.to_dict()  # A Series by state.
     if isinstance(source, Policy):
-        return policy_table(source)
-    if isinstance(source, np.ndarray | list | tuple) or _is_unnamed_frame(source):
+        if isinstance(actions.space, Labels):
+            return table_on_log(policy_table(source), observations, actions)
+        return table_in_indices(policy_table(source), labels) if labels else policy_table(source)
+    if isinstance(source, np.ndarray | list | tuple) or _is_unnamed_frame(source, player):
         return _from_array(source, observations, actions)
     if isinstance(source, Mapping) and not is_policy_table(source):
-        return Lookup(
-            {as_spelling(s): chances_in(answer, s, actions) for s, answer in source.items()}
-        )
+        return _from_dict(source, actions, labels)
     if is_log(source):
-        return _from_table(source, observations, actions)
-    if callable(source) or hasattr(source, "predict"):
+        return _from_table(source, observations, actions, player, labels)
+    if hasattr(source, "predict"):
         return BlackBox(source)
+    if callable(source):
+        return BlackBox(function_on_indices(source, labels) if labels else source)
     raise TypeError(f"{_FORMS}; not {source!r:.200}.")
 
 
 def read_policies(
-    source: Any, observations: Sequence[Codec], actions: Sequence[Codec], players: Sequence[Any]
+    source: Any,
+    observations: Sequence[Codec],
+    actions: Sequence[Codec],
+    players: Sequence[Any],
+    labels: Sequence[PlayerLabels] = (),
 ) -> list[GivenPolicy]:
     """Read a policy for each of the `players` of a game, or else the only policy."""
     if not players:
-        return [read_policy(source, observations[0], actions[0])]
-    if not isinstance(source := opened(source), Mapping) or set(source) != set(players):
+        return [read_policy(source, observations[0], actions[0], None, *labels)]
+    source = opened(source)
+    by_player = isinstance(source, Mapping) and not is_policy_table(source)
+    if not (set(source) == set(players) if by_player else is_log(source)):
         raise ValueError(f"A game's policy is a dict with one policy for each of {list(players)}.")
     views = observations[0], observations[-1]  # In a simultaneous game, both have the same space.
     return [
-        read_policy(source, view, own, player)
-        for player, view, own in zip(players, views, actions, strict=True)
+        read_policy(source, views[side], actions[side], player, *labels[side : side + 1])
+        for side, player in enumerate(players)
     ]
 
 
-def _is_unnamed_frame(source: Any) -> bool:
+def _is_unnamed_frame(source: Any, player: Any) -> bool:
     """Whether it is a pandas Series, or a DataFrame that names no action, with rows 0, 1, 2, …"""
     if not hasattr(source, "to_numpy") or not hasattr(source, "index"):
         return False
     in_order = np.array_equal(source.index, np.arange(len(source)))
-    return in_order and not names_a(getattr(source, "columns", ()), "action")
+    columns = getattr(source, "columns", ())
+    return in_order and not names_a(columns, "action") and f"action_{player}" not in columns
 
 
 def _holds_policy_of(source: Mapping[Any, Any], player: Any) -> bool:
@@ -123,10 +146,18 @@ def _imported(name: str) -> Any:
         ) from None
 
 
-def _from_table(source: Any, observations: Codec, actions: Codec) -> Lookup:
-    choices, state_names, action_names = read_policy_table(
-        source, getattr(observations.space, "names", [])
-    )
+def _from_dict(choices: Mapping[Any, Any], actions: Codec, labels: PlayerLabels | None) -> Lookup:
+    choices = choices_in_indices(choices, labels) if labels else choices
+    return Lookup({as_spelling(s): chances_in(answer, s, actions) for s, answer in choices.items()})
+
+
+def _from_table(
+    source: Any, observations: Codec, actions: Codec, player: Any, labels: PlayerLabels | None
+) -> Lookup:
+    names = getattr(observations.space, "names", [])
+    choices, state_names, action_names = read_policy_table(source, names, player)
+    if labels:
+        return _from_dict(choices, actions, labels)
 
     def action_of(cells: Any) -> Any:
         if isinstance(actions.space, Labels):

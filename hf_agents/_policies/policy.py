@@ -1,6 +1,5 @@
 """The public `Policy`, which maps an observation and a time step to action probabilities."""
 
-import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -94,24 +93,25 @@ class Policy:
             steps = np.where(np.ravel(episode_start), 0, steps)
         known = [None] * size if state is None and episode_start is None else steps.tolist()
         if self._table.needs_step and not (state is None and np.all(episode_start)):
-            self._warn_if_stateless(state is None)
+            self._require_state(state is None)
         if batch is None:
             return self._act(observation, known[0], action_masks), (steps + 1,)
         masks = [None] * size if action_masks is None else np.reshape(action_masks, (size, -1))
         actions = list(map(self._act, batch, known, masks))
         return self._table.spaces.actions.batch(actions), (steps + 1,)
 
-    def _warn_if_stateless(self, stateless: bool) -> None:
+    def _require_state(self, stateless: bool) -> None:
         """An episode's first call has no state, so only a run of calls without one is a mistake.
 
         After a call with a state the run must be long, since episodes may end at their first step.
         """
         self._stateless_calls = self._stateless_calls + 1 if stateless else -100
-        if self._stateless_calls == 3:
-            warnings.warn(
+        if self._stateless_calls >= 3:
+            self._stateless_calls = 0
+            raise ValueError(
                 "This policy keeps its cost limit only if it knows the step. Pass back the state that "
-                "predict returns: action, state = predict(observation, state).",
-                stacklevel=4,
+                "predict returns, action, state = predict(observation, state), or at an episode's "
+                "first step pass episode_start=True."
             )
 
     def _act(self, observation: Any, step: int | None, mask: Any) -> Any:
@@ -179,8 +179,8 @@ def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
     known = {s: codec.element(key) for key, s in numbers.items() if s < len(playing) and playing[s]}
     known = {s: seen for s, seen in known.items() if seen is not None}  # Not the placeholder.
     if policy.labels:
-        ends = set(policy.labels[2].tolist())
-        known = {s: policy.labels[0][s] for s in known if s not in ends}
+        ends = set(policy.labels.terminal.tolist())
+        known = {s: policy.labels.states[s] for s in known if s not in ends}
     states, observations = in_order(list(known), list(known.values()))
     chooser = chooser_of(policy, states, step)
     timed = len(policy.strategy.starts) > 1
@@ -191,5 +191,8 @@ def chooser_of(policy: PolicyTable, states: np.ndarray, step: int) -> Chooser:
     weights = policy.strategy.holding(policy.row(step)).weights(policy.legal)
     chances = ByAction(policy.legal, weights, states, policy.num_actions)
     return Chooser(
-        "", policy.spaces.actions, chances, action_labels=policy.labels[1] if policy.labels else ()
+        "",
+        policy.spaces.actions,
+        chances,
+        action_labels=policy.labels.actions if policy.labels else (),
     )

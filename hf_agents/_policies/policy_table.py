@@ -21,6 +21,7 @@ from hf_agents._policies.strategy import (
 )
 from hf_envs._label_spaces import AnyLabel
 from hf_envs._masks import legal_ranks, observed_mask
+from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec, Key, build_space, describe_space
 
 
@@ -44,8 +45,7 @@ class PolicyTable:
     binding: Binding | None = None  # By default, state i is observation i.
     blank: np.ndarray | None = None  # Flags the rows given as zeros, of shape (steps or 1, states).
     learned_from: tuple[Fingerprints, ...] = ()  # The logs that it was learned from.
-    # For display, a model's labels of the states and of the actions, and its terminal states.
-    labels: tuple[Sequence[Any], Sequence[Any], np.ndarray] | None = None
+    labels: PlayerLabels | None = None  # Those of the model that it is for.
     needs_step: bool = False  # Whether its stationary choices may break a limit on cost.
     cost_limit: float | None = None  # The limit under which it was learned.
     preference: np.ndarray | None = (
@@ -107,9 +107,12 @@ class PolicyTable:
         return self.strategy.choices[self.strategy.run_at(step)]
 
     def without_state(self) -> "PolicyTable":
-        """What is played when the step is never known. That is this table, if it makes no difference."""
+        """What is played when the step is never known.
+
+        That is this table if it makes no difference, or if `predict` insists on the step.
+        """
         row = self.row(None)
-        if (self.strategy.choices == row).all():
+        if self.needs_step or (self.strategy.choices == row).all():
             return self
         blank = None if self.blank is None else self.blank[:1]
         return replace(self, strategy=self.strategy.holding(row), horizon=None, blank=blank)
@@ -183,6 +186,7 @@ class PolicyTable:
             **({} if self.blank is None else {"blank": self.blank}),
             "needs_step": self.needs_step,
             "preference": self.preference,
+            "labels": self.labels and self.labels.state_dict(),
         }
 
     @classmethod
@@ -195,7 +199,9 @@ class PolicyTable:
         table = replace(table, blank=state.get("blank"), needs_step=bool(state.get("needs_step")))
         binding = Binding(observations, unpack_keys(state["observations"], observations), actions)
         table = replace(table, stationary=state["timeless"], preference=state.get("preference"))
-        return replace(table, binding=binding).checked()
+        return replace(
+            table, binding=binding, labels=PlayerLabels.from_state_dict(state.get("labels"))
+        ).checked()
 
     def checked(self) -> "PolicyTable":
         check_strategy(self.strategy, self.legal)

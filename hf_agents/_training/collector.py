@@ -65,11 +65,8 @@ class Collector:
         self._stepper, self._simulator = self.driver, None
         revise(self.task, time_limit=adapter.time_limit, generative=plays_own_model(adapter.env))
         self.data.concurrent = max(self.data.concurrent, self.driver.num_envs)
-        for name in adapter.wrappers_with_memory()[:1]:
-            self.recorder.not_markov = (
-                f"{name} makes a step depend on earlier ones, so the environment is not Markov. "
-                "Remove that wrapper."
-            )
+        if reason := adapter.why_not_markov(objective):
+            self.recorder.not_markov = reason
             self.recorder.check_markov()
         if self.problem.generative:
             model, rng = (

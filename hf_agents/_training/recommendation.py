@@ -24,6 +24,7 @@ from hf_agents._policies.policy_table import Binding, PolicyTable, require_cover
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.logs.terms import missing_start
 from hf_agents._training.by_step import plain_table
+from hf_envs._model_labels import PlayerLabels
 
 _NEAR_PROOF = 1.5  # A proof is near once the gap is within this many epsilons.
 _GAIN_OVER_LOSS = 10  # What a candidate must add to the bound, over what it seems to lose.
@@ -48,6 +49,7 @@ class Recommendation:
         """
         self.problem, self._learner, self._rng = problem, learner, rng
         self._epsilon, self._tolerance = epsilon, tolerance
+        self._labels: tuple[PlayerLabels, ...] = ()
         # The estimates of these policies, by the episodes that were asked for, or 0 for the default.
         self.measurements: dict[int, Measurement] = {}
 
@@ -219,10 +221,17 @@ class Recommendation:
             table,
             needs_step=problem.objective.constrained and len(strategy.starts) > 1,
             preference=self.preference,
+            labels=self._labels[side] if self._labels else None,
             cost_limit=problem.objective.cost_limit,
             learned_from=tuple(problem.data.fingerprints),
         )
         return seeded_policy(table, self._rng)
+
+    def relabel(self, labels: tuple[PlayerLabels, ...]) -> None:
+        """Have the policies keep these labels from now on."""
+        if labels is not self._labels:
+            self._labels = labels
+            vars(self).pop("policies", None)
 
     def restore(self, saved: list[PolicyTable]) -> None:
         """Use the saved policies, since planning again could break ties differently."""

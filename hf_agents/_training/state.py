@@ -9,6 +9,7 @@ import numpy as np
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._training.collector import Collector
 from hf_agents._training.recommendation import Recommendation
+from hf_envs._model_labels import PlayerLabels
 
 _OFFLINE_TOLERANCE = 0.06  # See `Recommendation`.
 
@@ -21,6 +22,7 @@ class AgentState:
     environment: dict[str, Any]  # As `identify` describes it.
     rng: np.random.Generator  # For `predict`.
     uncounted_steps: int = 0  # The steps played before `num_timesteps` was last reset.
+    labels: tuple[PlayerLabels, ...] = ()  # Each player's, if the environment's model has any.
     # A cache, with the inputs that it was derived from.
     _latest: tuple[Any, Recommendation] | None = None
 
@@ -54,4 +56,5 @@ class AgentState:
             self._latest = inputs, made
         # Connecting an environment revises the problem, and must not change a loaded policy.
         self._latest[1].problem = collector.problem
+        self._latest[1].relabel(self.labels)
         return self._latest[1]

@@ -1,7 +1,7 @@
 """The methods by which agents show what they have learned."""
 
 import html
-import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +13,7 @@ from hf_agents._agents.showing.state_values import Values
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._display.sheet import Sheet
 from hf_agents._display.table import Table, table_of
-from hf_agents._evaluation.model_labels import is_confusable
 from hf_agents._training.state import AgentState
-from hf_envs._environments import plays_own_model
-from hf_envs._models import model_table
-from hf_envs._table import ModelLabels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,17 +30,17 @@ class ShowsValues:
         Returns `lower`, `estimate` and `upper`. With the certificate's own probability, for all
         observations and steps at once, lower ≤ the policy's value ≤ the optimal value ≤ upper.
         """
-        self._warn_of_labels()
+        self._require_index(observation)
         return self._inspector().values(observation, step, None)
 
     def q_values(self, observation: Any, step: int = 0) -> np.ndarray:
         """The policy's estimated Q-value of each action. NaN if it is illegal or untried."""
-        self._warn_of_labels()
+        self._require_index(observation)
         return self._inspector().q_values(observation, step, None)
 
     def visits(self, observation: Any, step: int | None = None) -> np.ndarray:
         """How often each action was played. Only a step-dependent agent counts each `step` apart."""
-        self._warn_of_labels()
+        self._require_index(observation)
         return self._inspector(checked=False).visits(observation, step, None)
 
     def table(self, step: int = 0) -> Table:
@@ -91,29 +87,32 @@ class ShowsValues:
     def _name(self) -> str:
         return name_of(self._state.environment) or type(self).__name__
 
-    @property
-    def _labels(self) -> ModelLabels | None:
-        return model_table(self.env.unwrapped.model).labels if plays_own_model(self.env) else None
-
-    def _warn_of_labels(self) -> None:
-        if self._labels and is_confusable(self._labels.states):
-            warnings.warn(
-                "An observation is the index of a state, and this model's labels are other numbers. "
-                "See table(), which shows labels, or model.states.index(label).",
-                stacklevel=3,
-            )
+    def _require_index(self, observation: Any) -> None:
+        """Refuse a plain number that is one state's index and another's label."""
+        if not self._state.labels or isinstance(observation, np.ndarray | np.integer | Mapping):
+            return
+        states = self._state.labels[0].states
+        for given in np.ravel(observation).tolist():
+            if given in states and states.index(given) != given:
+                raise ValueError(
+                    f"An observation is the index of a state, but {given!r} is a label. For that state "
+                    f"pass np.int64({states.index(given)}), or see table(), which shows labels."
+                )
 
     def _sheet(self, step: int) -> Sheet:
         """In the labels of the environment's model, if it has any."""
         sheet = self._inspector().sheet(step, self._name)
-        if not (labels := self._labels):
+        if not (labels := self._state.labels):
             return sheet
         choosers = [
-            c._replace(action_labels=own)
-            for c, own in zip(sheet.choosers, labels.actions, strict=True)
+            c._replace(action_labels=own.actions)
+            for c, own in zip(sheet.choosers, labels, strict=True)
+        ]
+        indices = [
+            next(iter(s.values())) if isinstance(s, Mapping) else s for s in sheet.observations
         ]
         return sheet._replace(
-            observations=[labels.states[s] for s in sheet.observations], choosers=choosers
+            observations=[labels[0].states[s] for s in indices], choosers=choosers
         )
 
     def _certificate_if_any(self) -> Certificate | None:
@@ -139,17 +138,17 @@ class ShowsGameValues(ShowsValues):
         positions and steps at once, the first player secures `lower` and the second concedes at
         most `upper`. In a turn-based game, `player` says whose move it is.
         """
-        self._warn_of_labels()
+        self._require_index(observation)
         return self._inspector().values(observation, step, player)
 
     def q_values(self, observation: Any, step: int = 0, *, player: str | None = None) -> np.ndarray:
         """The first player's estimated Q-values: (A, B), or over the mover's actions if turn-based."""
-        self._warn_of_labels()
+        self._require_index(observation)
         return self._inspector().q_values(observation, step, player)
 
     def visits(
         self, observation: Any, step: int | None = None, *, player: str | None = None
     ) -> np.ndarray:
         """How often each action was played, in the shape of `q_values`."""
-        self._warn_of_labels()
+        self._require_index(observation)
         return self._inspector(checked=False).visits(observation, step, player)

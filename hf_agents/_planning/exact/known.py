@@ -18,6 +18,7 @@ from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable, require_covered
 from hf_agents._policies.relabelling import for_model
 from hf_agents._policies.strategy import UNSEEN, Strategy, transferred
+from hf_envs._model_facts import facts_of_model
 from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table, negated
 
 
@@ -182,14 +183,12 @@ class KnownModel:
             _, choices, mixtures = transferred(strategy, legal, np.arange(size), everything)
             strategy = Strategy(np.arange(steps), choices.reshape(steps, -1), mixtures)
             legal = everything.head(self.model.num_states)
-        labels, table = (
-            self.table.labels,
-            PolicyTable(strategy, legal, num_actions, self.model.horizon),
+        labels = facts_of_model(self.model).labels
+        table = PolicyTable(
+            strategy,
+            legal,
+            num_actions,
+            self.model.horizon,
+            labels=labels[side] if labels else None,
         )
-        return Policy(
-            replace(
-                table,
-                needs_step=needs_step and len(strategy.starts) > 1,
-                labels=labels and (labels.states, labels.actions[side], self.model.terminal),
-            )
-        )
+        return Policy(replace(table, needs_step=needs_step and len(strategy.starts) > 1))

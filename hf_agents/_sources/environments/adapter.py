@@ -1,17 +1,21 @@
 """An adapter turns what one environment returns into checked transitions. All play uses one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 
+from hf_agents._core.terms import Objective
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.locator import NO_ACTIONS, Locator, MaskedObservation
 from hf_agents._sources.environments.opaque import codec_for, require_tabular
 from hf_envs._costs import cost_in
+from hf_envs._hooks import installed
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
-from hf_envs._wrapping import masks_are_advice, time_limit, wrappers_with_memory
+from hf_envs._model_facts import ModelFacts, model_facts
+from hf_envs._raw_rewards import RawRewards
+from hf_envs._wrapping import masks_are_advice, shortens_last_step, time_limit, wrappers_with_memory
 
 MAX_ACTIONS = 100_000
 
@@ -40,8 +44,9 @@ class Adapter:
                     "many to try one by one. Wrap the environment to offer fewer."
                 )
         self._ask_mask = None if self.players else mask_method(env)
-        shuffler = None if self._ask_mask else action_shuffler(env)
+        shuffler = next(filter(None, self.ask_layers(action_shuffler)), None)
         self.masks = [MaskReader(codec, shuffler) for codec in self.actions]
+        self._raw = RawRewards(env)
         self.seed: int | None = None  # Used for the next reset only.
         self.steps = 0  # The steps taken in the running episode.
         # For callbacks: the latest action with what `step` returned, and what `reset` last
@@ -55,7 +60,15 @@ class Adapter:
 
     @cached_property
     def masks_are_advice(self) -> bool:
-        return masks_are_advice(self.env)
+        return any(self.ask_layers(masks_are_advice))
+
+    @cached_property
+    def facts(self) -> ModelFacts:
+        return model_facts(self.env)
+
+    def ask_layers(self, question: Callable[[Any], Any]) -> list[Any]:
+        """The answer for the environment, and then for each of any sub-environments."""
+        return [question(self.env)]
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         """Prepare to learn from the environment, whose states go into `index`."""
@@ -65,8 +78,22 @@ class Adapter:
             observation, view, _ = self.reset()
             self.observations[view].check(observation)
 
-    def wrappers_with_memory(self) -> list[str]:
-        return wrappers_with_memory(self.env)
+    def why_not_markov(self, objective: Objective) -> str | None:
+        """What shows, before any play, that the environment is not Markov."""
+        for names in filter(None, self.ask_layers(wrappers_with_memory)):
+            return (
+                f"{names[0]} makes a step depend on earlier ones, so the environment is not Markov. "
+                "Remove that wrapper."
+            )
+        reaches_limit = (
+            objective.horizon in (None, self.time_limit) and not objective.step_dependent
+        )
+        if reaches_limit and any(self.ask_layers(shortens_last_step)):
+            return (
+                "The time limit cuts the last repeated action short, so the environment is not Markov. "
+                "Make the limit a multiple of the repeats, or pass step_dependent=True."
+            )
+        return None
 
     def reset(self) -> MaskedObservation:
         """Start an episode."""
@@ -100,23 +127,28 @@ class GymAdapter(Adapter):
         in_observation = isinstance(env.observation_space, gym.spaces.Dict)
         self._masks_by_info_alone = not (self._ask_mask or in_observation)
 
-    def _observe(self, observation: Any, info: dict[str, Any]) -> MaskedObservation:
+    def observe(self, observation: Any, info: dict[str, Any]) -> MaskedObservation:
         if self._ask_mask:
             info = {**info, BY_METHOD: self._ask_mask()}
         return observation, 0, (self.masks[0].legal(observation, info), NO_ACTIONS)
 
     def reset(self) -> MaskedObservation:
         (self.first_observation, info), self.steps = self.env.reset(seed=self._first_seed()), 0
-        return self._observe(self.first_observation, info)
+        return self.observe(self.first_observation, info)
 
     def step(self, action: int) -> Transition:
         if self._unrank:
             action = self._unrank(action)
-        observation, reward, terminated, truncated, info = result = self.env.step(action)
+        if self._raw.hooks:
+            with installed(self._raw.hooks):
+                observation, _, terminated, truncated, info = result = self.env.step(action)
+            reward = self._raw.latest
+        else:
+            observation, reward, terminated, truncated, info = result = self.env.step(action)
         self.last_result = action, result
         self.steps += 1
         if terminated:
             return None, float(reward), False
         if self._masks_by_info_alone and MASKS_IN_INFO.isdisjoint(info):  # Spares two calls.
             return (observation, 0, self._unmasked), float(reward), truncated
-        return self._observe(observation, info), float(reward), truncated
+        return self.observe(observation, info), float(reward), truncated

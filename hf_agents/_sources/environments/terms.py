@@ -53,10 +53,15 @@ def objective_of(
 
     With no horizon and no discount it is the total reward, or for an `endless` learner the gain.
     """
-    own = adapter.env.unwrapped.model if plays_own_model(adapter.env) else None
-    by_step = as_flag(step_dependent, "step_dependent") or (own is not None and own.step_dependent)
-    bounded = own is not None and own.horizon is not None and (gamma is None or own.step_dependent)
-    discount = as_discount(gamma) if gamma is not None else own.gamma if own is not None else 1.0
+    own = adapter.facts
+    if gamma is None and own.gamma is None:
+        raise ValueError(
+            "The model discounts each step, but a wrapper repeats each action for several. Pass gamma "
+            "(--gamma), the discount for one decision."
+        )
+    by_step = as_flag(step_dependent, "step_dependent") or own.step_dependent
+    bounded = own.has_horizon and (gamma is None or own.step_dependent)
+    discount = as_discount(own.gamma if gamma is None else gamma)
     infinite = is_no_horizon(horizon) or (horizon is None and discount < 1 and not bounded)
     steps = None if infinite else horizon_of(adapter, horizon)
     kind = "game" if adapter.players else "mdp" if steps or infinite or not endless else "endless"

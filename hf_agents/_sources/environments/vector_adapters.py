@@ -3,9 +3,8 @@
 They make sure that an automatic reset is never recorded as a transition.
 """
 
-import warnings
-from collections.abc import Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from hf_agents._sources.environments.locator import NO_ACTIONS, MaskedObservatio
 from hf_envs._costs import cost_in
 from hf_envs._hooks import MethodHook, installed
 from hf_envs._masks import BY_METHOD
+from hf_envs._raw_rewards import RAW_REWARD
 from hf_envs._sub_envs import (
     StepGuard,
     UnpoppableOptions,
@@ -30,10 +30,8 @@ from hf_envs._sub_envs import (
 )
 from hf_envs._wrapping import (
     is_unaltered,
-    masks_are_advice,
     time_limit,
     unwrapped_envs,
-    wrappers_with_memory,
 )
 
 ResetResult = tuple[Any, Mapping[str, Any]]  # An observation with its info.
@@ -78,9 +76,8 @@ class VectorAdapter(Adapter):
         )  # It has no sub-environments.
         return min(filter(None, ask_sub_envs(self.env, time_limit) or [native]), default=None)
 
-    @cached_property
-    def masks_are_advice(self) -> bool:
-        return any(ask_sub_envs(self.env, masks_are_advice))
+    def ask_layers(self, question: Callable[[Any], Any]) -> list[Any]:
+        return [question(self.env), *ask_sub_envs(self.env, question)]
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         # A `SubprocVecEnv` casts no observation, and an error in its worker would kill it.
@@ -101,10 +98,6 @@ class VectorAdapter(Adapter):
             ask_sub_envs(self.env, partial(install_guard, cast_into))
             separate_global_rngs(self.env)
 
-    def wrappers_with_memory(self) -> list[str]:
-        inner = ask_sub_envs(self.env, wrappers_with_memory)
-        return wrappers_with_memory(self.env) + (inner[0] if inner else [])
-
     def reset(self) -> MaskedObservation:
         return self.reset_sub_envs([*range(self.num_envs)])[0]
 
@@ -119,7 +112,7 @@ class VectorAdapter(Adapter):
 
     def step_sub_envs(self, ranks: list[int]) -> list[SubEnvStep]:
         batch = self.actions[0].batch([self.actions[0].unrank(rank) for rank in ranks])
-        with installed(self._hooks):
+        with installed(self._raw.hooks), installed(self._hooks):
             steps = self._step(batch)
         if self._finals:
             self._finals.check(
@@ -135,6 +128,12 @@ class VectorAdapter(Adapter):
 
     def _step(self, actions: Any) -> list[SubEnvStep]:
         raise NotImplementedError
+
+    def _reward(self, rewards: Any, sub_env: int, info: Mapping[str, Any]) -> float:
+        """A sub-environment's reward, from beneath any wrapper that normalises it."""
+        return float(
+            info.get(RAW_REWARD, (self._raw.latest if self._raw.hooks else rewards)[sub_env])
+        )
 
     def _own_masks(self) -> Any:
         """A mask for each sub-environment, if the vector environment has an `action_masks` method."""
@@ -189,7 +188,10 @@ class SB3VectorAdapter(VectorAdapter):
         self.current_observations, masks, steps = self._split(observations), self._own_masks(), []
         self.last_result = actions, []
         for i, (observation, info) in enumerate(zip(self.current_observations, infos, strict=True)):
-            reward, truncated = float(rewards[i]), bool(info.get("TimeLimit.truncated"))
+            reward, truncated = (
+                self._reward(rewards, i, info),
+                bool(info.get("TimeLimit.truncated")),
+            )
             if dones[i]:
                 start = self._observe(observation, self.env.unwrapped.reset_infos[i], masks[i])
                 observation = info.get("terminal_observation")
@@ -233,7 +235,7 @@ class GymVectorAdapter(VectorAdapter):
         resetting, self._ended = self._ended, np.logical_or(terminations, truncations)
         self.last_result = actions, []
         for i, observation in enumerate(self.current_observations):
-            reward, terminated = float(rewards[i]), bool(terminations[i])
+            terminated = bool(terminations[i])
             truncated = bool(truncations[i]) and not terminated
             info, start = _sub_env_info(infos, i), None
             if self._mode == AutoresetMode.SAME_STEP and self._ended[i]:
@@ -245,6 +247,7 @@ class GymVectorAdapter(VectorAdapter):
                 observed = None if terminated else self._observe_final(observation, info)
             else:
                 observed = None if terminated else self._observe(observation, info, masks[i])
+            reward = self._reward(rewards, i, info)
             empty = self.resets_by_stepping and resetting[i]
             if (empty and self._ended[i]) or (self._ended[i] and "final_obs" in info):
                 raise ValueError(
@@ -262,12 +265,11 @@ class GymVectorAdapter(VectorAdapter):
 
 def _autoreset_mode(env: VectorEnv) -> AutoresetMode:
     if "autoreset_mode" not in env.metadata:
-        warnings.warn(
-            'The vector environment has no metadata["autoreset_mode"], so it is taken to reset on '
-            "the step after an episode's end. If it does not, no certificate applies to it.",
-            stacklevel=2,
+        raise ValueError(
+            'The vector environment does not say when it resets. Set its metadata["autoreset_mode"] '
+            "to a gymnasium.vector.AutoresetMode: NEXT_STEP, SAME_STEP or DISABLED."
         )
-    mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    mode = AutoresetMode(env.metadata["autoreset_mode"])
     if mode == AutoresetMode.NEXT_STEP and not getattr(env.unwrapped, "shared_memory", True):
         raise ValueError(
             "With shared_memory=False, an AsyncVectorEnv resets a sub-environment again after "

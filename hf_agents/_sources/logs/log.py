@@ -1,6 +1,7 @@
 """`Log`, the public face of a table of what happened."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,7 +16,8 @@ from hf_agents._sources.logs.reading import read_rows
 from hf_agents._sources.logs.rows import Rows
 from hf_envs._dict_columns import entry_numbers
 from hf_envs._inputs import as_number
-from hf_envs._label_spaces import AnyLabel
+from hf_envs._label_spaces import AnyLabel, Labels
+from hf_envs._model_labels import LabelIndex, PlayerLabels
 from hf_envs._table import sums_to_one
 
 
@@ -119,3 +121,25 @@ def as_log(source: Any) -> Log:
 def log_content(log: Log) -> tuple[Rows, dict[Any, float] | None]:
     """The project's one way behind a log's public face: its rows, and any chances of the starts."""
     return log._rows, log._initial  # noqa: SLF001
+
+
+def in_indices(log: Log, labels: PlayerLabels | None) -> Log:
+    """The log as a model's environment would have shown it, if it holds that model's labels."""
+    rows, _ = log_content(log)
+    if labels is None or not labels.are_spoken_in(rows.state_labels, rows.action_space.values):
+        return log
+    numbers: list[Any] = []
+    for logged, own in (
+        (rows.state_labels, labels.states),
+        (rows.action_space.values, labels.actions),
+    ):
+        numbers.append(list(map(LabelIndex(own).get, logged)))
+        if None in numbers[-1]:
+            raise ValueError(
+                f"The log's {logged[numbers[-1].index(None)]!r:.200} is no label of the model. See "
+                "model.states and model.actions."
+            )
+    translated = copy.copy(log)
+    space, actions = AnyLabel(), Labels(numbers[1])
+    translated._rows = replace(rows, space=space, state_labels=numbers[0], action_space=actions)  # noqa: SLF001
+    return translated

@@ -1,16 +1,19 @@
 """Reads a policy that is given as a table of states and actions."""
 
+import ast
+import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hf_agents._display.table import Table
 from hf_agents._display.text import inert
 from hf_agents._sources.logs.cells import numbers_in, spellings_in
 from hf_agents._sources.logs.headers import find_roles, names_a, open_table
 from hf_agents._sources.logs.tables import Column
 from hf_envs._dict_columns import plain
-from hf_envs._labels import is_missing
+from hf_envs._labels import as_spelling, is_missing, parsed
 
 Chances = dict[Any, float]  # Of each action, by its spelling.
 
@@ -26,37 +29,59 @@ class Choices(NamedTuple):
 def is_policy_table(source: Mapping[Any, Any]) -> bool:
     """Whether a dict holds columns, and not an action for each state, as {"A": "x"} does."""
     spelled_out = {"action", "actions"} & set(map(plain, source))
-    return (bool(spelled_out) or (names_a(source, "action") and names_a(source, "state"))) and all(
-        hasattr(column, "__len__") and not isinstance(column, str | Mapping)
-        for column in source.values()
+    return isinstance(source, Table) or (
+        (bool(spelled_out) or (names_a(source, "action") and names_a(source, "state")))
+        and all(
+            hasattr(column, "__len__") and not isinstance(column, str | Mapping)
+            for column in source.values()
+        )
     )
 
 
-def read_policy_table(source: Any, names: list[str]) -> Choices:
-    """From the columns state, action and perhaps probability.
+def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choices:
+    """Read the columns state, action and perhaps probability, or a table that we have exported.
 
-    The state's columns may also have the `names` that they have in a log.
+    The state's columns may also have the `names` that they have in a log. An exported table has a
+    column `p_` for each action of a random policy. In a game its columns end in the `player`'s name,
+    or a column `player` says whose each row is.
     """
-    table = open_table(source)
+    table = open_table(source, ["action", "a", "act", f"action_{player}"])
     table.gap_words = frozenset()  # `to_csv` writes a label such as NA without quotes.
     as_in_log = names and set(map(plain, names)) <= set(map(plain, table.columns))
-    given = {"state": names} if as_in_log else {}
+    given: dict[str, Any] = {"state": names} if as_in_log else {}
+    suffix = f"_{player}" if f"action_{player}" in table.columns else ""
+    if suffix:
+        given |= {"action": f"action{suffix}", "probability": None}
     roles = find_roles(table, ("state", "action", "probability"), given)
-    cells = table.read(roles["state"] + roles["action"], roles.get("probability", []))
+    is_exported = bool(suffix) or roles.get("probability") == ["probability"]
+    by_action = [
+        name for name in table.columns if is_exported and str(name).startswith(f"p{suffix}_")
+    ]
+    movers = ["player"] if player is not None and "player" in table.columns else []
+    numeric = by_action or roles.get("probability", [])
+    cells = table.read(movers + roles["state"] + roles["action"], numeric)
     columns = [Column(list(map(_unguarded, values)), codes) for values, codes in cells.labels]
-    width = len(roles["state"])
-    states = spellings_in(table, columns[:width], roles["state"])
-    actions = spellings_in(table, columns[width:], roles["action"])
-    used = ~actions.where(is_missing)[cells.codes]
-    chances = np.ones(len(used))
-    if cells.numbers:
-        chances = numbers_in(table, roles["probability"][0], cells.numbers[0], used)
+    first, last = len(movers), len(movers) + len(roles["state"])
+    states = spellings_in(table, columns[first:last], roles["state"])
+    actions = spellings_in(table, columns[last:], roles["action"])
+    # In a game, the player who is not to move has the action None.
+    used = ~actions.where(is_missing)[cells.codes] | bool(suffix)
+    if movers:
+        used &= columns[0].where(lambda mover: str(mover) == str(player))[cells.codes]
+    numbers = [numbers_in(table, *each, used) for each in zip(numeric, cells.numbers, strict=True)]
+    drawn = [_as_written(parsed(name.removeprefix(f"p{suffix}_"))) for name in by_action]
     choices: dict[Any, Chances] = {}
     for row in np.flatnonzero(used):
         if (state := states.at(cells.codes[row])) is None:
             table.refuse(row, "the state is missing, or a part of it. Fill it in.")
-        own, action = choices.setdefault(state, {}), actions.at(cells.codes[row])
-        if own.setdefault(action, chances[row]) != chances[row]:
+        own, action = (
+            choices.setdefault(_as_written(state), {}),
+            _as_written(actions.at(cells.codes[row])),
+        )
+        chances = {action: numbers[0][row] if numbers and not by_action else 1.0}
+        if by_action and not any(column[row] == 1 for column in numbers):
+            chances = {a: p[row] for a, p in zip(drawn, numbers, strict=True) if p[row]} or chances
+        if any(own.setdefault(each, chance) != chance for each, chance in chances.items()):
             table.refuse(
                 row,
                 f"{action!r} has a second probability in the state {state!r}. Give each one row. For "
@@ -69,3 +94,12 @@ def _unguarded(cell: Any) -> Any:
     """Without the apostrophe that keeps a spreadsheet from taking a label for something else."""
     guarded = isinstance(cell, str) and inert(cell[1:]) == cell
     return cell[1:] if guarded else cell
+
+
+def _as_written(spelling: Any) -> Any:
+    """The dict that a cell's text spells, or else the cell as it is."""
+    if isinstance(spelling, str) and spelling.startswith("{"):
+        with contextlib.suppress(ValueError, SyntaxError):
+            if isinstance(parts := ast.literal_eval(spelling), dict):
+                return as_spelling(parts)
+    return spelling

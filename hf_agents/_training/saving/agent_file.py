@@ -38,6 +38,7 @@ from hf_agents._training.saving.dataset_file import pack_dataset, unpack_dataset
 from hf_agents._training.saving.migrations import first_steps_and_later, up_to_date
 from hf_agents._training.state import AgentState
 from hf_envs._inputs import as_discount, as_flag, as_horizon, as_positive
+from hf_envs._model_labels import PlayerLabels
 
 _SPLITS = {
     "balls": FORMAT_1,
@@ -78,6 +79,7 @@ def pack(state: AgentState) -> dict[str, Any]:
             "state": learner.state_dict(),
         },
         "random": {name: stream.bit_generator.state for name, stream in streams.items()},
+        "labels": [each.state_dict() for each in state.labels],
         "estimate": _pack_measurement(state),
         "policies": [
             {**strategy._asdict(), "timeless": row, "preference": state.recommendation.preference}
@@ -136,6 +138,8 @@ def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
     collector.epsilon = content["epsilon"] and as_positive(content["epsilon"], "epsilon")
     parts = saved["name"], saved["options"], content["environment"], streams["predict"]
     state = AgentState(collector, *parts, int(content["uncounted_steps"]))
+    if all(content["labels"]):
+        state.labels = tuple(filter(None, map(PlayerLabels.from_state_dict, content["labels"])))
     state.recommendation.restore(tables)
     if estimate := content["estimate"]:
         measurement = Measurement(

@@ -68,6 +68,7 @@ def _from_version_3(content: Content) -> Content:
             "last_pairs": np.full(len(logged["returns"]), -1),
         },
         "estimate": None,
+        "labels": [],
         "policies": [{**each, "preference": None} for each in content["policies"]],
         "trials": [{**each, "preference": None} for each in content["trials"]],
     }
