@@ -206,6 +206,7 @@ class BaseAgent(SB3Model):
     def _connect(self, env: Any, adapter: Adapter) -> None:
         self._collector.connect(adapter)
         self.env, self._sb3_env = env, None
+        self._state.recommendation.measurements.clear()  # They are of another environment.
         if labels := tuple(each for each in adapter.facts.labels if each.states and each.actions):
             self._state.labels = labels
 
@@ -327,7 +328,11 @@ class BaseAgent(SB3Model):
             watchers.append(EveryEpisodes(self._collector, interval, self._print_status))
         if reset_num_timesteps:
             self._state.uncounted_steps = self._data.timesteps
-        self._train(budget, watchers, after_batch)
+        self._state.is_learning = True
+        try:
+            self._train(budget, watchers, after_batch)
+        finally:
+            self._state.is_learning = False
         return self
 
     def _learn_from_log(self, log: Any) -> None:

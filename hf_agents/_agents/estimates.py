@@ -12,7 +12,7 @@ from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
 from hf_agents._estimates.from_counts import game_value
 from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._evaluation.log_estimates import LogEstimator, LoggedPolicy
-from hf_agents._evaluation.measuring import STEP_BUDGET, Measurer
+from hf_agents._evaluation.measuring import STEP_BUDGET, Learned, Measurer
 from hf_agents._evaluation.off_policy import is_behaviour
 from hf_agents._evaluation.on_labels import stateless_on_labels, strategy_on_labels
 from hf_agents._evaluation.reader import opened, read_policy
@@ -22,7 +22,9 @@ from hf_agents._planning.robust.sets import empirical
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.terms import objective_of, with_model_defaults
 from hf_agents._training.state import AgentState
+from hf_envs import AddCost, model_of
 from hf_envs._inputs import as_count
+from hf_envs._wrapping import wrappers
 
 _FEWEST_EPISODES = 100
 
@@ -116,18 +118,36 @@ def _in_own_env(state: AgentState, env: Any, episodes: int | None) -> Measurer:
             "An estimate plays fresh episodes, and this agent has no environment. Pass env= to "
             "estimate or to load, or run hf-agents estimate FILE ENV."
         )
+    return _measurer(state, _second_copy(env) if state.is_learning else env, episodes)
+
+
+def _second_copy(env: Any) -> Any:
+    """An environment in which to play while `learn` is in the middle of an episode in this one."""
+    has_own_costs = any(isinstance(each, AddCost) for each in wrappers(env))
+    if (model := model_of(env)) is None or has_own_costs:
+        raise NoEstimateError(
+            "An estimate plays fresh episodes, and learn is using this agent's environment. Pass a "
+            "second one, as estimate(env=...)."
+        )
+    return make_env(model)
+
+
+def _measurer(state: AgentState, env: Any, episodes: int | None) -> Measurer:
     problem = state.collector.problem
     # A jump leaves the agent's own stream as it is, and never repeats the numbers that it learns from.
     rng = np.random.Generator(state.collector.rng.bit_generator.jumped())  # type: ignore[attr-defined]
     steps = None if episodes else STEP_BUDGET
     episodes = episodes or max(problem.data.episodes, _FEWEST_EPISODES)
-    terms = problem.objective, problem.declared
-    return Measurer(adapter_for(env), *terms, rng, episodes, steps, problem.data)
+    terms, learned = (
+        (problem.objective, problem.declared),
+        Learned(problem, state.recommendation.strategies[0]),
+    )
+    return Measurer(adapter_for(env), *terms, rng, episodes, steps, learned)
 
 
 def _elsewhere(state: AgentState, env: Any, episodes: int | None) -> Measurer:
     """The environment may differ from the agent's own, so only the horizon and discount carry over."""
-    measurer = _in_own_env(state, env, episodes)
+    measurer = _measurer(state, env, episodes)
     own, adapter = measurer.objective, measurer.adapter
     objective = objective_of(adapter, own.horizon or math.inf, own.gamma)
     declared = with_model_defaults(Declarations(), env, objective)

@@ -19,6 +19,7 @@ from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy, product
 
 _PAST = 1.5  # The standard errors by which an interval reaches past the in-sample value.
+_RULE_OF_THREE = 3  # What n samples have not shown has a chance of up to about 3/n.
 _ROUNDING = 1e-9
 
 
@@ -41,23 +42,34 @@ class CountsEstimator:
         self._model, self._held_out = model, held_out
 
     def value(self, policy: Subject) -> Estimate:
-        own = PolicyEvaluation(self._model, policy.strategy)
+        own = self._evaluation(policy)
         found = self._interval([policy], [own], _Reading(own.value, _length(own.errors)))
         return clipped(found, *value_limits(self._model.problem))
 
     def lead(self, policy: Subject, rival: Subject) -> Estimate:
-        own, other = (PolicyEvaluation(self._model, each.strategy) for each in (policy, rival))
+        own, other = map(self._evaluation, (policy, rival))
         lead = _Reading(own.value - other.value, _length(own.errors - other.errors))
         return self._interval([policy, rival], [own, other], lead)
 
     def improvement(self, policy: Subject) -> Estimate:
         """The policy's lead over the behaviour policy, whose value the log's own returns give."""
         behaviour = Subject(self._model.behaviour_policy())
-        own, other = (PolicyEvaluation(self._model, each.strategy) for each in (policy, behaviour))
+        own, other = map(self._evaluation, (policy, behaviour))
         value, variance, doubt = behaviour_value(other)
         lead = _Reading(own.value - value, _length(own.errors - other.errors))
         found = self._interval([policy, behaviour], [own], lead, variance)
         return replace(found, low=found.low - doubt, high=found.high + doubt)
+
+    def _evaluation(self, policy: Subject) -> PolicyEvaluation:
+        """Allow for an unseen reward: by the declared range, or if all were equal, by their size."""
+        declared, entries = self._model.problem.declared, self._model.entries
+        surprise = 0.0
+        if declared.reward_range:
+            surprise = (declared.reward_range[1] - declared.reward_range[0]) / 2
+        if not (np.ptp(entries["reward"]) or entries["scatter"].any()):
+            surprise = max(surprise, _RULE_OF_THREE / Z * abs(entries["reward"][0]))
+        surprise = 0.0 if declared.deterministic_steps else surprise
+        return PolicyEvaluation(self._model, policy.strategy, least_surprise=surprise)
 
     def _interval(
         self,
@@ -79,7 +91,7 @@ class CountsEstimator:
         error = math.sqrt(in_sample.error**2 + more_variance)
         reach = Z * math.sqrt(max(in_sample.error, luck.error) ** 2 + more_variance)
         if not self._model.entries["reward"].any():  # The rule of three, for a reward of 1.
-            reach = Z * 3 / max(self._model.problem.data.episodes, 1)
+            reach = Z * _RULE_OF_THREE / max(self._model.problem.data.episodes, 1)
         below = max(reach, _PAST * error - luck.value) + _ROUNDING * abs(value)
         above = max(reach, _PAST * error + luck.value) + _ROUNDING * abs(value)
         below += -missing[0].low + sum(each.high for each in missing[1:])

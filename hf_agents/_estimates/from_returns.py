@@ -1,6 +1,7 @@
 """Estimates from whole episodes: the mean return, allowing for the unseen rest of any that were cut."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ class ReturnsEstimator:
 
     Attributes:
         earlier: The least and the greatest return of other episodes in this environment.
-        has_many_starts: Whether there are starts that learning has probably not met.
+        swings: How far below and above its mean one of the policy's returns may lie, within `earlier`.
         is_random: Whether the environment or the policy has been seen to involve chance.
         cut_at: Under a horizon, the step at which any episodes with a tail were cut.
     """
@@ -49,13 +50,17 @@ class ReturnsEstimator:
     objective: Objective
     declared: Declarations
     earlier: Range | None = None
-    has_many_starts: bool = False
+    swings: Range = (0.0, 0.0)
     is_random: bool = False
     cut_at: int = 0
 
     def value(self, returns: Returns) -> Estimate:
         completed = self._completed(returns)
-        found = _interval(completed, [returns], self.earlier if self.has_many_starts else None)
+        extremes = (
+            self.earlier
+            and np.clip(completed.likely.mean() + np.array(self.swings), *self.earlier).tolist()
+        )
+        found = _interval(completed, [returns], extremes if any(self.swings) else None)
         if not np.ptp(returns.totals):
             found = self._with_rare_outcome(found, len(returns.totals))
         return clipped(found, *return_limits(self.objective, self.declared))
@@ -126,7 +131,7 @@ def _rest_as_seen(returns: Returns) -> tuple[float, Range]:
 
 
 def _interval(
-    completed: _Completed, played: list[Returns], earlier: Range | None = None
+    completed: _Completed, played: list[Returns], extremes: Sequence[float] | None = None
 ) -> Estimate:
     likely, least, most = completed
     value = likely.mean() if np.ptp(likely) else likely[0]
@@ -135,7 +140,7 @@ def _interval(
         notes.append(f"{cut:,} episodes were cut before they ended, which widens the interval.")
     elif not np.ptp(likely):
         notes.append("All were the same, and a rarer outcome would not have shown.")
-    low, high = earlier or (math.inf, -math.inf)
+    low, high = extremes or (math.inf, -math.inf)
     return around(value, value - _lower_end(least, low), -_lower_end(-most, -high) - value, notes)
 
 
@@ -143,7 +148,7 @@ def _lower_end(samples: np.ndarray, worst: float) -> float:
     """Student's lower end, after adding two samples at each extreme (Agresti & Coull, 1998).
 
     Those keep it honest where one of the outcomes is rare. One of them lies at `worst`, if that is
-    lower, since a policy may fail from a few starts that these episodes have missed.
+    lower, since these episodes may have missed a failure that others have shown.
     """
     if len(samples) == 1 or np.isinf(samples).any():
         return -math.inf

@@ -14,7 +14,7 @@ _LITTLE = (
 )
 _NEGLIGIBLE = 0.005
 _MOST_NAMED = 3
-_ROWS_FOR_A_STATE = 2  # With fewer on average, the states are too fine to say anything of a policy.
+_TOO_FINE = 0.2  # The share of the rows whose state is unique, from which new states are the rule.
 _CURE = (
     "Or declare reward_range (--reward-range LOW HIGH), and any value_range, for an interval that "
     "allows for anything there."
@@ -26,11 +26,11 @@ def allowance_for_missing_data(evaluation: PolicyEvaluation, is_fitted: bool) ->
 
     A policy that was fitted to the samples has no data in the states that they lack. Those are met
     about as often as the states that were seen only once (Good, 1953), which stand in for them.
-    They are taken to be like the states that were seen, unless nearly every state is unique.
+    They are taken to be like the states that were seen, unless very many states are unique.
     """
     model, visits = evaluation.model, evaluation.model.state_visits
-    is_too_fine = visits.sum() < _ROWS_FOR_A_STATE * np.count_nonzero(visits)
-    has_rare_states = np.count_nonzero(visits == 1) > _NEGLIGIBLE * visits.sum()
+    singletons = np.count_nonzero(visits == 1) / visits.sum()
+    is_too_fine, has_rare_states = singletons > _TOO_FINE, singletons > _NEGLIGIBLE
     doubted = (visits == 1) & (is_fitted and has_rare_states)
     missing = evaluation.missing_data(doubted)
     share, (below, above) = missing.met.sum(), missing.seen
@@ -58,7 +58,7 @@ def _too_fine(evaluation: PolicyEvaluation) -> str:
     sizes = {name: len(set(map(repr, cells))) for name, cells in zip(names, columns, strict=True)}
     finest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_NAMED]
     return (
-        f"Nearly every state is unique: {model.state_visits.sum():,.0f} rows have {len(labels):,} "
+        f"Too many states are unique: {model.state_visits.sum():,.0f} rows have {len(labels):,} "
         f"states, and {', '.join(f'{name!r} has {sizes[name]:,} values' for name in finest)}. Put "
         "measurements in bins, and keep ids and times out of the state."
     )

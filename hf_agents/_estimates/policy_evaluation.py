@@ -23,10 +23,12 @@ from hf_agents._planning.exact.chains import gain_and_bias, recurrent_classes
 from hf_agents._planning.linear import totals
 from hf_agents._planning.robust.limits import rest_limits
 from hf_agents._policies.strategy import Strategy
+from hf_envs._inputs import Range
 
 _MOST_NUMBERS = 10_000_000  # Of values that are kept for the standard error.
 _STEPS_PER_SOLVE = 50  # Roughly, in time.
 _ROUNDING = 1e-9
+_SURE_LOOP = 30  # Samples.
 
 
 class MissingData(NamedTuple):
@@ -46,7 +48,10 @@ class MissingData(NamedTuple):
 class PolicyEvaluation:
     """`joint` is a strategy on the pairs. Its weights in a state may sum to less than 1."""
 
-    def __init__(self, model: SampleModel, joint: Strategy, stages: int = 400) -> None:
+    def __init__(
+        self, model: SampleModel, joint: Strategy, stages: int = 400, least_surprise: float = 0.0
+    ) -> None:
+        self._least_surprise = least_surprise
         self.model, self.joint, objective = model, joint, model.problem.objective
         self._gamma, self._run = objective.gamma, (-1, np.zeros(0), np.zeros(0))
         self._steps, self._stay = _stages(objective, stages)
@@ -69,22 +74,36 @@ class PolicyEvaluation:
             weights = self.joint.weights(self.model.problem.arena.joint, step)
             self._run = run, *self.model.played(weights)
             if self.model.problem.objective.total:
+                self._doubt_rare_loops(*self._run[1:])
                 self._stop_in_loops(self._run[1])
         return self._run[1:]
+
+    def _doubt_rare_loops(self, weights: np.ndarray, shortfall: np.ndarray) -> None:
+        """Count a closed loop with few samples as missing data, since its exit may not have shown."""
+        model = self.model
+        for loop in self._closed_loops(weights)[1]:
+            inside = np.isin(model.owners, loop)
+            if model.visits[(inside & (weights > 0))[:-1]].sum() < _SURE_LOOP:
+                weights[inside], shortfall[loop] = model.behaviour[inside], 1
 
     def _stop_in_loops(self, weights: np.ndarray) -> None:
         """End the episode on entering a closed loop, and note which way its rewards drift."""
         model, size = self.model, len(self.model.initial)
         paid = np.bincount(model.owners, weights * model.rewards, size)
-        chain = self._chain(weights)
-        chain.resize((size + 1, size + 1))
+        chain, loops = self._closed_loops(weights)
         starts = np.flatnonzero(model.initial)
         reached = csgraph.dijkstra(chain, indices=starts, unweighted=True, min_only=True) < np.inf
-        for loop in (each for each in recurrent_classes(chain) if each[0] < size):
+        for loop in loops:
             weights[np.isin(model.owners, loop)] = 0
             if reached[loop[0]] and paid[loop].any():
                 gain = gain_and_bias(chain[loop][:, loop], paid[loop])[0]
                 self.drift = 1 if gain > 0 and self.drift >= 0 else -1
+
+    def _closed_loops(self, weights: np.ndarray) -> tuple[sparse.csr_array, list[np.ndarray]]:
+        """The policy's chain, and the sets of states that it never leaves."""
+        chain, size = self._chain(weights), len(self.model.initial)
+        chain.resize((size + 1, size + 1))
+        return chain, [each for each in recurrent_classes(chain) if each[0] < size]
 
     def _staying(self, weights: np.ndarray) -> sparse.csr_array:
         """The discounted chain of one step, within a stage."""
@@ -170,12 +189,15 @@ class PolicyEvaluation:
         """A vector whose length is the standard error. Two policies' vectors can be subtracted.
 
         A few samples may miss a pair's rare outcome. So outside a fold, each pair gets one sample
-        more, which deviates half as far as any outcome has, or as far as is usual.
+        more, which deviates half as far as any outcome has, or as far as is usual, or by
+        `least_surprise`.
         """
         model, (occupancy, influence, _) = self.model, self._forward
         entries, visits, occupancy = model.entries, model.visits, occupancy[:-1]
         centred = influence - model.by_pair(model.chances * influence)[model.rows]
-        surprise = max(np.abs(self._q_values[1]).max() / 2, math.sqrt(self._scatter[1]))
+        surprise = max(
+            np.abs(self._q_values[1]).max() / 2, math.sqrt(self._scatter[1]), self._least_surprise
+        )
         starts = model.starts["count"]
         starting = self.values[model.numbers[model.starts["successor"]]] - self.value
         return np.concatenate(
@@ -186,6 +208,11 @@ class PolicyEvaluation:
                 starting * np.sqrt(starts) / starts.sum(),
             ]
         )
+
+    def widest_deviations(self) -> Range:
+        """How far below and above its Q-value an outcome of a pair that is played has been."""
+        deviations = self._q_values[1][self._forward[0][self.model.rows] > _ROUNDING]
+        return float(deviations.min(initial=0)), float(deviations.max(initial=0))
 
     def variance_from_actions(self) -> float:
         """Of the behaviour policy's value, from its sampled actions: Σ d(s)²·Var Q(s, ·)/n(s)."""

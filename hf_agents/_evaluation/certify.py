@@ -77,8 +77,7 @@ def certify(
         fixed_in_advance: Whether the policy, and `against` too, was chosen independently of the log.
             That allows narrower bounds.
 
-    The other arguments are those of `Agent`. In a game, and with `deterministic_steps` or
-    `min_probability`, a function must answer the same each time.
+    The other arguments are those of `Agent`. In a game, a function must answer the same each time.
     """
     declared = Declarations(
         reward_range,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from hf_agents._core.layout import END
 from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_problem
 from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
@@ -14,6 +15,7 @@ from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._learners.cautious import Selection
 from hf_agents._learners.within_limit import LimitedSelection
 from hf_agents._policies.strategy import Strategy
+from hf_agents._sources.logs.terms import missing_start
 
 
 class LoggedPolicy(NamedTuple):
@@ -37,6 +39,11 @@ class LogEstimator:
     ) -> None:
         if not_markov:
             raise NoEstimateError(f"There is no estimate from this log. {not_markov}")
+        ends = problem.counts.entries["successor"] == END
+        if (reason := missing_start(problem.data)) and ends.any() and not ends.all():
+            raise NoEstimateError(
+                f"There is no estimate, since the value depends on the start. {reason}"
+            )
         self._problem, self._selection = problem, selection or Selection(problem)
 
     def value(self, policy: LoggedPolicy, rival: LoggedPolicy | None = None) -> Estimate:

@@ -1,18 +1,21 @@
 """Estimates a policy's value in an environment, by playing fresh episodes of it."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hf_agents._core.layout import START
 from hf_agents._core.terms import Declarations, NeverEndsError, Objective
-from hf_agents._data.dataset import Dataset
+from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_declarations
 from hf_agents._estimates.estimate import Estimate, Measurement, difference, never_ending
 from hf_agents._estimates.from_returns import ReturnsEstimator
+from hf_agents._estimates.policy_evaluation import roughly
+from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._evaluation.actors import Actor, actors_for
 from hf_agents._evaluation.by_counts import (
     CountedPlay,
@@ -33,11 +36,19 @@ from hf_agents._evaluation.on_models import tabulated
 from hf_agents._evaluation.question import Question
 from hf_agents._evaluation.reader import is_ours, opened
 from hf_agents._planning.exact.known import KnownModel
+from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.adapter import Adapter
 from hf_envs._environments import model_of, plays_own_model
 
 STEP_BUDGET = 200_000  # For each policy, where the user has not said how many episodes to play.
 Team = list[Actor]  # An actor for each player.
+
+
+class Learned(NamedTuple):
+    """The samples from which a policy was learned, and that policy on their states."""
+
+    problem: Problem
+    strategy: Strategy
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Measurer:
     Attributes:
         episodes: How many to play of each policy.
         steps: A budget for each policy. Once it is spent, no further episode begins.
-        learned: The samples from which the policy was learned, which show what else can happen.
+        learned: For an agent's own policy, what else has been seen to happen.
     """
 
     adapter: Adapter
@@ -56,7 +67,7 @@ class Measurer:
     rng: np.random.Generator
     episodes: int
     steps: int | None = None
-    learned: Dataset | None = None
+    learned: Learned | None = None
 
     def measure(self, policy: Any, against: Any = None) -> Measurement:
         """Estimate the policy's value, less that of any `against`, for both ways to call `predict`."""
@@ -135,7 +146,7 @@ def measurement_of(
     objective: Objective,
     declared: Declarations,
     teams: Sequence[Sequence[Episode]],
-    learned: Dataset | None = None,
+    learned: Learned | None = None,
 ) -> Measurement:
     """Estimate the first team's mean return, less that of any second, and the first team's cost."""
     size = len(teams[0])
@@ -161,18 +172,26 @@ def measurement_of(
     estimator = replace(
         estimator,
         declared=cost_declarations(objective, declared),
-        earlier=learned.costs.total_span if learned else None,
+        earlier=learned.problem.data.costs.total_span if learned else None,
+        swings=(-math.inf, math.inf),
     )
     return Measurement(reward, replace(estimator.value(costs_of(teams[0])), episodes=size))
 
 
-def _informed(estimator: ReturnsEstimator, learned: Dataset) -> ReturnsEstimator:
-    """Add what learning has shown of the environment."""
-    entries, returns = learned.counts.entries, learned.recent_returns
-    returns = returns[np.isfinite(returns)]
+def _informed(estimator: ReturnsEstimator, learned: Learned) -> ReturnsEstimator:
+    """Add what learning has shown of the environment.
+
+    A return may swing as far as any outcome of the policy's own pairs did. From a start that learning
+    has not met, it may be as bad as any was.
+    """
+    problem, strategy = learned
+    entries, returns = problem.counts.entries, problem.data.recent_returns
+    returns, swings = returns[np.isfinite(returns)], (-math.inf, math.inf)
+    if np.sum(entries["count"][entries["pair"] == START] == 1) < 2:
+        swings = roughly(SampleModel(problem), strategy).widest_deviations()
     return replace(
         estimator,
         earlier=(returns.min(), returns.max()) if len(returns) else None,
-        has_many_starts=bool(np.sum(entries["count"][entries["pair"] == START] == 1) > 1),
-        is_random=estimator.is_random or learned.counts.vary,
+        swings=swings,
+        is_random=estimator.is_random or problem.counts.vary,
     )

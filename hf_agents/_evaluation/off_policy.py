@@ -125,14 +125,18 @@ def estimate_on_log(
     step_dependent: Any,
     declared: Declarations,
 ) -> Estimate:
-    """An agent that learned from this log under a limit on cost is cross-validated under that limit."""
+    """For an agent that learned from this log, what is not given is as the agent had it."""
     source, limit = opened(source), None
-    if log_content(log)[0].costs is not None and _has_learned_from(log, source):
-        limit = policy_table(source).cost_limit
-    evaluation = OffPolicyEvaluation(
-        log, horizon, gamma, step_dependent, declared, cost_limit=limit
-    )
-    return evaluation.estimate(source, against)
+    if _has_learned_from(log, source) and (learned_for := policy_table(source).learned_for):
+        own, own_declarations = learned_for
+        if horizon is None and gamma is None:
+            horizon, gamma = own.horizon or math.inf, own.gamma
+            step_dependent = step_dependent or own.step_dependent
+        declared = own_declarations if declared == Declarations() else declared
+        limit = None if log_content(log)[0].costs is None else own.cost_limit
+        declared = declared if limit is not None else replace(declared, cost_range=None)
+    terms = horizon, gamma, step_dependent, declared
+    return OffPolicyEvaluation(log, *terms, cost_limit=limit).estimate(source, against)
 
 
 def _has_learned_from(log: Log, source: Any) -> bool:

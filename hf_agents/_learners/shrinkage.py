@@ -65,6 +65,7 @@ class Shrinkage:
         self._untried = (successors == size) & (entries["successor"] != END)
         self._visits, self._rewards = np.bincount(self._rows, entries["count"]), entries["reward"]
         probabilities = weights / np.bincount(self._rows, weights)[self._rows]
+        self._going_on = self._chances_to_go_on(entries, probabilities)
         moves = sparse.csr_array(
             (probabilities, successors, np.append(offsets, len(entries))), (len(pairs), size + 1)
         )
@@ -80,6 +81,20 @@ class Shrinkage:
         self.behaviour = self._visits / np.bincount(self._owners, self._visits)[self._owners]
         self._log_frequency = self._centred(np.log(self.behaviour))
 
+    def _chances_to_go_on(
+        self, entries: np.ndarray, probabilities: np.ndarray
+    ) -> np.ndarray | float:
+        """What each outcome's successor counts for: the discount, or for a total nearly 1.
+
+        For a total, a pair that pays gets one more sample, which ends as often as steps do. Otherwise
+        a few samples that happened to loop would be worth any sum.
+        """
+        if not self._problem.objective.total:
+            return self._problem.objective.gamma
+        ends = entries["count"] @ (entries["successor"] == END) / entries["count"].sum()
+        pays = np.bincount(self._rows, probabilities * self._rewards) > 0
+        return (1 - pays * ends / (self._visits + 1))[self._rows]
+
     def _mean(self, x: np.ndarray) -> np.ndarray:
         """The mean of `x` over the outcomes of each pair."""
         return np.bincount(self._rows, self.mdp.moves.data * x)
@@ -90,7 +105,7 @@ class Shrinkage:
     def _improved(self, values: np.ndarray, caution: Caution) -> tuple[np.ndarray, np.ndarray]:
         """One step of policy improvement: the chosen pair of each state, and every pair's Q-value."""
         onward = np.append(values, 0)[self.mdp.moves.indices] + values.min() * self._untried
-        targets = self._rewards + self.mdp.gamma * onward
+        targets = self._rewards + self._going_on * onward
         q, n = self._mean(targets), self._visits
         variances = self._scatter + self._mean((targets - q[self._rows]) ** 2)
         pooled, (penalty, pooling, spread) = n @ variances / max((n - 1).sum(), 1), caution

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._core.keys import pack_keys, unpack_keys
 from hf_agents._core.layout import ActionSets, check_action_sets
+from hf_agents._core.terms import Declarations, Objective
 from hf_agents._policies.strategy import (
     UNSEEN,
     Strategy,
@@ -47,7 +48,7 @@ class PolicyTable:
     learned_from: tuple[Fingerprints, ...] = ()  # The logs that it was learned from.
     labels: PlayerLabels | None = None  # Those of the model that it is for.
     needs_step: bool = False  # Whether its stationary choices may break a limit on cost.
-    cost_limit: float | None = None  # The limit under which it was learned.
+    learned_for: tuple[Objective, Declarations] | None = None
     preference: np.ndarray | None = (
         None  # Higher for a better action. By default the first is best.
     )

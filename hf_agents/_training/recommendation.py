@@ -222,7 +222,7 @@ class Recommendation:
             needs_step=problem.objective.constrained and len(strategy.starts) > 1,
             preference=self.preference,
             labels=self._labels[side] if self._labels else None,
-            cost_limit=problem.objective.cost_limit,
+            learned_for=(problem.objective, problem.declared),
             learned_from=tuple(problem.data.fingerprints),
         )
         return seeded_policy(table, self._rng)

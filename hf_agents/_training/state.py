@@ -23,6 +23,7 @@ class AgentState:
     rng: np.random.Generator  # For `predict`.
     uncounted_steps: int = 0  # The steps played before `num_timesteps` was last reset.
     labels: tuple[PlayerLabels, ...] = ()  # Each player's, if the environment's model has any.
+    is_learning: bool = False  # Whether a call to `learn` is under way.
     # A cache, with the inputs that it was derived from.
     _latest: tuple[Any, Recommendation] | None = None
 

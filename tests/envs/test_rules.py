@@ -67,7 +67,7 @@ def test_the_gambler_plays_boldly_and_is_an_environment_like_any_other():
     assert agent.table()["action"][agent.table()["observation"].index(4)] == 4 and agent.plot()
     assert compare(mdp, ["psrl"], episodes=20, seeds=1).rows[-1]["suboptimality"] < 0.4
     assert certify(mdp, {4: 4}, episodes=200, seed=0).upper < 0.6
-    with pytest.warns(UserWarning, match="index of a state"):
+    with pytest.raises(ValueError, match="labels are other numbers"):
         evaluate(mdp, lambda _: 0)
 
 
@@ -377,16 +377,16 @@ def guessing(order, names=("low", "high")):
 
 def test_the_order_of_the_outcomes_does_not_renumber_the_states():
     assert evaluate(guessing([1, 0]), solve(guessing([0, 1])).policy) == 1
-    with pytest.raises(ValueError, match="numbered differently"):
+    with pytest.raises(ValueError, match="it has no action"):
         evaluate(guessing([0, 1], ("a", "b")), solve(guessing([0, 1])).policy)
 
 
-def test_labels_that_could_be_taken_for_indices_are_warned_of():
-    with pytest.warns(UserWarning, match="index of a state"):
-        evaluate(guessing([0, 1]), lambda state: int(state == "high"))
+def test_a_label_is_not_taken_for_an_index():
     walk = TabularMDP.from_rules(1, lambda s: [1] * (s < 4), lambda s, a: [(1, s + a, 1)])
-    with pytest.warns(UserWarning, match="index of a state"):
-        Agent(walk).learn(episodes=2).values(3)
+    agent = Agent(walk).learn(episodes=2)
+    with pytest.raises(ValueError, match=r"3 is a label.*np.int64\(2\)"):
+        agent.values(3)
+    assert agent.values(np.int64(2)).estimate == pytest.approx(1)
 
 
 def test_rules_in_another_librarys_form_are_not_misread():

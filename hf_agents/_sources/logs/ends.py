@@ -32,8 +32,12 @@ def with_inferred_ends(rows: Rows, marks: Marks) -> tuple[Rows, Marks]:
     lengths = np.diff(lasts, prepend=-1)
     explained = marks.cut[rows.codes[lasts]] | _at_time_limit(lengths, cuts, states, marks)
     strays = np.count_nonzero(cuts & ~explained)
-    if strays and marks.episodes is not None:  # They may be ends that an action brings.
-        return rows, marks
+    if strays and marks.episodes is not None:
+        # They may be ends that an action brings, unless they are few and their pairs often go on.
+        pairs = rows.pairs[rows.codes]
+        stopped = np.bincount(pairs[lasts[cuts & ~explained]], minlength=pairs.max() + 1)
+        if strays > _RARELY * len(lasts) or (stopped > _RARELY * np.bincount(pairs)).any():
+            return rows, marks
 
     lasts = lasts[~(cuts | explained)]
     entered, following = successors[lasts], states[lasts + 1]

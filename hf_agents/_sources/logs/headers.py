@@ -41,9 +41,21 @@ _PART = re.compile(r"\s*(state|obs(ervation)?)([\W_]|\d)", re.IGNORECASE)
 _STATE_WORDS = {"state", "states", "obs", "observation", "observations", "s"}
 _BEFORE = {"before", "prev", "previous", "preceding", "old", "pre", "from", "last", "prior", "lag"}
 _BEFORE |= {"start", "initial", "source", "src", "origin", "baseline", "current", "cur", "curr"}
-_BEFORE |= {"in", "t", "t0", "tm1"}
+_BEFORE |= {
+    "in",
+    "t",
+    "t0",
+    "tm1",
+    "lag1",
+    "lagged",
+    "admission",
+    "entry",
+    "intake",
+    "begin",
+    "was",
+}
 _AFTER = {"after", "new", "post", "to", "prime", "end", "out", "final", "t1", "tp1"}
-_AFTER |= {"outcome", "result", "later"}
+_AFTER |= {"outcome", "result", "later", "lead", "lead1", "discharge", "exit", "followup"}
 _VAGUE = {"d", "term"}  # These name a flag only where the reward's name is as short.
 
 Roles = dict[str, list[Any]]

@@ -194,7 +194,7 @@ def test_a_policy_that_needs_the_step_says_so(tmp_path):
     assert agent.report().figures["needs_state"] and "pass back the state" in str(agent.report())
     agent.policy.save(tmp_path / "policy")
     for policy in (agent, Policy.load(tmp_path / "policy"), solve(mdp, cost_limit=0.05).policy):
-        with pytest.warns(UserWarning, match="only if it knows the step"):
+        with pytest.raises(ValueError, match="only if it knows the step"):
             for _ in range(5):
                 policy.predict(0)
     loaded, state = Policy.load(tmp_path / "policy"), None
@@ -348,14 +348,14 @@ def test_a_huge_cost_elsewhere_does_not_loosen_the_limit(huge):
         solve(choice(0.1), cost_limit=0.05)
 
 
-def test_every_way_of_dropping_the_step_is_warned_of():
+def test_every_way_of_dropping_the_step_is_refused():
     def new():
         return solve(LAKE, cost_limit=0.05)
 
-    with pytest.warns(UserWarning, match="pass the step"):
+    with pytest.raises(ValueError, match="Pass step"):
         new().action(0)
     for policy, options in ((new().policy, {"episode_start": False}), (used := new().policy, {})):
         used.predict(0, (np.ones(1, int),))
-        with pytest.warns(UserWarning, match="knows the step"):
+        with pytest.raises(ValueError, match="knows the step"):
             for _ in range(200):
                 policy.predict(0, **options)

@@ -164,5 +164,5 @@ def test_environments_as_people_make_them():
     native = gym.make_vec("CartPole-v1", 8)
     assert certify(native, balance, return_range=(0, 500), episodes=16, seed=0).lower > 250
     assert certify("Pendulum-v1", lambda _: 0.0, episodes=3, reward_range=(-17, 0)).lower >= -3400
-    with pytest.warns(UserWarning, match="learned in another"):
+    with pytest.raises(ValueError, match="is for the observations"):
         estimate("FrozenLake-v1", Agent("CliffWalking-v1").learn(50), episodes=2)

@@ -183,3 +183,30 @@ def test_an_earlier_file_keeps_its_fallback(version, tmp_path):
         tmp_path / "again"
     )
     assert Agent.load(tmp_path / "again").predict(5)[0] == 0
+
+
+def test_a_crash_that_only_learning_saw_is_allowed_for():
+    """The task pays 1, or in every 150th episode -100. The estimate's 100 episodes have no crash."""
+
+    class Crashes(Counted):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return (
+                observation,
+                -100.0 if self.steps % 150 == 5 else self.np_random.normal(1, 0.1),
+                *rest,
+            )
+
+    env = Crashes(TabularEnv(TabularMDP.from_outcomes([[[(1, 0, 0, True)]]], 1)))
+    found = Agent(env, seed=0).learn(episodes=40).estimate()
+    assert found.value > 0.9 and holds(found, 1 - 101 / 150)
+
+
+def test_asking_during_learning_leaves_its_episode_alone():
+    asked, left = (Agent("FrozenLake-v1", seed=0) for _ in range(2))
+    asked.learn(episodes=5, callback=lambda *_: bool(asked.estimate(episodes=2)))
+    assert asked.num_timesteps == left.learn(episodes=5, callback=lambda *_: True).num_timesteps
+    unknown = Agent(hidden(LAKE), seed=0)
+    with pytest.raises(ValueError, match="second one"):
+        unknown.learn(episodes=5, after_batch=unknown.estimate)
+    unknown.learn(episodes=5, after_batch=lambda: unknown.estimate(env=hidden(LAKE), episodes=2))

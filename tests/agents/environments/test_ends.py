@@ -146,7 +146,7 @@ def test_a_fixed_opponent_keeps_a_truncation():
     env = FixedOpponent(Ticks(4), lambda _: 0, "b")
     env.reset()
     assert [env.step(0)[2:4] for _ in range(2)] == [(False, False), (False, True)]
-    with pytest.warns(UserWarning, match="before the opponent's reply"):
+    with pytest.raises(ValueError, match="before the opponent's reply"):
         Agent(FixedOpponent(Ticks(3), lambda _: 0, "b"), horizon=2).learn(2)
 
 

@@ -87,15 +87,19 @@ def test_a_learned_policy_is_refused_where_its_move_is_illegal(declared):
         )
 
 
-def test_a_fixed_opponent_says_when_its_moves_are_replaced():
-    with pytest.warns(UserWarning, match="illegal moves are replaced"):
+def test_a_fixed_opponent_may_not_play_illegal_moves():
+    with pytest.raises(ValueError, match="illegal action"):
         Agent(FixedOpponent(Turns(RandomModel(0)), np.full((6, 3), 1 / 3), "b"), seed=0).learn(50)
 
 
-def test_a_mask_from_inside_an_action_wrapper_draws_a_warning():
+def test_a_mask_from_inside_an_action_wrapper_is_not_taken_for_its_own():
     env = offering(THREE, {"action_mask": [1, 1, 0]})
-    with pytest.warns(UserWarning, match="TransformAction changes the actions"):
+    with pytest.raises(ValueError, match="TransformAction changes the actions"):
         played(gym.wrappers.TransformAction(env, lambda action: 4 - action, THREE))
+    assert played(gym.wrappers.TransformAction(env, int, THREE)) == played(env)
+    mirrored = gym.wrappers.TransformAction(env, lambda action: 4 - action, THREE)
+    mirrored.action_masks = lambda: [0, 1, 1]
+    assert played(mirrored) == played(env)
 
 
 def test_an_unseen_simultaneous_position_gets_a_legal_move():

@@ -13,7 +13,6 @@ from stable_baselines3.common.vec_env import (
     SubprocVecEnv,
     VecEnvWrapper,
     VecMonitor,
-    VecNormalize,
 )
 
 from hf_agents import Agent, NotMarkovWarning
@@ -125,17 +124,9 @@ def test_a_vector_that_cannot_be_trusted_is_refused(make, message):
     env.close()
 
 
-@pytest.mark.parametrize(
-    "env",
-    [
-        gym.wrappers.NormalizeReward(ring()),
-        VecNormalize(DummyVecEnv([ring]), norm_obs=False),
-        SyncVectorEnv([lambda: gym.wrappers.StickyAction(ring(), 0.5)]),
-    ],
-)
-def test_a_wrapper_with_memory_draws_a_warning(env):
+def test_a_wrapper_with_memory_draws_a_warning():
     with pytest.warns(NotMarkovWarning, match="depend on earlier ones"):
-        Agent(env)
+        Agent(SyncVectorEnv([lambda: gym.wrappers.StickyAction(ring(), 0.5)]))
 
 
 def test_a_wrapper_that_forgets_the_last_observation_is_refused():

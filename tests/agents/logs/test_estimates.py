@@ -230,3 +230,46 @@ def test_the_plain_call_is_estimated_on_a_log_too():
     names = ["episode", "state", "action", "reward", "next_state", "terminated"]
     found = Agent(dict(zip(names, np.transpose(rows), strict=True)), horizon=4).estimate()
     assert (found.value, found.stateless.value) == pytest.approx((13, 4))
+
+
+def test_an_agent_keeps_its_objective_and_ranges_on_its_own_log():
+    family, log = logged(inventory, 10, 0)
+    agent = Agent(log, gamma=0.7, reward_range=family.reward_range)
+    assert estimate(log, agent) == agent.estimate() != estimate(log, agent, gamma=0.9)
+
+
+def test_few_samples_may_have_missed_an_outcome():
+    cured = hard.one_step_log(np.zeros(30, int), np.zeros(30, int), np.ones(30))
+    assert estimate(cured, [0]).low == pytest.approx(1 - 3 / 30)
+    actions = np.arange(2000) < 4
+    log = hard.one_step_log(
+        0 * actions, 1 * actions, np.random.default_rng(0).normal(1 + actions, 0.1)
+    )
+    assert holds(estimate(log, [1], reward_range=(-20, 3)), 0.85 * 2 - 0.15 * 20)
+
+
+def test_a_rare_loop_is_missing_data_and_no_fortune():
+    """Every step pays 1. From state 0, action 1 ends sooner, and once led to state 1, which looped."""
+    rng, rows = (
+        np.random.default_rng(0),
+        [(0, 0, 1, 1, False), (0, 1, 0, 1, False), (0, 1, 1, 1, True)],
+    )
+    for episode in range(1, 1000):
+        ends = False
+        while not ends:
+            action = rng.integers(2)
+            rows.append((episode, 0, action, 1, ends := rng.random() < (0.3, 0.5)[action]))
+    log = dict(
+        zip(["episode", "state", "action", "reward", "terminated"], np.transpose(rows), strict=True)
+    )
+    assert Agent(log).predict(0)[0] == 0
+    assert holds(estimate(log, [1, 0]), 2, 0.4)
+
+
+def test_episodes_with_unknown_starts_have_no_estimate():
+    rows = {"state": [1, 0, 0, 1], "action": [0] * 4, "reward": [1] * 4, "next_state": [0, 1, 1, 0]}
+    rows["terminated"] = [1, 0, 0, 1]
+    log = {name: np.random.default_rng(0).permutation(column * 20) for name, column in rows.items()}
+    with pytest.raises(ValueError, match="initial="):
+        estimate(log, [0, 0], gamma=0.5)
+    assert estimate(Log(log, initial=0), [0, 0], gamma=0.5).value == pytest.approx(1.5)
