@@ -210,9 +210,8 @@ class PolicyEvaluation:
         )
 
     def widest_deviations(self) -> Range:
-        """How far below and above its Q-value an outcome of a pair that is played has been."""
-        deviations = self._q_values[1][self._forward[0][self.model.rows] > _ROUNDING]
-        return float(deviations.min(initial=0)), float(deviations.max(initial=0))
+        """How far below and above its pair's Q-value any outcome has been."""
+        return float(self._q_values[1].min()), float(self._q_values[1].max())
 
     def variance_from_actions(self) -> float:
         """Of the behaviour policy's value, from its sampled actions: Σ d(s)²·Var Q(s, ·)/n(s)."""

@@ -40,9 +40,10 @@ class LogEstimator:
         if not_markov:
             raise NoEstimateError(f"There is no estimate from this log. {not_markov}")
         ends = problem.counts.entries["successor"] == END
-        if (reason := missing_start(problem.data)) and ends.any() and not ends.all():
+        if missing_start(problem.data) and ends.any() and not ends.all():
             raise NoEstimateError(
-                f"There is no estimate, since the value depends on the start. {reason}"
+                "There is no estimate, since the log does not tell where episodes start. Add a column "
+                "episode, or pass Log(..., initial=STATE) (--initial STATE)."
             )
         self._problem, self._selection = problem, selection or Selection(problem)
 

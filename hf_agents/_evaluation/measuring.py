@@ -181,8 +181,8 @@ def measurement_of(
 def _informed(estimator: ReturnsEstimator, learned: Learned) -> ReturnsEstimator:
     """Add what learning has shown of the environment.
 
-    A return may swing as far as any outcome of the policy's own pairs did. From a start that learning
-    has not met, it may be as bad as any was.
+    A return may swing as far as chance has swung any step, since the policy may have been chosen
+    for escaping that. From a start that learning has not met, it may be as bad as any was.
     """
     problem, strategy = learned
     entries, returns = problem.counts.entries, problem.data.recent_returns
