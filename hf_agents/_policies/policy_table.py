@@ -12,6 +12,7 @@ from gymnasium import spaces
 from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._core.keys import pack_keys, unpack_keys
 from hf_agents._core.layout import ActionSets, check_action_sets
+from hf_agents._core.terms import Declarations, Objective
 from hf_agents._policies.strategy import (
     UNSEEN,
     Strategy,
@@ -21,6 +22,7 @@ from hf_agents._policies.strategy import (
 )
 from hf_envs._label_spaces import AnyLabel
 from hf_envs._masks import legal_ranks, observed_mask
+from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec, Key, build_space, describe_space
 
 
@@ -44,10 +46,9 @@ class PolicyTable:
     binding: Binding | None = None  # By default, state i is observation i.
     blank: np.ndarray | None = None  # Flags the rows given as zeros, of shape (steps or 1, states).
     learned_from: tuple[Fingerprints, ...] = ()  # The logs that it was learned from.
-    # For display, a model's labels of the states and of the actions, and its terminal states.
-    labels: tuple[Sequence[Any], Sequence[Any], np.ndarray] | None = None
+    labels: PlayerLabels | None = None  # Those of the model that it is for.
     needs_step: bool = False  # Whether its stationary choices may break a limit on cost.
-    cost_limit: float | None = None  # The limit under which it was learned.
+    learned_for: tuple[Objective, Declarations] | None = None
     preference: np.ndarray | None = (
         None  # Higher for a better action. By default the first is best.
     )
@@ -107,9 +108,12 @@ class PolicyTable:
         return self.strategy.choices[self.strategy.run_at(step)]
 
     def without_state(self) -> "PolicyTable":
-        """What is played when the step is never known. That is this table, if it makes no difference."""
+        """What is played when the step is never known.
+
+        That is this table if it makes no difference, or if `predict` insists on the step.
+        """
         row = self.row(None)
-        if (self.strategy.choices == row).all():
+        if self.needs_step or (self.strategy.choices == row).all():
             return self
         blank = None if self.blank is None else self.blank[:1]
         return replace(self, strategy=self.strategy.holding(row), horizon=None, blank=blank)
@@ -183,6 +187,7 @@ class PolicyTable:
             **({} if self.blank is None else {"blank": self.blank}),
             "needs_step": self.needs_step,
             "preference": self.preference,
+            "labels": self.labels and self.labels.state_dict(),
         }
 
     @classmethod
@@ -195,7 +200,9 @@ class PolicyTable:
         table = replace(table, blank=state.get("blank"), needs_step=bool(state.get("needs_step")))
         binding = Binding(observations, unpack_keys(state["observations"], observations), actions)
         table = replace(table, stationary=state["timeless"], preference=state.get("preference"))
-        return replace(table, binding=binding).checked()
+        return replace(
+            table, binding=binding, labels=PlayerLabels.from_state_dict(state.get("labels"))
+        ).checked()
 
     def checked(self) -> "PolicyTable":
         check_strategy(self.strategy, self.legal)

@@ -78,6 +78,7 @@ def _from_version_3(content: Content) -> Content:
         "by_context": _by_context(content["by_step"]),
         "costs": costs and {**costs, "by_context": _by_context(costs["by_step"])},
         "estimate": None,
+        "labels": [],
         "policies": [{**each, "preference": None} for each in content["policies"]],
         "trials": [{**each, "preference": None} for each in content["trials"]],
     }
