@@ -49,12 +49,6 @@ class FixedOpponent(gym.Env):
         self._actor = Actor(given, actions)
 
         table = self._actor.table
-        # These are named after the arguments, so that the environment's fingerprint includes them
-        # and a resumed agent can tell one opponent from another.
-        self._player, self._policy = (
-            self._fixed,
-            table.strategy if table else self._actor.black_box.source,
-        )
         self._shows_step = table is not None and len(table.strategy.starts) > 1
         covered = table.horizon if table is not None else None
         self._time_limit = horizon_of(adapter, horizon) or covered

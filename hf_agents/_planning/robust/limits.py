@@ -42,9 +42,9 @@ def declared_limits(
 ) -> Limits:
     """The limits for `side` that a proof may use. `rewards` is the range if none is declared.
 
-    For a total, `value_range` speaks only of policies that end or rest. The best policy of an MDP is
-    one of those, but a given policy or an opponent's need not be. `return_range` bounds every partial
-    sum, and so its width, with 0 included, bounds what can follow any step.
+    For a total, the top of `value_range` bounds the optimum of an MDP, and so any policy's total.
+    Its bottom says nothing of a given policy, and neither end binds a side whose opponent may loop.
+    `return_range` bounds every partial sum, so its width, with 0 included, bounds what can follow.
     """
     limits = Limits.of(declared.reward_range or rewards, declared.value_range, side)
     if objective.total:
