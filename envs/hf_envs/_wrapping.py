@@ -43,6 +43,12 @@ _STATEFUL = {
     "StickyActionEnv",
     "DelayObservation",
 }
+_RELABELLING = (
+    gym.ObservationWrapper,
+    gym.ActionWrapper,
+    gym.vector.VectorObservationWrapper,
+    gym.vector.VectorActionWrapper,
+)
 _FORWARDING = {"OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper"}
 
 
@@ -115,6 +121,11 @@ def attribute_holder(env: Any) -> Any:
 def is_unaltered(env: Any) -> bool:
     """Whether every wrapper is known to leave rewards, observations and actions alone."""
     return not altering_wrappers(env)
+
+
+def is_relabelled(env: Any) -> bool:
+    """Whether a wrapper is sure to change the observations or the actions."""
+    return any(isinstance(wrapper, _RELABELLING) for wrapper in wrappers(env))
 
 
 def is_unmonitored(env: Any) -> bool:

@@ -35,7 +35,6 @@ from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import EnvRecipe, adapter_for, is_game, make_env
 from hf_agents._sources.environments.identity import (
-    are_known_models,
     identify,
     identify_spaces,
     require_alike,
@@ -192,7 +191,7 @@ class BaseAgent(SB3Model):
         if self._state.offline:
             take_in(problem, log, collector.recorder.record)
         else:
-            self._connect(made, adapter, is_known=are_known_models(*origins))
+            self._connect(made, adapter, all(each.is_known_model for each in origins))
 
     def _setup(self, state: AgentState) -> None:
         self._state, self._collector, self._data = state, state.collector, state.collector.data
@@ -245,7 +244,8 @@ class BaseAgent(SB3Model):
             )
         if check_env:
             require_alike(adapter, self._problem.declared.delta)
-        self._connect(made, adapter, are_known_models(self._state.environment, identity), check_env)
+        is_known = self._state.environment.is_known_model and identity.is_known_model
+        self._connect(made, adapter, is_known, check_env)
 
     @property
     def learner(self) -> Learner:
@@ -290,8 +290,8 @@ class BaseAgent(SB3Model):
     @property
     def recipe(self) -> EnvRecipe | None:
         """How to make the environment again, if that is known."""
-        saved = self._state.environment["recipe"]
-        return saved and EnvRecipe(**saved)
+        saved = self._state.environment.recipe
+        return EnvRecipe(**saved) if saved else None
 
     @property
     def max_states(self) -> int:

@@ -13,7 +13,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._learners.paper.staged import RewardFree
 from hf_agents._learners.task import Task
 from hf_agents._sources.environments.connect import adapter_for, make_env
-from hf_agents._sources.environments.identity import identify, require_alike, require_same
+from hf_agents._sources.environments.identity import Identity, identify, require_alike, require_same
 from hf_agents._sources.environments.terms import (
     horizon_of,
     objective_of,
@@ -35,7 +35,7 @@ class Exploration:
 
     episodes: int
 
-    def __init__(self, problem: Problem, environment: dict[str, Any]) -> None:
+    def __init__(self, problem: Problem, environment: Identity) -> None:
         self._problem, self._environment = problem, environment
         self.episodes = problem.data.episodes
 
@@ -54,14 +54,12 @@ class Exploration:
         return f"<Exploration: {self.episodes} episodes, {len(self.omitted)} pairs omitted>"
 
 
-def origin_of(exploration: Exploration) -> dict[str, Any]:
+def origin_of(exploration: Exploration) -> Identity:
     """The environment that was explored, as `identify` describes it."""
     return exploration._environment  # noqa: SLF001
 
 
-def with_exploration(
-    exploration: Exploration, problem: Problem, environment: dict[str, Any]
-) -> Problem:
+def with_exploration(exploration: Exploration, problem: Problem, environment: Identity) -> Problem:
     """A new problem, filled with an exploration's states and counts."""
     if not isinstance(exploration, Exploration):
         raise TypeError(f"exploration must be a result of explore(), not {exploration!r}.")

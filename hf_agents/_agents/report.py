@@ -169,7 +169,7 @@ def _lines(
         yield _way_to_a_proof(problem, state.offline)
     else:
         yield from _certificate_lines(
-            state.environment["players"], report, problem.objective.constrained
+            state.environment.players, report, problem.objective.constrained
         )
     if state.offline:
         yield from _behaviour_lines(report, bool(certificate and certificate.vacuous))
@@ -272,7 +272,7 @@ def _endless_lines(data: Dataset, report: dict[str, Any]) -> list[str]:
 
 
 def _stage_lines(state: AgentState) -> Iterator[str]:
-    learner, players = state.collector.learner, state.environment["players"]
+    learner, players = state.collector.learner, state.environment.players
     for number, stage in enumerate(getattr(learner, "stages", []) if learner.staged else [], 1):
         if number == 1:
             yield "  stage  candidate  episodes  omitted pairs   score  task"

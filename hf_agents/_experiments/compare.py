@@ -8,15 +8,14 @@ from rich.console import Console
 from rich.progress import track
 
 from hf_agents._experiments import deep, workers
-from hf_agents._experiments.folder import Folder
+from hf_agents._experiments.folder import Folder, description_of
 from hf_agents._experiments.results import Comparison
 from hf_agents._experiments.rows import RunKey, as_csv, tabulate
 from hf_agents._experiments.runs import Entry, Run, Scenario
 from hf_agents._experiments.scoring import ExactScorer
 from hf_agents._files.archive import PathLike
 from hf_agents._learners.registry import LEARNERS, learner_class, name_of
-from hf_agents._sources.environments.connect import EnvRecipe, adapter_for
-from hf_agents._sources.environments.identity import identify
+from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._training.budget import Budget
 from hf_envs._inputs import Range, as_choice, as_count, as_number, as_positive, as_range
 
@@ -187,15 +186,12 @@ def _checked_task(run: Run) -> dict[str, Any]:
             run.agent(env).learn(0, episodes=run.budget.episodes and 0)
     except ValueError as error:
         raise ValueError(f"On {run.scenario.name}: {error}") from None
-    identity = identify(adapter_for(env))
-    del identity["layers"]  # Its fingerprints are not rounded, and older folders lack it.
-    moments = identity["moments"] and [f"{round(m, 13):.6g}" for m in identity["moments"]]
     terms = {
         "horizon": objective.horizon,
         **({"gamma": objective.gamma} if objective.gamma < 1 else {}),
         **({"total": True} if objective.total else {}),
     }
-    return {**identity, **run.scenario.declared, **terms, "moments": moments}
+    return {**description_of(env), **run.scenario.declared, **terms}
 
 
 def _named(given: Any, name: Any, kind: str) -> list[tuple[str, Any]]:

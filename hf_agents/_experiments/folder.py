@@ -6,8 +6,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hf_agents._experiments.rows import RunKey
 from hf_agents._files.paths import PathLike, expanded, replacing
+from hf_agents._sources.environments.connect import adapter_for
+from hf_agents._sources.environments.identity import identify
+from hf_envs._environments import model_of
+from hf_envs._models import TabularModel, model_table
 
 _VERSION = 1
 
@@ -54,6 +60,32 @@ class Folder:
 
     def store(self, key: RunKey, record: dict[str, Any]) -> None:
         self.try_to_write(_run_file(key), json.dumps({"run": key, **record}).encode())
+
+
+def description_of(env: Any) -> dict[str, Any]:
+    """What settings.json holds of a task's environment, to tell it from another."""
+    identity = identify(adapter_for(env))
+    return {
+        "players": identity.players,
+        "observation_spaces": identity.observation_spaces,
+        "action_spaces": identity.action_spaces,
+        "spec": identity.recipe,
+        "recipe": identity.recipe,
+        "moments": None if identity.altered else _moments(model_of(env.unwrapped)),
+    }
+
+
+def _moments(model: TabularModel | None) -> list[str] | None:
+    """Rounded sums over a model's outcomes, which do not depend on the order of those."""
+    if model is None:
+        return None
+    table = model_table(model).outcomes
+    weights = table.probabilities * np.sin(table.pairs + 1.0)
+    moved = np.sin(table.successors - table.pairs // model_table(model).width)
+    features = moved, table.terminated, table.rewards, table.rewards**2 + table.spreads**2
+    start = model.initial @ np.sin(np.arange(model.num_states) + 1.0)
+    sums = start, *(weights @ feature for feature in features)
+    return [f"{round(float(each), 13):.6g}" for each in sums]
 
 
 def _run_file(key: RunKey) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._learners.model_based import ModelBased
+from hf_agents._sources.environments.identity import Identity
 from hf_agents._training.collector import Collector
 from hf_agents._training.recommendation import Recommendation
 from hf_envs._model_labels import PlayerLabels
@@ -19,7 +20,7 @@ class AgentState:
     collector: Collector
     learner_name: str
     options: dict[str, Any]  # The learner's options.
-    environment: dict[str, Any]  # As `identify` describes it.
+    environment: Identity
     rng: np.random.Generator  # For `predict`.
     uncounted_steps: int = 0  # The steps played before `num_timesteps` was last reset.
     labels: tuple[PlayerLabels, ...] = ()  # Each player's, if the environment's model has any.
@@ -40,7 +41,7 @@ class AgentState:
     @property
     def policy(self) -> Any:
         """The recommended `Policy`; in a game, a dict with one for each player."""
-        players, policies = self.environment["players"], self.recommendation.policies
+        players, policies = self.environment.players, self.recommendation.policies
         return dict(zip(players, policies, strict=True)) if players else policies[0]
 
     @property

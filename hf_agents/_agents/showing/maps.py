@@ -9,6 +9,7 @@ from hf_agents._agents.showing.names import name_of, part_names, spec_of, toy_te
 from hf_agents._core.layout import END, START
 from hf_agents._data.problem import Problem
 from hf_agents._display.grid import Direction, Grid, grid_of
+from hf_agents._sources.environments.identity import Identity
 from hf_envs._spaces import hashable
 
 LEFT, DOWN, RIGHT, UP = (0, -1), (1, 0), (0, 1), (-1, 0)
@@ -18,7 +19,7 @@ _MARKS = {"H": "hole", "G": "goal", "C": "cliff"}
 
 
 def map_of(
-    problem: Problem, environment: dict[str, Any], env: Any, shown: list[Any], shape: Any
+    problem: Problem, environment: Identity, env: Any, shown: list[Any], shape: Any
 ) -> Grid | None:
     """The map for the observations that are `shown`, or None if they fit no map."""
     if problem.kind == "game":
@@ -34,18 +35,17 @@ def map_of(
     grid = grid_of(shown, shape)
     if grid is None:
         return None
-    names = part_names(environment, problem.index.codecs[0], shown[0])
+    names = part_names(environment, env, problem.index.codecs[0], shown[0])
     arrows = {} if grid.blocks else _usual_directions(problem, shape)
     return grid._replace(arrows=arrows, inferred=True, names=names)
 
 
-def _toy_text(environment: dict[str, Any], env: Any) -> tuple[np.ndarray, list[Direction]]:
+def _toy_text(environment: Identity, env: Any) -> tuple[np.ndarray, list[Direction]]:
     """A letter for each cell of a toy-text map, and a direction for each action.
 
     No environment is made from the saved id, since a file must not cause an import.
     """
-    options, name = spec_of(environment).get("options", {}), toy_text_name(environment)
-    core = (environment.get("layers") or {}).get("core") or {"options": {}}
+    options, name = spec_of(environment).get("options", {}), toy_text_name(environment, env)
     if "cliffwalking" in name:
         return np.array(list(map(list, _CLIFF))), [UP, RIGHT, DOWN, LEFT]
     if "frozenlake" not in name:
@@ -53,8 +53,7 @@ def _toy_text(environment: dict[str, Any], env: Any) -> tuple[np.ndarray, list[D
     default = "8x8" if "8x8" in name_of(environment) else "4x4"
     rows = getattr(getattr(env, "unwrapped", None), "desc", None)
     if rows is None:  # A map that was drawn at random leaves only its size in a file.
-        rows = options.get("desc") or MAPS.get(options.get("map_name", default))
-        rows = rows or core["options"].get("desc") or []
+        rows = options.get("desc") or MAPS.get(options.get("map_name", default)) or []
     return np.array(list(map(list, rows))).astype(str), [LEFT, DOWN, RIGHT, UP]
 
 

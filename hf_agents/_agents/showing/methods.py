@@ -61,7 +61,7 @@ class ShowsValues:
 
         inspector, sheet = self._inspector(), self._sheet(step)
         shown, environment = list(sheet.observations), self._state.environment
-        if not environment["players"]:
+        if not environment.players:
             names = action_names(environment, self.env, inspector.problem.num_actions)
             sheet = sheet._replace(choosers=[sheet.choosers[0]._replace(action_names=names)])
         return picture_of(sheet, map_of(inspector.problem, environment, self.env, shown, shape))
@@ -124,7 +124,7 @@ class ShowsValues:
         if checked and self._certificate_if_any() is None:
             state.collector.recorder.check_markov()
         if latest is None or latest.recommendation is not state.recommendation:
-            players = state.environment["players"]
+            players = state.environment.players
             latest = Inspector(state.recommendation, state.collector.recorder, players)
         self._latest_inspector = latest
         return latest

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hf_agents._display.sheet import flattened
+from hf_agents._sources.environments.identity import Identity
 from hf_envs._spaces import Codec
 
 _ACTIONS = {
@@ -16,28 +17,27 @@ _ACTIONS = {
 _PARTS = {"blackjack": ("player's sum", "dealer's card", "usable ace")}
 
 
-def name_of(environment: dict[str, Any]) -> str:
+def name_of(environment: Identity) -> str:
     return str(spec_of(environment).get("id", ""))
 
 
-def spec_of(environment: dict[str, Any]) -> dict[str, Any]:
-    return environment.get("recipe") or (environment.get("layers") or {}).get("spec") or {}
+def spec_of(environment: Identity) -> dict[str, Any]:
+    return environment.recipe or environment.spec or {}
 
 
-def toy_text_name(environment: dict[str, Any]) -> str:
-    """Which of Gymnasium's toy-text environments it is, unless a wrapper may have changed its terms."""
-    layers = environment.get("layers") or {}
-    if any(w["rewrites"] and "Reward" not in w["name"] for w in layers.get("wrappers") or ()):
+def toy_text_name(environment: Identity, env: Any) -> str:
+    """Which of Gymnasium's toy-text environments it is, unless a wrapper has relabelled it."""
+    if environment.relabelled:
         return ""
-    name = (name_of(environment) + (layers.get("core") or {"name": ""})["name"]).lower()
+    name = f"{name_of(environment)} {type(getattr(env, 'unwrapped', None)).__name__}".lower()
     return next((known for known in _ACTIONS if known in name), "")
 
 
-def action_names(environment: dict[str, Any], env: Any, size: int) -> list[str]:
+def action_names(environment: Identity, env: Any, size: int) -> list[str]:
     """From a toy-text environment, `get_action_meanings` as in Atari, or an enum as in MiniGrid."""
     core, names = (
         getattr(env, "unwrapped", None),
-        list(_ACTIONS.get(toy_text_name(environment), ())),
+        list(_ACTIONS.get(toy_text_name(environment, env), ())),
     )
     if core is not None and getattr(core, "action_space", 0) == env.action_space:
         if hasattr(core, "get_action_meanings"):
@@ -47,9 +47,11 @@ def action_names(environment: dict[str, Any], env: Any, size: int) -> list[str]:
     return names if len(names) == size else []
 
 
-def part_names(environment: dict[str, Any], observations: Codec, example: Any) -> list[str]:
+def part_names(environment: Identity, env: Any, observations: Codec, example: Any) -> list[str]:
     """A name for each number of an observation: a log's columns, or a dict's keys."""
-    names: Any = getattr(observations.space, "names", _PARTS.get(toy_text_name(environment), ()))
+    names: Any = getattr(
+        observations.space, "names", _PARTS.get(toy_text_name(environment, env), ())
+    )
     if isinstance(example, Mapping):
         names = [name for name in example if name != "action_mask"]
     return list(map(str, names)) if len(names) == len([*flattened(example)]) > 1 else []

@@ -30,7 +30,7 @@ from hf_agents._learners.task import Task
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
-from hf_agents._sources.environments.identity import identify_spaces
+from hf_agents._sources.environments.identity import Identity, identify_spaces
 from hf_agents._training.collector import Collector
 from hf_agents._training.recorder import Recorder
 from hf_agents._training.saving.absent_learner import AbsentLearner
@@ -59,7 +59,9 @@ def pack(state: AgentState) -> dict[str, Any]:
     sides = zip(state.recommendation.strategies, state.recommendation.stationary_rows, strict=False)
     return {
         # A log's spaces have learned the spellings of any later logs.
-        "environment": identify_spaces(problem.index) if state.offline else state.environment,
+        "environment": asdict(
+            identify_spaces(problem.index) if state.offline else state.environment
+        ),
         "task": {
             **asdict(problem.objective),
             **asdict(problem.declared),
@@ -136,7 +138,7 @@ def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
     collector = Collector(task, learner, streams["play"])
     _restore_refutations(collector.recorder, problem, content)
     collector.epsilon = content["epsilon"] and as_positive(content["epsilon"], "epsilon")
-    parts = saved["name"], saved["options"], content["environment"], streams["predict"]
+    parts = saved["name"], saved["options"], Identity(**content["environment"]), streams["predict"]
     state = AgentState(collector, *parts, int(content["uncounted_steps"]))
     if all(content["labels"]):
         state.labels = tuple(filter(None, map(PlayerLabels.from_state_dict, content["labels"])))

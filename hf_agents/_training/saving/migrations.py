@@ -1,5 +1,6 @@
 """Brings the content of an agent that an earlier release saved up to the present format."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -73,7 +74,7 @@ def _from_version_3(content: Content) -> Content:
             "readings": [*horizon, *logged["readings"]],
             "last_pairs": np.full(len(logged["returns"]), -1),
         },
-        "environment": {**content["environment"], "layers": _layers(content["environment"])},
+        "environment": _identity(content["environment"]),
         "recording": Recording().state_dict(),
         "by_context": _by_context(content["by_step"]),
         "costs": costs and {**costs, "by_context": _by_context(costs["by_step"])},
@@ -93,16 +94,17 @@ def _by_context(by_step: Content) -> Content:
     }
 
 
-def _layers(environment: Content) -> Content:
-    """Version 1 described an environment only if it was unaltered. Later ones listed its wrappers."""
-    if not (layers := environment.get("layers")):
-        known = {"moments": environment["moments"], "spec": environment["spec"]}
-        return {**known, "log_moments": None, "altered": not any(known.values())}
+def _identity(environment: Content) -> Content:
+    """Version 1 had no layers, and a fingerprint of another formula. Its samples are tested instead."""
+    kept = "players", "observation_spaces", "action_spaces", "recipe"
+    layers = environment.get("layers") or {"spec": environment["spec"], "wrappers": []}
+    rewriting = [each["name"] for each in layers["wrappers"] if each["rewrites"]]
     return {
-        "moments": layers["moments"],
-        "log_moments": layers["log_moments"],
+        **{name: environment[name] for name in kept},
         "spec": _without_checksums(layers["spec"]),
+        "fingerprint": layers.get("log_moments"),
         "altered": bool(layers["wrappers"]),
+        "relabelled": any(not re.search("Reward|AddCost", name) for name in rewriting),
     }
 
 
