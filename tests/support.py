@@ -1,5 +1,7 @@
 """Small environments, and plain references that share no code with the package."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -14,6 +16,9 @@ from hf_envs import TabularGame, TabularMDP, model_of
 UNIT = {"reward_range": (0, 1), "value_range": (0, 1)}
 
 rngs = strategies.integers(0, 2**32).map(np.random.default_rng)
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def model(name, **options):

@@ -15,10 +15,16 @@ from tests.project.faults import FAULTS
 ROOT = Path(__file__).parents[2]
 
 
+def places_of(piece, root=ROOT):
+    """Each file of the source that holds the piece, as often as it does."""
+    files = [file for folder in ("hf_agents", "envs") for file in (root / folder).rglob("*.py")]
+    return [file for file in files for _ in range(file.read_text("utf-8").count(piece))]
+
+
 def survives(copy, fault):
-    file, old, new, selection = FAULTS[fault]
-    source, keyword = (copy / file).read_text("utf-8"), selection.split()[0]
-    assert source.count(old) == 1, f"{fault}: {file} no longer holds {old!r} exactly once."
+    old, new, selection = FAULTS[fault]
+    (file,) = places_of(old, copy)
+    source, keyword = file.read_text("utf-8"), selection.split()[0]
     tests = [t for t in copy.rglob("test_*.py") if keyword in t.name + t.read_text("utf-8")]
     command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", "-k", selection, *tests]
     environment = {
@@ -26,11 +32,11 @@ def survives(copy, fault):
         "PYTHONPATH": f"{copy}:{copy / 'envs'}",
         "PYTHONDONTWRITEBYTECODE": "1",
     }
-    (copy / file).write_text(source.replace(old, new), "utf-8")
+    file.write_text(source.replace(old, new), "utf-8")
     result = subprocess.run(
         command, cwd=copy, env=environment, capture_output=True, text=True, check=False, timeout=600
     )
-    (copy / file).write_text(source, "utf-8")
+    file.write_text(source, "utf-8")
 
     caught = result.returncode == 1 and any(
         word in result.stdout.lower() for word in ("assert", "did not")

@@ -1,10 +1,9 @@
 import pytest
 
 from tests.project.faults import FAULTS
-from tests.project.sabotage import ROOT
+from tests.project.sabotage import places_of
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_fault_still_has_one_place(fault):
-    file, piece, *_ = FAULTS[fault]
-    assert (ROOT / file).read_text("utf-8").count(piece) == 1
+    assert len(places_of(FAULTS[fault][0])) == 1

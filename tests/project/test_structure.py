@@ -1,9 +1,13 @@
+import pkgutil
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import hf_agents
+import hf_envs
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
@@ -63,3 +67,9 @@ def test_the_package_imports_without_docstrings():
         subprocess.run([sys.executable, "-OO", "-c", "import hf_agents"], check=False).returncode
         == 0
     )
+
+
+def test_everything_else_is_private():
+    for package, public in ((hf_agents, ["assumptions", "average_reward"]), (hf_envs, [])):
+        names = [module.name for module in pkgutil.iter_modules(package.__path__)]
+        assert [name for name in names if not name.startswith("_")] == public

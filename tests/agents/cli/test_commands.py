@@ -8,7 +8,8 @@ import pytest
 
 from hf_agents import Agent
 from hf_agents._agents.base import agent_state
-from hf_agents._agents.report import outward
+from hf_agents._display.text import outward
+from tests.support import ROOT
 
 FIELDS = """episodes timesteps seconds lower upper gap delta
 policy_value optimal_value duality_gap stopped_by"""
@@ -71,7 +72,7 @@ def test_games_and_stretched_models_are_made_again_from_the_file(run):
 
 def test_play_imports_nothing_that_a_file_names(run):
     agent = Agent("FrozenLake-v1")
-    agent_state(agent).environment["recipe"] = {"id": "this:FrozenLake-v1"}
+    agent_state(agent).environment.recipe["id"] = "this:FrozenLake-v1"
     agent.save("strange")
     assert "Pass --env" in run("play strange", 2)
     assert "Episode 1" in run("play strange --env FrozenLake-v1")
@@ -97,9 +98,7 @@ def test_inspect(run):
 
 
 def test_compare_takes_a_users_class(run):
-    Path("my_learner.py").write_text(
-        (Path(__file__).parents[3] / "examples" / "own_learner.py").read_text()
-    )
+    Path("my_learner.py").write_text((ROOT / "examples" / "own_learner.py").read_text())
     output = run(
         "compare hf/StayAlive-v0 hf/DeepSea-v0 --learners psrl my_learner:Explorer "
         "--episodes 5 --seeds 2 --out r"

@@ -3,7 +3,6 @@ import math
 import shlex
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +12,7 @@ from hf_agents import Comparison, compare
 from hf_agents._cli.app import main
 from hf_agents._experiments import plots, workers
 from hf_agents._experiments.rows import tabulate
-
-FIXTURES = Path(__file__).parents[2] / "fixtures"
+from tests.support import FIXTURES
 
 
 def with_regrets(regrets, learner="mine"):

@@ -1,7 +1,6 @@
 """What a learner from outside can build on."""
 
 import runpy
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -10,9 +9,9 @@ import pytest
 from hf_agents import Agent, Bonus, OptimisticLearner, SelfPlay, check_learner, evaluate, solve
 from hf_agents._learners.task import problem_of
 from hf_envs import TabularGame, TabularMDP
-from tests.support import UNIT, model, random_arrays
+from tests.support import ROOT, UNIT, model, random_arrays
 
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[3] / "examples/own_learner.py"))
+EXAMPLE = runpy.run_path(str(ROOT / "examples/own_learner.py"))
 
 
 class Counting(OptimisticLearner):

@@ -9,7 +9,7 @@ import pytest
 
 from hf_agents import Agent, Log, certify, estimate, load
 from hf_agents._sources.logs.log import log_content
-from tests.agents.logs.samples import TERMS, counted, small, where, without
+from tests.agents.sources.logs.samples import TERMS, counted, small, where, without
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

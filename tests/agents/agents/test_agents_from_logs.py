@@ -10,7 +10,7 @@ from hf_agents._cli.app import main
 from hf_agents._sources.logs import numbering
 from hf_envs import TabularEnv, TabularMDP
 from tests.agents.bounds.problems import bandit
-from tests.agents.logs.samples import TERMS, small, without, written
+from tests.agents.sources.logs.samples import TERMS, small, without, written
 
 TASK, COLUMNS = small(episodes=400)
 FLAGS = ["--gamma", "0.95", "--reward-range", "0", "1", "--value-range", "0", "1"]

@@ -5,7 +5,6 @@ import csv
 import io
 import re
 import warnings
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +16,7 @@ from matplotlib.text import Text
 from hf_agents import Agent, NotMarkovWarning, Policy, SelfPlay, load, solve
 from hf_agents._display.text import inert, rounded, rounded_alike
 from hf_envs import TabularGame, TabularMDP
-from tests.support import UNIT, model, random_arrays, ring
+from tests.support import FIXTURES, UNIT, model, random_arrays, ring
 
 STATES = np.arange(16)
 LABELS = ["=1+1", "<b>$x^$", "007", "plain"]
@@ -264,7 +263,7 @@ def test_two_numbers_are_a_map_whose_arrows_come_from_the_data():
 def test_policies_and_older_agents_are_shown():
     policy = Policy([[0.25, 0.75], [0, 0], [1, 0]])
     assert policy.table()["observation"] == [0, 2] and "0.75" in texts(policy.plot())
-    for path in (Path(__file__).parents[2] / "fixtures/v1").glob("*.zip"):
+    for path in (FIXTURES / "v1").glob("*.zip"):
         saved = Policy.load(path) if path.stem == "policy" else load(path)
         assert len(str(saved.table()).splitlines()) > 1 and texts(saved.plot())
 

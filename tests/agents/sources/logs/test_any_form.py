@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_agents import Agent, Log, certify, load
-from tests.agents.logs.samples import TERMS, counted, small
+from tests.agents.sources.logs.samples import TERMS, counted, small
 
 # How a number from 0 to 4 is spelled in a typed source, and what a text file gives back for it.
 LABELS = {

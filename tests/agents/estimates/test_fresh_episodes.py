@@ -1,7 +1,6 @@
 """An agent's estimate plays its policy, and nothing else does."""
 
 import math
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +14,7 @@ from hf_agents._cli.app import main
 from hf_agents._evaluation.measuring import STEP_BUDGET
 from hf_envs import TabularEnv, TabularMDP
 from tests.agents.bounds.problems import hidden
-from tests.support import model
+from tests.support import FIXTURES, model
 
 LAKE = model("FrozenLake-v1")
 # Waiting pays 1, and harvesting pays 10 and ends.
@@ -179,9 +178,7 @@ def test_an_unseen_observation_gets_the_best_legal_action(tmp_path):
 @pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_an_earlier_file_keeps_its_fallback(version, tmp_path):
     """No action is ever played in a hole of the lake, such as cell 5."""
-    Agent.load(Path(__file__).parents[2] / "fixtures" / version / "agent.zip").save(
-        tmp_path / "again"
-    )
+    Agent.load(FIXTURES / version / "agent.zip").save(tmp_path / "again")
     assert Agent.load(tmp_path / "again").predict(5)[0] == 0
 
 

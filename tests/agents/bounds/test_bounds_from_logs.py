@@ -16,7 +16,7 @@ from hf_agents._bounds.sets.portfolios import portfolio_balls, portfolio_regret
 from hf_agents._bounds.union_bound import UnionBound
 from hf_envs._labels import label_log_prior
 from tests.agents.bounds.problems import support_in, tally_of
-from tests.agents.logs.samples import TERMS, small, where, without
+from tests.agents.sources.logs.samples import TERMS, small, where, without
 
 
 def problem_of(source, **terms):

@@ -1,7 +1,6 @@
 """An environment is recognised by what it does."""
 
 from functools import partial
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -18,9 +17,8 @@ from hf_agents._agents.base import agent_state
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.replay import _first_mismatch, script_of
 from hf_envs import AddCost
-from tests.support import Ring, ring
+from tests.support import FIXTURES, Ring, ring
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 SAFELY = {"cost_limit": 5, "cost_range": (0, 10)}
 
 

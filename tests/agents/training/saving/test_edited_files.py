@@ -1,14 +1,14 @@
 import json
 import random
 import re
-from pathlib import Path
 
 import pytest
 
 from hf_agents import Agent, Policy, SelfPlay, StateLimitError, load
 from tests.edits import edits, members_of, write
+from tests.support import FIXTURES
 
-VERSION_1 = Path(__file__).parents[2] / "fixtures" / "v1"
+VERSION_1 = FIXTURES / "v1"
 FACTS = json.loads((VERSION_1 / "expected.json").read_text())
 # What a well-formed file can still say of its environment, which only that can contradict.
 DISAGREEMENTS = "does not match the one|time limit|cannot import|_range|max_states|came with"

@@ -6,7 +6,7 @@ import pytest
 
 from hf_agents import Agent, Log
 from hf_agents._sources.logs.log import log_content
-from tests.agents.logs.samples import TERMS, small, where, without, written
+from tests.agents.sources.logs.samples import TERMS, small, where, without, written
 
 pytestmark = pytest.mark.filterwarnings("error:Check how")
 

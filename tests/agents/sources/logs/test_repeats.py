@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hf_agents import Agent, Log, certify, load
-from tests.agents.logs.samples import TERMS, small, where, without, written
+from tests.agents.sources.logs.samples import TERMS, small, where, without, written
 
 pytestmark = pytest.mark.filterwarnings("error")
 

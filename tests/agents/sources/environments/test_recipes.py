@@ -1,13 +1,13 @@
 """The recipes in the docs, held to what is known of their environments."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from hf_agents import SelfPlay
+from tests.support import ROOT
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = ROOT / "docs"
 PAGE = "".join((DOCS / name).read_text("utf-8") for name in ("environments.md", "safety.md"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -19,7 +19,7 @@ from hf_agents import Agent, Policy
 from hf_agents._files import archive
 from hf_agents._learners.baselines.uniform import Uniform
 from tests.edits import members_of, write
-from tests.support import ring
+from tests.support import FIXTURES, ring
 
 SEEDED = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -182,7 +182,7 @@ def test_a_class_that_a_file_cannot_name_is_warned_of(tmp_path):
 
 def test_version_1_knows_no_later_marker(tmp_path):
     state = {"a": {"$tuple": [1]}, "b": {"$dict": []}, "c": math.inf}
-    members = members_of(Path(__file__).parents[2] / "fixtures" / "v1" / "agent.zip")
+    members = members_of(FIXTURES / "v1" / "agent.zip")
     manifest = json.loads(members["manifest.json"])
     manifest["content"]["learner"] = {"name": "Keeper", "options": {}, "state": {"kept": state}}
     write(tmp_path / "old.zip", {**members, "manifest.json": json.dumps(manifest)})

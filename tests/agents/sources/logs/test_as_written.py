@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from hf_agents import Agent, Log, certify, load
-from tests.agents.logs.samples import counted, where, without, written
+from tests.agents.sources.logs.samples import counted, where, without, written
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -1,7 +1,6 @@
 import io
 import json
 import zipfile
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -10,9 +9,7 @@ import pytest
 from hf_agents import Agent, Policy, SelfPlay, evaluate, explore
 from hf_agents._files import archive
 from hf_agents._learners.baselines.q_learning import QLearning
-from tests.support import UNIT, model, ring
-
-FIXTURES = Path(__file__).parents[2] / "fixtures"
+from tests.support import FIXTURES, UNIT, model, ring
 
 
 @pytest.fixture
