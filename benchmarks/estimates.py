@@ -25,7 +25,7 @@ def holds(found, truth):
 
 def planned(family, agent, caution):
     """The table of the policy with one fixed caution."""
-    problem = agent_state(agent).collector.problem
+    problem = agent_state(agent).problem
     choices = Shrinkage(problem).strategy(caution).choices[0]
     actions = np.array(problem.index.actions[0].space.values)[choices]
     played = np.full(len(family.start), actions[0])  # State 0 stands for all that were not logged.

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.common import told_only
 from hf_agents import best_response, certify, evaluate, solve
-from hf_agents._core.terms import NeverEndsError
+from hf_agents._core.objectives import NeverEndsError
 from hf_agents._planning.exact.infinite import NotFiniteError
 from hf_envs import TabularGame, TabularMDP
 from hf_envs._ranges import possible_ranges

@@ -17,7 +17,7 @@ from hf_agents._planning.exact.known import KnownModel
 from hf_agents._planning.exact.strategy_iteration import optimal_values
 from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, uses_blocks
 from hf_agents._sources.environments.connect import adapter_for, make_env
-from hf_agents._sources.environments.terms import known_model, objective_of
+from hf_agents._sources.environments.defaults import known_model, objective_of
 from hf_envs._environments import model_of
 from hf_envs._inputs import Range, as_positive
 from hf_envs._models import TabularMDP, TabularModel, model_table, pair_numbers

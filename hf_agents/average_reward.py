@@ -5,16 +5,17 @@ from typing import Any
 
 import gymnasium as gym
 
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.objectives import AverageReward
 from hf_agents._core.randomness import random_stream
-from hf_agents._core.terms import Declarations, Objective
 from hf_agents._evaluation.gains import Solution, evaluate, solve
 from hf_agents._learners.endless.diameter import RoundTrips
 from hf_agents._learners.task import Task
 from hf_agents._sources.environments.connect import adapter_for, make_env
-from hf_agents._sources.environments.terms import problem_on
+from hf_agents._sources.environments.defaults import problem_on
 from hf_agents._training.budget import Budget
-from hf_agents._training.collector import Collector
 from hf_agents._training.loop import train
+from hf_agents._training.state import AgentState
 from hf_envs._inputs import as_count
 from hf_envs._round_trips import with_heading
 
@@ -38,10 +39,10 @@ def learn_diameter(env: Any, total_timesteps: int, seed: int | None = None) -> f
     diameter = 0.0
     for ends in itertools.combinations(range(size), 2):
         adapter = adapter_for(with_heading(env, ends))
-        task = Task(problem_on(adapter, Objective("endless", None), Declarations()))
+        task = Task(problem_on(adapter, AverageReward(), Declarations()))
         round_trips = RoundTrips(task, rng, ends, total // pairs)
-        collector = Collector(task, round_trips, rng)
-        collector.connect(adapter)
-        train(collector, Budget(total // pairs, None, None))
+        state = AgentState(round_trips, rng)
+        state.connect(adapter)
+        train(state, Budget(total // pairs, None, None))
         diameter = max(diameter, round_trips.longer_trip())
     return diameter

@@ -4,23 +4,22 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from hf_agents._bounds.certificate import Certificate, note_on_calls
-from hf_agents._core.terms import Declarations
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.randomness import side_stream
 from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
 from hf_agents._estimates.from_counts import game_value
 from hf_agents._estimates.sample_model import SampleModel
-from hf_agents._evaluation.log_estimates import LogEstimator, LoggedPolicy
-from hf_agents._evaluation.measuring import STEP_BUDGET, Learned, Measurer
-from hf_agents._evaluation.off_policy import is_behaviour
-from hf_agents._evaluation.on_labels import stateless_on_labels, strategy_on_labels
+from hf_agents._evaluation.estimate import STEP_BUDGET, Learned, Measurer
+from hf_agents._evaluation.off_policy import LogEstimator, LoggedPolicy, is_behaviour
 from hf_agents._evaluation.reader import opened, read_policy
+from hf_agents._evaluation.rollouts import Setup
+from hf_agents._evaluation.tabulation import stateless_on_log, strategy_on_log
 from hf_agents._learners.cautious import Cautious
-from hf_agents._planning.robust.on_counts import plan_for
-from hf_agents._planning.robust.sets import empirical
+from hf_agents._planning.empirical import empirical
+from hf_agents._planning.on_counts import plan_for
 from hf_agents._sources.environments.connect import adapter_for, make_env
-from hf_agents._sources.environments.terms import objective_of, with_model_defaults
+from hf_agents._sources.environments.defaults import objective_of, with_model_defaults
 from hf_agents._training.state import AgentState
 from hf_envs import AddCost, model_of
 from hf_envs._inputs import as_count
@@ -29,50 +28,48 @@ from hf_envs._wrapping import wrappers
 _FEWEST_EPISODES = 100
 
 
-def estimate_of(state: AgentState, own_env: Any, against: Any, episodes: Any, env: Any) -> Estimate:
+def estimate_of(state: AgentState, against: Any, episodes: Any, env: Any) -> Estimate:
     """Answer `agent.estimate`."""
-    if state.collector.problem.kind == "game" and any(
-        x is not None for x in (against, episodes, env)
-    ):
+    if state.problem.is_game and any(x is not None for x in (against, episodes, env)):
         raise ValueError(
             "The value of a game is estimated from its counts, and takes no arguments. To play two "
             "policies, use hf_agents.estimate(env, policy, against=other)."
         )
     episodes = None if episodes is None else as_count(episodes, "episodes", 2)
-    is_elsewhere = env is not None and env is not own_env
-    if is_behaviour(against) and (is_elsewhere or not state.offline):
+    is_elsewhere = env is not None and env is not state.env
+    if is_behaviour(against) and (is_elsewhere or not state.is_offline):
         raise ValueError("Only a log has a behaviour policy. Pass the policy to compare with.")
-    if state.offline and env is None and episodes is not None:
+    if state.is_offline and env is None and episodes is not None:
         raise ValueError(
             "An agent that was made from a log has nowhere to play episodes. Pass env=."
         )
     if against is None and not is_elsewhere:
-        return measured(state, own_env, episodes).reward
+        return measured(state, episodes).reward
     _require_samples(state)
     if is_elsewhere:
         return _elsewhere(state, make_env(env), episodes).measure(state.policy, against).reward
-    if not state.offline:
-        return _in_own_env(state, own_env, episodes).measure(state.policy, against).reward
+    if not state.is_offline:
+        return _in_own_env(state, episodes).measure(state.policy, against).reward
     if is_behaviour(against):
         return _log_estimator(state).improvement(_own_on_log(state))
     return _log_estimator(state).value(_own_on_log(state), _other_on_log(state, against))
 
 
-def measured(state: AgentState, env: Any, episodes: int | None = None) -> Measurement:
+def measured(state: AgentState, episodes: int | None = None) -> Measurement:
     """The estimates of the agent's own policy. They are kept for as long as that policy is."""
     _require_samples(state)
-    problem, kept = state.collector.problem, state.recommendation.measurements
-    plays = not state.offline and problem.kind != "game"
-    if (key := episodes or 0 if plays else 0) in kept:
+    problem, kept = state.problem, state.recommendation.measurements
+    plays = not state.is_offline and not problem.is_game
+    if (key := (episodes or 0) if plays else 0) in kept:
         return kept[key]
-    if problem.kind == "game":
+    if problem.is_game:
         kept[key] = Measurement(game_value(SampleModel(problem), state.recommendation.strategies))
-    elif state.offline:
+    elif state.is_offline:
         kept[key] = _log_estimator(state).measure(_own_on_log(state))
-    elif env is None and episodes is None and kept:
+    elif state.env is None and episodes is None and kept:
         return state.recommendation.best_measurement
     else:
-        kept[key] = _in_own_env(state, env, episodes).measure(state.policy)
+        kept[key] = _in_own_env(state, episodes).measure(state.policy)
     return kept[key]
 
 
@@ -82,10 +79,10 @@ def with_note_on_calls(state: AgentState, certificate: Certificate) -> Certifica
     A certificate plays nothing. So without an estimate, the figures are the empirical model's, and
     they show only if the plain call falls below the proved bound there.
     """
-    recommendation, problem = state.recommendation, state.collector.problem
+    recommendation, problem = state.recommendation, state.problem
     if recommendation.measurements:
         return replace(certificate, note=note_on_calls(recommendation.best_measurement.reward))
-    if problem.kind != "mdp" or problem.objective.infinite or certificate.vacuous:
+    if problem.objective.kind != "mdp" or problem.objective.is_infinite or certificate.vacuous:
         return certificate
     if (stateless := recommendation.stateless) is None:
         return certificate
@@ -102,8 +99,8 @@ def with_note_on_calls(state: AgentState, certificate: Certificate) -> Certifica
 
 
 def _require_samples(state: AgentState) -> None:
-    problem = state.collector.problem
-    if problem.kind == "endless":
+    problem = state.problem
+    if not problem.objective.has_values:
         raise ValueError(
             "A task that never ends has no value to estimate. For one, use a learner such as "
             "horizon-free, with a horizon or with gamma below 1."
@@ -112,8 +109,8 @@ def _require_samples(state: AgentState) -> None:
         raise ValueError("There are no samples to estimate from. Call learn first.")
 
 
-def _in_own_env(state: AgentState, env: Any, episodes: int | None) -> Measurer:
-    if env is None:
+def _in_own_env(state: AgentState, episodes: int | None) -> Measurer:
+    if (env := state.env) is None:
         raise NoEstimateError(
             "An estimate plays fresh episodes, and this agent has no environment. Pass env= to "
             "estimate or to load, or run hf-agents estimate FILE ENV."
@@ -133,31 +130,26 @@ def _second_copy(env: Any) -> Any:
 
 
 def _measurer(state: AgentState, env: Any, episodes: int | None) -> Measurer:
-    problem = state.collector.problem
-    # A jump leaves the agent's own stream as it is, and never repeats the numbers that it learns from.
-    rng = np.random.Generator(state.collector.rng.bit_generator.jumped())  # type: ignore[attr-defined]
+    problem = state.problem
+    setup = Setup(adapter_for(env), problem.objective, problem.declared, side_stream(state.rng))
     steps = None if episodes else STEP_BUDGET
     episodes = episodes or max(problem.data.episodes, _FEWEST_EPISODES)
-    terms, learned = (
-        (problem.objective, problem.declared),
-        Learned(problem, state.recommendation.strategies[0]),
-    )
-    return Measurer(adapter_for(env), *terms, rng, episodes, steps, learned)
+    return Measurer(setup, episodes, steps, Learned(problem, state.recommendation.strategies[0]))
 
 
 def _elsewhere(state: AgentState, env: Any, episodes: int | None) -> Measurer:
     """The environment may differ from the agent's own, so only the horizon and discount carry over."""
     measurer = _measurer(state, env, episodes)
-    own, adapter = measurer.objective, measurer.adapter
+    own, adapter = measurer.setup.objective, measurer.setup.adapter
     objective = objective_of(adapter, own.horizon or math.inf, own.gamma)
     declared = with_model_defaults(Declarations(), env, objective)
-    return replace(measurer, objective=objective, declared=declared)
+    return replace(measurer, setup=measurer.setup._replace(objective=objective, declared=declared))
 
 
 def _log_estimator(state: AgentState) -> LogEstimator:
-    problem, learner = state.collector.problem, state.collector.learner
+    problem, learner = state.problem, state.learner
     selection = learner.selection if isinstance(learner, Cautious) else None
-    return LogEstimator(problem, state.collector.recorder.markov_violation(), selection)
+    return LogEstimator(problem, state.monitor.markov_violation(), selection)
 
 
 def _own_on_log(state: AgentState) -> LoggedPolicy:
@@ -167,9 +159,9 @@ def _own_on_log(state: AgentState) -> LoggedPolicy:
 def _other_on_log(state: AgentState, source: Any) -> LoggedPolicy:
     if (source := opened(source)) is state.policy:
         return _own_on_log(state)
-    problem = state.collector.problem
+    problem = state.problem
     actions = problem.index.actions[0]
-    given = read_policy(source, problem.index.codecs[0], actions)
+    policy = read_policy(source, problem.index.codecs[0], actions)
     return LoggedPolicy(
-        strategy_on_labels(given, problem, actions), stateless_on_labels(source, problem, actions)
+        strategy_on_log(policy, problem, actions), stateless_on_log(source, problem, actions)
     )

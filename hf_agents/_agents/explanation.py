@@ -9,27 +9,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_agents._agents.safety_report import safety_lines
-from hf_agents._bounds.attainable import missing_declaration, open_loop
-from hf_agents._bounds.candidates import candidates_for
+from hf_agents._bounds.betting import mean_at_least
+from hf_agents._bounds.candidates import candidates_for, completed_returns
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
 from hf_agents._bounds.induction import Bound
-from hf_agents._bounds.returns.betting import completed, mean_at_least
+from hf_agents._bounds.obstacles import blocking_loop, missing_declaration
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.sets.support import has_several_rewards
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._display.text import counted
+from hf_agents._planning.empirical import EmpiricalModel, empirical
+from hf_agents._planning.on_counts import estimated_values
 from hf_agents._planning.robust.limits import (
     highest_value,
     return_limits,
+    timing_of,
+    unseen_value,
     value_cap,
     working_limits,
 )
-from hf_agents._planning.robust.sets import ConfidenceSets, ending_untried
+from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import sweep
-from hf_agents._planning.robust.timing import timing_of
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.forecast import Forecast, Forecaster, uses_rollouts
 from hf_agents._training.recommendation import Recommendation
@@ -46,6 +49,9 @@ _INFINITE = (
     "an epsilon, or declare return_range, which gives finite bounds at once."
 )
 
+_MOST_LISTED = 5
+_MOST_STEPS = 1000
+
 
 class Parts(NamedTuple):
     """The gap by cause: untried pairs, unseen outcomes of tried pairs, and sampling error."""
@@ -56,24 +62,24 @@ class Parts(NamedTuple):
 
 
 def explanation(state: AgentState, certificate: Certificate) -> str:
-    problem, recommendation = state.collector.problem, state.recommendation
+    problem, recommendation = state.problem, state.recommendation
     gap, evidence = certificate.gap, recommendation.certifier.evidence
     lines = [f"The gap is {gap:.4g} after {counted(certificate.episodes, 'episode')}."]
     if certificate.refuted:
         lines.append(f"It proves nothing. {certificate.refuted}")
-    if problem.objective.constrained:
+    if problem.objective.has_cost_limit:
         return "\n".join([*lines, _CONSTRAINED, *safety_lines(recommendation, certificate, None)])
     if evidence is None:
         return "\n".join([*lines, "Its upper end is that of return_range. Declare reward_range."])
     if problem.num_pairs == 0:
         return "\n".join([*lines, "Nothing has been played, so that is the whole range."])
 
-    target = state.collector.epsilon or gap / 2
-    if reason := missing_declaration(problem) or open_loop(
+    target = state.target_gap or gap / 2
+    if reason := missing_declaration(problem) or blocking_loop(
         problem,
         recommendation.strategies,
-        min(gap / 20, state.collector.epsilon or 1e300),
-        evidence=1000,
+        min(gap / 20, state.target_gap or 1e300),
+        least_steps=1000,
     ):
         return "\n".join([*lines, reason])
     if math.isinf(gap):
@@ -107,9 +113,9 @@ def _parts(
     by_candidate = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
     own = candidates_for(problem, strategies[0]) if by_candidate else []
     if own and isinstance(latest := own[-1], Rollouts):
-        returns = completed(latest.returns, 1, problem.objective, problem.declared)
+        returns = completed_returns(problem, latest, 1)
         log_inv_delta = UnionBound.of(problem).rollouts(latest.number)
-        stakes = None if latest.stakes is None else np.array(latest.stakes)
+        stakes = np.array(latest.reward.stakes)
         seen = mean_at_least(returns, min(returns, default=0), log_inv_delta, stakes)
         unseen = max(seen - certificate.lower, 0)
     for side in (0,) if by_candidate else (0, 1):
@@ -134,7 +140,11 @@ def _without_unseen(sets: ConfidenceSets) -> ConfidenceSets:
 def _without_untried(problem: Problem, sets: ConfidenceSets, side: int) -> ConfidenceSets:
     """The sets in which an untried pair ends the episode, with the least that `side` can get."""
     limits = working_limits(problem, 1 - side).timed(timing_of(problem))
-    ending = ending_untried(problem.counts, (2 * side - 1) * value_cap(limits, problem.steps))
+    ending = (
+        EmpiricalModel.of(problem.counts)
+        .with_untried_ending((2 * side - 1) * value_cap(limits, problem.steps))
+        .sets()
+    )
     untried = np.append(problem.counts.visits == 0, False)
     return sets.replaced(untried, ending.with_balls(np.zeros(problem.num_pairs)))
 
@@ -175,7 +185,7 @@ def _plausible_declarations(problem: Problem) -> Iterator[tuple[str, Any]]:
         _, highest = return_limits(problem.objective, problem.declared)
         yield "return_range", _rounded(span[0], highest if math.isfinite(highest) else span[1])
     if declared.value_range is None:
-        seen = ending_untried(problem.counts, 0.0)
+        seen = EmpiricalModel.of(problem.counts).with_untried_ending(0.0).sets()
         low, high = (
             sweep(
                 seen,
@@ -216,3 +226,61 @@ def _episodes_needed(
         and upper - lower > target
     )
     return f"{'at least' if capped else 'roughly'} {float(f'{max(more, 1):.2g}'):,.0f}"
+
+
+def most_needed(problem: Problem, sets: ConfidenceSets, strategy: Strategy) -> list[dict[str, Any]]:
+    """The pairs that add most to the gap, by one-step uncertainty times their state's occupancy."""
+    seen, legal, owners = empirical(problem.counts), problem.arena[0], problem.layout.owners()
+    played, values = strategy.weights(legal), estimated_values(problem, seen, strategy)
+    worse, better = (_advantages(problem, sets, values, side) for side in (1, 0))
+    shares = _occupancy(problem, seen, played)[owners] * (played * worse + better)
+    shares[np.isin(owners, problem.data.hidden)] = 0
+    pairs = [
+        pair
+        for pair in np.argsort(-shares.round(9), kind="stable")[:_MOST_LISTED]
+        if shares[pair] > 0
+    ]
+    states, actions = problem.index.observations(), problem.index.actions[0]
+    if problem.objective.step_dependent:
+        states = list(zip(states, problem.index.layers().tolist(), strict=True))
+    return [
+        {
+            "state": states[owners[pair]],
+            "action": actions.unrank(int(legal.actions[pair])),
+            "rows": int(problem.counts.visits[pair]),
+            "cost": float(shares[pair]),
+        }
+        for pair in pairs
+    ]
+
+
+def _advantages(
+    problem: Problem, sets: ConfidenceSets, values: np.ndarray, side: int
+) -> np.ndarray:
+    """Roughly by how much each pair may beat the value of its state, as `side` sees it."""
+    limits, sign, pairs = working_limits(problem, side), 1 - 2 * side, sets.owners()
+    cap, size = value_cap(limits, problem.steps), len(sets.radii)
+    targets = sign * (sets.rewards + limits.discount * np.append(values, 0)[sets.successors])
+    means = np.bincount(pairs, sets.probabilities * targets, size)
+    variances = np.bincount(pairs, sets.probabilities * (targets - means[pairs]) ** 2, size)
+    unseen = sets.radii * ~sets.known_support * np.maximum(unseen_value(limits, cap) - means, 0)
+    best = (means + np.sqrt(2 * sets.radii * variances) + unseen)[:-1]
+    best = np.where(problem.counts.visits > 0, np.minimum(best, cap), cap)
+    return np.maximum(best - sign * values[problem.layout.owners()], 0)
+
+
+def _occupancy(problem: Problem, seen: ConfidenceSets, played: np.ndarray) -> np.ndarray:
+    size, pairs = problem.num_states, seen.owners()
+    rows = np.flatnonzero(np.append(played, 0)[pairs])
+    sources, chances = (
+        problem.layout.owners()[pairs[rows]],
+        played[pairs[rows]] * seen.probabilities[rows],
+    )
+    now, total = problem.data.start_distribution(), np.zeros(size)
+    for _ in range(min(problem.horizon or 5 * problem.steps, _MOST_STEPS)):
+        total += now
+        now = (
+            problem.objective.gamma
+            * np.bincount(seen.successors[rows], chances * now[sources], size)[:size]
+        )
+    return total

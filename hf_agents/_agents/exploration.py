@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._core.declarations import Declarations
 from hf_agents._core.randomness import random_stream
-from hf_agents._core.terms import Declarations
 from hf_agents._data.problem import Problem
 from hf_agents._learners.paper.staged import RewardFree
 from hf_agents._learners.task import Task
 from hf_agents._sources.environments.connect import adapter_for, make_env
-from hf_agents._sources.environments.identity import Identity, identify, require_alike, require_same
-from hf_agents._sources.environments.terms import (
+from hf_agents._sources.environments.defaults import (
     horizon_of,
     objective_of,
     problem_on,
     require_horizon,
 )
+from hf_agents._sources.environments.identity import Identity, identify, require_alike, require_same
 from hf_agents._training.budget import Budget, require_reachable
-from hf_agents._training.collector import Collector
 from hf_agents._training.loop import train
+from hf_agents._training.state import AgentState
 from hf_envs._inputs import as_positive
 
 
@@ -63,7 +63,7 @@ def with_exploration(exploration: Exploration, problem: Problem, environment: Id
     """A new problem, filled with an exploration's states and counts."""
     if not isinstance(exploration, Exploration):
         raise TypeError(f"exploration must be a result of explore(), not {exploration!r}.")
-    if problem.objective.constrained:
+    if problem.objective.has_cost_limit:
         raise ValueError("An exploration records no costs. Leave it out under a cost_limit.")
     explored = exploration._problem  # noqa: SLF001
     require_same(origin_of(exploration), environment)
@@ -108,7 +108,7 @@ def explore(
     learner = RewardFree(task, learning, preset, generative, **constants)
     budget = Budget.of(None, episodes, as_positive(epsilon, "epsilon"))
     require_reachable(learner, "explore", budget)
-    collector = Collector(task, learner, playing)
-    collector.connect(adapter)
-    train(collector, budget)
+    state = AgentState(learner, playing)
+    state.connect(adapter)
+    train(state, budget)
     return Exploration(replace(problem, omitted=learner.omitted), identify(adapter))

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hf_agents._agents.data_needs import most_needed
 from hf_agents._agents.estimates import estimate_of, measured, with_note_on_calls
+from hf_agents._agents.explanation import most_needed
 from hf_agents._agents.safety_report import safety_figures, safety_lines
-from hf_agents._bounds.attainable import missing_declaration
 from hf_agents._bounds.certificate import Certificate
-from hf_agents._bounds.improvement import improvement_at_least
-from hf_agents._bounds.returns.behaviour import behaviour_upper
+from hf_agents._bounds.improvement import behaviour_upper, improvement_at_least
+from hf_agents._bounds.obstacles import missing_declaration
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
@@ -21,8 +20,7 @@ from hf_agents._estimates.estimate import NoEstimateError, estimate_figures
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._planning.exact.infinite import NotFiniteError
-from hf_agents._sources.environments.terms import known_model
-from hf_agents._sources.logs.terms import missing_start
+from hf_agents._sources.environments.defaults import known_model
 from hf_agents._training.progress import History
 from hf_agents._training.recommendation import Recommendation
 from hf_agents._training.state import AgentState
@@ -59,18 +57,17 @@ class Report:
         return self._text
 
 
-def report_on(
-    state: AgentState, env: Any, certificate: Certificate | None, history: History, episodes: Any
-) -> Report:
-    problem, data = state.collector.problem, state.collector.data
+def report_on(state: AgentState, history: History, episodes: Any) -> Report:
+    problem, data = state.problem, state.data
     episodes = None if episodes is None else as_count(episodes, "episodes", 0)
     found, lines = None, []
-    if episodes != 0 and problem.kind != "endless" and problem.counts.visits.any():
+    if episodes != 0 and problem.objective.has_values and problem.counts.visits.any():
         try:
-            found = measured(state, env, episodes)
+            found = measured(state, episodes)
         except NoEstimateError as error:
             lines.append(str(error))
     estimate, cost = found or (None, None)
+    certificate = state.certificate() if state.can_certify else None
     figures = {
         "episodes": data.episodes,
         "timesteps": data.timesteps - state.uncounted_steps,
@@ -79,15 +76,15 @@ def report_on(
         "delta": problem.declared.delta,
         **dict.fromkeys(("policy_value", "optimal_value", "duality_gap")),
     }
-    if env is not None:
+    if state.env is not None:
         # What cannot be proven stays unknown, as does a total that is not finite.
         with contextlib.suppress(ArithmeticError, NotFiniteError):
-            _score_exactly(state, known_model(env, problem.objective), figures)
+            _score_exactly(state, known_model(state.env, problem.objective), figures)
     figures |= {"stopped_by": history.stopped_by, **estimate_figures("estimate", estimate)}
-    subject = "the game's value" if problem.kind == "game" else "the policy's expected return"
+    subject = "the game's value" if problem.is_game else "the policy's expected return"
     lines += [f"Estimate: {subject} is {estimate}"] if estimate else []
-    if state.offline:
-        improvement = estimate and estimate_of(state, env, "behaviour", None, None)
+    if state.is_offline:
+        improvement = estimate and estimate_of(state, "behaviour", None, None)
         figures |= estimate_figures("improvement", improvement)
         figures |= _against_behaviour(state.recommendation, certificate)
         if improvement:
@@ -96,13 +93,13 @@ def report_on(
     lines += _lines(state, figures, certificate)
     if certificate and not estimate:
         lines += with_note_on_calls(state, certificate).note.splitlines()
-    if problem.objective.constrained:
+    if problem.objective.has_cost_limit:
         figures |= safety_figures(state.recommendation, certificate, cost)
         lines += safety_lines(state.recommendation, certificate, cost)
     if certificate is not None and certificate.refuted:
         figures["refuted"] = certificate.refuted
         lines.append(f"REFUTED: the certificate does not hold. {certificate.refuted}")
-    elif not_markov := state.collector.recorder.markov_violation():
+    elif not_markov := state.monitor.markov_violation():
         figures["refuted"] = not_markov
         lines.append(not_markov)
     certificates = (*history.certificates, certificate) if certificate else ()
@@ -110,8 +107,8 @@ def report_on(
 
 
 def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[str, Any]) -> None:
-    data, policies = state.collector.data, state.recommendation.stepwise_policies()
-    if isinstance(model, TabularMDP) and state.collector.problem.kind == "endless":
+    data, policies = state.data, state.recommendation.stepwise_policies()
+    if isinstance(model, TabularMDP) and not state.problem.objective.has_values:
         exact["regret"] = None
         with contextlib.suppress(ValueError):  # A model that terminates has no gain.
             exact["policy_value"] = gains.evaluate(model, policies[0])
@@ -119,9 +116,9 @@ def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[st
             exact["regret"] = gain * data.timesteps - data.total_reward
     elif model is not None:
         policy = dict(zip(PLAYERS, policies, strict=True)) if policies[1:] else policies[0]
-        if (limit := state.collector.problem.objective.cost_limit) is None:
+        if (limit := state.problem.objective.cost_limit) is None:
             exact["optimal_value"] = solve(model).value
-        elif not any(isinstance(each, AddCost) for each in wrappers(state.collector.adapter.env)):
+        elif not any(isinstance(each, AddCost) for each in wrappers(state.env)):
             with contextlib.suppress(ValueError):  # No policy keeps the limit.
                 exact["optimal_value"] = solve(model, cost_limit=limit).value
         exact["policy_value"] = evaluate(model, policy)
@@ -156,25 +153,25 @@ def _against_behaviour(
 def _lines(
     state: AgentState, report: dict[str, Any], certificate: Certificate | None
 ) -> Iterator[str]:
-    problem = state.collector.problem
-    yield from _log_lines(problem, report) if state.offline else [_play_line(problem, report)]
+    problem = state.problem
+    yield from _log_lines(problem, report) if state.is_offline else [_play_line(problem, report)]
     yield from problem.data.readings
     yield from _stage_lines(state)
-    if problem.kind == "endless":
+    if not problem.objective.has_values:
         yield from _endless_lines(problem.data, report)
         return
-    if reason := missing_start(problem.data):
+    if reason := problem.data.why_no_start:
         yield reason
     elif certificate and certificate.vacuous:
-        yield _way_to_a_proof(problem, state.offline)
+        yield _way_to_a_proof(problem, state.is_offline)
     else:
         yield from _certificate_lines(
-            state.environment.players, report, problem.objective.constrained
+            state.environment.players, report, problem.objective.has_cost_limit
         )
-    if state.offline:
+    if state.is_offline:
         yield from _behaviour_lines(report, bool(certificate and certificate.vacuous))
     names = {"policy_value": "the policy's value", "optimal_value": "the optimum"}
-    if problem.kind == "game":
+    if problem.is_game:
         names = {"duality_gap": "the duality gap", "optimal_value": "the game's value"}
     known = [f"{name} is {report[k]:z.4f}" for k, name in names.items() if report[k] is not None]
     if known:
@@ -183,7 +180,7 @@ def _lines(
 
 def _play_line(problem: Problem, report: dict[str, Any]) -> str:
     played, stop = f"{counted(report['timesteps'], 'step')}", _STOPS.get(report["stopped_by"])
-    if problem.kind != "endless":
+    if problem.objective.has_values:
         played = f"{counted(report['episodes'], 'episode')} ({played})"
     return f"Stopped after {played} in {report['seconds']:.1f} s: {stop}." if stop else f"{played}."
 
@@ -225,7 +222,7 @@ def _way_to_a_proof(problem: Problem, offline: bool) -> str:
     needs = ["more rows" if offline else "more episodes, with an epsilon (--epsilon)"]
     if declared.value_range is None:
         needs.append("bounds on the values (--value-range)")
-    if not (declared.min_probability or declared.deterministic_steps):
+    if not declared.has_few_outcomes:
         needs.append("the least chance of an outcome (--min-probability)")
     cure = ", or ".join(needs)
     return f"Nothing is proved yet of the return, beyond the declared ranges. A proof needs {cure}."
@@ -272,7 +269,7 @@ def _endless_lines(data: Dataset, report: dict[str, Any]) -> list[str]:
 
 
 def _stage_lines(state: AgentState) -> Iterator[str]:
-    learner, players = state.collector.learner, state.environment.players
+    learner, players = state.learner, state.environment.players
     for number, stage in enumerate(getattr(learner, "stages", []) if learner.staged else [], 1):
         if number == 1:
             yield "  stage  candidate  episodes  omitted pairs   score  task"

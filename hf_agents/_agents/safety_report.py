@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._bounds.candidates import completed_costs
 from hf_agents._bounds.certificate import Certificate
-from hf_agents._bounds.costs import rollout_costs
 from hf_agents._data.problem import Problem
 from hf_agents._display.text import verdict_on_safety
 from hf_agents._estimates.estimate import Estimate, estimate_figures
@@ -66,11 +66,9 @@ def _cure(problem: Problem) -> str:
         )
     if not problem.split.rollouts:
         return "A proof needs a longer log, or certify in the environment."
-    if any(
-        np.mean(rollout_costs(problem, r) - r.costs) > 0.1 * abs(problem.objective.cost_limit or 0)
-        for r in problem.data.rollouts
-        if r.costs
-    ):
+    played = [each for each in problem.data.rollouts if each.episodes]
+    added = (np.mean(completed_costs(problem, each) - each.cost.totals) for each in played)
+    if max(added, default=0) > 0.1 * abs(problem.objective.cost_limit or 0):
         return (
             "A truncated episode counts at its highest cost, so raise the environment's time limit."
         )

@@ -1,4 +1,4 @@
-"""Lower bounds for candidate policies, from their rollouts or from held-out samples.
+"""Bounds for candidate policies, from their rollouts or from held-out samples.
 
 A candidate was frozen before the samples that evaluate it. Its bound holds for no other policy.
 """
@@ -7,14 +7,13 @@ import math
 
 import numpy as np
 
-from hf_agents._bounds.costs import cost_by_rollouts
+from hf_agents._bounds.betting import completed, highest_costs, mean_at_least
 from hf_agents._bounds.induction import Bound
-from hf_agents._bounds.returns.betting import completed, mean_at_least
 from hf_agents._bounds.sets.direction import one_direction_balls
 from hf_agents._bounds.sets.evidence import with_given_start
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.compiled import padded
-from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
+from hf_agents._data.candidates import Bets, Candidate, HeldOut, Rollouts
 from hf_agents._data.counts import Counts
 from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.limits import return_limits
@@ -25,10 +24,9 @@ from hf_agents._policies.strategy import Strategy
 def lower_bound(problem: Problem, candidate: Candidate) -> float:
     if isinstance(candidate, Rollouts):
         low, _ = return_limits(problem.objective, problem.declared)
+        returns = completed_returns(problem, candidate, 1)
         log_inv_delta = UnionBound.of(problem).rollouts(candidate.number)
-        return mean_at_least(
-            all_returns(problem, candidate, 1), low, log_inv_delta, all_stakes(candidate)
-        )
+        return _mean_at_least(candidate, candidate.reward, returns, low, log_inv_delta)
     if problem.declared.reward_range is None:
         return -math.inf
     # The held-out samples alone give a valid bound. The minimum with the bound from all samples is
@@ -37,30 +35,50 @@ def lower_bound(problem: Problem, candidate: Candidate) -> float:
     return min(_held_out_lower(problem, candidate, counts) for counts in samples)
 
 
-def merit(problem: Problem, candidate: Candidate) -> float:
-    """Its lower bound. Under a cost limit it is the mean return, or -inf until it is proved safe."""
-    if (limit := problem.objective.cost_limit) is None or not isinstance(candidate, Rollouts):
-        return lower_bound(problem, candidate)
-    if not candidate.returns or cost_by_rollouts(problem, candidate) > limit:
-        return -math.inf
-    return float(np.mean(candidate.returns, axis=0)[0])
+def cost_by_rollouts(problem: Problem, rollouts: Rollouts) -> float:
+    """An upper bound on a frozen policy's expected cost."""
+    if (limits := problem.declared.cost_range) is None:
+        return math.inf
+    costs = completed_costs(problem, rollouts)
+    log_inv_delta = UnionBound.of(problem).cost_rollouts(rollouts.number)
+    return 0.0 - _mean_at_least(rollouts, rollouts.cost, -costs, -limits[1], log_inv_delta)
 
 
-def all_returns(problem: Problem, rollouts: Rollouts, side: int) -> np.ndarray:
-    """The return of every rollout that began, with truncated ones completed in favour of `side`.
+def _mean_at_least(
+    rollouts: Rollouts, bets: Bets, outcomes: np.ndarray, worst: float, log_inv_delta: float
+) -> float:
+    """An unfinished episode has the worst outcome, since dropping it would bias the mean.
 
-    An unfinished one is NaN, which counts as the worst return. Dropping it would bias the mean.
-    Those come first, since their places are not kept.
+    Its place is not kept, so it comes first, and loses the highest stake that was made.
     """
-    ended = completed(rollouts.returns, side, problem.objective, problem.declared)
-    return np.append(np.full(rollouts.unfinished, np.nan), ended)
+    outcomes = np.append(np.full(rollouts.unfinished, worst), outcomes)
+    stakes = np.append(np.full(rollouts.unfinished, bets.highest_stake), bets.stakes)
+    return mean_at_least(outcomes, worst, log_inv_delta, stakes)
 
 
-def all_stakes(rollouts: Rollouts) -> np.ndarray | None:
-    """The stake on each of `all_returns`. An unfinished one loses the highest stake that was made."""
-    if rollouts.stakes is None:
-        return None
-    return np.append(np.full(rollouts.unfinished, rollouts.highest_stake), rollouts.stakes)
+def completed_returns(problem: Problem, rollouts: Rollouts, side: int) -> np.ndarray:
+    """The return of each rollout that ended, with truncated ones completed in favour of `side`."""
+    return completed(rollouts.returns(rollouts.reward), side, problem.objective, problem.declared)
+
+
+def completed_costs(problem: Problem, rollouts: Rollouts) -> np.ndarray:
+    assert problem.declared.cost_range
+    costs = rollouts.returns(rollouts.cost)
+    return highest_costs(costs, problem.objective, problem.declared.cost_range)
+
+
+def is_proved_safe(problem: Problem, rollouts: Rollouts) -> bool:
+    limit = problem.objective.cost_limit or 0
+    return rollouts.episodes > 0 and cost_by_rollouts(problem, rollouts) <= limit
+
+
+def merit(problem: Problem, candidate: Candidate) -> float:
+    """What candidates are ranked by: the lower bound, or under a cost limit a safe one's mean return."""
+    if not (problem.objective.has_cost_limit and isinstance(candidate, Rollouts)):
+        return lower_bound(problem, candidate)
+    if not is_proved_safe(problem, candidate):
+        return -math.inf
+    return float(np.mean(candidate.reward.totals))
 
 
 def candidates_for(problem: Problem, strategy: Strategy) -> list[Candidate]:
@@ -72,7 +90,7 @@ def candidates_for(problem: Problem, strategy: Strategy) -> list[Candidate]:
     own = [
         each for each in problem.data.candidates if each.policy_on(layout, default).equals(strategy)
     ]
-    fallbacks = [each.table(layout).fallback for each in own if isinstance(each, Rollouts)]
+    fallbacks = [each.fallback for each in own if isinstance(each, Rollouts)]
     if len(np.unique(np.array(fallbacks), axis=0)) > 1:
         return [max(own, key=lambda each: merit(problem, each))]
     return own

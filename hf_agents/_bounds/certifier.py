@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from hf_agents._bounds.candidates import all_returns, candidates_for, lower_bound
+from hf_agents._bounds.candidates import candidates_for, lower_bound
 from hf_agents._bounds.certificate import Certificate, is_vacuous
 from hf_agents._bounds.checks.declarations import checked_evidence
 from hf_agents._bounds.checks.returns import crossed_bounds, returns_outside
@@ -17,10 +17,10 @@ from hf_agents._bounds.difference import difference_bounds
 from hf_agents._bounds.induction import Bound, coarseness_for, interval
 from hf_agents._data.candidates import Candidate, Rollouts
 from hf_agents._data.problem import Problem
+from hf_agents._planning.empirical import empirical
 from hf_agents._planning.on_costs import price_of
+from hf_agents._planning.on_counts import with_reply
 from hf_agents._planning.robust.limits import return_limits, value_limits
-from hf_agents._planning.robust.on_counts import with_reply
-from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range
 
@@ -67,13 +67,12 @@ class Certifier:
         """Bound the value of strategies chosen from the data from below, and the optimum from above."""
         lower, upper = self.by_counts(strategies)
         own = candidates_for(self.problem, strategies[0])
-        rollouts = [all_returns(self.problem, c, 0) for c in own if isinstance(c, Rollouts)]
-        refuted = returns_outside(self.problem, (lower, upper), rollouts)
+        frozen = [each for each in own if isinstance(each, Rollouts)]
+        refuted = returns_outside(self.problem, (lower, upper), frozen)
         lower = max([lower, *(self.candidates[each] for each in own)])
         found = self._certificate(lower, upper, refuted)
         if (limit := self.problem.objective.cost_limit) is None:
             return found
-        frozen = [each for each in own if isinstance(each, Rollouts)]
         cost_upper = cost_at_most(self.problem, strategies[0], frozen)
         upper = min(found.upper, optimum_within_limit(self.problem, price_of(self.problem)))
         # A policy beyond the limit may well be worth more than any within it.

@@ -6,49 +6,18 @@ from functools import cache
 
 import numpy as np
 
+from hf_agents._bounds.candidates import cost_by_rollouts
 from hf_agents._bounds.induction import Bound
-from hf_agents._bounds.returns.betting import mean_at_least
 from hf_agents._bounds.sets.direction import direction_budgets
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.union_bound import PRICES, UnionBound
 from hf_agents._core.layout import START
-from hf_agents._core.terms import Objective
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_problem, lagrangian
 from hf_agents._planning.robust.limits import return_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._policies.strategy import Strategy
-from hf_envs._inputs import Range
-
-
-def cost_by_rollouts(problem: Problem, rollouts: Rollouts) -> float:
-    """An upper bound on a frozen policy's expected cost. An unfinished episode costs the most."""
-    if (limits := problem.declared.cost_range) is None:
-        return math.inf
-    costs = np.append(np.full(rollouts.unfinished, limits[1]), rollout_costs(problem, rollouts))
-    stakes = np.append(
-        np.full(rollouts.unfinished, rollouts.highest_cost_stake), rollouts.cost_stakes
-    )
-    log_inv_delta = UnionBound.of(problem).cost_rollouts(rollouts.number)
-    return 0.0 - mean_at_least(-costs, -limits[1], log_inv_delta, stakes)
-
-
-def rollout_costs(problem: Problem, rollouts: Rollouts) -> np.ndarray:
-    assert problem.declared.cost_range
-    tails = np.reshape(rollouts.returns, (-1, 2))[:, 1]
-    return highest_costs(
-        np.array(rollouts.costs), tails, problem.objective, problem.declared.cost_range
-    )
-
-
-def highest_costs(
-    totals: np.ndarray, tails: np.ndarray, objective: Objective, limits: Range
-) -> np.ndarray:
-    """Each episode's cost, with the most that can follow a truncation."""
-    if not tails.any():
-        return totals
-    return np.minimum(totals + tails * max(limits[1], 0) / (1 - objective.gamma), limits[1])
 
 
 class CostByCounts:

@@ -42,7 +42,7 @@ class QBounds(NamedTuple):
 def is_affordable(problem: Problem) -> bool:
     """A total never is, since a given policy's total need not have a finite limit."""
     work = len(problem.counts.entries) + problem.num_pairs + _STEP_WORK
-    return not problem.objective.total and _backups(problem) * work <= _MOST_WORK
+    return not problem.objective.is_total and _backups(problem) * work <= _MOST_WORK
 
 
 def _backups(problem: Problem) -> int:

@@ -9,16 +9,26 @@ import math
 
 import numpy as np
 
+from hf_agents._bounds.betting import histogram
 from hf_agents._bounds.difference import is_affordable, q_bounds
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.compiled import padded
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.objectives import Objective
 from hf_agents._data.problem import Problem
-from hf_agents._planning.robust.limits import Limits, value_cap
+from hf_agents._planning.robust.limits import (
+    Limits,
+    declared_limits,
+    return_limits,
+    timing_of,
+    value_cap,
+)
 from hf_agents._planning.robust.sets import ConfidenceSets
-from hf_agents._planning.robust.timing import timing_of
 from hf_agents._policies.strategy import Strategy
 
 _TILTS = 2.0 ** np.arange(-9, 3)[:, None]
+
+_STAKES = 2.0 ** np.arange(-10, 6)  # In units of 1/(the width of the range of returns).
 
 
 def improvement_at_least(problem: Problem, sets: ConfidenceSets, policy: Strategy) -> float:
@@ -58,7 +68,7 @@ def _disadvantages(
     owners, objective = problem.layout.owners(), problem.objective
     least, widest = np.full(problem.num_pairs, np.inf), 0.0
     for step, low, high, width in q_bounds(problem, sets, policy):
-        if objective.infinite and step:
+        if objective.is_infinite and step:
             continue
         played = policy.weights(problem.arena.joint, step)
         now = np.bincount(owners, played * low)[owners] - played * low - (1 - played) * high
@@ -66,3 +76,42 @@ def _disadvantages(
             now[problem.index.layers()[owners] != step] = np.inf
         least, widest = np.minimum(least, now), max(widest, width)
     return least, widest
+
+
+def average_at_least(x: np.ndarray, width: float, log_inv_delta: float) -> float:
+    """A lower bound on the average of the m_i, for all sample sizes at once, with probability 1 - δ'.
+
+    Here x_i ≥ 0 has the mean m_i given the earlier ones. For a fixed stake t, Π (1 + t·x_i)/(1 + t·m_i)
+    is a martingale, and Π (1 + t·m_i) is at most (1 + t·m)^n, where m is the average of the m_i.
+    `width` scales the stakes, and must not depend on the data.
+    """
+    (values, counts), stakes = histogram(x), _STAKES / width
+    growth = np.log1p(stakes[:, None] * values) @ counts - log_inv_delta - math.log(len(stakes))
+    return max(float((np.expm1(growth / len(x)) / stakes).max()), 0.0)
+
+
+def behaviour_upper(
+    returns: np.ndarray, objective: Objective, declared: Declarations, log_inv_delta: float
+) -> float:
+    """An upper bound on the behaviour policy's average value, even if it was learning.
+
+    The `returns` are `Dataset.behaviour_returns`. A truncated episode gets the best possible tail.
+    """
+    (totals, cuts), (low, high) = returns.T, return_limits(objective, declared)
+    if math.isinf(high):
+        return high
+    if declared.reward_range is None:
+        best = np.where(cuts > 0, high, totals)
+    else:
+        limits = declared_limits(objective, declared, 0)
+        lengths, rows = np.unique(cuts, return_inverse=True)
+        left = [0 if objective.is_infinite else objective.steps - int(n) for n in lengths]
+        tails = objective.gamma**lengths * [value_cap(limits, steps) for steps in left]
+        best = totals + np.where(cuts > 0, tails[rows], 0)
+    width = (
+        high - low
+        if 0 < high - low < math.inf
+        else max(map(abs, (*(declared.reward_range or ()), 1e-9)))
+    )
+    shortfall = average_at_least(np.maximum(high - best, 0), width, log_inv_delta)
+    return min(high - shortfall, (declared.value_range or (low, high))[1])

@@ -12,11 +12,10 @@ import numpy as np
 from hf_agents._bounds.sets.support import FLOAT32, float32_error
 from hf_agents._core.layout import Arena
 from hf_agents._data.problem import Problem
-from hf_agents._planning.robust.limits import Limits, value_cap, working_limits
+from hf_agents._planning.robust.limits import Limits, Timing, timing_of, value_cap, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import COARSENESS, Sweep, sweep, uses_blocks
 from hf_agents._planning.robust.threads import side_by_side
-from hf_agents._planning.robust.timing import Timing, timing_of
 from hf_agents._planning.robust.total import total_sweep
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range
@@ -31,8 +30,7 @@ def coarseness_for(gap: float, size: float) -> float:
 
 
 def _rounds_rewards(problem: Problem) -> bool:
-    has_exact_pairs = problem.declared.deterministic_steps or problem.declared.min_probability
-    return bool(has_exact_pairs and float32_error(problem.counts))
+    return problem.declared.has_few_outcomes and float32_error(problem.counts) > 0
 
 
 def reward_rounding(problem: Problem) -> float:
@@ -53,7 +51,7 @@ def bounding_sweep(
     coarseness: float = COARSENESS,
 ) -> Sweep:
     """The sweep that proves a bound for the problem's objective, with every allowance for rounding."""
-    if not problem.objective.total:
+    if not problem.objective.is_total:
         swept = sweep(sets, arena, timing, limits, side, against, coarseness)
         return swept._replace(rounding=swept.rounding + reward_rounding(problem))
     if _rounds_rewards(problem):  # The number of steps has no limit, so each reward is raised.
@@ -80,7 +78,7 @@ class Bound:
         timing, limits = timing_of(problem), working_limits(problem, side)
         self._sweep = partial(bounding_sweep, problem, sets, arena, timing, limits, side, strategy)
         self.slack, self.size = 0.0, len(sets.rewards)
-        self.is_approximate = problem.objective.infinite or (
+        self.is_approximate = problem.objective.is_infinite or (
             uses_blocks(timing.steps) and timing.layers is None
         )
         self._found = {math.inf: value_cap(limits, timing.steps)}

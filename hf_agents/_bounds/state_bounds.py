@@ -11,12 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_agents._bounds.induction import bounding_sweep
-from hf_agents._bounds.reachability import earliest_steps, observed_graph
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._data.problem import Problem
+from hf_agents._planning.empirical import EmpiricalModel, earliest_steps
 from hf_agents._planning.exact.reach import states_after
-from hf_agents._planning.robust.limits import value_cap, working_limits
-from hf_agents._planning.robust.timing import Timing, timing_of
+from hf_agents._planning.robust.limits import Timing, timing_of, value_cap, working_limits
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range
 
@@ -99,6 +98,8 @@ def _offsets(problem: Problem, step: int) -> np.ndarray:
         return np.full(problem.num_states, np.nan)
     depths = earliest_steps(problem)
     depths[np.isinf(depths)] = np.nan
-    if problem.objective.infinite or problem.objective.step_dependent:
+    if problem.objective.has_stationary_values:
         return 0 * depths
-    return np.where(states_after(observed_graph(problem), depths == 0, step), 0, depths - step)
+    return np.where(
+        states_after(EmpiricalModel.of(problem.counts).graph(), depths == 0, step), 0, depths - step
+    )

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hf_agents._core.objectives import Objective
 from hf_agents._core.split import Split
-from hf_agents._core.terms import Objective
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._policies.strategy import Strategy
@@ -125,7 +125,7 @@ class UnionBound(NamedTuple):
         limit, share = self.data.inferred_time_limit, 1.0
         if limit is not None:
             share = _TIME_LIMITS / (limit * (limit + 1)) if limit else 1 - _TIME_LIMITS
-        if self.data.inferred_horizon and self.objective.total:
+        if self.data.inferred_horizon and self.objective.is_total:
             share = _TIME_LIMITS / 2
         elif self.data.inferred_horizon:
             share /= self.objective.steps * (self.objective.steps + 1)
@@ -156,7 +156,7 @@ class UnionBound(NamedTuple):
     def _over_steps(self) -> float:
         """The union bound over steps. None is needed if each state has only one value."""
         objective = self.objective
-        return 0.0 if objective.infinite or objective.step_dependent else math.log(objective.steps)
+        return 0.0 if objective.has_stationary_values else math.log(objective.steps)
 
 
 def held_out_after(episodes: int) -> int:

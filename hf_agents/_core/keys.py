@@ -1,4 +1,6 @@
-"""Converts the dict from observation keys to state numbers into arrays that can be saved, and back."""
+"""The keys by which saved files identify observations, and logged episodes."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -7,7 +9,17 @@ from hf_envs._labels import label_in
 from hf_envs._spaces import Codec, Key
 
 
+class Fingerprints(NamedTuple):
+    """For each episode of one log, its id and a hash of its transitions."""
+
+    ids: np.ndarray
+    contents: np.ndarray
+    total: int | None  # A hash of all the log's rows that ignores their order, if one was saved.
+    numbered: bool = True  # Whether the log gave the ids. Otherwise they are positions.
+
+
 def pack_keys(table: dict[Key, int]) -> dict[str, np.ndarray]:
+    """Turn a dict from observations' keys to state numbers into arrays."""
     states = np.array(list(table.values()), np.int64)
     raw = [key for key in table if isinstance(key, bytes)]
     if not raw:

@@ -3,13 +3,15 @@
 import math
 from typing import NamedTuple
 
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 
 _LONG_HORIZON = 2000
 
 
 class Split(NamedTuple):
     """The fraction of delta that each kind of bound may use. It is fixed before any sample is seen.
+
+    An agent keeps its split for life, and saves it. Another would spend delta a second time.
 
     A "one-direction" bound covers only the mean of one fixed function of a pair's outcome, from one
     side. See _bounds/sets/direction.py.
@@ -25,24 +27,19 @@ class Split(NamedTuple):
     behaviour: float = 0.0  # The returns of the behaviour policy.
     frequencies: float = 0.0  # How often the behaviour policy plays each pair.
     cost: float = 0.0  # The policy's cost: from its rollouts, or on a log from confidence sets.
-    lagrangian: float = (
-        0.0  # One-direction upper bounds on the optimum of r - λ·c, for a grid of λ.
-    )
+    lagrangian: float = 0.0  # One-direction bounds on the optimum of r - λ·c, for a grid of λ.
 
 
-FORMAT_1 = Split(sets=1)
 MDP = Split(sets=0.2, support=0.02, optimum=0.48, rollouts=0.3)
 LONG_MDP = Split(sets=0.6, support=0.02, optimum=0.13, rollouts=0.25)
 CONSTRAINED = Split(sets=0.05, support=0.01, optimum=0.1, rollouts=0.14, cost=0.5, lagrangian=0.2)
 GAME = Split(sets=0.98, support=0.02)
 OFFLINE = Split(sets=0.28, support=0.04, held_out=0.53, behaviour=0.1, frequencies=0.05)
 CONSTRAINED_OFFLINE = Split(sets=0.3, support=0.05, behaviour=0.1, frequencies=0.05, cost=0.5)
-OFFLINE_FORMAT_2 = Split(sets=0.3, support=0.05, held_out=0.55, behaviour=0.1)
 
 GIVEN_POLICY = Split(sets=0.05, support=0.02, given=0.05, returns=0.88)
 LONG_GIVEN_POLICY = Split(sets=0.25, support=0.03, given=0.25, returns=0.47)
 GIVEN_STRATEGIES = Split(sets=0.57, support=0.03, given=0.4)
-RETURNS_ALONE = Split(returns=1)
 CHOSEN_OFFLINE = Split(sets=0.95, support=0.05)
 FIXED_OFFLINE = Split(sets=0.03, support=0.02, given=0.95)
 TWO_FIXED_OFFLINE = Split(sets=0.46, support=0.04, given=0.25)  # Each policy gets `given`.
@@ -53,16 +50,16 @@ def split_for(objective: Objective) -> Split:
 
     One-direction bounds need a union bound over the steps, so they get less at long horizons.
     """
-    if objective.kind == "game":
+    if objective.is_game:
         return GAME
-    if objective.constrained:
+    if objective.has_cost_limit:
         return CONSTRAINED
     is_long = (objective.horizon or 0) > _LONG_HORIZON and not objective.step_dependent
     return LONG_MDP if is_long else MDP
 
 
 def split_for_log(objective: Objective) -> Split:
-    return CONSTRAINED_OFFLINE if objective.constrained else OFFLINE
+    return CONSTRAINED_OFFLINE if objective.has_cost_limit else OFFLINE
 
 
 def with_cost(split: Split) -> Split:
@@ -72,6 +69,6 @@ def with_cost(split: Split) -> Split:
 
 def split_for_given(objective: Objective) -> Split:
     """The split of `certify` in an environment. Returns prove more than counts if episodes are short."""
-    if objective.kind == "game":
+    if objective.is_game:
         return GIVEN_STRATEGIES
     return LONG_GIVEN_POLICY if (objective.horizon or math.inf) > _LONG_HORIZON else GIVEN_POLICY

@@ -1,6 +1,7 @@
 """Candidate policies: each is frozen first, and then evaluated on samples gathered afterwards."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,40 +10,67 @@ from hf_agents._data.counts import Counts
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
 
-# An episode's discounted return, and the discount gamma^T on the rewards that are missing if it was
-# truncated at step T. The second number is 0 if none are missing.
-Return = tuple[float, float]
+
+class Returns(NamedTuple):
+    """The episodes of one signal, which is the reward or the cost.
+
+    Attributes:
+        totals: The discounted sum of what each episode showed.
+        tails: The discount gamma^T on the rest of an episode that was cut at step T, or else 0.
+    """
+
+    totals: np.ndarray
+    tails: np.ndarray
+
+
+@dataclass(eq=False)
+class Bets:
+    """One signal's total in each rollout, and the stake on it, fixed before that episode began."""
+
+    totals: list[float] = field(default_factory=list)
+    stakes: list[float] = field(default_factory=list)
+    highest_stake: float = 0.0
+
+    def add(self, totals: np.ndarray, stake: float) -> None:
+        self.totals += totals.tolist()
+        self.stakes += [stake] * len(totals)
 
 
 @dataclass(eq=False)
 class Rollouts:
-    """The Monte Carlo evaluation of a frozen policy."""
+    """The Monte Carlo evaluation of a frozen policy.
 
-    number: (
-        int  # From 1. Later ones get smaller shares of delta, and 0 is a practice that gets none.
-    )
+    Attributes:
+        number: It counts from 1, and later ones get less of delta. A practice has 0, and gets none.
+        fallback: As in `PolicyTable`. It is frozen too.
+        tails: As in `Returns`.
+        cost: Empty without a limit on cost.
+        unfinished: The episodes that began and have not ended, or never will.
+    """
+
+    number: int
     strategy: Strategy
-    returns: list[Return] = field(default_factory=list)
-    unfinished: int = 0  # Episodes that began and have not ended, or never will.
-    # The stake on each return, fixed before its episode began. It is None for rollouts from a file of
-    # format 2, whose bet is spread over a grid of stakes.
-    stakes: list[float] | None = field(default_factory=list)
-    highest_stake: float = 0.0
-    # Under a cost limit, the same for the costs of those episodes.
-    costs: list[float] = field(default_factory=list)
-    cost_stakes: list[float] = field(default_factory=list)
-    highest_cost_stake: float = 0.0
-    preference: np.ndarray | None = None  # Its fallback, which is frozen too; see `PolicyTable`.
+    fallback: np.ndarray
+    tails: list[float] = field(default_factory=list)
+    reward: Bets = field(default_factory=Bets)
+    cost: Bets = field(default_factory=Bets)
+    unfinished: int = 0
+
+    @property
+    def episodes(self) -> int:
+        """How many have ended."""
+        return len(self.tails)
+
+    def returns(self, signal: Bets) -> Returns:
+        return Returns(np.array(signal.totals), np.array(self.tails))
 
     def policy_on(self, layout: Layout, default: np.ndarray | None = None) -> Strategy:
         """The policy on all known states. In those found after freezing, it plays its fallback."""
         return self.table(layout).on(layout.arena()[0])
 
     def table(self, layout: Layout) -> PolicyTable:
-        known, size = layout.arena()[0].head(self.strategy.choices.shape[1]), layout.action_shape[0]
-        return PolicyTable(
-            self.strategy, known, size, uniform_unseen=False, preference=self.preference
-        )
+        known = layout.arena()[0].head(self.strategy.choices.shape[1])
+        return PolicyTable(self.strategy, known, layout.action_shape[0], fallback=self.fallback)
 
 
 @dataclass(eq=False)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.layout import END
+from hf_agents._data.candidates import Returns
 from hf_agents._data.context_counts import ContextCounts
-from hf_agents._data.counts import Batch, Counts, cells_of
+from hf_agents._data.counts import Counts, Samples, cells_of
 from hf_envs._inputs import Range, as_range
 
 _SIGNALS = "reward", "cost"
@@ -27,7 +28,10 @@ class CostCounts:
         self._parts, self._waiting = [np.zeros(0, JOINT_ENTRY)], 0
         self.total_span: Range | None = None  # The least and the greatest total of an episode.
 
-    def add(self, batch: Batch, costs: np.ndarray) -> None:
+    def add(self, samples: Samples) -> None:
+        batch, costs = samples.batch, samples.of_costs().rewards
+        if samples.histories is not None:
+            self.by_context.add(samples.of_costs(), samples.histories)
         rows = np.zeros(len(costs), JOINT_ENTRY)
         rows["pair"], rows["successor"], rows["count"] = (
             batch.pairs,
@@ -40,8 +44,9 @@ class CostCounts:
         if self._waiting > max(_MOST_WAITING, len(self._parts[0])):
             self._merge()
 
-    def add_totals(self, totals: np.ndarray, whole: np.ndarray) -> None:
-        """While no cost is negative, an episode that is not `whole` shows that totals reach as high."""
+    def add_returns(self, returns: Returns) -> None:
+        """While no cost is negative, even an episode that was cut shows that totals reach as high."""
+        totals, whole = returns.totals, returns.tails == 0
         low, high = self.total_span or (math.inf, -math.inf)
         if not whole.all() and totals.max() > high and self.span[0] >= 0:
             high = totals.max()

@@ -53,6 +53,7 @@ ROW = np.dtype(
     ],
     align=True,
 )
+_BY_ROW = "states", "actions", "rewards", "next_states", "counts", "steps", "pairs"
 _BATCHED = "pair", "reward", "next_state", "count", "step"
 packed_row = struct.Struct("=qdqqqdiii4x").pack  # Much quicker than converting tuples to `ROW`.
 
@@ -64,8 +65,28 @@ def batch_of(rows: np.ndarray, starts: np.ndarray, episodes: int, layout: Layout
     return Batch(states, actions, rewards, next_states, counts, steps, pairs, starts, episodes)
 
 
-def rows_of(batch: Batch, rows: np.ndarray) -> Batch:
-    return Batch(*(column[rows] for column in batch[:7]), *batch[7:])  # type: ignore[arg-type, call-arg]
+class Samples(NamedTuple):
+    """A batch, with what learners are not shown of its rows.
+
+    Attributes:
+        costs: The cost of each row, under a limit on cost.
+        histories: The `HISTORY` of each row, if its step is exact and no rows were merged.
+    """
+
+    batch: Batch
+    costs: np.ndarray | None = None
+    histories: np.ndarray | None = None
+
+    def where(self, rows: np.ndarray) -> "Samples":
+        """Only these rows, but all the starts and episodes."""
+        batch = self.batch._replace(**{name: getattr(self.batch, name)[rows] for name in _BY_ROW})
+        extras = (None if each is None else each[rows] for each in (self.costs, self.histories))
+        return Samples(batch, *extras)
+
+    def of_costs(self) -> Batch:
+        """The batch, with the costs in place of the rewards."""
+        assert self.costs is not None
+        return self.batch._replace(rewards=self.costs)
 
 
 # One entry for each pair, successor and reward cell. A cell is the interval between neighbouring
@@ -114,7 +135,7 @@ class Counts:
         return self._visits[: self.layout.num_pairs]
 
     @property
-    def vary(self) -> bool:
+    def shows_chance(self) -> bool:
         """Whether the start, or some pair, has had more than one outcome."""
         pairs = self.entries["pair"]
         return len(np.unique(pairs)) < len(pairs) or bool(self.entries["scatter"].any())

@@ -8,28 +8,68 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.compiled import padded
-from hf_agents._core.fingerprints import Fingerprints
-from hf_agents._core.layout import END, START
-from hf_agents._core.terms import Objective
+from hf_agents._core.keys import Fingerprints
+from hf_agents._core.layout import END, START, Layout
+from hf_agents._core.objectives import Objective
 from hf_agents._data.candidates import Candidate, HeldOut, Rollouts
 from hf_agents._data.context_counts import ContextCounts
 from hf_agents._data.costs import CostCounts
-from hf_agents._data.counts import Batch, Counts
-from hf_agents._data.recording import Recording
+from hf_agents._data.counts import Counts, Samples
 from hf_agents._data.states import StateIndex
 from hf_envs._inputs import Range, as_count
 from hf_envs._spaces import Codec
+
+NO_SEED = -1
+# A reset has the pair START. Without a seed, it goes on with the random numbers of the event before.
+EVENT = np.dtype(
+    [("seed", "i8"), ("pair", "i8"), ("successor", "i8"), ("reward", "f8"), ("cost", "f8")]
+)
+_MOST_EVENTS = 4000
 
 # The placeholder state. Without a declared space, it stands for any state that the data do not name.
 PLACEHOLDER = 0
 _RECENT_RETURNS = 4096
 
 
+class Recording:
+    """Every reset and step of one environment, in order, until there are enough."""
+
+    def __init__(self) -> None:
+        self.events: list[Any] = []  # Tuples with the fields of `EVENT`.
+        self.has_room = True
+
+    def add_reset(self, seed: int | None, state: int) -> None:
+        self._add(NO_SEED if seed is None else seed, START, state, 0.0, 0.0)
+
+    def add_step(self, pair: int, successor: int, reward: float, cost: float) -> None:
+        self._add(NO_SEED, pair, successor, reward, cost)
+
+    def _add(self, seed: int, pair: int, successor: int, reward: float, cost: float) -> None:
+        if self.has_room:
+            self.events.append((seed, pair, successor, reward, cost))
+            self.has_room = len(self.events) < _MOST_EVENTS
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        events = np.array(self.events, EVENT)
+        return {name: events[name].copy() for name in EVENT.names or ()}
+
+    def load_state_dict(self, state: dict[str, np.ndarray], layout: Layout) -> None:
+        events = np.zeros(len(state["pair"]), EVENT)
+        for name in EVENT.names or ():
+            events[name] = state[name]
+        valid = (events["pair"] >= START) & (events["pair"] < layout.num_pairs)
+        valid &= (events["successor"] >= END) & (events["successor"] < layout.num_states)
+        if not valid.all():
+            raise ValueError("its recording does not match its states")
+        self.events, self.has_room = events.tolist(), len(events) < _MOST_EVENTS
+
+
 @dataclass(eq=False)
 class Dataset:
-    """Samples, and facts about how they were gathered. Bounds know nothing else of their source.
+    """Samples, and the facts about how they were gathered that bounds and estimates depend on.
 
     Attributes:
+        index: The number of each state and pair.
         by_context: Counts by time step and by history, for the test of the Markov property.
         costs: Empty without a cost limit.
         declared_space: Whether the states and actions come from spaces that were fixed before the
@@ -93,15 +133,38 @@ class Dataset:
         return len(self.hidden) > 0
 
     @property
+    def why_no_start(self) -> str | None:
+        """Why there can be no certificate, if nothing tells where episodes start."""
+        if not self.why_no_episodes or self.given_start is not None or len(self.behaviour_returns):
+            return None
+        return (
+            "There is no certificate, since the log does not tell where episodes start: "
+            f"{self.why_no_episodes}. Add a column episode, or pass Log(..., initial=STATE) "
+            "(--initial STATE)."
+        )
+
+    @property
+    def state_visits(self) -> np.ndarray:
+        """The number of samples of each state."""
+        layout = self.index.layout
+        return np.bincount(layout.owners(), self.counts.visits, layout.num_states)
+
+    @property
     def rollouts(self) -> list[Rollouts]:
         """The Monte Carlo evaluations kept: the earlier one with the best bound, then the latest."""
         return [each for each in self.candidates if isinstance(each, Rollouts)]
 
-    def add(self, batch: Batch, histories: np.ndarray | None = None) -> None:
-        """Count a batch. Pass each row's `HISTORY` only if no rows were merged."""
+    @property
+    def next_rollouts_number(self) -> int:
+        return 1 + max((each.number for each in self.rollouts), default=0)
+
+    def add(self, samples: Samples) -> None:
+        batch = samples.batch
         self.counts.add(batch)
-        if histories is not None:
-            self.by_context.add(batch, histories)
+        if samples.histories is not None:
+            self.by_context.add(batch, samples.histories)
+        if samples.costs is not None and len(samples.costs):
+            self.costs.add(samples)
         for candidate in self.candidates:
             if isinstance(candidate, HeldOut):
                 candidate.later.add(batch)
@@ -127,5 +190,5 @@ class Dataset:
         elif len(starts):
             weights = np.bincount(starts["successor"], starts["count"], layout.num_states)
         else:
-            weights = np.bincount(layout.owners(), self.counts.visits)
+            weights = self.state_visits
         return weights / (weights.sum() or 1)

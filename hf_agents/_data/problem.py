@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hf_agents._core.declarations import Declarations
 from hf_agents._core.layout import JOINT, Arena, Layout
+from hf_agents._core.objectives import Objective
 from hf_agents._core.split import Split
-from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.counts import ENTRY, Counts
 from hf_agents._data.dataset import Dataset
-from hf_agents._data.episode_lengths import restart_after
 from hf_agents._data.states import StateIndex
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
@@ -32,8 +32,8 @@ class Problem:
     omitted: np.ndarray | None = None  # Flags the pairs that reward-free exploration left out.
 
     @property
-    def kind(self) -> str:
-        return self.objective.kind
+    def is_game(self) -> bool:
+        return self.objective.is_game
 
     @property
     def horizon(self) -> int | None:
@@ -42,12 +42,12 @@ class Problem:
     @property
     def steps(self) -> int:
         """How far to plan ahead. For a total, that is as far as an episode may run."""
-        return self._restart_after if self.objective.total else self.objective.steps
+        return self._episode_limit if self.objective.is_total else self.objective.steps
 
     @property
     def sides(self) -> tuple[int, ...]:
         """The players who have a choice."""
-        return (0, 1) if self.kind == "game" else (0,)
+        return (0, 1) if self.is_game else (0,)
 
     @property
     def index(self) -> StateIndex:
@@ -84,17 +84,16 @@ class Problem:
     @property
     def episode_steps(self) -> int | None:
         """The number of steps after which an episode is reset."""
-        if not self.objective.infinite:
+        if not self.objective.is_infinite:
             return self.horizon
-        return min(self._restart_after, self.time_limit or MAX_HORIZON)
+        return min(self._episode_limit, self.time_limit or MAX_HORIZON)
 
     @property
-    def _restart_after(self) -> int:
+    def _episode_limit(self) -> int:
         data = self.data
-        steps = restart_after(self.objective, data.episodes, data.timesteps, data.longest)
-        return (
-            steps + self.objective.total * self.num_states
-        )  # An episode may have to pass them all.
+        steps = self.objective.episode_limit(data.episodes, data.timesteps, data.longest)
+        # To reach its end, an episode may have to pass through every state.
+        return steps + self.num_states if self.objective.is_total else steps
 
     def require_generative(self) -> None:
         if not self.generative:
@@ -118,7 +117,9 @@ class Problem:
         """The policy table of one side's `strategy`, which need not cover the newest states."""
         legal = self.arena[side].head(strategy.choices.shape[1])
         size = (*self.action_shape, self.num_actions)[side]
-        return PolicyTable(strategy, legal, size, self.horizon, self.kind == "game")
+        return PolicyTable(
+            strategy, legal, size, self.horizon, None if self.is_game else np.zeros(size)
+        )
 
     def policy(self, strategy: Strategy, side: int = JOINT) -> Policy:
         return Policy(self.table(strategy, side))
@@ -126,4 +127,4 @@ class Problem:
     def recommendation(self, *strategies: Strategy) -> Policy | tuple[Policy, Policy]:
         """What `Learner.recommend` returns, from a strategy for each side that has a choice."""
         first = self.policy(strategies[0], 0)
-        return (first, self.policy(strategies[1], 1)) if self.kind == "game" else first
+        return (first, self.policy(strategies[1], 1)) if self.is_game else first

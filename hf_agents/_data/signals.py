@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from hf_agents._core.declarations import Declarations
 from hf_agents._core.layout import START
+from hf_agents._core.objectives import Objective
 from hf_agents._core.split import Split
-from hf_agents._core.terms import Declarations, Objective
 from hf_agents._data.counts import ENTRY, cells_of
 from hf_agents._data.problem import Problem
 

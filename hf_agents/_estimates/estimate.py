@@ -9,7 +9,6 @@ import numpy as np
 
 _BLUR = 1e-7  # A narrower interval is only rounding.
 Z = 1.96  # Standard errors to each side.
-NEGLIGIBLE_TAIL = 1e-3  # An episode counts as whole once the discount has fallen this far.
 
 
 @dataclass(frozen=True)

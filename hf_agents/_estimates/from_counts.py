@@ -7,20 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._estimates.behaviour import behaviour_value
+from hf_agents._core.objectives import NEGLIGIBLE_TAIL
 from hf_agents._estimates.estimate import Estimate, Z, around, clipped, never_ending
 from hf_agents._estimates.folds import CrossValidation, Refit
 from hf_agents._estimates.missing_data import allowance_for_missing_data
 from hf_agents._estimates.policy_evaluation import PolicyEvaluation, roughly
 from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._planning.empirical import empirical
+from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust.limits import value_limits, working_limits
-from hf_agents._planning.robust.on_counts import plan_for
-from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy, product
 
 _PAST = 1.5  # The standard errors by which an interval reaches past the in-sample value.
 _RULE_OF_THREE = 3  # What n samples have not shown has a chance of up to about 3/n.
 _ROUNDING = 1e-9
+
+_MOST_EXTRAPOLATED = 4  # The unseen part of the returns counts as at most this many times the seen.
 
 
 class Subject(NamedTuple):
@@ -153,3 +155,36 @@ def _notes(model: SampleModel) -> Iterator[str]:
 
 def _length(errors: np.ndarray) -> float:
     return float(np.linalg.norm(errors))
+
+
+class BehaviourValue(NamedTuple):
+    """The value, the variance that the drawn actions add to the model's, and a further allowance."""
+
+    value: float
+    variance: float
+    doubt: float = 0.0
+
+
+def behaviour_value(modelled: PolicyEvaluation) -> BehaviourValue:
+    """The mean logged return, in which the empirical model completes each episode that was cut.
+
+    `modelled` evaluates what each state did on average. That is not the behaviour policy if that
+    keeps to a choice within an episode, as in an A/B test. So where the returns clearly differ from
+    the model, the completions are doubted in the same proportion.
+    """
+    problem = modelled.model.problem
+    totals, cuts = problem.data.behaviour_returns.T
+    if len(totals) < 2:
+        return BehaviourValue(modelled.value, modelled.variance_from_actions())
+    cut, tails = cuts > 0, np.where(cuts > 0, problem.objective.gamma**cuts, 0)
+    returns = totals.copy()
+    returns[cut] += tails[cut] * modelled.value_after(
+        problem.data.behaviour_last_pairs[cut], cuts[cut] - 1
+    )
+    value, sampling = returns.mean(), returns.var(ddof=1) / len(returns)
+    variance = max(sampling - modelled.errors @ modelled.errors, 0)
+    if (unseen := tails.mean()) < NEGLIGIBLE_TAIL:
+        return BehaviourValue(value, variance)
+    excess = max(abs(value - modelled.value) - Z * math.sqrt(sampling), 0)
+    doubt = excess * unseen / max(1 - unseen, 1 / _MOST_EXTRAPOLATED)
+    return BehaviourValue(value, max(variance, modelled.variance_from_actions()), doubt)

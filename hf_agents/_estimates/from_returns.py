@@ -8,24 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from hf_agents._core.terms import Declarations, Objective
-from hf_agents._estimates.estimate import (
-    NEGLIGIBLE_TAIL,
-    Estimate,
-    Z,
-    around,
-    clipped,
-    difference,
-)
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.objectives import NEGLIGIBLE_TAIL, Objective
+from hf_agents._data.candidates import Returns
+from hf_agents._estimates.estimate import Estimate, Z, around, clipped, difference
 from hf_agents._planning.robust.limits import rest_limits, return_limits
 from hf_envs._inputs import Range
-
-
-class Returns(NamedTuple):
-    """For each episode, what it earned, and the discount on its unseen rest, or 0 if it has none."""
-
-    totals: np.ndarray
-    tails: np.ndarray
 
 
 class _Completed(NamedTuple):

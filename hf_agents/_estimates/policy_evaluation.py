@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._planning.exact.chains import gain_and_bias, recurrent_classes
 from hf_agents._planning.linear import totals
@@ -73,7 +73,7 @@ class PolicyEvaluation:
         if (run := self.joint.run_at(step)) != self._run[0]:
             weights = self.joint.weights(self.model.problem.arena.joint, step)
             self._run = run, *self.model.played(weights)
-            if self.model.problem.objective.total:
+            if self.model.problem.objective.is_total:
                 self._doubt_rare_loops(*self._run[1:])
                 self._stop_in_loops(self._run[1])
         return self._run[1:]

@@ -1,4 +1,4 @@
-"""The empirical model of some samples, in which any policy has a value.
+"""The empirical model with its gaps filled by typical play, so that any policy has an estimated value.
 
 Where a policy plays a pair without samples, it does what that state did on average. A state that
 was never left leads to a *typical* state, drawn in proportion to the visits. A step whose successor
@@ -13,6 +13,7 @@ from scipy import sparse
 
 from hf_agents._core.layout import END, START
 from hf_agents._data.problem import Problem
+from hf_agents._planning.empirical import imputation_factors
 from hf_agents._policies.strategy import Strategy
 
 # In a fold, each pair gets this much of a sample of its state's average, so that no loop is sure.
@@ -62,7 +63,9 @@ class SampleModel:
         """`own` flags the entries that count towards the state's average."""
         self.entries, self.visits = entries, self.by_pair(entries["count"])
         self.chances = entries["count"] / self.visits[self.rows]
-        self._weights = successor_weights(entries, self.rows, self.problem.data.hidden)
+        self._weights = imputation_factors(
+            self.rows, entries["successor"], entries["count"], self.problem.data.hidden
+        )
         named = np.flatnonzero(self._typical)
         table = (
             np.append(self.chances * self._weights, self._typical[named]),
@@ -135,18 +138,6 @@ class SampleModel:
 def sorted_entries(entries: np.ndarray) -> np.ndarray:
     """In an order that does not depend on the order of the samples."""
     return entries[np.lexsort((entries["cell"], entries["successor"], entries["pair"]))]
-
-
-def successor_weights(entries: np.ndarray, rows: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-    """Weights by which the steps that show where they led stand in for those that hide it.
-
-    `rows` numbers the pair of each entry. An end is never hidden, so it keeps the weight 1, as do
-    the entries of a pair that shows no successor.
-    """
-    going = entries["successor"] != END
-    is_shown = going & ~np.isin(entries["successor"], hidden)
-    went, shown = (np.bincount(rows, entries["count"] * flags)[rows] for flags in (going, is_shown))
-    return np.where(going & (shown > 0), is_shown * went / np.maximum(shown, 1), 1.0)
 
 
 def _reward_disagreement(entries: np.ndarray, counts: np.ndarray, groups: np.ndarray) -> np.ndarray:

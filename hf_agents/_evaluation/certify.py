@@ -3,35 +3,30 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from hf_agents._bounds.certificate import Certificate, with_estimate
+from hf_agents._core.declarations import Declarations, with_cost_limit
 from hf_agents._core.randomness import random_stream
 from hf_agents._core.split import (
     CHOSEN_OFFLINE,
     FIXED_OFFLINE,
     TWO_FIXED_OFFLINE,
 )
-from hf_agents._core.terms import Declarations, Objective, with_cost_limit
-from hf_agents._evaluation.actors import Actor, actors_for
+from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.by_counts import (
-    CountedPlay,
-    Subtraction,
+    CountsEvaluation,
+    DifferenceEvaluation,
     can_count,
     needs_counts,
-    no_bounds,
 )
-from hf_agents._evaluation.by_returns import PlayedReturns
-from hf_agents._evaluation.measuring import STEP_BUDGET, Measurer
+from hf_agents._evaluation.by_returns import ReturnsEvaluation
+from hf_agents._evaluation.estimate import STEP_BUDGET, Measurer
+from hf_agents._evaluation.evaluation import Evaluation, StoppingRule, play_until
 from hf_agents._evaluation.off_policy import OffPolicyEvaluation, is_behaviour
-from hf_agents._evaluation.question import Play, Question, answer
-from hf_agents._evaluation.reader import opened
-from hf_agents._sources.environments.adapter import Adapter
+from hf_agents._evaluation.reader import actors_for, opened
+from hf_agents._evaluation.rollouts import Setup
 from hf_agents._sources.environments.connect import adapter_for, make_env
-from hf_agents._sources.environments.terms import (
-    objective_of,
-    with_model_defaults,
-)
+from hf_agents._sources.environments.defaults import objective_of, with_model_defaults
+from hf_agents._sources.logs.defaults import objective_for
 from hf_agents._sources.logs.log import as_log, is_log
 from hf_agents._training.budget import Budget
 from hf_envs._inputs import Range, as_flag, as_number
@@ -104,76 +99,69 @@ def certify(
         split = CHOSEN_OFFLINE
         if as_flag(fixed_in_advance, "fixed_in_advance"):
             split = FIXED_OFFLINE if against is None else TWO_FIXED_OFFLINE
-        terms = horizon, gamma, step_dependent, declared, split, cost_limit
-        return OffPolicyEvaluation(as_log(env), *terms).certify(policy, against)
+        log = as_log(env)
+        objective = objective_for(log, horizon, gamma, step_dependent)
+        objective = with_cost_limit(objective, declared, cost_limit)
+        return OffPolicyEvaluation(log, objective, horizon, declared, split).certify(
+            policy, against
+        )
+
     if epsilon is None and episodes is None:
         why = " The truth may equal the threshold." * (threshold is not None)
         raise ValueError(f"certify needs a budget. Give epsilon, episodes, or both.{why}")
     budget, adapter = Budget.of(None, episodes, epsilon), adapter_for(make_env(env))
     objective = objective_of(adapter, horizon, gamma, step_dependent)
     objective = with_cost_limit(objective, declared, cost_limit)
-    question = Question(budget.epsilon, threshold)
-    given, rng = (
-        [opened(each) for each in (policy, against) if each is not None],
-        random_stream(seed, "certify"),
-    )
-    teams = [actors_for(each, adapter, objective) for each in given]
-    found = answer(
-        question, _play_for(adapter, objective, declared, teams, question, rng), budget.episodes
-    )
+    setup = Setup(adapter, objective, declared, random_stream(seed, "certify"))
+    sources = [opened(each) for each in (policy, against) if each is not None]
+    teams = [actors_for(each, adapter, objective) for each in sources]
+    rule = StoppingRule(budget.epsilon, threshold)
+    found = play_until(rule, _evaluation_for(setup, teams, rule), budget.episodes)
     if found.estimate is None:
         return found
+
     # The bounds are for `predict` with its state, so show what it earns without.
-    adapter, declared = (
-        adapter_for(adapter.env),
-        with_model_defaults(declared, adapter.env, objective),
-    )
-    stateless = Measurer(adapter, objective, declared, rng, found.episodes, STEP_BUDGET).stateless(
-        given, teams
-    )
+    setup = _with_defaults(setup._replace(adapter=adapter_for(adapter.env)))
+    stateless = Measurer(setup, found.episodes, STEP_BUDGET).stateless(sources, teams)
     return with_estimate(found, replace(found.estimate, stateless=stateless and stateless.reward))
 
 
-def _play_for(
-    adapter: Adapter,
-    objective: Objective,
-    declared: Declarations,
-    teams: list[list[Actor]],
-    question: Question,
-    rng: np.random.Generator,
-) -> Play:
-    """Choose between the evidence of returns alone, and that of counts too."""
-    if adapter.players:
-        if declared.return_range:
-            raise ValueError("Returns cannot bound a duality gap. Declare reward_range instead.")
-        if teams[1:]:
-            raise ValueError(
-                "In a game certify bounds a duality gap, and takes no `against`. To compare two "
-                "strategies, pass the environment FixedOpponent(game, opponent, player)."
-            )
-        return CountedPlay(adapter, objective, declared, teams[0], question, rng)
-    has_few_outcomes = declared.deterministic_steps or declared.min_probability
-    by_returns = declared.return_range or (pays_for_reaching(adapter.env) and not has_few_outcomes)
-    if declared.return_range and not objective.infinite:
-        # The other ranges serve only to bound a truncated episode's rest.
-        declared = replace(declared, reward_range=None, value_range=None)
-    elif objective.constrained:
-        declared = with_model_defaults(declared, adapter.env, objective)
-    elif not by_returns and not teams[1:] and can_count(adapter):
-        return CountedPlay(adapter, objective, declared, teams[0], question, rng)
-    elif not by_returns and needs_counts(adapter, objective):
-        each = (
-            replace(declared, delta=declared.delta / 2),
-            Question(question.epsilon and question.epsilon / 2, None),
+def _evaluation_for(setup: Setup, teams: list[list[Actor]], rule: StoppingRule) -> Evaluation:
+    """The returns alone serve, unless only counts can give the bounds or make them narrow."""
+    adapter, objective, declared, _ = setup
+    if objective.is_game and declared.return_range:
+        raise ValueError("Returns cannot bound a duality gap. Declare reward_range instead.")
+    if objective.is_game and teams[1:]:
+        raise ValueError(
+            "In a game certify bounds a duality gap, and takes no `against`. To compare two "
+            "strategies, pass the environment FixedOpponent(game, opponent, player)."
         )
-        return Subtraction(
-            *(
-                CountedPlay(adapter_for(adapter.env), objective, each[0], team, each[1], rng)
-                for team in teams
-            )
-        )
-    elif not declared.return_range:
-        declared = with_model_defaults(declared, adapter.env, objective)
-    if not declared.can_certify:
-        raise no_bounds()
-    return PlayedReturns(adapter, objective, declared, teams, question, rng)
+    if not _uses_counts(setup, is_difference=len(teams) > 1):
+        if declared.return_range and not objective.is_infinite:
+            # The other ranges serve only to bound a truncated episode's rest.
+            setup = setup._replace(declared=replace(declared, reward_range=None, value_range=None))
+        elif objective.has_cost_limit or not declared.return_range:
+            setup = _with_defaults(setup)
+        return ReturnsEvaluation(setup, teams, rule)
+    if len(teams) == 1:
+        return CountsEvaluation(setup, teams[0], rule)
+    setup = setup._replace(declared=replace(declared, delta=declared.delta / 2))
+    half = StoppingRule(rule.epsilon and rule.epsilon / 2)
+    setups = (setup._replace(adapter=adapter_for(adapter.env)) for _ in teams)
+    return DifferenceEvaluation(*map(CountsEvaluation, setups, teams, (half, half)))
+
+
+def _uses_counts(setup: Setup, is_difference: bool) -> bool:
+    adapter, objective, declared, _ = setup
+    if objective.is_game:
+        return True
+    is_chance_of_event = pays_for_reaching(adapter.env) and not declared.has_few_outcomes
+    if declared.return_range or objective.has_cost_limit or is_chance_of_event:
+        return False
+    # Two policies' returns are paired, which gains more than counts do, if returns can be had.
+    return needs_counts(adapter, objective) if is_difference else can_count(adapter)
+
+
+def _with_defaults(setup: Setup) -> Setup:
+    adapter, objective, declared, _ = setup
+    return setup._replace(declared=with_model_defaults(declared, adapter.env, objective))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import objective_with
 from hf_agents._core.waits import explained
 from hf_agents._display.table import Table, probability_columns
-from hf_agents._evaluation.on_models import tables_on
+from hf_agents._evaluation.tabulation import tables_on
 from hf_agents._planning.exact.answer import Answer
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._planning.exact.value_tables import ValueTables
@@ -118,7 +118,9 @@ def solve(
 
 def _optimum_within(known: KnownModel, cost_limit: Any, tolerance: float) -> tuple[Answer, float]:
     model, kind = known.model, "game" if known.is_game else "mdp"
-    limit = Objective(kind, model.horizon, model.gamma, cost_limit=cost_limit).cost_limit or 0
+    limit = (
+        objective_with(model.horizon, model.gamma, cost_limit=cost_limit, kind=kind).cost_limit or 0
+    )
     constrained = known.constrained()
     least = constrained.least_cost
     if least > limit + constrained.rounding:

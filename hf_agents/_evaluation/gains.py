@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.waits import explained
-from hf_agents._evaluation.on_models import tables_on
+from hf_agents._evaluation.tabulation import tables_on
 from hf_agents._planning.exact.average import diameter, gains_and_bias, optimal_gains
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._planning.sparse_mdp import SparseMDP

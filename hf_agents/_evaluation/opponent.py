@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from hf_agents._evaluation.actors import Actor
-from hf_agents._evaluation.reader import read_policy
+from hf_agents._evaluation.reader import as_actor, read_policy
+from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._sources.environments.connect import adapter_for, is_game, make_env
+from hf_agents._sources.environments.defaults import horizon_of, require_horizon
 from hf_agents._sources.environments.game_adapters import GameAdapter, TurnAdapter
-from hf_agents._sources.environments.terms import horizon_of, require_horizon
 from hf_envs._environments import plays_own_model
 from hf_envs._inputs import as_choice
 
@@ -39,16 +39,16 @@ class FixedOpponent(gym.Env):
         self._fixed = adapter.players.index(as_choice(player, "player", adapter.players))
         self._free = 1 - self._fixed
         view, actions = adapter.observations[-self._fixed], adapter.actions[self._fixed]
-        given = read_policy(
+        read = read_policy(
             policy,
             view,
             actions,
             adapter.players[self._fixed],
             *adapter.facts.labels[self._fixed : self._fixed + 1],
         )
-        self._actor = Actor(given, actions)
+        self._actor = as_actor(read, actions)
 
-        table = self._actor.table
+        table = read if isinstance(read, PolicyTable) else None
         self._shows_step = table is not None and len(table.strategy.starts) > 1
         covered = table.horizon if table is not None else None
         self._time_limit = horizon_of(adapter, horizon) or covered

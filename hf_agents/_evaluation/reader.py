@@ -1,4 +1,4 @@
-"""The one function that reads a policy, in whatever form a user gives it."""
+"""Reads a policy in whatever form a user gives it."""
 
 import numbers
 import os
@@ -9,8 +9,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from hf_agents._evaluation.black_boxes import BlackBox, Lookup, are_numbered, chances_in, normalised
+from hf_agents._core.objectives import Objective
+from hf_agents._evaluation.actors import (
+    Actor,
+    BlackBox,
+    Lookup,
+    TableActor,
+    are_numbered,
+    chances_in,
+    normalised,
+)
 from hf_agents._evaluation.translation import (
     choices_in_indices,
     function_on_indices,
@@ -19,10 +29,11 @@ from hf_agents._evaluation.translation import (
 )
 from hf_agents._files import archive
 from hf_agents._files.paths import expanded
-from hf_agents._policies.arrays import read_table
 from hf_agents._policies.policy import Policy, policy_table
-from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._policies.policy_table import PolicyTable, read_table, require_covered
 from hf_agents._policies.relabelling import element_of
+from hf_agents._sources.environments.adapter import Adapter
+from hf_agents._sources.environments.observations import require_tabular
 from hf_agents._sources.logs.headers import names_a
 from hf_agents._sources.logs.log import is_log
 from hf_agents._sources.logs.policies import is_policy_table, read_policy_table
@@ -68,9 +79,9 @@ def read_policy(
     if is_log(source):
         return _from_table(source, observations, actions, player, labels)
     if hasattr(source, "predict"):
-        return BlackBox(source)
+        return BlackBox(source, actions)
     if callable(source):
-        return BlackBox(function_on_indices(source, labels) if labels else source)
+        return BlackBox(function_on_indices(source, labels) if labels else source, actions)
     raise TypeError(f"{_FORMS}; not {source!r:.200}.")
 
 
@@ -93,6 +104,29 @@ def read_policies(
         read_policy(source, views[side], actions[side], player, *labels[side : side + 1])
         for side, player in enumerate(players)
     ]
+
+
+def as_actor(policy: GivenPolicy, actions: Codec) -> Actor:
+    return TableActor(policy, actions) if isinstance(policy, PolicyTable) else policy
+
+
+def actors_for(source: Any, adapter: Adapter, objective: Objective) -> list[Actor]:
+    """Read an actor for each player of an environment."""
+    policies = read_policies(
+        source, adapter.observations, adapter.actions, adapter.players, adapter.facts.labels
+    )
+    if type(policies[0]) is not BlackBox:
+        require_tabular(*adapter.observations, *adapter.actions)
+    actors = list(map(as_actor, policies, adapter.actions))
+    for table in (each for each in policies if isinstance(each, PolicyTable)):
+        require_covered(table, objective.horizon)
+        own, shown = table.spaces.observations.space, adapter.observations[0].space
+        if type(own) is type(shown) is spaces.Discrete and own.n != shown.n:
+            raise ValueError(
+                f"The policy is for the observations {own}, and this environment has {shown}. If "
+                "it is meant for both, pass its table(), or a function that calls its predict."
+            )
+    return actors
 
 
 def _is_unnamed_frame(source: Any, player: Any) -> bool:
@@ -148,7 +182,9 @@ def _imported(name: str) -> Any:
 
 def _from_dict(choices: Mapping[Any, Any], actions: Codec, labels: PlayerLabels | None) -> Lookup:
     choices = choices_in_indices(choices, labels) if labels else choices
-    return Lookup({as_spelling(s): chances_in(answer, s, actions) for s, answer in choices.items()})
+    return Lookup(
+        {as_spelling(s): chances_in(answer, s, actions) for s, answer in choices.items()}, actions
+    )
 
 
 def _from_table(
@@ -173,8 +209,10 @@ def _from_table(
         for state, own in choices.items()
     }
     if isinstance(space := observations.space, Vocabulary):
-        return Lookup({space.aligned(state, state_names): own for state, own in chances.items()})
-    return Lookup(chances, state_names)
+        return Lookup(
+            {space.aligned(state, state_names): own for state, own in chances.items()}, actions
+        )
+    return Lookup(chances, actions, state_names)
 
 
 def _from_array(array: Any, observations: Codec, actions: Codec) -> PolicyTable:

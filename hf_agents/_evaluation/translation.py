@@ -138,10 +138,10 @@ def _renumbered(
     # In a state that is new to it, an agent's policy falls back, and an exact solution has no action.
     is_new, falls_back = rows == UNSEEN, table.binding is not None
     states: dict[Key, int] = {s: s for s in range(size) if not (falls_back and is_new[s])}
-    preference = np.full(width + 1, -1.0)
-    preference[ranks] = (
-        -np.arange(len(ranks)) / len(ranks) if table.preference is None else table.preference
-    )
+    fallback = None
+    if table.fallback is not None:  # The order of the actions is kept, and so are its ties.
+        fallback = np.full(width + 1, -float(len(ranks)))
+        fallback[ranks[np.argsort(-table.fallback, kind="stable")]] = -np.arange(len(ranks))
     return replace(
         table,
         strategy=Strategy(table.strategy.starts, choices[:-1], mixed.mixtures),
@@ -153,7 +153,7 @@ def _renumbered(
         ),
         blank=None if falls_back else is_new[None],
         labels=labels,
-        preference=preference[:-1],
+        fallback=None if fallback is None else fallback[:-1],
     )
 
 

@@ -189,7 +189,7 @@ def _checked_task(run: Run) -> dict[str, Any]:
     terms = {
         "horizon": objective.horizon,
         **({"gamma": objective.gamma} if objective.gamma < 1 else {}),
-        **({"total": True} if objective.total else {}),
+        **({"total": True} if objective.is_total else {}),
     }
     return {**description_of(env), **run.scenario.declared, **terms}
 

@@ -12,7 +12,6 @@ from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
 from hf_agents._learners.registry import learner_class
 from hf_agents._sources.environments.connect import EnvRecipe
-from hf_agents._training.recommendation import Recommendation
 from hf_envs._catalogue.mdps import random_mdp
 from hf_envs._environments import model_of, play
 from hf_envs._models import with_horizon
@@ -97,9 +96,9 @@ def _check(cls: Any, options: dict[str, Any], make: Any, kind: type[BaseAgent]) 
 
 
 def _recommended(agent: BaseAgent) -> np.ndarray:
-    problem = agent_state(agent).collector.problem
+    problem = agent_state(agent).problem
     steps, observations = range(agent.horizon or 1), problem.index.observations()
-    uncached = Recommendation(problem, agent.learner, np.random.default_rng())
+    uncached = agent_state(agent).new_recommendation()
     policies = uncached.stepwise_policies()
     table = np.array([p.probabilities(o, h) for p in policies for o in observations for h in steps])
     _require(np.allclose(table.sum(axis=1), 1), "Its probabilities do not sum to 1.")

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 
 NAMES = ("ppo", "dqn")
 

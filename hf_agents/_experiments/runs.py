@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 from hf_agents._experiments import deep
 from hf_agents._experiments.pseudo_regret import Metered, PseudoRegret
 from hf_agents._experiments.scoring import ExactScorer, SampledScorer, Scorer
 from hf_agents._sources.environments.connect import adapter_for, is_game, make_env
-from hf_agents._sources.environments.terms import known_model, objective_of
+from hf_agents._sources.environments.defaults import known_model, objective_of
 from hf_agents._training.budget import Budget
 from hf_agents._training.loop import train
 
@@ -84,7 +84,7 @@ class Run:
         model = known_model(env, objective := self.objective(env))
         if model is None:
             return SampledScorer(env, objective, self.eval_episodes)
-        return ExactScorer(model, self.tolerance / 20, objective.kind == "endless")
+        return ExactScorer(model, self.tolerance / 20, not objective.has_values)
 
     def is_answered_by(self, record: dict[str, Any]) -> bool:
         """Whether a stored record, which may be empty, was scored as this run asks."""
@@ -147,13 +147,13 @@ def _learn(
     checkpoint: Callable[[Checkpoint], None],
 ) -> None:
     state = agent_state(agent)
-    data = state.collector.data
+    data = state.data
     if meter:
-        state.collector.on_batch = partial(meter.add_batch, data.index)
+        state.on_batch = partial(meter.add_batch, data.index)
     for number, (steps, episodes) in enumerate(_checkpoints(budget)):
         left = Budget(steps and steps - data.timesteps, episodes and episodes - data.episodes, None)
-        train(state.collector, left, resuming=number > 0)
-        reward = data.total_reward if agent.gamma == 1 else state.collector.discounted_reward
+        train(state, left, resuming=number > 0)
+        reward = data.total_reward if agent.gamma == 1 else state.discounted_reward
         totals = data.episodes, data.timesteps, reward
         checkpoint(Checkpoint(*totals, state.recommendation.stepwise_policies))
         if budget.steps is not None and data.timesteps >= budget.steps:

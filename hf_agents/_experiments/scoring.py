@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from hf_agents import average_reward
+from hf_agents._core.declarations import Declarations
 from hf_agents._core.layout import ActionSets
-from hf_agents._core.terms import Declarations, Objective
-from hf_agents._evaluation.actors import Actor
+from hf_agents._core.objectives import Objective
+from hf_agents._evaluation.actors import Actor, TableActor
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
-from hf_agents._evaluation.monte_carlo import Player, paired_play
-from hf_agents._evaluation.reader import read_policies
+from hf_agents._evaluation.reader import as_actor, read_policies
+from hf_agents._evaluation.rollouts import RolloutPlayer, Setup, paired_play
 from hf_agents._experiments.pseudo_regret import pseudo_regret_in
 from hf_agents._planning.exact.infinite import NotFiniteError
 from hf_agents._policies.policy_table import Binding, PolicyTable
@@ -68,23 +69,23 @@ class SampledScorer:
 
     def __init__(self, env: Any, objective: Objective, episodes: int) -> None:
         self._adapter, self._objective, self._episodes = adapter_for(env), objective, episodes
-        self._horizon = _TOTAL_STEPS if objective.total else objective.horizon
-        if objective.infinite and not objective.total:
+        self._horizon = _TOTAL_STEPS if objective.is_total else objective.horizon
+        if objective.is_discounted:
             self._horizon = math.ceil(-math.log(_NEGLIGIBLE) / (1 - objective.gamma))
 
     def require_comparable_with_optimum(self, name: str) -> None:
         """Refuse where even an optimal policy's mean score need not be the optimum."""
         objective, limit = self._objective, self._adapter.time_limit
-        if objective.kind == "game":
+        if objective.is_game:
             raise ValueError(
                 f"{name} is a game, and is scored against uniform play. Leave optimum out."
             )
-        if objective.kind == "endless":
+        if not objective.has_values:
             raise ValueError(
                 f"{name} never ends, and is scored on its first {_ENDLESS_STEPS} steps, which do not "
                 "give its gain. Leave optimum out."
             )
-        if objective.infinite and limit and objective.gamma**limit > _NEGLIGIBLE:
+        if objective.is_infinite and limit and objective.gamma**limit > _NEGLIGIBLE:
             raise ValueError(
                 f"The time limit of {name} may hide part of a return, so scores may fall short of the "
                 f"optimum. Pass horizon={limit}, raise the limit, or leave optimum out."
@@ -97,7 +98,7 @@ class SampledScorer:
             dict(zip(adapter.players, policies, strict=True)) if adapter.players else policies[0]
         )
         read = read_policies(given, adapter.observations, adapter.actions, adapter.players)
-        actors = list(map(Actor, read, adapter.actions))
+        actors = list(map(as_actor, read, adapter.actions))
         if len(actors) == 1:
             return self._play(actors) / (1 if self._horizon else _ENDLESS_STEPS)
         random = [_uniform(actor) for actor in actors]
@@ -107,17 +108,19 @@ class SampledScorer:
         # The actors have their own generator, or their draws would shift the episodes' seeds.
         seeds, choices = np.random.default_rng([0, 1]).spawn(2)
         steps = self._horizon or _ENDLESS_STEPS
-        player = Player(self._adapter, self._objective, actors, Declarations(), choices, steps)
+        player = RolloutPlayer(
+            Setup(self._adapter, self._objective, Declarations(), choices), actors, steps
+        )
         played = paired_play(self._adapter, [player], self._episodes, seeds)
         return np.array([each.total for (each,) in played])
 
 
 def _uniform(actor: Actor) -> Actor:
     """A uniformly random actor in the same spaces, made from a table with no states."""
-    assert actor.table
+    assert isinstance(actor, TableActor)
     observations, _, actions = actor.table.spaces
     blank = Strategy.trivial(0), ActionSets.full(0, actions.size), actions.size
-    return Actor(PolicyTable(*blank, binding=Binding(observations, {}, actions)), actions)
+    return TableActor(PolicyTable(*blank, binding=Binding(observations, {}, actions)), actions)
 
 
 Scorer = ExactScorer | SampledScorer

@@ -6,7 +6,7 @@
         play greedily on Q until the pair about to be played has doubled its count
 
 With an epsilon, the backup maximises over the certificate's own KL balls. Without one, a pair with n
-samples gets its mean Bellman target r + V' plus a bonus, whose weights are in tuning.py. With
+samples gets its mean Bellman target r + V' plus a bonus, whose weights are in pacing.py. With
 c = radius/n, the bonus is
 
     sqrt(2·variance·c·Var(r + V'))
@@ -40,6 +40,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import (
+    TUNING,
     exploring_horizon,
     longest_wait,
     optimistic_limits,
@@ -47,9 +48,8 @@ from hf_agents._learners.pacing import (
     usual_wait,
 )
 from hf_agents._learners.task import Task
-from hf_agents._learners.tuning import TUNING
+from hf_agents._planning.on_counts import optimistic, plan_for
 from hf_agents._planning.robust.limits import working_limits
-from hf_agents._planning.robust.on_counts import optimistic, plan_for
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import STEPWISE
 from hf_envs._inputs import as_positive
@@ -74,7 +74,7 @@ class HorizonFree(ModelBased):
     def _optimistic_sets(self, now: Moment) -> ConfidenceSets:
         problem, radius = self._problem, self._radius
         randomness = _randomness(problem, assumed=1)
-        variance, near, far = TUNING.game_bonus if problem.kind == "game" else TUNING.bonus
+        variance, near, far = TUNING.game_bonus if problem.is_game else TUNING.bonus
         deficit = np.log(
             np.maximum(_visit_quota(problem, now) / np.maximum(problem.counts.visits, 1), 1)
         )
@@ -87,7 +87,7 @@ class HorizonFree(ModelBased):
         )
 
     def _pessimistic_sets(self) -> ConfidenceSets:
-        if self._problem.kind == "game":
+        if self._problem.is_game:
             return super()._pessimistic_sets()
         variance, near, far = TUNING.penalty
         return self._weighted_sets(variance, near * _randomness(self._problem, assumed=0), far)
@@ -97,7 +97,9 @@ class HorizonFree(ModelBased):
         problem, evidence = self._problem, Evidence(self._problem)
         sets, horizon, cutoff = [evidence.for_side(side) for side in problem.sides], None, None
         coarseness = TUNING.coarser * coarseness_for(2 * epsilon, self._value_size)
-        if problem.objective.total:  # Any slack would make a free loop look better than its exits.
+        if (
+            problem.objective.is_total
+        ):  # Any slack would make a free loop look better than its exits.
             horizon = cutoff = exploring_horizon(problem, now)
             coarseness = STEPWISE
             if (wait := longest_wait(problem)) > 2:  # Waiting changes no total, so plan it shorter.
@@ -119,7 +121,7 @@ def _reach(problem: Problem, now: Moment) -> float:
     That is one reward, and while some state is undiscovered, a few times what an episode has earned.
     The best conceivable return is far beyond that on a task that pays at every step.
     """
-    if problem.kind == "game":
+    if problem.is_game:
         return math.inf
     earned = max(problem.data.total_reward, 0) / max(now.timesteps, 1) * problem.steps
     undiscovered = problem.num_states < problem.index.declared_states
@@ -149,6 +151,6 @@ def _randomness(problem: Problem, assumed: int) -> np.ndarray | float:
     varied = np.bincount(problem.counts.entries["pair"] - START, minlength=len(visits) + 1)[1:] > 1
     retried = np.count_nonzero(visits > 1) + 1
     prior = min(TUNING.stochastic_weight * (assumed + np.count_nonzero(varied)) / retried, 1.0)
-    if problem.kind == "game":
+    if problem.is_game:
         return prior  # An opponent would find the one pair that only seemed deterministic.
     return np.where(varied, 1.0, prior / (prior + (1 - prior) * np.maximum(visits, 1)))

@@ -7,14 +7,15 @@ import numpy as np
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
 from hf_agents._learners.pacing import (
+    TUNING,
     exploring_coarseness,
     exploring_horizon,
     optimistic_limits,
     until_grown,
 )
-from hf_agents._learners.tuning import TUNING
-from hf_agents._planning.robust.on_counts import for_each_side, optimistic, plan_for
-from hf_agents._planning.robust.sets import ConfidenceSets, empirical
+from hf_agents._planning.empirical import empirical
+from hf_agents._planning.on_counts import for_each_side, optimistic, plan_for
+from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._policies.policy import Policy
 
 
@@ -31,7 +32,7 @@ class ModelBased(BuiltInLearner):
         """Play each side's best strategy in `sets`, until a count has grown."""
         problem, horizon = self._problem, exploring_horizon(self._problem, now)
         horizon = (
-            min(horizon, problem.time_limit or horizon) if problem.objective.total else horizon
+            min(horizon, problem.time_limit or horizon) if problem.objective.is_total else horizon
         )
         limits = [optimistic_limits(problem, side, now.episodes) for side in problem.sides]
         coarseness = exploring_coarseness(problem, now)
@@ -49,7 +50,7 @@ class ModelBased(BuiltInLearner):
 
     def _pessimistic_sets(self) -> ConfidenceSets:
         """The sets for recommending: the policy that is best in their worst case is chosen."""
-        if self._problem.kind != "game":
+        if not self._problem.is_game:
             return empirical(self._problem.counts)
         return self._weighted_sets(*TUNING.game_penalty)
 

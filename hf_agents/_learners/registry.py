@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 from hf_agents._learners.baselines.minimax_q import MinimaxQ
 from hf_agents._learners.baselines.mvp import MVP
 from hf_agents._learners.baselines.nash_vi import NashVI
@@ -76,7 +76,9 @@ def names_that_suit(*kinds: str) -> str:
 
 def require_suited(cls: type[Learner], objective: Objective) -> None:
     kind, name = objective.kind, name_of(cls)
-    if objective.constrained and (cls not in (HorizonFree, Cautious) or objective.step_dependent):
+    if objective.has_cost_limit and (
+        cls not in (HorizonFree, Cautious) or objective.step_dependent
+    ):
         raise ValueError(
             "A cost_limit needs the default learner, horizon-free, and a task that does not depend "
             "on the step. Leave out learner and step_dependent."
@@ -90,7 +92,7 @@ def require_suited(cls: type[Learner], objective: Objective) -> None:
             f'{name} cannot serve a discount, since "discounted" is not among its `suits`. '
             f"These can: {names_that_suit(kind, 'discounted')}."
         )
-    if objective.total and "total" not in cls.suits:
+    if objective.is_total and "total" not in cls.suits:
         raise ValueError(
             f'{name} needs a horizon, since "total" is not among its `suits`. Pass horizon=N '
             f"(--horizon N). These need none: {names_that_suit(kind, 'total')}; and for a task that "
@@ -109,4 +111,4 @@ def build_learner(
     except TypeError as error:
         known = ", ".join(list(signature.parameters)[2:]) or "none"
         raise ValueError(f"{name_of(cls)} {error}. Its options are: {known}.") from None
-    return (WithinLimit if objective.constrained else cls)(task, rng, **options)
+    return (WithinLimit if objective.has_cost_limit else cls)(task, rng, **options)

@@ -18,9 +18,10 @@ from scipy import sparse
 
 from hf_agents._core.layout import END, START, ActionSets
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.sample_model import sorted_entries, successor_weights
-from hf_agents._planning.ending import ending
+from hf_agents._estimates.sample_model import sorted_entries
+from hf_agents._planning.empirical import imputation_factors
 from hf_agents._planning.linear import totals
+from hf_agents._planning.on_counts import made_proper
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
 
@@ -49,7 +50,9 @@ class Shrinkage:
     def __init__(self, problem: Problem) -> None:
         self._problem, entries = problem, problem.counts.entries
         entries = sorted_entries(entries[entries["pair"] != START])
-        weights = successor_weights(entries, entries["pair"], problem.data.hidden)
+        weights = imputation_factors(
+            entries["pair"], entries["successor"], entries["count"], problem.data.hidden
+        )
         shown = ~np.isin(entries["successor"], problem.data.hidden)
         entries, weights = entries[shown], (weights * entries["count"])[shown]
         pairs, offsets, self._rows = np.unique(
@@ -89,7 +92,7 @@ class Shrinkage:
         For a total, a pair that pays gets one more sample, which ends as often as steps do. Otherwise
         a few samples that happened to loop would be worth any sum.
         """
-        if not self._problem.objective.total:
+        if not self._problem.objective.is_total:
             return self._problem.objective.gamma
         ends = entries["count"] @ (entries["successor"] == END) / entries["count"].sum()
         pays = np.bincount(self._rows, probabilities * self._rewards) > 0
@@ -143,12 +146,12 @@ class Shrinkage:
         commonest = problem.counts.visits.reshape(-1, problem.num_actions).sum(axis=0).argmax()
         if not len(self.states):
             return Strategy.pure(np.full(problem.num_states, commonest))
-        is_discounted = problem.objective.infinite and not problem.objective.total
+        is_discounted = problem.objective.is_discounted
         starts, chosen = (self._stationary if is_discounted else self._by_step)(caution)
         choices = np.full((len(starts), problem.num_states), commonest, np.int32)
         choices[:, self.states] = self.mdp.legal.actions[np.array(chosen)]
         strategy = Strategy(np.array(starts), choices, np.zeros(0))
-        return ending(problem.counts, strategy) if problem.objective.total else strategy
+        return made_proper(problem.counts, strategy) if problem.objective.is_total else strategy
 
     @cached_property
     def _behaviour_values(self) -> np.ndarray:

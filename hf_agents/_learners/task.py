@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.layout import JOINT
+from hf_agents._core.layout import END, JOINT, START
 from hf_agents._data.counts import reward_moments
-from hf_agents._data.empirical_model import empirical_model
 from hf_agents._data.problem import Problem
+from hf_agents._planning.empirical import EmpiricalModel
 from hf_envs._inputs import Range, as_number
 from hf_envs._models import TabularGame, TabularMDP
+from hf_envs._outcomes import Outcomes
+from hf_envs._table import ModelTable
 
 
 def _view(path: str) -> Any:
@@ -34,7 +36,7 @@ class Task:
         num_actions: The joint actions, A × B.
     """
 
-    kind: str = _view("kind")
+    kind: str = _view("objective.kind")
     horizon: int | None = _view("horizon")
     gamma: float = _view("objective.gamma")
     reward_range: Range | None = _view("declared.reward_range")
@@ -69,7 +71,12 @@ class Task:
         """
         if untried is None:
             untried = min((self.reward_range or self._problem.counts.reward_span or (0,))[0], 0)
-        return empirical_model(self._problem, as_number(untried, "untried"))
+        if self.num_states == 0:
+            raise ValueError(
+                "No state has been seen yet, so there is no model. Ask for it in plan()."
+            )
+        model = EmpiricalModel.of(self._problem.counts)
+        return _tabular(self._problem, model.with_untried_staying(as_number(untried, "untried")))
 
     def legal_actions(self, state: int) -> list[int]:
         """The joint actions that `state` allows. A policy's weight on the others is ignored."""
@@ -78,6 +85,31 @@ class Task:
     def pair(self, state: int, action: int) -> int:
         """The number of a state and a legal joint action; state × actions + action if unmasked."""
         return self._problem.layout.first_pair[state] + self.legal_actions(state).index(action)
+
+
+def _tabular(problem: Problem, model: EmpiricalModel) -> TabularMDP | TabularGame:
+    size, arena, played = problem.num_states, problem.arena, model.pairs != START
+    pairs, successors = model.pairs[played], model.successors[played]
+    states, ended = arena.joint.owners()[pairs], successors == END
+    outcomes = Outcomes.of(
+        states * problem.num_actions + arena.joint.actions[pairs],
+        model.probabilities[played],
+        np.where(ended, states, successors),
+        model.rewards[played],
+        ended,
+    )
+    actions = tuple(problem.action_shape[side] for side in problem.sides)
+    masks = tuple(np.zeros((size, width), bool) for width in actions)
+    for mask, legal in zip(masks, arena, strict=False):
+        mask[legal.owners(), legal.actions] = True
+    initial = np.bincount(model.successors[~played], model.probabilities[~played], size)
+    return (TabularGame if problem.is_game else TabularMDP)(
+        ModelTable(outcomes, size, actions, legal=masks),
+        None,
+        problem.horizon,
+        gamma=problem.objective.gamma,
+        initial=initial if initial.any() else 0,
+    )
 
 
 def problem_of(task: Task) -> Problem:

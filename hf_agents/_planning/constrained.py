@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.compiled import kernel
-from hf_agents._core.terms import backups_to_converge
+from hf_agents._core.objectives import backups_to_converge
 from hf_agents._planning.exact.backward_induction import backward_induction
 from hf_agents._planning.exact.discounted import discounted_optimum
 from hf_agents._planning.sparse_mdp import SparseMDP

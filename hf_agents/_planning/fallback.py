@@ -4,7 +4,7 @@ import numpy as np
 
 from hf_agents._data.problem import Problem
 from hf_agents._data.signals import lagrangian
-from hf_agents._planning.ending import tried_mdp
+from hf_agents._planning.empirical import EmpiricalModel
 from hf_agents._planning.on_costs import price_of
 
 _LOOKAHEAD = 20  # Steps.
@@ -21,9 +21,9 @@ def action_preference(problem: Problem) -> np.ndarray:
     visits, owners = problem.counts.visits, problem.layout.owners()
     if not (tried := np.flatnonzero(visits)).size:
         return np.zeros(problem.num_actions)
-    if problem.objective.constrained:
+    if problem.objective.has_cost_limit:
         problem = lagrangian(problem, price_of(problem))
-    mdp, owners = tried_mdp(problem.counts), owners[tried]
+    mdp, owners = EmpiricalModel.of(problem.counts).mdp(), owners[tried]
     moves, rewards = mdp.moves[tried][:, :-1], mdp.rewards[tried]
     states, firsts = np.unique(owners, return_index=True)
     values = np.zeros(problem.num_states)

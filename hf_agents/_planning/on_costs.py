@@ -6,7 +6,7 @@ import numpy as np
 
 from hf_agents._data.problem import Problem
 from hf_agents._planning.constrained import ConstrainedMDP, Point
-from hf_agents._planning.ending import tried_mdp
+from hf_agents._planning.empirical import EmpiricalModel
 from hf_agents._policies.strategy import Strategy
 
 # A pair with fewer than `_WELL_TRIED` samples is charged this much of one bad sample.
@@ -21,7 +21,8 @@ def empirical_constrained(problem: Problem, costs: np.ndarray | None = None) -> 
     `costs` has each pair's mean cost, if that is not the one in the problem's own samples.
     """
     joint, visits = problem.data.costs.entries, problem.counts.visits
-    mdp, tried = tried_mdp(problem.counts, hidden=problem.data.hidden), np.maximum(visits, 1)
+    model = EmpiricalModel.of(problem.counts).with_hidden_staying(problem.data.hidden)
+    mdp, tried = model.with_untried_staying(-1).mdp(), np.maximum(visits, 1)
     if costs is None:
         costs = (
             np.bincount(joint["pair"], joint["count"] * joint["cost"][:, 1], len(visits)) / tried

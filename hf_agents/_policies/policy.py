@@ -8,8 +8,8 @@ from hf_agents._display.grid import grid_of
 from hf_agents._display.sheet import ByAction, Chooser, Sheet, in_order
 from hf_agents._display.table import Table, table_of
 from hf_agents._files import archive
-from hf_agents._policies.arrays import read_table
-from hf_agents._policies.policy_table import PolicyTable, sampled
+from hf_agents._policies.migrations import up_to_date_policy
+from hf_agents._policies.policy_table import PolicyTable, read_table, sampled
 from hf_agents._policies.relabelling import element_of
 from hf_envs._dict_columns import columns_named
 from hf_envs._inputs import as_count
@@ -134,7 +134,7 @@ class Policy:
         """Read a file that `Policy.save` wrote. No code in it is run."""
         saved = archive.read(path, "Policy")
         with archive.refusing_damage(path):
-            table = PolicyTable.from_state_dict(saved.content)
+            table = PolicyTable.from_state_dict(up_to_date_policy(saved.content, saved.version))
             saved.require_unedited()
         return cls(table)
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from hf_agents._core.fingerprints import Fingerprints
-from hf_agents._core.keys import pack_keys, unpack_keys
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.keys import Fingerprints, pack_keys, unpack_keys
 from hf_agents._core.layout import ActionSets, check_action_sets
-from hf_agents._core.terms import Declarations, Objective
+from hf_agents._core.objectives import Objective
 from hf_agents._policies.strategy import (
     UNSEEN,
     Strategy,
-    check_preference,
+    check_fallback,
     check_strategy,
     transferred,
 )
@@ -24,6 +24,7 @@ from hf_envs._label_spaces import AnyLabel
 from hf_envs._masks import legal_ranks, observed_mask
 from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec, Key, build_space, describe_space
+from hf_envs._table import sums_to_one
 
 
 class Binding(NamedTuple):
@@ -36,22 +37,31 @@ class Binding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PolicyTable:
+    """A strategy, with all that it takes to play it on an environment's own observations.
+
+    Attributes:
+        fallback: How much each action is preferred where the strategy has no choice, as in a state
+            that it never saw. The best legal one is played. With None, play is uniform there.
+        stationary: The choices to play when the step is unknown. By default, those of step 0.
+        binding: By default, state i is observation i.
+        blank: Flags the rows that were given as zeros, of shape (steps or 1, states).
+        labels: Those of the model that it is for.
+        needs_step: Whether its stationary choices may break a limit on cost.
+        learned_for, learned_from: An agent's settings, and the logs that it has learned from.
+    """
+
     strategy: Strategy
     legal: ActionSets
     num_actions: int
     horizon: int | None = None
-    uniform_unseen: bool = True  # Otherwise an unseen state gets the legal action that it prefers.
-    # The choices to play when the step is unknown. By default, those of step 0.
+    fallback: np.ndarray | None = None
     stationary: np.ndarray | None = None
-    binding: Binding | None = None  # By default, state i is observation i.
-    blank: np.ndarray | None = None  # Flags the rows given as zeros, of shape (steps or 1, states).
-    learned_from: tuple[Fingerprints, ...] = ()  # The logs that it was learned from.
-    labels: PlayerLabels | None = None  # Those of the model that it is for.
-    needs_step: bool = False  # Whether its stationary choices may break a limit on cost.
+    binding: Binding | None = None
+    blank: np.ndarray | None = None
+    labels: PlayerLabels | None = None
+    needs_step: bool = False
     learned_for: tuple[Objective, Declarations] | None = None
-    preference: np.ndarray | None = (
-        None  # Higher for a better action. By default the first is best.
-    )
+    learned_from: tuple[Fingerprints, ...] = ()
 
     @cached_property
     def spaces(self) -> Binding:
@@ -68,13 +78,6 @@ class PolicyTable:
         observations, states, _ = self.spaces
         labelled = isinstance(observations.space, AnyLabel)
         return states.get(observations.key(None), UNSEEN) if labelled else UNSEEN
-
-    @property
-    def fallback(self) -> np.ndarray | None:
-        """The preference for each action where the strategy has no choice, or None to play uniformly."""
-        if self.uniform_unseen:
-            return None
-        return np.zeros(self.num_actions) if self.preference is None else self.preference
 
     def on(self, legal: ActionSets, rows: np.ndarray | None = None) -> Strategy:
         """The strategy on other action sets. State s of `legal` is `rows[s]` here, by default s."""
@@ -168,8 +171,7 @@ class PolicyTable:
         ranks, allowed = np.asarray(legal), np.zeros(self.num_actions)
         allowed[ranks] = probabilities[ranks]
         if not allowed.any():
-            fallback = self.fallback
-            allowed[ranks if fallback is None else ranks[fallback[ranks].argmax()]] = 1
+            allowed[ranks if self.fallback is None else ranks[self.fallback[ranks].argmax()]] = 1
         return allowed / allowed.sum()
 
     def state_dict(self) -> dict[str, Any]:
@@ -183,10 +185,9 @@ class PolicyTable:
             "strategy": self.strategy._asdict(),
             "timeless": self.row(None),
             "horizon": self.horizon,
-            "uniform_unseen": self.uniform_unseen,
-            **({} if self.blank is None else {"blank": self.blank}),
+            "blank": self.blank,
             "needs_step": self.needs_step,
-            "preference": self.preference,
+            "fallback": self.fallback,
             "labels": self.labels and self.labels.state_dict(),
         }
 
@@ -196,18 +197,23 @@ class PolicyTable:
         actions = Codec(build_space(state["action_space"]), "action")
         legal, strategy = ActionSets(**state["menu"]), Strategy(**state["strategy"])
         check_action_sets(legal, actions.size)
-        table = cls(strategy, legal, actions.size, state["horizon"], state["uniform_unseen"])
-        table = replace(table, blank=state.get("blank"), needs_step=bool(state.get("needs_step")))
-        binding = Binding(observations, unpack_keys(state["observations"], observations), actions)
-        table = replace(table, stationary=state["timeless"], preference=state.get("preference"))
-        return replace(
-            table, binding=binding, labels=PlayerLabels.from_state_dict(state.get("labels"))
+        return cls(
+            strategy,
+            legal,
+            actions.size,
+            state["horizon"],
+            state["fallback"],
+            state["timeless"],
+            Binding(observations, unpack_keys(state["observations"], observations), actions),
+            state["blank"],
+            PlayerLabels.from_state_dict(state["labels"]),
+            bool(state["needs_step"]),
         ).checked()
 
     def checked(self) -> "PolicyTable":
         check_strategy(self.strategy, self.legal)
         check_strategy(self.strategy.holding(self.row(None)), self.legal)
-        check_preference(self.preference, self.num_actions)
+        check_fallback(self.fallback, self.num_actions)
         return self
 
 
@@ -231,3 +237,54 @@ def _blank_row(observation: Any) -> ValueError:
 def sampled(probabilities: np.ndarray, uniform: float) -> int:
     cumulative = probabilities.cumsum()
     return int(cumulative.searchsorted(uniform * cumulative[-1], "right"))
+
+
+def read_table(
+    table: Any, num_states: int | None = None, num_actions: int | None = None
+) -> PolicyTable:
+    """Read probabilities of shape (S, A) or (H, S, A).
+
+    If the sizes are given, an array of actions of shape (S,) or (H, S) is accepted too.
+    """
+    if callable(table) or hasattr(table, "predict"):
+        raise TypeError(
+            f"Expected a table of probabilities, not a {type(table).__name__}. evaluate() and "
+            "certify() take an agent or a function as it is."
+        )
+    try:
+        weights = np.array(table, float)
+    except (TypeError, ValueError):
+        weights = np.zeros(0)
+    by_step = weights.ndim == 2 and weights.shape[1] == num_states != num_actions
+    if num_actions and weights.size and (weights.ndim == 1 or by_step):
+        weights = _one_hot(weights, num_actions)
+    if weights.ndim not in (2, 3) or weights.size == 0:
+        raise ValueError(
+            "A policy's table must hold probabilities of shape (states, actions) or (steps, states, "
+            "actions). For one action in each state, pass np.eye(num_actions)[actions]."
+        )
+    blank = (weights == 0).all(axis=-1)
+    weights[blank] = 1 / weights.shape[-1]
+    totals = weights.sum(axis=-1, keepdims=True)
+    faulty = ~((weights >= 0).all(axis=-1) & sums_to_one(totals[..., 0], weights.shape[-1]))
+    if faulty.any():
+        row = tuple(np.argwhere(faulty)[0].tolist())
+        raise ValueError(
+            f"Row {list(row)} of the policy's table is {weights[row]}. Make each row "
+            "probabilities that are at least 0 and sum to 1."
+        )
+    legal = ActionSets.full(*weights.shape[-2:])
+    strategy = Strategy.mixed((weights / totals).reshape(-1, len(legal.actions)), legal)
+    horizon = len(weights) if weights.ndim == 3 else None
+    blanks = np.atleast_2d(blank) if blank.any() else None
+    return PolicyTable(strategy, legal, weights.shape[-1], horizon, blank=blanks)
+
+
+def _one_hot(actions: np.ndarray, num_actions: int) -> np.ndarray:
+    flags = actions[..., None] == np.arange(num_actions)
+    if (invalid := actions[~flags.any(axis=-1)]).size:
+        raise ValueError(
+            f"A policy of one action for each state needs whole numbers from 0 to {num_actions - 1}, "
+            f"not {invalid[0]:g}. Probabilities have the shape (states, actions)."
+        )
+    return flags * 1.0

@@ -93,9 +93,9 @@ def check_strategy(strategy: Strategy, legal: ActionSets) -> None:
         raise ValueError("its policy is inconsistent")
 
 
-def check_preference(preference: np.ndarray | None, num_actions: int) -> None:
-    if preference is not None and (preference.shape, preference.dtype) != ((num_actions,), float):
-        raise ValueError("its preference does not match its actions")
+def check_fallback(fallback: np.ndarray | None, num_actions: int) -> None:
+    if fallback is not None and (fallback.shape, fallback.dtype) != ((num_actions,), float):
+        raise ValueError("its fallback does not match its actions")
 
 
 @inner_kernel
@@ -150,17 +150,17 @@ def transferred(
     source: ActionSets,
     rows: np.ndarray,
     target: ActionSets,
-    preference: np.ndarray | None = None,
+    fallback: np.ndarray | None = None,
 ) -> Strategy:
     """`strategy` on other action sets: state s of `target` is state `rows[s]` of `source`, or UNSEEN.
 
     Probability moves from the actions that `target` lacks to the rest, in proportion. If none is
-    left, the choice is the action of the highest `preference`, or without one it is uniform.
+    left, the choice is the action that `fallback` prefers, or without one it is uniform.
     `Policy.probabilities` does the same.
     """
     tables = strategy.choices, strategy.mixtures
-    preference = np.zeros(0) if preference is None else preference
-    return Strategy(strategy.starts, *_transferred(*tables, source, rows, target, preference))
+    fallback = np.zeros(0) if fallback is None else fallback
+    return Strategy(strategy.starts, *_transferred(*tables, source, rows, target, fallback))
 
 
 @kernel
@@ -170,7 +170,7 @@ def _transferred(
     source: ActionSets,
     rows: np.ndarray,
     target: ActionSets,
-    preference: np.ndarray,
+    fallback: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     choices, mixtures, used = np.empty((len(old), len(rows)), np.int32), np.empty(0), 0
     for s, row in enumerate(rows):
@@ -191,11 +191,11 @@ def _transferred(
                     mixtures[used + i] = weight(old[run, row], old_mixtures, at - source.first[row])
                 if mixtures[used + i] > 0:
                     total, support, last = total + mixtures[used + i], support + 1, i
-            if support == 0 and len(preference):
+            if support == 0 and len(fallback):
                 offered = target.actions[target.first[s] : target.first[s + 1]]
                 for i in range(width):
-                    last = i if preference[offered[i]] > preference[offered[last]] else last
-            if support == 1 or (support == 0 and (width == 1 or len(preference) > 0)):
+                    last = i if fallback[offered[i]] > fallback[offered[last]] else last
+            if support == 1 or (support == 0 and (width == 1 or len(fallback) > 0)):
                 choices[run, s] = last
                 continue
             for i in range(width):

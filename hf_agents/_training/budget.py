@@ -3,13 +3,13 @@
 import math
 from typing import Any, NamedTuple
 
-from hf_agents._bounds.attainable import missing_declaration
 from hf_agents._bounds.checks.declarations import require_reward_range
+from hf_agents._bounds.obstacles import missing_declaration
 from hf_agents._data.dataset import Dataset
 from hf_agents._learners.learner import Learner
 from hf_agents._learners.registry import names_that_suit
+from hf_agents._learners.task import problem_of
 from hf_agents._sources.drivers.assignment import UNLIMITED
-from hf_agents._training.collector import Collector
 from hf_envs._inputs import as_count, as_positive
 
 _REACHABLE_EPISODES = 1e9
@@ -41,6 +41,11 @@ class Budget(NamedTuple):
         return self.steps is not None or self.episodes is not None
 
 
+class EpisodeBudget(NamedTuple):
+    used: int
+    left: float  # It is infinite if only epsilon limits the call.
+
+
 class Allowance:
     """What is left of a budget, as the dataset grows."""
 
@@ -57,17 +62,18 @@ class Allowance:
     def episodes(self) -> int:
         return _left(self._budget.episodes, self._data.episodes - self._first_episode)
 
-    def episodes_used_and_left(self) -> tuple[int, float]:
-        """The episodes used, and those left. Steps are converted at the recent length of an episode."""
+    def in_episodes(self) -> EpisodeBudget:
+        """Steps are converted at the recent length of an episode."""
         data, (steps, episodes) = self._data, self._measured_at
         if data.episodes >= episodes + _ENOUGH_EPISODES:
             self._length = (data.timesteps - steps) / (data.episodes - episodes)
             self._measured_at = data.timesteps, data.episodes
         length = self._length or (data.timesteps + 1) / (data.episodes + 1)
-        return data.episodes - self._first_episode, min(
+        left = min(
             math.inf if self._budget.steps is None else self.steps / length,
             math.inf if self._budget.episodes is None else self.episodes,
         )
+        return EpisodeBudget(data.episodes - self._first_episode, left)
 
 
 def _left(limit: int | None, used: int) -> int:
@@ -83,27 +89,33 @@ def require_reachable(learner: Learner, name: str, budget: Budget) -> None:
         )
 
 
-def unattainable(reason: str) -> ValueError:
+def gap_cannot_close(reason: str) -> ValueError:
     return ValueError(
         f"The gap cannot close to epsilon. {reason} Or give a second budget, such as episodes."
     )
 
 
-def require_sensible(budget: Budget, collector: Collector, name: str, certifiable: bool) -> None:
-    problem, learner = collector.problem, collector.learner
-    if problem.kind == "endless" and (budget.episodes is not None or budget.epsilon is not None):
+def require_sensible(budget: Budget, learner: Learner, name: str) -> None:
+    problem = problem_of(learner.task)
+    if not problem.objective.has_values and (
+        budget.episodes is not None or budget.epsilon is not None
+    ):
         raise ValueError(
             f"{name} learns a task that never ends, where episodes and epsilon have no meaning. "
             "Give total_timesteps (--steps). The learners for episodes are: "
             f"{names_that_suit('mdp')}."
         )
     if budget.epsilon is not None and not learner.staged:
-        if not (budget.capped and certifiable):
+        if not (budget.capped and problem.declared.can_certify):
             require_reward_range(problem)
-        if not budget.capped and problem.objective.constrained and not problem.declared.cost_range:
-            raise unattainable("A proof of safety needs cost_range (--cost-range).")
+        if (
+            not budget.capped
+            and problem.objective.has_cost_limit
+            and not problem.declared.cost_range
+        ):
+            raise gap_cannot_close("A proof of safety needs cost_range (--cost-range).")
         if not budget.capped and (reason := missing_declaration(problem)):
-            raise unattainable(reason)
+            raise gap_cannot_close(reason)
         if not (learner.closes_gap or budget.capped):
             raise ValueError(
                 f"{name} may never close the gap to epsilon. Add a second budget, episodes or "

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_agents._bounds.returns.betting import AIMED, STAKES, completed, stake_for
+from hf_agents._bounds.betting import AIMED, STAKES, stake_for
+from hf_agents._bounds.candidates import completed_returns
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.problem import Problem
+from hf_agents._planning.empirical import empirical
+from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust.limits import return_limits
-from hf_agents._planning.robust.on_counts import plan_for
-from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.recommendation import Recommendation
 
@@ -112,10 +113,9 @@ class Forecaster:
         self.lower, self.upper = recommendation.certifier.by_counts(recommendation.by_counts)
         self.recommended = recommendation.from_learner[0]
         value, evaluations = self._value(self.recommended), data.rollouts
-        self.next_number = evaluations[-1].number + 1 if evaluations else 1
         self.options: dict[bool, RolloutOption] = {}  # By whether a new policy must be frozen.
-        if evaluations and (latest := evaluations[-1]).returns:
-            returns = completed(latest.returns, 1, problem.objective, problem.declared)
+        if evaluations and (latest := evaluations[-1]).episodes:
+            returns = completed_returns(problem, latest, 1)
             mean, error = returns.mean(), 3 * returns.std() / math.sqrt(len(returns))
             own = modelled = self._value(latest.policy_on(problem.layout))
             if len(returns) >= 3 * _MIN_RETURNS:
@@ -125,13 +125,13 @@ class Forecaster:
             self.options[False] = RolloutOption(
                 own, union.rollouts(latest.number), len(returns), mean
             )
-        self.options[True] = RolloutOption(value, union.rollouts(self.next_number))
+        self.options[True] = RolloutOption(value, union.rollouts(data.next_rollouts_number))
 
         floor, _ = return_limits(problem.objective, problem.declared)
         recent = data.recent_returns[-1000:]
         whole = recent[np.isfinite(recent)]
         spread = whole.std() if len(whole) >= _MIN_RETURNS else self.upper - floor
-        explored = data.episodes - sum(len(each.returns) for each in evaluations)
+        explored = data.episodes - sum(each.episodes for each in evaluations)
         # Rollouts that begin early lose little, since their episodes add to the counts.
         error = _OPTIMISM * spread / math.sqrt(data.episodes + 1)
         for new, option in self.options.items():

@@ -10,7 +10,7 @@ Without an epsilon there is no check, unless a watcher wants to show the bounds.
 
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,60 +21,65 @@ from hf_agents._training.budget import Allowance, Budget
 from hf_agents._training.collector import Collector
 from hf_agents._training.phases import Evaluating, Exploring, Phase
 from hf_agents._training.progress import Watcher
-from hf_agents._training.schedule import Decision, until_next_check
-
-# Decides from the certificate, epsilon, and the budget's episodes used and left.
-Schedule = Callable[[Certificate | None, float | None, int, float], Decision]
+from hf_agents._training.state import AgentState
 
 
 def train(
-    collector: Collector,
+    state: AgentState,
     budget: Budget,
-    certify: Callable[[], Certificate] | None = None,
     watchers: Sequence[Watcher] = (),
-    schedule: Schedule | None = None,
+    *,
+    certifying: bool = False,
     resuming: bool = False,
     pausing: bool = False,
 ) -> str:
-    """Learn until the budget ends, and return what ended it. Without a `schedule` it only explores.
+    """Learn until the budget ends, and return what ended it.
 
-    With `pausing`, the next call goes on with the running episodes if nothing uses the environment
-    meanwhile. With `resuming`, the caller vouches that nothing has.
+    Args:
+        certifying: Whether the recommendation's certificate may end the budget.
+        resuming: Whether the caller vouches that nothing has used the environment since the last call.
+        pausing: Whether to watch the environment afterwards, so that the next call may go on with
+            the running episodes.
     """
+    collector = state.collector
     if not resuming:
-        collector.begin(budget.epsilon, any(watcher.every_step for watcher in watchers))
-    data, allowance = collector.data, Allowance(budget, collector.data)
-    epsilon = None if collector.learner.staged else budget.epsilon
-    checking = epsilon is not None or any(watcher.wants_bounds for watcher in watchers)
-
+        collector.begin(must_step=any(watcher.every_step for watcher in watchers))
+        if state.assignment and not state.assignment.serves(budget.epsilon):
+            state.assignment = None
+    allowance = Allowance(budget, state.data)
+    target_gap = None if state.learner.staged else budget.epsilon
+    schedule = state.mode.schedule(state.problem, target_gap)
+    checks = certifying and (target_gap or any(watcher.wants_bounds for watcher in watchers))
     with _deferring_interrupt(collector.driver), _watched_by(watchers, collector, budget, pausing):
         while True:
-            decision, certificate = Decision(UNLIMITED), None
-            if certify and checking:
-                certificate = collector.recorder.with_refutations(certify())
-                for watcher in watchers:
-                    watcher.certified(certificate)
-                if (
-                    epsilon is not None
-                    and certificate.gap <= epsilon
-                    and certificate.safe is not False
-                ):
-                    return "epsilon"
-                decision = Decision(until_next_check(data.episodes, certificate.gap, epsilon))
-            if schedule:
-                decision = schedule(certificate, epsilon, *allowance.episodes_used_and_left())
-
-            phase: Phase = Exploring(collector, decision.episodes)
+            certificate = _check(state, watchers) if checks else None
+            if certificate and _is_enough(certificate, target_gap):
+                return "epsilon"
+            decision = schedule.decide(state.recommendation, certificate, allowance.in_episodes())
+            phase: Phase = Exploring(state, decision.episodes, budget.epsilon)
             if decision.rollouts is not None:
-                phase = Evaluating(collector, decision.rollouts, decision.episodes, *decision[2:])
+                phase = Evaluating(state, decision.rollouts, decision.episodes, *decision.stakes)
             if stopped_by := _play(phase, collector, allowance, watchers):
                 return stopped_by
+
+
+def _check(state: AgentState, watchers: Sequence[Watcher]) -> Certificate:
+    certificate = state.monitor.with_refutations(state.recommendation.certificate)
+    for watcher in watchers:
+        watcher.certified(certificate)
+    return certificate
+
+
+def _is_enough(certificate: Certificate, target_gap: float | None) -> bool:
+    return (
+        target_gap is not None and certificate.gap <= target_gap and certificate.safe is not False
+    )
 
 
 def _play(
     phase: Phase, collector: Collector, allowance: Allowance, watchers: Sequence[Watcher]
 ) -> str | None:
-    """Play one phase. Returns what stopped learning, or None if the phase ran to its end."""
+    """Play one phase. Return what stopped learning, or None if the phase ran to its end."""
     most_steps = 1 if any(watcher.every_step for watcher in watchers) else UNLIMITED
     while not phase.finished:
         if allowance.steps <= 0:

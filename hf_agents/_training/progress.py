@@ -10,7 +10,7 @@ from hf_agents._bounds.certificate import Certificate
 from hf_agents._display.text import counted
 from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_agents._training.budget import Budget
-from hf_agents._training.collector import Collector
+from hf_agents._training.state import AgentState
 
 
 class Watcher:
@@ -45,8 +45,8 @@ class ProgressBar(Watcher):
 
     wants_bounds = True
 
-    def __init__(self, collector: Collector) -> None:
-        self._collector, self._data = collector, collector.data
+    def __init__(self, state: AgentState) -> None:
+        self._state, self._data = state, state.data
         self._first = self._data.timesteps, self._data.episodes
         self._gap: float | None = None
         self._printed = 0, ""
@@ -66,7 +66,7 @@ class ProgressBar(Watcher):
         self.after_batch()
 
     def after_batch(self) -> bool:
-        episodes, stage = self._data.episodes, self._collector.learner.status()
+        episodes, stage = self._data.episodes, self._state.learner.status()
         if self._live:
             self._display.update(self._bar, completed=self._share_done(), description=self._text())
         elif episodes > 3 * self._printed[0] or stage != self._printed[1]:
@@ -79,13 +79,13 @@ class ProgressBar(Watcher):
             self._display.stop()
 
     def _text(self) -> str:
-        collector = self._collector
-        parts = [f"{counted(collector.data.timesteps, 'step')}"]
-        if collector.problem.kind != "endless":
-            parts.insert(0, f"{counted(collector.data.episodes, 'episode')}")
+        state = self._state
+        parts = [f"{counted(state.data.timesteps, 'step')}"]
+        if state.problem.objective.has_values:
+            parts.insert(0, f"{counted(state.data.episodes, 'episode')}")
         if self._gap is not None:
             parts.append(f"gap {self._gap:.4g}")
-        return ", ".join(filter(None, [*parts, collector.learner.status()]))
+        return ", ".join(filter(None, [*parts, state.learner.status()]))
 
     def _share_done(self) -> float:
         steps, episodes, epsilon = self._budget
@@ -102,9 +102,9 @@ class ProgressBar(Watcher):
 class EveryEpisodes(Watcher):
     """Does something once at least `interval` more episodes have finished."""
 
-    def __init__(self, collector: Collector, interval: int, action: Callable[[], None]) -> None:
-        self._data, self._interval, self._action = collector.data, interval, action
-        self._due = collector.data.episodes + interval
+    def __init__(self, state: AgentState, interval: int, action: Callable[[], None]) -> None:
+        self._data, self._interval, self._action = state.data, interval, action
+        self._due = state.data.episodes + interval
 
     def episodes_allowed(self) -> int:
         return self._due - self._data.episodes

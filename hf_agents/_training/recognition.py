@@ -9,6 +9,7 @@ import numpy as np
 
 from hf_agents._bounds.checks.change import ChangeTest
 from hf_agents._bounds.union_bound import UnionBound
+from hf_agents._core.randomness import fresh_seed, side_stream
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Plan
 from hf_agents._policies.strategy import Strategy
@@ -16,29 +17,34 @@ from hf_agents._sources.drivers.assignment import UNLIMITED, Assignment
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import adapter_for
 from hf_agents._sources.environments.identity import MISMATCH, is_on_screen
+from hf_agents._sources.environments.observations import ChangedMaskError
 from hf_agents._sources.environments.replay import require_replayed, script_of, without_loggers
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
-from hf_agents._training.collector import Collector, driver_for
-from hf_envs._sub_envs import ask_sub_envs
+from hf_agents._training.collector import driver_for
+from hf_agents._training.state import AgentState
+from hf_envs._sub_envs import ask_first_sub_env
 from hf_envs._wrapping import is_unaltered
 
 _MOST_SAMPLES = 5000
 
 
-def require_unchanged(collector: Collector, adapter: Adapter) -> None:
+def require_unchanged(state: AgentState, adapter: Adapter) -> None:
     """Replay the recording, and then test fresh samples against the old ones. Nothing is learned."""
-    problem, env = collector.problem, adapter.env
+    problem, env = state.problem, adapter.env
     if is_on_screen(env) or not problem.counts.visits.any():
         return
     script, delta = script_of(problem), math.exp(-UnionBound.of(problem).change())
     if not isinstance(adapter, VectorAdapter):
         require_replayed(script, delta, MISMATCH, env)
-    elif is_unaltered(env):
-        ask_sub_envs(env, partial(require_replayed, script, delta / adapter.num_envs, MISMATCH))
-    # A stream of its own leaves the agent's random numbers as they were.
-    bits: Any = collector.rng.bit_generator
-    test = _sampled(problem, env, np.random.default_rng(bits.jumped()))
-    if difference := collector.recorder.change_found_by(test):
+    elif is_unaltered(env):  # `require_alike` compares the others with the first.
+        ask_first_sub_env(env, partial(require_replayed, script, delta, MISMATCH))
+    try:
+        test = _sampled(problem, env, side_stream(state.rng))
+    except ChangedMaskError as error:
+        raise ValueError(
+            MISMATCH.format(f"the observation {error.args[0]!r} has another mask")
+        ) from None
+    if difference := state.monitor.change_found_by(test):
         raise ValueError(MISMATCH.format(difference))
 
 
@@ -48,7 +54,7 @@ def _sampled(problem: Problem, env: Any, rng: np.random.Generator) -> ChangeTest
     index, adapter = copy.deepcopy(problem.index), adapter_for(without_loggers(env))
     index.max_states = UNLIMITED
     adapter.attach(index, problem.horizon)
-    adapter.seed = int(rng.integers(2**31))
+    adapter.seed = fresh_seed(rng)
     driver = driver_for(adapter, problem.objective, int(rng.integers(2**63)))
     visits, owners = problem.counts.visits + 1e-9, problem.layout.owners()
     shares = visits / np.bincount(owners, visits)[owners]
@@ -57,6 +63,5 @@ def _sampled(problem: Problem, env: Any, rng: np.random.Generator) -> ChangeTest
     test = ChangeTest(problem, index)
     while not assignment.finished:
         driver.play(assignment, steps, UNLIMITED)
-        batch, costs, _ = driver.take()
-        test.add(batch, costs)
+        test.add(driver.take())
     return test

@@ -1,54 +1,43 @@
 """From any learner's recommendation to policies that users can play, and their certificate."""
 
 import copy
-import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from hf_agents._bounds.candidates import candidates_for, merit
+from hf_agents._bounds.candidates import candidates_for
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
-from hf_agents._bounds.induction import coarseness_for
+from hf_agents._core.layout import ActionSets
 from hf_agents._data.candidates import Rollouts
+from hf_agents._data.dataset import PLACEHOLDER
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.estimate import Measurement
-from hf_agents._estimates.policy_evaluation import roughly
-from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._learners.learner import Learner
 from hf_agents._planning.fallback import action_preference
-from hf_agents._planning.robust.on_counts import robust_optimum, stationary_row
+from hf_agents._planning.on_counts import stationary_row
 from hf_agents._policies.policy import Policy, policy_table, seeded_policy
 from hf_agents._policies.policy_table import Binding, PolicyTable, require_covered
-from hf_agents._policies.strategy import Strategy
-from hf_agents._sources.logs.terms import missing_start
-from hf_agents._training.by_step import plain_table
+from hf_agents._policies.strategy import UNSEEN, Strategy
 from hf_envs._model_labels import PlayerLabels
+from hf_envs._spaces import Key
 
-_NEAR_PROOF = 1.5  # A proof is near once the gap is within this many epsilons.
-_GAIN_OVER_LOSS = 10  # What a candidate must add to the bound, over what it seems to lose.
+
+class Mode(Protocol):
+    def choose(self, options: "Recommendation") -> list[Strategy]: ...
+
+    def choose_by_counts(self, options: "Recommendation") -> list[Strategy]: ...
 
 
 class Recommendation:
     """The policies to recommend, as the data stand. Each part is worked out when first needed."""
 
     def __init__(
-        self,
-        problem: Problem,
-        learner: Learner,
-        rng: np.random.Generator,
-        epsilon: float | None = None,
-        tolerance: float | None = None,
+        self, problem: Problem, learner: Learner, mode: Mode, rng: np.random.Generator
     ) -> None:
-        """A candidate policy, which has samples of its own, may replace the learner's policy.
-
-        It does so if its lower bound is higher. With a finite `tolerance`, it must also seem to lose
-        at most that share of the improvement on the behaviour policy, and far less than its bound
-        gains. Without a tolerance, none does.
-        """
-        self.problem, self._learner, self._rng = problem, learner, rng
-        self._epsilon, self._tolerance = epsilon, tolerance
+        self.problem, self._learner, self._mode, self._rng = problem, learner, mode, rng
         self._labels: tuple[PlayerLabels, ...] = ()
         # The estimates of these policies, by the episodes that were asked for, or 0 for the default.
         self.measurements: dict[int, Measurement] = {}
@@ -56,65 +45,25 @@ class Recommendation:
     @cached_property
     def strategies(self) -> list[Strategy]:
         """The recommended strategy of each side, on all the states. In an MDP the second is trivial."""
-        if self.problem.objective.constrained:
-            return self._within_limit()
-        if self._tolerance is None:
-            return self.from_learner
-        try:
-            first, second = self.by_counts
-            lowers = self.certifier.candidates if self.problem.data.candidates else {}
-        except ValueError:  # A declaration is missing or contradicted, as `certificate` will say.
-            return self.from_learner
-        if lowers:
-            best = max(lowers, key=lowers.__getitem__)
-            policy = best.policy_on(self.problem.layout, first.choices[0])
-            gain = lowers[best] - self.certifier.by_counts([first, second])[0]
-            if gain > 0 and self._is_about_as_good(policy, first, self._tolerance, gain):
-                return [policy, second]
-        return [first, second]
-
-    def _within_limit(self) -> list[Strategy]:
-        """The best policy that is proved safe, or else the learner's."""
-        problem = self.problem
-        merits = {each: merit(problem, each) for each in problem.data.rollouts}
-        if max(merits.values(), default=-math.inf) == -math.inf:
-            return self.from_learner
-        best = max(merits, key=merits.__getitem__)
-        return [best.policy_on(problem.layout), Strategy.trivial(problem.num_states)]
-
-    def _is_about_as_good(
-        self, policy: Strategy, best: Strategy, tolerance: float, gain: float
-    ) -> bool:
-        if math.isinf(tolerance):
-            return True
-        model = SampleModel(self.problem)
-        policies = policy, best, model.behaviour_policy()
-        value, most, behaviour = (roughly(model, each).value for each in policies)
-        loss = most - value  # A negative one is luck, which the learner's policy passed over.
-        return loss <= tolerance * (most - behaviour) and _GAIN_OVER_LOSS * abs(loss) <= gain
+        return self._mode.choose(self)
 
     @cached_property
     def by_counts(self) -> list[Strategy]:
-        """The best strategies to recommend from the transition counts alone.
+        """The best strategies to recommend from the transition counts alone."""
+        return self._mode.choose_by_counts(self)
 
-        Once a proof is near, those are the ones with the best bounds. Until then, they are the
-        learner's.
-        """
-        problem = self.problem
-        if self._epsilon is None or (evidence := self.certifier.evidence) is None:
-            return self.from_learner
-        ends = problem.declared.value_range or problem.data.return_span or ()
-        size = max((abs(end) for end in ends if math.isfinite(end)), default=0)
-        safest = robust_optimum(problem, evidence.whole, coarseness_for(2 * self._epsilon, size))
-        strategies = [*(planned.held for planned in safest), Strategy.trivial(problem.num_states)][
-            :2
-        ]
-        upper = safest[1].value if safest[1:] else self.certifier.at_most(strategies[1])
-        return (
-            strategies
-            if upper + safest[0].value <= _NEAR_PROOF * self._epsilon
-            else self.from_learner
-        )
+    def better_proved_candidate(self) -> tuple[Strategy, float] | None:
+        """The candidate policy with the best lower bound, and its lead over that of `by_counts`."""
+        try:
+            lowers = self.certifier.candidates if self.problem.data.candidates else {}
+        except ValueError:  # A declaration is missing or contradicted, as `certificate` will say.
+            return None
+        if not lowers:
+            return None
+        best = max(lowers, key=lowers.__getitem__)
+        policy = best.policy_on(self.problem.layout, self.by_counts[0].choices[0])
+        gain = lowers[best] - self.certifier.by_counts(self.by_counts)[0]
+        return (policy, gain) if gain > 0 else None
 
     @cached_property
     def from_learner(self) -> list[Strategy]:
@@ -137,20 +86,20 @@ class Recommendation:
             if problem.objective.step_dependent:
                 strategies[side] = table.on_layers(legal, rows, problem.index.layers())
             else:
-                if problem.objective.infinite:
+                if problem.objective.is_infinite:
                     require_covered(table, None)
                 strategies[side] = copy.deepcopy(table.on(legal))
         return strategies
 
     @cached_property
     def certificate(self) -> Certificate:
-        if reason := missing_start(self.problem.data):
+        if reason := self.problem.data.why_no_start:
             raise ValueError(reason)
         return self.certifier.of_recommendation(self.strategies)
 
     @cached_property
     def certifier(self) -> Certifier:
-        if self.problem.kind == "endless":
+        if not self.problem.objective.has_values:
             raise ValueError(
                 "A task that never ends has no certificate. For one, use an episodic learner, such "
                 "as horizon-free, with a horizon; for a known model, see average_reward.solve."
@@ -168,7 +117,7 @@ class Recommendation:
         An episode's first call has no state either, so it must play what any rollouts did at step
         0.
         """
-        if self._rollouts or self.problem.objective.constrained:
+        if self._rollouts or self.problem.objective.has_cost_limit:
             return [self.strategies[0].choices[0]]
         return [stationary_row(self.problem, self.strategies[s], s) for s in self.problem.sides]
 
@@ -193,11 +142,13 @@ class Recommendation:
         return max(self.measurements.values(), key=lambda each: each.reward.episodes)
 
     @cached_property
-    def preference(self) -> np.ndarray | None:
-        """The fallback for states that were never seen. A game's is uniform, and a log has its own."""
-        if self.problem.kind == "game" or not self.problem.data.declared_space:
+    def fallback(self) -> np.ndarray | None:
+        """What to play in states that were never seen. A game is uniform there."""
+        if self.problem.is_game:
             return None
-        return self._rollouts[0].preference if self._rollouts else action_preference(self.problem)
+        if not self.problem.data.declared_space:  # Its placeholder state serves for them.
+            return np.zeros(self.problem.num_actions)
+        return self._rollouts[0].fallback if self._rollouts else action_preference(self.problem)
 
     @cached_property
     def _rollouts(self) -> list[Rollouts]:
@@ -213,22 +164,23 @@ class Recommendation:
         problem, index, strategy = self.problem, self.problem.index, self.strategies[side]
         view = side if len(index.codecs) > 1 else 0
         if index.steps is not None:
-            table = plain_table(problem, strategy, side, view, bool(self._rollouts))
+            table = _table_by_step(problem, strategy, side, view, bool(self._rollouts))
         else:
             binding = Binding(index.codecs[view], index.tables[view], index.actions[side])
             table = replace(problem.table(strategy, side), stationary=stationary, binding=binding)
         table = replace(
             table,
-            needs_step=problem.objective.constrained and len(strategy.starts) > 1,
-            preference=self.preference,
+            needs_step=problem.objective.has_cost_limit and len(strategy.starts) > 1,
+            fallback=self.fallback,
             labels=self._labels[side] if self._labels else None,
             learned_for=(problem.objective, problem.declared),
             learned_from=tuple(problem.data.fingerprints),
         )
         return seeded_policy(table, self._rng)
 
-    def relabel(self, labels: tuple[PlayerLabels, ...]) -> None:
-        """Have the policies keep these labels from now on."""
+    def revise(self, problem: Problem, labels: tuple[PlayerLabels, ...]) -> None:
+        """Take up what a new environment has told, without choosing the policies again."""
+        self.problem = problem
         if labels is not self._labels:
             self._labels = labels
             vars(self).pop("policies", None)
@@ -238,4 +190,47 @@ class Recommendation:
         trivial = Strategy.trivial(self.problem.num_states)
         self.strategies = [*(table.strategy for table in saved), trivial][:2]
         self.stationary_rows = [table.row(None) for table in saved]
-        self.preference = saved[0].preference
+        self.fallback = saved[0].fallback
+
+
+def _table_by_step(
+    problem: Problem, strategy: Strategy, side: int, view: int, has_rollouts: bool
+) -> PolicyTable:
+    """Turn a strategy on states that include their step into a table by step and observation.
+
+    The legal actions may change with the step, so each observation lists every action. At a step
+    where an observation was never seen, all its weights are 0, so the mask decides.
+
+    When the caller gives no step, an observation is played as at step 0 if it has ever started an
+    episode, or if the policy `has_rollouts`. Otherwise it is played as at the step where it was
+    visited most.
+    """
+    index, steps, size = problem.index, problem.steps, problem.action_shape[side]
+    codec, numbers = index.codecs[view], dict[Key, int]()
+    states = np.array(list(index.tables[view].values()), np.int64)
+    owners = np.array(
+        [
+            numbers.setdefault(index.split(codec, key)[0], len(numbers))
+            for key in index.tables[view]
+        ],
+        np.int64,
+    )
+    unseen = UNSEEN if problem.data.declared_space else PLACEHOLDER
+    layers, rows = index.layers()[states], np.full((steps, len(numbers)), unseen)
+    rows[layers, owners] = states
+    table = problem.table(strategy, side)
+    _, choices, mixtures = table.on(ActionSets.full(rows.size, size), rows.ravel())
+    choices = np.where(rows == UNSEEN, ~len(mixtures), choices.reshape(rows.shape)).astype(np.int32)
+
+    visits = problem.data.state_visits
+    frequency = np.full(rows.shape, -1.0)
+    frequency[layers, owners] = np.where(layers == 0, np.inf, visits[states])
+    return replace(
+        table,
+        strategy=Strategy(np.arange(steps), choices, np.append(mixtures, np.zeros(size))),
+        legal=ActionSets.full(len(numbers), size),
+        stationary=choices[0]
+        if has_rollouts
+        else choices[frequency.argmax(axis=0), np.arange(len(numbers))],
+        binding=Binding(codec, numbers, index.actions[side]),
+    )

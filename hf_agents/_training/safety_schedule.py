@@ -14,21 +14,19 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._bounds.candidates import merit
-from hf_agents._bounds.costs import rollout_costs
-from hf_agents._bounds.returns.betting import stake_for
+from hf_agents._bounds.betting import stake_for
+from hf_agents._bounds.candidates import completed_costs, is_proved_safe
+from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.candidates import Rollouts
-from hf_agents._data.problem import Problem
 from hf_agents._learners.within_limit import cost_error
 from hf_agents._planning.constrained import ConstrainedMDP, Point
-from hf_agents._planning.fallback import action_preference
 from hf_agents._planning.on_costs import empirical_constrained, playable_optimum
 from hf_agents._policies.strategy import Strategy
-from hf_agents._training.budget import unattainable
-from hf_agents._training.collector import Collector
+from hf_agents._training.budget import EpisodeBudget, gap_cannot_close
 from hf_agents._training.forecast import Forecast, RolloutOption
-from hf_agents._training.schedule import Decision
+from hf_agents._training.recommendation import Recommendation
+from hf_agents._training.schedule import Decision, Schedule, freeze
 
 _FIRST_ROUND = 2000
 _EXPLORING, _PRACTICE, _CHECKS = 0.25, 0.2, 8  # The practice is a share of what exploring leaves.
@@ -36,21 +34,20 @@ _ERRORS = 2.0  # The standard errors of bad luck that a proof should survive.
 _HOPELESS_AFTER = 20_000
 
 
-class SafetySchedule:
-    """A `Schedule` for one call to `learn`."""
+class SafetySchedule(Schedule):
+    """The decisions come from a generator, which reads the situation at the latest one."""
 
-    def __init__(self, collector: Collector) -> None:
-        self._collector, self._data = collector, collector.data
-        self._limit = collector.problem.objective.cost_limit or 0
-        self._decisions, self._played = self._rounds(), Rollouts(0, Strategy.trivial(0))
+    def __init__(self, target_gap: float | None) -> None:
+        super().__init__(target_gap)
+        self._decisions = self._rounds()
+        self._played = Rollouts(0, Strategy.trivial(0), np.zeros(0))  # The longest played so far.
 
-    def __call__(self, _: Any, epsilon: float | None, used: int, left: float) -> Decision:
-        self._epsilon, self._budget_left = epsilon, left
+    def decide(
+        self, recommendation: Recommendation, certificate: Certificate | None, budget: EpisodeBudget
+    ) -> Decision:
+        self._problem, self._budget_left = recommendation.problem, budget.left
+        self._data, self._limit = self._problem.data, self._problem.objective.cost_limit or 0
         return next(self._decisions)
-
-    @property
-    def _problem(self) -> Problem:
-        return self._collector.problem
 
     @property
     def _left(self) -> float:
@@ -58,20 +55,20 @@ class SafetySchedule:
 
     @property
     def _has_proof(self) -> bool:
-        return any(merit(self._problem, each) > -math.inf for each in self._data.rollouts)
+        return any(is_proved_safe(self._problem, each) for each in self._data.rollouts)
 
     def _rounds(self) -> Iterator[Decision]:
         while True:
             yield Decision(1 if self._data.episodes else 10)  # Shows how long an episode is.
             size = max(self._data.episodes, _FIRST_ROUND)
-            is_last = self._epsilon is None or self._budget_left < 2 * size
+            is_last = self._target_gap is None or self._budget_left < 2 * size
             self._round_end = math.inf if is_last else self._data.episodes + size
             yield from self._explore()
             for _ in range(3):
                 policy = self._aimed(
                     empirical_constrained(self._problem), (1 - _PRACTICE) * self._left
                 )
-                self._played = Rollouts(0, policy.strategy)
+                self._played = Rollouts(0, policy.strategy, np.zeros(self._problem.num_actions))
                 yield Decision(math.ceil(_PRACTICE * self._left / 3) or 1, self._played)
             yield from self._prove()
             if math.isinf(self._budget_left) and self._data.episodes > _HOPELESS_AFTER:
@@ -82,7 +79,7 @@ class SafetySchedule:
         while True:
             total = self._data.episodes - began + self._left
             reserve = (1 - _EXPLORING) * total
-            if self._left <= reserve and self._epsilon is None:
+            if self._left <= reserve and self._target_gap is None:
                 reserve = min(reserve, self._enough_for_the_best())
             if (spare := self._left - reserve) < 1:
                 return
@@ -100,32 +97,31 @@ class SafetySchedule:
         size = max(self._left / _CHECKS, 1)
         while self._left >= 1:
             rollouts, episodes = self._choice(), math.ceil(min(size, self._left))
-            if self._epsilon is None and merit(self._problem, rollouts) > -math.inf:
+            if self._target_gap is None and is_proved_safe(self._problem, rollouts):
                 yield Decision(math.ceil(self._left))  # It is proved safe, so explore.
                 continue
-            stakes = self._stakes(rollouts)
-            yield Decision(episodes, rollouts, *stakes)
-            if len(rollouts.costs) > len(self._played.costs):
+            yield Decision(episodes, rollouts, self._stakes(rollouts))
+            if rollouts.episodes > self._played.episodes:
                 self._played = rollouts
 
     def _choice(self) -> Rollouts:
         """The best of the frozen policies that may yet be proved safe, unless a new one is better."""
         problem, model = self._problem, empirical_constrained(self._problem)
         aimed, frozen = self._aimed(model, self._left), self._data.rollouts
-        new = Rollouts(self._next_number, aimed.strategy, preference=action_preference(problem))
+        new = freeze(problem, aimed.strategy)
         points = {each: model.point(each.policy_on(problem.layout)) for each in frozen}
         bias = self._bias(model)
         hopeful = [
             each
             for each, point in points.items()
-            if merit(problem, each) > -math.inf
+            if is_proved_safe(problem, each)
             or point.cost <= model.least_cost + 1e-9 * abs(model.least_cost)
             or self._cost_bound(self._option(point.cost + bias, each), self._left, -1)
             <= self._limit
         ]
         best = max(hopeful, key=lambda each: points[each].value, default=new)
         gain = 0.02 * abs(aimed.value - model.point(Strategy.uniform(model.mdp.legal)).value)
-        is_running = best is self._played and merit(problem, best) == -math.inf
+        is_running = best is self._played and not is_proved_safe(problem, best)
         return (
             best if best is new or is_running or points[best].value >= aimed.value - gain else new
         )
@@ -142,35 +138,31 @@ class SafetySchedule:
 
     def _bias(self, model: ConstrainedMDP) -> float:
         """How much more the episodes played count for than the model says, beyond chance."""
-        if len(costs := self._played.costs) < 2:
+        if len(costs := self._played.cost.totals) < 2:
             return 0.0
         modelled = model.point(self._played.policy_on(self._problem.layout)).cost
         excess = np.mean(costs) - modelled - 2 * np.std(costs) / math.sqrt(len(costs))
         return float(
-            max(excess, 0) + rollout_costs(self._problem, self._played).mean() - np.mean(costs)
+            max(excess, 0) + completed_costs(self._problem, self._played).mean() - np.mean(costs)
         )
-
-    @property
-    def _next_number(self) -> int:
-        return 1 + max((each.number for each in self._data.rollouts), default=0)
 
     def _option(self, cost: float, rollouts: Rollouts | None = None) -> RolloutOption:
         """Forecasts are of a return, so the cost is negated."""
         union = UnionBound.of(self._problem)
-        if rollouts is None or not rollouts.costs:
-            return RolloutOption(-cost, union.cost_rollouts(self._next_number))
-        costs = rollout_costs(self._problem, rollouts)
+        if rollouts is None or not rollouts.episodes:
+            return RolloutOption(-cost, union.cost_rollouts(self._data.next_rollouts_number))
+        costs = completed_costs(self._problem, rollouts)
         return RolloutOption(-cost, union.cost_rollouts(rollouts.number), len(costs), -costs.mean())
 
     def _spread(self, cost: float) -> float:
         """The standard deviation of an episode's cost: as seen, or at first the most that it can be."""
         low, high = self._problem.declared.cost_range or (0, 0)
-        most, costs = math.sqrt(max((high - cost) * (cost - low), 0)), self._played.costs
+        most, costs = math.sqrt(max((high - cost) * (cost - low), 0)), self._played.cost.totals
         if len(costs) < 30:
             return most
         # A bolder policy has more of the costly episodes.
         scale = np.clip((cost - low) / max(np.mean(costs) - low, 1e-300), 1, 4)
-        return min(math.sqrt(np.var(rollout_costs(self._problem, self._played)) * scale), most)
+        return min(math.sqrt(np.var(completed_costs(self._problem, self._played)) * scale), most)
 
     def _forecast(self, cost: float) -> Forecast:
         _, high = self._problem.declared.cost_range or (0, 0)
@@ -184,8 +176,8 @@ class SafetySchedule:
 
     def _stakes(self, rollouts: Rollouts) -> tuple[float, float]:
         """On the returns and on the costs, for the best bounds at the end of the round."""
-        returns = np.reshape(self._played.returns, (-1, 2))[:, 0]
-        union, size = UnionBound.of(self._problem), len(rollouts.returns) + self._left
+        returns = np.array(self._played.reward.totals)
+        union, size = UnionBound.of(self._problem), rollouts.episodes + self._left
         spread = max(returns.std() if len(returns) else 0.0, 1e-9)
         margin = spread * math.sqrt(2 * union.rollouts(rollouts.number) / size)
         option = self._option(self._limit, rollouts)
@@ -198,7 +190,7 @@ class SafetySchedule:
             cause = f"No policy seems to cost less than {least:.4g}"
             if least < self._limit:
                 cause = "Episodes are truncated while much of their discounted cost may be to come"
-            raise unattainable(
+            raise gap_cannot_close(
                 f"{cause}, so none can be proved within {self._limit:g}. Raise "
                 f"{'cost_limit' if least >= self._limit else 'the time limit'}."
             )

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._bounds.attainable import open_loop
 from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.obstacles import blocking_loop
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._planning.fallback import action_preference
-from hf_agents._planning.robust.on_counts import with_stationary_opening
-from hf_agents._training.budget import unattainable
+from hf_agents._planning.on_counts import with_stationary_opening
+from hf_agents._policies.strategy import Strategy
+from hf_agents._sources.drivers.assignment import UNLIMITED
+from hf_agents._training.budget import EpisodeBudget, gap_cannot_close
 from hf_agents._training.forecast import Forecaster, uses_rollouts
 from hf_agents._training.recommendation import Recommendation
 
@@ -26,8 +28,25 @@ class Decision(NamedTuple):
 
     episodes: int
     rollouts: Rollouts | None = None
-    stake: float = 0.0  # On each of their returns.
-    cost_stake: float = 0.0
+    stakes: tuple[float, float] = (
+        0.0,
+        0.0,
+    )  # On each of their returns, and on each of their costs.
+
+
+class Schedule:
+    """Makes the decisions of one call to `learn`. This one only explores."""
+
+    def __init__(self, target_gap: float | None) -> None:
+        self._target_gap = target_gap
+
+    def decide(
+        self, recommendation: Recommendation, certificate: Certificate | None, budget: EpisodeBudget
+    ) -> Decision:
+        if certificate is None:
+            return Decision(UNLIMITED)
+        episodes = recommendation.problem.data.episodes
+        return Decision(until_next_check(episodes, certificate.gap, self._target_gap))
 
 
 def until_next_check(episodes: int, gap: float, epsilon: float | None) -> int:
@@ -38,69 +57,69 @@ def until_next_check(episodes: int, gap: float, epsilon: float | None) -> int:
     return max(1, math.ceil(episodes * growth) - episodes)
 
 
-def decide(
-    recommendation: Recommendation, certificate: Certificate, epsilon: float, used: int, left: float
-) -> Decision:
-    """Choose between exploring and rollouts. `used` and `left` count the budget's episodes."""
-    problem, episodes = recommendation.problem, recommendation.problem.data.episodes
-    if math.isinf(left):
-        _require_attainable(recommendation, epsilon)
-    explore = Decision(until_next_check(episodes, certificate.gap, epsilon))
-    if not uses_rollouts(problem) or left < 1 or math.isinf(certificate.upper):
-        return explore
-
-    forecaster = Forecaster(recommendation)
-    needed, new = forecaster.quickest(epsilon)
-    if needed.episodes > left:  # The gap will not close in time.
-        spare = left - _RESERVE * (used + left)
-        if spare < 0.01 * left + 1:
-            return _best_lower_bound(problem, forecaster, certificate, left) or explore
-        return Decision(min(explore.episodes, math.ceil(spare)))
-    if needed.evaluating == 0 or math.isinf(needed.episodes):
-        return explore
-
-    least, most = math.ceil(0.02 * episodes), math.ceil(_GROWTH * episodes) + 8
-    exploring = max(needed.exploring, new * _PATIENCE * needed.evaluating - episodes)
-    if exploring > least:
-        return Decision(int(np.clip(0.7 * exploring, least, min(explore.episodes, most))))
-    if new and not forecaster.is_worth_freezing(epsilon):
-        return explore
-    return _evaluate(
-        problem,
-        forecaster,
-        new,
-        min(np.clip(0.6 * needed.evaluating, least, most), left),
-        needed.evaluating,
-    )
+def freeze(problem: Problem, strategy: Strategy) -> Rollouts:
+    """Make a policy the next candidate."""
+    return Rollouts(problem.data.next_rollouts_number, strategy, action_preference(problem))
 
 
-def _require_attainable(recommendation: Recommendation, epsilon: float) -> None:
-    if reason := open_loop(recommendation.problem, recommendation.from_learner, epsilon):
-        raise unattainable(reason)
+class GapSchedule(Schedule):
+    """Explores or plays rollouts, whichever is forecast to close the gap sooner."""
+
+    def decide(
+        self, recommendation: Recommendation, certificate: Certificate | None, budget: EpisodeBudget
+    ) -> Decision:
+        problem, target, left = recommendation.problem, self._target_gap, budget.left
+        assert certificate and target
+        if math.isinf(left) and (
+            why := blocking_loop(problem, recommendation.from_learner, target)
+        ):
+            raise gap_cannot_close(why)
+        explore = super().decide(recommendation, certificate, budget)
+        if not uses_rollouts(problem) or left < 1 or math.isinf(certificate.upper):
+            return explore
+
+        forecaster, episodes = Forecaster(recommendation), problem.data.episodes
+        needed, is_new = forecaster.quickest(target)
+        if needed.episodes > left:  # The gap will not close in time.
+            spare = left - _RESERVE * (budget.used + left)
+            if spare < 0.01 * left + 1:
+                return _best_lower_bound(problem, forecaster, certificate, left) or explore
+            return Decision(min(explore.episodes, math.ceil(spare)))
+        if needed.evaluating == 0 or math.isinf(needed.episodes):
+            return explore
+
+        least, most = math.ceil(0.02 * episodes), math.ceil(_GROWTH * episodes) + 8
+        exploring = needed.exploring
+        if is_new:
+            exploring = max(exploring, _PATIENCE * needed.evaluating - episodes)
+        if exploring > least:
+            return Decision(int(np.clip(0.7 * exploring, least, min(explore.episodes, most))))
+        if is_new and not forecaster.is_worth_freezing(target):
+            return explore
+        evaluating = min(np.clip(0.6 * needed.evaluating, least, most), left)
+        return _evaluate(problem, forecaster, is_new, evaluating, needed.evaluating)
 
 
 def _best_lower_bound(
     problem: Problem, forecaster: Forecaster, certificate: Certificate, left: float
 ) -> Decision | None:
     """Rollouts for the rest of the budget, if they are likely to raise the lower bound."""
-    lowers = {
-        new: forecaster.forecast.rollouts_lower(p, left) for new, p in forecaster.options.items()
-    }
-    new = max(lowers, key=lowers.__getitem__)
-    if lowers[new] - certificate.lower <= 0.1 * new * (
-        forecaster.forecast.best - certificate.lower
-    ):
+    forecast = forecaster.forecast
+    lowers = {new: forecast.rollouts_lower(each, left) for new, each in forecaster.options.items()}
+    is_new = max(lowers, key=lowers.__getitem__)
+    least_gain = 0.1 * (forecast.best - certificate.lower) if is_new else 0
+    if lowers[is_new] - certificate.lower <= least_gain:
         return None
-    return _evaluate(problem, forecaster, new, left, left)
+    return _evaluate(problem, forecaster, is_new, left, left)
 
 
 def _evaluate(
-    problem: Problem, forecaster: Forecaster, new: bool, episodes: float, planned: float
+    problem: Problem, forecaster: Forecaster, is_new: bool, episodes: float, planned: float
 ) -> Decision:
     """The stake is the best for the bound that `planned` more episodes would give."""
-    stake = forecaster.forecast.stake(forecaster.options[new], planned)
-    if not new:
-        return Decision(math.ceil(episodes), problem.data.rollouts[-1], stake)
-    frozen = with_stationary_opening(problem, forecaster.recommended)
-    rollouts = Rollouts(forecaster.next_number, frozen, preference=action_preference(problem))
-    return Decision(math.ceil(episodes), rollouts, stake)
+    stake = forecaster.forecast.stake(forecaster.options[is_new], planned)
+    if is_new:
+        rollouts = freeze(problem, with_stationary_opening(problem, forecaster.recommended))
+    else:
+        rollouts = problem.data.rollouts[-1]
+    return Decision(math.ceil(episodes), rollouts, (stake, 0.0))

@@ -65,7 +65,7 @@ FAULTS = {
         "between_spells",
     ),
     "keep a seed that the user set": (
-        "self.adapter.seed = int(self.rng.integers(2**31))",
+        "self.adapter.seed = fresh_seed(self._rng)",
         "pass",
         "never_drawn_again",
     ),
@@ -118,7 +118,7 @@ FAULTS = {
     ),
     "take one mismatch for a change": ("range(replays - 1)", "range(0)", "seed_is_not_refused"),
     "pool new samples without testing them": (
-        "self._change_test.add(batch, costs)",
+        "self._change_test.add(samples)",
         "pass",
         "unchecked_change",
     ),
@@ -210,13 +210,13 @@ FAULTS = {
         "never_that_of_a_value",
     ),
     "drop unfinished rollouts": (
-        "np.full(rollouts.unfinished, rollouts.highest_stake)",
+        "np.full(rollouts.unfinished, bets.highest_stake)",
         "np.zeros(rollouts.unfinished)",
         "at_its_worst",
     ),
     "lend the rollouts' bound to any policy": (".equals(strategy)", "", "its_own_policy"),
     "change the fallback of a policy that has rollouts": (
-        "self._rollouts[0].preference if self._rollouts else ",
+        "self._rollouts[0].fallback if self._rollouts else ",
         "",
         "keeps_the_fallback",
     ),
@@ -230,7 +230,11 @@ FAULTS = {
         "Assignment(Plan(plan.policy, patience=10**9), problem)",
         "first_action_in_new and lambda",
     ),
-    "forget the rest of a cut episode": ("if cut else 0.0,", "if False else 0.0,", "rest_of_a_cut"),
+    "forget the rest of a cut episode": (
+        "self.gamma**steps if self.is_infinite else 0.0",
+        "0.0",
+        "rest_of_a_cut",
+    ),
     "begin an infinite sum from 0": (
         "np.full(size, value_cap(limits, 0))",
         "np.zeros(size)",
@@ -377,13 +381,13 @@ FAULTS = {
         "on_a_frequency",
     ),
     "forget an unfinished episode's cost": (
-        "np.full(rollouts.unfinished, limits[1])",
-        "np.full(rollouts.unfinished, limits[0])",
+        "np.full(rollouts.unfinished, worst)",
+        "np.zeros(rollouts.unfinished)",
         "costs_the_most",
     ),
     "forget the cost that follows a truncation": (
-        "if not tails.any():",
-        "if True:",
+        "totals, tails = costs\n    if not tails.any():",
+        "totals, tails = costs\n    if True:",
         "costs_the_most",
     ),
     "take the mean cost for a bound": (
@@ -403,8 +407,8 @@ FAULTS = {
         "round_anothers and Sync",
     ),
     "leave costs out of the Markov test": (
-        "batch._replace(rewards=costs)\n",
-        "batch\n",
+        "self.by_context.add(samples.of_costs(),",
+        "self.by_context.add(batch,",
         "costs_that_depend_on_the_step",
     ),
     "take an early truncation for the end of the costs": (
@@ -421,5 +425,15 @@ FAULTS = {
         "        if has_rollouts\n",
         "        if False\n",
         "what_the_rollouts_did",
+    ),
+    "compare only the cells of noisy values": (
+        "> widths * sum(radii)",
+        "> np.inf",
+        "test_a_noisy_value",
+    ),
+    "believe a bound that fresh episodes contradict": (
+        "if estimate.episodes and (",
+        "if False and (",
+        "test_fresh_episodes_refute",
     ),
 }

@@ -14,8 +14,8 @@ from hf_agents._display.sheet import ByAction, Chooser, Sheet, in_order
 from hf_agents._planning.robust.limits import value_limits
 from hf_agents._policies.policy import policy_table
 from hf_agents._policies.strategy import UNSEEN, product
+from hf_agents._training.monitor import Monitor
 from hf_agents._training.recommendation import Recommendation
-from hf_agents._training.recorder import Recorder
 from hf_envs._inputs import as_choice, as_count
 
 
@@ -23,10 +23,10 @@ class Inspector:
     """Answers questions about one recommendation."""
 
     def __init__(
-        self, recommendation: Recommendation, recorder: Recorder, players: list[str]
+        self, recommendation: Recommendation, monitor: Monitor, players: list[str]
     ) -> None:
         self.problem, self.recommendation = recommendation.problem, recommendation
-        self._recorder, self._players, self._index = recorder, players, self.problem.index
+        self._monitor, self._players, self._index = monitor, players, self.problem.index
         self._turn_based = len(self._index.codecs) > 1
 
     def values(self, observation: Any, step: Any, player: str | None) -> Values:
@@ -65,11 +65,11 @@ class Inspector:
         listed = np.setdiff1d(listed, problem.data.hidden)
         everything = index.observations()
         states, observations = in_order(list(listed), [everything[state] for state in listed])
-        data, has_values = problem.data, problem.kind != "endless"
+        data, has_values = problem.data, problem.objective.has_values
         title = f"{data.episodes:,} episodes" if has_values else f"{data.timesteps:,} steps"
         title = f"{name} after {title}" + f", at step {step:,}" * (problem.horizon is not None)
         title += f", gamma {problem.objective.gamma:.10g}" * (problem.objective.gamma < 1)
-        visits = np.bincount(index.layout.owners(), problem.counts.visits, problem.num_states)
+        visits = data.state_visits
         sheet = Sheet(title, observations, self._choosers(states, step))
         sheet = sheet._replace(visits=visits[states].astype(np.int64))
         if self._turn_based:
@@ -84,13 +84,13 @@ class Inspector:
             bounds=(lower, upper),
             q_values=None if sheet.choosers[1:] else q_values,
             delta=problem.declared.delta,
-            refuted=self._recorder.refuted,
+            refuted=self._monitor.refuted,
             widest=float(np.ptp(value_limits(problem))),
         )
 
     @cached_property
     def _state_values(self) -> StateValues:
-        if self.problem.kind == "endless":
+        if not self.problem.objective.has_values:
             raise ValueError(
                 "A task that never ends has no values. For those, use a learner such as "
                 "horizon-free, with a horizon or with gamma below 1."
@@ -99,7 +99,7 @@ class Inspector:
         return StateValues(self.problem, self.recommendation.strategies, certifier)
 
     def _warn_if_refuted(self) -> None:
-        if reason := self._recorder.refuted:
+        if reason := self._monitor.refuted:
             warnings.warn(f"These values are REFUTED. {reason}", NotMarkovWarning, stacklevel=4)
 
     def _checked_step(self, step: Any, steps_needed: int) -> int:

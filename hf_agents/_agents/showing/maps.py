@@ -1,16 +1,26 @@
-"""Lays an agent's states out on a map: a toy-text environment's own, or one inferred from data."""
+"""Names for an agent's states and actions, and a map to lay them out on, where those are known."""
 
+import enum
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import MAPS
 
-from hf_agents._agents.showing.names import name_of, part_names, spec_of, toy_text_name
 from hf_agents._core.layout import END, START
 from hf_agents._data.problem import Problem
 from hf_agents._display.grid import Direction, Grid, grid_of
+from hf_agents._display.sheet import flattened
 from hf_agents._sources.environments.identity import Identity
-from hf_envs._spaces import hashable
+from hf_envs._spaces import Codec, hashable
+
+_ACTIONS = {
+    "blackjack": ("stick", "hit"),
+    "cliffwalking": ("up", "right", "down", "left"),
+    "frozenlake": ("left", "down", "right", "up"),
+    "taxi": ("south", "north", "east", "west", "pick up", "drop off"),
+}
+_PARTS = {"blackjack": ("player's sum", "dealer's card", "usable ace")}
 
 LEFT, DOWN, RIGHT, UP = (0, -1), (1, 0), (0, 1), (-1, 0)
 
@@ -18,11 +28,51 @@ _CLIFF = ["." * 12] * 3 + ["." + "C" * 10 + "G"]
 _MARKS = {"H": "hole", "G": "goal", "C": "cliff"}
 
 
+def name_of(environment: Identity) -> str:
+    return str(spec_of(environment).get("id", ""))
+
+
+def spec_of(environment: Identity) -> dict[str, Any]:
+    return environment.recipe or environment.spec or {}
+
+
+def toy_text_name(environment: Identity, env: Any) -> str:
+    """Which of Gymnasium's toy-text environments it is, unless a wrapper has relabelled it."""
+    if environment.relabelled:
+        return ""
+    name = f"{name_of(environment)} {type(getattr(env, 'unwrapped', None)).__name__}".lower()
+    return next((known for known in _ACTIONS if known in name), "")
+
+
+def action_names(environment: Identity, env: Any, size: int) -> list[str]:
+    """From a toy-text environment, `get_action_meanings` as in Atari, or an enum as in MiniGrid."""
+    core, names = (
+        getattr(env, "unwrapped", None),
+        list(_ACTIONS.get(toy_text_name(environment, env), ())),
+    )
+    if core is not None and getattr(core, "action_space", 0) == env.action_space:
+        if hasattr(core, "get_action_meanings"):
+            names = list(map(str, core.get_action_meanings()))
+        elif isinstance(getattr(core, "actions", None), enum.EnumMeta):
+            names = [action.name for action in core.actions]
+    return names if len(names) == size else []
+
+
+def part_names(environment: Identity, env: Any, observations: Codec, example: Any) -> list[str]:
+    """A name for each number of an observation: a log's columns, or a dict's keys."""
+    names: Any = getattr(
+        observations.space, "names", _PARTS.get(toy_text_name(environment, env), ())
+    )
+    if isinstance(example, Mapping):
+        names = [name for name in example if name != "action_mask"]
+    return list(map(str, names)) if len(names) == len([*flattened(example)]) > 1 else []
+
+
 def map_of(
     problem: Problem, environment: Identity, env: Any, shown: list[Any], shape: Any
 ) -> Grid | None:
     """The map for the observations that are `shown`, or None if they fit no map."""
-    if problem.kind == "game":
+    if problem.is_game:
         if shape is not None:
             raise ValueError("A game is drawn as a table of states by actions. Leave shape out.")
         return None

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hf_agents._agents.showing.inspector import Inspector
-from hf_agents._agents.showing.maps import map_of
-from hf_agents._agents.showing.names import action_names, name_of
+from hf_agents._agents.showing.maps import action_names, map_of, name_of
 from hf_agents._agents.showing.state_values import Values
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._display.sheet import Sheet
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 
 
 class ShowsValues:
-    env: Any
     _state: AgentState
     _latest_inspector: Inspector | None = None
 
@@ -62,12 +60,14 @@ class ShowsValues:
         inspector, sheet = self._inspector(), self._sheet(step)
         shown, environment = list(sheet.observations), self._state.environment
         if not environment.players:
-            names = action_names(environment, self.env, inspector.problem.num_actions)
+            names = action_names(environment, self._state.env, inspector.problem.num_actions)
             sheet = sheet._replace(choosers=[sheet.choosers[0]._replace(action_names=names)])
-        return picture_of(sheet, map_of(inspector.problem, environment, self.env, shown, shape))
+        return picture_of(
+            sheet, map_of(inspector.problem, environment, self._state.env, shown, shape)
+        )
 
     def __repr__(self) -> str:
-        data = self._state.collector.data
+        data = self._state.data
         sizes = f"{data.episodes:,} episodes, {data.timesteps:,} steps"
         place = f" on {name}" if (name := name_of(self._state.environment)) else ""
         facts = (
@@ -116,16 +116,16 @@ class ShowsValues:
         )
 
     def _certificate_if_any(self) -> Certificate | None:
-        return self.certificate() if self._certifiable else None  # type: ignore[attr-defined]
+        return self.certificate() if self._state.can_certify else None  # type: ignore[attr-defined]
 
     def _inspector(self, checked: bool = True) -> Inspector:
         """The inspector of the present recommendation. With `checked`, test the assumptions first."""
         state, latest = self._state, self._latest_inspector
         if checked and self._certificate_if_any() is None:
-            state.collector.recorder.check_markov()
+            state.monitor.check_markov()
         if latest is None or latest.recommendation is not state.recommendation:
             players = state.environment.players
-            latest = Inspector(state.recommendation, state.collector.recorder, players)
+            latest = Inspector(state.recommendation, state.monitor, players)
         self._latest_inspector = latest
         return latest
 

@@ -9,10 +9,9 @@ import numpy as np
 from hf_agents._bounds.certifier import Certifier
 from hf_agents._bounds.induction import coarseness_for
 from hf_agents._bounds.state_bounds import state_bounds, timing_from
-from hf_agents._core.layout import END
 from hf_agents._data.problem import Problem
+from hf_agents._planning.empirical import EmpiricalModel
 from hf_agents._planning.robust.limits import working_limits
-from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import COARSENESS, sweep
 from hf_agents._policies.strategy import Strategy, product
 
@@ -44,7 +43,7 @@ class StateValues:
     ) -> None:
         self._problem, self._strategies, self._certifier = problem, strategies, certifier
         self._joint = product(problem.arena, *strategies)
-        self._same_at_every_step = problem.objective.infinite or problem.objective.step_dependent
+        self._same_at_every_step = problem.objective.has_stationary_values
         self._cache: dict[tuple[str, int], Any] = {}
 
     def values(self, step: int) -> Values:
@@ -76,7 +75,8 @@ class StateValues:
         return Values(lower, np.clip(estimate, lower, upper), upper)
 
     def _q_values(self, step: int) -> np.ndarray:
-        problem, sets = self._problem, _empirical_model(self._problem)
+        problem = self._problem
+        sets = EmpiricalModel.of(problem.counts).with_hidden_imputed(problem.data.hidden).sets()
         after, later = 0 if self._same_at_every_step else step + 1, np.zeros(problem.num_states + 2)
         if problem.num_states and after != problem.horizon:
             limits = working_limits(problem, 0)
@@ -87,19 +87,3 @@ class StateValues:
         outcomes = sets.rewards + problem.objective.gamma * later[sets.successors]
         q_values = np.bincount(sets.owners(), sets.probabilities * outcomes, problem.num_pairs + 1)
         return np.where(problem.counts.visits > 0, q_values[:-1], np.nan)
-
-
-def _empirical_model(problem: Problem) -> ConfidenceSets:
-    """The empirical model.
-
-    Where a log hides a successor, the pair's other successors stand in for it, if it has any.
-    """
-    entries, sizes = problem.counts.entries, problem.counts.sizes
-    pairs, successors = entries["pair"] % (sizes[1] + 1), entries["successor"]
-    going = entries["count"] * (successors != END)
-    shown = going * ~np.isin(successors, problem.data.hidden)
-    went, showed = (np.bincount(pairs, counts)[pairs] for counts in (going, shown))
-    weights = np.where(
-        (going > 0) & (showed > 0), shown * (went / np.maximum(showed, 1)), entries["count"]
-    )
-    return ConfidenceSets.of(entries["pair"], successors, weights, entries["reward"], sizes)

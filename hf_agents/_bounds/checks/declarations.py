@@ -6,18 +6,18 @@ import numpy as np
 from scipy.special import rel_entr, xlog1py
 
 from hf_agents._bounds.induction import bounding_sweep, reward_rounding
-from hf_agents._bounds.reachability import earliest_steps
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.sets.support import TOLERANCE, distinct_outcomes, least_probabilities
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.compiled import ULP
 from hf_agents._core.layout import END
+from hf_agents._data.counts import Samples
 from hf_agents._data.problem import Problem
-from hf_agents._planning.ending import ending
-from hf_agents._planning.robust.limits import Limits, value_cap, working_limits
+from hf_agents._planning.empirical import earliest_steps
+from hf_agents._planning.on_counts import made_proper
+from hf_agents._planning.robust.limits import Limits, timing_of, value_cap, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import sweep
-from hf_agents._planning.robust.timing import timing_of
 from hf_envs._inputs import Range
 
 
@@ -45,7 +45,7 @@ def _check_return_range(problem: Problem) -> None:
     """For a total the range must hold every partial sum, along any path of observed transitions."""
     declared, entries = problem.declared.return_range, problem.counts.entries
     check_returns(declared, problem.data.return_span)
-    if declared is None or not problem.objective.total:
+    if declared is None or not problem.objective.is_total:
         return
     sources = np.append(problem.layout.owners(), problem.num_states)[entries["pair"]]
     shown = ~np.isin(entries["successor"], problem.data.hidden) & (entries["successor"] != END)
@@ -96,6 +96,15 @@ def check_costs(cost_range: Range | None, steps: Range | None, totals: Range | N
                 )
 
 
+def check_samples(problem: Problem, samples: Samples) -> None:
+    """Raise if a reward or a cost that has just been counted is outside its declared range."""
+    declared, rewards, costs = problem.declared, samples.batch.rewards, samples.costs
+    if len(rewards):
+        check_rewards(declared.reward_range, (rewards.min(), rewards.max()))
+    if costs is not None and len(costs):
+        check_costs(declared.cost_range, (costs.min(), costs.max()), problem.data.costs.total_span)
+
+
 def checked_evidence(problem: Problem) -> Evidence | None:
     """The confidence sets, after checking that the data contradict no declaration.
 
@@ -116,7 +125,7 @@ def checked_evidence(problem: Problem) -> Evidence | None:
 def check_declarations(problem: Problem) -> None:
     """Make the checks of `checked_evidence`, but build confidence sets only if a check needs them."""
     declared = problem.declared
-    if declared.reward_range and declared.value_range and problem.kind != "endless":
+    if declared.reward_range and declared.value_range and problem.objective.has_values:
         checked_evidence(problem)
     else:
         _check_return_range(problem)
@@ -130,7 +139,7 @@ def _check_value_range(problem: Problem, sets: ConfidenceSets) -> None:
     timing = timing_of(problem)
     for side in (0, 1):
         limits = working_limits(problem, side)
-        if problem.objective.total and (problem.kind, side) != ("mdp", 0):
+        if problem.objective.is_total and (problem.objective.kind, side) != ("mdp", 0):
             continue  # No bound uses this end.
         if limits.value >= value_cap(limits._replace(value=math.inf), problem.steps):
             continue  # The rewards alone imply this end.
@@ -143,12 +152,12 @@ def _check_value_range(problem: Problem, sets: ConfidenceSets) -> None:
         def guaranteed(steps: int) -> np.ndarray:
             left = timing if timing.infinite else timing._replace(steps=steps)
             planned = sweep(sets, arena, left, other, 1 - side)  # noqa: B023
-            if problem.objective.total:
-                policy = ending(problem.counts, planned.held)
+            if problem.objective.is_total:
+                policy = made_proper(problem.counts, planned.held)
                 return -bounding_sweep(problem, sets, arena, left, other, 1, policy).values  # noqa: B023
             return -planned.values - planned.rounding - reward_rounding(problem)
 
-        if not problem.objective.infinite and timing.layers is None:
+        if not problem.objective.is_infinite and timing.layers is None:
             by_step = Limits(guaranteed(1).max(), discount=timing.discount)
             if value_cap(by_step, problem.steps) <= limits.value:
                 continue  # Even the best step, repeated throughout, would not pass this end.
@@ -157,7 +166,7 @@ def _check_value_range(problem: Problem, sets: ConfidenceSets) -> None:
         # again for each suspect state, over those steps alone.
         suspects = np.flatnonzero(guaranteed(problem.steps) > limits.value)
         depths = earliest_steps(problem)[suspects] if len(suspects) else suspects
-        if problem.objective.infinite or timing.layers is not None:
+        if problem.objective.is_infinite or timing.layers is not None:
             depths = np.where(np.isfinite(depths), 0, depths)
         for depth in np.unique(depths[depths < problem.steps])[:8]:
             value = guaranteed(problem.steps - int(depth))[suspects[depths == depth]].max()

@@ -74,10 +74,10 @@ class Finding(NamedTuple):
 
 def markov_refutation(problem: Problem, counts: ContextCounts | None = None) -> str | None:
     """A message if the data show that outcomes depend on more than the objective's states."""
-    if problem.kind == "endless":
+    if not problem.objective.has_values:
         return None
     signals = [counts or problem.data.by_context]
-    if problem.objective.constrained:
+    if problem.objective.has_cost_limit:
         signals.append(problem.data.costs.by_context)
     findings = [
         (context, _tested(context, *table))

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_agents._bounds.sets.balls import kl_balls
+from hf_agents._bounds.sets.balls import kl_balls, tally
 from hf_agents._bounds.sets.direction import narrowed
-from hf_agents._bounds.sets.outcomes import tally
 from hf_agents._bounds.sets.portfolios import portfolio_balls
 from hf_agents._bounds.sets.support import least_probabilities, on_support, support_of
 from hf_agents._bounds.union_bound import UnionBound
@@ -38,9 +37,8 @@ class Evidence:
             sets, self._budgets = portfolio_balls(seen, counts.sizes, self._union.sets())
         else:
             sets, self._budgets = kl_balls(seen, counts.sizes, self._union.balls())
-        # Once every state has been found, an unseen outcome must lead to one of them. Agents saved in
-        # format 1 use neither this nor known support, so that their certificates stay the same.
-        if problem.split.support and not problem.objective.total:
+        # Once every state has been found, an unseen outcome must lead to one of them.
+        if not problem.objective.is_total:
             sets = sets._replace(complete=problem.num_states == data.index.declared_states)
         least = least_probabilities(declared, problem.num_pairs)
         self.support = support_of(counts, data.hidden, least, self._union.support())

@@ -13,7 +13,7 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
-from hf_agents._bounds.sets.outcomes import Tally
+from hf_agents._bounds.sets.balls import Tally
 from hf_agents._planning.robust.sets import ConfidenceSets
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.compiled import ULP
-from hf_agents._core.terms import Declarations
+from hf_agents._core.declarations import Declarations
 from hf_agents._data.counts import Counts
 from hf_agents._planning.robust.sets import ConfidenceSets
 

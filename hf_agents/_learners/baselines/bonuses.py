@@ -10,9 +10,10 @@ from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import exploring_horizon, optimistic_limits, until_grown
 from hf_agents._learners.task import Task
+from hf_agents._planning.empirical import empirical
 from hf_agents._planning.robust.correlated import plan_jointly, require_short_horizon
 from hf_agents._planning.robust.limits import working_limits
-from hf_agents._planning.robust.sets import ConfidenceSets, empirical
+from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_envs._inputs import as_positive
 
 
@@ -72,10 +73,10 @@ class OptimisticLearner(ModelBased):
         """Follow the optimistic policy, until the pair about to be played has grown its count."""
         problem, bonus = self._problem, self._checked_bonus(now)
         sets = [self._sets(bonus, side) for side in problem.sides]
-        if problem.kind != "game":
+        if not problem.is_game:
             return self._explore(sets[0], now)
         limits = [optimistic_limits(problem, side, now.episodes) for side in problem.sides]
-        steps = min(exploring_horizon(problem, now), 1000) if problem.objective.total else None
+        steps = min(exploring_horizon(problem, now), 1000) if problem.objective.is_total else None
         *_, joint = plan_jointly(problem, sets, limits, steps)
         return until_grown(problem, joint, now, steps)
 

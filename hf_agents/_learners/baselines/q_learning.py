@@ -16,8 +16,7 @@ from hf_agents._learners.baselines.model_free import ModelFree
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.pacing import optimistic_limits
 from hf_agents._learners.task import Task
-from hf_agents._planning.robust.limits import unseen_value, value_cap
-from hf_agents._planning.robust.timing import timing_of
+from hf_agents._planning.robust.limits import timing_of, unseen_value, value_cap
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import as_fraction, as_positive

@@ -24,8 +24,8 @@ from hf_agents._learners.endless.epochs import reward_scale
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.model_based import require_episodic
 from hf_agents._learners.task import Task
+from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust.limits import Limits
-from hf_agents._planning.robust.on_counts import plan_for
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import as_flag

@@ -9,9 +9,10 @@ from hf_agents._core.compiled import padded
 from hf_agents._data.counts import reward_moments
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
+from hf_agents._planning.empirical import empirical
 from hf_agents._planning.robust.extended import relative_value_iteration
 from hf_agents._planning.robust.limits import working_limits
-from hf_agents._planning.robust.sets import empirical, successor_counts
+from hf_agents._planning.robust.sets import successor_counts
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy
 

@@ -37,7 +37,7 @@ class UCRL2(EpochLearner, ModelBased):
             )
 
     def plan(self, now: Moment) -> Plan:
-        if (problem := self._problem).kind == "endless":
+        if not (problem := self._problem).objective.has_values:
             return super().plan(now)
         region = self._region(Estimates.of(problem, with_end=True), now.timesteps + 1)
         # The end is a state that surely keeps itself, and whose reward of 0 is scaled like the others.
@@ -49,7 +49,7 @@ class UCRL2(EpochLearner, ModelBased):
         )
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        if self._problem.kind == "endless":
+        if not self._problem.objective.has_values:
             return super().recommend()
         return ModelBased.recommend(self)
 

@@ -49,7 +49,7 @@ def constants_for(
 
     repeats, reply_repeats = halvings(problem.declared.delta), 1
     evaluation_delta = problem.declared.delta / (2 * repeats)
-    if problem.kind == "game":
+    if problem.is_game:
         reply_repeats = halvings(problem.declared.delta / (4 * repeats))
         evaluation_delta = problem.declared.delta / (4 * repeats) / (2 * reply_repeats)
     seek_steps = math.floor((S + 1) * H / (S + 2))

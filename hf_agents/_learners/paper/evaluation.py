@@ -1,7 +1,7 @@
 """Li & Yang's Algorithms 7 and 9: an upper bound on a policy's value, and a best response."""
 
 from hf_agents._learners.paper.boxes import Boxes, assumed_limits
-from hf_agents._planning.robust.on_counts import with_reply
+from hf_agents._planning.on_counts import with_reply
 from hf_agents._planning.robust.sweep import sweep
 from hf_agents._policies.strategy import Strategy
 

@@ -19,9 +19,9 @@ from hf_agents._learners.paper.exploration import KeyStateSearch
 from hf_agents._learners.paper.program import Step
 from hf_agents._learners.paper.rbucbi import optimistic_play
 from hf_agents._learners.task import Task
+from hf_agents._planning.empirical import empirical
+from hf_agents._planning.on_counts import robust_optimum
 from hf_agents._planning.robust.correlated import require_short_horizon
-from hf_agents._planning.robust.on_counts import robust_optimum
-from hf_agents._planning.robust.sets import empirical
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy, check_strategy
 from hf_envs._inputs import as_flag
@@ -69,7 +69,7 @@ class StagedLearner(BuiltInLearner):
             problem.require_generative()
         self._epsilon: float | None = None
         self._steps = list(self._program(self._constants(1 / 4)))
-        if problem.kind == "game" and self._steps[-1].name != "explore":
+        if problem.is_game and self._steps[-1].name != "explore":
             require_short_horizon(problem)
         self._records: list[dict[str, Any]] = []
         self._candidates: list[list[Strategy]] = []

@@ -20,10 +20,9 @@ from hf_agents._core.layout import Arena
 from hf_agents._planning.exact.answer import Answer, unproven
 from hf_agents._planning.exact.backward_induction import backward_induction
 from hf_agents._planning.exact.equilibria import equilibria
-from hf_agents._planning.robust.limits import Limits
+from hf_agents._planning.robust.limits import Limits, Timing
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, sweep, uses_blocks
-from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy, product
 from hf_envs._inputs import Range

@@ -10,9 +10,9 @@ from hf_agents._planning.constrained import ConstrainedMDP
 from hf_agents._planning.exact.finite import FiniteSum
 from hf_agents._planning.exact.infinite import InfiniteSum
 from hf_agents._planning.exact.reach import first_reached
+from hf_agents._planning.robust.limits import Timing
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import Sweep
-from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable, require_covered

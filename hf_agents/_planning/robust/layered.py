@@ -8,7 +8,7 @@ import numpy as np
 from hf_agents._core.compiled import ULP, kernel
 from hf_agents._core.references import by_reference
 from hf_agents._planning.robust.backup import back_up
-from hf_agents._planning.robust.limits import Limits, unseen_value, value_cap
+from hf_agents._planning.robust.limits import Limits, Timing, unseen_value, value_cap
 from hf_agents._planning.robust.stage import (
     Stages,
     Tableau,
@@ -19,7 +19,6 @@ from hf_agents._planning.robust.stage import (
     respond,
     tableau_of,
 )
-from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.robust.workspace import Backups
 from hf_agents._policies.strategy import Strategy
 

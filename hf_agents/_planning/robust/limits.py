@@ -1,16 +1,47 @@
-"""Prior upper limits on one reward and on the remaining return, which follow from the declarations.
+"""What planning knows beforehand: the timing of the rewards, and upper limits on them.
 
-The limit on the return with a given number of steps left is called the *cap*.
+The limits follow from the declarations. The limit on the return with a given number of steps left is
+called the *cap*.
 """
 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from hf_agents._core.compiled import ULP, inner_kernel
-from hf_agents._core.terms import Declarations, Objective
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.objectives import Objective, backups_to_converge
 from hf_agents._data.problem import Problem
-from hf_agents._planning.robust.timing import Timing
 from hf_envs._inputs import Range
+
+
+class Timing(NamedTuple):
+    """The return is the sum of `steps` rewards, discounted by `discount`.
+
+    If `infinite`, all rewards count, and `steps` is only the most backups to make. With `layers`,
+    state s occurs at step `layers[s]` alone. `final` has the values that follow the last step, if they
+    are not the cap.
+    """
+
+    steps: int
+    discount: float = 1.0
+    infinite: bool = False
+    layers: np.ndarray | None = None
+    final: np.ndarray | None = None
+
+    @classmethod
+    def forever(cls, discount: float) -> "Timing":
+        return cls(backups_to_converge(discount), discount, True)
+
+
+def timing_of(problem: Problem) -> Timing:
+    """For a total, this is the long horizon that stands in for it in plans, and never in proofs."""
+    objective = problem.objective
+    if objective.is_discounted:
+        return Timing.forever(objective.gamma)
+    layers = problem.index.layers() if objective.step_dependent else None
+    return Timing(problem.steps, objective.gamma, layers=layers)
 
 
 class Limits(NamedTuple):
@@ -47,11 +78,13 @@ def declared_limits(
     `return_range` bounds every partial sum, so its width, with 0 included, bounds what can follow.
     """
     limits = Limits.of(declared.reward_range or rewards, declared.value_range, side)
-    if objective.total:
+    if objective.is_total:
         low, high = declared.return_range or (-math.inf, math.inf)
         of_optimum = limits.value if (objective.kind, side) == ("mdp", 0) else math.inf
         limits = limits._replace(value=min(of_optimum, max(high, 0) - min(low, 0)))
-    return limits._replace(discount=objective.gamma, beyond=math.inf if objective.infinite else 0.0)
+    return limits._replace(
+        discount=objective.gamma, beyond=math.inf if objective.is_infinite else 0.0
+    )
 
 
 def working_limits(problem: Problem, side: int) -> Limits:

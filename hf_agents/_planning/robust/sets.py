@@ -122,22 +122,6 @@ class ConfidenceSets(NamedTuple):
         )
 
 
-def empirical(counts: Counts) -> ConfidenceSets:
-    """The empirical (maximum-likelihood) model, as EXACT sets."""
-    entries, layout = counts.entries, counts.layout
-    columns = entries["pair"], entries["successor"], entries["count"], entries["reward"]
-    return ConfidenceSets.of(*columns, (layout.num_states, layout.num_pairs))
-
-
-def ending_untried(counts: Counts, reward: float) -> ConfidenceSets:
-    """The empirical model, in which an untried pair ends the episode with this reward."""
-    entries, untried = counts.entries, np.flatnonzero(counts.visits == 0)
-    extra = untried, END + 0 * untried, 1 + 0 * untried, reward + 0.0 * untried
-    names = "pair", "successor", "count", "reward"
-    pairs, successors, weights, rewards = map(np.append, (entries[name] for name in names), extra)
-    return ConfidenceSets.of(pairs, successors, weights, rewards, counts.sizes)
-
-
 def require_dense(pairs: int, states: int) -> None:
     if (pairs + 1) * (states + 1) > _MAX_DENSE:
         raise StateLimitError(

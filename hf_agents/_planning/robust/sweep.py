@@ -25,7 +25,7 @@ from hf_agents._planning.robust.backup import back_up
 from hf_agents._planning.robust.blocks import Block, System, advanced, cross, system_of
 from hf_agents._planning.robust.layered import sweep_layers
 from hf_agents._planning.robust.level import Level, allowance, extremes, level_slope, top_of
-from hf_agents._planning.robust.limits import Limits, cap_rise, value_cap
+from hf_agents._planning.robust.limits import Limits, Timing, cap_rise, value_cap
 from hf_agents._planning.robust.sets import EXACT, KL_BALL, ConfidenceSets
 from hf_agents._planning.robust.stage import (
     Stages,
@@ -37,7 +37,6 @@ from hf_agents._planning.robust.stage import (
     stages_of,
     tableau_of,
 )
-from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.robust.untried import pruned
 from hf_agents._planning.robust.workspace import Backups, backups_of
 from hf_agents._policies.strategy import Strategy

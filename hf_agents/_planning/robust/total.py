@@ -20,10 +20,9 @@ from scipy import sparse
 from hf_agents._core.compiled import ULP
 from hf_agents._core.layout import END, Arena
 from hf_agents._planning.graph import Graph
-from hf_agents._planning.robust.limits import Limits, value_cap
+from hf_agents._planning.robust.limits import Limits, Timing, value_cap
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import STEPWISE, Sweep, sweep
-from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
 

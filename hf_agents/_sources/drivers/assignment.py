@@ -1,11 +1,14 @@
 """A plan that is being played, and the rules by which every driver picks a pair under it."""
 
+from bisect import bisect_right
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from hf_agents._core.compiled import inner_kernel, padded
 from hf_agents._data.problem import Problem
+from hf_agents._data.states import StateIndex
 from hf_agents._learners.learner import Plan
 from hf_agents._policies.policy import Policy, policy_table
 
@@ -21,9 +24,11 @@ class Assignment:
     visits and has no substitute.
     """
 
-    def __init__(self, plan: Plan, problem: Problem, frozen: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, problem: Problem, epsilon: float | None = None, frozen: bool = False
+    ) -> None:
         """A `frozen` plan does not end in a newly discovered state, but plays its policy's fallback."""
-        self.frozen = frozen
+        self._epsilon, self.frozen = epsilon, frozen
         if not isinstance(plan, Plan) or not isinstance(plan.policy, Policy):
             raise TypeError(f"A learner's plan() must return Plan(Policy(...)) or None: {plan!r}.")
         table = policy_table(plan.policy)
@@ -33,7 +38,7 @@ class Assignment:
                 f"{problem.num_actions}. Give it task.num_actions columns."
             )
         self.strategy = table.on(problem.arena.joint)
-        self.preference = table.preference if frozen else None
+        self.fallback = table.fallback if frozen else None
         self.planned_states = problem.num_states
         self.tried = problem.counts.visits.copy()
         allowed = np.asarray(UNLIMITED if plan.visits is None else plan.visits, np.int64)
@@ -46,7 +51,7 @@ class Assignment:
         self._cutoff = int(plan.cutoff or UNLIMITED)
         self.last_step = min(problem.episode_steps or UNLIMITED, self._cutoff)
         # If the plan cuts episodes short, their returns say nothing of the policy's value.
-        self.full_episodes = self.last_step == problem.horizon or problem.objective.infinite
+        self.full_episodes = self.last_step == problem.horizon or problem.objective.is_infinite
         self.ordered = plan.ordered
         self.played = 0
         self.exhausted = False
@@ -54,6 +59,10 @@ class Assignment:
     @property
     def finished(self) -> bool:
         return self.exhausted or self.steps_left <= 0 or self.episodes_left <= 0
+
+    def serves(self, epsilon: float | None) -> bool:
+        """Whether a later call to `learn`, with this epsilon, may go on with the plan."""
+        return not self.frozen and epsilon == self._epsilon
 
     def allow(self, episode_steps: int) -> None:
         """Let episodes run for longer, unless the plan cuts them sooner."""
@@ -100,3 +109,49 @@ def substitute(
         if tried[pair] < tried[least]:
             least = pair
     return least if played < patience or tried[least] == 0 else NO_PAIR
+
+
+def chooser(
+    assignment: Assignment, index: StateIndex, uniform: Callable[[], float], must_play: bool = False
+) -> Callable[[int, int, int], int]:
+    """Return `choose(state, step, played)`, which picks a pair and counts a visit to it.
+
+    `played` is the number of steps taken under the plan. Once the plan is exhausted the function
+    returns NO_PAIR, unless the caller `must_play` something. It runs at every step, hence the
+    closure and the memoryviews.
+    """
+    layout, strategy, planned = index.layout, assignment.strategy, assignment.planned_states
+    first_pair, later_runs = layout.first_pair, strategy.starts[1:].tolist()
+    choices, mixtures = strategy.choices.ravel().data, strategy.mixtures.data
+    tried, limits = assignment.tried.data, assignment.limits.data
+
+    def choose(state: int, step: int, played: int) -> int:
+        nonlocal tried, limits
+        pair = first = first_pair[state]
+        if state < planned:
+            choice = choices[bisect_right(later_runs, step) * planned + state]
+            if choice < 0:
+                choice = draw(choice, mixtures, first_pair[state + 1] - first, uniform())
+            pair += choice
+        else:
+            index.require_room()
+            assignment.cover(layout.num_pairs)
+            tried, limits = assignment.tried.data, assignment.limits.data
+            if assignment.fallback is not None:
+                actions = layout.joint_actions[first : first_pair[state + 1]]
+                pair += int(assignment.fallback[actions].argmax())
+        if tried[pair] >= limits[pair]:
+            options = tried, first, first_pair[state + 1] - first
+            other = substitute(*options, assignment.patience, played, uniform())
+            if other != NO_PAIR:
+                pair = other
+            else:
+                assignment.exhausted = True
+                if not must_play:
+                    return NO_PAIR
+                if state >= planned:
+                    pair = substitute(*options, UNLIMITED, 0, uniform())
+        tried[pair] += 1
+        return pair
+
+    return choose

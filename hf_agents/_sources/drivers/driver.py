@@ -1,18 +1,20 @@
-"""What all drivers have in common."""
+"""A driver plays plans in an environment, and gathers the samples. This is what all have in common."""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from hf_agents._core.terms import Objective
-from hf_agents._data.counts import ROW, Batch, batch_of
-from hf_agents._data.recording import Recording
+from hf_agents._core.objectives import Objective
+from hf_agents._data.counts import ROW, Samples, batch_of
+from hf_agents._data.dataset import Recording
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.drivers.assignment import Assignment
 
 NO_EPISODE = -1
-Totals = tuple[float, float, float]  # An episode's `Return`, and then its discounted cost.
+Totals = tuple[
+    float, float, float
+]  # An episode's total reward, its tail as in `Returns`, and its cost.
 BATCH_STEPS = 8192
 BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, however slow a step is.
 
@@ -55,16 +57,16 @@ class Driver(ABC):
         """Abandon the running episodes, which count as finished."""
         self._episodes += self.forget_episodes()
 
-    def take(self) -> tuple[Batch, np.ndarray, np.ndarray | None]:
-        """What has been played, with the cost and the `HISTORY` of each of its rows."""
+    def take(self) -> Samples:
+        """Hand over what has been played since the last call."""
         rows, starts = np.frombuffer(self._rows, ROW), np.array(self._starts, np.int64)
         batch = batch_of(rows, starts, self._episodes, self.index.layout)
         self._rows, self._starts, self._episodes = bytearray(), [], 0
-        return batch, rows["cost"].copy(), rows["history"] if self.keeps_histories else None
+        costs = rows["cost"].copy() if self.objective.has_cost_limit else None
+        return Samples(batch, costs, rows["history"] if self.keeps_histories else None)
 
     def _return(self, total: float, cost: float, steps: int, terminated: bool) -> Totals:
-        cut = self.objective.infinite and not terminated
-        return total, self.objective.gamma**steps if cut else 0.0, cost
+        return total, 0.0 if terminated else self.objective.tail_after(steps), cost
 
     def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
         """Count an episode. If it neither terminated nor was truncated, the plan cut it short."""
@@ -75,7 +77,7 @@ class Driver(ABC):
     def _early_ending(self, step: int, terminated: bool) -> ValueError | None:
         """The error to raise if the environment may not end an episode after `step` steps."""
         horizon = self.objective.horizon
-        if self.objective.kind == "endless":
+        if not self.objective.has_values:
             return ValueError(
                 "The environment ended an episode, but this learner is for tasks that never end. "
                 "Use an episodic learner, such as horizon-free, and give a horizon."

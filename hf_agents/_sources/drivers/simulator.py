@@ -11,7 +11,7 @@ import numpy as np
 
 from hf_agents._core.compiled import inner_kernel, kernel
 from hf_agents._core.layout import END
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 from hf_agents._data.counts import ROW, Batch, batch_of
 from hf_agents._data.states import StateIndex
 from hf_agents._policies.strategy import Strategy, weight
@@ -119,7 +119,7 @@ class Simulator(Driver):
     ) -> None:
         super().__init__(index, objective)
         self._table, self._rng = model_table(model), rng
-        self._arrays = _arrays_of(model, objective.constrained)
+        self._arrays = _arrays_of(model, objective.has_cost_limit)
         self._cursor = np.zeros(1, _CURSOR)
         self._cursor["observation"] = NO_EPISODE
         rows = np.zeros(_BUFFER + 2 * self._arrays.widest, ROW)
@@ -188,8 +188,8 @@ class Simulator(Driver):
             min(episodes, assignment.episodes_left),
             min(room, self.index.max_states),
             self.objective.gamma,
-            self.objective.infinite,
-            self._fallback(assignment.preference),
+            self.objective.is_infinite,
+            self._fallback(assignment.fallback),
         )
         _simulate(arrays, plan, self._cursor, *self._buffers, self._rng)
         _, _, now_known, rows, starts, played, ended, exhausted, *_ = self._cursor[0].item()
@@ -203,7 +203,7 @@ class Simulator(Driver):
         self.returns_wanted -= len(wanted)
         assignment.exhausted = bool(exhausted)
         assignment.advance(played, ended)
-        if ended and self.objective.kind == "endless" and (self._rows["next_state"] == END).any():
+        if ended and not self.objective.has_values and (self._rows["next_state"] == END).any():
             raise self._early_ending(0, True) or AssertionError
 
     def _fallback(self, preference: np.ndarray | None) -> np.ndarray:

@@ -4,10 +4,9 @@ import random
 import time
 
 from hf_agents._core.layout import END, START
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 from hf_agents._data.counts import packed_row
-from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment
-from hf_agents._sources.drivers.choosing import chooser
+from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment, chooser
 from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, NO_EPISODE, Driver
 from hf_agents._sources.environments.adapter import Adapter
 
@@ -50,7 +49,7 @@ class SteppingDriver(Driver):
         self.index.require_room()
         state, step = self.position()
         total, spent = self._totals if step else (0.0, 0.0)
-        cost, constrained = 0.0, self.objective.constrained
+        cost, constrained = 0.0, self.objective.has_cost_limit
         self._state = NO_EPISODE  # After an error, the environment's state is unknown.
 
         while played < enough and ended < episodes and not self.interrupted:

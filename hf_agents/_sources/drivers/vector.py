@@ -6,13 +6,12 @@ from collections import deque
 from dataclasses import dataclass
 
 from hf_agents._core.layout import END, START
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 from hf_agents._data.counts import packed_row
-from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment
-from hf_agents._sources.drivers.choosing import chooser
+from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment, chooser
 from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver, Totals
 from hf_agents._sources.environments.adapter import Transition
-from hf_agents._sources.environments.locator import MaskedObservation
+from hf_agents._sources.environments.observations import MaskedObservation
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_envs._wrapping import is_unaltered
 
@@ -123,7 +122,7 @@ class VectorDriver(Driver):
         self.ended, cut = [False] * self.num_envs, False
         for i, (transition, start) in enumerate(results):
             if (episode := self._running[i]) and transition:
-                cost = self.adapter.last_cost(i) if self.objective.constrained else 0.0
+                cost = self.adapter.last_cost(i) if self.objective.has_cost_limit else 0.0
                 self._add_transition(episode, pairs[i], transition, cost, last_step)
                 if i == self._recorded_env:
                     self.recording.add_step(pairs[i], episode.state, transition[1], cost)

@@ -6,10 +6,15 @@ from typing import Any
 
 import gymnasium as gym
 
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective
 from hf_agents._data.states import StateIndex
-from hf_agents._sources.environments.locator import NO_ACTIONS, Locator, MaskedObservation
-from hf_agents._sources.environments.opaque import codec_for, require_tabular
+from hf_agents._sources.environments.observations import (
+    NO_ACTIONS,
+    Locator,
+    MaskedObservation,
+    codec_for,
+    require_tabular,
+)
 from hf_envs._costs import cost_in
 from hf_envs._hooks import installed
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method

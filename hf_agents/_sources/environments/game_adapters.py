@@ -9,7 +9,7 @@ from gymnasium import spaces
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter, Transition
 from hf_agents._sources.environments.game_checks import GameChecker, check_length, players_of
-from hf_agents._sources.environments.locator import NO_ACTIONS, MaskedObservation
+from hf_agents._sources.environments.observations import NO_ACTIONS, MaskedObservation
 from hf_envs._environments import plays_own_model
 from hf_envs._wrapping import attribute_holder
 

@@ -1,5 +1,6 @@
 """What is saved about an environment, to make it again and to tell it from another without play."""
 
+import inspect
 import json
 import zlib
 from collections.abc import Mapping
@@ -155,7 +156,7 @@ def _described_with_sub_envs(adapter: Adapter) -> Identity:
 
 def _described(env: Any) -> Identity:
     model, spec = model_of(env.unwrapped), getattr(env.unwrapped, "spec", None)
-    options = _without_rendering(spec.kwargs) if spec else {}
+    options = _without_rendering({**_default_options(env.unwrapped), **spec.kwargs}) if spec else {}
     return Identity(
         spec=spec and {"id": spec.id, "options": {k: _brief(v) for k, v in options.items()}},
         fingerprint=None if model is None else _fingerprint(model),
@@ -170,9 +171,9 @@ def _difference(old: Identity, new: Identity) -> str | None:
         return None if same else "its transitions, rewards or start states differ"
     if old.spec and new.spec:
         before, after = ({**spec["options"], "id": spec["id"]} for spec in (old.spec, new.spec))
-        for name in sorted((before.keys() | after.keys()) - _IGNORED_OPTIONS):
-            if before.get(name) != after.get(name):
-                return f"its {name} is {after.get(name)!r:.200}, not {before.get(name)!r:.200}"
+        for name in sorted((before.keys() & after.keys()) - _IGNORED_OPTIONS):
+            if before[name] != after[name]:
+                return f"its {name} is {after[name]!r:.200}, not {before[name]!r:.200}"
     return None
 
 
@@ -191,6 +192,11 @@ def _fingerprint(model: TabularModel) -> list[float]:
     return [
         float(np.sin(at[size > 0] + 1.0) @ (np.log(size[size > 0]) + 0.1)) for at, size in columns
     ]
+
+
+def _default_options(core: Any) -> Data:
+    parameters = inspect.signature(type(core)).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 
 def _without_rendering(options: Mapping[str, Any]) -> Data:

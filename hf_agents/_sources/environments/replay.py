@@ -17,17 +17,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_agents._core.layout import END, START
+from hf_agents._data.dataset import NO_SEED
 from hf_agents._data.problem import Problem
-from hf_agents._data.recording import NO_SEED
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import adapter_for
-from hf_agents._sources.environments.locator import MaskedObservation
-from hf_agents._sources.environments.opaque import Opaque
+from hf_agents._sources.environments.observations import MaskedObservation, Opaque
 from hf_envs._costs import as_cost
 from hf_envs._spaces import hashable
 from hf_envs._sub_envs import is_a
 
-_MOST_REPLAYED = 1_000_000  # In steps. A mismatch that would take more to confirm is left open.
+_MOST_REPLAYED = 1_000_000  # In steps. A mismatch that has lasted this long is taken for a change.
 _LOGGERS = "Monitor", "RecordEpisodeStatistics", "RecordVideo"
 
 
@@ -79,7 +78,7 @@ def script_of(problem: Problem) -> Script:
         action = None if pair == START else index.layout.joint_actions[pair]
         result = Result(None if successor == END else observations[successor], reward, cost)
         events.append(Event(None if seed == NO_SEED else seed, action, result))
-    return Script(events, problem.objective.constrained, index.steps)
+    return Script(events, problem.objective.has_cost_limit, index.steps)
 
 
 def random_script(steps: int, env: Any) -> Script:
@@ -111,14 +110,13 @@ def without_loggers(env: Any) -> Any:
 
 def require_replayed(script: Script, delta: float, complaint: str, env: Any) -> None:
     """Raise if `env` surely departs from the script. The `complaint` has a {} for the difference."""
-    adapter, replays = adapter_for(without_loggers(env)), math.ceil(1 / delta)
+    adapter = adapter_for(without_loggers(env))
     global_state = _global_random_state()
     found = _first_mismatch(script, adapter)
     # Other code may have drawn from a global generator while the script was recorded.
     if found is None or _global_random_state() != global_state:
         return
-    if replays * found.position > _MOST_REPLAYED or replays > _MOST_REPLAYED:
-        return
+    replays = min(math.ceil(1 / delta), _MOST_REPLAYED // (found.position + 1))
     beginning = script._replace(events=script.events[: found.position + 1])
     if all(_first_mismatch(beginning, adapter) == found for _ in range(replays - 1)):
         raise ValueError(complaint.format(_described(script, found, adapter)))

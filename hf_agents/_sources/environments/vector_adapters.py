@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter, Transition
 from hf_agents._sources.environments.final_observations import FinalObservations
-from hf_agents._sources.environments.locator import NO_ACTIONS, MaskedObservation
+from hf_agents._sources.environments.observations import NO_ACTIONS, MaskedObservation
 from hf_envs._costs import cost_in
 from hf_envs._hooks import MethodHook, installed
 from hf_envs._masks import BY_METHOD

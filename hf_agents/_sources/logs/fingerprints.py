@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from hf_agents._core.fingerprints import Fingerprints
+from hf_agents._core.keys import Fingerprints
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._sources.logs.rows import Rows
 from hf_envs._label_spaces import Vocabulary

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from hf_agents._bounds.union_bound import held_out_after
 from hf_agents._core.compiled import padded
 from hf_agents._core.layout import END, START
 from hf_agents._data.candidates import HeldOut
-from hf_agents._data.counts import Batch, Counts, rows_of
+from hf_agents._data.counts import Batch, Counts, Samples
 from hf_agents._data.problem import Problem
 from hf_agents._learners.shrinkage import CAUTIOUS, Shrinkage
 from hf_agents._sources.logs.fingerprints import fingerprints_of, new_episodes
@@ -23,10 +22,10 @@ _LARGEST_BATCH = 2**18
 _TESTED = 500_000  # The rows on which outcomes are tested against what came before.
 _APART = 0.05
 
-Record = Callable[[Batch, np.ndarray | None, np.ndarray | None], None]
 
-
-def take_in(problem: Problem, log: Log, record: Record, legality: Legality | None = None) -> None:
+def take_in(
+    problem: Problem, log: Log, record: Callable[[Samples], None], legality: Legality | None = None
+) -> None:
     """Without `legality`, every state offers all the actions that the log names."""
     (rows, initial), data = log_content(log), problem.data
     if rows.edges is None and problem.objective.step_dependent:
@@ -40,7 +39,7 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
             "(--horizon) or gamma (--gamma)."
         )
     check_rewards(problem.declared.reward_range, (rows.rewards.min(), rows.rewards.max()))
-    costs = _checked_costs(problem, rows) if problem.objective.constrained else None
+    costs = _checked_costs(problem, rows) if problem.objective.has_cost_limit else None
     fingerprints = fingerprints_of(rows, data.index.codecs[0], data.index.actions[0])
     if not (fresh := new_episodes(rows, fingerprints, data.fingerprints)).any():
         return
@@ -72,18 +71,15 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
             chosen = Shrinkage(problem).strategy(CAUTIOUS), problem.counts.visits > 0
             data.candidates.append(HeldOut(early, *chosen, Counts(problem.layout)))
         batch = _batch(problem, rows, numbering, chunk, kept[chunk], samples_starts)
-        spent: Any = costs if costs is None else costs[chunk][kept[chunk]]
+        samples = Samples(batch, None if costs is None else costs[chunk][kept[chunk]])
         if rows.edges is None or chunk.start >= _TESTED:
-            record(batch, None, spent)
+            record(samples)
             continue
         histories = _histories(problem, rows, numbering, chunk)[kept[chunk]]
-        if (testable := ~np.isin(batch.steps, untestable)).all():
-            record(batch, histories, spent)
-            continue
-        untested = rows_of(batch, ~testable)._replace(starts=batch.starts[:0])
-        record(untested, None, spent if spent is None else spent[~testable])
-        spent = spent if spent is None else spent[testable]
-        record(rows_of(batch, testable), histories[testable], spent)
+        if not (testable := ~np.isin(batch.steps, untestable)).all():
+            record(samples._replace(batch=batch._replace(starts=batch.starts[:0])).where(~testable))
+        record(samples._replace(histories=histories).where(testable))
+
     data.timesteps += int(lengths[fresh].sum() - kept.sum())
     data.episodes += 0 if rows.edges is None else int(fresh.sum())
     if samples_starts and not data.declared_space:
@@ -91,7 +87,7 @@ def take_in(problem: Problem, log: Log, record: Record, legality: Legality | Non
         _add_returns(problem, rows, whole_starts)
         last_pairs = _pairs_of(lasts[whole_starts], rows, numbering, bool(limit))
         data.behaviour_last_pairs = np.append(data.behaviour_last_pairs, last_pairs)
-        if problem.split.frequencies and not problem.objective.total:
+        if problem.split.frequencies and not problem.objective.is_total:
             _add_steps(problem, rows, numbering, whole_starts, kept)
 
 
@@ -165,7 +161,7 @@ def _batch(
     owners, counts = problem.layout.owners(), np.ones(len(codes), np.int64)
     firsts = owners[numbering.pairs[codes[steps == 0] if starts else codes[:0]]]
     # Steps no longer matter, so equal rows may be merged.
-    if chunk.start >= _TESTED and not problem.objective.constrained:
+    if chunk.start >= _TESTED and not problem.objective.has_cost_limit:
         paid = np.zeros(len(numbering.pairs))
         paid[codes] = rewards
         if np.array_equal(paid[codes], rewards):

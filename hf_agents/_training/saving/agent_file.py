@@ -5,75 +5,51 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._bounds.checks.markov import markov_refutation
-from hf_agents._core.split import (
-    CONSTRAINED,
-    CONSTRAINED_OFFLINE,
-    FORMAT_1,
-    GAME,
-    LONG_MDP,
-    MDP,
-    OFFLINE,
-    OFFLINE_FORMAT_2,
-    split_for,
-    split_for_log,
-)
-from hf_agents._core.terms import Declarations, Objective
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.objectives import objective_with
+from hf_agents._core.split import Split
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.estimate import Estimate, Measurement
 from hf_agents._files import archive
 from hf_agents._files.paths import PathLike
 from hf_agents._learners.cautious import Cautious
-from hf_agents._learners.learner import Learner
+from hf_agents._learners.learner import Learner, Moment, Plan
 from hf_agents._learners.registry import LEARNERS, build_learner, name_of
 from hf_agents._learners.task import Task
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.identity import Identity, identify_spaces
-from hf_agents._training.collector import Collector
-from hf_agents._training.recorder import Recorder
-from hf_agents._training.saving.absent_learner import AbsentLearner
+from hf_agents._training.modes import mode_for
 from hf_agents._training.saving.dataset_file import pack_dataset, unpack_dataset
-from hf_agents._training.saving.migrations import first_steps_and_later, up_to_date
+from hf_agents._training.saving.migrations import finish_migration, up_to_date
 from hf_agents._training.state import AgentState
-from hf_envs._inputs import as_discount, as_flag, as_horizon, as_positive
 from hf_envs._model_labels import PlayerLabels
 
-_SPLITS = {
-    "balls": FORMAT_1,
-    "mdp": MDP,
-    "long mdp": LONG_MDP,
-    "game": GAME,
-    "constrained": CONSTRAINED,
-    "constrained log": CONSTRAINED_OFFLINE,
-    "log": OFFLINE_FORMAT_2,
-    "log with frequencies": OFFLINE,
-}
+_OBJECTIVE = "horizon", "gamma", "step_dependent", "cost_limit", "kind"
 
 
 def pack(state: AgentState) -> dict[str, Any]:
-    problem, learner = state.collector.problem, state.collector.learner
-    recorder = state.collector.recorder
-    streams = {"learner": learner.rng, "play": state.collector.rng, "predict": state.rng}
-    sides = zip(state.recommendation.strategies, state.recommendation.stationary_rows, strict=False)
+    problem, learner, recommendation = state.problem, state.learner, state.recommendation
+    objective, monitor = problem.objective, state.monitor
+    streams = {"learner": learner.rng, "play": state.rng, "predict": state.predict_rng}
+    sides = zip(recommendation.strategies, recommendation.stationary_rows, strict=False)
+    # A log's spaces have learned the spellings of any later logs.
+    environment = identify_spaces(problem.index) if state.is_offline else state.environment
     return {
-        # A log's spaces have learned the spellings of any later logs.
-        "environment": asdict(
-            identify_spaces(problem.index) if state.offline else state.environment
-        ),
+        "environment": asdict(environment),
         "task": {
-            **asdict(problem.objective),
+            **{name: getattr(objective, name) for name in _OBJECTIVE},
             **asdict(problem.declared),
-            "split": next(name for name, split in _SPLITS.items() if split == problem.split),
+            "split": problem.split._asdict(),
             "lanes": problem.data.concurrent,
             "generative": problem.generative,
             "max_states": problem.index.max_states,
             "omitted": problem.omitted,
         },
         **pack_dataset(problem.data),
-        "refuted": {"not_markov": recorder.not_markov, "overshoot": recorder.declarations_broken},
-        "epsilon": state.collector.epsilon,
+        "refuted": {"not_markov": monitor.not_markov, "overshoot": monitor.declarations_broken},
+        "target_gap": state.target_gap,
         "uncounted_steps": state.uncounted_steps,
         "learner": {
             "name": state.learner_name,
@@ -84,7 +60,7 @@ def pack(state: AgentState) -> dict[str, Any]:
         "labels": [each.state_dict() for each in state.labels],
         "estimate": _pack_measurement(state),
         "policies": [
-            {**strategy._asdict(), "timeless": row, "preference": state.recommendation.preference}
+            {**strategy._asdict(), "timeless": row, "fallback": recommendation.fallback}
             for strategy, row in sides
         ],
     }
@@ -93,7 +69,7 @@ def pack(state: AgentState) -> dict[str, Any]:
 def _pack_measurement(state: AgentState) -> dict[str, Any] | None:
     """The estimate from the most episodes. One that took no play can be worked out again."""
     kept = state.recommendation.measurements
-    if not kept or state.offline or state.collector.problem.kind == "game":
+    if not kept or state.is_offline or state.problem.is_game:
         return None
     best = state.recommendation.best_measurement
     asked = next(episodes for episodes, each in kept.items() if each is best)
@@ -113,6 +89,7 @@ def load_state(path: PathLike, *kinds: str, learner: type[Learner] | None = None
         raise ValueError(f"{path} was learned by {name}, not {name_of(learner)}. Pass that class.")
     with archive.refusing_damage(path):
         state = _unpack(content, learner)
+        finish_migration(state, saved.content, saved.version)
         saved.require_unedited()
     return state
 
@@ -135,11 +112,18 @@ def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
     for name, stream in streams.items():  # Last, since building a learner may draw numbers.
         stream.bit_generator.state = content["random"][name]
 
-    collector = Collector(task, learner, streams["play"])
-    _restore_refutations(collector.recorder, problem, content)
-    collector.epsilon = content["epsilon"] and as_positive(content["epsilon"], "epsilon")
-    parts = saved["name"], saved["options"], Identity(**content["environment"]), streams["predict"]
-    state = AgentState(collector, *parts, int(content["uncounted_steps"]))
+    state = AgentState(
+        learner,
+        streams["play"],
+        streams["predict"],
+        saved["name"],
+        saved["options"],
+        Identity(**content["environment"]),
+        mode_for(learner, content["target_gap"]),
+        uncounted_steps=int(content["uncounted_steps"]),
+    )
+    state.monitor.not_markov = content["refuted"]["not_markov"]
+    state.monitor.declarations_broken = content["refuted"]["overshoot"]
     if all(content["labels"]):
         state.labels = tuple(filter(None, map(PlayerLabels.from_state_dict, content["labels"])))
     state.recommendation.restore(tables)
@@ -153,33 +137,40 @@ def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
 
 def _unpack_problem(content: dict[str, Any]) -> Problem:
     saved = content["task"]
-    horizon = None if saved["horizon"] is None else as_horizon(saved["horizon"])
-    by_step = as_flag(saved["step_dependent"], "step_dependent")
-    objective = Objective(
-        saved["kind"], horizon, as_discount(saved["gamma"]), by_step, saved["cost_limit"]
-    )
-    data, split = unpack_dataset(content, objective), _SPLITS[saved["split"]]
-    present, earlier = (
-        (split_for, FORMAT_1) if data.declared_space else (split_for_log, OFFLINE_FORMAT_2)
-    )
-    if split != present(objective) and (split != earlier or objective.constrained):
-        raise ValueError("its split of delta is for another kind of agent")
+    objective = objective_with(*(saved[name] for name in _OBJECTIVE))
+    data, split = unpack_dataset(content, objective), Split(**saved["split"])
     declared = Declarations(*(saved[field.name] for field in fields(Declarations)))
     return Problem(
         data, objective, declared, split, bool(saved["generative"]), None, saved["omitted"]
     )
 
 
-def _restore_refutations(recorder: Recorder, problem: Problem, content: dict[str, Any]) -> None:
-    recorder.not_markov, recorder.declarations_broken = (
-        content["refuted"][name] and str(content["refuted"][name])
-        for name in ("not_markov", "overshoot")
-    )
-    if "openings" in content["counts"]:
-        recorder.not_markov = markov_refutation(problem, first_steps_and_later(content["counts"]))
-
-
 def _unpack_table(problem: Problem, side: int, saved: dict[str, np.ndarray]) -> PolicyTable:
     table = problem.table(Strategy(saved["starts"], saved["choices"], saved["mixtures"]), side)
-    table = replace(table, stationary=saved["timeless"], preference=saved["preference"])
+    table = replace(table, stationary=saved["timeless"], fallback=saved["fallback"])
     return replace(table, legal=problem.arena[side]).checked()
+
+
+class AbsentLearner(Learner):
+    """Stands in for a user's class that `load` was not given, and keeps its state for saving."""
+
+    name: str
+    state: dict[str, Any]
+    recommended: tuple[Policy, ...]
+
+    def plan(self, now: Moment) -> Plan | None:
+        return None
+
+    def recommend(self) -> Any:
+        return self.recommended
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.state
+
+
+def require_learner(learner: Learner) -> None:
+    if isinstance(learner, AbsentLearner):
+        raise ValueError(
+            f"This agent was learned by the class {learner.name}, which a file cannot import. To "
+            f"go on learning, load it with learner={learner.name} (--learner module:{learner.name})."
+        )

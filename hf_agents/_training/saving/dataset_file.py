@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.fingerprints import Fingerprints
+from hf_agents._core.keys import Fingerprints
 from hf_agents._core.layout import Layout
-from hf_agents._core.terms import Objective
-from hf_agents._data.candidates import HeldOut, Rollouts
+from hf_agents._core.objectives import Objective
+from hf_agents._data.candidates import Bets, HeldOut, Rollouts
 from hf_agents._data.counts import Counts
 from hf_agents._data.dataset import Dataset
-from hf_agents._policies.strategy import Strategy, check_preference, check_strategy
+from hf_agents._policies.strategy import Strategy, check_fallback, check_strategy
 from hf_envs._inputs import as_count, as_range
 from hf_envs._label_spaces import Labels
 from hf_envs._spaces import Codec, build_space
@@ -73,7 +73,7 @@ def unpack_dataset(content: Content, objective: Objective) -> Dataset:
     )
     data.index.load_state_dict(content["states"])
     data.counts.load_state_dict(content["counts"])
-    if objective.constrained and data.counts.visits.any():
+    if objective.has_cost_limit and data.counts.visits.any():
         data.costs.load_state_dict(content["costs"], data.counts)
     layout, starts = data.index.layout, 0 if data.given_start is None else data.given_start.size
     if max(data.unordered, starts, *(data.hidden + 1)) > layout.num_states:
@@ -100,32 +100,34 @@ def unpack_dataset(content: Content, objective: Objective) -> Dataset:
 def _pack_rollouts(rollouts: Rollouts) -> Content:
     return {
         "number": rollouts.number,
-        "unfinished": rollouts.unfinished,
         "strategy": rollouts.strategy._asdict(),
-        "stakes": None if rollouts.stakes is None else np.array(rollouts.stakes, float),
-        "highest_stake": rollouts.highest_stake,
-        "costs": np.array([rollouts.costs, rollouts.cost_stakes], float),
-        "highest_cost_stake": rollouts.highest_cost_stake,
-        "returns": np.reshape(rollouts.returns, (-1, 2)),
-        "preference": rollouts.preference,
+        "fallback": rollouts.fallback,
+        "tails": np.array(rollouts.tails, float),
+        "reward": _pack_bets(rollouts.reward),
+        "cost": _pack_bets(rollouts.cost),
+        "unfinished": rollouts.unfinished,
     }
 
 
+def _pack_bets(bets: Bets) -> Content:
+    return {name: np.array(value, float) for name, value in vars(bets).items()}
+
+
 def _unpack_rollouts(saved: Content, layout: Layout) -> Rollouts:
-    strategy, returns = _unpack_strategy(saved, layout), saved["returns"].astype(float)
-    if returns.shape[1:] != (2,) or not np.isfinite(returns).all():
-        raise ValueError("its returns are not numbers")
-    unfinished = as_count(saved["unfinished"], "unfinished", 0)
-    stakes = None if saved["stakes"] is None else saved["stakes"].astype(float).tolist()
-    if stakes is not None and (len(stakes) != len(returns) or min(stakes, default=0) < 0):
-        raise ValueError("its stakes do not match its returns")
-    played = returns.tolist(), unfinished, stakes, float(saved["highest_stake"])
-    costs, cost_stakes = saved["costs"].astype(float).tolist()
-    if len(costs) not in (0, len(returns)) or min(cost_stakes, default=0) < 0:
-        raise ValueError("its costs do not match its returns")
-    spent = costs, cost_stakes, float(saved["highest_cost_stake"])
-    check_preference(preference := saved["preference"], layout.action_shape[0])
-    return Rollouts(as_count(saved["number"], "number"), strategy, *played, *spent, preference)
+    check_fallback(saved["fallback"], layout.action_shape[0])
+    return Rollouts(
+        as_count(saved["number"], "number"),
+        _unpack_strategy(saved, layout),
+        saved["fallback"],
+        saved["tails"].tolist(),
+        _unpack_bets(saved["reward"]),
+        _unpack_bets(saved["cost"]),
+        as_count(saved["unfinished"], "unfinished", 0),
+    )
+
+
+def _unpack_bets(saved: Content) -> Bets:
+    return Bets(**{name: value.tolist() for name, value in saved.items()})
 
 
 def _pack_held_out(held: HeldOut) -> Content:

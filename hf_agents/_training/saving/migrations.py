@@ -1,4 +1,7 @@
-"""Brings the content of an agent that an earlier release saved up to the present format."""
+"""Brings an agent that an earlier release saved up to the present format. No other code knows of them.
+
+No step may let an agent spend its delta again: see section 3 of docs/proof.md.
+"""
 
 import re
 from collections.abc import Callable
@@ -6,12 +9,46 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._bounds.checks.markov import markov_refutation
 from hf_agents._core.layout import START
 from hf_agents._data.context_counts import ContextCounts
 from hf_agents._data.counts import cell_edges
-from hf_agents._data.recording import Recording
+from hf_agents._data.dataset import Recording
 from hf_agents._files.archive import VERSION
+from hf_agents._policies.migrations import first_action_fallback
 from hf_agents._training.saving.dataset_file import Content
+from hf_agents._training.state import AgentState
+
+# Before version 4, a file named its split of delta.
+_SPLITS = {
+    "balls": {"sets": 1.0},
+    "mdp": {"sets": 0.2, "support": 0.02, "optimum": 0.48, "rollouts": 0.3},
+    "long mdp": {"sets": 0.6, "support": 0.02, "optimum": 0.13, "rollouts": 0.25},
+    "game": {"sets": 0.98, "support": 0.02},
+    "constrained": {
+        "sets": 0.05,
+        "support": 0.01,
+        "optimum": 0.1,
+        "rollouts": 0.14,
+        "cost": 0.5,
+        "lagrangian": 0.2,
+    },
+    "constrained log": {
+        "sets": 0.3,
+        "support": 0.05,
+        "behaviour": 0.1,
+        "frequencies": 0.05,
+        "cost": 0.5,
+    },
+    "log": {"sets": 0.3, "support": 0.05, "held_out": 0.55, "behaviour": 0.1},
+    "log with frequencies": {
+        "sets": 0.28,
+        "support": 0.04,
+        "held_out": 0.53,
+        "behaviour": 0.1,
+        "frequencies": 0.05,
+    },
+}
 
 
 def _from_version_1(content: Content) -> Content:
@@ -64,8 +101,9 @@ def _from_version_2(content: Content) -> Content:
 
 
 def _from_version_3(content: Content) -> Content:
-    """These policies fall back on their first legal action, and their certificates describe that."""
-    logged, costs = content["logged"], content["costs"]
+    logged, costs, task = content["logged"], content["costs"], content["task"]
+    first_space = content["environment"]["action_spaces"][0]
+    fallback = None if task["kind"] == "game" else first_action_fallback(first_space)
     horizon = ["The horizon is the log's longest episode."] if logged["guessed_horizon"] else []
     return {
         **content,
@@ -80,9 +118,35 @@ def _from_version_3(content: Content) -> Content:
         "costs": costs and {**costs, "by_context": _by_context(costs["by_step"])},
         "estimate": None,
         "labels": [],
-        "policies": [{**each, "preference": None} for each in content["policies"]],
-        "trials": [{**each, "preference": None} for each in content["trials"]],
+        "task": {**task, "split": _SPLITS[task["split"]]},
+        "target_gap": content["epsilon"],
+        "policies": [{**each, "fallback": fallback} for each in content["policies"]],
+        "trials": _rollouts(content["trials"], fallback),
     }
+
+
+def _rollouts(trials: list[Content], fallback: np.ndarray | None) -> list[Content]:
+    """Version 2 had no stakes, and bet all its wealth on a grid.
+
+    With stakes of 0 only a small part is on that grid, so the bound is a little wider, and fails only
+    if the old one did. A new stake would be a second bet on the same share of delta. So an empty
+    successor follows such rollouts, which keeps them from being continued.
+    """
+    if trials and (last := trials[-1])["stakes"] is None:
+        empty = {"number": last["number"] + 1, "returns": np.zeros((0, 2)), "unfinished": 0}
+        trials = [*trials, {**last, **empty}]
+    upgraded = []
+    for each in trials:
+        (totals, tails), (costs, cost_stakes) = each["returns"].T, each["costs"]
+        stakes = np.zeros(len(totals)) if each["stakes"] is None else each["stakes"]
+        signals = {
+            "reward": (totals, stakes, np.array(each["highest_stake"])),
+            "cost": (costs, cost_stakes, np.array(each["highest_cost_stake"])),
+        }
+        names = "totals", "stakes", "highest_stake"
+        bets = {signal: dict(zip(names, own, strict=True)) for signal, own in signals.items()}
+        upgraded.append({**each, **bets, "tails": tails, "fallback": fallback})
+    return upgraded
 
 
 def _by_context(by_step: Content) -> Content:
@@ -119,8 +183,14 @@ def _without_checksums(option: Any) -> Any:
     return {name: _without_checksums(part) for name, part in option.items()}
 
 
-def first_steps_and_later(counts: Content) -> ContextCounts:
-    """Counts by step from a file of version 1, which only told first steps from later ones."""
+def finish_migration(state: AgentState, original: Content, version: int) -> None:
+    """Version 1 told only first steps from later ones. Those counts get their one Markov test now."""
+    if version == 1:
+        by_step = _first_steps_and_later(original["counts"])
+        state.monitor.not_markov = markov_refutation(state.problem, by_step)
+
+
+def _first_steps_and_later(counts: Content) -> ContextCounts:
     by_step, played = ContextCounts(None), counts["pair"] != START
     pairs, successors, cells, total, first = (
         counts[name][played] for name in ("pair", "successor", "cell", "count", "openings")

@@ -15,11 +15,11 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from benchmarks import costs
 from benchmarks.costs import by_linear_program, cost_of, stepped_lake
 from hf_agents import Agent, Log, NotMarkovWarning, Policy, SelfPlay, certify, evaluate, solve
-from hf_agents._bounds.costs import cost_by_rollouts, optimum_within_limit
-from hf_agents._data.candidates import Rollouts
+from hf_agents._bounds.candidates import cost_by_rollouts
+from hf_agents._bounds.costs import optimum_within_limit
 from hf_agents._learners.task import problem_of
 from hf_envs import AddCost, TabularEnv, TabularMDP, model_of
-from tests.agents.bounds.problems import hidden
+from tests.agents.bounds.problems import hidden, rollouts_with
 from tests.support import exit_code, model, random_arrays, ring, rngs
 
 LAKE, _, _ = costs.lake()
@@ -182,8 +182,7 @@ def test_an_unfinished_or_truncated_episode_costs_the_most():
     problem = problem_of(Agent(GAMBLE, gamma=0.5, cost_limit=0.1, cost_range=(0, 1)).learner.task)
 
     def bound(tail, unfinished):
-        played = {"costs": [0.0] * 500, "cost_stakes": [0.5] * 500, "highest_cost_stake": 0.5}
-        return cost_by_rollouts(problem, Rollouts(1, None, [(0, tail)] * 500, unfinished, **played))
+        return cost_by_rollouts(problem, rollouts_with([0.0] * 500, 0.5, 1, unfinished, tail))
 
     assert bound(0, 0) < 0.05 and bound(0, 500) >= 0.5 and bound(0.25, 0) >= 0.5
 

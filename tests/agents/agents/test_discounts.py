@@ -12,7 +12,7 @@ from hf_agents._bounds.candidates import lower_bound
 from hf_agents._cli.app import main
 from hf_agents._data.candidates import Rollouts
 from hf_agents._learners import model_based
-from hf_agents._planning.robust.on_counts import plan_for
+from hf_agents._planning.on_counts import plan_for
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.phases import Evaluating
 from hf_envs import TabularEnv, TabularGame, TabularMDP
@@ -81,11 +81,13 @@ def test_the_rest_of_a_cut_episode_counts_at_its_worst(route):
     env, declared = route(TabularMDP([[[1]]], [[-1]], 5)), {"reward_range": (-1, 0), "gamma": 0.9}
     agent = Agent(env, seed=0, **declared)
     agent.deterministic_steps, agent.min_probability = False, None
-    collector = agent_state(agent.learn(1)).collector
-    phase = Evaluating(collector, rollouts := Rollouts(1, Strategy.trivial(1)), 500, stake=0.1)
+    state = agent_state(agent.learn(1))
+    phase = Evaluating(
+        state, rollouts := Rollouts(1, Strategy.trivial(1), np.zeros(1)), 500, stake=0.1
+    )
     while not phase.finished:
         phase.play(9999, 999)
-    assert lower_bound(collector.problem, rollouts) == pytest.approx(-10)
+    assert lower_bound(state.problem, rollouts) == pytest.approx(-10)
     found = certify(env, [[1]], episodes=500, return_range=(-10, 0), seed=0, **declared)
     assert found.lower <= -10 + 1e-9 < -(1 - 0.9**5) * 10 <= found.upper
     with pytest.raises(ValueError, match="cannot fall below"):

@@ -30,7 +30,7 @@ def chain(*states):
 
 def one_end(agent, side):
     """One side's bound alone, which the other end cannot contradict. The policy plays action 0."""
-    problem = agent_state(agent).collector.problem
+    problem = agent_state(agent).problem
     sets, limits = Evidence(problem).for_side(side), working_limits(problem, side)
     policy = Strategy.trivial(problem.num_states)
     return total_sweep(sets, problem.arena, limits, side, policy, 0.01, 10)

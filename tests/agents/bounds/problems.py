@@ -3,17 +3,20 @@
 import gymnasium as gym
 import numpy as np
 
-from hf_agents._bounds.sets.balls import kl_balls
-from hf_agents._bounds.sets.outcomes import tally
+from hf_agents._bounds.sets.balls import kl_balls, tally
 from hf_agents._bounds.sets.support import least_probabilities, support_of
 from hf_agents._bounds.union_bound import UnionBound
-from hf_agents._core.split import FORMAT_1
-from hf_agents._core.terms import Declarations, Objective
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.objectives import objective_with
+from hf_agents._core.split import Split
+from hf_agents._data.candidates import Bets, Rollouts
 from hf_agents._data.counts import ROW, batch_of
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_envs import TabularEnv, TabularMDP
 from hf_envs._spaces import Codec
+
+SETS_ALONE = Split(sets=1)
 
 
 def problem_with(
@@ -22,13 +25,13 @@ def problem_with(
     declared=None,
     reward_range=(0, 1),
     starts=(),
-    split=FORMAT_1,
+    split=SETS_ALONE,
     horizon=10,
     **more,
 ):
     """Rows are (pair, reward, successor, count), with one action in each state."""
     observations, actions = (Codec(gym.spaces.Discrete(n)) for n in (declared or states, 1))
-    objective = Objective("mdp", horizon)
+    objective = objective_with(horizon)
     data = Dataset.empty([observations], [actions], objective, 10**6)
     data.index.add_unmasked(list(range(states)))
     table = np.array([(*row, 1, 0, 0) for row in rows], ROW)
@@ -47,6 +50,12 @@ def balls_of(problem):
 def support_in(problem):
     least = least_probabilities(problem.declared, problem.num_pairs)
     return support_of(problem.counts, problem.data.hidden, least, UnionBound.of(problem).support())
+
+
+def rollouts_with(returns, stake=0.0, number=1, unfinished=0, tail=0.0):
+    """Rollouts whose rewards and costs both had these totals."""
+    bets = Bets(list(returns), [stake] * len(returns), stake)
+    return Rollouts(number, None, None, [tail] * len(returns), bets, bets, unfinished)
 
 
 def hidden(mdp):

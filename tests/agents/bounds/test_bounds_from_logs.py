@@ -11,7 +11,7 @@ from benchmarks.logged_tasks import Task
 from hf_agents import Agent, Log, NotMarkovWarning, certify
 from hf_agents._agents.base import agent_state
 from hf_agents._bounds.candidates import candidates_for, lower_bound
-from hf_agents._bounds.returns.behaviour import average_at_least
+from hf_agents._bounds.improvement import average_at_least
 from hf_agents._bounds.sets.portfolios import portfolio_balls, portfolio_regret
 from hf_agents._bounds.union_bound import UnionBound
 from hf_envs._labels import label_log_prior
@@ -20,7 +20,7 @@ from tests.agents.sources.logs.samples import TERMS, small, where, without
 
 
 def problem_of(source, **terms):
-    return agent_state(Agent(source, **{**TERMS, **terms})).collector.problem
+    return agent_state(Agent(source, **{**TERMS, **terms})).problem
 
 
 def pulls(actions, rewards):

@@ -9,11 +9,10 @@ import pytest
 from hypothesis import given
 from scipy import special, stats
 
-from hf_agents._bounds.returns.betting import MeanBounds
-from hf_agents._bounds.sets.balls import moves_regret, rate_interval, rate_regret
-from hf_agents._bounds.sets.outcomes import reward_levels
+from hf_agents._bounds.betting import MeanBounds
+from hf_agents._bounds.sets.balls import moves_regret, rate_interval, rate_regret, reward_levels
 from hf_agents._bounds.union_bound import UnionBound
-from hf_agents._core.split import RETURNS_ALONE
+from hf_agents._core.split import Split
 from tests.agents.bounds.problems import balls_of, problem_with, tally_of
 from tests.support import rngs
 
@@ -107,7 +106,7 @@ def test_rewards_are_split_one_by_one_between_levels(rng):
 @pytest.mark.parametrize("mean", [0.02, 0.5])
 def test_bounds_on_returns_cover_the_mean(mean):
     """The chance of a miss, summed exactly over the binomial, is within delta."""
-    log_inv_delta, missed = UnionBound.of(problem_with([], split=RETURNS_ALONE)).returns(), 0
+    log_inv_delta, missed = UnionBound.of(problem_with([], split=Split(returns=1))).returns(), 0
     for wins in range(61):
         bounds = MeanBounds((0, 1), log_inv_delta)
         bounds.add(*2 * [1.0 * (np.arange(60) < wins)])

@@ -6,7 +6,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from hf_agents import Agent, SelfPlay, certify, solve
 from hf_agents._bounds.checks.declarations import check_outcomes
 from hf_agents._bounds.union_bound import UnionBound
-from hf_agents._core.split import FORMAT_1, MDP
+from hf_agents._core.split import MDP, Split
 from hf_envs import TabularMDP
 from tests.agents.bounds.problems import bandit, hidden, problem_with, support_in
 from tests.support import model, ring
@@ -22,7 +22,7 @@ def test_a_support_is_known_once_no_outcome_could_have_escaped(p):
     needed = int(np.ceil(np.log(share * p) / np.log1p(-p)))
     assert known_after(needed, p)
     assert not known_after(needed - 1, p)
-    assert not known_after(100 * needed, p, FORMAT_1)  # That split has no share for it.
+    assert not known_after(100 * needed, p, Split(sets=1))  # That split has no share for it.
 
 
 @pytest.mark.parametrize("k", [1, 2, 93, 300])

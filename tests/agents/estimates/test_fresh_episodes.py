@@ -11,7 +11,7 @@ from gymnasium.wrappers import TimeLimit
 from benchmarks import hard_estimates as hard
 from hf_agents import Agent, NotMarkovWarning, Policy, certify, estimate, evaluate, solve
 from hf_agents._cli.app import main
-from hf_agents._evaluation.measuring import STEP_BUDGET
+from hf_agents._evaluation.estimate import STEP_BUDGET
 from hf_envs import TabularEnv, TabularMDP
 from tests.agents.bounds.problems import hidden
 from tests.support import FIXTURES, model

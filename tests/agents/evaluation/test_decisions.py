@@ -11,8 +11,8 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks import decisions
 from hf_agents import Agent, certify, evaluate, solve
+from hf_agents._bounds.betting import MeanBounds
 from hf_agents._bounds.improvement import poisson_bounds
-from hf_agents._bounds.returns.betting import MeanBounds
 from hf_envs import TabularMDP
 from tests.agents.bounds.problems import bandit, hidden
 from tests.support import exit_code, model, rngs

@@ -56,7 +56,7 @@ def test_scores_are_exact_and_misses_are_kept(tmp_path):
     )
     alone = Agent(river, seed=4).learn(episodes=30)
     assert best.regret == pytest.approx(
-        30 * solve(river).value - agent_state(alone).collector.data.total_reward
+        30 * solve(river).value - agent_state(alone).data.total_reward
     )
     assert "not reached" in str(comparison)
 

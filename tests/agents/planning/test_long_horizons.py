@@ -7,9 +7,9 @@ from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._core.layout import Arena
 from hf_agents._learners.task import problem_of
 from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust import blocks
 from hf_agents._planning.robust.limits import Limits
-from hf_agents._planning.robust.on_counts import plan_for
 from hf_agents._planning.robust.stage import stages_of
 from hf_agents._planning.robust.sweep import STEPWISE, sweep
 from hf_agents._planning.robust.workspace import backups_of

@@ -6,10 +6,9 @@ from hypothesis import given
 from quantecon.markov import DiscreteDP
 
 from hf_agents._core.layout import Arena
-from hf_agents._planning.robust.limits import Limits
+from hf_agents._planning.robust.limits import Limits, Timing
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import STEPWISE, sweep
-from hf_agents._planning.robust.timing import Timing
 from tests.support import induction, matrix_value, random_arrays, rngs
 
 

@@ -16,7 +16,8 @@ from hf_agents import Agent, FixedOpponent, NotMarkovWarning, SelfPlay, estimate
 from hf_agents._agents.base import agent_state
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.replay import _first_mismatch, script_of
-from hf_envs import AddCost
+from hf_envs import AddCost, TabularEnv
+from tests.agents.bounds.problems import bandit
 from tests.support import FIXTURES, Ring, ring
 
 SAFELY = {"cost_limit": 5, "cost_range": (0, 10)}
@@ -140,7 +141,7 @@ VECTORS = {
 def test_what_a_vector_recorded_replays_in_a_single_environment(make, terms):
     agent = Agent(env := make(), seed=0, reward_range=(0, 1), **terms)
     agent.learn(200).learn(100, lambda *_: True).learn(600, epsilon=0.01)
-    script = script_of(agent_state(agent).collector.problem)
+    script = script_of(agent_state(agent).problem)
     assert len(script.events) > 250
     assert _first_mismatch(script, adapter_for(single := timed())) is None
     assert single.unwrapped.steps == sum(event.action is not None for event in script.events)
@@ -228,3 +229,77 @@ def test_a_changed_game_is_refused():
     agent.set_env(Scaled(1))
     with pytest.raises(ValueError, match=r"the action \(\d, \d\) at"):
         agent.set_env(Scaled(0.5))
+
+
+class Job(gym.Env):
+    """One step with a noisy cost, which it draws from NumPy's global generator."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self, cost=0.51, verbose=False):
+        self.cost = cost
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            np.random.seed(seed)  # noqa: NPY002
+        return 0, {}
+
+    def step(self, action):
+        cost = self.cost + 0.04 * np.random.random()  # noqa: NPY002
+        return 0, 1.5 - cost, True, False, {"cost": cost}
+
+
+def proved_safe_in(env):
+    limits = {"cost_limit": 0.7, "cost_range": (0, 1), "reward_range": (0, 1)}
+    agent = Agent(env, horizon=1, seed=0, **limits).learn(episodes=2000)
+    assert agent.certificate().safe
+    return agent
+
+
+def test_a_noisy_value_that_moves_within_its_cell_is_found_without_a_replay():
+    agent = proved_safe_in(Job())
+    agent.set_env(Job())
+    with pytest.raises(ValueError, match=r"reward of about 0\.97\d*, and now gives 0\.5"):
+        agent.set_env(Job(0.95))
+
+
+@pytest.mark.filterwarnings("ignore::hf_agents.NotMarkovWarning")
+def test_a_change_that_is_found_in_the_agents_own_environment_refutes_its_proof():
+    agent = proved_safe_in(env := Job())
+    env.cost = 0.95
+    with pytest.raises(ValueError, match="does not match"):
+        agent.set_env(env)
+    assert not agent.certificate().safe
+
+
+@pytest.mark.filterwarnings("ignore::hf_agents.NotMarkovWarning")
+def test_fresh_episodes_refute_a_proof_that_they_contradict():
+    agent = proved_safe_in(env := Job())
+    env.cost = 0.95
+    figures = agent.report().figures
+    assert not figures["safe"] and "Fresh episodes" in figures["refuted"]
+    assert agent.certificate().refuted
+
+
+def test_a_tiny_delta_does_not_hide_what_a_replay_finds(monkeypatch):
+    monkeypatch.setattr("hf_agents._sources.environments.replay._MOST_REPLAYED", 500)
+    agent = Agent(TransformReward(ring(), float), horizon=5, delta=1e-9, seed=0).learn(20)
+    with pytest.raises(ValueError, match="with the same seed"):
+        agent.set_env(TransformReward(ring(), lambda reward: reward + 1))
+
+
+def test_an_option_that_restates_its_default_is_no_change():
+    spec = gym.envs.registration.EnvSpec("Job-v0", Job, max_episode_steps=1)
+    agent = Agent(gym.make(spec), seed=0).learn(20)
+    agent.set_env(gym.make(spec, cost=0.51, verbose=False))
+    with pytest.raises(ValueError, match=r"its cost is 0\.52, not 0\.51"):
+        agent.set_env(gym.make(spec, cost=0.52))
+
+
+def test_a_log_with_rounded_rewards_shows_no_change():
+    env = TransformReward(TabularEnv(bandit([(1, 1)])), lambda reward: reward / 3)
+    log = {"episode": range(200), "state": [0] * 200, "action": [0] * 200}
+    log |= {"reward": [0.333333] * 200, "terminated": [True] * 200}
+    agent = Agent(env, seed=0).learn(log=log)
+    agent.set_env(env)
+    assert agent.learn(episodes=200).num_episodes == 400

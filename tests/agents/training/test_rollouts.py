@@ -7,9 +7,9 @@ from hypothesis import given
 from benchmarks.common import told_only
 from hf_agents import Agent, evaluate, solve
 from hf_agents._agents.base import agent_state
+from hf_agents._bounds.betting import STAKES, mean_at_least
 from hf_agents._bounds.candidates import candidates_for, lower_bound
 from hf_agents._bounds.certifier import Certifier
-from hf_agents._bounds.returns.betting import STAKES, mean_at_least
 from hf_agents._core.split import MDP
 from hf_agents._data.candidates import Rollouts
 from hf_agents._learners.task import problem_of
@@ -19,15 +19,15 @@ from hf_agents._training.budget import Budget
 from hf_agents._training.loop import train
 from hf_agents._training.phases import Evaluating
 from hf_envs import TabularEnv, TabularMDP
-from tests.agents.bounds.problems import bandit, hidden, problem_with
+from tests.agents.bounds.problems import bandit, hidden, problem_with, rollouts_with
 from tests.support import UNIT, model, rngs
 
 LAKE = model("FrozenLake-v1")
 
 
 def frozen(env, strategy=None, **declared):
-    collector = agent_state(Agent(env, seed=0, **declared).learn(1)).collector
-    return collector, Rollouts(1, strategy or Strategy.trivial(1))
+    state = agent_state(Agent(env, seed=0, **declared).learn(1))
+    return state, Rollouts(1, strategy or Strategy.trivial(1), np.zeros(state.problem.num_actions))
 
 
 @pytest.mark.parametrize("number", [1, 3])
@@ -37,13 +37,7 @@ def test_rollouts_are_wrong_no_more_often_than_their_share(number):
     for n in range(1, 151):
         alive = np.convolve(alive, [0.5, 0.5])
         wins = np.flatnonzero(alive)[-1]
-        if (
-            lower_bound(
-                problem,
-                Rollouts(number, None, [(1, 0)] * wins + [(0, 0)] * (n - wins), stakes=None),
-            )
-            > 0.5
-        ):
+        if lower_bound(problem, rollouts_with([1] * wins + [0] * (n - wins), 0.4, number)) > 0.5:
             wrong, alive[wins] = wrong + alive[wins], 0
     share = 0.9 * MDP.rollouts / (number * (number + 1))
     assert share / 30 < wrong <= share
@@ -62,7 +56,7 @@ def test_the_floor_is_that_of_a_return_and_never_that_of_a_value():
     mdp = bandit([(0.9995, 1), (0.0005, -1000)])
     declared = {"reward_range": (-1000, 1), "value_range": (0, 1)}
     agent = Agent(hidden(mdp), seed=0, **declared).learn(episodes=1)
-    rollouts = Rollouts(1, None, [(1.0, 0)] * 100, stakes=[1.0] * 100)
+    rollouts = rollouts_with([1.0] * 100, stake=1.0)
     assert lower_bound(problem_of(agent.learner.task), rollouts) < solve(mdp).value
 
 
@@ -76,13 +70,13 @@ def long_episodes_lose():
 def test_an_episode_that_is_cut_counts_at_its_worst(num_envs):
     mdp = long_episodes_lose()
     env = SyncVectorEnv([lambda: TabularEnv(mdp)] * num_envs) if num_envs > 1 else hidden(mdp)
-    collector, rollouts = frozen(env, reward_range=(0, 1))
+    state, rollouts = frozen(env, reward_range=(0, 1))
     for _ in range(200):
-        collector.begin(0.1)
-        Evaluating(collector, rollouts, 1000, stake=0.1).play(5 * num_envs, 1000)
-    assert set(rollouts.returns) == {(1, 0)}
-    assert len(rollouts.returns) > 150
-    assert 0.3 / num_envs < lower_bound(collector.problem, rollouts) < 0.5
+        state.collector.begin()
+        Evaluating(state, rollouts, 1000, stake=0.1).play(5 * num_envs, 1000)
+    assert set(rollouts.reward.totals) == {1}
+    assert rollouts.episodes > 150
+    assert 0.3 / num_envs < lower_bound(state.problem, rollouts) < 0.5
 
 
 def test_an_episode_that_an_error_ends_counts_at_its_worst():
@@ -93,32 +87,32 @@ def test_an_episode_that_an_error_ends_counts_at_its_worst():
 
     phases = []
     env = gym.wrappers.TransformObservation(hidden(long_episodes_lose()), fragile, None)
-    collector, rollouts = frozen(env, reward_range=(0, 1))
+    state, rollouts = frozen(env, reward_range=(0, 1))
     for _ in range(100):
-        collector.begin(0.1)
-        phases.append(Evaluating(collector, rollouts, 1000, stake=0.1))
+        state.collector.begin()
+        phases.append(Evaluating(state, rollouts, 1000, stake=0.1))
         with pytest.raises(KeyboardInterrupt):
             phases[-1].play(1000, 1000)
     assert rollouts.unfinished == 100
-    assert lower_bound(collector.problem, rollouts) < 0.5
+    assert lower_bound(state.problem, rollouts) < 0.5
 
 
 @pytest.mark.parametrize(
     "route", [TabularEnv, hidden, lambda m: SyncVectorEnv([lambda: hidden(m)] * 3)]
 )
-@pytest.mark.parametrize(("preference", "total"), [(None, 1), (np.array([0.0, 1.0]), 8)])
-def test_a_frozen_policy_plays_its_fallback_in_new_states(route, preference, total):
+@pytest.mark.parametrize(("fallback", "total"), [(np.zeros(2), 1), (np.array([0.0, 1.0]), 8)])
+def test_a_frozen_policy_plays_its_fallback_in_new_states(route, fallback, total):
     """In a corridor that is found only during the rollouts, the first action pays nothing."""
     corridor = TabularMDP(
         np.eye(9)[np.minimum(np.arange(1, 10), 8)][:, None].repeat(2, 1), [[0, 1]] * 9, 8
     )
-    collector, rollouts = frozen(route(corridor), Strategy.pure(np.ones(1)), reward_range=(0, 1))
-    rollouts.preference = preference
-    collector.begin(0.1)
-    phase = Evaluating(collector, rollouts, 20, stake=0.1)
+    state, rollouts = frozen(route(corridor), Strategy.pure(np.ones(1)), reward_range=(0, 1))
+    rollouts.fallback = fallback
+    state.collector.begin()
+    phase = Evaluating(state, rollouts, 20, stake=0.1)
     while not phase.finished:
         phase.play(1000, 1000)
-    assert (np.array(rollouts.returns)[:, 0].tolist(), rollouts.unfinished) == ([total] * 20, 0)
+    assert (rollouts.reward.totals, rollouts.unfinished) == ([total] * 20, 0)
 
 
 def test_a_recommended_policy_keeps_the_fallback_of_its_rollouts(tmp_path):
@@ -127,9 +121,9 @@ def test_a_recommended_policy_keeps_the_fallback_of_its_rollouts(tmp_path):
     state, problem = agent_state(agent), problem_of(agent.learner.task)
     (rollouts,) = candidates_for(problem, state.recommendation.strategies[0])
     other = (action_preference(problem).argmax() + 1) % 4
-    rollouts.preference = np.eye(4)[other]
+    rollouts.fallback = np.eye(4)[other]
     problem.data.candidates.append(
-        Rollouts(9, rollouts.policy_on(problem.layout), preference=-np.eye(4)[other])
+        Rollouts(9, rollouts.policy_on(problem.layout), fallback=-np.eye(4)[other])
     )
     assert candidates_for(problem, state.recommendation.strategies[0]) == [rollouts]
     agent.return_range = 0, 1  # Any declaration has the policy chosen again.
@@ -190,13 +184,13 @@ def test_return_range_caps_the_optimum_but_cannot_close_a_gap_alone():
 def test_rollouts_get_the_episodes_that_began_first(route):
     """Each step pays 1 and ends half the time, so a return is a length. Short ones finish first."""
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
-    collector, rollouts = frozen(route(mdp))
+    state, rollouts = frozen(route(mdp))
     for _ in range(25):
-        phase = Evaluating(collector, rollouts, 40, stake=0.1)
+        phase = Evaluating(state, rollouts, 40, stake=0.1)
         while not phase.finished:
             phase.play(7, 1000)
-    assert (len(rollouts.returns), rollouts.unfinished) == (1000, 0)
-    assert np.mean(rollouts.returns, axis=0)[0] == pytest.approx(2, abs=0.15)
+    assert (rollouts.episodes, rollouts.unfinished) == (1000, 0)
+    assert np.mean(rollouts.reward.totals) == pytest.approx(2, abs=0.15)
 
 
 class Cash(gym.Env):
@@ -224,9 +218,9 @@ def test_a_first_call_to_predict_plays_what_the_rollouts_did_even_in_a_new_start
 
 
 def test_a_call_to_learn_from_within_learn_adds_nothing_to_the_rollouts():
-    collector, rollouts = frozen(TabularEnv(long_episodes_lose()), reward_range=(0, 1))
-    phase = Evaluating(collector, rollouts, 1000, stake=0.1)
+    state, rollouts = frozen(TabularEnv(long_episodes_lose()), reward_range=(0, 1))
+    phase = Evaluating(state, rollouts, 1000, stake=0.1)
     phase.play(50, 1000)
-    before = list(rollouts.returns)
-    train(collector, Budget(200, None, None))
-    assert phase.finished and rollouts.returns == before
+    before = list(rollouts.reward.totals)
+    train(state, Budget(200, None, None))
+    assert phase.finished and rollouts.reward.totals == before

@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 from hf_agents import Agent, NotMarkovWarning, SelfPlay
 from hf_agents._sources.environments.connect import make_env
 from hf_agents._sources.environments.game_checks import UnsuitableGameError
+from hf_envs import TabularMDP
 from tests.support import Ring, follows_the_ring, ring
 
 
@@ -148,3 +149,10 @@ def test_a_game_that_is_refused_at_a_callbacks_reset_is_refuted():
         agent.learn(100, spoil)
     with pytest.warns(NotMarkovWarning):
         assert "hidden information" in agent.certificate().refuted
+
+
+def test_resetting_the_count_starts_a_new_episode_in_a_simulated_model_too():
+    agent = Agent(TabularMDP([[[1]]], [[1]], 10), seed=0)
+    for _ in range(5):
+        agent.learn(7, reset_num_timesteps=True)
+    assert agent.num_episodes == 0

@@ -10,7 +10,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from hf_agents import Agent, Learner, Plan, Policy, SelfPlay
-from hf_agents._data.counts import rows_of
+from hf_agents._data.counts import Samples
 from hf_agents._learners.task import problem_of
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import Ring, follows_the_ring, model, random_arrays, ring, successors_seen
@@ -147,7 +147,7 @@ def test_generative_samples_follow_the_model():
     river = model("hf/RiverSwim-v0", size=3, horizon=20_000, noise="uniform")
     agent = follow(river, [[1, 0]] * 3, samples=20_000).learn(episodes=6)
     [batch] = agent.learner.batches
-    swum = rows_of(batch, (batch.states == 1) & (batch.actions == 1))
+    swum = Samples(batch).where((batch.states == 1) & (batch.actions == 1)).batch
     assert np.bincount(swum.next_states, swum.counts) / 20_000 == pytest.approx(
         [0.05, 0.6, 0.35], abs=0.015
     )

@@ -7,7 +7,7 @@ from stable_baselines3.common.monitor import Monitor
 
 from hf_agents import Agent, SelfPlay, evaluate, solve
 from hf_agents._core.layout import END
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import objective_with
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.drivers.simulator import Simulator
 from hf_envs import TabularEnv, TabularGame, TabularGameEnv, TabularMDP, model_of
@@ -63,7 +63,7 @@ def test_an_unrolled_model_has_a_key_for_each_step_and_observation():
     states, actions = Codec(gym.spaces.Discrete(12)), Codec(gym.spaces.Discrete(3), "action")
     index, mdp = StateIndex([states], [actions], 100), masked(3)
     batch = Simulator(
-        unrolled(mdp), index, Objective("mdp", 3), np.random.default_rng(0)
+        unrolled(mdp), index, objective_with(3), np.random.default_rng(0)
     ).sample_everywhere(500)
     keys = np.array(index.observations())
     steps, seen = np.divmod(keys[batch.states], 4)

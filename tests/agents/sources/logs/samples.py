@@ -29,7 +29,7 @@ def written(path, columns, **dialect):
 
 
 def counted(agent):
-    data = agent_state(agent).collector.data
+    data = agent_state(agent).data
     states, pairs = [*data.index.observations(), "end"], [*data.index.pair_names(), "start"]
     found = Counter()
     for pair, successor, _, count, reward, _ in data.counts.entries.tolist():

@@ -1,12 +1,12 @@
 """A confidence sequence for the mean of returns, by betting (Waudby-Smith & Ramdas, 2024)."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from hf_agents._core.terms import Declarations, Objective
-from hf_agents._data.candidates import Return
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.objectives import Objective
+from hf_agents._data.candidates import Returns
 from hf_agents._planning.robust.limits import (
     declared_limits,
     return_limits,
@@ -128,20 +128,28 @@ class MeanBounds:
 
 
 def completed(
-    returns: Sequence[Return] | np.ndarray, side: int, objective: Objective, declared: Declarations
+    returns: Returns, side: int, objective: Objective, declared: Declarations
 ) -> np.ndarray:
     """The returns, with the missing tail of each truncated episode set to the best for `side`.
 
     Only the mean of the tail matters, so `value_range` may bound it.
     """
-    totals, left = np.reshape(returns, (-1, 2)).T
-    if not left.any():
+    totals, tails = returns
+    if not tails.any():
         return totals
     limits = declared_limits(objective, declared, side)
-    tail = value_cap(limits, 0) if declared.reward_range else limits.value
+    rest = value_cap(limits, 0) if declared.reward_range else limits.value
     with np.errstate(invalid="ignore"):
-        totals = totals + np.where(left > 0, left * (1 - 2 * side) * tail, 0)
+        totals = totals + np.where(tails > 0, tails * (1 - 2 * side) * rest, 0)
     return np.clip(totals, *return_limits(objective, declared))
+
+
+def highest_costs(costs: Returns, objective: Objective, cost_range: Range) -> np.ndarray:
+    """Each episode's cost, with the most that can follow a truncation."""
+    totals, tails = costs
+    if not tails.any():
+        return totals
+    return np.minimum(totals + tails * max(cost_range[1], 0) / (1 - objective.gamma), cost_range[1])
 
 
 def histogram(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

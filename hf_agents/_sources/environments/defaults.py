@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from hf_agents._core.declarations import Declarations
+from hf_agents._core.objectives import NeverEndsError, Objective, objective_with
 from hf_agents._core.split import Split, split_for
-from hf_agents._core.terms import Declarations, NeverEndsError, Objective
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES
 from hf_agents._sources.environments.adapter import Adapter
-from hf_agents._sources.environments.opaque import require_tabular
+from hf_agents._sources.environments.observations import require_tabular
 from hf_envs._environments import model_of, plays_own_model
 from hf_envs._inputs import Range, as_discount, as_flag, as_horizon, is_no_horizon
 from hf_envs._models import TabularGame, TabularMDP, TabularModel, model_table, with_horizon
@@ -65,7 +66,7 @@ def objective_of(
     infinite = is_no_horizon(horizon) or (horizon is None and discount < 1 and not bounded)
     steps = None if infinite else horizon_of(adapter, horizon)
     kind = "game" if adapter.players else "mdp" if steps or infinite or not endless else "endless"
-    return Objective(kind, steps, discount, by_step)
+    return objective_with(steps, discount, by_step, kind=kind)
 
 
 def problem_on(
@@ -116,7 +117,7 @@ def _ranges_of(model: TabularModel, core: Any, objective: Objective) -> tuple[Ra
         return None, model.value_range, None
     rewards, values, returns = possible_ranges(model)
     rewards = own if own is not None and np.isfinite(own).all() else rewards
-    if objective.kind == "endless":
+    if not objective.has_values:
         return rewards, model.value_range, None
     if values and model.value_range:
         values = max(values[0], model.value_range[0]), min(values[1], model.value_range[1])
@@ -125,7 +126,7 @@ def _ranges_of(model: TabularModel, core: Any, objective: Objective) -> tuple[Ra
 
 def require_ends(env: Any, objective: Objective) -> None:
     """Refuse a total at once if a known model never terminates."""
-    model = known_model(env, objective) if objective.total else None
+    model = known_model(env, objective) if objective.is_total else None
     if model is not None and not model_table(model).endings().any():
         raise NeverEndsError("No episode of this environment ever ends.")
 
@@ -133,7 +134,7 @@ def require_ends(env: Any, objective: Objective) -> None:
 def known_model(env: Any, objective: Objective) -> TabularMDP | TabularGame | None:
     if (model := model_of(env)) is None:
         return None
-    if model_table(model).endless and objective.total:
+    if model_table(model).endless and objective.is_total:
         raise ValueError(
             "This model's total is infinite for a policy that may never end, which no samples can show. "
             "Pass horizon=N or gamma, or use solve."

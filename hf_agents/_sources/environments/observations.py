@@ -1,11 +1,15 @@
-"""The one place where an environment's observation becomes a state number."""
+"""From what an environment shows to state numbers, for spaces that are tables and those that are not."""
 
 import warnings
 from typing import Any
 
+import gymnasium as gym
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+
 from hf_agents._core.layout import END
 from hf_agents._data.states import StateIndex
 from hf_envs._masks import Legal
+from hf_envs._spaces import Codec, hashable
 
 # An observation; its view; and the legal actions of each side. The view says which observation
 # space it is from: the mover's side in a turn-based game, and otherwise 0.
@@ -15,6 +19,53 @@ MaskedObservation = tuple[Any, int, tuple[Legal, Legal]]
 NO_ACTIONS: Legal = ()  # The legal actions of a side that is waiting, has left, or has an empty mask.
 _PASS: Legal = (0,)  # Such a side plays the first action, as Gymnasium's `sample` does.
 MAX_PAIRS_IN_A_STATE = 1_000_000
+
+
+class Opaque(Codec):
+    """Passes elements through as they are: an action is its own rank. `error` says why."""
+
+    is_scalar = sized = has_floats = False
+    size = 1
+
+    def __init__(self, space: gym.Space, role: str, error: ValueError) -> None:
+        self.space, self.role, self.error = space, role, error
+
+    def key(self, element: Any) -> Any:
+        return hashable(element)
+
+    def unrank(self, rank: Any) -> Any:
+        return rank
+
+    def unbatch(self, elements: Any) -> list[Any]:
+        return list(iterate(batch_space(self.space), elements))
+
+    def batch(self, elements: list[Any]) -> Any:
+        batch: Any = create_empty_array(self.space, len(elements))
+        return concatenate(self.space, elements, batch)
+
+
+def codec_for(space: gym.Space, role: str = "observation") -> Codec:
+    try:
+        return Codec(space, role)
+    except ValueError as error:
+        return Opaque(space, role, error)
+
+
+def require_tabular(*codecs: Codec) -> None:
+    for codec in codecs:
+        if isinstance(codec, Opaque):
+            raise codec.error
+
+
+class ChangedMaskError(ValueError):
+    """Its argument is an observation that has come with other legal actions before."""
+
+    def __str__(self) -> str:
+        return (
+            f"The observation {self.args[0]!r} came with two different action masks, so it is "
+            "not a Markov state. Put what decides the mask into the observation; in a game, "
+            "that includes whether a player has left."
+        )
 
 
 class Locator:
@@ -47,11 +98,7 @@ class Locator:
         elif last and not any(legal):  # Many environments empty their masks when time is up.
             return state
         elif [[*first], [*second]] != [self._index.layout.legal(state, side) for side in (0, 1)]:
-            raise ValueError(
-                f"The observation {observation!r} came with two different action masks, so it is "
-                "not a Markov state. Put what decides the mask into the observation; in a game, "
-                "that includes whether a player has left."
-            )
+            raise ChangedMaskError(observation)
         if not (last or any(legal)):
             warnings.warn(
                 "An action mask allowed no action, yet the episode went on, so the first action is "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.layout import END
-from hf_agents._core.terms import Objective
+from hf_agents._core.objectives import Objective, objective_with
 from hf_agents._data.dataset import PLACEHOLDER, Dataset
 from hf_agents._data.states import MAX_STATES
 from hf_agents._display.text import counted
@@ -27,7 +27,7 @@ def objective_for(log: Log, horizon: Any, gamma: Any, step_dependent: Any) -> Ob
         steps, _ = _inferred_horizon(log_content(log)[0])
     else:
         steps = None if horizon is None or is_no_horizon(horizon) else as_horizon(horizon)
-    return Objective("mdp", steps, discount, as_flag(step_dependent, "step_dependent"))
+    return objective_with(steps, discount, as_flag(step_dependent, "step_dependent"))
 
 
 def _inferred_horizon(rows: Rows) -> tuple[int | None, str]:
@@ -112,14 +112,3 @@ def dataset_for(
     if initial is not None:
         data.given_start = np.bincount(states[1:], list(initial.values()))
     return data
-
-
-def missing_start(data: Dataset) -> str | None:
-    """Why there can be no certificate, if nothing tells where episodes start."""
-    if not data.why_no_episodes or data.given_start is not None or len(data.behaviour_returns):
-        return None
-    return (
-        "There is no certificate, since the log does not tell where episodes start: "
-        f"{data.why_no_episodes}. Add a column episode, or pass Log(..., initial=STATE) "
-        "(--initial STATE)."
-    )

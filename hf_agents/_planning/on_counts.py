@@ -3,18 +3,21 @@
 In a `Sweep`, `free` is the strategy of the side that was planned for, and `held` is its opponent's.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from hf_agents._core.layout import START
+from hf_agents._data.counts import Counts
 from hf_agents._data.problem import Problem
-from hf_agents._planning.ending import ending
-from hf_agents._planning.robust.limits import Limits, working_limits
-from hf_agents._planning.robust.sets import ConfidenceSets, empirical
+from hf_agents._planning.empirical import EmpiricalModel, empirical
+from hf_agents._planning.exact.total_reward import TotalOptimum
+from hf_agents._planning.graph import Graph
+from hf_agents._planning.robust.limits import Limits, Timing, timing_of, working_limits
+from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, sweep
 from hf_agents._planning.robust.threads import side_by_side
-from hf_agents._planning.robust.timing import Timing, timing_of
 from hf_agents._policies.strategy import Strategy, product
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 48  # How many rows `stationary_row` compares.
@@ -43,11 +46,11 @@ def plan_for(
     elif horizon is not None and timing.layers is None:
         timing = timing._replace(steps=horizon)
     swept = sweep(sets, problem.arena, timing, limits, side, against, coarseness)
-    if not problem.objective.total or (horizon is not None and coarseness != STEPWISE):
+    if not problem.objective.is_total or (horizon is not None and coarseness != STEPWISE):
         return swept
     free, held = (each.holding(each.choices[0]) for each in (swept.free, swept.held))
-    if problem.kind == "mdp" and side == 1 and against is None:
-        held = ending(problem.counts, held)
+    if problem.objective.kind == "mdp" and side == 1 and against is None:
+        held = made_proper(problem.counts, held)
     return swept._replace(free=free, held=held)
 
 
@@ -122,3 +125,32 @@ def with_stationary_opening(problem: Problem, strategy: Strategy) -> Strategy:
 def estimated_values(problem: Problem, seen: ConfidenceSets, strategy: Strategy) -> np.ndarray:
     """Each state's value under `strategy` in the model `seen`, with untried pairs at their worst."""
     return -plan_for(problem, seen, 1, strategy).values
+
+
+def made_proper(counts: Counts, strategy: Strategy) -> Strategy:
+    """The first row of a deterministic strategy, changed in the states from which it may loop for ever.
+
+    A plan for a long horizon may put off the end, since at its first step there is no hurry. In
+    those states the exact optimum takes over, if it ends or is better. Between two ways to rest, the
+    plan's is kept, since the other may only seem free for lack of samples.
+    """
+    model = EmpiricalModel.of(counts)
+    mdp, first = model.with_untried_staying(-1).mdp(), counts.layout.arena().joint.first[:-1]
+    pairs, size = first + strategy.choices[0], len(first)
+    everything = np.ones(size, bool)
+
+    def may_end(played: np.ndarray) -> np.ndarray:
+        """Nothing is known of what follows an untried pair, so it counts as a way out."""
+        ways_out = np.append(np.flatnonzero(counts.visits[played] == 0), size)
+        return Graph(mdp.playing(played)).reaching(ways_out, everything)
+
+    if len(stuck := np.flatnonzero(~may_end(pairs))):
+        with contextlib.suppress(ArithmeticError):  # Rounding hides the optimum.
+            # An untried pair ends the episode, with a loss beyond any that has been seen.
+            loss = 10.0 * size * -min((counts.reward_span or (0,))[0], 0) + 1e-6
+            whole = model.with_untried_ending(-loss).mdp()
+            best, own = TotalOptimum(whole), TotalOptimum(whole.playing(pairs))
+            better = may_end(best.pairs)[:-1] | ~np.isclose(best.values, own.values, 1e-9, 0)
+            at_risk = Graph(mdp.playing(pairs)).reaching(stuck, everything)[:-1]
+            pairs = np.where(at_risk & better & np.isfinite(best.values), best.pairs, pairs)
+    return Strategy.pure(pairs - first)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from hf_agents._core.layout import START
-from hf_agents._core.terms import NeverEndsError
-from hf_agents._planning.ending import tried_mdp
+from hf_agents._core.objectives import NeverEndsError
+from hf_agents._planning.empirical import EmpiricalModel
 from hf_agents._planning.exact.total_reward import has_gaining_loop
 from hf_agents._sources.drivers.simulator import Simulator
-from hf_agents._training.collector import Collector
 from hf_agents._training.progress import Watcher
+from hf_agents._training.state import AgentState
 from hf_envs._inputs import MAX_HORIZON
 
 _STEPS = 100_000  # The evidence that is enough while play goes on.
@@ -16,11 +16,11 @@ _STEPS_AT_LAST = 5000  # The evidence that is enough once the budget has run out
 _STEPS_UNEXPLORED = 1_000_000  # With untried pairs left, the end may still be found.
 
 
-class EndingCheck(Watcher):
-    """Raises a `NeverEndsError`. For a `given` policy it asks only whether any episode ends."""
+class TerminationCheck(Watcher):
+    """Raises a `NeverEndsError`. For a fixed policy it asks only whether any episode ends."""
 
-    def __init__(self, collector: Collector, given: bool = False) -> None:
-        self._collector, self._data, self._given = collector, collector.data, given
+    def __init__(self, state: AgentState, is_fixed_policy: bool = False) -> None:
+        self._state, self._data, self._is_fixed_policy = state, state.data, is_fixed_policy
         self._first, self._due = self._data.timesteps, 0.0
 
     def episodes_allowed(self) -> int:
@@ -38,16 +38,14 @@ class EndingCheck(Watcher):
 
     def _check(self, evidence: int) -> None:
         data = self._data
-        explored = self._given or data.counts.visits.all()
+        explored = self._is_fixed_policy or data.counts.visits.all()
         # Self-loops alone show that nothing ends only once they outlast any horizon.
-        steps = (
-            data.timesteps if data.timesteps > 10 * MAX_HORIZON else steps_taken(self._collector)
-        )
+        steps = data.timesteps if data.timesteps > 10 * MAX_HORIZON else steps_taken(self._state)
         if not data.longest and steps >= (evidence if explored else _STEPS_UNEXPLORED):
             raise NeverEndsError(f"No episode has ended in {data.timesteps:,} steps.")
         if (
-            self._collector.problem.kind == "mdp"
-            and not self._given
+            self._state.problem.objective.kind == "mdp"
+            and not self._is_fixed_policy
             and self._gains(evidence // 100)
         ):
             raise NeverEndsError("Some loop seems to gain without limit, and need never end.")
@@ -58,15 +56,15 @@ class EndingCheck(Watcher):
         low, high = counts.reward_span or (0, 0)
         if high <= 0:
             return False
-        mdp = tried_mdp(counts, least_visits)
+        mdp = EmpiricalModel.of(counts, least_visits).with_untried_staying(-1).mdp()
         rewards = mdp.rewards + 3 * min(low, 0) / np.sqrt(np.maximum(counts.visits, 1))
         return has_gaining_loop(mdp._replace(rewards=rewards))
 
 
-def steps_taken(collector: Collector) -> int:
+def steps_taken(state: AgentState) -> int:
     """The steps so far, less any self-loops of the simulator, which draws whole runs of them at once."""
-    data = collector.data
-    if not isinstance(collector.driver, Simulator):
+    data = state.data
+    if not isinstance(state.collector.driver, Simulator):
         return data.timesteps
     entries = data.counts.entries[data.counts.entries["pair"] != START]
     moves = entries["successor"] != data.index.layout.owners()[entries["pair"]]

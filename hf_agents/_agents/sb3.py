@@ -1,17 +1,89 @@
-"""Calls Stable-Baselines3's callbacks as it would, without importing it."""
+"""What Stable-Baselines3's tools and callbacks expect of a model. It is imported only if needed."""
 
 import copy
+import sys
 import time
+from abc import ABC, abstractmethod
+from collections import deque
+from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from hf_agents._sources.drivers.stepping import SteppingDriver
 from hf_agents._sources.drivers.vector import VectorDriver
 from hf_agents._training.budget import Budget
-from hf_agents._training.collector import Collector
 from hf_agents._training.progress import Watcher
+from hf_agents._training.state import AgentState
 from hf_envs._masks import BY_METHOD
+from hf_envs._wrapping import time_limit
+
+
+class SB3Model(ABC):
+    verbose: int
+    ep_info_buffer: deque[dict[str, Any]]  # Filled while there is a callback.
+    _sb3_env: Any
+
+    @property
+    @abstractmethod
+    def env(self) -> Any: ...
+
+    @property
+    @abstractmethod
+    def horizon(self) -> int | None: ...
+
+    @property
+    @abstractmethod
+    def num_episodes(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def num_timesteps(self) -> int: ...
+
+    def get_env(self) -> Any:
+        """The environment. A program that has imported Stable-Baselines3 gets it as a `VecEnv`."""
+        if self.env is not None and self._sb3_env in (None, self.env):
+            self._sb3_env = _as_sb3_would(self.env, self.horizon)
+        return None if self.env is None else self._sb3_env
+
+    @cached_property
+    def logger(self) -> Any:
+        """A Stable-Baselines3 logger, which prints if `verbose`."""
+        from stable_baselines3.common.logger import HumanOutputFormat, Logger
+
+        return Logger(None, [HumanOutputFormat(sys.stdout)] if self.verbose else [])
+
+    def set_logger(self, logger: Any) -> None:
+        """Use this Stable-Baselines3 logger from now on."""
+        self.logger = logger
+
+    def dump_logs(self) -> None:
+        """Write the progress to the logger."""
+        self.logger.record("time/episodes", self.num_episodes)
+        self.logger.record("time/total_timesteps", self.num_timesteps)
+        if self.ep_info_buffer:
+            for name, key in (("rew", "r"), ("len", "l")):
+                mean = np.mean([episode[key] for episode in self.ep_info_buffer])
+                self.logger.record(f"rollout/ep_{name}_mean", mean)
+        self.logger.dump(self.num_timesteps)
+
+    def get_vec_normalize_env(self) -> None:
+        """None, since a table's observations are never normalised."""
+        return None
+
+
+def _as_sb3_would(env: Any, horizon: int | None) -> Any:
+    """`env` as a monitored `VecEnv`, if the program uses Stable-Baselines3."""
+    if "stable_baselines3" not in sys.modules or not isinstance(env, gym.Env):
+        return env
+    from stable_baselines3.common.env_util import is_wrapped
+    from stable_baselines3.common.monitor import Monitor
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    if horizon is not None and horizon != time_limit(env):
+        env = gym.wrappers.TimeLimit(env, horizon)
+    return DummyVecEnv([lambda: env if is_wrapped(env, Monitor) else Monitor(env)])
 
 
 class Callbacks(Watcher):
@@ -19,7 +91,7 @@ class Callbacks(Watcher):
 
     every_step = True
 
-    def __init__(self, callback: Any, agent: Any, collector: Collector) -> None:
+    def __init__(self, callback: Any, agent: Any, state: AgentState) -> None:
         self._all = list(callback) if isinstance(callback, list | tuple) else [callback]
         self._objects = [each for each in self._all if hasattr(each, "on_step")]
         for each in self._all:
@@ -28,7 +100,7 @@ class Callbacks(Watcher):
                     f"callback must be a BaseCallback, a function of (locals, globals), or a list "
                     f"of those, not {each!r}."
                 )
-        self._agent, self._collector, data = agent, collector, collector.data
+        self._agent, self._state, data = agent, state, state.data
         self._locals: dict[str, Any] = {"self": agent, "callback": callback}
         self._timesteps, self._episodes = data.timesteps, data.episodes
         self._stepped = False
@@ -63,11 +135,8 @@ class Callbacks(Watcher):
 
     def read_batch(self) -> None:
         """Fill in the callbacks' locals. As in a `VecEnv`, an episode's end is followed by a reset."""
-        data, adapter, driver = (
-            self._collector.data,
-            self._collector.adapter,
-            self._collector.driver,
-        )
+        data, collector = self._state.data, self._state.collector
+        adapter, driver = collector.adapter, collector.driver
         ended, self._episodes = data.episodes > self._episodes, data.episodes
         self._stepped, self._timesteps = data.timesteps > self._timesteps, data.timesteps
         if not self._stepped:
@@ -75,7 +144,7 @@ class Callbacks(Watcher):
         if isinstance(driver, VectorDriver):
             (actions, results), dones = adapter.last_result, driver.ended
             infos = [_info(result, done) for result, done in zip(results, dones, strict=True)]
-            self._collector.position()
+            self._state.position()
             observations = driver.adapter.current_observations
         else:
             actions, results, dones = [adapter.last_result[0]], [adapter.last_result[1]], [ended]
@@ -83,7 +152,7 @@ class Callbacks(Watcher):
             infos = [_info(results[0], ended)]
             if ended:
                 infos[0].setdefault("episode", self._statistics())
-            self._collector.position()
+            self._state.position()
             observations = [adapter.first_observation if ended else results[0][0]]
         self._locals.update(
             actions=actions,
@@ -98,7 +167,7 @@ class Callbacks(Watcher):
 
     def _statistics(self) -> dict[str, Any]:
         """Those of the episode that has just ended, as a `Monitor` would give them."""
-        driver, seconds = self._collector.driver, time.monotonic() - self._began
+        driver, seconds = self._state.collector.driver, time.monotonic() - self._began
         assert isinstance(driver, SteppingDriver)
         return {"r": driver.episode_reward, "l": driver.adapter.steps, "t": seconds}
 

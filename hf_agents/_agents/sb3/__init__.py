@@ -1,1 +1,0 @@
-"""What Stable-Baselines3's tools expect of an agent."""

@@ -1,1 +1,0 @@
-"""Evidence from whole episodes: confidence sequences for a mean return."""
