@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import model, over_seeds, table
 from hf_agents import Agent
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_agents.average_reward import learn_diameter, solve
 from hf_envs._models import model_table
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.common import in_new_process, model, seconds, table
 from hf_agents import Agent
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 
 # States, actions, horizon and steps.
 SIZES = [

@@ -9,7 +9,7 @@ import time
 
 from benchmarks.common import UNIT, model
 from hf_agents import Agent
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_agents._planning.empirical import empirical
 from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE

@@ -20,8 +20,7 @@ from hf_agents._experiments.compare import compare
 from hf_agents._experiments.contract import check_learner
 from hf_agents._experiments.results import Comparison
 from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
-from hf_agents._learners.learner import Learner, Moment, Plan
-from hf_agents._learners.task import Task
+from hf_agents._learners.learner import Learner, Moment, Plan, Task
 from hf_agents._policies.policy import Policy
 from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._sources.logs.log import Log

@@ -10,7 +10,7 @@ from hf_agents._core.objectives import AverageReward
 from hf_agents._core.randomness import random_stream
 from hf_agents._evaluation.gains import Solution, evaluate, solve
 from hf_agents._learners.endless.diameter import RoundTrips
-from hf_agents._learners.task import Task
+from hf_agents._learners.learner import Task
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.defaults import problem_on
 from hf_agents._training.budget import Budget

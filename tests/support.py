@@ -9,7 +9,7 @@ from hypothesis import strategies
 from scipy import optimize
 
 from hf_agents._cli.app import main
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_agents._sources.environments.connect import EnvRecipe
 from hf_envs import TabularGame, TabularMDP, model_of
 

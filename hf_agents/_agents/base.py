@@ -40,10 +40,15 @@ from hf_agents._sources.logs.log import is_log
 from hf_agents._training.budget import Budget, require_sensible
 from hf_agents._training.loop import train
 from hf_agents._training.modes import mode_for
-from hf_agents._training.progress import EveryEpisodes, History, ProgressBar, Watcher
 from hf_agents._training.saving.agent_file import load_state, pack
 from hf_agents._training.state import AgentState
-from hf_agents._training.termination import TerminationCheck
+from hf_agents._training.watchers import (
+    EveryEpisodes,
+    History,
+    ProgressBar,
+    TerminationCheck,
+    Watcher,
+)
 from hf_envs._inputs import Range, as_count
 
 _GROWTH_BETWEEN_CHECKS = 1.1  # Of the samples. This keeps many short calls to `learn` cheap.

@@ -12,9 +12,8 @@ from hf_agents._core.split import split_for_log
 from hf_agents._core.waits import explained
 from hf_agents._data.problem import Problem
 from hf_agents._learners.cautious import Cautious
-from hf_agents._learners.learner import Learner
+from hf_agents._learners.learner import Learner, Task
 from hf_agents._learners.registry import build_learner, name_of
-from hf_agents._learners.task import Task
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import adapter_for, is_game, make_env
 from hf_agents._sources.environments.defaults import objective_of, problem_on, require_ends

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_agents._agents.safety_report import safety_lines
+from hf_agents._agents.report import safety_lines
 from hf_agents._bounds.betting import mean_at_least
 from hf_agents._bounds.candidates import candidates_for, completed_returns
 from hf_agents._bounds.certificate import Certificate

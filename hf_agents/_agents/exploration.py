@@ -10,8 +10,8 @@ import numpy as np
 from hf_agents._core.declarations import Declarations
 from hf_agents._core.randomness import random_stream
 from hf_agents._data.problem import Problem
+from hf_agents._learners.learner import Task
 from hf_agents._learners.paper.staged import RewardFree
-from hf_agents._learners.task import Task
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.defaults import (
     horizon_of,

@@ -11,11 +11,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from hf_agents._sources.drivers.stepping import SteppingDriver
+from hf_agents._sources.drivers.driver import SteppingDriver
 from hf_agents._sources.drivers.vector import VectorDriver
 from hf_agents._training.budget import Budget
-from hf_agents._training.progress import Watcher
 from hf_agents._training.state import AgentState
+from hf_agents._training.watchers import Watcher
 from hf_envs._masks import BY_METHOD
 from hf_envs._wrapping import time_limit
 
@@ -166,7 +166,7 @@ class Callbacks(Watcher):
         self._agent.ep_info_buffer.extend(info["episode"] for info in infos if "episode" in info)
 
     def _statistics(self) -> dict[str, Any]:
-        """Those of the episode that has just ended, as a `Monitor` would give them."""
+        """The statistics of the episode that has just ended, as a `Monitor` would give them."""
         driver, seconds = self._state.collector.driver, time.monotonic() - self._began
         assert isinstance(driver, SteppingDriver)
         return {"r": driver.episode_reward, "l": driver.adapter.steps, "t": seconds}

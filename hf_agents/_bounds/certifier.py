@@ -10,8 +10,7 @@ from functools import cached_property
 
 from hf_agents._bounds.candidates import candidates_for, lower_bound
 from hf_agents._bounds.certificate import Certificate, is_vacuous
-from hf_agents._bounds.checks.declarations import checked_evidence
-from hf_agents._bounds.checks.returns import crossed_bounds, returns_outside
+from hf_agents._bounds.checks.declarations import checked_evidence, crossed_bounds, returns_outside
 from hf_agents._bounds.costs import cost_at_most, optimum_within_limit
 from hf_agents._bounds.difference import difference_bounds
 from hf_agents._bounds.induction import Bound, coarseness_for, interval
@@ -86,7 +85,7 @@ class Certifier:
         """
         if self.evidence is None:
             return self._certificate(*return_limits(self.problem.objective, self.problem.declared))
-        sets = self.evidence.given(policy)
+        sets = self.evidence.for_fixed_policy(policy)
         lower, upper = interval(*(Bound(self.problem, sets, s, policy, joint=True) for s in (1, 0)))
         low, high = return_limits(self.problem.objective, self.problem.declared)
         return self._certificate(max(lower, low, by_returns[0]), min(upper, high, by_returns[1]))
@@ -111,8 +110,8 @@ class Certifier:
         The lower end is what the empirical model's best responses are proved to gain.
         """
         assert self.evidence is not None
-        problem, given, whole = self.problem, self.evidence.given(), self.evidence.whole
-        secured, conceded = interval(*(Bound(problem, given, 1 - s, strategies[s]) for s in (0, 1)))
+        problem, fixed, whole = self.problem, self.evidence.for_fixed_policy(), self.evidence.whole
+        secured, conceded = interval(*(Bound(problem, fixed, 1 - s, strategies[s]) for s in (0, 1)))
         seen = empirical(problem.counts)
         replies = [with_reply(problem, seen, strategies, side) for side in (0, 1)]
         coarseness = coarseness_for(conceded - secured, max(abs(secured), abs(conceded)))

@@ -64,7 +64,7 @@ class UnionBound(NamedTuple):
         sizes = math.log(len(_HELD_OUT_SIZES))
         return self._share(self.split.held_out) + sizes + self._over_states()
 
-    def given(self, policy: Strategy | None = None) -> np.ndarray:
+    def fixed(self, policy: Strategy | None = None) -> np.ndarray:
         """For each of the upper and the lower bound on a policy that was fixed in advance.
 
         Without a declared space, only the pairs that `policy` plays need a share.
@@ -76,7 +76,7 @@ class UnionBound(NamedTuple):
                 len(pairs), _last_discovered(int(np.count_nonzero(played * counts.visits)))
             )
         pairs = pairs + self._over_steps() - math.log(1 - _START)
-        return self._share(self.split.given) + math.log(2) + np.append(pairs, -math.log(_START))
+        return self._share(self.split.fixed) + math.log(2) + np.append(pairs, -math.log(_START))
 
     def rollouts(self, number: int) -> float:
         return self._share(self.split.rollouts) + _over_candidates(number)

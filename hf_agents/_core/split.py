@@ -20,7 +20,7 @@ class Split(NamedTuple):
     sets: float = 0.0  # Confidence sets that contain each pair's whole distribution.
     support: float = 0.0  # Claims that all the outcomes of a pair have been seen.
     optimum: float = 0.0  # One-direction upper bounds, for an optimal action in each state.
-    given: float = 0.0  # One-direction bounds from both sides, for a policy fixed in advance.
+    fixed: float = 0.0  # One-direction bounds from both sides, for a policy fixed in advance.
     rollouts: float = 0.0  # Monte Carlo evaluation of an agent's frozen policies.
     returns: float = 0.0  # Monte Carlo evaluation of one policy that was fixed in advance.
     held_out: float = 0.0  # One-direction lower bounds, for a policy chosen on a log's first part.
@@ -37,12 +37,12 @@ GAME = Split(sets=0.98, support=0.02)
 OFFLINE = Split(sets=0.28, support=0.04, held_out=0.53, behaviour=0.1, frequencies=0.05)
 CONSTRAINED_OFFLINE = Split(sets=0.3, support=0.05, behaviour=0.1, frequencies=0.05, cost=0.5)
 
-GIVEN_POLICY = Split(sets=0.05, support=0.02, given=0.05, returns=0.88)
-LONG_GIVEN_POLICY = Split(sets=0.25, support=0.03, given=0.25, returns=0.47)
-GIVEN_STRATEGIES = Split(sets=0.57, support=0.03, given=0.4)
+FIXED_POLICY = Split(sets=0.05, support=0.02, fixed=0.05, returns=0.88)
+LONG_FIXED_POLICY = Split(sets=0.25, support=0.03, fixed=0.25, returns=0.47)
+FIXED_STRATEGIES = Split(sets=0.57, support=0.03, fixed=0.4)
 CHOSEN_OFFLINE = Split(sets=0.95, support=0.05)
-FIXED_OFFLINE = Split(sets=0.03, support=0.02, given=0.95)
-TWO_FIXED_OFFLINE = Split(sets=0.46, support=0.04, given=0.25)  # Each policy gets `given`.
+FIXED_OFFLINE = Split(sets=0.03, support=0.02, fixed=0.95)
+TWO_FIXED_OFFLINE = Split(sets=0.46, support=0.04, fixed=0.25)  # Each policy gets `fixed`.
 
 
 def split_for(objective: Objective) -> Split:
@@ -67,8 +67,8 @@ def with_cost(split: Split) -> Split:
     return Split(*(share / 2 for share in split))._replace(cost=0.5)
 
 
-def split_for_given(objective: Objective) -> Split:
+def split_for_fixed_policy(objective: Objective) -> Split:
     """The split of `certify` in an environment. Returns prove more than counts if episodes are short."""
     if objective.is_game:
-        return GIVEN_STRATEGIES
-    return LONG_GIVEN_POLICY if (objective.horizon or math.inf) > _LONG_HORIZON else GIVEN_POLICY
+        return FIXED_STRATEGIES
+    return LONG_FIXED_POLICY if (objective.horizon or math.inf) > _LONG_HORIZON else FIXED_POLICY

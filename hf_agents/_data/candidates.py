@@ -41,7 +41,7 @@ class Rollouts:
     """The Monte Carlo evaluation of a frozen policy.
 
     Attributes:
-        number: It counts from 1, and later ones get less of delta. A practice has 0, and gets none.
+        number: Its place in order, from 1. Later ones get less of delta. A practice has 0, and gets none.
         fallback: As in `PolicyTable`. It is frozen too.
         tails: As in `Returns`.
         cost: Empty without a limit on cost.

@@ -36,7 +36,7 @@ def reward_problem(problem: Problem) -> Problem:
 
 
 def lagrangian(problem: Problem, price: float) -> Problem:
-    """Its counts hold only means, so they are for planning. See _bounds/costs.py for its bound."""
+    """The problem with the reward r - λ·c, for planning. _bounds/costs.py bounds its optimum."""
     declared, seen = problem.declared, problem.data.costs.span
     least, most = declared.cost_range or (min(seen[0], 0), max(seen[1], 0))
     rewards, values = declared.reward_range, declared.value_range

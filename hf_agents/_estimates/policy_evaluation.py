@@ -204,7 +204,7 @@ class PolicyEvaluation:
             [
                 centred * np.sqrt(entries["count"]) / visits[model.rows],
                 occupancy * np.sqrt(model.by_pair(entries["scatter"])) / visits,
-                occupancy * surprise / visits * (not model.is_fold),
+                occupancy * (0 if model.is_fold else surprise) / visits,
                 starting * np.sqrt(starts) / starts.sum(),
             ]
         )

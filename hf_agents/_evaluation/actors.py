@@ -157,7 +157,7 @@ class BlackBox(Actor):
         return hasattr(self.source, "predict")
 
     def select_masks(self, adapter: Adapter) -> None:
-        """It is shown the masks if its `predict` takes them, and nothing binds it."""
+        """A black box is shown the masks if its `predict` takes them, and nothing binds it."""
         adapter.masks[0].heeds_observation = adapter.masks[0].heeds_info = self.takes_masks
 
     def act(self, observation: Any, step: int, uniform: Uniform, legal: Legal | None = None) -> Any:

@@ -17,7 +17,7 @@ from hf_agents._bounds.obstacles import blocking_loop, missing_declaration
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.objectives import NEGLIGIBLE_TAIL, Objective
-from hf_agents._core.split import split_for_given
+from hf_agents._core.split import split_for_fixed_policy
 from hf_agents._data.candidates import Returns
 from hf_agents._estimates.estimate import Estimate, NoEstimateError, difference
 from hf_agents._estimates.from_counts import CountsEstimator, Subject
@@ -27,9 +27,8 @@ from hf_agents._evaluation.actors import Actor, BlackBox, Lookup
 from hf_agents._evaluation.evaluation import Evaluation, StoppingRule, no_bounds
 from hf_agents._evaluation.rollouts import Setup
 from hf_agents._evaluation.tabulation import StrategiesInPlay
-from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan, Task
 from hf_agents._learners.pacing import until_grown
-from hf_agents._learners.task import Task
 from hf_agents._planning.on_counts import with_reply
 from hf_agents._planning.robust.limits import return_limits
 from hf_agents._policies.policy import Policy
@@ -41,9 +40,8 @@ from hf_agents._sources.environments.observations import Opaque
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_agents._training.budget import Budget
 from hf_agents._training.loop import train
-from hf_agents._training.progress import Watcher
 from hf_agents._training.state import AgentState
-from hf_agents._training.termination import TerminationCheck, steps_taken
+from hf_agents._training.watchers import TerminationCheck, Watcher, steps_taken
 from hf_envs._environments import model_of, plays_own_model
 
 _LONG = 2000  # From this many steps on, a known model is simulated and not stepped.
@@ -55,7 +53,7 @@ class CountsEvaluation(Evaluation):
 
     def __init__(self, setup: Setup, actors: list[Actor], rule: StoppingRule) -> None:
         adapter, objective, declared, rng = setup
-        split, self._env = split_for_given(objective), adapter.env
+        split, self._env = split_for_fixed_policy(objective), adapter.env
         problem, self._has_function = problem_on(adapter, objective, declared, split), False
         if isinstance(adapter, GymAdapter):
             (actor,) = actors
@@ -232,7 +230,9 @@ class _FixedPolicyLearner(BuiltInLearner):
         if not problem.is_game:
             return Plan(problem.policy(self._strategies()[0]))
         self._replying = 1 - self._replying
-        joint = with_reply(problem, Evidence(problem).given(), self._strategies(), self._replying)
+        joint = with_reply(
+            problem, Evidence(problem).for_fixed_policy(), self._strategies(), self._replying
+        )
         return until_grown(problem, joint, now, episodes=1 + now.episodes // 10)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:

@@ -107,7 +107,7 @@ def certify(
         )
 
     if epsilon is None and episodes is None:
-        why = " The truth may equal the threshold." * (threshold is not None)
+        why = "" if threshold is None else " The truth may equal the threshold."
         raise ValueError(f"certify needs a budget. Give epsilon, episodes, or both.{why}")
     budget, adapter = Budget.of(None, episodes, epsilon), adapter_for(make_env(env))
     objective = objective_of(adapter, horizon, gamma, step_dependent)

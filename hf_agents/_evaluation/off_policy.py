@@ -22,7 +22,7 @@ from hf_agents._data.signals import cost_problem
 from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
 from hf_agents._estimates.from_counts import CountsEstimator, Subject
 from hf_agents._estimates.sample_model import SampleModel
-from hf_agents._evaluation.reader import GivenPolicy, needs_numbers, opened, read_policy
+from hf_agents._evaluation.reader import AnyPolicy, needs_numbers, opened, read_policy
 from hf_agents._evaluation.tabulation import agree_elsewhere, stateless_on_log, strategy_on_log
 from hf_agents._learners.cautious import Selection
 from hf_agents._learners.within_limit import LimitedSelection
@@ -123,7 +123,7 @@ class OffPolicyEvaluation:
 
     Args:
         horizon: As the user gave it, which shows whether the objective was inferred.
-        split: A share for `given` says that the policies were chosen independently of the log.
+        split: A share for `fixed` says that the policies were chosen independently of the log.
     """
 
     def __init__(
@@ -137,7 +137,7 @@ class OffPolicyEvaluation:
         split = with_cost(split) if objective.has_cost_limit else split
         data = dataset_for(log, objective, horizon, more_actions=[None])
         self._problem = Problem(data, objective, declared, split)
-        self._fixed, self._rows = split.given > 0, log_content(log)[0]
+        self._fixed, self._rows = split.fixed > 0, log_content(log)[0]
         self._log, self._actions = log, Codec(self._rows.action_space, "action")
         self._monitor = Monitor(self._problem)
         take_in(self._problem, log, data.add)
@@ -182,7 +182,7 @@ class OffPolicyEvaluation:
     def _estimator(self) -> LogEstimator:
         return LogEstimator(self._problem, self._monitor.markov_violation())
 
-    def _read(self, source: Any) -> tuple[LoggedPolicy, GivenPolicy]:
+    def _read(self, source: Any) -> tuple[LoggedPolicy, AnyPolicy]:
         """The policy on the log's states, and as it was read."""
         numbered = all(isinstance(as_label(state), int) for state in self._rows.state_labels)
         if isinstance(source, np.ndarray | list | tuple) and not numbered:

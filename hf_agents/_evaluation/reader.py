@@ -43,7 +43,7 @@ from hf_envs._labels import as_spelling
 from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec
 
-GivenPolicy = PolicyTable | BlackBox
+AnyPolicy = PolicyTable | BlackBox
 
 _FORMS = (
     "A policy is a Policy, an agent, an array, a dict from states to actions, a table with the "
@@ -58,7 +58,7 @@ def read_policy(
     actions: Codec,
     player: Any = None,
     labels: PlayerLabels | None = None,
-) -> GivenPolicy:
+) -> AnyPolicy:
     """Read a policy for these spaces, which are the indices of any `labels`.
 
     With `player`, `source` may also hold a policy for each player.
@@ -91,7 +91,7 @@ def read_policies(
     actions: Sequence[Codec],
     players: Sequence[Any],
     labels: Sequence[PlayerLabels] = (),
-) -> list[GivenPolicy]:
+) -> list[AnyPolicy]:
     """Read a policy for each of the `players` of a game, or else the only policy."""
     if not players:
         return [read_policy(source, observations[0], actions[0], None, *labels)]
@@ -106,7 +106,7 @@ def read_policies(
     ]
 
 
-def as_actor(policy: GivenPolicy, actions: Codec) -> Actor:
+def as_actor(policy: AnyPolicy, actions: Codec) -> Actor:
     return TableActor(policy, actions) if isinstance(policy, PolicyTable) else policy
 
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from hf_agents._data.problem import Problem
 from hf_agents._evaluation.actors import Actor, BlackBox, Lookup, NoActionError, TableActor
-from hf_agents._evaluation.reader import GivenPolicy, read_policies, read_policy
+from hf_agents._evaluation.reader import AnyPolicy, read_policies, read_policy
 from hf_agents._evaluation.translation import table_on_log
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._policies.policy import Policy, policy_table
@@ -145,7 +145,7 @@ class StrategiesInPlay:
         return row
 
 
-def strategy_on_log(policy: GivenPolicy, problem: Problem, actions: Codec) -> Strategy:
+def strategy_on_log(policy: AnyPolicy, problem: Problem, actions: Codec) -> Strategy:
     """The policy as a strategy on a log's states. `actions` are those that the log names.
 
     If the problem has one action more, that is never tried and stands for all others. If not, the
@@ -186,9 +186,7 @@ def strategy_on_log(policy: GivenPolicy, problem: Problem, actions: Codec) -> St
     return mixed._replace(starts=starts[mixed.starts])
 
 
-def _asked_about(
-    policy: GivenPolicy, labels: list[Any], problem: Problem
-) -> tuple[Actor, list[Any]]:
+def _asked_about(policy: AnyPolicy, labels: list[Any], problem: Problem) -> tuple[Actor, list[Any]]:
     """The policy as an actor with its own actions, and a log's labels of states as it takes them."""
     if isinstance(policy, BlackBox):
         return policy, labels
@@ -207,7 +205,7 @@ def stateless_on_log(source: Any, problem: Problem, actions: Codec) -> Strategy 
     return None if plain is table else strategy_on_log(plain, problem, actions)
 
 
-def agree_elsewhere(first: GivenPolicy, second: GivenPolicy, problem: Problem) -> bool:
+def agree_elsewhere(first: AnyPolicy, second: AnyPolicy, problem: Problem) -> bool:
     """Whether the two surely play alike in every state without samples. A function never shows that.
 
     A policy that lists states is taken to be meant for an environment that has no others.
@@ -229,7 +227,7 @@ def agree_elsewhere(first: GivenPolicy, second: GivenPolicy, problem: Problem) -
 
 
 def _answers(
-    policy: GivenPolicy, labels: list[Any], steps: list[int], problem: Problem
+    policy: AnyPolicy, labels: list[Any], steps: list[int], problem: Problem
 ) -> list[Chances | None]:
     actor, observations = _asked_about(policy, labels, problem)
     answers: list[Chances | None] = []

@@ -37,7 +37,7 @@ from hf_agents._bounds.induction import coarseness_for
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._core.layout import START
 from hf_agents._data.problem import Problem
-from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import (
     TUNING,
@@ -47,7 +47,6 @@ from hf_agents._learners.pacing import (
     until_grown,
     usual_wait,
 )
-from hf_agents._learners.task import Task
 from hf_agents._planning.on_counts import optimistic, plan_for
 from hf_agents._planning.robust.limits import working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
@@ -124,9 +123,9 @@ def _reach(problem: Problem, now: Moment) -> float:
     if problem.is_game:
         return math.inf
     earned = max(problem.data.total_reward, 0) / max(now.timesteps, 1) * problem.steps
-    undiscovered = problem.num_states < problem.index.declared_states
     size = max(working_limits(problem, side).reward for side in (0, 1))
-    return size + undiscovered * TUNING.earnings * earned
+    has_undiscovered = problem.num_states < problem.index.declared_states
+    return size + TUNING.earnings * earned if has_undiscovered else size
 
 
 def _visit_quota(problem: Problem, now: Moment) -> float:

@@ -20,9 +20,8 @@ from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.endless.ebf import EBF
 from hf_agents._learners.endless.ucrl2 import UCRL2
 from hf_agents._learners.horizon_free import HorizonFree
-from hf_agents._learners.learner import Learner
+from hf_agents._learners.learner import Learner, Task, problem_of
 from hf_agents._learners.paper.staged import RBUCBI, MDPFull, MGFull
-from hf_agents._learners.task import Task, problem_of
 from hf_agents._learners.within_limit import WithinLimit
 from hf_envs._inputs import as_choice
 

@@ -16,8 +16,7 @@ from hf_agents._estimates.folds import Refit, folds_of
 from hf_agents._estimates.policy_evaluation import roughly
 from hf_agents._estimates.sample_model import SampleModel
 from hf_agents._learners.horizon_free import HorizonFree
-from hf_agents._learners.learner import Moment, Plan
-from hf_agents._learners.task import Task
+from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._planning.constrained import ConstrainedMDP
 from hf_agents._planning.on_costs import empirical_constrained, playable_optimum, price_of
 from hf_agents._policies.policy import Policy

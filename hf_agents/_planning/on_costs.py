@@ -44,8 +44,10 @@ def price_of(problem: Problem) -> float:
     if not problem.counts.visits.any():
         return 0.0
     model, limit = empirical_constrained(problem), problem.objective.cost_limit or 0
+    if model.least_cost <= limit:
+        return model.mixture(limit).price
     rewards, costs = (np.ptp(each) or 1.0 for each in (model.mdp.rewards, model.costs))
-    return max(model.mixture(limit).price, 10 * rewards / costs * (model.least_cost > limit))
+    return max(model.mixture(limit).price, 10 * rewards / costs)
 
 
 def playable_optimum(model: ConstrainedMDP, limit: float) -> Point:

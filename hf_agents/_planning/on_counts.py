@@ -11,9 +11,11 @@ import numpy as np
 from hf_agents._core.layout import START
 from hf_agents._data.counts import Counts
 from hf_agents._data.problem import Problem
+from hf_agents._data.signals import lagrangian
 from hf_agents._planning.empirical import EmpiricalModel, empirical
 from hf_agents._planning.exact.total_reward import TotalOptimum
 from hf_agents._planning.graph import Graph
+from hf_agents._planning.on_costs import price_of
 from hf_agents._planning.robust.limits import Limits, Timing, timing_of, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, sweep
@@ -22,6 +24,9 @@ from hf_agents._policies.strategy import Strategy, product
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 48  # How many rows `stationary_row` compares.
 _STATIONARY_WORK = 3e7  # In backups of one outcome. A large table tries fewer rows.
+
+_LOOKAHEAD = 20  # Steps.
+_OFTEN_LEGAL = 0.25  # A share of the states that offer the commonest action.
 
 
 def plan_for(
@@ -154,3 +159,32 @@ def made_proper(counts: Counts, strategy: Strategy) -> Strategy:
             at_risk = Graph(mdp.playing(pairs)).reaching(stuck, everything)[:-1]
             pairs = np.where(at_risk & better & np.isfinite(best.values), best.pairs, pairs)
     return Strategy.pure(pairs - first)
+
+
+def action_preference(problem: Problem) -> np.ndarray:
+    """A rank for each action, higher for a better one, by its mean advantage where it was tried.
+
+    An advantage is a Q-value less its state's mean. That mean counts the mean over all pairs as one
+    more action, so a state in which only one action was tried still tells something of it. An
+    action that is seldom legal ranks below the others, since `predict` may not be shown a mask.
+    """
+    visits, owners = problem.counts.visits, problem.layout.owners()
+    if not (tried := np.flatnonzero(visits)).size:
+        return np.zeros(problem.num_actions)
+    if problem.objective.has_cost_limit:
+        problem = lagrangian(problem, price_of(problem))
+    mdp, owners = EmpiricalModel.of(problem.counts).mdp(), owners[tried]
+    moves, rewards = mdp.moves[tried][:, :-1], mdp.rewards[tried]
+    states, firsts = np.unique(owners, return_index=True)
+    values = np.zeros(problem.num_states)
+    for _ in range(min(problem.horizon or _LOOKAHEAD, _LOOKAHEAD)):
+        q = rewards + problem.objective.gamma * (moves @ values)
+        best = np.maximum.reduceat(q, firsts)
+        values[:], values[states] = best.mean(), best
+    means = (np.bincount(owners, q) + q.mean()) / (np.bincount(owners) + 1)
+    actions = problem.arena.joint.actions[tried]
+    sizes = np.bincount(actions, minlength=problem.num_actions)
+    advantages = np.bincount(actions, q - means[owners], len(sizes)) / np.maximum(sizes, 1)
+    offered = np.bincount(problem.arena.joint.actions, minlength=len(sizes))
+    merits = np.c_[sizes > 0, offered >= _OFTEN_LEGAL * offered.max(), advantages]
+    return np.unique(merits, axis=0, return_inverse=True)[1].astype(float)

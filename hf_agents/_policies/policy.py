@@ -183,8 +183,8 @@ def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
         known = {s: policy.labels.states[s] for s in known if s not in ends}
     states, observations = in_order(list(known), list(known.values()))
     chooser = chooser_of(policy, states, step)
-    timed = len(policy.strategy.starts) > 1
-    return Sheet("The policy" + f" at step {step:,}" * timed, observations, [chooser])
+    title = f"The policy at step {step:,}" if len(policy.strategy.starts) > 1 else "The policy"
+    return Sheet(title, observations, [chooser])
 
 
 def chooser_of(policy: PolicyTable, states: np.ndarray, step: int) -> Chooser:

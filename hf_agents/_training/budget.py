@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 from hf_agents._bounds.checks.declarations import require_reward_range
 from hf_agents._bounds.obstacles import missing_declaration
 from hf_agents._data.dataset import Dataset
-from hf_agents._learners.learner import Learner
+from hf_agents._learners.learner import Learner, problem_of
 from hf_agents._learners.registry import names_that_suit
-from hf_agents._learners.task import problem_of
 from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_envs._inputs import as_count, as_positive
 

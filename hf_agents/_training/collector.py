@@ -8,9 +8,8 @@ from hf_agents._core.objectives import Objective
 from hf_agents._core.randomness import fresh_seed
 from hf_agents._data.problem import Problem
 from hf_agents._sources.drivers.assignment import UNLIMITED
-from hf_agents._sources.drivers.driver import Driver
+from hf_agents._sources.drivers.driver import Driver, SteppingDriver
 from hf_agents._sources.drivers.simulator import Simulator
-from hf_agents._sources.drivers.stepping import SteppingDriver
 from hf_agents._sources.drivers.vector import VectorDriver
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.outside_use import OutsideUseDetector

@@ -9,9 +9,8 @@ from hf_agents._data.candidates import HeldOut
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.policy_evaluation import roughly
 from hf_agents._estimates.sample_model import SampleModel
-from hf_agents._learners.learner import Learner
+from hf_agents._learners.learner import Learner, problem_of
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.task import problem_of
 from hf_agents._planning.on_counts import robust_optimum
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.recommendation import Recommendation

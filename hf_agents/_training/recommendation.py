@@ -16,8 +16,7 @@ from hf_agents._data.dataset import PLACEHOLDER
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.estimate import Measurement
 from hf_agents._learners.learner import Learner
-from hf_agents._planning.fallback import action_preference
-from hf_agents._planning.on_counts import stationary_row
+from hf_agents._planning.on_counts import action_preference, stationary_row
 from hf_agents._policies.policy import Policy, policy_table, seeded_policy
 from hf_agents._policies.policy_table import Binding, PolicyTable, require_covered
 from hf_agents._policies.strategy import UNSEEN, Strategy
@@ -72,14 +71,14 @@ class Recommendation:
         strategies = [Strategy.trivial(problem.num_states)] * 2
         if problem.num_states == 0:
             return strategies
-        given = self._learner.recommend()
-        policies = given if isinstance(given, tuple | list) else [given]
+        recommended = self._learner.recommend()
+        policies = recommended if isinstance(recommended, tuple | list) else [recommended]
         tables = [policy_table(policy) for policy in policies if isinstance(policy, Policy)]
         sizes = [problem.action_shape[side] for side in problem.sides]
         if [table.num_actions for table in tables] != sizes:
             raise TypeError(
                 f"{type(self._learner).__name__}.recommend() must return a Policy for each side "
-                f"with a choice, of {' and '.join(map(str, sizes))} actions, not {given!r}."
+                f"with a choice, of {' and '.join(map(str, sizes))} actions, not {recommended!r}."
             )
         for side, table in enumerate(tables):  # Copies, which the learner cannot change.
             legal, rows = problem.arena[side], np.arange(problem.num_states)
@@ -152,7 +151,7 @@ class Recommendation:
 
     @cached_property
     def _rollouts(self) -> list[Rollouts]:
-        """Those that evaluate the recommended policy."""
+        """The rollouts that evaluate the recommended policy."""
         own = candidates_for(self.problem, self.strategies[0])
         return [each for each in own if isinstance(each, Rollouts)]
 

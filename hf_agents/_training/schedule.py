@@ -9,8 +9,7 @@ from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.obstacles import blocking_loop
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
-from hf_agents._planning.fallback import action_preference
-from hf_agents._planning.on_counts import with_stationary_opening
+from hf_agents._planning.on_counts import action_preference, with_stationary_opening
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_agents._training.budget import EpisodeBudget, gap_cannot_close

@@ -10,14 +10,12 @@ import numpy as np
 
 from hf_agents._bounds.betting import completed
 from hf_agents._bounds.certificate import Certificate
-from hf_agents._bounds.checks.declarations import check_samples
-from hf_agents._bounds.checks.returns import estimate_outside
+from hf_agents._bounds.checks.declarations import check_samples, estimate_outside
 from hf_agents._data.candidates import Returns
 from hf_agents._data.counts import Batch, Samples
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
-from hf_agents._learners.learner import Learner
-from hf_agents._learners.task import problem_of, revise
+from hf_agents._learners.learner import Learner, problem_of, revise
 from hf_agents._sources.drivers.assignment import Assignment
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.game_checks import UnsuitableGameError
@@ -45,8 +43,8 @@ class AgentState:
         assignment: The plan that is being played.
         plans: How many plans the learner has been asked for.
         discounted_reward: The sum over the episodes that have ended since it was made or loaded.
-        on_batch: It is shown each batch, whose rows then keep their own steps.
-        on_returns: It is shown the returns of the learner's episodes.
+        on_batch: A function to show each batch to, whose rows then keep their own steps.
+        on_returns: A function to show the returns of the learner's episodes to.
     """
 
     learner: Learner
@@ -101,7 +99,7 @@ class AgentState:
 
     @property
     def recommendation(self) -> Recommendation:
-        """It is made again only when something that it depends on has changed."""
+        """The recommendation, which is made again only when something that it depends on has changed."""
         inputs = self.problem.declared, self.data.batches, self.plans, self.mode
         if self._latest is None or self._latest[0] != inputs:
             self._latest = inputs, self.new_recommendation()

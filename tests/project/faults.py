@@ -22,8 +22,8 @@ FAULTS = {
     ),
     "swap the ends of the rate": ("advantages[pair] > 0", "advantages[pair] < 0", "as_often_as"),
     "spend certify's delta twice": (
-        "given=0.25, returns=0.47",
-        "given=0.25, returns=1",
+        "fixed=0.25, returns=0.47",
+        "fixed=0.25, returns=1",
         "share_delta",
     ),
     "round rewards down": ("(rewards - levels[below]) / gaps", "0", "test_confidence"),
@@ -150,8 +150,8 @@ FAULTS = {
     ),
     "give every frozen policy the whole share": ("number * (number + 1)", "1", "all_the_shares"),
     "give both directions the whole share": (
-        "split.given) + math.log(2)",
-        "split.given)",
+        "split.fixed) + math.log(2)",
+        "split.fixed)",
         "all_the_shares",
     ),
     "charge nothing for choosing the stake": (
@@ -435,5 +435,15 @@ FAULTS = {
         "if estimate.episodes and (",
         "if False and (",
         "test_fresh_episodes_refute",
+    ),
+    "bet again on the rollouts of an earlier file": (
+        'if trials and (last := trials[-1])["stakes"] is None:',
+        "if False:",
+        "no_second_bet",
+    ),
+    "give an earlier log's agent the present split": (
+        '"log": {"sets": 0.3,',
+        '"log": {"frequencies": 0.05, "sets": 0.25,',
+        "only_once",
     ),
 }

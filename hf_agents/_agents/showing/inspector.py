@@ -67,8 +67,11 @@ class Inspector:
         states, observations = in_order(list(listed), [everything[state] for state in listed])
         data, has_values = problem.data, problem.objective.has_values
         title = f"{data.episodes:,} episodes" if has_values else f"{data.timesteps:,} steps"
-        title = f"{name} after {title}" + f", at step {step:,}" * (problem.horizon is not None)
-        title += f", gamma {problem.objective.gamma:.10g}" * (problem.objective.gamma < 1)
+        title = f"{name} after {title}"
+        if problem.horizon is not None:
+            title += f", at step {step:,}"
+        if problem.objective.gamma < 1:
+            title += f", gamma {problem.objective.gamma:.10g}"
         visits = data.state_visits
         sheet = Sheet(title, observations, self._choosers(states, step))
         sheet = sheet._replace(visits=visits[states].astype(np.int64))
@@ -108,29 +111,31 @@ class Inspector:
             raise ValueError(f"The steps run from 0 to {horizon - 1}, so there is no step {step}.")
         return step
 
-    def _located(self, given: Any, step: int, player: str | None) -> tuple[np.ndarray, int, bool]:
+    def _located(
+        self, observed: Any, step: int, player: str | None
+    ) -> tuple[np.ndarray, int, bool]:
         """The state of each observation or UNSEEN, their view, and whether they are a batch.
 
         The view is the mover's side in a turn-based game, and otherwise 0.
         """
-        given = policy_table(self.recommendation.policies[0]).shared(given)
+        observed = policy_table(self.recommendation.policies[0]).shared(observed)
         if player is not None:
             side = self._players.index(as_choice(player, "player", self._players))
-            return self._in_view(given, step, side if self._turn_based else 0)
+            return self._in_view(observed, step, side if self._turn_based else 0)
         if not self._turn_based:
-            return self._in_view(given, step, 0)
+            return self._in_view(observed, step, 0)
         if self._observations_tell_the_mover:
-            found = [self._in_view(given, step, view) for view in (0, 1)]
+            found = [self._in_view(observed, step, view) for view in (0, 1)]
             known = [each for each in found if (each[0] != UNSEEN).any()]
             if len(known) < 2:
                 return (known or found)[0]
         first, second = self._players
         raise ValueError(f"Say whose move it is: player={first!r} or {second!r}.")
 
-    def _in_view(self, given: Any, step: int, view: int) -> tuple[np.ndarray, int, bool]:
+    def _in_view(self, observed: Any, step: int, view: int) -> tuple[np.ndarray, int, bool]:
         index, codec = self._index, self._index.codecs[view]
-        batch, states = codec.unbatch(given), []
-        for observation in [given] if batch is None else batch:
+        batch, states = codec.unbatch(observed), []
+        for observation in [observed] if batch is None else batch:
             codec.check(observation)
             states.append(index.tables[view].get(index.key(observation, step, view), UNSEEN))
         return np.array(states, np.int64), view, batch is not None

@@ -92,11 +92,11 @@ class ShowsValues:
         if not self._state.labels or isinstance(observation, np.ndarray | np.integer | Mapping):
             return
         states = self._state.labels[0].states
-        for given in np.ravel(observation).tolist():
-            if given in states and states.index(given) != given:
+        for number in np.ravel(observation).tolist():
+            if number in states and states.index(number) != number:
                 raise ValueError(
-                    f"An observation is the index of a state, but {given!r} is a label. For that state "
-                    f"pass np.int64({states.index(given)}), or see table(), which shows labels."
+                    f"An observation is the index of a state, but {number!r} is a label. For that state "
+                    f"pass np.int64({states.index(number)}), or see table(), which shows labels."
                 )
 
     def _sheet(self, step: int) -> Sheet:

@@ -49,9 +49,9 @@ class Evidence:
         """Sets that are valid only for an upper bound on the optimal value."""
         return self._narrowed(self._union.optimum()) if self._capped[0] else self.whole
 
-    def given(self, policy: Strategy | None = None) -> ConfidenceSets:
+    def for_fixed_policy(self, policy: Strategy | None = None) -> ConfidenceSets:
         """Sets for either bound on a policy fixed before the samples, or on a best response to it."""
-        return self._narrowed(self._union.given(policy)) if all(self._capped) else self.whole
+        return self._narrowed(self._union.fixed(policy)) if all(self._capped) else self.whole
 
     def for_side(self, side: int) -> ConfidenceSets:
         """Sets for an upper bound on what `side` gets against a strategy chosen from the samples."""

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import exploring_horizon, optimistic_limits, until_grown
-from hf_agents._learners.task import Task
 from hf_agents._planning.empirical import empirical
 from hf_agents._planning.robust.correlated import plan_jointly, require_short_horizon
 from hf_agents._planning.robust.limits import working_limits

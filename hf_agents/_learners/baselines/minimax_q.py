@@ -12,9 +12,8 @@ from hf_agents._core.compiled import kernel
 from hf_agents._core.layout import END, Arena
 from hf_agents._data.counts import Batch
 from hf_agents._learners.baselines.model_free import ModelFree
-from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._learners.pacing import patience
-from hf_agents._learners.task import Task
 from hf_agents._planning.matrix_game import solve_matrix_game
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy, product

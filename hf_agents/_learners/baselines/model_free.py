@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
-from hf_agents._learners.task import Task
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan, Task
 from hf_agents._policies.strategy import Strategy
 
 

@@ -11,8 +11,7 @@ import math
 import numpy as np
 
 from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
-from hf_agents._learners.learner import Moment
-from hf_agents._learners.task import Task
+from hf_agents._learners.learner import Moment, Task
 
 C1, C2, C3 = 460 / 9, 2 * math.sqrt(2), 544 / 9
 

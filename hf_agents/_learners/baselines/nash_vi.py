@@ -9,8 +9,7 @@ dropped.
 import numpy as np
 
 from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
-from hf_agents._learners.learner import Moment
-from hf_agents._learners.task import Task
+from hf_agents._learners.learner import Moment, Task
 
 
 class NashVI(OptimisticLearner):

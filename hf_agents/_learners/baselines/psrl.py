@@ -18,10 +18,9 @@ from scipy.special import softmax
 from hf_agents._core.compiled import padded
 from hf_agents._core.layout import END, ActionSets, Arena
 from hf_agents._data.counts import reward_moments
-from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._learners.model_based import ModelBased, require_episodic
 from hf_agents._learners.pacing import optimistic_limits
-from hf_agents._learners.task import Task
 from hf_agents._planning.robust.limits import Limits
 from hf_agents._planning.robust.sets import ConfidenceSets, require_dense, successor_counts
 from hf_agents._planning.robust.sweep import sweep

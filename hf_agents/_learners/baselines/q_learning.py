@@ -13,9 +13,8 @@ from hf_agents._core.compiled import kernel
 from hf_agents._core.layout import END
 from hf_agents._data.counts import Batch
 from hf_agents._learners.baselines.model_free import ModelFree
-from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._learners.pacing import optimistic_limits
-from hf_agents._learners.task import Task
 from hf_agents._planning.robust.limits import timing_of, unseen_value, value_cap
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy

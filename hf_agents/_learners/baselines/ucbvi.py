@@ -21,9 +21,8 @@ import numpy as np
 
 from hf_agents._learners.baselines.bonuses import Bonus, OptimisticLearner
 from hf_agents._learners.endless.epochs import reward_scale
-from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._learners.model_based import require_episodic
-from hf_agents._learners.task import Task
 from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust.limits import Limits
 from hf_agents._policies.policy import Policy

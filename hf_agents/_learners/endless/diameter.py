@@ -7,8 +7,7 @@ import numpy as np
 from hf_agents._core.layout import START
 from hf_agents._data.counts import Batch
 from hf_agents._learners.endless.ucrl2 import l1_radius
-from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
-from hf_agents._learners.task import Task
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan, Task
 from hf_agents._planning.robust.extended import Region, extended_value_iteration
 from hf_agents._policies.policy import Policy
 

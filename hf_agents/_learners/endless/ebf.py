@@ -24,7 +24,7 @@ from hf_agents._core.layout import ActionSets
 from hf_agents._data.counts import Batch
 from hf_agents._learners.endless.epochs import EpochLearner, Estimates, reward_scale
 from hf_agents._learners.endless.trips import Trips
-from hf_agents._learners.task import Task
+from hf_agents._learners.learner import Task
 from hf_agents._planning.exact.average import diameter
 from hf_agents._planning.robust.extended import Region, extended_value_iteration
 from hf_agents._planning.sparse_mdp import SparseMDP

@@ -11,9 +11,8 @@ import math
 import numpy as np
 
 from hf_agents._learners.endless.epochs import EpochLearner, Estimates, reward_scale
-from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.task import Task
 from hf_agents._planning.robust.extended import Region, extended_induction, extended_value_iteration
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy

@@ -11,11 +11,10 @@ import numpy as np
 from hf_agents._core.compiled import padded
 from hf_agents._data.counts import Batch, Counts
 from hf_agents._data.problem import Problem
-from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.learner import Moment, Plan, Task, problem_of
 from hf_agents._learners.paper.boxes import Boxes, iota_for
 from hf_agents._learners.paper.constants import Constants
 from hf_agents._learners.paper.reference_model import ReferenceModel
-from hf_agents._learners.task import Task, problem_of
 from hf_agents._planning.robust.limits import Limits
 from hf_agents._planning.robust.sweep import sweep
 from hf_agents._policies.strategy import Strategy

@@ -10,7 +10,7 @@ import numpy as np
 from hf_agents._core.compiled import padded
 from hf_agents._core.layout import JOINT
 from hf_agents._data.counts import Batch, Counts
-from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan, Task
 from hf_agents._learners.paper import program
 from hf_agents._learners.paper.boxes import Boxes, iota_for
 from hf_agents._learners.paper.constants import Constants, constants_for
@@ -18,7 +18,6 @@ from hf_agents._learners.paper.evaluation import optimistic_reply, upper_value
 from hf_agents._learners.paper.exploration import KeyStateSearch
 from hf_agents._learners.paper.program import Step
 from hf_agents._learners.paper.rbucbi import optimistic_play
-from hf_agents._learners.task import Task
 from hf_agents._planning.empirical import empirical
 from hf_agents._planning.on_counts import robust_optimum
 from hf_agents._planning.robust.correlated import require_short_horizon

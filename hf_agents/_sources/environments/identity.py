@@ -93,16 +93,16 @@ def identify_spaces(index: StateIndex) -> Identity:
     )
 
 
-def require_same(saved: Identity, given: Identity) -> None:
+def require_same(saved: Identity, offered: Identity) -> None:
     """Raise if the spaces, the known models, the ids or the options differ."""
     for part in ("players", "observation_spaces", "action_spaces"):
-        old, new = getattr(saved, part), getattr(given, part)
+        old, new = getattr(saved, part), getattr(offered, part)
         if _without_dtypes(old) != _without_dtypes(new):
             raise ValueError(MISMATCH.format(f"its {part.replace('_', ' ')} are {new}, not {old}"))
-    if difference := _difference(saved, given):
+    if difference := _difference(saved, offered):
         raise ValueError(MISMATCH.format(difference))
-    if saved.recipe and given.recipe and not (saved.fingerprint and given.fingerprint):
-        old, new = saved.recipe["id"], given.recipe["id"]
+    if saved.recipe and offered.recipe and not (saved.fingerprint and offered.fingerprint):
+        old, new = saved.recipe["id"], offered.recipe["id"]
         if old.lower().replace("_v", "-v") != new.lower().replace("_v", "-v"):
             raise ValueError(MISMATCH.format(f"it is {new}, not {old}"))
 

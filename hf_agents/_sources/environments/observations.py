@@ -58,7 +58,7 @@ def require_tabular(*codecs: Codec) -> None:
 
 
 class ChangedMaskError(ValueError):
-    """Its argument is an observation that has come with other legal actions before."""
+    """An observation, which is the argument, has come with other legal actions before."""
 
     def __str__(self) -> str:
         return (

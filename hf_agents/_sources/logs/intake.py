@@ -58,7 +58,8 @@ def take_in(
     holds_out = problem.split.held_out and not data.fingerprints and rows.edges is not None
     early = held_out_after(len(fresh)) if holds_out else 0
     data.fingerprints.append(fingerprints)
-    data.readings += [rows.reading] * (rows.reading not in data.readings)
+    if rows.reading not in data.readings:
+        data.readings.append(rows.reading)
     if data.inferred_time_limit is not None:
         data.inferred_time_limit = limit
 

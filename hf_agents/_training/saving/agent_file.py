@@ -13,9 +13,8 @@ from hf_agents._estimates.estimate import Estimate, Measurement
 from hf_agents._files import archive
 from hf_agents._files.paths import PathLike
 from hf_agents._learners.cautious import Cautious
-from hf_agents._learners.learner import Learner, Moment, Plan
+from hf_agents._learners.learner import Learner, Moment, Plan, Task
 from hf_agents._learners.registry import LEARNERS, build_learner, name_of
-from hf_agents._learners.task import Task
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy

@@ -13,8 +13,8 @@ from hypothesis import given
 from benchmarks.common import told_only
 from hf_agents import Agent, NotMarkovWarning, StateLimitError, certify, evaluate, solve
 from hf_agents._learners.baselines.uniform import Uniform
+from hf_agents._learners.learner import problem_of
 from hf_agents._learners.model_based import ModelBased
-from hf_agents._learners.task import problem_of
 from hf_agents._planning.robust import sets
 from hf_agents._policies.policy import policy_table
 from hf_envs import TabularMDP, model_of

@@ -17,7 +17,7 @@ from benchmarks.costs import by_linear_program, cost_of, stepped_lake
 from hf_agents import Agent, Log, NotMarkovWarning, Policy, SelfPlay, certify, evaluate, solve
 from hf_agents._bounds.candidates import cost_by_rollouts
 from hf_agents._bounds.costs import optimum_within_limit
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_envs import AddCost, TabularEnv, TabularMDP, model_of
 from tests.agents.bounds.problems import hidden, rollouts_with
 from tests.support import exit_code, model, random_arrays, ring, rngs

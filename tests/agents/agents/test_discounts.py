@@ -14,7 +14,7 @@ from hf_agents._data.candidates import Rollouts
 from hf_agents._learners import model_based
 from hf_agents._planning.on_counts import plan_for
 from hf_agents._policies.strategy import Strategy
-from hf_agents._training.phases import Evaluating
+from hf_agents._training.loop import Evaluating
 from hf_envs import TabularEnv, TabularGame, TabularMDP
 from tests.agents.bounds.problems import hidden
 from tests.support import UNIT, Ring, random_arrays, ring

@@ -17,7 +17,7 @@ from hf_agents import (
     best_response,
     duality_gap,
 )
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from tests.support import model
 
 PLAYERS = ("player_0", "player_1")

@@ -70,8 +70,8 @@ def test_a_discount_stops_at_the_last_step():
     assert agent.certificate().lower == pytest.approx(2 - 0.5**5)
     with pytest.raises(ValueError, match="needs a last step"):
         Agent("FrozenLake-v1", gamma=0.9, step_dependent=True)
-    with pytest.raises(ValueError, match="depends on the step"):
-        Agent(hidden(ALTERNATING)).set_env(ALTERNATING)
+    with pytest.raises(ValueError, match="does not match"):
+        Agent(TabularMDP(np.ones((1, 2, 1)), [[0, 1]], 6)).set_env(ALTERNATING)
 
 
 def test_a_game():
@@ -84,7 +84,7 @@ def test_a_game():
 
 def test_certify_and_compare():
     declared = {"step_dependent": True, "reward_range": (0, 1), "min_probability": 1}
-    for policy, value in (solve(ALTERNATING).policy, 6), ([[1, 0]], 3), (lambda _: 1, 3):
+    for policy, value in (solve(ALTERNATING).policy, 6), ([[1, 0]], 3), ({0: 1}, 3):
         found = certify(hidden(ALTERNATING), policy, epsilon=1e-6, seed=0, **declared)
         assert found.lower == pytest.approx(value)
     envs = {"hidden": lambda: hidden(ALTERNATING), "known": ALTERNATING}

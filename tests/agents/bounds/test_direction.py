@@ -8,7 +8,7 @@ from hf_agents._bounds.sets.direction import narrowed, spread_to_cell_edges
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.split import MDP
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_agents._planning.robust.limits import Limits
 from hf_agents._planning.robust.sweep import sweep
 from hf_envs import TabularMDP

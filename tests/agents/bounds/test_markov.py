@@ -7,7 +7,7 @@ import pytest
 from gymnasium.vector import SyncVectorEnv
 
 from hf_agents import Agent, NotMarkovWarning, certify
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from tests.agents.bounds.problems import hidden
 from tests.support import UNIT, model
 

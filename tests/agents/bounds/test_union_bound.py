@@ -23,7 +23,7 @@ def test_all_the_shares_sum_to_no_more_than_delta(name, declared):
     problem, is_offline = problem_with([], 7000, declared, split=SPLITS[name]), "OFFLINE" in name
     union = UnionBound.of(offline(problem) if is_offline else problem)
     events = [*union.balls(), union.support(), [union.behaviour()], 2 * [union.returns()]]
-    given = union.given(Strategy.trivial(7000))
+    given = union.fixed(Strategy.trivial(7000))
     for pairs in range(1, 1000) if is_offline else ():  # Two ends, and as much for two more counts.
         problem.data.behaviour_steps = np.ones(pairs)
         events += [4 * [union.frequencies()]]
@@ -56,7 +56,7 @@ def test_the_shares_of_a_held_out_policy_and_of_a_fixed_one_are_spent_in_full():
     )
     for log_inv_delta, events, share in (
         (held.held_out(), len(union_bound._HELD_OUT_SIZES), 0.53),
-        (fixed.given(Strategy.trivial(1)), 2, 0.95),
+        (fixed.for_fixed_policy(Strategy.trivial(1)), 2, 0.95),
     ):
         pair, start = np.exp(-log_inv_delta)
         spent = events * (pair * 10 * np.exp(union_bound._last_discovered(1)) + start)

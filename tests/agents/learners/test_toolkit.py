@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hf_agents import Agent, Bonus, OptimisticLearner, SelfPlay, check_learner, evaluate, solve
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_envs import TabularGame, TabularMDP
 from tests.support import ROOT, UNIT, model, random_arrays
 

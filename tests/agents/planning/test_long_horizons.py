@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hf_agents import SelfPlay, duality_gap, evaluate, solve
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._core.layout import Arena
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_agents._planning.exact.known import KnownModel
 from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust import blocks

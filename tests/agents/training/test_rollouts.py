@@ -12,12 +12,11 @@ from hf_agents._bounds.candidates import candidates_for, lower_bound
 from hf_agents._bounds.certifier import Certifier
 from hf_agents._core.split import MDP
 from hf_agents._data.candidates import Rollouts
-from hf_agents._learners.task import problem_of
-from hf_agents._planning.fallback import action_preference
+from hf_agents._learners.learner import problem_of
+from hf_agents._planning.on_counts import action_preference
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.budget import Budget
-from hf_agents._training.loop import train
-from hf_agents._training.phases import Evaluating
+from hf_agents._training.loop import Evaluating, train
 from hf_envs import TabularEnv, TabularMDP
 from tests.agents.bounds.problems import bandit, hidden, problem_with, rollouts_with
 from tests.support import UNIT, model, rngs

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from hf_agents import Agent, Learner, Plan, Policy, SelfPlay
 from hf_agents._data.counts import Samples
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import Ring, follows_the_ring, model, random_arrays, ring, successors_seen
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor
 
 from hf_agents import Agent, SelfPlay
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_envs import TabularEnv, TabularMDP
 from tests.random_envs import LIMIT, Native, RandomModel, Rounds, Turns, Walk
 

@@ -18,9 +18,9 @@ from stable_baselines3.common.vec_env import (
 from hf_agents import Agent, NotMarkovWarning
 from hf_agents._agents.base import agent_state
 from hf_agents._data.candidates import Rollouts
-from hf_agents._learners.task import problem_of
+from hf_agents._learners.learner import problem_of
 from hf_agents._policies.strategy import Strategy
-from hf_agents._training.phases import Evaluating
+from hf_agents._training.loop import Evaluating
 from hf_envs import TabularEnv, TabularMDP
 from hf_envs._sub_envs import ask_sub_envs
 from tests.random_envs import Native, RandomModel

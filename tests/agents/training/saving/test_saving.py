@@ -9,6 +9,7 @@ import pytest
 from hf_agents import Agent, Policy, SelfPlay, evaluate, explore
 from hf_agents._files import archive
 from hf_agents._learners.baselines.q_learning import QLearning
+from hf_agents._learners.learner import problem_of
 from tests.support import FIXTURES, UNIT, model, ring
 
 
@@ -182,6 +183,13 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
 
 
+# The first now uses that all its states were found. The second bets less on its old grid of stakes.
+MOVED_BOUNDS = {
+    ("v1", "model_free"): [0.0041101122571944385, 98.91961891896165],
+    ("v2", "closed"): [0.6232936698943377, 0.9435502049214555],
+}
+
+
 @pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_files_of_every_format_still_open(version):
     """The fixtures are never regenerated: they stand for what users have saved."""
@@ -197,9 +205,8 @@ def test_files_of_every_format_still_open(version):
             agent.probabilities(facts["observation"], **player).tolist() == facts["probabilities"]
         )
         if facts["bounds"]:
-            assert [agent.certificate().lower, agent.certificate().upper] == pytest.approx(
-                facts["bounds"]
-            )
+            bounds = MOVED_BOUNDS.get((version, name), facts["bounds"])
+            assert [agent.certificate().lower, agent.certificate().upper] == pytest.approx(bounds)
         if "cost_upper" in facts:
             assert agent.certificate().cost_upper == pytest.approx(facts["cost_upper"])
         if "improvement_lower" in facts:
@@ -207,3 +214,20 @@ def test_files_of_every_format_still_open(version):
             assert least == pytest.approx(facts["improvement_lower"])
         if facts["env"]:  # One that learned from a log has none to go on with.
             assert agent.learn(20).num_timesteps == facts["timesteps"] + 20
+
+
+@pytest.mark.parametrize(
+    ("file", "unspent"), [("v1/agent", "rollouts"), ("v2/logged", "frequencies")]
+)
+def test_an_earlier_agent_spends_its_delta_only_once(file, unspent, tmp_path):
+    Agent.load(FIXTURES / f"{file}.zip").save(tmp_path / "agent")
+    split = problem_of(Agent.load(tmp_path / "agent").learner.task).split
+    assert getattr(split, unspent) == 0 and sum(split) == pytest.approx(1)
+
+
+def test_rollouts_without_stakes_get_no_second_bet():
+    agent = Agent.load(FIXTURES / "v2/closed.zip", "FrozenLake-v1")
+    earlier = problem_of(agent.learner.task).data.rollouts[0]
+    played = earlier.episodes
+    agent.learn(epsilon=0.2)
+    assert (earlier.episodes, earlier.reward.highest_stake) == (played, 0) and played > 0
