@@ -11,8 +11,7 @@ from hf_agents._cli import options
 from hf_agents._cli.outputs import as_json_text
 from hf_agents._cli.sources import source_of
 from hf_agents._core.waits import explained
-from hf_agents._display.text import verdict_on_safety
-from hf_agents._estimates.estimate import estimate_figures
+from hf_agents._display.text import estimate_figures, verdict_on_safety
 
 _PROVED = "lower", "upper", "delta", "episodes", "refuted", "gap"
 _OF_COST = "cost_limit", "cost_upper", "safe"

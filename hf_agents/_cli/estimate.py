@@ -10,7 +10,7 @@ from hf_agents import Log
 from hf_agents._cli import options
 from hf_agents._cli.sources import source_of
 from hf_agents._core.waits import explained
-from hf_agents._estimates.estimate import estimate_figures
+from hf_agents._display.text import estimate_figures
 
 
 def estimate(

@@ -12,14 +12,16 @@ from hf_envs._inputs import as_count
 Direction = tuple[int, int]  # Down and across.
 
 _LONGEST_SIDE = 500
-_SMALL_SIDE, _MOST_BLOCKS = 40, 6  # Of three numbers.
+_LONGEST_BLOCK_SIDE, _MOST_BLOCKS = 40, 6  # For observations of three numbers.
 
 
 class Grid(NamedTuple):
+    """The layout of a map, with a cell for each observation of a sheet."""
+
     ticks: tuple[np.ndarray, np.ndarray]  # What each row and each column stands for.
     cells: np.ndarray  # The row and the column of each observation.
     arrows: Mapping[int, Direction] = {}  # By the action's index. Any other action is written out.
-    marks: Mapping[tuple[int, int], str] = {}  # Names of cells, such as "goal".
+    landmarks: Mapping[tuple[int, int], str] = {}  # Names of cells, such as "goal".
     inferred: bool = False  # Whether the arrows come from the data.
     # With a third number, there is a block of columns for each of its values, and a gap between.
     blocks: Sequence[float] = ()
@@ -55,12 +57,12 @@ def grid_of(observations: Sequence[Any], shape: Any = None) -> Grid | None:
 
 
 def _in_blocks(points: np.ndarray) -> Grid | None:
-    """The number with the fewest values chooses the block."""
+    """Lay out three numbers as a grid for each value of the number that has the fewest."""
     ticks = list(map(_ticks, points.T))
     by_block = min((2, 1, 0), key=lambda axis: len(ticks[axis]))
     order = [*(axis for axis in range(3) if axis != by_block), by_block]
     rows, columns, blocks = (ticks[axis] for axis in order)
-    if max(len(rows), len(columns)) > _SMALL_SIDE or len(blocks) > _MOST_BLOCKS:
+    if max(len(rows), len(columns)) > _LONGEST_BLOCK_SIDE or len(blocks) > _MOST_BLOCKS:
         return None
     row, column, block = (ticks[axis].searchsorted(points[:, axis]) for axis in order)
     spaced = np.tile(np.append(columns, np.nan), len(blocks))[:-1]
@@ -84,9 +86,10 @@ def _shaped(points: np.ndarray | None, shape: Any) -> Grid:
     if rows * columns > 4 * _LONGEST_SIDE**2:
         raise ValueError(f"A map of {rows:,} by {columns:,} is too large to draw. Leave shape out.")
     cells = points if points.shape[1:] == (2,) else np.column_stack(divmod(points.ravel(), columns))
-    for outside in points[((cells < 0) | (cells >= (rows, columns))).any(axis=1)][:1]:
+    outside = points[((cells < 0) | (cells >= (rows, columns))).any(axis=1)]
+    if len(outside):
         raise ValueError(
-            f"The observation {outside.squeeze().tolist()} does not fit shape=({rows}, {columns}). "
-            "Give a larger one."
+            f"The observation {outside[0].squeeze().tolist()} does not fit "
+            f"shape=({rows}, {columns}). Give a larger one."
         )
     return Grid((np.arange(rows), np.arange(columns)), cells.astype(np.int64))

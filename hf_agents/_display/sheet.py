@@ -10,14 +10,17 @@ import numpy as np
 from hf_agents._core.layout import ActionSets
 from hf_envs._spaces import Codec, hashable
 
+# The widest gap that is worth drawing, over the largest value and over the gap with no data.
+_MOST_GAP_TO_VALUE, _MOST_GAP_TO_WIDEST = 4, 0.9
+
 
 class ByAction(NamedTuple):
-    """A number for each legal action of some states. It stays sparse, since chess has thousands."""
+    """A number for each legal action of some states, kept sparse since a game may have thousands."""
 
     legal: ActionSets
     numbers: np.ndarray
     states: np.ndarray  # The state of each row.
-    size: int
+    size: int  # The number of actions.
 
     def dense(self, rows: Any = slice(None), illegal: float = np.nan) -> np.ndarray:
         """The numbers as an array of rows by actions. A state below 0 has no legal action."""
@@ -29,10 +32,10 @@ class ByAction(NamedTuple):
         return table
 
 
-class Chooser(NamedTuple):
-    """One player's policy: its action probabilities in each row."""
+class ShownPolicy(NamedTuple):
+    """One player's action probabilities in each row of a sheet, with the actions' names."""
 
-    name: str  # The player's name, or empty if there is only one chooser.
+    name: str  # The player's name, or empty if the sheet has only one policy.
     actions: Codec
     chances: ByAction
     action_names: Sequence[str] = ()  # By index, where they are known.
@@ -40,11 +43,12 @@ class Chooser(NamedTuple):
 
     def names(self, ranks: Any) -> list[Any]:
         """What a picture calls these actions."""
-        return (
-            [self.action_names[rank] for rank in ranks] if self.action_names else self.labels(ranks)
-        )
+        if self.action_names:
+            return [self.action_names[rank] for rank in ranks]
+        return self.labels(ranks)
 
     def labels(self, ranks: Any) -> list[Any]:
+        """What a table calls these actions, so that it can be read back as a policy."""
         if self.action_labels:
             return [self.action_labels[rank] for rank in ranks]
         return [hashable(self.actions.unrank(int(rank))) for rank in ranks]
@@ -57,31 +61,28 @@ class Chooser(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """A policy with whatever is known of its values.
-
-    A bare policy fills only the first three fields.
-    """
+    """A policy with whatever is known of its values. A bare policy fills the first three fields."""
 
     title: str
     observations: Sequence[Any]
-    choosers: Sequence[Chooser]
+    policies: Sequence[ShownPolicy]
     movers: Sequence[str] | None = None  # In a turn-based game, whose move each row is.
     visits: np.ndarray | None = None
     estimate: np.ndarray | None = None
     bounds: tuple[np.ndarray, np.ndarray] | None = None
-    q_values: ByAction | None = None  # Given only if there is one chooser.
+    q_values: ByAction | None = None  # Given only if there is one policy.
     delta: float = 0.0
     refuted: str | None = None
     widest: float = math.inf  # The gap between bounds that follow from the declarations alone.
 
     @property
     def bounds_say_something(self) -> bool:
-        """Whether, in half of the visits, they beat the declarations and are on the values' scale."""
+        """Whether the bounds are narrow enough to be worth drawing, in at least half of the visits."""
         if self.bounds is None or not np.isfinite(self.bounds).all():
             return False
         assert self.visits is not None and self.estimate is not None
-        scale = 4 * np.abs(self.estimate).max(initial=0) or math.inf
-        narrower = self.bounds[1] - self.bounds[0] <= min(0.9 * self.widest, scale)
+        scale = _MOST_GAP_TO_VALUE * np.abs(self.estimate).max(initial=0) or math.inf
+        narrower = self.bounds[1] - self.bounds[0] <= min(_MOST_GAP_TO_WIDEST * self.widest, scale)
         return bool(self.visits @ narrower >= self.visits.sum() / 2)
 
     @property
@@ -105,7 +106,9 @@ def flattened(observation: Any) -> Iterator[Any]:
         yield observation
 
 
-def in_order(states: Sequence[int], observations: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
+def sorted_by_observation(
+    states: Sequence[int], observations: Sequence[Any]
+) -> tuple[np.ndarray, list[Any]]:
     """The states and their observations, sorted by observation unless those cannot be compared."""
     rows = list(zip(states, map(hashable, observations), strict=True))
     with suppress(TypeError):

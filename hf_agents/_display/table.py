@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._display.sheet import Chooser, Sheet
-from hf_agents._display.text import inert, label, rounded
+from hf_agents._display.sheet import Sheet, ShownPolicy
+from hf_agents._display.text import aligned, label, rounded, spreadsheet_safe
 from hf_agents._files.paths import expanded, replacing
 
 _MOST_ACTIONS = 32  # Beyond this many, not every action gets a column of its own.
 _PRINTED_ROWS, _NOTEBOOK_ROWS = 100, 20
-_OUTWARD = {"lower": -1, "upper": 1}
+_ROUNDING_BY_COLUMN = {"lower": -1, "upper": 1}
 
 
 class Table(dict[str, Any]):
@@ -33,9 +33,7 @@ class Table(dict[str, Any]):
 
     def __str__(self) -> str:
         rows, notes = self._shown(_PRINTED_ROWS)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
-        return "\n".join([*lines, *notes])
+        return "\n".join([*aligned(rows), *notes])
 
     def _repr_html_(self) -> str:
         rows, notes = self._shown(_NOTEBOOK_ROWS)
@@ -54,7 +52,7 @@ class Table(dict[str, Any]):
             for name, column in self.items()
         ]
         hidden = max(map(len, self.values()), default=0) - most
-        notes = [f"… and {hidden:,} more states."] * (hidden > 0) + [self._claim]
+        notes = f"… and {hidden:,} more states." if hidden > 0 else "", self._claim
         return list(zip(*columns, strict=True)), list(filter(None, notes))
 
 
@@ -63,50 +61,52 @@ def table_of(sheet: Sheet) -> Table:
     table._claim = sheet.claim  # noqa: SLF001
     if sheet.movers is not None:
         table["player"] = list(sheet.movers)
-    for chooser in sheet.choosers:
-        ranks, chances = chooser.likeliest()
-        whose = chooser.name and f"_{chooser.name}"
-        table[f"action{whose}"] = chooser.labels(ranks)
-        if not whose or chooser.actions.size > _MOST_ACTIONS:
-            table[f"probability{whose}"] = chances
+    for policy in sheet.policies:
+        ranks, chances = policy.likeliest()
+        suffix = f"_{policy.name}" if policy.name else ""
+        table[f"action{suffix}"] = policy.labels(ranks)
+        if not policy.name or policy.actions.size > _MOST_ACTIONS:
+            table[f"probability{suffix}"] = chances
     if sheet.bounds is not None:
         table.update(lower=sheet.bounds[0], estimate=sheet.estimate, upper=sheet.bounds[1])
     if sheet.visits is not None:
         table["visits"] = sheet.visits
-    for chooser in sheet.choosers:
-        if sheet.q_values is not None and chooser.actions.size <= _MOST_ACTIONS:
-            table |= _by_action("q", chooser, sheet.q_values.dense(), range(chooser.actions.size))
-        if chooser.name or (table["probability"] < 1).any():
-            table |= probability_columns(f"p_{chooser.name}" if chooser.name else "p", chooser)
+    for policy in sheet.policies:
+        if sheet.q_values is not None and policy.actions.size <= _MOST_ACTIONS:
+            table |= _by_action("q", policy, sheet.q_values.dense(), range(policy.actions.size))
+        if policy.name or (table["probability"] < 1).any():
+            table |= probability_columns(f"p_{policy.name}" if policy.name else "p", policy)
     if sheet.refuted:
         table["refuted"] = [True] * len(sheet.observations)
     return table
 
 
-def probability_columns(prefix: str, chooser: Chooser) -> dict[str, Any]:
+def probability_columns(prefix: str, policy: ShownPolicy) -> dict[str, Any]:
     """A column for each action. Of many actions, only those that are left to chance get one."""
-    legal, chances, states, size = chooser.chances
+    legal, chances, states, size = policy.chances
     if size <= _MOST_ACTIONS:
-        return _by_action(prefix, chooser, chooser.chances.dense(illegal=0), range(size))
+        return _by_action(prefix, policy, policy.chances.dense(illegal=0), range(size))
     is_drawn = (chances > 0) & (chances < 1) & np.isin(legal.owners(), states)
     ranks = np.unique(legal.actions[is_drawn])
-    return (
-        _by_action(prefix, chooser, chooser.chances.dense(illegal=0)[:, ranks], ranks)
-        if len(ranks)
-        else {}
-    )
+    if len(ranks) == 0:
+        return {}
+    return _by_action(prefix, policy, policy.chances.dense(illegal=0)[:, ranks], ranks)
 
 
-def _by_action(prefix: str, chooser: Chooser, numbers: np.ndarray, ranks: Any) -> dict[str, Any]:
-    names = [f"{prefix}_{action}" for action in chooser.labels(ranks)]
+def _by_action(prefix: str, policy: ShownPolicy, numbers: np.ndarray, ranks: Any) -> dict[str, Any]:
+    names = [f"{prefix}_{action}" for action in policy.labels(ranks)]
     return dict(zip(names, numbers.T, strict=True))
 
 
 def _text_cell(column: str, cell: Any) -> str:
-    return rounded(cell, _OUTWARD.get(column, 0)) if isinstance(cell, np.float64) else label(cell)
+    return (
+        rounded(cell, _ROUNDING_BY_COLUMN.get(column, 0))
+        if isinstance(cell, np.float64)
+        else label(cell)
+    )
 
 
 def _csv_cell(cell: Any) -> Any:
     if isinstance(cell, Real):
         return cell if math.isfinite(cell) else ""
-    return inert(str(cell))
+    return spreadsheet_safe(str(cell))

@@ -1,15 +1,16 @@
-"""Numbers and users' labels, as text that is safe in a terminal and in a spreadsheet."""
+"""Numbers and users' labels, as text that is safe in a terminal, a spreadsheet and JSON."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from typing import Any
 
 import numpy as np
 
+_LONGEST_LISTED = 6  # A tuple of more digits than this is written with no commas.
 _ROUNDINGS = {-1: ROUND_FLOOR, 0: ROUND_HALF_EVEN, 1: ROUND_CEILING}
-_TYPED_WORDS = re.compile(
+_BOOLEAN_OR_DATE = re.compile(
     r"(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d", re.IGNORECASE
 )
 
@@ -29,7 +30,7 @@ def rounded_alike(
     like = values if like is None or not like.any() else like
     sizes = np.abs(like[np.isfinite(like) & (like != 0)])
     unit = 10.0 ** (math.floor(math.log10(np.quantile(sizes, 0.75))) - 2) if len(sizes) else 1.0
-    snap = (np.rint, np.ceil, np.floor)[direction]
+    snap = {-1: np.floor, 0: np.rint, 1: np.ceil}[direction]
     coarse = np.where(np.abs(values) < 100 * unit, snap(values / unit) * unit, values)
     return [rounded(float(f"{value:.15g}"), direction, 3) for value in coarse]
 
@@ -51,16 +52,18 @@ def _compact(value: Any) -> str:
     if not isinstance(value, tuple):
         return str(value)
     cells = np.array(value, object)
-    if cells.size > 6 and all(type(cell) is int and 0 <= cell <= 9 for cell in cells.flat):
+    if cells.size > _LONGEST_LISTED and all(
+        type(cell) is int and 0 <= cell <= 9 for cell in cells.flat
+    ):
         if cells.shape[2:] == (2,) and cells.sum(axis=2).max() <= 1:
             return "/".join("".join(".XO"[x + 2 * o] for x, o in row) for row in value)
         return "".join(map(str, cells.flat))
     return f"({', '.join(map(_compact, value))})"
 
 
-def inert(value: Any) -> Any:
+def spreadsheet_safe(value: Any) -> Any:
     """Prefix an apostrophe to text that a spreadsheet would read as a formula, number or date."""
-    risky = isinstance(value, str) and (not value[:1].isalpha() or _TYPED_WORDS.match(value))
+    risky = isinstance(value, str) and (not value[:1].isalpha() or _BOOLEAN_OR_DATE.match(value))
     return f"'{value}" if risky else value
 
 
@@ -70,7 +73,25 @@ def outward(value: float, direction: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def aligned(rows: Sequence[Sequence[str]], left_column: int | None = None) -> list[str]:
+    """Format rows as lines, with every column but `left_column` flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    cells = (f"{{:{'<' if n == left_column else '>'}{width}}}" for n, width in enumerate(widths))
+    line = "  ".join(cells)
+    return [line.format(*row).rstrip() for row in rows]
+
+
+def estimate_figures(name: str, estimate: Any) -> dict[str, float | None]:
+    """Return what `--json` prints of an `Estimate` or None. An unknown or infinite figure is None."""
+    ends = (estimate.value, estimate.low, estimate.high) if estimate else [math.inf] * 3
+    keys = name, f"{name}_low", f"{name}_high"
+    figures = {key: x if math.isfinite(x) else None for key, x in zip(keys, ends, strict=True)}
+    if estimate and estimate.stateless:
+        figures |= estimate_figures(f"stateless_{name}", estimate.stateless)
+    return figures
 
 
 def verdict_on_safety(safe: bool, delta: float, cost_upper: float, limit: float) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._display.text import inert
+from hf_agents._display.text import spreadsheet_safe
 from hf_agents._experiments.gaps import Gap, gap_behind
 
 COLUMNS = (
@@ -125,5 +125,5 @@ def gap_name(learners: dict[str, list[list[Row]]]) -> str:
 def as_csv(rows: list[Row]) -> str:
     writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
     writer.writeheader()
-    writer.writerows({name: inert(value) for name, value in row.items()} for row in rows)
+    writer.writerows({name: spreadsheet_safe(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
