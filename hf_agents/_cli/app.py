@@ -1,5 +1,6 @@
 """The commands, and how their errors reach the user."""
 
+import itertools
 import os
 import sys
 import warnings
@@ -9,13 +10,11 @@ from typing import Any
 import typer
 
 from hf_agents import Agent, SelfPlay, StateLimitError
-from hf_agents._cli.certify import certify
 from hf_agents._cli.compare import compare
-from hf_agents._cli.estimate import estimate
-from hf_agents._cli.inspect import inspect
+from hf_agents._cli.evaluation import certify, estimate
 from hf_agents._cli.learn import command_for
 from hf_agents._cli.play import play
-from hf_agents._cli.show import show
+from hf_agents._cli.show import inspect, show
 
 app = typer.Typer(
     help="Learn small discrete environments and games from few episodes, with proof of the result.",
@@ -36,15 +35,14 @@ for command in (estimate, certify, show, play, compare, inspect):
 
 def _with_flag_repeated(arguments: list[str]) -> Iterator[str]:
     """Typer wants `--learners a --learners b` where users write `--learners a b`."""
-    names = None
-    for argument in arguments:
+    listing = False  # Whether the argument before this one gave a learner.
+    for previous, argument in itertools.pairwise(["", *arguments]):
         if argument.startswith("-"):
-            flag, _, first = argument.partition("=")
-            names = int(bool(first)) if flag == "--learners" else None
-        elif names is not None:
-            if names:
-                yield "--learners"
-            names += 1
+            listing = argument.startswith("--learners=")
+        elif listing:
+            yield "--learners"
+        else:
+            listing = previous == "--learners"
         yield argument
 
 
@@ -53,14 +51,14 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 2 on bad input, 1 if a compared run failed, 130 on Ctrl-C and 143 on SIGTERM."""
+    """Run a command. Exit with 2 on bad input, 1 on a failed run, 130 on Ctrl-C and 143 on SIGTERM."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # For `module:Class`; last, so that it shadows nothing.
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            given = sys.argv[1:] if arguments is None else arguments
-            app(list(_with_flag_repeated(given)), prog_name="hf-agents")
+            arguments = sys.argv[1:] if arguments is None else arguments
+            app(list(_with_flag_repeated(arguments)), prog_name="hf-agents")
     except (ValueError, TypeError, OSError, ArithmeticError, StateLimitError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

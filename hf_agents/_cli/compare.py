@@ -6,33 +6,28 @@ from typing import Annotated, Any
 
 import typer
 
+import hf_agents
 from hf_agents import EnvRecipe
-from hf_agents import compare as run_comparison
 from hf_agents._cli import options
-from hf_agents._cli.termination import stopping_on_sigterm
+from hf_agents._cli.options import option
+from hf_agents._cli.outputs import stopping_on_sigterm
+
+# The arguments of `compare` that can differ from one environment to the next.
+_PER_ENV = "horizon", "reward_range", "value_range", "gamma", "step_dependent", "optimum"
 
 
 def compare(
+    context: typer.Context,
     envs: Annotated[
         list[str], typer.Argument(metavar="ENV...", help="Gymnasium or PettingZoo ids.")
     ],
-    learners: Annotated[
-        list[str], typer.Option(metavar="NAME...", help="Learners, or module:Class for your own.")
-    ],
+    learners: Annotated[list[str], option("NAME...", "Learners, or module:Class for your own.")],
     episodes: options.Episodes = None,
     steps: options.Steps = None,
-    seeds: Annotated[
-        str, typer.Option(metavar="N", help="Runs of each learner on each task.")
-    ] = "5",
-    tolerance: Annotated[
-        float, typer.Option(metavar="GAP", help="How near the best counts as near enough.")
-    ] = 0.05,
-    jobs: Annotated[
-        str, typer.Option(metavar="N", help="Worker processes; -1 for every core.")
-    ] = "1",
-    cluster: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler instead.")
-    ] = None,
+    seeds: Annotated[str, option("N", "Runs of each learner on each task.")] = "5",
+    tolerance: Annotated[float, option("GAP", "How near the best counts as near enough.")] = 0.05,
+    jobs: Annotated[str, option("N", "Worker processes; -1 for every core.")] = "1",
+    cluster: Annotated[str | None, option("ADDRESS", "Run on this Dask scheduler instead.")] = None,
     out: Annotated[
         Path | None,
         options.path(
@@ -49,49 +44,34 @@ def compare(
     env_kwargs: options.EnvKwargs = None,
     learner_kwargs: Annotated[
         str | None,
-        typer.Option(
-            metavar="JSON", help="""Options by learner, such as '{"psrl": {"as_printed": true}}'."""
-        ),
+        option("JSON", """Options by learner, such as '{"psrl": {"as_printed": true}}'."""),
     ] = None,
     per_env: Annotated[
         str | None,
-        typer.Option(
-            metavar="JSON",
-            help="Each environment's own ranges, horizon, gamma, step_dependent, optimum, stretch or "
+        option(
+            "JSON",
+            "Each environment's own ranges, horizon, gamma, step_dependent, optimum, stretch or "
             """env_kwargs, such as '{"Taxi-v4": {"horizon": 50}}'. With an id too, ENV is any name.""",
         ),
     ] = None,
     eval_episodes: Annotated[
-        str,
-        typer.Option(metavar="N", help="With no known model, the episodes that score a policy."),
+        str, option("N", "With no known model, the episodes that score a policy.")
     ] = "100",
     optimum: Annotated[
-        float | None,
-        typer.Option(metavar="VALUE", help="With no known model, the best mean return."),
+        float | None, option("VALUE", "With no known model, the best mean return.")
     ] = None,
 ) -> None:
     """Rank learners on the same tasks and seeds, scored exactly where the model is known."""
-    declared: dict[str, Any] = {
-        "horizon": horizon,
-        "reward_range": reward_range,
-        "value_range": value_range,
-    }
-    declared |= {"gamma": gamma, "step_dependent": step_dependent, "optimum": optimum}
-    shared = {"env_kwargs": options.json_object(env_kwargs, "--env-kwargs"), "stretch": stretch}
-    tasks = _tasks(envs, {**declared, **shared}, options.json_object(per_env, "--per-env"))
-    each: Any = {term: {env: task[term] for env, task in tasks.items()} for term in declared}
-    counts: Any = {"episodes": episodes, "total_timesteps": steps, "seeds": seeds, "jobs": jobs}
-    counts["eval_episodes"] = eval_episodes
+    shared = {name: context.params[name] for name in _PER_ENV}
+    shared |= {"env_kwargs": options.json_object(env_kwargs, "--env-kwargs"), "stretch": stretch}
+    tasks = _tasks(envs, shared, options.json_object(per_env, "--per-env"))
+    recipes = {env: EnvRecipe(t["id"], t["env_kwargs"], t["stretch"]) for env, t in tasks.items()}
+    entries = _entries(learners, options.json_object(learner_kwargs, "--learner-kwargs"))
+    settings = options.keywords(context, "episodes", "seeds", "jobs", "eval_episodes", "tolerance")
+    settings |= {name: {env: task[name] for env, task in tasks.items()} for name in _PER_ENV}
+    settings |= {"total_timesteps": steps, "out": out, "cluster": cluster}
     with stopping_on_sigterm(at_once=True):
-        comparison = run_comparison(
-            {env: EnvRecipe(t["id"], t["env_kwargs"], t["stretch"]) for env, t in tasks.items()},
-            _entries(learners, options.json_object(learner_kwargs, "--learner-kwargs")),
-            **counts,
-            tolerance=tolerance,
-            out=out,
-            cluster=cluster,
-            **each,
-        )
+        comparison = hf_agents.compare(recipes, entries, **settings)
     print(comparison)
     if comparison.unwritten:
         raise OSError(" ".join(comparison.unwritten))
@@ -101,12 +81,12 @@ def compare(
         raise typer.Exit(1)
 
 
-def _entries(learners: list[str], given: dict[str, Any]) -> list[tuple[str, Any]]:
+def _entries(learners: list[str], by_name: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Pair each learner with its options."""
     names = [name for listed in learners for name in listed.split(",") if name]
-    own = {name.lower(): each for name, each in given.items()}
-    if own.keys() - set(map(str.lower, names)) or not all(
-        isinstance(each, dict) for each in own.values()
-    ):
+    own = {name.lower(): each for name, each in by_name.items()}
+    unknown = own.keys() - set(map(str.lower, names))
+    if unknown or not all(isinstance(each, dict) for each in own.values()):
         raise ValueError(
             f"--learner-kwargs needs an object of options for any of {', '.join(names)}, such as "
             """'{"psrl": {"as_printed": true}}'."""
@@ -117,20 +97,21 @@ def _entries(learners: list[str], given: dict[str, Any]) -> list[tuple[str, Any]
 def _tasks(envs: list[str], shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """The settings of each environment, where its own take the place of the shared ones."""
     tasks = {env: {"id": env, **shared} for env in envs}
-    for name, given in own.items():
+    for name, changes in own.items():
         matches = [name] if name in tasks else [e for e in envs if e.lower() == name.lower()]
         if not matches:
             raise ValueError(f"--per-env names {name}, which is not among {', '.join(envs)}.")
         task = tasks[matches[0]]
         if not (
-            isinstance(given, dict)
-            and given.keys() <= task.keys()
-            and isinstance(given.get("id", ""), str)
-            and isinstance(given.get("env_kwargs", {}), dict)
+            isinstance(changes, dict)
+            and changes.keys() <= task.keys()
+            and isinstance(changes.get("id", ""), str)
+            and isinstance(changes.get("env_kwargs", {}), dict)
         ):
             raise ValueError(
                 f"In --per-env, {name} needs an object with any of {', '.join(task)}, such as "
-                f"""{{"reward_range": [0, 1], "env_kwargs": {{"size": 5}}}}, not {json.dumps(given)}."""
+                f"""{{"reward_range": [0, 1], "env_kwargs": {{"size": 5}}}}, """
+                f"not {json.dumps(changes)}."
             )
-        task.update(given, env_kwargs={**shared["env_kwargs"], **given.get("env_kwargs", {})})
+        task.update(changes, env_kwargs={**shared["env_kwargs"], **changes.get("env_kwargs", {})})
     return tasks

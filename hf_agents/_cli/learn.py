@@ -2,27 +2,37 @@
 
 import json
 import math
-import os
 import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from hf_agents import EnvRecipe, Log, Report, SelfPlay, StateLimitError
 from hf_agents._cli import options
-from hf_agents._cli.outputs import as_json_text, noting_failure, require_writable
-from hf_agents._cli.sources import log_of, source_of
-from hf_agents._cli.termination import stopping_on_sigterm
+from hf_agents._cli.outputs import (
+    as_json_text,
+    require_writable,
+    save_picture,
+    stopping_on_sigterm,
+    try_to_write,
+)
 from hf_agents._core.waits import explained
 from hf_agents._files.archive import destination
 
+_EPISODES, _STEPS, _ENDLESS_STEPS = 10_000, 1_000_000, 100_000  # The default budgets.
+_FEWEST_EPISODES = 1000  # The default steps are raised to hold this many whole episodes.
+
 
 def command_for(cls: Any) -> Callable[..., None]:
+    """Make the command that trains an `Agent` or a `SelfPlay`."""
+
     def command(
+        context: typer.Context,
         env: options.Source,
         epsilon: options.Epsilon = None,
         episodes: options.Episodes = None,
@@ -39,7 +49,7 @@ def command_for(cls: Any) -> Callable[..., None]:
         step_dependent: options.StepDependent = None,
         stretch: options.Stretch = None,
         env_kwargs: options.EnvKwargs = None,
-        log: options.Log = None,
+        log: options.LogFile = None,
         columns: options.Columns = None,
         initial: options.Initial = None,
         repeats: options.Repeats = None,
@@ -51,76 +61,45 @@ def command_for(cls: Any) -> Callable[..., None]:
         resume: options.Resume = None,
         save: options.Save = None,
         checkpoint_seconds: options.CheckpointSeconds = 60,
-        estimate_episodes: Annotated[
-            float | None,
-            typer.Option(
-                min=0, metavar="N", help="The episodes to play for the estimate. 0 leaves it out."
-            ),
-        ] = None,
+        estimate_episodes: options.EstimateEpisodes = None,
         plot: options.Plot = None,
         as_json: options.Json = False,
     ) -> None:
-        given: dict[str, Any] = {
-            "learner": learner,
-            "learner_kwargs": options.json_object(learner_kwargs, "--learner-kwargs") or None,
-            "horizon": horizon,
-            "gamma": gamma,
-            "step_dependent": step_dependent,
-            "reward_range": reward_range,
-            "value_range": value_range,
-            "return_range": return_range,
-            "deterministic_steps": deterministic_steps,
-            "min_probability": min_probability,
-            "cost_limit": cost_limit,
-            "cost_range": cost_range,
-            "delta": delta,
-            "max_states": max_states,
-        }
-        given = {name: value for name, value in given.items() if value is not None}
-        reading = columns, initial, repeats
-        source = source_of(env, env_kwargs, stretch, *((None, None, None) if log else reading))
-        agent = _resumed(cls, resume, source, given) if resume else cls(source, seed=seed, **given)
-        _check_outputs(agent, save, plot)
+        chosen = options.keywords(context, "learner", "max_states")
+        if learner_options := options.json_object(learner_kwargs, "--learner-kwargs"):
+            chosen["learner_kwargs"] = learner_options
+        log_options = {"columns": columns, "initial": initial, "repeats": repeats}
+        # With --log, the options for a log are that one's.
+        source = options.source_of(env, env_kwargs, stretch, **({} if log else log_options))
+        agent = (
+            _resumed(cls, resume, source, chosen) if resume else cls(source, seed=seed, **chosen)
+        )
+        if plot is not None:
+            _require_plottable(agent, plot)
+        require_writable(save and destination(save), plot)
         if not checkpoint_seconds > 0:
             raise ValueError("--checkpoint-seconds must be greater than 0.")
-        budget = {"total_timesteps": steps, "episodes": episodes, "epsilon": epsilon}
-        logs = [source] if resume and isinstance(source, Log) else []
-        logs += [log_of(log, *reading)] if log else []
-        if not (logs or isinstance(source, Log)) and not any(
-            v is not None for v in budget.values()
-        ):
-            budget = _default_budget(agent)
+
+        job: dict[str, Any] = {"total_timesteps": steps, "episodes": episodes, "epsilon": epsilon}
+        logs = [source] if resume and isinstance(source, Log) else []  # A new agent has read it.
+        if log:
+            logs.append(options.log_of(log, **log_options))
         for each in logs[:-1]:
             agent.learn(log=each)
-        failures: list[str] = []
+        job["log"] = logs[-1] if logs else None
+        if not isinstance(source, Log) and all(value is None for value in job.values()):
+            job = _default_budget(agent)
         with stopping_on_sigterm(at_once=False) as stop_if_asked:
-            job = {**budget, "log": logs[-1] if logs else None}
-            stop = _learn(agent, job, save, checkpoint_seconds, stop_if_asked, failures)
+            stop, unsaved = _learn(agent, job, save, checkpoint_seconds, stop_if_asked)
             report, stop = _report(agent, estimate_episodes, stop)
-            if (
-                save is not None
-                and agent.env is not None
-                and report.figures["estimate"] is not None
-            ):
-                failures.clear()
-                with noting_failure(save, failures):
-                    agent.save(save)  # Again, now with its estimate.
+            if agent.env is not None and report.figures["estimate"] is not None:
+                unsaved = try_to_write(save, agent.save)  # Again, now with its estimate.
             print(as_json_text(report.figures) if as_json else report)
             if epsilon is not None and (report.figures["gap"] or 0) > epsilon:
                 print(agent.explain(), file=sys.stderr if as_json else sys.stdout)
-            if plot is not None:
-                from hf_agents._cli.plot import bounds_figure, image_format
-
-                optimum = report.figures["optimal_value"]
-                figure = (
-                    agent.plot_costs()
-                    if agent.cost_limit is not None
-                    else bounds_figure(env, report.history, optimum, cls is SelfPlay)
-                )
-                with noting_failure(plot, failures):
-                    figure.savefig(plot, format=image_format(plot), dpi=130)
-            if failures:
-                raise OSError(" ".join([*failures, str(stop or "")]).strip())
+            undrawn = try_to_write(plot, partial(_draw, agent, report, env))
+            if unsaved or undrawn:
+                raise OSError(" ".join(filter(None, [unsaved, undrawn, str(stop or "")])))
             if stop is not None:
                 raise stop
 
@@ -128,62 +107,51 @@ def command_for(cls: Any) -> Callable[..., None]:
 
 
 def _default_budget(agent: Any) -> dict[str, Any]:
-    episodes, steps = (
-        10_000,
-        max(1_000_000, 1000 * (agent.horizon or round(1 / (1 - agent.gamma or 1)))),
-    )
-    budget: dict[str, Any] = {"episodes": episodes, "total_timesteps": steps}
-    said = f"{episodes:,} episodes or {steps:,} steps, whichever come first"
     if agent.learner.task.kind == "endless":
-        budget, said = {"total_timesteps": 100_000}, "100,000 steps"
+        budget, said = {"total_timesteps": _ENDLESS_STEPS}, f"{_ENDLESS_STEPS:,} steps"
+    else:
+        length = agent.horizon or (round(1 / (1 - agent.gamma)) if agent.gamma < 1 else 1)
+        steps = max(_STEPS, _FEWEST_EPISODES * length)
+        budget = {"episodes": _EPISODES, "total_timesteps": steps}
+        said = f"{_EPISODES:,} episodes or {steps:,} steps, whichever come first"
     print(f"The default budget is {said}. See --episodes, --steps and --epsilon.", file=sys.stderr)
     return budget
 
 
 def _learn(
     agent: Any,
-    budget: dict[str, Any],
+    job: dict[str, Any],
     save: Path | None,
     checkpoint_seconds: float,
     stop_if_asked: Callable[[], None],
-    failures: list[str],
-) -> BaseException | None:
-    """Learn and save, and return what cut learning short. A failed last save joins `failures`."""
+) -> tuple[BaseException | None, str | None]:
+    """Call `agent.learn(**job)` and save. Return what cut it short, and why the last save failed."""
     steps_before, saved_at, stop = agent.num_timesteps, time.monotonic(), None
-
-    def save_noting(failures: list[str]) -> None:
-        if save is not None:
-            with noting_failure(save, failures):
-                agent.save(save)
 
     def after_batch() -> None:
         nonlocal saved_at
         stop_if_asked()
         if time.monotonic() >= saved_at + checkpoint_seconds:
-            missed: list[str] = []
-            save_noting(missed)
-            for failure in missed:
+            if failure := try_to_write(save, agent.save):
                 warnings.warn(f"{failure} Learning goes on without this checkpoint.", stacklevel=1)
             saved_at = time.monotonic()
 
     try:
-        agent.learn(**budget, progress_bar=True, after_batch=after_batch)
+        agent.learn(**job, progress_bar=True, after_batch=after_batch)
     except (KeyboardInterrupt, StateLimitError) as error:
         stop = error
     except Exception:
-        if agent.num_timesteps > steps_before:
-            save_noting(failures)
-            for failure in failures:
-                warnings.warn(failure, stacklevel=1)
+        if agent.num_timesteps > steps_before and (failure := try_to_write(save, agent.save)):
+            warnings.warn(failure, stacklevel=1)
         raise
-    grown = agent.num_timesteps > steps_before or agent.env is None  # A log is learned at once.
-    if grown or (save and not destination(save).exists()):
-        save_noting(failures)
-    return stop
+    has_learned = agent.num_timesteps > steps_before or agent.env is None  # A log is read at once.
+    if has_learned or (save and not destination(save).exists()):
+        return stop, try_to_write(save, agent.save)
+    return stop, None
 
 
 def _report(agent: Any, episodes: float | None, stop: BaseException | None) -> tuple[Report, Any]:
-    """The report, and what cut the command short. After Ctrl-C it plays nothing more."""
+    """Return the report, and what cut the command short. After Ctrl-C no more is played."""
     if not isinstance(stop, KeyboardInterrupt):
         try:
             with explained("Gathering samples for the estimate."):
@@ -193,21 +161,19 @@ def _report(agent: Any, episodes: float | None, stop: BaseException | None) -> t
     return agent.report(episodes=0), stop
 
 
-def _resumed(cls: Any, path: Path, recipe: EnvRecipe | Log, given: dict[str, Any]) -> Any:
-    agent = cls.load(path, learner=given.get("learner"))
-    if isinstance(recipe, EnvRecipe):
-        same_id = agent.recipe is not None and recipe == EnvRecipe(agent.recipe.id)
-        agent.set_env(agent.recipe if same_id else recipe)
-    fixed = {
-        name: getattr(agent, name)
-        for name in ("gamma", "step_dependent", "cost_limit", "learner_kwargs")
-    }
-    fixed["horizon"] = agent.horizon or math.inf
-    fixed["delta"] = agent.learner.task.delta
-    for name, value in given.items():
-        if name not in (*fixed, "learner"):
+def _resumed(cls: Any, path: Path, source: EnvRecipe | Log, settings: dict[str, Any]) -> Any:
+    """Load an agent and give it the new `settings`. Refuse a change to any that is fixed."""
+    agent = cls.load(path, learner=settings.pop("learner", None))
+    if isinstance(source, EnvRecipe):
+        same_id = agent.recipe is not None and source == EnvRecipe(agent.recipe.id)
+        agent.set_env(agent.recipe if same_id else source)
+    names = "gamma", "step_dependent", "cost_limit", "learner_kwargs"
+    fixed = {name: getattr(agent, name) for name in names}
+    fixed |= {"horizon": agent.horizon or math.inf, "delta": agent.learner.task.delta}
+    for name, value in settings.items():
+        if name not in fixed:
             setattr(agent, name, value)
-        elif name in fixed and fixed[name] != (float(value) if name == "horizon" else value):
+        elif fixed[name] != (float(value) if name == "horizon" else value):
             raise ValueError(
                 f"{path} was learned with --{name.replace('_', '-')} {json.dumps(fixed[name])}, "
                 "which cannot change. Leave that option out, or start a new agent."
@@ -215,18 +181,21 @@ def _resumed(cls: Any, path: Path, recipe: EnvRecipe | Log, given: dict[str, Any
     return agent
 
 
-def _check_outputs(agent: Any, save: Path | None, plot: Path | None) -> None:
-    """Refuse now what would fail only once learning is over."""
-    save = save and destination(save)
-    if plot is not None:
-        from hf_agents._cli.plot import image_format  # Matplotlib is slow to import.
+def _require_plottable(agent: Any, path: Path) -> None:
+    from hf_agents._display.figure import image_format  # Matplotlib is slow to import.
 
-        image_format(plot)
-        if agent.learner.task.kind == "endless":
-            raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
-        if (agent.reward_range or agent.return_range or agent.cost_limit) is None:
-            raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")
-        if save is not None and os.path.realpath(save) == os.path.realpath(plot):
-            raise ValueError(f"--save and --plot both name {plot}. Give each its own file.")
-    for path in filter(None, (save, plot)):
-        require_writable(path)
+    image_format(path)
+    if agent.learner.task.kind == "endless":
+        raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
+    if (agent.reward_range or agent.return_range or agent.cost_limit) is None:
+        raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")
+
+
+def _draw(agent: Any, report: Report, title: str, path: Path) -> None:
+    from hf_agents._display.figure import bounds_picture
+
+    if agent.cost_limit is None:
+        optimum, is_game = report.figures["optimal_value"], isinstance(agent, SelfPlay)
+        save_picture(bounds_picture(title, report.history, optimum, is_game), path)
+    else:
+        save_picture(agent.plot_costs(), path)

@@ -1,33 +1,42 @@
-"""The options that commands share. Counts arrive as text, so that `1e6` is one."""
+"""The options that commands share, and how they are read. Counts stay text, so that `1e6` is one."""
 
 import json
-import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-_BUDGET, _TASK, _OUTPUT = "When to stop (the first one reached)", "The task", "Output"
-_LOG = "Logs"
+from hf_agents import EnvRecipe, Log
+from hf_agents._files import paths
+
+_LOG, _OUTPUT = "Logs", "Output"  # Panels of the help.
+
+# The options that reach the library under their own names.
+_KEYWORDS = (
+    *("horizon", "gamma", "step_dependent", "reward_range", "value_range", "return_range"),
+    *("deterministic_steps", "min_probability", "cost_limit", "cost_range", "delta"),
+)
 
 
-def _text(metavar: str, text: str, panel: str | None = None, *names: str) -> Any:
-    return typer.Option(
-        *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
-    )
+def option(metavar: str, text: str, panel: str | None = None, *flags: str, **more: Any) -> Any:
+    """Declare an option. One with no `metavar` is a switch."""
+    more |= {"rich_help_panel": panel, "show_default": metavar != ""}
+    return typer.Option(*flags, metavar=metavar, help=text, **more)
 
 
 def expanded(path: Path | None) -> Path | None:
     """The callback of every path, since a shell leaves the `~` in `--flag=~/name`."""
-    return path and Path(os.path.expanduser(path))  # pathlib would refuse `~draft.zip`.
+    return path and paths.expanded(path)
 
 
 def path(metavar: str, text: str, panel: str | None = None) -> Any:
-    return typer.Option(
-        metavar=metavar, help=text, rich_help_panel=panel, show_default=False, callback=expanded
-    )
+    return option(metavar, text, panel, callback=expanded)
 
+
+_of_task = partial(option, panel="The task")
+_of_budget = partial(option, panel="When to stop (the first one reached)")
 
 Env = Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium or PettingZoo id.")]
 Source = Annotated[
@@ -42,23 +51,26 @@ Policy = Annotated[
     ),
 ]
 Against = Annotated[
-    str | None, _text("POLICY", "Another policy, whose value is subtracted.", None, "--against")
+    str | None, option("POLICY", "Another policy, whose value is subtracted.", None, "--against")
 ]
-Log = Annotated[Path | None, path("FILE", "A log of the environment, to learn from first.", _LOG)]
+LogFile = Annotated[
+    Path | None, path("FILE", "A log of the environment, to learn from first.", _LOG)
+]
 Columns = Annotated[
-    str | None, _text("JSON", """Other names of columns, such as '{"episode": "patient"}'.""", _LOG)
+    str | None,
+    option("JSON", """Other names of columns, such as '{"episode": "patient"}'.""", _LOG),
 ]
 Initial = Annotated[
     str | None,
-    _text("STATE", "Where episodes start, or a JSON object of each state's chance.", _LOG),
+    option("STATE", "Where episodes start, or a JSON object of each state's chance.", _LOG),
 ]
 Repeats = Annotated[
     str | None,
-    _text("skip|count", "What to do with episodes that the agent may already have.", _LOG),
+    option("skip|count", "What to do with episodes that the agent may already have.", _LOG),
 ]
 FixedInAdvance = Annotated[
     bool,
-    _text(
+    option(
         "",
         "The policy was chosen independently of the log, so narrower bounds hold.",
         _LOG,
@@ -66,85 +78,85 @@ FixedInAdvance = Annotated[
     ),
 ]
 Epsilon = Annotated[
-    float | None, _text("GAP", "Once the policy is proven within this of the best.", _BUDGET)
+    float | None, _of_budget("GAP", "Once the policy is proven within this of the best.")
 ]
-Episodes = Annotated[str | None, _text("N", "After this many episodes; 1e6 is fine.", _BUDGET)]
-Steps = Annotated[str | None, _text("N", "After this many steps.", _BUDGET)]
+Episodes = Annotated[str | None, _of_budget("N", "After this many episodes; 1e6 is fine.")]
+Steps = Annotated[str | None, _of_budget("N", "After this many steps.")]
 Horizon = Annotated[
     str | None,
-    _text(
-        "N",
-        "Steps in an episode, or inf for the total until the end. Default: the time limit.",
-        _TASK,
+    _of_task(
+        "N", "Steps in an episode, or inf for the total until the end. Default: the time limit."
     ),
 ]
 Gamma = Annotated[
     float | None,
-    _text("DISCOUNT", "Such as 0.99. With no --horizon, the discounted sum is infinite.", _TASK),
+    _of_task("DISCOUNT", "Such as 0.99. With no --horizon, the discounted sum is infinite."),
 ]
 StepDependent = Annotated[
-    bool | None, _text("", "What happens depends on the step, as with seasons.", _TASK)
+    bool | None, _of_task("", "What happens depends on the step, as with seasons.")
 ]
 RewardRange = Annotated[
-    tuple[float, float] | None,
-    _text("LOW HIGH", "Bounds on one reward. A proof needs them.", _TASK),
+    tuple[float, float] | None, _of_task("LOW HIGH", "Bounds on one reward. A proof needs them.")
 ]
 ValueRange = Annotated[
     tuple[float, float] | None,
-    _text(
+    _of_task(
         "LOW HIGH",
         "Bounds on the expected total of the remaining rewards, from any state under any policy. "
         "They make a proof much quicker.",
-        _TASK,
     ),
 ]
 ReturnRange = Annotated[
-    tuple[float, float] | None, _text("LOW HIGH", "Sure bounds on the total of an episode.", _TASK)
+    tuple[float, float] | None, _of_task("LOW HIGH", "Sure bounds on the total of an episode.")
 ]
 DeterministicSteps = Annotated[
-    bool | None,
-    _text("", "Each action in a state always has the same successor and reward.", _TASK),
+    bool | None, _of_task("", "Each action in a state always has the same successor and reward.")
 ]
 MinProbability = Annotated[
     str | None,
-    _text("CHANCE", "No outcome of an action, and no start, is rarer; 1/300 is fine.", _TASK),
+    _of_task("CHANCE", "No outcome of an action, and no start, is rarer; 1/300 is fine."),
 ]
 CostLimit = Annotated[
-    float | None, _text("COST", "The most that the expected total of the costs may be.", _TASK)
+    float | None, _of_task("COST", "The most that the expected total of the costs may be.")
 ]
 CostRange = Annotated[
     tuple[float, float] | None,
-    _text(
-        "LOW HIGH", "Sure bounds on a step's cost and on an episode's. They prove safety.", _TASK
-    ),
+    _of_task("LOW HIGH", "Sure bounds on a step's cost and on an episode's. They prove safety."),
 ]
 Stretch = Annotated[
     float | None,
-    _text("FACTOR", "Slow a known model down, so that episodes are this many times longer.", _TASK),
+    _of_task("FACTOR", "Slow a known model down, so that episodes are this many times longer."),
 ]
 EnvKwargs = Annotated[
-    str | None, _text("JSON", """The environment's options, such as '{"size": 20}'.""", _TASK)
+    str | None, _of_task("JSON", """The environment's options, such as '{"size": 20}'.""")
 ]
-Seed = Annotated[str | None, _text("N", "Makes the run repeatable.")]
+Seed = Annotated[str | None, option("N", "Makes the run repeatable.")]
 Delta = Annotated[
-    float | None, _text("CHANCE", "The chance that the proof is wrong. Default: 0.05.")
+    float | None, option("CHANCE", "The chance that the proof is wrong. Default: 0.05.")
 ]
 Learner = Annotated[
-    str | None, _text("NAME", "A learner, or module:Class for your own. Default: horizon-free.")
+    str | None, option("NAME", "A learner, or module:Class for your own. Default: horizon-free.")
 ]
-LearnerKwargs = Annotated[str | None, _text("JSON", "The learner's options.")]
-MaxStates = Annotated[str | None, _text("N", "Stop beyond this many states. Default: 1e6.")]
+LearnerKwargs = Annotated[str | None, option("JSON", "The learner's options.")]
+MaxStates = Annotated[str | None, option("N", "Stop beyond this many states. Default: 1e6.")]
+EstimateEpisodes = Annotated[
+    float | None, option("N", "The episodes to play for the estimate. 0 leaves it out.", min=0)
+]
 Resume = Annotated[Path | None, path("FILE", "Continue a saved agent, with its own settings.")]
 Save = Annotated[Path | None, path("FILE", "Save the agent, now and then and at the end.", _OUTPUT)]
-CheckpointSeconds = Annotated[float, _text("SECONDS", "Time between saves. Default: 60.", _OUTPUT)]
+CheckpointSeconds = Annotated[float, option("SECONDS", "Time between saves.", _OUTPUT)]
 Plot = Annotated[Path | None, path("FILE", "Draw the bounds as they close.", _OUTPUT)]
-Json = Annotated[
-    bool,
-    typer.Option("--json", help="Print one JSON object, and no prose.", rich_help_panel=_OUTPUT),
-]
+Json = Annotated[bool, option("", "Print one JSON object, and no prose.", _OUTPUT, "--json")]
+
+
+def keywords(context: typer.Context, *others: str) -> dict[str, Any]:
+    """Return the task's options that the user passed, with any `others`, as keyword arguments."""
+    names = *_KEYWORDS, *others
+    return {name: context.params[name] for name in names if context.params.get(name) is not None}
 
 
 def json_object(text: str | None, flag: str) -> dict[str, Any]:
+    """Parse the JSON object that was passed to `flag`. No text is an empty object."""
     try:
         value = json.loads(text or "{}")
     except ValueError:
@@ -171,3 +183,31 @@ def _quoted_booleans(value: Any, name: str) -> Iterator[tuple[str, str]]:
             yield from _quoted_booleans(each, name)
     elif isinstance(value, str) and value.strip().lower() in ("true", "false"):
         yield name, value
+
+
+def source_of(
+    name: str, env_kwargs: str | None, stretch: float | None, **log_options: str | None
+) -> EnvRecipe | Log:
+    """Return the environment or the log that `name` stands for, and refuse the other's options."""
+    if paths.names_a_file(name):
+        if env_kwargs or stretch is not None:
+            raise ValueError(
+                f"--env-kwargs and --stretch are for an environment, and {name} is a log."
+            )
+        return log_of(name, **log_options)
+    if any(log_options.values()):
+        raise ValueError(
+            f"--columns, --initial and --repeats are for a log, and {name} is no file."
+        )
+    return EnvRecipe(name, json_object(env_kwargs, "--env-kwargs"), stretch)
+
+
+def log_of(
+    file: str | Path,
+    columns: str | None = None,
+    initial: str | None = None,
+    repeats: str | None = None,
+) -> Log:
+    is_distribution = initial is not None and initial.lstrip().startswith("{")
+    start = json_object(initial, "--initial") if is_distribution else initial
+    return Log(file, columns=json_object(columns, "--columns"), initial=start, repeats=repeats)

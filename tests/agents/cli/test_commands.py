@@ -157,6 +157,11 @@ def test_ctrl_c_reports_and_saves(tmp_path):
     assert Agent.load(tmp_path / "lake").certificate().gap == report["gap"]
 
 
+def test_the_commands_load_without_matplotlib():
+    script = "import sys, hf_agents._cli.app; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
 def test_no_output_takes_the_place_of_another(run):
     line = "learn hf/StayAlive-v0 --episodes 5"
     assert "its own file" in run(f"{line} --save same.png --plot ./same.png", 2)
