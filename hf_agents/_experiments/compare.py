@@ -1,19 +1,20 @@
 """Runs several learners on the same tasks and seeds."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from hf_agents._experiments import deep, workers
+from hf_agents._experiments import sb3, workers
 from hf_agents._experiments.folder import Folder, description_of
 from hf_agents._experiments.results import Comparison
-from hf_agents._experiments.rows import RunKey, as_csv, tabulate
+from hf_agents._experiments.rows import as_csv, tabulate
 from hf_agents._experiments.runs import Entry, Run, Scenario
 from hf_agents._experiments.scoring import ExactScorer
-from hf_agents._files.archive import PathLike
+from hf_agents._files.paths import PathLike
 from hf_agents._learners.registry import LEARNERS, learner_class, name_of
 from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._training.budget import Budget
@@ -65,54 +66,42 @@ def compare(
         None if episodes is None else as_count(episodes, "episodes"),
         None,
     )
-    tolerance, jobs = (
-        as_positive(tolerance, "tolerance"),
-        -1 if str(jobs) == "-1" else as_count(jobs, "jobs"),
+    tolerance = as_positive(tolerance, "tolerance")
+    jobs = -1 if str(jobs) == "-1" else as_count(jobs, "jobs")
+    eval_episodes, seeds = as_count(eval_episodes, "eval_episodes", 2), _seed_list(seeds)
+    ranges = {"reward_range": reward_range, "value_range": value_range}
+    scenarios = _scenarios(
+        envs, horizon=horizon, gamma=gamma, step_dependent=step_dependent, **ranges
     )
-    declared = {"horizon": horizon, "reward_range": reward_range, "value_range": value_range}
-    scenarios = _scenarios(envs, {**declared, "gamma": gamma, "step_dependent": step_dependent})
-    entries = [
-        Entry(name, *_resolved(given)) for name, given in _named(learners, _entry_name, "learner")
-    ]
-    seeds = _seed_list(seeds)
-    scoring = tolerance, as_count(eval_episodes, "eval_episodes", 2)
-    runs = [Run(p, e, seed, budget, *scoring) for p in scenarios for e in entries for seed in seeds]
-    tasks: dict[str, dict[str, Any]] = {}
-    for run in (run for run in runs if run.seed == seeds[0]):
-        task = _checked_task(run)
-        if tasks.setdefault(run.scenario.name, task).get("total") != task.get("total"):
-            raise ValueError(
-                f"On {run.scenario.name}, some learners would seek the total until the end, and others "
-                "the reward per step. Compare the two kinds apart."
-            )
+    entries = [Entry(n, *_resolved(each)) for n, each in _named(learners, _entry_name, "learner")]
+    combinations = itertools.product(scenarios, entries, seeds)
+    runs = [Run(*each, budget, tolerance, eval_episodes) for each in combinations]
+    tasks = _checked_tasks(run for run in runs if run.seed == seeds[0])
     optima = _checked_optima(optimum, {run.scenario.name: run for run in runs})
 
     settings = {
         "envs": tasks,
         "learners": {e.name: [_entry_name(e.learner), e.options] for e in entries},
-        **{
-            "episodes": budget.episodes,
-            "steps": budget.steps,
-            "seeds": seeds,
-            "tolerance": tolerance,
-        },
+        "episodes": budget.episodes,
+        "steps": budget.steps,
+        "seeds": seeds,
+        "tolerance": tolerance,
     }
-    folder = None if out is None else Folder(out, settings)
-    records = {_key(run): folder.load(_key(run)) if folder else {} for run in runs}
-    pending = [run for run in runs if not run.is_answered_by(records[_key(run)])]
+    folder = None if out is None else Folder(out, settings, scenarios)
+    records = {run.key: folder.load(run.key) if folder else {} for run in runs}
+    pending = [run for run in runs if not run.is_answered_by(records[run.key])]
     finished = workers.on_cluster(pending, cluster) if cluster else workers.locally(pending, jobs)
-    console = Console(stderr=True)
-    if console.is_terminal:
+    if (console := Console(stderr=True)).is_terminal:
         finished = iter(track(finished, "runs", len(pending), console=console, transient=True))
     for run, record in finished:
-        records[_key(run)] = record
+        records[run.key] = record
         if folder and not record["error"]:
-            folder.store(_key(run), record)
+            folder.store(run.key, record)
 
     endless = frozenset(
         name
         for name, task in tasks.items()
-        if task["horizon"] is None and task.get("gamma", 1) == 1 and not task.get("total")
+        if task["horizon"] is None and task["gamma"] == 1 and not task["total"]
     )
     rows = tabulate(records, endless, optima, tolerance)
     unwritten: list[str] = []
@@ -124,32 +113,55 @@ def compare(
     return Comparison(rows, tolerance, endless, tuple(unwritten))
 
 
-def _scenarios(envs: Any, declared: dict[str, Any]) -> list[Scenario]:
+def _scenarios(envs: Any, **keywords: Any) -> list[Scenario]:
+    """Pair each environment with its own value of each of `keywords`."""
     sources = dict(_named(envs, _env_name, "environment"))
-    own: dict[str, dict[str, Any]] = {name: {} for name in sources}
-    for term, given in declared.items():
-        by_name = _by_task(given, term, sources)
-        for name, terms in own.items():
-            value = by_name.get(name)
-            if term.endswith("_range"):
-                terms[term] = as_range(value, f"{term} of {name}", term == "value_range")
-            elif term == "horizon" or (value is not None and value is not False):
-                # Other defaults are left out, so that the settings match those of older folders.
-                terms[term] = value
-    return [Scenario(name, _with_options(env), own[name]) for name, env in sources.items()]
+    by_task = {keyword: _by_task(value, keyword, sources) for keyword, value in keywords.items()}
+    scenarios = []
+    for name, env in sources.items():
+        own = {keyword: values.get(name) for keyword, values in by_task.items()}
+        own["step_dependent"] = own["step_dependent"] or False
+        for keyword in ("reward_range", "value_range"):
+            own[keyword] = as_range(own[keyword], f"{keyword} of {name}", keyword == "value_range")
+        scenarios.append(Scenario(name, _with_options(env), own))
+    return scenarios
 
 
-def _by_task(given: Any, term: str, tasks: Mapping[str, Any]) -> dict[str, Any]:
-    each = given if isinstance(given, Mapping) else dict.fromkeys(tasks, given)
-    return {as_choice(name, f"environment in {term}", tasks): each[name] for name in each}
+def _by_task(value: Any, keyword: str, tasks: Mapping[str, Any]) -> dict[str, Any]:
+    """Read an argument that is one value for all tasks, or a dict by their names."""
+    each = value if isinstance(value, Mapping) else dict.fromkeys(tasks, value)
+    return {as_choice(name, f"environment in {keyword}", tasks): each[name] for name in each}
 
 
-def _checked_optima(given: Any, runs: dict[str, Run]) -> dict[str, float]:
-    """The optimum of each task that was given one. `runs` has one run of each task."""
+def _checked_tasks(runs: Iterable[Run]) -> dict[str, dict[str, Any]]:
+    """Refuse any run that cannot work, and describe each task for settings.json."""
+    tasks: dict[str, dict[str, Any]] = {}
+    for run in runs:
+        name, env = run.scenario.name, run.scenario.make()
+        try:
+            objective = run.objective(env)
+            if run.entry.learner in sb3.NAMES:
+                sb3.require_suited(run.entry.learner, env, objective)
+            else:
+                run.agent(env).learn(0, episodes=run.budget.episodes and 0)
+        except ValueError as error:
+            raise ValueError(f"On {name}: {error}") from None
+        task = description_of(env) | run.scenario.keywords
+        task |= {"horizon": objective.horizon, "gamma": objective.gamma, "total": objective.total}
+        if tasks.setdefault(name, task)["total"] != task["total"]:
+            raise ValueError(
+                f"On {name}, some learners would seek the total until the end, and others the reward "
+                "per step. Compare the two kinds apart."
+            )
+    return tasks
+
+
+def _checked_optima(optimum: Any, runs: dict[str, Run]) -> dict[str, float]:
+    """Return the optimum of each task that was given one. `runs` has one run of each task."""
     optima = {
-        name: as_number(optimum, f"optimum of {name}")
-        for name, optimum in _by_task(given, "optimum", runs).items()
-        if optimum is not None
+        name: as_number(value, f"optimum of {name}")
+        for name, value in _by_task(optimum, "optimum", runs).items()
+        if value is not None
     }
     for name in optima:
         scorer = runs[name].scorer()
@@ -162,44 +174,23 @@ def _checked_optima(given: Any, runs: dict[str, Run]) -> dict[str, float]:
     return optima
 
 
-def _with_options(given: Any) -> Any:
-    if not _has_options(given):
-        return given
-    env, options = given
+def _with_options(item: Any) -> Any:
+    """Turn (id, options) into a recipe, and leave any other environment as it is."""
+    if not _has_options(item):
+        return item
+    env, options = item
     if not isinstance(env, str):
         raise TypeError(f"Options go with an id, not {env!r}. Pass a function that makes it.")
     return EnvRecipe(env, dict(options))
 
 
-def _key(run: Run) -> RunKey:
-    return run.scenario.name, run.entry.name, run.seed
-
-
-def _checked_task(run: Run) -> dict[str, Any]:
-    """Refuse a run that cannot work, and describe its task."""
-    env = run.scenario.make()
-    try:
-        objective = run.objective(env)
-        if run.entry.learner in deep.NAMES:
-            deep.require_suited(run.entry.learner, env, objective)
-        else:
-            run.agent(env).learn(0, episodes=run.budget.episodes and 0)
-    except ValueError as error:
-        raise ValueError(f"On {run.scenario.name}: {error}") from None
-    terms = {
-        "horizon": objective.horizon,
-        **({"gamma": objective.gamma} if objective.gamma < 1 else {}),
-        **({"total": True} if objective.total else {}),
-    }
-    return {**description_of(env), **run.scenario.declared, **terms}
-
-
-def _named(given: Any, name: Any, kind: str) -> list[tuple[str, Any]]:
-    if isinstance(given, Mapping):
-        named = [(str(label), each) for label, each in given.items()]
+def _named(items: Any, name: Callable[[Any], str], kind: str) -> list[tuple[str, Any]]:
+    """Read one item, a list or a dict, as pairs of a name and an item."""
+    if isinstance(items, Mapping):
+        named = [(str(label), each) for label, each in items.items()]
     else:
-        alone = not isinstance(given, list | tuple | np.ndarray) or _has_options(given)
-        named = [(name(each), each) for each in ([given] if alone else given)]
+        alone = not isinstance(items, list | tuple | np.ndarray) or _has_options(items)
+        named = [(name(each), each) for each in ([items] if alone else items)]
     names = [label for label, _ in named]
     if not names or len(set(names)) < len(names):
         raise ValueError(
@@ -209,31 +200,29 @@ def _named(given: Any, name: Any, kind: str) -> list[tuple[str, Any]]:
     return named
 
 
-def _has_options(given: Any) -> bool:
-    return isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[1], Mapping)
+def _has_options(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[1], Mapping)
 
 
-def _env_name(given: Any) -> str:
-    env = _with_options(given)
+def _env_name(item: Any) -> str:
+    env = _with_options(item)
     if isinstance(env, str | EnvRecipe):
         return str(getattr(env, "id", env))
-    return (
-        getattr(getattr(env, "spec", None), "id", None)
-        or getattr(env, "__name__", None)
-        or str(env)
-    )
+    registered = getattr(getattr(env, "spec", None), "id", None)
+    return registered or getattr(env, "__name__", None) or str(env)
 
 
-def _resolved(given: Any) -> tuple[Any, dict[str, Any]]:
-    learner, options = given if _has_options(given) else (given, {})
+def _resolved(item: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the `learner` and the `options` of an `Entry`."""
+    learner, options = item if _has_options(item) else (item, {})
     if isinstance(learner, str) and ":" not in learner:
-        learner = as_choice(learner, "learner", [*LEARNERS, *deep.NAMES])
-    return learner if learner in deep.NAMES else learner_class(learner), dict(options)
+        learner = as_choice(learner, "learner", [*LEARNERS, *sb3.NAMES])
+    return learner if learner in sb3.NAMES else learner_class(learner), dict(options)
 
 
-def _entry_name(given: Any) -> str:
-    learner, _ = _resolved(given)
-    return learner if learner in deep.NAMES else name_of(learner)
+def _entry_name(item: Any) -> str:
+    learner, _ = _resolved(item)
+    return learner if learner in sb3.NAMES else name_of(learner)
 
 
 def _seed_list(seeds: Any) -> list[int]:

@@ -17,7 +17,7 @@ from hf_envs._catalogue.mdps import random_mdp
 from hf_envs._environments import model_of, play
 from hf_envs._models import with_horizon
 
-_STEPS = 600
+_STEPS = 600  # For each call of `learn`.
 
 
 class _Masked(gym.Wrapper):
@@ -36,6 +36,7 @@ class _Masked(gym.Wrapper):
 
 
 def _tasks(kinds: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    """Yield a description of each task of these kinds, and a function that makes it."""
     if "mdp" in kinds:
         yield "a task that terminates", EnvRecipe("hf/DeepSea-v0", {"size": 4}).make
         yield "a noisy task", EnvRecipe("hf/RandomMDP-v0", {"horizon": 8, "noise": "uniform"}).make
@@ -46,7 +47,7 @@ def _tasks(kinds: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
         sea = model_of(EnvRecipe("hf/DeepSea-v0", {"size": 4}).make())
         yield "a task with no horizon", lambda: play(with_horizon(sea, None))  # type: ignore[type-var, arg-type]
     if "game" in kinds:
-        yield "a game", lambda: EnvRecipe("hf/RandomGame-v0", {"horizon": 6}).make()
+        yield "a game", EnvRecipe("hf/RandomGame-v0", {"horizon": 6}).make
     if "endless" in kinds:
         yield "an endless task", EnvRecipe("hf/Queue-v0").make
 
@@ -97,6 +98,7 @@ def _check(cls: Any, options: dict[str, Any], make: Any, kind: type[BaseAgent]) 
 
 
 def _recommended(agent: BaseAgent) -> np.ndarray:
+    """Ask the learner anew for its policies, and return their probabilities in each state and step."""
     problem = agent_state(agent).collector.problem
     steps, observations = range(agent.horizon or 1), problem.index.observations()
     uncached = Recommendation(problem, agent.learner, np.random.default_rng())

@@ -8,36 +8,36 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._experiments.rows import RunKey
+from hf_agents._experiments.rows import Record, RunKey
+from hf_agents._experiments.runs import Scenario
 from hf_agents._files.paths import PathLike, expanded, replacing
 from hf_agents._sources.environments.connect import adapter_for
 from hf_agents._sources.environments.identity import identify
 from hf_envs._environments import model_of
-from hf_envs._models import TabularModel, model_table
+from hf_envs._models import model_table
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Folder:
     """Holds settings.json, and a file in runs/ for each run that finished without an error."""
 
-    def __init__(self, path: PathLike, settings: dict[str, Any]) -> None:
+    def __init__(self, path: PathLike, settings: dict[str, Any], scenarios: list[Scenario]) -> None:
+        """Make the folder, or refuse one that holds anything but a comparison with these settings."""
         self.path = expanded(path)
         file = self.path / "settings.json"
         settings = json.loads(json.dumps({"version": _VERSION, **settings}, default=repr))
         if file.exists():
-            self._require_same(_read(file), settings)
+            saved = _migrated(_read(file), scenarios)
+            if different := [name for name in settings if saved.get(name) != settings[name]]:
+                raise ValueError(
+                    f"{self.path} holds a comparison with other settings: {', '.join(different)}. "
+                    "Repeat the settings in its settings.json to continue it, or choose another folder."
+                )
         elif (self.path / "results.csv").exists() or (self.path / "runs").exists():
             raise ValueError(f"{self.path} already holds other results. Choose another folder.")
         else:
             self._write("settings.json", json.dumps(settings, indent=1).encode())
-
-    def _require_same(self, saved: dict[str, Any], settings: dict[str, Any]) -> None:
-        if different := [name for name in settings if saved.get(name) != settings[name]]:
-            raise ValueError(
-                f"{self.path} holds a comparison with other settings: {', '.join(different)}. "
-                "Repeat the settings in its settings.json to continue it, or choose another folder."
-            )
 
     def _write(self, name: str, content: bytes) -> None:
         with replacing(self.path / name) as file:
@@ -53,39 +53,52 @@ class Folder:
             return [message]
         return []
 
-    def load(self, key: RunKey) -> dict[str, Any]:
-        """The run's record, which is empty if it has not finished."""
+    def load(self, key: RunKey) -> Record:
+        """Return the run's record, which is empty if it has not finished."""
         file = self.path / _run_file(key)
         return _read(file) if file.exists() else {}
 
-    def store(self, key: RunKey, record: dict[str, Any]) -> None:
+    def store(self, key: RunKey, record: Record) -> None:
         self.try_to_write(_run_file(key), json.dumps({"run": key, **record}).encode())
 
 
 def description_of(env: Any) -> dict[str, Any]:
-    """What settings.json holds of a task's environment, to tell it from another."""
+    """Return what settings.json holds of a task's environment, to tell it from another."""
     identity = identify(adapter_for(env))
+    fingerprint = [] if identity.altered else identity.fingerprint or []
     return {
         "players": identity.players,
         "observation_spaces": identity.observation_spaces,
         "action_spaces": identity.action_spaces,
-        "spec": identity.recipe,
         "recipe": identity.recipe,
-        "moments": None if identity.altered else _moments(model_of(env.unwrapped)),
+        "fingerprint": [f"{each:.9g}" for each in fingerprint],  # Machines round differently.
     }
 
 
-def _moments(model: TabularModel | None) -> list[str] | None:
-    """Rounded sums over a model's outcomes, which do not depend on the order of those."""
-    if model is None:
-        return None
-    table = model_table(model).outcomes
-    weights = table.probabilities * np.sin(table.pairs + 1.0)
-    moved = np.sin(table.successors - table.pairs // model_table(model).width)
-    features = moved, table.terminated, table.rewards, table.rewards**2 + table.spreads**2
-    start = model.initial @ np.sin(np.arange(model.num_states) + 1.0)
-    sums = start, *(weights @ feature for feature in features)
-    return [f"{round(float(each), 13):.6g}" for each in sums]
+def _migrated(saved: dict[str, Any], scenarios: list[Scenario]) -> dict[str, Any]:
+    """Turn the settings of version 1 into today's. The files of runs have not changed.
+
+    Version 1 left out defaults, and described a model by its `moments`: rounded sums over its outcomes.
+    No fingerprint follows from those, so a task gets the present model's only if the moments agree.
+    """
+    if saved.get("version") != 1:
+        return saved
+    for scenario in scenarios:
+        task, env = saved.get("envs", {}).get(scenario.name, {}), scenario.make()
+        fingerprint, moments = description_of(env)["fingerprint"], None
+        if fingerprint and (model := model_of(env.unwrapped)):
+            table = model_table(model).outcomes
+            weights = table.probabilities * np.sin(table.pairs + 1.0)
+            moved = np.sin(table.successors - table.pairs // model_table(model).width)
+            features = moved, table.terminated, table.rewards, table.rewards**2 + table.spreads**2
+            start = model.initial @ np.sin(np.arange(model.num_states) + 1.0)
+            sums = start, *(weights @ feature for feature in features)
+            moments = [f"{round(float(each), 13):.6g}" for each in sums]
+        task["fingerprint"] = fingerprint if task.pop("moments", None) == moments else "another"
+        task |= {name: task.get(name, False) for name in ("step_dependent", "total")}
+        task["gamma"] = float(task.get("gamma", 1))
+        task.pop("spec", None)
+    return {**saved, "version": _VERSION}
 
 
 def _run_file(key: RunKey) -> str:

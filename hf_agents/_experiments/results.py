@@ -2,14 +2,24 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from hf_agents._experiments.rows import BEST_RUN, Row, gap_name, regret_column, runs_of
+from hf_agents._display.text import aligned
+from hf_agents._experiments.rows import (
+    BEST_RUN,
+    Row,
+    Rows,
+    all_runs,
+    regret_column,
+    runs_of,
+    suboptimality_label,
+)
 from hf_envs._inputs import as_choice
 
+_CONFIDENCE = 0.95
 _FORMATS = {
     "to_tolerance": ",.0f",
     "suboptimality": ".4f",
@@ -61,7 +71,7 @@ class Comparison:
         ranking = []
         for env, learners in runs_of(self.rows).items():
             standings = [self._standing(env, *each) for each in learners.items()]
-            regret = regret_column(learners)
+            regret = regret_column(all_runs(learners))
             first = regret if env in self._endless else "to_tolerance"
             ranking += sorted(
                 standings,
@@ -82,7 +92,7 @@ class Comparison:
         intervals = self._intervals(standing.env, runs)
         return intervals[as_choice(figure, "figure", intervals)]
 
-    def _intervals(self, env: str, runs: list[list[Row]]) -> dict[str, tuple[float, float]]:
+    def _intervals(self, env: str, runs: list[Rows]) -> dict[str, tuple[float, float]]:
         lows = self._figures(env, runs, "suboptimality_low")
         highs = self._figures(env, runs, "suboptimality_high")
         trimmed = _trimmed(len(runs))
@@ -92,11 +102,11 @@ class Comparison:
         }
 
     def _figures(
-        self, env: str, runs: list[list[Row]], gap: str = "suboptimality"
+        self, env: str, runs: list[Rows], gap: str = "suboptimality"
     ) -> dict[str, list[float]]:
         """Each figure of a standing, seed by seed, with the suboptimality from the column `gap`."""
 
-        def needed(rows: list[Row]) -> float:
+        def needed(rows: Rows) -> float:
             since = math.inf
             for row in reversed(rows):
                 if row["error"] or row[gap] > self.tolerance:
@@ -107,23 +117,26 @@ class Comparison:
         def final(column: str) -> list[float]:
             return [math.inf if rows[-1]["error"] else rows[-1][column] for rows in runs]
 
-        others = {name: final(name) for name in ("regret", "seconds", regret_column({"": runs}))}
+        others = {name: final(name) for name in ("regret", "seconds", regret_column(runs))}
         return {"to_tolerance": list(map(needed, runs)), "suboptimality": final(gap), **others}
 
-    def _standing(self, env: str, learner: str, runs: list[list[Row]]) -> Standing:
+    def _standing(self, env: str, learner: str, runs: list[Rows]) -> Standing:
         figures = self._figures(env, runs)
-        needed, *finals = (float(np.median(values)) for values in figures.values())
+        medians: dict[str, Any] = {name: float(np.median(each)) for name, each in figures.items()}
+        pseudo_regret = medians.pop("pseudo_regret", None)
         reached = sum(map(math.isfinite, figures["to_tolerance"]))
-        failed = sum(bool(rows[-1]["error"]) for rows in runs)
-        standing = Standing(env, learner, needed, reached, failed, len(runs), *finals[:3])
-        standing.pseudo_regret = finals[3] if finals[3:] else None
+        failed = len([rows for rows in runs if rows[-1]["error"]])
+        standing = Standing(
+            env, learner, reached=reached, failed=failed, seeds=len(runs), **medians
+        )
+        standing.pseudo_regret = pseudo_regret
         return standing
 
     def __str__(self) -> str:
         lines, ranking = [], self.ranking
         for env, learners in runs_of(self.rows).items():
             lines += [env, *self._table(env, learners, ranking)]
-            last_rows = [rows[-1] for runs in learners.values() for rows in runs]
+            last_rows = [rows[-1] for rows in all_runs(learners)]
             lines += self._notes_on_sampling([row for row in last_rows if not row["error"]])
             lines += [
                 f"  {row['learner']} failed on seed {row['seed']}: {row['error']}"
@@ -142,10 +155,11 @@ class Comparison:
     __repr__ = __str__
 
     def _table(
-        self, env: str, learners: dict[str, list[list[Row]]], ranking: list[Standing]
+        self, env: str, learners: dict[str, list[Rows]], ranking: list[Standing]
     ) -> list[str]:
-        unit, regret = "steps" if env in self._endless else "episodes", regret_column(learners)
-        columns = f"{unit} to {self.tolerance:g}", "seeds", gap_name(learners)
+        unit, runs = "steps" if env in self._endless else "episodes", all_runs(learners)
+        regret = regret_column(runs)
+        columns = f"{unit} to {self.tolerance:g}", "seeds", suboptimality_label(runs)
         table = [["rank", "learner", *columns, regret.replace("_", "-"), "seconds"]]
         for rank, s in enumerate((s for s in ranking if s.env == env), 1):
             intervals = self._intervals(env, learners[s.learner])
@@ -156,7 +170,7 @@ class Comparison:
                 for name in ("to_tolerance", "suboptimality", regret, "seconds")
             )
             table.append([str(rank), s.learner, needed, f"{s.reached}/{s.seeds}", *finals])
-        return _aligned(table)
+        return aligned(table, left_column=1)
 
     def _notes_on_sampling(self, last_rows: list[Row]) -> list[str]:
         if all(row["exact"] for row in last_rows):
@@ -187,19 +201,13 @@ def _confidence(seeds: int, trimmed: int) -> float:
 
 def _trimmed(seeds: int) -> int:
     """How many of the lowest values, and of the highest, an interval leaves out."""
-    return max((k for k in range(seeds // 2) if _confidence(seeds, k) >= 0.95), default=0)
+    return max((k for k in range(seeds // 2) if _confidence(seeds, k) >= _CONFIDENCE), default=0)
 
 
 def _cell(figure: str, median: float, low: float, high: float, seeds: int) -> str:
+    """Format a median with its interval."""
     shown, first, last = (format(value, _FORMATS[figure]) for value in (median, low, high))
     if figure == "to_tolerance" and median == math.inf:
         shown = "not reached"
     is_point = low == math.inf or (seeds == 1 and first == last)
     return shown if is_point else f"{shown} [{first}, {last}]"
-
-
-def _aligned(table: list[list[str]]) -> list[str]:
-    """The learners' names to the left, and all else to the right."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    line = "  ".join(f"{{:{'<' if n == 1 else '>'}{width}}}" for n, width in enumerate(widths))
-    return [line.format(*row) for row in table]

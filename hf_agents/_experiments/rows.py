@@ -1,4 +1,4 @@
-"""The rows of results.csv, one for each checkpoint of each run."""
+"""The rows of results.csv, one for each checkpoint of each run, with its suboptimality and regret."""
 
 import csv
 import io
@@ -6,12 +6,14 @@ import itertools
 import warnings
 from collections.abc import Mapping
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from hf_agents._display.text import spreadsheet_safe
-from hf_agents._experiments.gaps import Gap, gap_behind
+
+_ERROR_RATE = 0.05  # The chance that noise is taken for a gap, anywhere in a task.
 
 COLUMNS = (
     *("env", "learner", "seed", "episodes", "timesteps", "seconds"),
@@ -21,8 +23,47 @@ COLUMNS = (
 OPTIMUM, BEST_RUN = "optimum", "best run"
 
 Row = dict[str, Any]
-Record = dict[str, Any]
+Rows = list[Row]  # Usually those of one run.
+Record = dict[str, Any]  # What `execute` returns, and a run's file holds.
 RunKey = tuple[str, str, int]  # The environment, the learner and the seed.
+
+
+class Gap(NamedTuple):
+    """A measured suboptimality, which is 0 within the noise, and bounds on the true one."""
+
+    value: float
+    low: float
+    high: float
+
+
+def gap_to_best(rivals: np.ndarray, returns: np.ndarray, comparisons: int) -> Gap:
+    """Measure how far `returns` are behind the best row of `rivals`, allowing for the noise in both.
+
+    All scores of a task come from the same seeds, so returns are compared episode by episode. The
+    bounds are those of multiple comparisons with the best (Hsu, 1984), with a union bound over the
+    task's `comparisons` different scores.
+    """
+    differences = rivals - returns
+    means, margins = differences.mean(axis=1), _margins(differences, comparisons)
+    low, high = float((means - margins).max()), float((means + margins).max())
+    return Gap(float(means.max()) if low > 0 else 0.0, max(low, 0.0), max(high, 0.0))
+
+
+def _margins(samples: np.ndarray, comparisons: int) -> np.ndarray:
+    """The margin of error of each row's mean.
+
+    Where rare outcomes matter, a sample with too few of them also understates its variance. So, as in
+    Wilson's interval, the variance may grow with the error, at the rate that the skew implies:
+
+        margin² = t²·(variance + margin·|third moment| / variance) / n.
+    """
+    n = samples.shape[1]
+    deviations = samples - samples.mean(axis=1, keepdims=True)
+    variances = samples.var(axis=1, ddof=1)
+    rates = np.abs((deviations**3).mean(axis=1)) / np.where(variances > 0, variances, 1)
+    scale = special.stdtrit(n - 1, _ERROR_RATE / (2 * comparisons)) ** 2 / n
+    shifts = scale * rates / 2
+    return shifts + np.sqrt(shifts**2 + scale * variances)
 
 
 class _SampledTask:
@@ -52,7 +93,7 @@ class _SampledTask:
         return float(self._rivals.mean(axis=1).max())
 
     def gap(self, returns: Any) -> Gap:
-        return gap_behind(self._rivals, np.asarray(returns), self._comparisons)
+        return gap_to_best(self._rivals, np.asarray(returns), self._comparisons)
 
 
 def tabulate(
@@ -78,6 +119,7 @@ def tabulate(
 
 
 def _figures(record: Record, number: int, task: _SampledTask | None, endless: bool) -> Row:
+    """Work out the columns of a run's checkpoint. `task` is None where scores are exact."""
     episodes, timesteps, reward, seconds, score = record["checkpoints"][number]
     if task:
         gap, optimum = task.gap(record["returns"][number]), task.best_score
@@ -98,27 +140,30 @@ def _figures(record: Record, number: int, task: _SampledTask | None, endless: bo
     }
 
 
-def runs_of(rows: list[Row]) -> dict[str, dict[str, list[list[Row]]]]:
-    """By environment and learner, the rows of each seed."""
-    nested: dict[str, dict[str, list[list[Row]]]] = {}
+def runs_of(rows: list[Row]) -> dict[str, dict[str, list[Rows]]]:
+    """Group the rows by environment, then by learner, and then by seed."""
+    nested: dict[str, dict[str, list[Rows]]] = {}
     for (env, learner, _), run in itertools.groupby(rows, itemgetter(*COLUMNS[:3])):
         nested.setdefault(env, {}).setdefault(learner, []).append(list(run))
     return nested
 
 
-def regret_column(learners: dict[str, list[list[Row]]]) -> str:
-    """Pseudo-regret if every finished run of a task has it."""
-    lasts = [rows[-1] for runs in learners.values() for rows in runs if not rows[-1]["error"]]
+def all_runs(learners: dict[str, list[Rows]]) -> list[Rows]:
+    return [rows for runs in learners.values() for rows in runs]
+
+
+def regret_column(runs: list[Rows]) -> str:
+    """Choose pseudo-regret if every finished run has it, and otherwise regret."""
+    lasts = [rows[-1] for rows in runs if not rows[-1]["error"]]
     known = lasts and all(row["pseudo_regret"] is not None for row in lasts)
     return "pseudo_regret" if known else "regret"
 
 
-def gap_name(learners: dict[str, list[list[Row]]]) -> str:
-    """What a task's column `suboptimality` truly holds."""
-    firsts = [rows[0] for runs in learners.values() for rows in runs]
-    if any(row["measured_from"] == BEST_RUN for row in firsts):
+def suboptimality_label(runs: list[Rows]) -> str:
+    """Say what the column `suboptimality` truly holds in the runs of a task."""
+    if any(rows[0]["measured_from"] == BEST_RUN for rows in runs):
         return "behind the best"
-    sampled = any(row["exact"] is False for row in firsts)
+    sampled = any(rows[0]["exact"] is False for rows in runs)
     return "estimated suboptimality" if sampled else "suboptimality"
 
 

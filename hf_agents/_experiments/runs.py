@@ -3,23 +3,31 @@
 import copy
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
 from hf_agents._core.terms import Objective
-from hf_agents._experiments import deep
-from hf_agents._experiments.pseudo_regret import Metered, PseudoRegret
-from hf_agents._experiments.scoring import ExactScorer, SampledScorer, Scorer
+from hf_agents._experiments import sb3
+from hf_agents._experiments.rows import Record, RunKey
+from hf_agents._experiments.scoring import (
+    Checkpoint,
+    ExactScorer,
+    OnCheckpoint,
+    PseudoRegret,
+    SampledScorer,
+)
 from hf_agents._sources.environments.connect import adapter_for, is_game, make_env
 from hf_agents._sources.environments.terms import known_model, objective_of
 from hf_agents._training.budget import Budget
 from hf_agents._training.loop import train
 
 _CHECKPOINT_GROWTH = 1.1
+_STEPS_OVER_FIRST = 1000  # A budget of steps is this many times its first checkpoint.
+_PRECISION = 20  # Exact scores are this many times finer than the tolerance.
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Scenario:
 
     name: str
     source: Any  # An id, a model, an environment, or a function that makes one.
-    declared: dict[str, Any] = field(default_factory=dict)  # `horizon` and the ranges.
+    keywords: dict[str, Any]  # For `Agent`: `horizon`, `gamma`, `step_dependent` and the ranges.
 
     def make(self) -> Any:
         return make_env(self.source() if callable(self.source) else copy.deepcopy(self.source))
@@ -39,21 +47,14 @@ class Entry:
     """One learner of a comparison."""
 
     name: str
-    learner: Any  # A subclass of `Learner`, or one of `deep.NAMES`.
-    options: dict[str, Any] = field(default_factory=dict)
-
-
-class Checkpoint(NamedTuple):
-    """A run's totals so far, and a function that returns its present policies."""
-
-    episodes: int
-    timesteps: int
-    reward: float
-    policies: Callable[[], list[Any]]
+    learner: Any  # A subclass of `Learner`, or one of `sb3.NAMES`.
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Run:
+    """All that a worker needs to train and score one learner, on one task, with one seed."""
+
     scenario: Scenario
     entry: Entry
     seed: int
@@ -61,80 +62,68 @@ class Run:
     tolerance: float
     eval_episodes: int
 
+    @property
+    def key(self) -> RunKey:
+        return self.scenario.name, self.entry.name, self.seed
+
     def agent(self, env: Any) -> BaseAgent:
-        cls, options = SelfPlay if is_game(env) else Agent, self.entry.options
-        return cls(
-            env,
-            self.entry.learner,
-            seed=self.seed,
-            learner_kwargs=options,
-            **self.scenario.declared,
-        )
+        cls = SelfPlay if is_game(env) else Agent
+        entry, keywords = self.entry, self.scenario.keywords
+        return cls(env, entry.learner, seed=self.seed, learner_kwargs=entry.options, **keywords)
 
     def objective(self, env: Any) -> Objective:
-        terms = self.scenario.declared
-        by_step = terms.get("step_dependent", False)
-        endless = "endless" in getattr(self.entry.learner, "suits", ())
-        return objective_of(
-            adapter_for(env), terms.get("horizon"), terms.get("gamma"), by_step, endless
-        )
+        own, endless = self.scenario.keywords, "endless" in getattr(self.entry.learner, "suits", ())
+        adapter = adapter_for(env)
+        return objective_of(adapter, own["horizon"], own["gamma"], own["step_dependent"], endless)
 
-    def scorer(self) -> Scorer:
+    def scorer(self) -> ExactScorer | SampledScorer:
         env = self.scenario.make()
         model = known_model(env, objective := self.objective(env))
         if model is None:
             return SampledScorer(env, objective, self.eval_episodes)
-        return ExactScorer(model, self.tolerance / 20, objective.kind == "endless")
+        return ExactScorer(model, self.tolerance / _PRECISION, objective.kind == "endless")
 
-    def is_answered_by(self, record: dict[str, Any]) -> bool:
+    def is_answered_by(self, record: Record) -> bool:
         """Whether a stored record, which may be empty, was scored as this run asks."""
         returns = record.get("returns", [[]])
         return record.get("exact") or len(returns[0]) == self.eval_episodes
 
 
-def failure(error: str) -> dict[str, Any]:
-    """The record of a run that left nothing behind."""
+def failure(error: str) -> Record:
+    """Make the record of a run that left nothing behind."""
     return {"checkpoints": [], "exact": None, "error": error}
 
 
-def execute(run: Run) -> dict[str, Any]:
-    """The run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
-    record: dict[str, Any] = {"checkpoints": [], "exact": None, "error": None}
+def execute(run: Run) -> Record:
+    """Return the run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
+    record: Record = {"checkpoints": [], "exact": None, "error": None}
     try:
         scorer, env, seconds = run.scorer(), run.scenario.make(), 0.0
         record.update(exact=scorer.exact, optimum=scorer.optimum, best_score=scorer.best_score)
-        resumed, meter = time.perf_counter(), scorer.pseudo_regret
+        resumed = time.perf_counter()
 
-        def checkpoint(progress: Checkpoint) -> None:
+        def on_checkpoint(episodes: int, steps: int, reward: float, policies: Any) -> None:
             nonlocal seconds, resumed
-            seconds += time.perf_counter() - resumed
+            seconds += time.perf_counter() - resumed  # The time for scoring is left out.
             if isinstance(scorer, ExactScorer):
-                score = scorer.score(progress.policies())
+                score = scorer.score(policies())
             else:
-                returns = scorer.returns(progress.policies())
+                returns = scorer.returns(policies())
                 record.setdefault("returns", []).append(returns.tolist())
                 score = float(returns.mean())
-            record["checkpoints"].append([*progress[:3], seconds, score])
-            if meter:
-                record.setdefault("pseudo_regrets", []).append(meter.total)
+            record["checkpoints"].append([episodes, steps, reward, seconds, score])
+            if scorer.pseudo_regret:
+                record.setdefault("pseudo_regrets", []).append(scorer.pseudo_regret.total)
             resumed = time.perf_counter()
 
-        if run.entry.learner in deep.NAMES:
-            setting = (
-                run.entry.learner,
-                run.entry.options,
-                run.objective(env).horizon,
-                run.seed,
-                scorer.exact,
-            )
-            deep.learn(
-                Metered(env, meter) if meter else env,
-                *setting,
-                _checkpoints(run.budget),
-                lambda *at: checkpoint(Checkpoint(*at)),
+        due, entry = list(_checkpoints(run.budget)), run.entry
+        if entry.learner in sb3.NAMES:
+            horizon = run.objective(env).horizon
+            sb3.learn(
+                env, entry.learner, entry.options, horizon, run.seed, scorer, due, on_checkpoint
             )
         else:
-            _learn(run.agent(env), run.budget, meter, checkpoint)
+            _learn(run.agent(env), scorer.pseudo_regret, due, on_checkpoint)
     except (Exception, SystemExit) as error:
         record["error"] = traceback.format_exception_only(error)[-1].strip()
     return record
@@ -142,33 +131,28 @@ def execute(run: Run) -> dict[str, Any]:
 
 def _learn(
     agent: BaseAgent,
-    budget: Budget,
-    meter: PseudoRegret | None,
-    checkpoint: Callable[[Checkpoint], None],
+    pseudo_regret: PseudoRegret | None,
+    checkpoints: list[Checkpoint],
+    on_checkpoint: OnCheckpoint,
 ) -> None:
+    """Train an agent as one call of `learn` would, with a pause at each checkpoint."""
     state = agent_state(agent)
-    data = state.collector.data
-    if meter:
-        state.collector.on_batch = partial(meter.add_batch, data.index)
-    for number, (steps, episodes) in enumerate(_checkpoints(budget)):
+    data, (most_steps, _) = state.collector.data, checkpoints[-1]
+    if pseudo_regret:
+        state.collector.on_batch = partial(pseudo_regret.add_batch, data.index)
+    for number, (steps, episodes) in enumerate(checkpoints):
         left = Budget(steps and steps - data.timesteps, episodes and episodes - data.episodes, None)
         train(state.collector, left, resuming=number > 0)
         reward = data.total_reward if agent.gamma == 1 else state.collector.discounted_reward
-        totals = data.episodes, data.timesteps, reward
-        checkpoint(Checkpoint(*totals, state.recommendation.stepwise_policies))
-        if budget.steps is not None and data.timesteps >= budget.steps:
+        on_checkpoint(data.episodes, data.timesteps, reward, state.recommendation.stepwise_policies)
+        if most_steps is not None and data.timesteps >= most_steps:
             return
 
 
-def _checkpoints(budget: Budget) -> Iterator[tuple[int | None, int | None]]:
-    """The totals of (steps, episodes) at which to score a run.
-
-    They grow geometrically, in episodes if the budget limits those, and otherwise in steps.
-    """
+def _checkpoints(budget: Budget) -> Iterator[Checkpoint]:
+    """Yield totals that grow geometrically: in episodes if the budget limits those, or else in steps."""
     total, due = budget.episodes or budget.steps or 0, 0
+    first = 1 if budget.episodes else total // _STEPS_OVER_FIRST
     while due < total:
-        due = min(
-            total,
-            max(due + 1, int(due * _CHECKPOINT_GROWTH), 0 if budget.episodes else total // 1000),
-        )
+        due = min(total, max(first, due + 1, int(due * _CHECKPOINT_GROWTH)))
         yield (budget.steps, due) if budget.episodes else (due, None)

@@ -1,6 +1,7 @@
-"""Scores a learner's policy from outside: exactly on a known model, and otherwise by sampling."""
+"""Scores a run from outside: exactly on a known model, and otherwise by playing its policy."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,31 @@ import numpy as np
 from hf_agents import average_reward
 from hf_agents._core.layout import ActionSets
 from hf_agents._core.terms import Declarations, Objective
+from hf_agents._data.counts import Batch
+from hf_agents._data.states import StateIndex
+from hf_agents._evaluation import gains
 from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._evaluation.monte_carlo import Player, paired_play
 from hf_agents._evaluation.reader import read_policies
-from hf_agents._experiments.pseudo_regret import pseudo_regret_in
 from hf_agents._planning.exact.infinite import NotFiniteError
+from hf_agents._planning.exact.known import KnownModel
 from hf_agents._policies.policy_table import Binding, PolicyTable
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.connect import adapter_for
-from hf_envs._models import PLAYERS, TabularGame, TabularMDP
+from hf_envs._models import PLAYERS, TabularGame, TabularMDP, TabularModel
+
+Checkpoint = tuple[int | None, int | None]  # The totals of steps and episodes at which to score.
+# Takes a run's episodes, steps and reward so far, and a function that returns its present policies.
+OnCheckpoint = Callable[[int, int, float, Callable[[], list[Any]]], None]
 
 _NEGLIGIBLE = 1e-6  # A discounted rollout is cut where this weight is left.
 _TOTAL_STEPS = 1000  # With no horizon and no discount, a rollout is cut here.
 _ENDLESS_STEPS = 100  # The length of each rollout of a task that never ends.
+
+# Limits on a table of action gaps for every step: its size, and the multiplications that fill it.
+_MOST_NUMBERS, _MOST_WORK = 2e7, 1e9
+_WORK_PER_STEP = 10_000  # The overhead of one backup, in multiplications.
 
 
 class ExactScorer:
@@ -29,9 +41,7 @@ class ExactScorer:
 
     exact = True
 
-    def __init__(
-        self, model: TabularMDP | TabularGame, precision: float, endless: bool = False
-    ) -> None:
+    def __init__(self, model: TabularMDP | TabularGame, precision: float, endless: bool) -> None:
         self._model, self._precision, self._endless = model, precision, endless
         if self._endless and isinstance(model, TabularMDP):
             self.optimum = average_reward.solve(model).gain
@@ -42,18 +52,14 @@ class ExactScorer:
 
     def score(self, policies: list[Any]) -> float:
         try:
-            return self._score(policies)
+            if isinstance(self._model, TabularGame):
+                by_player = dict(zip(PLAYERS, policies, strict=True))
+                return -duality_gap(self._model, by_player, self._precision)
+            if self._endless:
+                return average_reward.evaluate(self._model, policies[0])
+            return evaluate(self._model, policies[0], self._precision)
         except NotFiniteError:  # The policy may never end.
             return -math.inf
-
-    def _score(self, policies: list[Any]) -> float:
-        if isinstance(self._model, TabularGame):
-            return -duality_gap(
-                self._model, dict(zip(PLAYERS, policies, strict=True)), self._precision
-            )
-        if self._endless:
-            return average_reward.evaluate(self._model, policies[0])
-        return evaluate(self._model, policies[0], self._precision)
 
 
 class SampledScorer:
@@ -91,12 +97,12 @@ class SampledScorer:
             )
 
     def returns(self, policies: list[Any]) -> np.ndarray:
-        """Each episode's part in the score, which is their mean."""
+        """Play the policies, and return a figure for each episode. The score is their mean."""
         adapter = self._adapter
-        given = (
+        policy = (
             dict(zip(adapter.players, policies, strict=True)) if adapter.players else policies[0]
         )
-        read = read_policies(given, adapter.observations, adapter.actions, adapter.players)
+        read = read_policies(policy, adapter.observations, adapter.actions, adapter.players)
         actors = list(map(Actor, read, adapter.actions))
         if len(actors) == 1:
             return self._play(actors) / (1 if self._horizon else _ENDLESS_STEPS)
@@ -120,4 +126,73 @@ def _uniform(actor: Actor) -> Actor:
     return Actor(PolicyTable(*blank, binding=Binding(observations, {}, actions)), actions)
 
 
-Scorer = ExactScorer | SampledScorer
+class PseudoRegret:
+    """Sums γ^t·(V*(s) - Q*(s, a)) over the steps that are played in a known MDP.
+
+    The sum has the same mean as the regret, but never falls, and the luck of rewards and transitions
+    is gone. `gaps` holds the action gaps V* - Q*, of shape (S, A), or (H, S, A) under a horizon.
+    """
+
+    def __init__(self, gaps: np.ndarray, gamma: float) -> None:
+        self._gaps, self._gamma, self.total = gaps, gamma, 0.0
+        self._observations = np.zeros(0, np.int64)
+        if gaps.ndim == 3:  # Sums up to each step, for runs of self-loops.
+            discounted = gaps * gamma ** np.arange(len(gaps))[:, None, None]
+            self._gaps = np.append(0 * gaps[:1], discounted.cumsum(axis=0), axis=0)
+
+    def add(self, states: Any, actions: Any, steps: Any, counts: Any, shares: Any = 1) -> None:
+        """Add actions that each took a share of a run of `counts` steps, which began at `steps`."""
+        gaps, gamma = self._gaps, self._gamma
+        if gaps.ndim == 3:
+            first, last = np.minimum([steps, steps + counts], len(gaps) - 1)
+            self.total += float(
+                np.sum(shares * (gaps[last, states, actions] - gaps[first, states, actions]))
+            )
+        else:
+            weights = counts if gamma == 1 else gamma**steps * (1 - gamma**counts) / (1 - gamma)
+            self.total += float(np.sum(shares * weights * gaps[states, actions]))
+
+    def add_batch(self, index: StateIndex, batch: Batch) -> None:
+        if len(self._observations) < index.layout.num_states:
+            self._observations = np.array(index.observations(), np.int64)
+        # A run of self-loops under a random policy has a row for each action, all at its first step.
+        states, steps = batch.states, batch.steps
+        begins = (
+            (np.diff(steps, prepend=-1) != 0) | (np.diff(states, prepend=-1) != 0) | (steps == 0)
+        )
+        runs = begins.cumsum() - 1
+        lengths = np.bincount(runs, batch.counts).astype(np.int64)[runs]
+        self.add(self._observations[states], batch.actions, steps, lengths, batch.counts / lengths)
+
+
+def pseudo_regret_in(model: TabularModel, endless: bool) -> PseudoRegret | None:
+    """Return None for a game, or if a table for every step would be too large."""
+    if not isinstance(model, TabularMDP):
+        return None
+    known = KnownModel(model)
+    mdp, horizon, shape = known.mdp, model.horizon, (model.num_states, model.num_actions)
+
+    def laid_out(gaps: np.ndarray) -> np.ndarray:
+        table = np.zeros((mdp.legal.num_states, model.num_actions))
+        table[mdp.legal.owners(), mdp.legal.actions] = np.fmax(gaps, 0)
+        return table
+
+    if endless:
+        best = gains.solve(model)
+        advantages = mdp._replace(gamma=1.0).advantages(best.bias)[0]
+        return PseudoRegret(laid_out(best.gains[mdp.legal.owners()] - advantages), 1.0)
+    if horizon is None or model.step_dependent:
+        values = np.concatenate(list(map(solve(model).values, range(horizon or 1))))
+        gaps = laid_out(-mdp.advantages(values)[0])
+        return PseudoRegret(gaps.reshape(horizon, *shape) if horizon else gaps, model.gamma)
+    if (
+        horizon * np.prod(shape) > _MOST_NUMBERS
+        or horizon * (mdp.moves.nnz + _WORK_PER_STEP) > _MOST_WORK
+    ):
+        return None
+    gaps, values = np.zeros((horizon, *shape)), np.zeros(model.num_states + 1)
+    for step in reversed(range(horizon)):
+        q = mdp.rewards + mdp.gamma * (mdp.moves @ values)
+        values[:-1] = np.maximum.reduceat(q, mdp.legal.first[:-1])
+        gaps[step] = laid_out(values[mdp.legal.owners()] - q)
+    return PseudoRegret(gaps, model.gamma)

@@ -1,77 +1,56 @@
 """Spreads runs over local processes or a Dask cluster, and yields each record as it comes.
 
-A worker that dies takes other runs with it, so a run is marked as failed only if it kills a worker
-that it has to itself.
+A worker that dies takes other runs with it. So the runs that may have killed it are repeated one at a
+time, and a run is marked as failed only if it kills a worker then too.
 """
 
+import copy
+import pickle
+import pkgutil
 import sys
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import cloudpickle
+import gymnasium as gym
+import pettingzoo
 
+from hf_agents._experiments.rows import Record
 from hf_agents._experiments.runs import Run, execute, failure
-from hf_agents._experiments.shipping import Specs, execute_packed, packed, registered
 
-Finished = Iterator[tuple[Run, dict[str, Any]]]
+Finished = Iterator[tuple[Run, Record]]
+Specs = list[
+    tuple[int, bytes]
+]  # Pickled environment specs, each with the position of its registry.
 
 _DIED = "Its worker died: it was killed, crashed, or ran out of memory."
 
 
 def locally(runs: list[Run], jobs: int) -> Finished:
+    """Run in `jobs` processes of this machine, or for one job in this process."""
     from joblib import Parallel, delayed, effective_n_jobs
 
     if (jobs := effective_n_jobs(jobs)) == 1:
         yield from ((run, execute(run)) for run in runs)
         return
-    specs, unfinished = registered(), dict(enumerate(runs))
-    calls = (delayed(_numbered)(number, packed(run), specs) for number, run in enumerate(runs))
-    try:
+    specs, unfinished = _registered_specs(), dict(enumerate(runs))
+
+    def finish(numbers: list[int]) -> Finished:
+        calls = (delayed(_numbered)(n, _pickled(runs[n]), specs) for n in numbers)
         for number, record in Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls):
             yield unfinished.pop(number), record
-    except BrokenExecutor:
-        yield from _in_separate_pools(list(unfinished.values()), jobs, specs)
 
-
-def _numbered(number: int, run: bytes, specs: Specs) -> tuple[int, dict[str, Any]]:
-    return number, execute_packed(run, specs)
-
-
-def _in_separate_pools(runs: list[Run], jobs: int, specs: Specs) -> Finished:
-    """Run each worker as a pool of its own, since one worker's death ends its whole pool."""
-    from joblib import cpu_count
-    from joblib.externals.loky import ProcessPoolExecutor
-
-    threads = str(max(cpu_count() // jobs, 1))
-    limits = {f"{library}_NUM_THREADS": threads for library in ("OMP", "OPENBLAS", "MKL")}
-    pools = [ProcessPoolExecutor(1, env=limits) for _ in range(jobs)]
-    waiting = iter(runs)
-    busy: dict[Future, tuple[Run, int]] = {}
-
-    def start_next(slot: int) -> None:
-        if (run := next(waiting, None)) is None:
-            return
-        try:
-            future = pools[slot].submit(execute_packed, packed(run), specs)
-        except BrokenExecutor:
-            pools[slot] = ProcessPoolExecutor(1, env=limits)
-            future = pools[slot].submit(execute_packed, packed(run), specs)
-        busy[future] = run, slot
-
-    try:
-        for slot in range(jobs):
-            start_next(slot)
-        while busy:
-            future = wait(busy, return_when=FIRST_COMPLETED).done.pop()
-            run, slot = busy.pop(future)
-            start_next(slot)
-            died = isinstance(future.exception(), BrokenExecutor)
-            yield run, failure(_DIED) if died else future.result()
-    finally:
-        for pool in pools:
-            pool.shutdown(kill_workers=True)
+    while unfinished:
+        with suppress(BrokenExecutor):
+            yield from finish(list(unfinished))
+        for suspect in list(unfinished)[:jobs]:  # Runs start in order, so these were under way.
+            try:
+                yield from finish([suspect])
+            except BrokenExecutor:
+                yield unfinished.pop(suspect), failure(_DIED)
 
 
 def on_cluster(runs: list[Run], address: str) -> Finished:
@@ -92,12 +71,12 @@ def on_cluster(runs: list[Run], address: str) -> Finished:
     for module in {getattr(run.entry.learner, "__module__", "hf_agents") for run in runs}:
         if not module.startswith("hf_agents"):  # The workers may not have the user's file.
             cloudpickle.register_pickle_by_value(sys.modules[module])
-    specs = registered()
+    specs = _registered_specs()
 
     def submit(run: Run) -> Any:
-        return client.submit(partial(execute_packed, packed(run), specs), pure=False)
+        return client.submit(partial(_execute_pickled, _pickled(run), specs), pure=False)
 
-    def record_of(future: Any) -> dict[str, Any] | None:
+    def record_of(future: Any) -> Record | None:
         """The run's record, or None if the scheduler gave it up because its workers died."""
         try:
             return future.result()
@@ -117,3 +96,46 @@ def on_cluster(runs: list[Run], address: str) -> Finished:
                 yield run, record
         for run in suspects:
             yield run, record_of(submit(run)) or failure(_DIED)
+
+
+def _registries() -> tuple[dict[str, Any], ...]:
+    return gym.registry, pettingzoo.parallel_registry, pettingzoo.aec_registry
+
+
+def _registered_specs() -> Specs:
+    """Pickle every registered spec, since a function or an environment may make another by its id."""
+    specs = []
+    for position, registry in enumerate(_registries()):
+        for spec in map(copy.copy, list(registry.values())):
+            with suppress(Exception):  # Only a run that needs this id should fail for it.
+                # A worker has another `__main__`, so a class from this one is pickled by value.
+                if str(spec.entry_point).startswith("__main__:"):
+                    object.__setattr__(spec, "entry_point", pkgutil.resolve_name(spec.entry_point))
+                specs.append((position, cloudpickle.dumps(spec)))
+    return specs
+
+
+def _pickled(run: Run) -> bytes:
+    try:
+        return cloudpickle.dumps(run)
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"{run.entry.name} on {run.scenario.name} cannot be sent to a worker: {error}. Pass a "
+            "function that makes the environment, or use jobs=1."
+        ) from None
+
+
+def _execute_pickled(run: bytes, specs: Specs) -> Record:
+    """In a worker, register the caller's environments and then execute the run."""
+    for position, pickled in specs:
+        with suppress(Exception):  # Its module may not be installed here.
+            spec = pickle.loads(pickled)
+            _registries()[position][spec.id] = spec
+    try:
+        return execute(pickle.loads(run))
+    except Exception as error:
+        return failure(f"The worker cannot read this run: {error!r}")
+
+
+def _numbered(number: int, run: bytes, specs: Specs) -> tuple[int, Record]:
+    return number, _execute_pickled(run, specs)

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from hf_agents import Agent, compare, evaluate, solve
 from hf_agents._agents.base import agent_state
 from hf_agents._experiments import workers
-from hf_agents._learners.baselines.uniform import Uniform
+from hf_agents._learners.baselines.model_free import Uniform
 from tests.support import model, ring
 
 SMALL = {

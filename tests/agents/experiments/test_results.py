@@ -12,6 +12,7 @@ from hf_agents import Comparison, compare
 from hf_agents._cli.app import main
 from hf_agents._experiments import plots, workers
 from hf_agents._experiments.rows import tabulate
+from hf_envs import TabularMDP
 from tests.support import FIXTURES
 
 
@@ -84,3 +85,24 @@ def test_a_folder_of_the_first_release_continues(tmp_path, monkeypatch):
     # Blackjack has no model, and its stored run has no returns from which to tell the noise.
     assert [(run.scenario.name, run.seed) for run in started] == [(envs[1], 0), (envs[1], 1)]
     assert [standing.failed for standing in comparison.ranking] == [0, 0]
+
+
+def test_a_folder_of_the_first_release_refuses_another_model(tmp_path):
+    folder = shutil.copytree(FIXTURES / "comparison-v1", tmp_path / "results")
+    settings = json.loads((file := folder / "settings.json").read_text())
+    settings["envs"]["FrozenLake-v1"]["moments"][-1] = "0.5"
+    file.write_text(json.dumps(settings))
+    options = {"episodes": 2, "seeds": 2, "horizon": 9, "reward_range": (-1, 1), "out": folder}
+    with pytest.raises(ValueError, match="other settings: envs"):
+        compare(["FrozenLake-v1", "Blackjack-v1"], "uniform", **options)
+
+
+def test_a_folder_notices_a_change_to_a_rare_outcome(tmp_path):
+    def run(chance):
+        outcomes = [[[(1 - chance, 0, 1, False), (chance, 0, 1, True)]]]
+        task = {"task": TabularMDP.from_outcomes(outcomes, 3)}
+        return compare(task, "uniform", episodes=1, seeds=1, out=tmp_path)
+
+    assert run(1e-15).rows == run(1e-15).rows
+    with pytest.raises(ValueError, match="other settings: envs"):
+        run(2e-15)

@@ -9,8 +9,8 @@ import pytest
 
 from hf_agents import compare
 from hf_agents._experiments import plots, workers
-from hf_agents._experiments.gaps import gap_behind
-from hf_agents._learners.baselines.uniform import Uniform
+from hf_agents._experiments.rows import gap_to_best
+from hf_agents._learners.baselines.model_free import Uniform
 from hf_agents._policies.policy import Policy
 from tests.support import exit_code, ring
 
@@ -66,9 +66,9 @@ def test_only_the_worse_arm_is_behind(noise, seeded, optimum):
 @pytest.mark.parametrize("noise", NOISES)
 def test_the_luckiest_of_many_equal_scores_is_not_ahead(noise):
     samples = NOISES[noise](np.random.default_rng(0), (200, 20, 100))
-    assert np.mean([gap_behind(own, own[0], 20).value > 0 for own in samples]) <= 0.05
+    assert np.mean([gap_to_best(own, own[0], 20).value > 0 for own in samples]) <= 0.05
     optimum = np.zeros((1, 100))
-    assert np.mean([gap_behind(optimum, own[0], 1).value > 0 for own in samples]) <= 0.05
+    assert np.mean([gap_to_best(optimum, own[0], 1).value > 0 for own in samples]) <= 0.05
 
 
 def test_shared_luck_cancels_even_for_a_random_policy():

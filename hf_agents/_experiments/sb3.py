@@ -1,13 +1,19 @@
 """Stable-Baselines3's own PPO and DQN, as entries in a comparison."""
 
 import importlib.util
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from hf_agents._core.terms import Objective
+from hf_agents._experiments.scoring import (
+    Checkpoint,
+    ExactScorer,
+    OnCheckpoint,
+    PseudoRegret,
+    SampledScorer,
+)
 
 NAMES = ("ppo", "dqn")
 
@@ -31,31 +37,31 @@ def learn(
     env: gym.Env,
     name: str,
     options: dict[str, Any],
-    horizon: int | None,
+    horizon: Any,
     seed: int,
-    as_table: bool,
-    checkpoints: Iterator[tuple[int | None, int | None]],
-    report: Callable[[int, int, float, Callable[[], list[Any]]], None],
+    scorer: ExactScorer | SampledScorer,
+    checkpoints: list[Checkpoint],
+    on_checkpoint: OnCheckpoint,
 ) -> None:
-    """Train with the library's defaults, and `report` at each checkpoint."""
+    """Train with the library's defaults, until the last of the checkpoints."""
     import stable_baselines3
     import torch
 
-    assert horizon is not None
     torch.set_num_threads(1)  # Results must not depend on the workers.
-    network = (
-        "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
-    )
-    algorithm = getattr(stable_baselines3, name.upper())
-    model = algorithm(
-        network, gym.wrappers.TimeLimit(env, horizon), seed=seed, device="cpu", **options
+    is_dict = isinstance(env.observation_space, gym.spaces.Dict)
+    network = "MultiInputPolicy" if is_dict else "MlpPolicy"
+    env = _Metered(env, scorer.pseudo_regret) if scorer.pseudo_regret else env
+    env = gym.wrappers.TimeLimit(env, horizon)
+    model = getattr(stable_baselines3, name.upper())(
+        network, env, seed=seed, device="cpu", **options
     )
     due = list(checkpoints)
     most_steps, most_episodes = due[-1]
-    episodes, reward, schedule = 0, 0.0, vars(model).get("exploration_schedule", float)
+    episodes, reward = 0, 0.0
+    schedule: Any = getattr(model, "exploration_schedule", None)
 
     def policies() -> list[Any]:
-        if not as_table:
+        if not scorer.exact:
             return [model]
         states, actions = (int(space.n) for space in (model.observation_space, model.action_space))
         return [np.eye(actions)[model.predict(np.arange(states), deterministic=True)[0]]]
@@ -64,13 +70,31 @@ def learn(
         nonlocal episodes, reward
         episodes += int(variables["dones"][0])
         reward += float(variables["rewards"][0])
-        if name == "dqn" and most_episodes:  # It explores less as the budget is used up.
+        if schedule and most_episodes:  # DQN explores less as the budget is used up.
             remaining = 1 - (episodes + 1) / most_episodes
             model.exploration_schedule = lambda _: schedule(remaining)
         steps_due, episodes_due = due[0]
         if model.num_timesteps == steps_due or episodes == episodes_due:
-            report(episodes, model.num_timesteps, reward, policies)
+            on_checkpoint(episodes, model.num_timesteps, reward, policies)
             del due[0]
         return bool(due) and model.num_timesteps != most_steps
 
     model.learn(most_steps or (most_episodes or 0) * horizon, callback=on_step)
+
+
+class _Metered(gym.Wrapper):
+    """Adds each step of an environment to a pseudo-regret."""
+
+    def __init__(self, env: gym.Env, meter: PseudoRegret) -> None:
+        super().__init__(env)
+        self._meter = meter
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        (self._state, info), self._step = self.env.reset(**options), 0
+        return self._state, info
+
+    def step(self, action: Any) -> Any:
+        self._meter.add(self._state, action, self._step, 1)
+        result = self.env.step(action)
+        self._state, self._step = result[0], self._step + 1
+        return result
