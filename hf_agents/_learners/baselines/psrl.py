@@ -28,7 +28,8 @@ from hf_agents._planning.robust.sweep import sweep
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import as_flag, as_positive
 
-_ATOMS = 3
+_ATOMS = 3  # The outcomes in a draw from the prior.
+_EPISODES_TO_LENGTHEN = 100  # A drawn model may last one more episode for every so many played.
 
 
 class PSRL(ModelBased):
@@ -46,17 +47,16 @@ class PSRL(ModelBased):
     def plan(self, now: Moment) -> Plan:
         if self._as_printed:
             return Plan(self._problem.policy(self._printed_strategy()), episodes=1)
-        return self._explore(self._sample(now), now, episodes=1 + now.episodes // 100)
+        return self._explore(self._sample(now), now, 1 + now.episodes // _EPISODES_TO_LENGTHEN)
 
     def _sample(self, now: Moment) -> ConfidenceSets:
+        """Draw a model from the posterior."""
         problem, rng, seen = self._problem, self.rng, self._problem.counts.entries
         size, pairs = problem.num_states, np.repeat(np.flatnonzero(problem.counts.visits), _ATOMS)
         successors = rng.integers(END, min(problem.index.capacity, 2 * size), size=len(pairs))
         successors[successors >= size] = size + 1  # An undiscovered state has the highest value.
-        low, high = (
-            -optimistic_limits(problem, 1, now.episodes).reward,
-            optimistic_limits(problem, 0, now.episodes).reward,
-        )
+        low = -optimistic_limits(problem, 1, now.episodes).reward
+        high = optimistic_limits(problem, 0, now.episodes).reward
         mean_errors = np.sqrt(seen["scatter"]) / seen["count"] * rng.standard_normal(len(seen))
         return ConfidenceSets.of(
             np.append(seen["pair"], pairs),
@@ -72,23 +72,18 @@ class PSRL(ModelBased):
         size, tried, width = problem.index.capacity, problem.num_pairs, problem.num_actions
         first = np.append(problem.arena.joint.first, tried + width * np.arange(1, size - known + 1))
         require_dense(first[-1], size)
-        legal, seen = (
-            ActionSets(first, np.zeros(first[-1], np.int64)),
-            successor_counts(problem.counts)[:-1],
-        )
-        counts = np.full((first[-1], size + seen[:, END].any()), 1 / size)
+        legal = ActionSets(first, np.zeros(first[-1], np.int64))
+        seen = successor_counts(problem.counts)[:-1]
+        counts = np.full((first[-1], size + 1 if seen[:, END].any() else size), 1 / size)
         counts[:tried, :known] += seen[:, :known]
         counts[:tried, size:] += seen[:, known:]
         # Gamma(a) is Gamma(a + 1)·U^(1/a), whose logarithm does not underflow for a tiny a.
         logs = np.log(rng.gamma(counts + 1)) - rng.exponential(size=counts.shape) / counts
-        n, means, variances = (
-            padded(each, first[-1])
-            for each in (problem.counts.visits, *reward_moments(problem.counts))
-        )
+        n = padded(problem.counts.visits, first[-1])
+        means, variances = (padded(each, first[-1]) for each in reward_moments(problem.counts))
         spread = 1 + n * variances / 2 + n * (means - 1) ** 2 / (2 * (n + 1))
-        rewards = rng.normal(
-            (1 + n * means) / (n + 1), np.sqrt(spread / rng.gamma(1 + n / 2) / (n + 1))
-        )
+        deviations = np.sqrt(spread / rng.gamma(1 + n / 2) / (n + 1))
+        rewards = rng.normal((1 + n * means) / (n + 1), deviations)
         pairs, successors = np.nonzero(chances := softmax(logs, axis=1))
         sets = ConfidenceSets.of(
             pairs, successors, chances[pairs, successors], rewards[pairs], (size, first[-1])

@@ -15,6 +15,8 @@ from hf_agents._planning.robust.sets import empirical, successor_counts
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy
 
+_PRECISION = 1e-7  # Of the recommended policy's gain, on rewards in [0, 1].
+
 
 class Estimates(NamedTuple):
     """Dense statistics of each pair, with rewards scaled to [0, 1].
@@ -22,7 +24,7 @@ class Estimates(NamedTuple):
     If some states are still undiscovered, one more state with one untried pair stands for them all.
     """
 
-    first: np.ndarray
+    first: np.ndarray  # Each state's first pair.
     n: np.ndarray  # At least 1.
     p: np.ndarray  # Zeros for an untried pair.
     rewards: np.ndarray
@@ -33,20 +35,17 @@ class Estimates(NamedTuple):
     def of(cls, problem: Problem, with_end: bool = False) -> "Estimates":
         """`with_end` adds a last state for the end of an episode, with one pair that keeps it."""
         seen, size = successor_counts(problem.counts)[:-1], problem.num_states
-        extra = int(size < problem.index.declared_states) + with_end
+        extra = [size < problem.index.declared_states, with_end].count(True)
         counts = np.zeros((len(seen) + extra, size + extra))
         counts[: len(seen), :size] = seen[:, :-1]
         if with_end:
             counts[: len(seen), -1], counts[-1, -1] = seen[:, -1], 1
         (low, width), (means, variances) = reward_scale(problem), reward_moments(problem.counts)
         first = np.append(problem.arena.joint.first, len(seen) + 1 + np.arange(extra))
-        columns = (
-            padded(each, len(counts)) for each in ((means - low) / width, variances / width**2)
-        )
         n = np.maximum(counts.sum(axis=1), 1)
-        return cls(
-            first, n, counts / n[:, None], next(columns), next(columns), problem.index.capacity
-        )
+        rewards = padded((means - low) / width, len(n))
+        variances = padded(variances / width**2, len(n))
+        return cls(first, n, counts / n[:, None], rewards, variances, problem.index.capacity)
 
     @property
     def tried(self) -> np.ndarray:
@@ -66,7 +65,7 @@ class EpochLearner(BuiltInLearner):
     """Follows the optimistic policy until the pair about to be played has doubled its count."""
 
     suits: ClassVar[tuple[str, ...]] = ("endless",)
-    _ordered = False
+    _ordered = False  # Whether `observe` needs the transitions in order.
 
     @abstractmethod
     def optimistic_positions(self, estimates: Estimates, t: int) -> np.ndarray:
@@ -80,12 +79,12 @@ class EpochLearner(BuiltInLearner):
     def recommend(self) -> Policy | tuple[Policy, Policy]:
         """The best policy of the empirical model, with untried pairs as self-loops of lowest reward.
 
-        It needs no dense table, so an agent that outgrew one can still predict and be saved.
+        This needs no dense table, so an agent that outgrew one can still predict and be saved.
         """
         problem = self._problem
         low, size = reward_scale(problem)
         means, _ = reward_moments(problem.counts)
         rewards = np.where(problem.counts.visits > 0, (means - low) / size, -1.0)
         model, first = empirical(problem.counts), problem.arena.joint.first
-        positions = relative_value_iteration(model, first, rewards, 1e-7)
+        positions = relative_value_iteration(model, first, rewards, _PRECISION)
         return problem.recommendation(Strategy.pure(positions))

@@ -1,6 +1,7 @@
 """Li & Yang's confidence boxes: an interval on each transition probability and on each mean reward.
 
-They are for the auxiliary environment, in which the pairs that exploration *omitted* end the episode.
+Algorithms 2, 3, 7 and 9 plan over them. They are for the auxiliary environment, in which the pairs
+that exploration *omitted* end the episode.
 
     iota  = ln(2/delta_conf)
     w(s') = 5·sqrt(p̂(s')·iota/N) + 5·iota/N
@@ -19,16 +20,19 @@ import numpy as np
 from hf_agents._data.counts import Counts, reward_moments
 from hf_agents._data.problem import Problem
 from hf_agents._learners.pacing import optimistic_limits
+from hf_agents._learners.paper.constants import MOST_STATES
+from hf_agents._planning.robust.correlated import plan_jointly
 from hf_agents._planning.robust.limits import Limits, working_limits
+from hf_agents._planning.robust.on_counts import plan_for, with_reply
 from hf_agents._planning.robust.sets import BOX, ConfidenceSets, successor_counts
+from hf_agents._planning.robust.sweep import sweep
+from hf_agents._policies.strategy import Strategy
 
 
-def iota_for(problem: Problem, episodes: int, delta: float = 1.0) -> float:
+def iota_for(problem: Problem, episodes: int, delta: float) -> float:
     """ln(2/delta_conf), where delta_conf = delta/(16·S²·A·K)."""
-    return (
-        math.log(32 * problem.num_actions * episodes / delta)
-        + 2 * problem.index.log_declared_states
-    )
+    log_states = problem.index.log_declared_states
+    return math.log(32 * problem.num_actions * episodes / delta) + 2 * log_states
 
 
 def assumed_limits(problem: Problem, side: int) -> Limits:
@@ -41,6 +45,8 @@ def assumed_limits(problem: Problem, side: int) -> Limits:
 
 
 class Boxes(NamedTuple):
+    """The boxes around one stage's `counts`, with `w` and `wr` multiplied by `width`."""
+
     problem: Problem
     counts: Counts
     omitted: np.ndarray
@@ -59,7 +65,7 @@ class Boxes(NamedTuple):
 
     def for_reaching(self) -> ConfidenceSets:
         """The sets of Algorithm 4, in which only the omitted pairs pay."""
-        return self._sets(self.omitted * 1.0)
+        return self._sets(self.omitted.astype(float))
 
     def _sets(self, rewards: np.ndarray) -> ConfidenceSets:
         counts = successor_counts(self.counts)  # The last row is the start.
@@ -68,7 +74,7 @@ class Boxes(NamedTuple):
         p = np.pad(counts / np.maximum(samples, 1), ((0, 0), (0, 1)))
         rate = self.iota / np.maximum(samples, 1)
         w = self.width * (5 * np.sqrt(p * rate) + 5 * rate)
-        w[:, size + 1] *= min(self.problem.index.declared_states - size, 10**12)
+        w[:, size + 1] *= min(self.problem.index.declared_states - size, MOST_STATES)
         omitted = np.append(self.omitted, False)
         p[omitted], w[omitted], w[-1] = np.eye(1, size + 2, size), 0, 0
         low, high = np.maximum(p - w, 0), np.minimum(p + w, 1)
@@ -83,3 +89,28 @@ class Boxes(NamedTuple):
             bonuses=np.append(rewards, 0.0),
             rooms=(high - low)[listed],
         )
+
+
+def optimistic_play(boxes: Boxes) -> tuple[list[Strategy], Strategy]:
+    """Plan as Algorithms 2 and 3 do. Return each choosing side's strategy, and the joint one to play."""
+    problem = boxes.problem
+    sets = [boxes.for_rewards(side) for side in problem.sides]
+    limits = [assumed_limits(problem, side) for side in problem.sides]
+    if problem.kind == "game":
+        *marginals, joint = plan_jointly(problem, sets, limits)
+        return marginals, joint
+    best = plan_for(problem, sets[0], 0, limits=limits[0]).free
+    return [best], best
+
+
+def upper_value(boxes: Boxes, joint: Strategy, side: int) -> float:
+    """Bound from above what `side` gets under `joint`, as Algorithm 7 does."""
+    problem = boxes.problem
+    arena, limits = problem.arena.controlled_by(1 - side), assumed_limits(problem, side)
+    return sweep(boxes.for_rewards(side), arena, problem.steps, limits, side, joint).value
+
+
+def optimistic_reply(boxes: Boxes, strategies: list[Strategy], side: int) -> Strategy:
+    """Plan the best response of `side` for Algorithm 9, and return the joint strategy to play."""
+    limits = assumed_limits(boxes.problem, side)
+    return with_reply(boxes.problem, boxes.for_rewards(side), strategies, side, limits)

@@ -10,11 +10,12 @@ from hf_agents._data.problem import Problem
 from hf_envs._inputs import as_choice, as_count, as_flag, as_number
 
 PRESETS = ("practical", "paper")
+MOST_STATES = 10**12  # S is capped here, so that its powers stay finite.
 
 
 @dataclass(frozen=True)
 class Constants:
-    """Any of these can be overridden by name. The paper's symbol follows each."""
+    """The constants of one stage, each with the paper's symbol. Any can be overridden by name."""
 
     repeats: int  # T: the candidates that Algorithms 1 and 8 compare.
     reply_repeats: int  # T again, for the best responses of Algorithm 9.
@@ -38,8 +39,12 @@ class Constants:
 def constants_for(
     problem: Problem, preset: str, epsilon: float, delta: float, overrides: Mapping[str, Any]
 ) -> Constants:
-    """`delta` is the current stage's. The paper's hidden factors and logarithms are taken as 1."""
-    S, A, H = float(min(problem.index.declared_states, 10**12)), problem.num_actions, problem.steps
+    """Work out a stage's constants. The paper's hidden factors and logarithms are taken as 1."""
+    S, A, H = (
+        float(min(problem.index.declared_states, MOST_STATES)),
+        problem.num_actions,
+        problem.steps,
+    )
 
     def halvings(failure: float) -> int:
         return math.ceil(math.log2(2 / failure))
@@ -92,12 +97,12 @@ def constants_for(
             stop_early=True,
             random_output=False,
         )
-    return dataclasses.replace(constants, **dict(map(_cleaned, overrides.items())))
+    return dataclasses.replace(constants, **dict(_checked(*each) for each in overrides.items()))
 
 
-def _cleaned(override: tuple[str, Any]) -> tuple[str, Any]:
+def _checked(name: str, value: Any) -> tuple[str, Any]:
     types = {field.name: field.type for field in dataclasses.fields(Constants)}
-    name, value = as_choice(override[0], "constant", types), override[1]
+    name = as_choice(name, "constant", types)
     if types[name] is int:
         return name, as_count(value, name, 0 if name == "seek_steps" else 1)
     if types[name] is bool:

@@ -14,13 +14,15 @@ from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._learners.paper.boxes import Boxes, iota_for
 from hf_agents._learners.paper.constants import Constants
-from hf_agents._learners.paper.reference_model import ReferenceModel
 from hf_agents._learners.task import Task, problem_of
 from hf_agents._planning.robust.limits import Limits
+from hf_agents._planning.robust.sets import successor_counts
 from hf_agents._planning.robust.sweep import sweep
 from hf_agents._policies.strategy import Strategy
 
-_ANY = 2**60
+_UNLIMITED = 2**60  # Visits.
+
+_ROUNDING = 1e-10  # A smaller relative improvement ends policy iteration.
 
 
 class KeyStateSearch:
@@ -67,9 +69,8 @@ class KeyStateSearch:
         if now.step == 0:
             # By then, a start state that is likelier than epsilon has probably been seen.
             thorough = self.episodes >= math.log(1 / delta) / epsilon and not self.omitted.any()
-            if self.episodes >= constants.exploration_episodes or (
-                constants.stop_early and thorough
-            ):
+            spent = self.episodes >= constants.exploration_episodes
+            if spent or (constants.stop_early and thorough):
                 return None
             self._begin_episode()
 
@@ -100,24 +101,24 @@ class KeyStateSearch:
             arena = problem.arena.controlled_by(0)
             self._seeking = sweep(boxes.for_reaching(), arena, steps, limits, 0).free
         stops = np.logical_or.reduceat(self.omitted, legal.first[:-1])[legal.owners()]
-        visits, steps = np.where(stops, 0, _ANY), constants.seek_steps - now.step
+        visits, steps = np.where(stops, 0, _UNLIMITED), constants.seek_steps - now.step
         return Plan(problem.policy(self._seeking), visits, steps, episodes=1)
 
     def _examine(self, pair: int, now: Moment, constants: Constants) -> None:
         """Choose between Algorithms 5 and 6 for the omitted pair that was found."""
         d2, remaining = constants.revisit_steps, self._problem.steps - constants.seek_steps
         model = ReferenceModel(self.counts, constants.known_count, 1 - 1 / d2)
-        level = constants.trigger_factor * constants.known_count
+        trigger = constants.trigger_factor * constants.known_count
         unsure = model.known[:, :-1].sum(axis=1) < self._problem.index.declared_states
         first = self._problem.arena.joint.first
         for state in range(self._problem.num_states) if d2 > 1 else [now.state]:
             route, u = model.reaching(state, pair)
-            for other in (
-                range(first[state], first[state + 1]) if u >= constants.reach_threshold else ()
-            ):
-                if unsure[other] and model.known_totals[other] <= level * u * d2:  # v ≤ d2
+            if u < constants.reach_threshold:
+                continue
+            for other in range(first[state], first[state + 1]):
+                if unsure[other] and model.known_totals[other] <= trigger * u * d2:  # v ≤ d2
                     loop, v = model.revisiting(other)
-                    if model.known_totals[other] <= level * u * v:
+                    if model.known_totals[other] <= trigger * u * v:
                         self._phase, self._deadline = "approach", now.step + remaining - d2
                         self._route, self._loop, self._target = route, loop, state
                         self._known = model.known
@@ -131,7 +132,7 @@ class KeyStateSearch:
         """Head for the target until the state changes, so an unknown (s, a, s') is noticed at once."""
         pair = self._problem.arena.joint.first[now.state] + self._route[now.state]
         visits = np.zeros(self._problem.num_pairs, np.int64)
-        visits[pair] = _ANY if self._known[pair, now.state] else 1
+        visits[pair] = _UNLIMITED if self._known[pair, now.state] else 1
         route = self._problem.policy(Strategy.pure(padded(self._route, self._problem.num_states)))
         return Plan(route, visits, self._deadline - now.step, episodes=1)
 
@@ -154,3 +155,49 @@ class KeyStateSearch:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.episodes = int(state["episodes"])
         self._collections, self._removed = state["collections"], state["removed"]
+
+
+class ReferenceModel:
+    """The empirical model of the *known* triples (s, a, s'): those seen at least `known_count` times.
+
+    Other transitions are dropped, and a pair with no known triple ends the episode. Algorithms 5 and 6
+    solve two discounted problems on it.
+    """
+
+    def __init__(self, counts: Counts, known_count: int, discount: float) -> None:
+        triples = successor_counts(counts)[:-1]
+        self.known = triples >= known_count
+        self.known_totals = np.maximum((triples * self.known).sum(axis=1), 1)
+        self._onward = discount * (triples * self.known / self.known_totals[:, None])[:, :-1]
+        self._legal = counts.layout.arena().joint
+        self.owners = self._legal.owners()
+
+    def reaching(self, target: int, forced_pair: int) -> tuple[np.ndarray, float]:
+        """The policy for reaching `target` that plays `forced_pair`, and its value there."""
+        source = self.owners[forced_pair]
+        allowed = (self.owners != source) | (np.arange(len(self.owners)) == forced_pair)
+        arrived = self.owners == target
+        positions, values = self._solve(
+            self._onward * ~arrived[:, None], arrived.astype(float), allowed
+        )
+        return positions, values[source]
+
+    def revisiting(self, pair: int) -> tuple[np.ndarray, float]:
+        """The policy for playing `pair` most often, and its value in the pair's state."""
+        rewards = np.eye(1, len(self.owners), pair)[0]
+        positions, values = self._solve(self._onward, rewards, np.ones(len(rewards), bool))
+        return positions, values[self.owners[pair]]
+
+    def _solve(
+        self, onward: np.ndarray, rewards: np.ndarray, allowed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the best policy over the `allowed` pairs and its values, by policy iteration."""
+        pairs = self._legal.best(np.where(allowed, rewards, -np.inf))
+        while True:
+            values = np.linalg.solve(np.eye(len(pairs)) - onward[pairs], rewards[pairs])
+            q = np.where(allowed, rewards + onward @ values, -np.inf)
+            best = self._legal.best(q)
+            better = q[best] > q[pairs] + _ROUNDING * values.max()
+            if not better.any():
+                return pairs - self._legal.first[:-1], values
+            pairs = np.where(better, best, pairs)

@@ -1,9 +1,10 @@
 """Learners that run a program of Li & Yang's stages, as a state machine that can be saved."""
 
 import math
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,15 @@ from hf_agents._core.compiled import padded
 from hf_agents._core.layout import JOINT
 from hf_agents._data.counts import Batch, Counts
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
-from hf_agents._learners.paper import program
-from hf_agents._learners.paper.boxes import Boxes, iota_for
+from hf_agents._learners.paper.boxes import (
+    Boxes,
+    iota_for,
+    optimistic_play,
+    optimistic_reply,
+    upper_value,
+)
 from hf_agents._learners.paper.constants import Constants, constants_for
-from hf_agents._learners.paper.evaluation import optimistic_reply, upper_value
 from hf_agents._learners.paper.exploration import KeyStateSearch
-from hf_agents._learners.paper.program import Step
-from hf_agents._learners.paper.rbucbi import optimistic_play
 from hf_agents._learners.task import Task
 from hf_agents._planning.robust.correlated import require_short_horizon
 from hf_agents._planning.robust.on_counts import robust_optimum
@@ -27,6 +30,18 @@ from hf_agents._policies.strategy import Strategy, check_strategy
 from hf_envs._inputs import as_flag
 
 _DEFAULT_EPSILON = 0.1
+_EXPLORING_DELTA = 1 / 4  # The chance of failure in the exploration before a policy is learned.
+
+
+class Step(NamedTuple):
+    """A stage that a program prescribes, whether or not it has been run."""
+
+    candidate: int
+    name: str = ""  # "explore", "learn" or "evaluate".
+    delta: float = 0
+    # In Algorithm 9, the side that learns a best response to the candidate.
+    side: int | None = None
+    reply: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,7 +65,10 @@ class Stage:
 
 
 class StagedLearner(BuiltInLearner):
-    """Options: `preset`, "practical" or "paper"; `generative`; and any field of `Constants`."""
+    """Runs the stages of a subclass's `_program`, each until it has no more to play.
+
+    The options are `preset`, "practical" or "paper"; `generative`; and any field of `Constants`.
+    """
 
     staged = True
 
@@ -68,7 +86,7 @@ class StagedLearner(BuiltInLearner):
         if self._generative:
             problem.require_generative()
         self._epsilon: float | None = None
-        self._steps = list(self._program(self._constants(1 / 4)))
+        self._steps = list(self._program(self._constants(_EXPLORING_DELTA)))
         if problem.kind == "game" and self._steps[-1].name != "explore":
             require_short_horizon(problem)
         self._records: list[dict[str, Any]] = []
@@ -82,8 +100,9 @@ class StagedLearner(BuiltInLearner):
             if self._steps[0].name == "explore":
                 self._finish_stage()
 
+    @abstractmethod
     def _program(self, constants: Constants) -> Iterable[Step]:
-        raise NotImplementedError
+        """List the stages, in order."""
 
     def _constants(self, delta: float, epsilon: float | None = None) -> Constants:
         epsilon = epsilon or self._epsilon or _DEFAULT_EPSILON
@@ -121,7 +140,7 @@ class StagedLearner(BuiltInLearner):
             )
         self._epsilon = now.epsilon or self._epsilon
         while (step := self._step) is not None:
-            constants = self._constants(min(step.delta, 1 / 4))
+            constants = self._constants(min(step.delta, _EXPLORING_DELTA))
             if step.name == "explore":
                 accuracy = self._epsilon or _DEFAULT_EPSILON
                 plan = self._exploration.plan(now, constants, accuracy, step.delta)
@@ -142,6 +161,7 @@ class StagedLearner(BuiltInLearner):
         return Boxes(self._problem, self._counts, omitted, iota, constants.width)
 
     def _kept_episode(self, episodes: int, constants: Constants) -> int:
+        """Return the episode whose result is the stage's: a random one, or the last."""
         return int(self._episode_draw * episodes) if constants.random_output else episodes
 
     def _learn(self, step: Step, constants: Constants) -> Plan | None:
@@ -165,9 +185,8 @@ class StagedLearner(BuiltInLearner):
     def _evaluate(self, step: Step, constants: Constants) -> Plan | None:
         """Step 2 of Algorithm 7: play the policy, and keep one episode's upper bound on its value."""
         problem, episodes, side = self._problem, constants.evaluation_episodes, step.side or 0
-        joint = self._current(
-            (self._candidates[-1] if step.side is None else self._reply)[0], JOINT
-        )
+        evaluated = self._candidates[-1] if step.side is None else self._reply
+        joint = self._current(evaluated[0], JOINT)
         kept = self._kept_episode(episodes, constants)
         if self._score is None and self._episodes >= kept:
             self._score = upper_value(self._boxes(episodes, step, constants), joint, side)
@@ -189,10 +208,10 @@ class StagedLearner(BuiltInLearner):
         if scores := self.scores:
             return self._problem.recommendation(*self._candidates[int(np.argmax(scores))])
         strategies = self._candidates[-1] if self._candidates else self._result
-        fallback = (
-            [] if strategies else robust_optimum(self._problem, empirical(self._problem.counts))
-        )
-        return self._problem.recommendation(*strategies, *(planned.held for planned in fallback))
+        if not strategies:
+            optimum = robust_optimum(self._problem, empirical(self._problem.counts))
+            strategies = [planned.held for planned in optimum]
+        return self._problem.recommendation(*strategies)
 
     @property
     def scores(self) -> list[float]:
@@ -203,7 +222,7 @@ class StagedLearner(BuiltInLearner):
             [(s, r["score"]) for s, r in done if s.candidate == candidate and s.name == "evaluate"]
             for candidate in range(finished)
         )
-        return [program.candidate_score(each) for each in evaluations if each]
+        return [_candidate_score(each) for each in evaluations if each]
 
     @property
     def stages(self) -> list[Stage]:
@@ -224,7 +243,7 @@ class StagedLearner(BuiltInLearner):
     def episodes_needed(self, epsilon: float | None) -> float | None:
         if epsilon is None and self._epsilon is None:
             return None
-        constants = self._constants(1 / 4, epsilon)
+        constants = self._constants(_EXPLORING_DELTA, epsilon)
         pairs = self._problem.index.declared_states * self._problem.num_actions
         each = {
             "explore": pairs if self._generative else constants.exploration_episodes,
@@ -273,12 +292,8 @@ class StagedLearner(BuiltInLearner):
         if learned != len(self._candidates):
             raise ValueError("its candidates do not match its stages")
         self._reply, self._result = unpacked(state["reply"]), unpacked(state["result"])
-        self._score, self._episodes, self._episode_draw = (
-            state["score"],
-            state["episodes"],
-            state["luck"],
-        )
-        self._omitted = state["omitted"]
+        self._score, self._episodes = state["score"], state["episodes"]
+        self._episode_draw, self._omitted = state["luck"], state["omitted"]
         self._counts.load_state_dict(state["counts"])
         self._exploration.load_state_dict(state["exploration"])
 
@@ -289,7 +304,7 @@ class RewardFree(StagedLearner):
     suits = ("mdp", "game")
 
     def _program(self, constants: Constants) -> Iterable[Step]:
-        return [Step("explore", 0, self._problem.declared.delta)]
+        return [Step(0, "explore", self.task.delta)]
 
     @property
     def omitted(self) -> np.ndarray:
@@ -305,21 +320,55 @@ class RBUCBI(StagedLearner):
     suits = ("mdp", "game")
 
     def _program(self, constants: Constants) -> Iterable[Step]:
-        explore, learn = program.learning(Step("", 0, 0))
+        explore, learn = _learning(Step(0))
         return [explore, learn] if self._generative else [learn]
 
 
 class MDPFull(StagedLearner):
-    """Algorithm 1."""
+    """Algorithm 1: learn T candidates on fresh data, and score each by Algorithm 7."""
 
     def _program(self, constants: Constants) -> Iterable[Step]:
-        return program.mdp_full(constants, self._problem.declared.delta)
+        delta = self.task.delta / (2 * constants.repeats)
+        for candidate in range(constants.repeats):
+            yield from _candidate(constants, delta, Step(candidate))
 
 
 class MGFull(StagedLearner):
-    """Algorithm 8."""
+    """Algorithm 8: learn T pairs of strategies, and score each by Algorithm 9.
+
+    That runs Algorithm 1 for each side, against the other's strategy.
+    """
 
     suits = ("game",)
 
     def _program(self, constants: Constants) -> Iterable[Step]:
-        return program.mg_full(constants, self._problem.declared.delta)
+        delta = self.task.delta / (4 * constants.repeats) / (2 * constants.reply_repeats)
+        for candidate in range(constants.repeats):
+            yield from _learning(Step(candidate))
+            for side in (0, 1):
+                for reply in range(constants.reply_repeats):
+                    yield from _candidate(constants, delta, Step(candidate, side=side, reply=reply))
+
+
+def _learning(place: Step) -> Iterator[Step]:
+    yield place._replace(name="explore", delta=_EXPLORING_DELTA)
+    yield place._replace(name="learn", delta=1.0)
+
+
+def _candidate(constants: Constants, delta: float, place: Step) -> Iterator[Step]:
+    """Learn one policy, and evaluate it by Algorithm 7."""
+    yield from _learning(place)
+    repeats = constants.evaluation_repeats
+    for _ in range(repeats):
+        yield place._replace(name="explore", delta=delta / (2 * repeats))
+        yield place._replace(name="evaluate", delta=4 * delta / repeats)
+
+
+def _candidate_score(evaluations: list[tuple[Step, float]]) -> float:
+    """In an MDP, the least upper bound on its value. In a game, minus its estimated duality gap."""
+    least: dict[tuple[int | None, int], float] = {}
+    for step, bound in evaluations:
+        least[step.side, step.reply] = min(bound, least.get((step.side, step.reply), bound))
+    if (None, 0) in least:
+        return least[None, 0]
+    return -sum(max(v for (side, _), v in least.items() if side == replier) for replier in (0, 1))

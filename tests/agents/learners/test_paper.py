@@ -7,7 +7,7 @@ import pytest
 from hf_agents import Agent, SelfPlay, assumptions, duality_gap, evaluate, explore, solve
 from hf_agents._learners.paper.boxes import Boxes
 from hf_agents._learners.paper.constants import constants_for
-from hf_agents._learners.paper.reference_model import ReferenceModel
+from hf_agents._learners.paper.exploration import ReferenceModel
 from hf_agents._learners.task import problem_of
 from hf_envs import TabularMDP
 from tests.support import model
