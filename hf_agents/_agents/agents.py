@@ -46,7 +46,7 @@ class Agent(BaseAgent, ShowsValues):
 
     def plot_costs(self) -> "Figure":
         """Under a `cost_limit`, draw return against cost, with the limit and what is proved."""
-        from hf_agents._display.frontier import frontier_picture  # Matplotlib is slow to import.
+        from hf_agents._display.figure import frontier_picture  # Matplotlib is slow to import.
 
         if self.cost_limit is None:
             raise ValueError("Only an agent with a cost_limit records costs. Pass one to Agent.")

@@ -17,8 +17,8 @@ from hf_agents._bounds.obstacles import missing_declaration
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
-from hf_agents._display.text import counted, outward, verdict_on_safety
-from hf_agents._estimates.estimate import Estimate, NoEstimateError, estimate_figures
+from hf_agents._display.text import counted, estimate_figures, outward, verdict_on_safety
+from hf_agents._estimates.estimate import Estimate, NoEstimateError
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._planning.exact.infinite import NotFiniteError

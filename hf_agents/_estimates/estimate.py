@@ -94,16 +94,6 @@ def clipped(estimate: Estimate, low: float, high: float) -> Estimate:
     return replace(estimate, value=value + 0.0, low=least + 0.0, high=most + 0.0)
 
 
-def estimate_figures(name: str, estimate: Estimate | None) -> dict[str, float | None]:
-    """The figures that `--json` prints. What is unknown or infinite is None."""
-    ends = (estimate.value, estimate.low, estimate.high) if estimate else [math.inf] * 3
-    keys = name, f"{name}_low", f"{name}_high"
-    figures = {key: x if math.isfinite(x) else None for key, x in zip(keys, ends, strict=True)}
-    if estimate and estimate.stateless:
-        figures |= estimate_figures(f"stateless_{name}", estimate.stateless)
-    return figures
-
-
 def never_ending(sign: int) -> Estimate:
     """The estimate of a total whose rewards do not stop."""
     note = "Some episodes seem never to end, while their rewards go on."

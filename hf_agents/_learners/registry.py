@@ -8,14 +8,9 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.objectives import Objective
-from hf_agents._learners.baselines.minimax_q import MinimaxQ
-from hf_agents._learners.baselines.mvp import MVP
-from hf_agents._learners.baselines.nash_vi import NashVI
+from hf_agents._learners.baselines.bonuses import MVP, UCBVI, NashVI
+from hf_agents._learners.baselines.model_free import UCBQ, MinimaxQ, QLearning, Uniform
 from hf_agents._learners.baselines.psrl import PSRL
-from hf_agents._learners.baselines.q_learning import QLearning
-from hf_agents._learners.baselines.ucb_q import UCBQ
-from hf_agents._learners.baselines.ucbvi import UCBVI
-from hf_agents._learners.baselines.uniform import Uniform
 from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.endless.ebf import EBF
 from hf_agents._learners.endless.ucrl2 import UCRL2

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hf_agents._display.grid import grid_of
-from hf_agents._display.sheet import ByAction, Chooser, Sheet, in_order
+from hf_agents._display.sheet import ByAction, Sheet, ShownPolicy, sorted_by_observation
 from hf_agents._display.table import Table, table_of
 from hf_agents._files import archive
 from hf_agents._policies.migrations import up_to_date_policy
@@ -181,16 +181,16 @@ def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
     if policy.labels:
         ends = set(policy.labels.terminal.tolist())
         known = {s: policy.labels.states[s] for s in known if s not in ends}
-    states, observations = in_order(list(known), list(known.values()))
+    states, observations = sorted_by_observation(list(known), list(known.values()))
     chooser = chooser_of(policy, states, step)
     title = f"The policy at step {step:,}" if len(policy.strategy.starts) > 1 else "The policy"
     return Sheet(title, observations, [chooser])
 
 
-def chooser_of(policy: PolicyTable, states: np.ndarray, step: int) -> Chooser:
+def chooser_of(policy: PolicyTable, states: np.ndarray, step: int) -> ShownPolicy:
     weights = policy.strategy.holding(policy.row(step)).weights(policy.legal)
     chances = ByAction(policy.legal, weights, states, policy.num_actions)
-    return Chooser(
+    return ShownPolicy(
         "",
         policy.spaces.actions,
         chances,

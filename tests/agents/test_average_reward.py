@@ -8,9 +8,8 @@ from scipy import optimize, special
 
 from hf_agents import Agent, average_reward, compare
 from hf_agents._data.counts import Batch
-from hf_agents._learners.endless.ebf import confidence_region, tightened
+from hf_agents._learners.endless.ebf import Trips, confidence_region, tightened
 from hf_agents._learners.endless.epochs import Estimates
-from hf_agents._learners.endless.trips import Trips
 from hf_agents._planning.robust.extended import (
     Region,
     extended_value_iteration,

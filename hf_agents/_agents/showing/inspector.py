@@ -10,7 +10,7 @@ from hf_agents._agents.showing.state_values import StateValues, Values
 from hf_agents._bounds.checks.markov import NotMarkovWarning
 from hf_agents._bounds.state_bounds import unseen_bounds
 from hf_agents._core.layout import ActionSets
-from hf_agents._display.sheet import ByAction, Chooser, Sheet, in_order
+from hf_agents._display.sheet import ByAction, Sheet, ShownPolicy, sorted_by_observation
 from hf_agents._planning.robust.limits import value_limits
 from hf_agents._policies.policy import policy_table
 from hf_agents._policies.strategy import UNSEEN, product
@@ -64,7 +64,9 @@ class Inspector:
         )
         listed = np.setdiff1d(listed, problem.data.hidden)
         everything = index.observations()
-        states, observations = in_order(list(listed), [everything[state] for state in listed])
+        states, observations = sorted_by_observation(
+            list(listed), [everything[state] for state in listed]
+        )
         data, has_values = problem.data, problem.objective.has_values
         title = f"{data.episodes:,} episodes" if has_values else f"{data.timesteps:,} steps"
         title = f"{name} after {title}"
@@ -80,12 +82,12 @@ class Inspector:
         if not has_values:
             return sheet
         lower, estimate, upper = (column[states] for column in self._state_values.values(step))
-        q_values = sheet.choosers[0].chances._replace(numbers=self._state_values.q_values(step))
+        q_values = sheet.policies[0].chances._replace(numbers=self._state_values.q_values(step))
         self._warn_if_refuted()
         return sheet._replace(
             estimate=estimate,
             bounds=(lower, upper),
-            q_values=None if sheet.choosers[1:] else q_values,
+            q_values=None if sheet.policies[1:] else q_values,
             delta=problem.declared.delta,
             refuted=self._monitor.refuted,
             widest=float(np.ptp(value_limits(problem))),
@@ -175,7 +177,7 @@ class Inspector:
         table = ByAction(legal, numbers, states, int(np.prod(shape))).dense(illegal=fill)
         return table.reshape(len(states), *shape)
 
-    def _choosers(self, states: np.ndarray, step: int) -> list[Chooser]:
+    def _choosers(self, states: np.ndarray, step: int) -> list[ShownPolicy]:
         problem, codecs, strategies = (
             self.problem,
             self._index.actions,
@@ -185,10 +187,14 @@ class Inspector:
             chances = product(problem.arena, *strategies).weights(problem.arena.joint, step)
             widest = max(codecs, key=lambda codec: codec.size)
             return [
-                Chooser("", widest, ByAction(self._movers_actions, chances, states, widest.size))
+                ShownPolicy(
+                    "", widest, ByAction(self._movers_actions, chances, states, widest.size)
+                )
             ]
         return [
-            Chooser(name, codec, ByAction(legal, strategy.weights(legal, step), states, codec.size))
+            ShownPolicy(
+                name, codec, ByAction(legal, strategy.weights(legal, step), states, codec.size)
+            )
             for name, codec, legal, strategy in zip(
                 self._players or [""], codecs, problem.arena, strategies, strict=False
             )

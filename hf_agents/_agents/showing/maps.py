@@ -81,7 +81,7 @@ def map_of(
     fits = problem.index.codecs[0].size == np.prod(size) and problem.num_actions == len(moves)
     if fits and (shape is None or np.array_equal(shape, size)) and (grid := grid_of(shown, size)):
         marks = {cell: _MARKS[x] for cell, x in np.ndenumerate(letters) if x in _MARKS}
-        return grid._replace(arrows=dict(enumerate(moves)), marks=marks)  # type: ignore[arg-type]
+        return grid._replace(arrows=dict(enumerate(moves)), landmarks=marks)  # type: ignore[arg-type]
     grid = grid_of(shown, shape)
     if grid is None:
         return None

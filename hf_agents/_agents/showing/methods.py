@@ -61,7 +61,7 @@ class ShowsValues:
         shown, environment = list(sheet.observations), self._state.environment
         if not environment.players:
             names = action_names(environment, self._state.env, inspector.problem.num_actions)
-            sheet = sheet._replace(choosers=[sheet.choosers[0]._replace(action_names=names)])
+            sheet = sheet._replace(policies=[sheet.policies[0]._replace(action_names=names)])
         return picture_of(
             sheet, map_of(inspector.problem, environment, self._state.env, shown, shape)
         )
@@ -104,15 +104,15 @@ class ShowsValues:
         sheet = self._inspector().sheet(step, self._name)
         if not (labels := self._state.labels):
             return sheet
-        choosers = [
+        policies = [
             c._replace(action_labels=own.actions)
-            for c, own in zip(sheet.choosers, labels, strict=True)
+            for c, own in zip(sheet.policies, labels, strict=True)
         ]
         indices = [
             next(iter(s.values())) if isinstance(s, Mapping) else s for s in sheet.observations
         ]
         return sheet._replace(
-            observations=[labels[0].states[s] for s in indices], choosers=choosers
+            observations=[labels[0].states[s] for s in indices], policies=policies
         )
 
     def _certificate_if_any(self) -> Certificate | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_agents._display.table import Table
-from hf_agents._display.text import inert
+from hf_agents._display.text import spreadsheet_safe
 from hf_agents._sources.logs.cells import numbers_in, spellings_in
 from hf_agents._sources.logs.headers import find_roles, names_a, open_table
 from hf_agents._sources.logs.tables import Column
@@ -92,7 +92,7 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
 
 def _unguarded(cell: Any) -> Any:
     """Without the apostrophe that keeps a spreadsheet from taking a label for something else."""
-    guarded = isinstance(cell, str) and inert(cell[1:]) == cell
+    guarded = isinstance(cell, str) and spreadsheet_safe(cell[1:]) == cell
     return cell[1:] if guarded else cell
 
 

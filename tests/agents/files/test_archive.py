@@ -17,7 +17,7 @@ from hypothesis.extra import numpy as arrays
 
 from hf_agents import Agent, Policy
 from hf_agents._files import archive
-from hf_agents._learners.baselines.uniform import Uniform
+from hf_agents._learners.baselines.model_free import Uniform
 from tests.edits import members_of, write
 from tests.support import FIXTURES, ring
 

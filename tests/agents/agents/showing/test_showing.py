@@ -14,7 +14,7 @@ from matplotlib.quiver import Quiver
 from matplotlib.text import Text
 
 from hf_agents import Agent, NotMarkovWarning, Policy, SelfPlay, load, solve
-from hf_agents._display.text import inert, rounded, rounded_alike
+from hf_agents._display.text import rounded, rounded_alike, spreadsheet_safe
 from hf_envs import TabularGame, TabularMDP
 from tests.support import FIXTURES, UNIT, model, random_arrays, ring
 
@@ -217,7 +217,7 @@ def test_users_text_stays_text(tmp_path):
     assert rows[0]["lower"] == "" and float(rows[0]["estimate"]) == agent.values("007").estimate
     assert "&lt;b&gt;$x^$" in agent._repr_html_() and "<b>$" not in agent._repr_html_()
     assert set(LABELS) <= set(texts(agent.plot()))
-    assert list(map(inert, ["TRUE", "Sept2", "market"])) == ["'TRUE", "'Sept2", "market"]
+    assert list(map(spreadsheet_safe, ["TRUE", "Sept2", "market"])) == ["'TRUE", "'Sept2", "market"]
 
 
 def test_printed_bounds_are_rounded_outwards():

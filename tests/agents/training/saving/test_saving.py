@@ -8,7 +8,7 @@ import pytest
 
 from hf_agents import Agent, Policy, SelfPlay, evaluate, explore
 from hf_agents._files import archive
-from hf_agents._learners.baselines.q_learning import QLearning
+from hf_agents._learners.baselines.model_free import QLearning
 from hf_agents._learners.learner import problem_of
 from tests.support import FIXTURES, UNIT, model, ring
 
