@@ -5,10 +5,9 @@ Importing this package registers the `hf/...` ids.
 
 from hf_envs import _catalogue
 from hf_envs._auxiliary import AuxiliaryEnv, AuxiliaryGameEnv
-from hf_envs._costs import AddCost
 from hf_envs._environments import TabularEnv, TabularGameEnv, model_of
 from hf_envs._models import TabularGame, TabularMDP
-from hf_envs._reachability import Reachability
+from hf_envs._signal_wrappers import AddCost, Reachability
 
 __all__ = [
     "AddCost",

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hf_envs._outcomes import Outcomes
-from hf_envs._table import ModelTable, sums_to_one
+from hf_envs._table import ModelTable, Outcomes, sums_to_one
 
-_MOST_DENSE = 10**8
+_MOST_DENSE = 10**8  # The entries of the largest dense array that is written back.
 
 
 class _Rows(NamedTuple):
@@ -32,56 +31,48 @@ def as_floats(values: Any, name: str) -> np.ndarray:
 def read_arrays(transitions: Any, rewards: Any, costs: Any, legal: Any, players: int) -> ModelTable:
     rewards = _as_array(rewards, "rewards")
     rows = _read_transitions(transitions, getattr(rewards, "shape", ()), players)
-    table, size, actions = (
-        sparse.coo_array(rows.matrix),
-        rows.matrix.shape[1],
-        rows.shape[-players:],
-    )
-    pairs, successors = (column[table.data != 0].astype(np.int64) for column in table.coords)
+    entries = sparse.coo_array(rows.matrix)
+    size, actions, possible = rows.matrix.shape[1], rows.shape[-players:], entries.data != 0
+    pairs, successors = (column[possible].astype(np.int64) for column in entries.coords)
     paid, forbidden = _read_rewards(rewards, "rewards", rows, players, pairs, successors)
     spent: Any = 0.0
     if costs is not None:
-        spent, _ = _read_rewards(
-            _as_array(costs, "costs"), "costs", rows, players, pairs, successors
-        )
+        costs = _as_array(costs, "costs")
+        spent, _ = _read_rewards(costs, "costs", rows, players, pairs, successors)
     masks = None if legal is None else _read_legal(legal, rows.shape[:-players], actions)
     if players == 1 and forbidden.any():
         masks = (~forbidden.reshape(-1, *actions) & (masks[0] if masks else True),)
     steps = rows.shape[0] if len(rows.shape) > players + 1 else None
     if steps:
         successors += (pairs // (size * math.prod(actions)) + 1) % steps * size
-    outcomes = Outcomes.of(pairs, table.data[table.data != 0], successors, paid, costs=spent)
-    return ModelTable(
-        outcomes,
-        size * (steps or 1),
-        actions,
-        legal=masks,
-        steps=steps,
-        has_costs=costs is not None,
-    )
+    outcomes = Outcomes.of(pairs, entries.data[possible], successors, paid, costs=spent)
+    table = ModelTable(outcomes, size * (steps or 1), actions, legal=masks, steps=steps)
+    return table._replace(has_costs=costs is not None)
 
 
 def _as_array(values: Any, name: str) -> Any:
-    return values if sparse.issparse(values) or _nested(values) else as_floats(values, name)
+    return (
+        values if sparse.issparse(values) or _sparse_list_shape(values) else as_floats(values, name)
+    )
 
 
-def _nested(values: Any) -> tuple[int, ...]:
-    """The lengths of the lists around sparse matrices, if that is what `values` is."""
+def _sparse_list_shape(values: Any) -> tuple[int, ...]:
+    """Return the lengths of the nested lists around sparse matrices, or () for anything else."""
     listed = isinstance(values, list | tuple) or (
         isinstance(values, np.ndarray) and values.dtype == object and values.ndim > 0
     )
     if not listed or not len(values):
         return ()
-    inner = _nested(values[0])
+    inner = _sparse_list_shape(values[0])
     return (len(values), *inner) if inner or any(map(sparse.issparse, values)) else ()
 
 
 def _stacked(values: Any, players: int, name: str) -> tuple[Any, tuple[int, ...], bool]:
     """Stack nested lists of sparse matrices into one.
 
-    Also returns the lists' lengths, and whether the innermost lists run over actions.
+    Also return the lists' lengths, and whether the innermost lists run over actions.
     """
-    lengths = _nested(values)
+    lengths = _sparse_list_shape(values)
     for _ in lengths[1:]:
         values = [inner for each in values for inner in each]
     matrices = [sparse.csr_array(each) for each in values]
@@ -96,7 +87,7 @@ def _stacked(values: Any, players: int, name: str) -> tuple[Any, tuple[int, ...]
 
 def _read_transitions(transitions: Any, reward_shape: tuple[int, ...], players: int) -> _Rows:
     steps: tuple[int, ...] = ()
-    if _nested(transitions):
+    if _sparse_list_shape(transitions):
         transitions, steps, by_action = _stacked(transitions, players, "transitions")
         if by_action and len(steps) <= players + 1:
             shape = *steps[:-players], transitions.shape[1], *steps[-players:]
@@ -113,20 +104,21 @@ def _read_transitions(transitions: Any, reward_shape: tuple[int, ...], players: 
         elif len(shape) - players in (2, 3) and shape[-players - 2] == shape[-1]:
             return _Rows(transitions.reshape((-1, shape[-1])), shape[:-1])
     swapped = players == 1 and len(shape) == 3 and shape[1] == shape[2]
+    hint = " For (A, S, S), pass np.swapaxes(transitions, 0, 1)." if swapped else ""
     raise ValueError(
         f"transitions has shape {shape}. Give an array of shape (S, {actions}, S), or (H, S, "
         f"{actions}, S) if it depends on the step; a sparse matrix with one row for each state and "
         f"action, beside rewards of shape (S, {actions}); or a list of one sparse (S, S) matrix for "
-        f"each action.{' For (A, S, S), pass np.swapaxes(transitions, 0, 1).' * swapped}"
+        f"each action.{hint}"
     )
 
 
 def _read_rewards(
     rewards: Any, name: str, rows: _Rows, players: int, pairs: np.ndarray, successors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The reward or the cost of each outcome, and for each pair whether it pays -inf."""
+    """Return the reward or the cost of each outcome, and for each pair whether it pays -inf."""
     size, full = rows.matrix.shape[1], (*rows.shape, rows.matrix.shape[1])
-    if lengths := _nested(rewards):
+    if lengths := _sparse_list_shape(rewards):
         rewards = _stacked(rewards, players, name)[0]
     elif rows.by_action and len(rows.shape) == 2:  # pymdptoolbox's layouts.
         if rewards.shape == full and size == rows.shape[1] > 1:
@@ -157,15 +149,16 @@ def _read_rewards(
 def _read_legal(
     legal: Any, states: tuple[int, ...], actions: tuple[int, ...]
 ) -> tuple[np.ndarray, ...]:
-    """A mask for each player. `states` is (S,), or (H, S), where one mask may serve every step."""
-    sides = legal if actions[1:] and isinstance(legal, Iterable) else [legal]
+    """Return a mask for each player. `states` is (S,) or (H, S), and one mask may serve all steps."""
+    is_game = len(actions) > 1
+    sides = legal if is_game and isinstance(legal, Iterable) else [legal]
     masks = [as_floats(mask, "legal") for mask in sides]
     if len(masks) != len(actions) or not all(
         mask.shape in ((*states, n), (states[-1], n)) and np.isin(mask, (0, 1)).all()
         for mask, n in zip(masks, actions, strict=True)
     ):
         shapes = " and ".join(str((states[-1], n)) for n in actions)
-        kind = "a pair of arrays" if actions[1:] else "an array"
+        kind = "a pair of arrays" if is_game else "an array"
         raise ValueError(f"legal must be {kind} of true and false, of shape {shapes}.")
     return tuple(
         np.broadcast_to(mask == 1, (*states, n)).reshape(-1, n)
@@ -174,7 +167,7 @@ def _read_legal(
 
 
 def read_toy_text(P: Any, initial: Any) -> tuple[ModelTable, np.ndarray]:
-    """The table of Gymnasium's toy-text layout `P[state][action]`, and its terminal states."""
+    """Return the table of Gymnasium's toy-text layout `P[state][action]`, and its terminal states."""
     try:
         rows = [
             (state, action, probability, successor, reward, terminated)
@@ -221,9 +214,11 @@ def read_states(states: Any, num_states: int, name: str) -> np.ndarray:
 
 
 def read_start(initial: Any, num_states: int) -> np.ndarray:
+    """Return the start distribution, from one state or from a probability for each."""
     if np.ndim(initial) == 0:
-        return np.bincount(read_states(initial, num_states, "initial"), minlength=num_states) * 1.0
-    weights = np.asarray(initial, float)
+        weights = np.bincount(read_states(initial, num_states, "initial"), minlength=num_states)
+    else:
+        weights = np.asarray(initial, float)
     fits = weights.shape == (num_states,) and (weights >= 0).all()
     if not fits or not sums_to_one(weights.sum(), int(np.count_nonzero(weights))):
         raise ValueError(
@@ -233,7 +228,7 @@ def read_start(initial: Any, num_states: int) -> np.ndarray:
 
 
 def state_axes(table: ModelTable) -> tuple[int, ...]:
-    """The leading axes of a model's arrays: (S,), or (H, S) if it depends on the step."""
+    """Return the leading axes of a model's arrays: (S,), or (H, S) if it depends on the step."""
     return (table.num_states,) if table.steps is None else (table.steps, table.num_observations)
 
 
@@ -251,7 +246,7 @@ def write_transitions(table: ModelTable, terminal: np.ndarray) -> Any:
 
 
 def write_means(table: ModelTable, values: np.ndarray, illegal: float) -> np.ndarray:
-    """Each pair's mean of the outcomes' `values`. One that never varies is given to the last digit."""
+    """Return each pair's mean of its outcomes' `values`. One that never varies stays exact."""
     pairs, legal = table.outcomes.pairs, table.legal_pairs()
     constant = np.full(len(legal), illegal)
     constant[pairs] = values

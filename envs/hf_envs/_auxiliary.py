@@ -1,4 +1,8 @@
-"""Li & Yang's auxiliary environment: an omitted pair pays 0 and leads to a new absorbing state."""
+"""The auxiliary environments that algorithms from the literature build around the user's.
+
+In Li & Yang's, an omitted pair pays 0 and leads to a new absorbing state. In the one that estimates
+the diameter, the agent travels to and fro between two states.
+"""
 
 import copy
 from collections.abc import Iterable, Mapping
@@ -11,7 +15,10 @@ from gymnasium.utils import RecordConstructorArgs
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper, aec_to_parallel
 
+from hf_envs._environments import TabularEnv, plays_own_model
+from hf_envs._models import TabularMDP, model_table
 from hf_envs._spaces import Codec, omitted_keys
+from hf_envs._table import ModelTable
 
 _ABSORBED = "absorbed"
 
@@ -86,11 +93,13 @@ class AuxiliaryGameEnv(BaseParallelWrapper):
         self.agents: list[str] = []
 
     def _in_order(self, observation: Any, action: Any) -> tuple[Any, Any]:
-        def each(value: Any) -> bool:
+        """Return the observations and the actions as lists, in the order of the players."""
+
+        def by_player(value: Any) -> bool:
             return isinstance(value, Mapping) and set(value) == set(self._players)
 
-        views = [observation[p] if each(observation) else observation for p in self._players]
-        return views, [action[p] for p in self._players] if each(action) else action
+        views = [observation[p] if by_player(observation) else observation for p in self._players]
+        return views, [action[p] for p in self._players] if by_player(action) else action
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -112,7 +121,7 @@ class AuxiliaryGameEnv(BaseParallelWrapper):
 
 
 def _with_one_more(space: spaces.Space) -> tuple[spaces.Space, Any]:
-    """Widen a space by raising one upper bound by 1. Returns it, with an element that is new."""
+    """Widen a space by raising one upper bound by 1. Return it, and an element that is new."""
     codec = Codec(space)
     if not codec.sized:
         raise ValueError(
@@ -137,3 +146,51 @@ def _with_one_more(space: spaces.Space) -> tuple[spaces.Space, Any]:
     if isinstance(space, spaces.MultiDiscrete):
         return spaces.MultiDiscrete(high - element + 1, high.dtype, start=element), high
     return spaces.Box(element, high, dtype=high.dtype), high
+
+
+def with_heading(env: Any, targets: tuple[int, int]) -> gym.Env:
+    """Return an environment that also shows which of two target states the agent is heading for.
+
+    The observation is heading × S + state, and reaching `targets[heading]` flips the heading. The
+    round trips between the two give an estimate of the diameter.
+    """
+    if not plays_own_model(env):
+        return _HeadingWrapper(env, targets)
+    model = env.unwrapped.model
+    table = model_table(model)
+    outcomes, size = table.outcomes, table.num_states
+    there, back = (
+        outcomes._replace(
+            pairs=outcomes.pairs + heading * size * table.width,
+            successors=_observation(outcomes.successors, heading, targets, size),
+        )
+        for heading in (0, 1)
+    )
+    initial = np.bincount(_observation(np.arange(size), 0, targets, size), model.initial, 2 * size)
+    legal = table.legal and (np.tile(table.legal[0], (2, 1)),)
+    doubled = ModelTable(there.joined(back), 2 * size, (table.width,), legal=legal)
+    return TabularEnv(TabularMDP(doubled, None, initial=initial))
+
+
+def _observation(state: Any, heading: int, targets: tuple[int, int], size: int) -> Any:
+    return (heading ^ (state == targets[heading])) * size + state
+
+
+class _HeadingWrapper(gym.Wrapper):
+    def __init__(self, env: gym.Env, targets: tuple[int, int]) -> None:
+        super().__init__(env)
+        self._codec, self._targets, self._heading = Codec(env.observation_space), targets, 0
+        self.observation_space = gym.spaces.Discrete(2 * self._codec.size)
+
+    def _observe(self, observation: Any, heading: int) -> int:
+        seen = _observation(self._codec.rank(observation), heading, self._targets, self._codec.size)
+        self._heading = seen // self._codec.size
+        return seen
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        return self._observe(observation, 0), info
+
+    def step(self, action: Any) -> Any:
+        observation, *rest = self.env.step(action)
+        return self._observe(observation, self._heading), *rest

@@ -1,7 +1,8 @@
-"""Gymnasium and PettingZoo environments that play a known model."""
+"""Environments that play a known model, and what of it holds outside their wrappers."""
 
 import copy
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -9,9 +10,9 @@ from gymnasium import spaces
 from gymnasium.utils import seeding
 from pettingzoo import ParallelEnv
 
-from hf_envs._costs import AddCost
 from hf_envs._hooks import is_patched
 from hf_envs._inputs import Range
+from hf_envs._model_labels import PlayerLabels
 from hf_envs._models import (
     PLAYERS,
     TabularGame,
@@ -21,7 +22,17 @@ from hf_envs._models import (
     with_horizon,
     without_costs,
 )
-from hf_envs._wrapping import follows_outcomes, is_unaltered, time_limit, wrappers
+from hf_envs._signal_wrappers import AddCost
+from hf_envs._sub_envs import ask_sub_envs
+from hf_envs._wrapping import (
+    ACTION_WRAPPERS,
+    OBSERVATION_WRAPPERS,
+    follows_outcomes,
+    is_unaltered,
+    steps_per_decision,
+    time_limit,
+    wrappers,
+)
 
 _RENDER_MODES = ["ansi", "human"]
 
@@ -32,7 +43,7 @@ class _Episode:
     def __init__(self, model: TabularModel, render_mode: str | None) -> None:
         if render_mode not in (None, *_RENDER_MODES):
             raise ValueError(f"render_mode must be one of {_RENDER_MODES}, not {render_mode!r}.")
-        self.given, self.table = model, model_table(model)
+        self.source, self.table = model, model_table(model)
         self.horizon, self.gamma, self.initial = model.horizon, model.gamma, model.initial.copy()
         self.value_range = model.value_range
         self.offsets, self.render_mode = self.table.offsets(), render_mode
@@ -42,11 +53,13 @@ class _Episode:
 
     @property
     def model(self) -> Any:
-        """The model that is played: the given one, or a copy as it was if it has since been changed."""
-        given, timing = self.given, (self.horizon, self.gamma)
-        if (given.horizon, given.gamma) == timing and np.array_equal(given.initial, self.initial):
-            return given
-        played = copy.copy(given)
+        """Return the model as it is played. If the user has since changed theirs, that is a copy."""
+        source, timing = self.source, (self.horizon, self.gamma)
+        if (source.horizon, source.gamma) == timing and np.array_equal(
+            source.initial, self.initial
+        ):
+            return source
+        played = copy.copy(source)
         played.horizon, played.gamma, played.initial = *timing, self.initial.copy()
         played.value_range = self.value_range
         return played
@@ -205,15 +218,15 @@ class TabularGameEnv(ParallelEnv):
         return {player: self._episode.info(side) for side, player in enumerate(PLAYERS)}
 
 
-_METHODS = {cls: (cls.step, cls.reset) for cls in (TabularEnv, TabularGameEnv)}
+_ORIGINAL_METHODS = {cls: (cls.step, cls.reset) for cls in (TabularEnv, TabularGameEnv)}
 
 
 def plays_own_model(env: Any) -> bool:
-    """Whether `env` is an unaltered `TabularEnv` or `TabularGameEnv`, and so follows its model."""
+    """Return whether `env` follows a model, as an unaltered `TabularEnv` or `TabularGameEnv`."""
     core = type(getattr(env, "unwrapped", None))
     return (
-        core in _METHODS
-        and _METHODS[core] == (core.step, core.reset)  # type: ignore[attr-defined]
+        core in _ORIGINAL_METHODS
+        and _ORIGINAL_METHODS[core] == (core.step, core.reset)  # type: ignore[attr-defined]
         and is_unaltered(env)
         and not any(map(is_patched, (*wrappers(env), env.unwrapped)))
     )
@@ -239,8 +252,62 @@ def model_of(env: Any) -> TabularMDP | TabularGame | None:
 
 
 def play(model: TabularModel, render_mode: str | None = None) -> TabularEnv | TabularGameEnv:
-    """The environment of either kind of model."""
+    """Return the environment that plays an MDP or a game."""
     if isinstance(model, TabularMDP):
         return TabularEnv(model, render_mode)
     assert isinstance(model, TabularGame)
     return TabularGameEnv(model, render_mode)
+
+
+class ModelFacts(NamedTuple):
+    """What a model declares about its task. The defaults describe an environment with no model.
+
+    Attributes:
+        gamma: None if a wrapper repeats actions, since no one discount then follows from the model's.
+        labels: The labels of each player. Those that a wrapper has replaced are left empty.
+    """
+
+    gamma: float | None = 1.0
+    has_horizon: bool = False
+    step_dependent: bool = False
+    labels: tuple[PlayerLabels, ...] = ()
+
+
+def facts_of_model(model: TabularModel) -> ModelFacts:
+    facts = ModelFacts(model.gamma, model.horizon is not None, model.step_dependent)
+    if (labels := model_table(model).labels) is None:
+        return facts
+    players = (PlayerLabels(labels.states, actions, model.terminal) for actions in labels.actions)
+    return facts._replace(labels=tuple(players))
+
+
+def model_facts(env: Any) -> ModelFacts:
+    """Return what still holds of a model in the environment that wraps or vectorises it."""
+    core = env.unwrapped
+    if isinstance(core, TabularEnv | TabularGameEnv):
+        facts = facts_of_model(core.model)
+    elif hasattr(core, "num_envs"):
+        facts = next(iter(ask_sub_envs(env, model_facts)), ModelFacts())
+    else:  # An environment that is made from a model's may pass them on.
+        facts = getattr(core, "_model_facts", ModelFacts())
+    for wrapper in wrappers(env):
+        if steps_per_decision(wrapper) > 1 and facts.gamma != 1:
+            facts = facts._replace(gamma=None)
+        labels = tuple(_labels_outside(wrapper, each) for each in facts.labels)
+        facts = facts._replace(labels=labels)
+    return facts
+
+
+def _labels_outside(wrapper: Any, labels: PlayerLabels) -> PlayerLabels:
+    """Return the labels that still apply outside a wrapper."""
+    if isinstance(wrapper, OBSERVATION_WRAPPERS) or _resizes(wrapper, "observation", labels.states):
+        labels = labels._replace(states=())
+    if isinstance(wrapper, ACTION_WRAPPERS) or _resizes(wrapper, "action", labels.actions):
+        labels = labels._replace(actions=())
+    return labels
+
+
+def _resizes(wrapper: Any, role: str, labels: Sequence[Any]) -> bool:
+    single = "single_" if isinstance(wrapper, gym.vector.VectorEnv) else ""
+    space = getattr(wrapper, f"{single}{role}_space")  # In a game, this is a method.
+    return not (callable(space) or space == gym.spaces.Discrete(len(labels)))

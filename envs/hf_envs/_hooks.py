@@ -1,12 +1,20 @@
-"""Intercepts calls to one method of an object, where the object cannot be wrapped."""
+"""Intercepts calls to one method of one object. No class is ever changed.
+
+A hook serves where a wrapper cannot, because the object lies beneath the user's own wrappers.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import gymnasium as gym
+
 
 class MethodHook:
-    """Once installed, `owner.name(...)` calls `interpose(method, ...)`. It survives copying."""
+    """While it is installed, `owner.name(...)` calls `interpose(method, ...)` instead.
+
+    It is an object and not a closure, so that a deep copy of the owner gets a hook of its own.
+    """
 
     def __init__(self, owner: Any, name: str, interpose: Callable[..., Any]) -> None:
         self._owner, self._name, self._interpose = owner, name, interpose
@@ -16,7 +24,10 @@ class MethodHook:
 
     def install(self) -> None:
         attributes = vars(self._owner)
-        self.method, self._hides = getattr(self._owner, self._name), self._name in attributes
+        self.method, self._shadows_attribute = (
+            getattr(self._owner, self._name),
+            self._name in attributes,
+        )
         attributes[self._name] = self
 
     def remove(self) -> None:
@@ -25,12 +36,18 @@ class MethodHook:
         above = attributes.get(self._name)
         if above is self:
             del attributes[self._name]
-            if self._hides:
+            if self._shadows_attribute:
                 attributes[self._name] = self.method
         while isinstance(above, MethodHook):
             if above.method is self:
-                vars(above).update(method=self.method, _hides=self._hides)
+                vars(above).update(method=self.method, _shadows_attribute=self._shadows_attribute)
             above = above.method
+
+
+def step_hook(env: Any, interpose: Callable[..., Any]) -> MethodHook:
+    """Hook the method that returns a step's result, which in a `VecEnv` is `step_wait`."""
+    is_gymnasiums = isinstance(env, gym.Env | gym.vector.VectorEnv)
+    return MethodHook(env, "step" if is_gymnasiums else "step_wait", interpose)
 
 
 @contextmanager
@@ -49,7 +66,7 @@ def unhooked(method: Any) -> Any:
 
 
 def is_patched(env: Any) -> bool:
-    """Whether someone else has replaced `step` or `reset` on this one object."""
+    """Return whether other code has replaced `step` or `reset` on this one object."""
     methods = {name: unhooked(vars(env)[name]) for name in ("step", "reset") if name in vars(env)}
     return any(
         getattr(m, "__func__", None) is not getattr(type(env), n) for n, m in methods.items()

@@ -28,10 +28,8 @@ def as_count(value: Any, name: str, minimum: int = 1) -> int:
     number = as_number(value, name)
     if not number.is_integer() or number < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
-    # Large seeds do not survive a float.
-    return (
-        int(value) if isinstance(value, int | np.integer) or str(value).isdigit() else int(number)
-    )
+    is_exact = isinstance(value, int | np.integer) or str(value).isdigit()
+    return int(value if is_exact else number)  # Large seeds do not survive a float.
 
 
 def as_horizon(value: Any) -> int:
@@ -45,7 +43,7 @@ def as_horizon(value: Any) -> int:
 
 
 def is_infinite(value: Any) -> bool:
-    """Whether it is infinity of either sign, as a number or as text such as "inf"."""
+    """Return whether the value is infinity of either sign, as a number or as text such as "inf"."""
     try:
         return math.isinf(float(value))
     except (TypeError, ValueError):
@@ -78,7 +76,7 @@ def as_fraction(value: Any, name: str) -> float:
 
 
 def as_range(value: Any, name: str, open_ended: bool = False) -> Range | None:
-    """If `open_ended`, the low end may be -inf and the high end inf."""
+    """Read a pair (low, high). If `open_ended`, the low end may be -inf and the high end inf."""
     if value is None:
         return None
     if np.shape(value) != (2,):

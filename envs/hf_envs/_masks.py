@@ -1,4 +1,4 @@
-"""Every way in which an environment says which actions are legal."""
+"""Reads every form in which an environment says which actions are legal."""
 
 import itertools
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from hf_envs._spaces import Codec
-from hf_envs._wrapping import wrappers
+from hf_envs._wrapping import ACTION_WRAPPERS, wrappers
 
 Legal = tuple[int, ...]  # The ranks (indices from 0) of the legal actions, in increasing order.
 
@@ -22,7 +22,7 @@ def observed_mask(observation: Any) -> Any:
 
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
-    """The outermost `action_masks` method, which is how Stable-Baselines3 asks for a mask."""
+    """Return the outermost `action_masks` method, which is how Stable-Baselines3 asks for a mask."""
     translator = None
     for layer in (*wrappers(env), env.unwrapped):
         if "action_masks" in dir(layer) and callable(layer.action_masks):
@@ -33,7 +33,7 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
                     "action_masks() method of its own."
                 )
             return layer.action_masks
-        if isinstance(layer, gym.ActionWrapper | gym.vector.VectorActionWrapper) or (
+        if isinstance(layer, ACTION_WRAPPERS) or (
             isinstance(layer, gym.Wrapper) and layer.action_space != layer.env.action_space
         ):
             translator = translator or layer
@@ -41,7 +41,7 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
 
 
 def action_shuffler(env: Any) -> str | None:
-    """The name of a wrapper that changes the actions, but cannot have changed their mask."""
+    """Name a wrapper that changes the actions but cannot have changed their mask, if there is one."""
     for layer in wrappers(env):
         if isinstance(layer, gym.ActionWrapper) and type(layer).step is gym.ActionWrapper.step:
             if layer.action_space == layer.env.action_space and not _keeps_actions(layer):
@@ -75,16 +75,16 @@ class MaskReader:
         if self._shuffler and BY_METHOD in info:  # Any other mask is about the inner actions.
             observation, info = None, {BY_METHOD: info[BY_METHOD]}
         if isinstance(observation, dict) and self.heeds_observation:
-            legal = self._within(legal, "action_mask", observation.get("action_mask"))
+            legal = self._restricted(legal, "action_mask", observation.get("action_mask"))
         if info and self.heeds_info:
             for source in MASKS_IN_INFO.intersection(info):
-                legal = self._within(legal, source, info[source])
+                legal = self._restricted(legal, source, info[source])
         return legal
 
-    def _within(self, legal: Legal, source: str, mask: Any) -> Legal:
+    def _restricted(self, legal: Legal, source: str, mask: Any) -> Legal:
         if mask is None:
             return legal
-        if (allowed := self._cache.get(key := (source, _frozen(mask)))) is None:
+        if (allowed := self._cache.get(key := (source, _cache_key(mask)))) is None:
             if len(self._cache) >= _CACHE_SIZE:
                 self._cache.clear()
             if source == "admissible_actions":
@@ -100,17 +100,17 @@ class MaskReader:
         return allowed if legal is self.everything else tuple(sorted({*legal} & {*allowed}))
 
 
-def _frozen(mask: Any) -> Any:
+def _cache_key(mask: Any) -> Any:
     if isinstance(mask, np.ndarray):
-        return _frozen(list(mask)) if mask.dtype == object else (mask.dtype, mask.tobytes())
+        return _cache_key(list(mask)) if mask.dtype == object else (mask.dtype, mask.tobytes())
     if isinstance(mask, list | tuple | set | frozenset):
         nested = any(map(hasattr, mask, itertools.repeat("__len__")))
-        return type(mask), *(map(_frozen, mask) if nested else mask)
-    return _frozen(tuple(mask.items())) if isinstance(mask, Mapping) else mask
+        return type(mask), *(map(_cache_key, mask) if nested else mask)
+    return _cache_key(tuple(mask.items())) if isinstance(mask, Mapping) else mask
 
 
 def _listed_ranks(listed: Any, actions: Codec) -> Legal:
-    """The ranks of a list of actions. Where actions have components, a single number is a rank."""
+    """Return the ranks of a list of actions. Where actions have components, a number is a rank."""
     numbers = actions if actions.is_scalar else Codec(gym.spaces.Discrete(actions.size), "action")
     try:
         if any(isinstance(each, bool | np.bool_) for each in listed):
@@ -122,7 +122,7 @@ def _listed_ranks(listed: Any, actions: Codec) -> Legal:
 
 
 def legal_ranks(mask: Any, actions: Codec, flat_components: bool = False) -> Legal:
-    """The actions that `mask` allows. It has a flag for each action, or each component's value.
+    """Return the actions that a mask allows. A flag stands for an action or a component's value.
 
     With `flat_components`, an array that fits both is read by component, as in Stable-Baselines3.
     """
@@ -157,7 +157,7 @@ def legal_ranks(mask: Any, actions: Codec, flat_components: bool = False) -> Leg
 
 
 def flags_of(legal: Legal, actions: Codec) -> np.ndarray:
-    """The mask as Stable-Baselines3 takes it: a flag for each value of each component."""
+    """Return the mask as Stable-Baselines3 takes it, with a flag for each value of each component."""
     allowed = np.isin(np.arange(actions.size), legal).reshape(actions.radices)
     rows = (
         np.moveaxis(allowed, axis, 0).reshape(size, -1) for axis, size in enumerate(allowed.shape)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_envs._labels import as_label
+from hf_envs._labels import as_label, hashable
 
 
 class LabelIndex:
@@ -19,13 +19,14 @@ class LabelIndex:
         self._labels, self._tables = labels, dict[Callable[[Any], Any], dict[Any, int]]()
 
     def get(self, label: Any) -> int | None:
+        """Return the index of the label as it is, or else as a cell, or else as text."""
         for spell in (_as_is, _as_cell, str):
             with contextlib.suppress(KeyError, TypeError):
                 return self._table(spell)[spell(label)]
         return None
 
     def _table(self, spell: Callable[[Any], Any]) -> dict[Any, int]:
-        """The index of each spelling that only one label has."""
+        """Map each spelling to its index, leaving out any that several labels share."""
         if spell not in self._tables:
             spellings = list(map(spell, self._labels))
             counts = Counter(spellings)
@@ -41,7 +42,7 @@ class PlayerLabels(NamedTuple):
     terminal: np.ndarray
 
     def matches(self, other: "PlayerLabels") -> bool:
-        """Whether the same labels have the same indices."""
+        """Return whether the same labels have the same indices."""
         return all(
             own is theirs
             or [*own] == [*theirs]
@@ -49,10 +50,10 @@ class PlayerLabels(NamedTuple):
             for own, theirs in zip(self[:2], other[:2], strict=True)
         )
 
-    def are_spoken_in(self, states: Iterable[Any], actions: Iterable[Any]) -> bool:
-        """Whether a log with these states and actions holds labels, and not the indices.
+    def are_used_in(self, states: Iterable[Any], actions: Iterable[Any]) -> bool:
+        """Return whether a log with these states and actions holds labels, and not indices.
 
-        A table holds labels, unless some are unknown and all of them are indices.
+        A log is taken to hold indices only if all its cells are indices, and some are no labels.
         """
         logged = [(list(states), self.states), (list(actions), self.actions)]
         return not all(_are_indices(*each) for each in logged) or all(
@@ -60,7 +61,7 @@ class PlayerLabels(NamedTuple):
         )
 
     def state_dict(self) -> dict[str, Any] | None:
-        """The labels as JSON, outside the manifest. None if some are known only by their address."""
+        """Return the labels as an array of JSON, or None if some print only as their address."""
         text = json.dumps([[*map(_portable, labels)] for labels in self[:2]])
         if " at 0x" in text:
             return None
@@ -70,12 +71,12 @@ class PlayerLabels(NamedTuple):
     def from_state_dict(cls, state: dict[str, Any] | None) -> "PlayerLabels | None":
         if state is None:
             return None
-        states, actions = _as_tuples(json.loads(state["json"].tobytes()))
+        states, actions = hashable(json.loads(state["json"].tobytes()))
         return cls(states, actions, state["terminal"].astype(np.int64))
 
 
 def are_other_numbers(labels: Sequence[Any]) -> bool:
-    """Whether some label is a number, but not its own index."""
+    """Return whether some label is a number, but not its own index."""
     return any(isinstance(label, Real) and label != index for index, label in enumerate(labels))
 
 
@@ -93,7 +94,7 @@ def _as_cell(label: Any) -> Any:
 
 
 def _portable(label: Any) -> Any:
-    """The label as numbers, text and tuples, which are the same in every process."""
+    """Return the label as numbers, text and tuples, which are the same in every process."""
     label = label.tolist() if isinstance(label, np.ndarray | np.generic) else label
     if label is None or type(label) in (bool, int, float, str):
         return label
@@ -102,7 +103,3 @@ def _portable(label: Any) -> Any:
     if isinstance(label, frozenset):
         return f"{{{', '.join(sorted(repr(_portable(each)) for each in label))}}}"
     return int(label) if isinstance(label, Integral) else str(label)
-
-
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

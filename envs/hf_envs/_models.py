@@ -9,20 +9,27 @@ from typing import Any, Self, TypeVar
 import gymnasium as gym
 import numpy as np
 
-from hf_envs import _arrays, _outcomes
+from hf_envs import _arrays
 from hf_envs._inputs import Range, as_choice, as_discount, as_horizon, as_number, as_range
 from hf_envs._open_spiel import open_spiel_table
-from hf_envs._outcomes import Outcomes
 from hf_envs._rules import MAX_STATES, enumerate_rules
 from hf_envs._spaces import Codec, omitted_keys
 from hf_envs._storm import only_start, storm_table
-from hf_envs._table import ModelTable, require_size, value_envelope
+from hf_envs._table import (
+    ModelTable,
+    Outcomes,
+    require_size,
+    slowed,
+    value_envelope,
+    with_bernoulli_noise,
+    with_uniform_noise,
+)
 from hf_envs._wrapping import exposes_outcomes, time_limit
 
 PLAYERS = ("player_0", "player_1")
 
 _MIN_DISCOUNT_GAP = 1e-13  # The least 1 - gamma. Below this, it keeps fewer than three digits.
-_NOISES = {"bernoulli": _outcomes.with_bernoulli_noise, "uniform": _outcomes.with_uniform_noise}
+_NOISES = {"bernoulli": with_bernoulli_noise, "uniform": with_uniform_noise}
 
 
 class TabularModel:
@@ -79,7 +86,7 @@ class TabularModel:
         if not isinstance(table, ModelTable):
             table = _arrays.read_arrays(transitions, rewards, costs, legal, self._players)
         self.num_states, self.gamma = table.num_observations, as_discount(gamma)
-        self.horizon = table.steps if horizon in (None, math.inf) else as_horizon(horizon)
+        self.horizon = _as_optional_horizon(horizon) or table.steps
         if table.steps not in (None, self.horizon):
             raise ValueError(
                 f"The leading axis of the transitions has {table.steps} steps, but the horizon is "
@@ -125,10 +132,7 @@ class TabularModel:
                 next_state, reward), and in an MDP may add a cost.
             max_states: Beyond this many states, it stops with an error.
         """
-        horizon, gamma = (
-            None if horizon in (None, math.inf) else as_horizon(horizon),
-            as_discount(gamma),
-        )
+        horizon, gamma = _as_optional_horizon(horizon), as_discount(gamma)
         table, initial, terminal = enumerate_rules(
             start, actions, outcomes, cls._players, max_states
         )
@@ -144,7 +148,7 @@ class TabularModel:
         """The label of each action, by its index; in a game, those of each player."""
         table = self._table
         sides = table.labels.actions if table.labels else tuple(map(range, table.actions))
-        return sides if sides[1:] else sides[0]
+        return sides if table.is_game else sides[0]
 
     @property
     def transitions(self) -> Any:
@@ -158,7 +162,7 @@ class TabularModel:
     @property
     def rewards(self) -> np.ndarray:
         """Mean rewards, of shape (S, A) or (S, A, B). An illegal action has -inf, or in a game 0."""
-        illegal = 0.0 if self._table.actions[1:] else -np.inf
+        illegal = 0.0 if self._table.is_game else -np.inf
         return _arrays.write_means(self._table, self._table.outcomes.rewards, illegal)
 
     @property
@@ -166,7 +170,7 @@ class TabularModel:
         """Flags of shape (S, A), or in a game a pair of (S, A) and (S, B)."""
         axes = _arrays.state_axes(self._table)
         masks = tuple(mask.reshape(*axes, -1).copy() for mask in self._table.masks())
-        return masks if masks[1:] else masks[0]
+        return masks if self._table.is_game else masks[0]
 
     def with_noise(self, noise: str) -> Self:
         """The same model with random rewards of the same means: "bernoulli" or "uniform".
@@ -176,12 +180,11 @@ class TabularModel:
         """
         add_noise = _NOISES[as_choice(noise, "noise", _NOISES)]
         low, high = self.reward_range
-        ends = min(low, -1.0), max(high, 1.0)
+        limits = min(low, -1.0), max(high, 1.0)
         noisy: Self = copy.copy(self)
-        noisy._table = self._table._replace(
-            outcomes=add_noise(self._table.outcomes, ends)
-        ).normalised()
-        noisy.reward_range = (ends[0] if low < 0 else 0.0, ends[1] if high > 0 else 0.0)
+        outcomes = add_noise(self._table.outcomes, limits)
+        noisy._table = self._table._replace(outcomes=outcomes).normalised()
+        noisy.reward_range = (limits[0] if low < 0 else 0.0, limits[1] if high > 0 else 0.0)
         return noisy
 
     def stretch(self, factor: float) -> Self:
@@ -213,8 +216,8 @@ class TabularModel:
             # A step is now discounted less than before. To make up for that, a reward is sometimes
             # paid without the move that went with it.
             move_probability = self.gamma / slow.gamma
-        slowed = _outcomes.slowed(self._table.outcomes, self._table.width, factor, move_probability)
-        slow._table = self._table._replace(outcomes=slowed).absorbing(self.terminal).normalised()
+        outcomes = slowed(self._table.outcomes, self._table.width, factor, move_probability)
+        slow._table = self._table._replace(outcomes=outcomes).absorbing(self.terminal).normalised()
         low, high = slow.reward_range = min(self.reward_range[0], 0), max(self.reward_range[1], 0)
         if self.horizon is not None:
             slow.horizon = as_horizon(round(self.horizon * factor))
@@ -244,10 +247,9 @@ class TabularModel:
     def __repr__(self) -> str:
         actions = "×".join(map(str, self._table.actions))
         sizes = f"{self.num_states} states, {actions} actions, horizon {self.horizon}"
-        discount = f", gamma {self.gamma}" * (self.gamma < 1)
-        return (
-            f"<{type(self).__name__}: {sizes}{discount}{', step-dependent' * self.step_dependent}>"
-        )
+        discount = f", gamma {self.gamma}" if self.gamma < 1 else ""
+        timing = ", step-dependent" if self.step_dependent else ""
+        return f"<{type(self).__name__}: {sizes}{discount}{timing}>"
 
 
 class TabularMDP(TabularModel):
@@ -329,7 +331,7 @@ class TabularMDP(TabularModel):
             initial: The start state's number, or a probability for each state. A model with several
                 initial states needs it.
         """
-        horizon = None if horizon in (None, math.inf) else as_horizon(horizon)
+        horizon = _as_optional_horizon(horizon)
         table, terminal = storm_table(model, target, avoid, reward, horizon)
         initial = only_start(model) if initial is None else initial
         return cls(table, None, horizon, initial=initial, terminal=terminal)
@@ -360,8 +362,12 @@ class TabularGame(TabularModel):
 Model = TypeVar("Model", bound=TabularModel)
 
 
+def _as_optional_horizon(horizon: Any) -> int | None:
+    return None if horizon in (None, math.inf) else as_horizon(horizon)
+
+
 def model_table(model: TabularModel) -> ModelTable:
-    """A model's internal table. Other modules reach it only through this function."""
+    """Return a model's internal table. Other modules reach it only through this function."""
     return model._table  # noqa: SLF001
 
 
@@ -378,18 +384,18 @@ def from_table(
 
 
 def pair_numbers(model: TabularModel, pairs: Iterable[tuple[Any, Any]]) -> np.ndarray:
-    """The numbers of these (state, action) pairs, sorted and without repeats."""
+    """Return the numbers of these (state, action) pairs, sorted and without repeats."""
     table = model_table(model)
     sides = [gym.spaces.Discrete(size) for size in table.actions]
     states = Codec(gym.spaces.Discrete(model.num_states))
-    actions = Codec(gym.spaces.Tuple(sides) if sides[1:] else sides[0], "action")
+    actions = Codec(gym.spaces.Tuple(sides) if table.is_game else sides[0], "action")
     keys = omitted_keys(pairs, states, actions)
     numbers = [states.element(s) * table.width + actions.rank(actions.element(a)) for s, a in keys]
     return np.array(sorted(numbers), np.int64)
 
 
 def with_horizon(model: Model, horizon: int | None, gamma: float | None = None) -> Model:
-    """The same dynamics under another horizon, and another discount if one is given."""
+    """Return the same dynamics under another horizon, and another discount if one is given."""
     gamma = model.gamma if gamma is None else gamma
     if (horizon, gamma) == (model.horizon, model.gamma):
         return model
@@ -413,7 +419,7 @@ def without_costs(model: Model) -> Model:
 
 
 def negated(model: Model) -> Model:
-    """The same model, with every reward negated."""
+    """Return the same model, with every reward negated."""
     table, (low, high), opposite = model_table(model), model.reward_range, copy.copy(model)
     assert table.matrices
     opposite._table = table._replace(  # noqa: SLF001
@@ -426,7 +432,7 @@ def negated(model: Model) -> Model:
 
 
 def unrolled(model: Model, horizon: int | None = None) -> Model:
-    """The same problem as a step-dependent model, by default over its own horizon."""
+    """Return the same problem as a step-dependent model, by default over its own horizon."""
     steps = horizon or model.horizon
     if steps is None:
         raise ValueError("Only a model with a horizon can depend on the step. Give it one.")
@@ -440,7 +446,7 @@ def unrolled(model: Model, horizon: int | None = None) -> Model:
 
 
 def _value_range_over(model: TabularModel, steps: int | None) -> Range | None:
-    """`value_range`, widened as needed: it was declared for one horizon and discount only."""
+    """Widen the model's `value_range` for so many steps, since it was declared for its own."""
     if model.value_range is None or (steps is None and model.gamma == 1):
         return None
     envelope = value_envelope(model_table(model), steps, model.gamma)

@@ -1,4 +1,4 @@
-"""An OpenSpiel game as rules.
+"""Turns an OpenSpiel game into rules, and those into a table.
 
 OpenSpiel does not promise that positions which look the same have the same future. So every history is
 played out, and positions are merged only where their whole futures are equal. That is skipped for the
@@ -18,8 +18,8 @@ from hf_envs._inputs import as_count
 from hf_envs._rules import enumerate_rules
 from hf_envs._table import ModelTable
 
-# In these games a position's looks decide its future, but for any limit in `_MOVE_LIMITS`. The tests
-# confirm that on every history of a small version of each.
+# In these games a position's appearance decides its future, but for any limit in `_MOVE_LIMITS`.
+# The tests confirm that on every history of a small version of each.
 POSITIONAL_GAMES = frozenset(
     {"breakthrough", "clobber", "connect_four", "dots_and_boxes", "gomoku", "goofspiel", "havannah"}
     | {"hex", "markov_soccer", "mnk", "nim", "pig", "tic_tac_toe", "y"}
@@ -29,16 +29,15 @@ _MOVE_LIMITS: dict[str, Callable[[int], int]] = {
     "pig": lambda length: length,
     "markov_soccer": lambda length: max(length - 2, 1),
 }
-_PLAYS, _SAFETY_FACTOR = 100, 1000
-_SAMPLED_MOVES = 20
+_PLAYS = 100  # The random games from which the number of histories is estimated.
+_SAFETY_FACTOR = 1000  # How far that estimate must exceed the limit.
+_SAMPLED_MOVES = 20  # The depth at which positions are drawn, to estimate their number.
 _EXPECTED_COLLISIONS = 14  # The chance of none is then below a millionth.
 
 Outcome = tuple[float, Any, float]
-# The table, the start distribution, the terminal states, and any horizon that the game imposes.
-Built = tuple[ModelTable, np.ndarray, np.ndarray, int | None]
 
 
-def checked_game(game: Any) -> Any:
+def _checked_game(game: Any) -> Any:
     try:
         import pyspiel
     except ImportError:
@@ -69,35 +68,35 @@ def checked_game(game: Any) -> Any:
     return game
 
 
-class ByLooks:
-    """Rules in which a state is a position's looks."""
+class PositionRules:
+    """Rules in which a state is a position's appearance."""
 
     def __init__(self, game: Any) -> None:
         self._positions: dict[Any, Any] = {}  # One of the game's states for each of ours.
-        self.start = _start(self._named(_after_chance(game.new_initial_state(), 0.0)))
+        self.start = _start_chances(self._with_states(_after_chance(game.new_initial_state(), 0.0)))
 
     def actions(self, state: Any) -> Any:
         return _legal(self._positions[state])
 
     def outcomes(self, state: Any, first: Any, second: Any) -> Iterator[Outcome]:
-        return self._named(_after_move(self._positions[state], first, second))
+        return self._with_states(_after_move(self._positions[state], first, second))
 
-    def _named(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+    def _with_states(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
         for chance, position, reward in outcomes:
-            self._positions.setdefault(state := _looks(position), position)
+            self._positions.setdefault(state := _appearance(position), position)
             yield chance, state, reward
 
 
-class ByFutures:
-    """Rules in which a state is a position's looks, with a number for each future that they can have."""
+class HistoryRules:
+    """Rules in which a state is an appearance, with a number for each future that it can have."""
 
     def __init__(self, game: Any, max_histories: int) -> None:
-        self._states: dict[Any, Any] = {}  # By looks and future.
+        self._states: dict[Any, Any] = {}  # By appearance and future.
         self._futures: dict[Any, dict[Any, tuple[Outcome, ...]]] = {}
         self._variants = Counter[Any]()
         self._game, self._max_histories, self._histories = game, max_histories, 0
         starts = _after_chance(game.new_initial_state(), 0.0)
-        self.start = _start((p, self._state_of(position), r) for p, position, r in starts)
+        self.start = _start_chances((p, self._state_of(position), r) for p, position, r in starts)
 
     def actions(self, state: Any) -> Any:
         return state[2]
@@ -122,24 +121,25 @@ class ByFutures:
         self._histories += 1
         if self._histories > self._max_histories:
             raise _too_many_histories(self._game, self._max_histories)
-        looks, future = _looks(position), {}
-        for move in itertools.product(*looks[2]) if looks[2] else ():
+        appearance, future = _appearance(position), {}
+        for move in itertools.product(*appearance[2]) if appearance[2] else ():
             outcomes = []
             for chance, after, reward in _after_move(position, *move):
                 outcomes.append((chance, (yield after), reward))
             future[move] = tuple(outcomes)
-        if (key := (looks, *future.values())) not in self._states:
-            self._states[key] = state = *looks, self._variants[looks]
+        if (key := (appearance, *future.values())) not in self._states:
+            self._states[key] = state = *appearance, self._variants[appearance]
             self._futures[state] = future
-            self._variants[looks] += 1
+            self._variants[appearance] += 1
         return self._states[key]
 
 
-def _looks(position: Any) -> tuple[Any, ...]:
+def _appearance(position: Any) -> tuple[Any, ...]:
+    """Return a position's text, its player to move, and each player's legal actions."""
     return str(position), position.current_player(), _legal(position)
 
 
-def _start(outcomes: Iterator[Outcome]) -> dict[Any, float]:
+def _start_chances(outcomes: Iterator[Outcome]) -> dict[Any, float]:
     chances: dict[Any, float] = defaultdict(float)
     for chance, state, _ in outcomes:
         chances[state] += chance
@@ -147,7 +147,7 @@ def _start(outcomes: Iterator[Outcome]) -> dict[Any, float]:
 
 
 def _after_move(position: Any, first: Any, second: Any) -> Iterator[Outcome]:
-    return _after_chance(_played(position, first, second), position.returns()[0])
+    return _after_chance(_child(position, first, second), position.returns()[0])
 
 
 def _after_chance(position: Any, before: float, chance: float = 1.0) -> Iterator[Outcome]:
@@ -164,7 +164,7 @@ def _legal(position: Any) -> tuple[Any, ...]:
     return tuple(tuple(position.legal_actions(player)) or (None,) for player in (0, 1))
 
 
-def _played(position: Any, first: Any, second: Any) -> Any:
+def _child(position: Any, first: Any, second: Any) -> Any:
     if not position.is_simultaneous_node():
         return position.child(second if first is None else first)
     (after := position.clone()).apply_actions([first or 0, second or 0])
@@ -179,7 +179,7 @@ def _sampled(position: Any, rng: random.Random) -> Any:
 
 
 def _has_too_many_histories(game: Any, limit: int) -> bool:
-    """Whether random play shows that there are more histories than `limit`.
+    """Return whether random play shows that there are more histories than `limit`.
 
     The product of the numbers of choices along a random play is an unbiased estimate of the number of
     whole games (Knuth, 1975). So a mean of such products rarely exceeds a large multiple of that.
@@ -193,7 +193,7 @@ def _has_too_many_histories(game: Any, limit: int) -> bool:
                 position, product = position.child(rng.choice(chances)[0]), product * len(chances)
             else:
                 legal = _legal(position)
-                position = _played(position, *map(rng.choice, legal))
+                position = _child(position, *map(rng.choice, legal))
                 product *= math.prod(map(len, legal))
             if total + product > _PLAYS * _SAFETY_FACTOR * limit:
                 return True
@@ -202,7 +202,7 @@ def _has_too_many_histories(game: Any, limit: int) -> bool:
 
 
 def _has_too_many_positions(game: Any, limit: int) -> bool:
-    """Whether random play shows that there are more positions than `limit`.
+    """Return whether random play shows that there are more positions than `limit`.
 
     Among n independent draws from at most that many, n²/(2·limit) pairs are expected to be equal.
     """
@@ -212,7 +212,7 @@ def _has_too_many_positions(game: Any, limit: int) -> bool:
         position = _sampled(game.new_initial_state(), rng)
         for _ in range(min(moves, _SAMPLED_MOVES)):
             if legal := _legal(position):
-                position = _sampled(_played(position, *map(rng.choice, legal)), rng)
+                position = _sampled(_child(position, *map(rng.choice, legal)), rng)
         if not position.is_terminal():  # Quick wins are few, and would soon be drawn twice.
             if (drawn := str(position)) in seen:
                 return False
@@ -227,24 +227,6 @@ def _is_positional(game: Any) -> bool:
     return built_in and game.get_type().short_name in POSITIONAL_GAMES
 
 
-def _by_looks(game: Any, max_states: int) -> Built:
-    if _has_too_many_positions(game, max_states):
-        raise ValueError(
-            f"{game} has more than max_states={max_states:,} positions. Use a smaller game, or raise "
-            "max_states."
-        )
-    rules, limit = ByLooks(game), _MOVE_LIMITS.get(game.get_type().short_name)
-    horizon = limit(game.max_game_length()) if limit else None
-    return *enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, max_states), horizon
-
-
-def _by_futures(game: Any, max_states: int) -> Built:
-    if _has_too_many_histories(game, max_states):
-        raise _too_many_histories(game, max_states)
-    rules = ByFutures(game, max_states)
-    return *enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, max_states), None
-
-
 def _too_many_histories(game: Any, max_states: int) -> ValueError:
     return ValueError(
         f"{game} has more than max_states={max_states:,} histories, and each must be played to "
@@ -253,21 +235,34 @@ def _too_many_histories(game: Any, max_states: int) -> ValueError:
     )
 
 
-def open_spiel_table(game: Any, max_states: Any) -> Built:
-    game, limit = checked_game(game), as_count(max_states, "max_states")
-    build = _by_looks if _is_positional(game) else _by_futures
-    table, initial, terminal, horizon = build(game, limit)
+def _rules_of(game: Any, max_states: int) -> tuple[PositionRules | HistoryRules, int | None]:
+    """Return the rules and any horizon that they need, or refuse a game that is far too large."""
+    if not _is_positional(game):
+        if _has_too_many_histories(game, max_states):
+            raise _too_many_histories(game, max_states)
+        return HistoryRules(game, max_states), None
+    if _has_too_many_positions(game, max_states):
+        raise ValueError(
+            f"{game} has more than max_states={max_states:,} positions. Use a smaller game, or raise "
+            "max_states."
+        )
+    move_limit = _MOVE_LIMITS.get(game.get_type().short_name)
+    return PositionRules(game), move_limit(game.max_game_length()) if move_limit else None
+
+
+def open_spiel_table(
+    game: Any, max_states: Any
+) -> tuple[ModelTable, np.ndarray, np.ndarray, int | None]:
+    """Return the table, the start distribution, the terminal states, and any horizon."""
+    game, limit = _checked_game(game), as_count(max_states, "max_states")
+    rules, horizon = _rules_of(game, limit)
+    table, initial, terminal = enumerate_rules(rules.start, rules.actions, rules.outcomes, 2, limit)
     assert table.labels
-    texts = [text for text, *_ in table.labels.states]
-    labels: Any = (
-        texts if len(set(texts)) == len(texts) else [key[:2] for key in table.labels.states]
-    )
-    labels = labels if len(set(labels)) == len(labels) else table.labels.states
-    recipe = {
-        "id": "hf/OpenSpiel-v0",
-        "options": {"game": str(game), "max_states": limit},
-    }
-    table = table._replace(
-        labels=table.labels._replace(states=labels), draw=texts.__getitem__, recipe=recipe
-    )
+    states = table.labels.states
+    texts = [text for text, *_ in states]
+    # A label is the shortest form that tells the states apart.
+    forms: Any = texts, [state[:2] for state in states], states
+    labels = table.labels._replace(states=next(f for f in forms if len(set(f)) == len(states)))
+    recipe = {"id": "hf/OpenSpiel-v0", "options": {"game": str(game), "max_states": limit}}
+    table = table._replace(labels=labels, draw=texts.__getitem__, recipe=recipe)
     return table, initial, terminal, horizon

@@ -14,6 +14,7 @@ from hf_envs._inputs import Range
 from hf_envs._models import TabularModel, model_table
 
 _STEPS = 256  # Longer sums are bounded by stretches of this many steps.
+_ROUNDING = 1e-12  # The relative error that is allowed for each step.
 
 
 class Ranges(NamedTuple):
@@ -30,7 +31,7 @@ def successor_graph(model: TabularModel) -> sparse.csr_array:
 
 
 def reachable(model: TabularModel, steps: int | None = None) -> np.ndarray:
-    """Flags the states in which an episode can act, within so many steps or ever."""
+    """Flag the states in which an episode can act, within so many steps or ever."""
     starts, graph = np.flatnonzero(model.initial), successor_graph(model)
     depths = csgraph.dijkstra(graph, indices=starts, unweighted=True, min_only=True)
     return depths < (steps or np.inf)
@@ -39,42 +40,44 @@ def reachable(model: TabularModel, steps: int | None = None) -> np.ndarray:
 def possible_ranges(model: TabularModel) -> Ranges:
     table, states = model_table(model), reachable(model)
     rewards = table.outcomes.where(states[table.outcomes.pairs // table.width]).reward_range()
-    (least, lowest), (most, highest) = (_most(model, states, sign) for sign in (-1, 1))
-    ranges = (0.0 - least, most), (0.0 - lowest, highest)
+    losses, gains = (_greatest_totals(model, states, sign) for sign in (-1, 1))
+    ranges = ((0.0 - loss, gain) for loss, gain in zip(losses, gains, strict=True))
     return Ranges(rewards, *(each if np.isfinite(each).any() else None for each in ranges))
 
 
-def _most(model: TabularModel, states: np.ndarray, sign: int) -> tuple[float, float]:
-    """The greatest total of sign × reward: from these states over any span, and of an episode.
+def _greatest_totals(model: TabularModel, states: np.ndarray, sign: int) -> tuple[float, float]:
+    """Bound the total of sign × reward from these states over any span, and that of an episode.
 
-    With no horizon and no discount, the latter covers every partial sum too.
-
-    With k steps left it is W_k(s) = max over the outcomes of s of r + γ·W_{k-1}(s').
+    With no horizon and no discount, the second bound covers every partial sum too. With k steps
+    left, the greatest total is W_k(s) = max over the outcomes of s of r + γ·W_{k-1}(s').
     """
     table, gamma, horizon = model_table(model), model.gamma, model.horizon or math.inf
     outcomes, first = table.outcomes, table.offsets()[: -1 : table.width]
-    paid, onward = sign * outcomes.rewards + outcomes.spreads, gamma * ~table.endings()
+    paid, discounts = (
+        sign * outcomes.rewards + outcomes.spreads,
+        np.where(table.endings(), 0, gamma),
+    )
     totals, starts = np.zeros(table.num_states), np.flatnonzero(model.initial)
-    most, partial_sum, is_total = -math.inf, -math.inf, (horizon, gamma) == (math.inf, 1)
+    of_span, of_episode, is_total = -math.inf, -math.inf, (horizon, gamma) == (math.inf, 1)
     for step in range(1, _STEPS + 1):
-        totals, last = (
-            np.maximum.reduceat(paid + onward * totals[outcomes.successors], first),
-            totals,
-        )
-        most = max(most, totals[states].max())
-        partial_sum = max(totals[starts].max(), partial_sum if is_total else -math.inf)
-        if step == horizon or np.array_equal(totals[states], last[states]):
-            return _rounded_up(most), _rounded_up(partial_sum)
-    if most <= 0:
-        return _rounded_up(most), _rounded_up(partial_sum)
-    if (paid[onward > 0] <= 0).all():  # Only a last step pays.
-        return (_rounded_up(most),) * 2
+        previous = totals
+        totals = np.maximum.reduceat(paid + discounts * previous[outcomes.successors], first)
+        of_span = max(of_span, totals[states].max())
+        of_episode = max(totals[starts].max(), of_episode if is_total else -math.inf)
+        if step == horizon or np.array_equal(totals[states], previous[states]):
+            return _rounded_up(of_span), _rounded_up(of_episode)
+    if of_span <= 0:
+        return _rounded_up(of_span), _rounded_up(of_episode)
+    if (paid[discounts > 0] <= 0).all():  # Only a last step pays.
+        return (_rounded_up(of_span),) * 2
     stretches = np.ceil(horizon / _STEPS)
     if gamma < 1:
         stretches = min(stretches, -1 / math.expm1(_STEPS * math.log(gamma)))
-    return (_rounded_up(most * stretches),) * 2
+    return (_rounded_up(of_span * stretches),) * 2
 
 
 def _rounded_up(total: float) -> float:
-    """Sums of whole numbers are exact, and any other gets an allowance for rounding."""
-    return float(total if np.floor(total) == total else total + 1e-12 * _STEPS * abs(total)) + 0.0
+    """Add an allowance for rounding, unless the total is a whole number and so is exact."""
+    return (
+        float(total if np.floor(total) == total else total + _ROUNDING * _STEPS * abs(total)) + 0.0
+    )

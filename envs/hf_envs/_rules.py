@@ -17,15 +17,14 @@ from typing import Any
 import numpy as np
 
 from hf_envs._inputs import as_count, as_number
-from hf_envs._outcomes import Outcomes
-from hf_envs._table import ModelLabels, ModelTable, require_size, sums_to_one
+from hf_envs._table import ModelLabels, ModelTable, Outcomes, require_size, sums_to_one
 
 MAX_STATES = 2_000_000
 _CHUNK = 500  # The outcomes that are kept as Python objects. More would keep the collector busy.
 _MOST_OUTCOMES = 2_000_000  # Of one action, in case they never stop.
 _MOST_PAIRS = 200_000_000  # Of states with actions, whether or not they are legal.
-_MOST_SORTED = 100_000
-_QUIET_SECONDS = 2
+_MOST_SORTED = 100_000  # More states than this keep the order of discovery.
+_QUIET_SECONDS = 2  # The time before progress is first shown.
 
 
 def enumerate_rules(
@@ -35,7 +34,7 @@ def enumerate_rules(
     players: int,
     max_states: Any,
 ) -> tuple[ModelTable, np.ndarray, np.ndarray]:
-    """The table, the start distribution and the terminal states."""
+    """Return the table, the start distribution and the terminal states."""
     search, limit = _Search(actions, outcomes, players), as_count(max_states, "max_states")
     chances = _start_chances(start)
     starts = [search.numbers[state] for state in chances]
@@ -64,12 +63,12 @@ def enumerate_rules(
 
 def _start_chances(start: Any) -> dict[Any, float]:
     try:
-        given = start if isinstance(start, Mapping) else {start: 1}
+        starts = start if isinstance(start, Mapping) else {start: 1}
     except TypeError:
         raise TypeError(
             f"The start {start!r:.200} is not hashable. Use a tuple for a state."
         ) from None
-    chances = {s: as_number(p, f"The chance of the start {s!r:.200}") for s, p in given.items()}
+    chances = {s: as_number(p, f"The chance of the start {s!r:.200}") for s, p in starts.items()}
     if not sums_to_one(np.array(sum(chances.values())), len(chances)) or min(chances.values()) < 0:
         raise ValueError(
             f"start is a dict of chances, and these sum to {sum(chances.values()):g}. Make each at "
@@ -93,56 +92,54 @@ class _Search:
         # A state's *menu* is what `actions` returns there. Most states share theirs with others.
         self._menus, self._menu_of = _numbering(), array("i")
         self._choices: list[list[tuple[Any, ...]]] = []  # The joint actions of each menu.
-        self._ends = array("q")  # Where each pair's outcomes end.
+        self._offsets = array("q")  # The position after each pair's last outcome.
         self.successors, self.flags_as_costs = array("i"), False
         self._chances, self._rewards, self._costs = array("d"), array("d"), array("d")
 
     def note_discoveries(self) -> None:
+        """Append the states that have been numbered since the last call to `states`."""
         new = itertools.islice(reversed(self.numbers), len(self.numbers) - len(self.states))
         self.states += reversed([*new])
 
     def expand(self) -> None:
         """Expand the next states, until they have a chunk of outcomes. This is the hot loop."""
-        rows, ends, first_state = list[Any](), list[int](), self.done
+        rows, offsets, first_state = list[Any](), list[int](), self.done
         actions, outcomes, islice = self._actions, self._outcomes, itertools.islice
-        menus, choices, numbers, is_game = (
-            self._menus,
-            self._choices,
-            list[int](),
-            self._players > 1,
-        )
+        menus, choices, numbers = self._menus, self._choices, list[int]()
+        is_game = self._players > 1
         for state in self.states[first_state : first_state + _CHUNK]:
             choice: Any = None
             try:
-                if isinstance(given := actions(state), str):
-                    raise TypeError(f"actions must return a list, not the text {given!r}")
-                menu = () if given is None else (*map(tuple, given),) if is_game else (*given,)
+                if isinstance(offered := actions(state), str):
+                    raise TypeError(f"actions must return a list, not the text {offered!r}")
+                menu = (
+                    () if offered is None else (*map(tuple, offered),) if is_game else (*offered,)
+                )
                 numbers.append(number := menus[menu])
                 if number == len(choices):
-                    if is_game and any(isinstance(side, str) for side in given or ()):
-                        raise TypeError(f"actions must return a list for each player: {given}")
+                    if is_game and any(isinstance(side, str) for side in offered or ()):
+                        raise TypeError(f"actions must return a list for each player: {offered}")
                     choices.append(self._joint_actions(menu))
                 for choice in choices[number]:
-                    listed = (
-                        outcomes(state, choice[0], choice[1])
-                        if is_game
-                        else outcomes(state, choice[0])
-                    )
+                    if is_game:
+                        listed = outcomes(state, choice[0], choice[1])
+                    else:
+                        listed = outcomes(state, choice[0])
                     rows += islice(listed, _MOST_OUTCOMES)
-                    ends.append(len(rows))
+                    offsets.append(len(rows))
             except Exception as error:
                 raise ValueError(
-                    f"{_place(state, choice)}, the rules raised {error!r:.400}."
+                    f"{_where(state, choice)}, the rules raised {error!r:.400}."
                 ) from error
             if len(rows) > _CHUNK:
                 break
         self._menu_of.fromlist(numbers)
         self.done += len(numbers)
-        self._ends.frombytes((np.array(ends, np.int64) + len(self.successors)).tobytes())
+        self._offsets.frombytes((np.array(offsets, np.int64) + len(self.successors)).tobytes())
         try:
             self._add(rows)
         except (TypeError, ValueError, struct.error):
-            self._refuse_first(rows, first_state, ends)
+            self._refuse_first(rows, first_state, offsets)
             raise
         self.note_discoveries()
 
@@ -160,8 +157,9 @@ class _Search:
         return (menu,) if self._players == 1 else menu or ((), ())
 
     def _add(self, rows: list[Any]) -> None:
+        """Store outcomes as the user gave them, and number their successors."""
         lengths = set(map(len, rows))
-        if lengths - {3, 3 + (self._players == 1)}:
+        if lengths - ({3, 4} if self._players == 1 else {3}):
             raise ValueError("it has too few or too many items")
         if len(lengths) > 1:
             rows = [(*row, 0)[:4] for row in rows]
@@ -176,28 +174,33 @@ class _Search:
         self._rewards.frombytes(floats(*items[2::width]))
         if width == 4:
             self.flags_as_costs |= isinstance(items[3], bool | np.bool_)
-            self._costs.frombytes(
-                bytes(8 * (len(self.successors) - len(self._costs))) + floats(*items[3::4])
-            )
-        self.successors.frombytes(
-            struct.pack(f"{len(rows)}i", *map(self.numbers.__getitem__, successors))
-        )
+            self._pad_costs()
+            self._costs.frombytes(floats(*items[3::4]))
+        numbers = map(self.numbers.__getitem__, successors)
+        self.successors.frombytes(struct.pack(f"{len(rows)}i", *numbers))
 
-    def _refuse_first(self, rows: list[Any], state: int, ends: list[int]) -> None:
+    def _pad_costs(self) -> None:
+        """Give a cost of 0 to the outcomes so far that have none."""
+        missing = len(self.successors) - len(self._costs)
+        self._costs.frombytes(bytes(self._costs.itemsize * missing))
+
+    def _refuse_first(self, rows: list[Any], state: int, offsets: list[int]) -> None:
+        """Raise an error that names the first malformed outcome, with its state and action."""
         listed = [(s, c) for s in range(state, self.done) for c in self._choices[self._menu_of[s]]]
         for position, row in enumerate(rows):
             try:
                 self._add([row])
             except (TypeError, ValueError, struct.error) as error:
-                number, choice = listed[bisect_right(ends, position)]
+                number, choice = listed[bisect_right(offsets, position)]
+                or_cost = " or add a cost" if self._players == 1 else ""
                 raise ValueError(
-                    f"{_place(self.states[number], choice)}, outcomes gave {row!r:.200} ({error}). "
-                    f"Yield (chance, next_state, reward){' or add a cost' * (self._players == 1)}, "
+                    f"{_where(self.states[number], choice)}, outcomes gave {row!r:.200} ({error}). "
+                    f"Yield (chance, next_state, reward){or_cost}, "
                     "where the next state is hashable, as a tuple is, and the others are numbers."
                 ) from None
 
     def table(self) -> tuple[ModelTable, np.ndarray, np.ndarray]:
-        """The table, each discovered state's number in it, and the terminal states."""
+        """Return the table, each discovered state's number in it, and the terminal states."""
         states, ranks = _in_order(self.states)
         menus = [self._sides(menu) for menu in self._menus]
         if not any(self._choices):
@@ -212,34 +215,21 @@ class _Search:
                 "too many for a table. Name actions so that states share them, such as by "
                 "direction and not by goal."
             )
-        numbers = [{action: i for i, action in enumerate(own)} for own in labels]
-        masks, joint = [np.zeros((len(menus), size), bool) for size in shape], []
-        for i, menu in enumerate(menus):
-            listed = [
-                [own[action] for action in side] for own, side in zip(numbers, menu, strict=True)
-            ]
-            joint.append(
-                np.ravel_multi_index(np.ix_(*listed), shape).ravel()
-                if menu[0]
-                else np.zeros(0, int)
-            )
-            for mask, own in zip(masks, listed, strict=True):
-                mask[i, own or 0] = True
+        masks, joint = _menu_tables(menus, labels)
+        # List each state's joint actions, in the order in which they were expanded.
         sizes = np.array(list(map(len, joint)))
         widths = sizes[menu_of]
         places = np.repeat((sizes.cumsum() - sizes)[menu_of] - widths.cumsum() + widths, widths)
-        pairs = (
-            ranks.repeat(widths) * math.prod(shape)
-            + np.concatenate(joint)[places + np.arange(len(places))]
-        )
+        actions = np.concatenate(joint)[places + np.arange(len(places))]
+        pairs = ranks.repeat(widths) * math.prod(shape) + actions
+        if self._costs:
+            self._pad_costs()
         outcomes = Outcomes.of(
-            pairs.repeat(np.diff(self._ends, prepend=0)),
+            pairs.repeat(np.diff(self._offsets, prepend=0)),
             self._chances,
             ranks[self.successors],
             self._rewards,
-            costs=np.pad(self._costs, (0, len(self.successors) - len(self._costs)))
-            if self._costs
-            else 0,
+            costs=self._costs or 0,
         )
         table = ModelTable(
             outcomes,
@@ -253,10 +243,24 @@ class _Search:
         return table, ranks, ranks[widths == 0]
 
 
-def _in_order(labels: list[Any]) -> tuple[list[Any], np.ndarray]:
-    """The labels and their ranks. They are sorted, so that the same rules get the same numbers.
+def _menu_tables(menus: list[Any], labels: list[Any]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return each player's masks, with a row for each menu, and each menu's joint actions."""
+    numbers = [{action: i for i, action in enumerate(own)} for own in labels]
+    shape = tuple(map(len, labels))
+    masks, joint = [np.zeros((len(menus), size), bool) for size in shape], []
+    for i, menu in enumerate(menus):
+        listed = [[own[a] for a in side] for own, side in zip(numbers, menu, strict=True)]
+        joint.append(np.ravel_multi_index(np.ix_(*listed), shape).ravel())
+        for mask, own in zip(masks, listed, strict=True):
+            mask[i, own or 0] = True  # A terminal state is offered the first action.
+    return masks, joint
 
-    Any None comes last. Very many labels keep the order of discovery, unless they are whole numbers.
+
+def _in_order(labels: list[Any]) -> tuple[list[Any], np.ndarray]:
+    """Return the labels, sorted so that the same rules get the same numbers, and their ranks.
+
+    Any None comes last. Very many labels keep the order of discovery, unless they are whole
+    numbers.
     """
     order: Any = np.arange(len(labels))
     if all(label is None or isinstance(label, Integral) for label in labels):
@@ -275,8 +279,8 @@ def _drawn(states: list[Any], state: int) -> str:
     return str(states[state])
 
 
-def _place(state: Any, choice: tuple[Any, ...] | None) -> str:
-    action = (
-        "" if choice is None else f" with the action {choice if choice[1:] else choice[0]!r:.200}"
-    )
-    return f"In the state {state!r:.200}{action}"
+def _where(state: Any, choice: tuple[Any, ...] | None) -> str:
+    if choice is None:
+        return f"In the state {state!r:.200}"
+    action = choice if len(choice) > 1 else choice[0]
+    return f"In the state {state!r:.200} with the action {action!r:.200}"

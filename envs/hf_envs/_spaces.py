@@ -1,4 +1,4 @@
-"""Discrete Gymnasium spaces as hashable keys, consecutive ranks and plain data."""
+"""Converts the elements of discrete Gymnasium spaces to hashable keys and to consecutive ranks."""
 
 import math
 import zlib
@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hf_envs._label_spaces import AnyLabel, Labels
-from hf_envs._labels import FrozenDict
-from hf_envs._leaves import Numbers, build_leaf_space, continuity_advice, leaf_of
+from hf_envs._encoders import IntegerEncoder, build_simple_space, continuity_advice, encoder_for
+from hf_envs._labels import AnyLabel, Labels
 
 Key = int | bytes
 Path = tuple[Any, ...]
@@ -21,15 +20,15 @@ _LONG_KEY = 256  # Longer keys are compressed: a chess position takes 12 kB raw.
 _MALFORMED = TypeError, ValueError, LookupError, OverflowError
 
 
-def _parts(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """The space and every space within it, each with the indices that lead there."""
+def _subspaces(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Yield the space and every space within it, each with the indices that lead there."""
     yield path, space
     if isinstance(space, spaces.Tuple):
         for position, part in enumerate(space.spaces):
-            yield from _parts(part, (*path, position))
+            yield from _subspaces(part, (*path, position))
     elif isinstance(space, spaces.Dict):
         for name in sorted(space.spaces):  # Equal Dict spaces can order their keys differently.
-            yield from _parts(space[name], (*path, name))
+            yield from _subspaces(space[name], (*path, name))
 
 
 def _at(element: Any, path: Path) -> Any:
@@ -48,16 +47,24 @@ class Codec:
     def __init__(self, space: spaces.Space, role: str = "observation") -> None:
         self.space, self.role = space, role
         self.is_scalar = isinstance(space, spaces.Discrete)
-        parts, nested = list(_parts(space)), spaces.Tuple | spaces.Dict
+        parts, nested = list(_subspaces(space)), spaces.Tuple | spaces.Dict
         self._lengths = [(path, len(part)) for path, part in parts if isinstance(part, nested)]
-        self._leaves = [(path, leaf_of(p, role)) for path, p in parts if not isinstance(p, nested)]
-        self._numbers = [leaf for _, leaf in self._leaves if isinstance(leaf, Numbers)]
-        self.sized = all(leaf.sized for _, leaf in self._leaves)
-        self.has_floats = any(leaf.is_float for _, leaf in self._leaves)
-        self.radices = [radix for _, leaf in self._leaves for radix in leaf.radices]
-        self._lows = [int(low) for leaf in self._numbers if leaf.sized for low in leaf.low.flat]
-        self._raw_bytes = sum(leaf.low.nbytes for leaf in self._numbers)
-        self._compressed = self._raw_bytes > _LONG_KEY and len(self._numbers) == len(self._leaves)
+        self._encoders = [
+            (path, encoder_for(p, role)) for path, p in parts if not isinstance(p, nested)
+        ]
+        self._integers = [
+            encoder for _, encoder in self._encoders if isinstance(encoder, IntegerEncoder)
+        ]
+        self.sized = all(encoder.sized for _, encoder in self._encoders)
+        self.has_floats = any(encoder.is_float for _, encoder in self._encoders)
+        self.radices = [radix for _, encoder in self._encoders for radix in encoder.radices]
+        self._lows = [
+            int(low) for encoder in self._integers if encoder.sized for low in encoder.low.flat
+        ]
+        self._raw_bytes = sum(encoder.low.nbytes for encoder in self._integers)
+        self._compressed = self._raw_bytes > _LONG_KEY and len(self._integers) == len(
+            self._encoders
+        )
 
     @cached_property
     def size(self) -> int:
@@ -65,7 +72,7 @@ class Codec:
         return math.prod(radix**count for radix, count in Counter(self.radices).items())
 
     def key(self, element: Any) -> Key:
-        """Different elements get different keys, so it is enough to `check` each new one."""
+        """Return the key of an element. Keys are distinct, so it is enough to `check` each new one."""
         try:
             if self.is_scalar:
                 if (number := int(element)) != element:
@@ -74,7 +81,7 @@ class Codec:
             for path, length in self._lengths:
                 if len(_at(element, path)) != length:
                     raise ValueError
-            raw = b"".join([leaf.encode(_at(element, path)) for path, leaf in self._leaves])
+            raw = b"".join([encoder.encode(_at(element, path)) for path, encoder in self._encoders])
         except _MALFORMED:
             raise self._refusal(element) from None
         return zlib.compress(raw, 1) if self._compressed else raw
@@ -87,7 +94,7 @@ class Codec:
                 inside = whole and 0 <= int(element) - self._lows[0] < self.size
             else:
                 inside = all(len(_at(element, path)) == length for path, length in self._lengths)
-                inside &= all(leaf.holds(_at(element, path)) for path, leaf in self._leaves)
+                inside &= all(encoder.holds(_at(element, path)) for path, encoder in self._encoders)
         except _MALFORMED:
             inside = False
         if not inside:
@@ -95,7 +102,7 @@ class Codec:
 
     def _refusal(self, element: Any) -> ValueError:
         try:
-            floats = [_at(element, path) for path, leaf in self._leaves if leaf.is_float]
+            floats = [_at(element, path) for path, encoder in self._encoders if encoder.is_float]
             continuous = any((np.floor(values) < values).any() for values in floats)
         except _MALFORMED:
             continuous = False
@@ -107,22 +114,22 @@ class Codec:
         )
 
     def element(self, key: Key) -> Any:
-        """The inverse of `key`."""
+        """Return the element that has this key."""
         if isinstance(key, int):
             return key
         raw, values, offset = self._raw(key), [], 0
-        for _, leaf in self._leaves:
-            value, offset = leaf.decode(raw, offset)
+        for _, encoder in self._encoders:
+            value, offset = encoder.decode(raw, offset)
             values.append(value)
         return self._assemble(values)
 
     def log_prior(self, key: Key) -> float:
-        """The log of a prior probability that depends only on the space. These sum to at most 1."""
+        """Return the log of a prior on the elements, which depends only on the space."""
         element = self.element(key)
-        return sum(leaf.log_prior(_at(element, path)) for path, leaf in self._leaves)
+        return sum(encoder.log_prior(_at(element, path)) for path, encoder in self._encoders)
 
-    def refreshed(self, key: bytes) -> bytes:
-        """Recompress a key from a saved file, since builds of zlib compress differently."""
+    def recompressed(self, key: bytes) -> bytes:
+        """Compress a saved key anew, since the machine that saved it may have had another zlib."""
         return zlib.compress(self._raw(key), 1) if self._compressed else key
 
     def _raw(self, key: bytes) -> bytes:
@@ -132,7 +139,9 @@ class Codec:
         self.check(element)
         if isinstance(self.space, Labels):
             return self.space.rank(element)
-        values = [int(value) for path, _ in self._leaves for value in np.ravel(_at(element, path))]
+        values = [
+            int(value) for path, _ in self._encoders for value in np.ravel(_at(element, path))
+        ]
         rank = 0
         for value, low, radix in zip(values, self._lows, self.radices, strict=True):
             rank = rank * radix + value - low
@@ -148,11 +157,14 @@ class Codec:
             rank, digit = divmod(rank, radix)
             values.append(low + digit)
         return self._assemble(
-            [leaf.shaped([values.pop() for _ in range(leaf.low.size)]) for leaf in self._numbers]
+            [
+                encoder.shaped([values.pop() for _ in range(encoder.low.size)])
+                for encoder in self._integers
+            ]
         )
 
     def unbatch(self, elements: Any) -> list[Any] | None:
-        """Split a batch, as vector environments stack it or as a list; None for one element."""
+        """Split a list, or a batch as vector environments stack it. Return None for one element."""
         if self.is_scalar:
             return list(np.ravel(elements)) if np.ndim(elements) else None
         try:
@@ -160,28 +172,32 @@ class Codec:
                 return self.space.unbatch(elements)
             if self._lengths and isinstance(elements, list) and self._is_nested(elements[0]):
                 return elements
-            columns = [_at(elements, path) for path, _ in self._leaves]
-            if np.ndim(columns[0]) <= self._leaves[0][1].ndim:
+            columns = [_at(elements, path) for path, _ in self._encoders]
+            if np.ndim(columns[0]) <= self._encoders[0][1].ndim:
                 return None
             return [self._assemble(row) for row in zip(*columns, strict=True)]
         except _MALFORMED:
             return None  # `check` will say what is wrong.
 
     def _is_nested(self, element: Any) -> bool:
-        """Whether `element` is as deeply nested as a whole element, rather than as a part of one."""
-        for part in self._leaves[0][0]:
+        """Return whether this is as deeply nested as a whole element, and so is no part of one."""
+        for part in self._encoders[0][0]:
             if not isinstance(element, tuple | Mapping):
                 return False
             element = element[part]
         return True
 
     def batch(self, elements: list[Any]) -> Any:
-        """The inverse of `unbatch`."""
+        """Stack elements as a vector environment does."""
         return self._assemble(
-            [leaf.stack([_at(each, path) for each in elements]) for path, leaf in self._leaves]
+            [
+                encoder.stack([_at(each, path) for each in elements])
+                for path, encoder in self._encoders
+            ]
         )
 
     def _assemble(self, values: Iterable[Any]) -> Any:
+        """Nest one value for each encoder into an element of the space."""
         remaining = iter(values)
 
         def build(space: spaces.Space) -> Any:
@@ -194,29 +210,20 @@ class Codec:
         return build(self.space)
 
 
-def hashable(element: Any) -> Any:
-    """An element of a space that can go in a set: arrays become nested tuples."""
-    if isinstance(element, Mapping):
-        return FrozenDict({name: hashable(part) for name, part in element.items()})
-    if isinstance(element, np.ndarray):
-        return hashable(element.tolist())
-    return tuple(map(hashable, element)) if isinstance(element, list | tuple) else element
-
-
 def describe_space(space: spaces.Space) -> dict[str, Any]:
-    """A discrete space as JSON data; equal spaces get equal descriptions."""
+    """Return a discrete space as JSON data. Equal spaces get equal descriptions."""
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [describe_space(part) for part in space.spaces]}
     if isinstance(space, spaces.Dict):
         names = sorted(space.spaces)
         return {"type": "Dict", "names": names, "parts": [describe_space(space[n]) for n in names]}
-    return leaf_of(space, "observation").describe()
+    return encoder_for(space, "observation").describe()
 
 
 def build_space(description: Mapping[str, Any]) -> spaces.Space:
-    """A space with the same elements and keys as the one described."""
+    """Return a space with the same elements and keys as the one described."""
     if description["type"] not in ("Tuple", "Dict"):
-        return build_leaf_space(description)
+        return build_simple_space(description)
     parts = [build_space(part) for part in description["parts"]]
     if description["type"] == "Tuple":
         return spaces.Tuple(parts)
@@ -229,7 +236,7 @@ def omitted_keys(
     actions: Codec,
     convert: Callable[[Any, Any], tuple[Any, Any]] = lambda *pair: pair,
 ) -> set[tuple[Key, Key]]:
-    """The keys of (observation, action) pairs, each first passed through `convert`."""
+    """Return the keys of (observation, action) pairs, each first passed through `convert`."""
     keys = set()
     for pair in omitted:
         try:

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from hf_envs._inputs import as_choice
-from hf_envs._outcomes import Outcomes
-from hf_envs._table import ModelTable
+from hf_envs._table import ModelTable, Outcomes
 
 
 def storm_table(
     model: Any, target: Any, avoid: Any, reward: Any, horizon: int | None
 ) -> tuple[ModelTable, np.ndarray]:
-    """The table and the terminal states. Action i is a state's i-th choice."""
+    """Return the table and the terminal states. Action i is a state's i-th choice."""
     _require_supported(model)
     if target is None and (reward is None or avoid is not None):
         raise ValueError(
@@ -28,7 +27,7 @@ def storm_table(
     first, offsets, successors, chances = _sparse_arrays(model)
     widths, stopped = np.diff(first), reached | stuck
     owners = np.arange(size).repeat(widths)
-    paid = None if reward is None else _rewards(model, reward, owners) * ~stopped[owners]
+    paid = None if reward is None else np.where(stopped[owners], 0, _rewards(model, reward, owners))
 
     # Where play stops, the first outcome of the first choice becomes a sure loop, and the others go.
     width, states = int(widths[~stopped].max(initial=1)), np.flatnonzero(stopped)
@@ -37,18 +36,18 @@ def storm_table(
     successors, chances = successors[kept], chances[kept]
     lengths = np.add.reduceat(kept, offsets[:-1])
     # Play that enters a state to avoid never gets there, so with a reward it goes on for ever.
-    ends = stopped if paid is None or horizon else reached
+    terminal = stopped if paid is None or horizon else reached
     outcomes = Outcomes.of(
         (owners * width + np.arange(len(owners)) - first[owners]).repeat(lengths),
         chances,
         successors,
         reached[successors] if paid is None else paid.repeat(lengths),
-        ends[successors],
+        terminal[successors],
     )
     legal = np.arange(width) < np.where(stopped, 1, widths)[:, None]
     endless = math.inf if paid is not None and target is not None else 0.0
     table = ModelTable(outcomes, size, (width,), legal=(legal,), endless=endless)
-    return table, np.flatnonzero(ends & ~(reached & (paid is None)))
+    return table, np.flatnonzero(stuck if paid is None else terminal)
 
 
 def only_start(model: Any) -> int:
@@ -74,17 +73,16 @@ def _require_supported(model: Any) -> None:
 
 
 def _sparse_arrays(model: Any) -> tuple[np.ndarray, ...]:
-    """Each state's first choice, each choice's first outcome, and the successors and chances.
+    """Return each state's first choice, each choice's first outcome, the successors and the chances.
 
-    They pass through a file in the Unified Markov Binary format, since Python would read them slowly.
+    They pass through a file in the Unified Markov Binary format, since Python would read them
+    slowly.
     """
     from stormpy import io
 
     options = io.UmbExportOptions()
-    options.compression, options.allow_choice_labeling_as_actions = (
-        io.CompressionMode.NO_COMPRESSION,
-        False,
-    )
+    options.compression = io.CompressionMode.NO_COMPRESSION
+    options.allow_choice_labeling_as_actions = False
     with tempfile.TemporaryDirectory() as folder:
         io.export_to_umb(model, path := Path(folder, "model.umb"), options=options)
         with tarfile.open(path) as archive:
@@ -103,21 +101,21 @@ def _sparse_arrays(model: Any) -> tuple[np.ndarray, ...]:
         )
 
 
-def _flags(model: Any, given: Any, name: str) -> np.ndarray:
+def _flags(model: Any, chosen: Any, name: str) -> np.ndarray:
     flags = np.zeros(model.nr_states, bool)
-    if isinstance(given, str):
-        given = model.labeling.get_states(
-            as_choice(given, f"{name} label", sorted(model.labeling.get_labels()))
+    if isinstance(chosen, str):
+        chosen = model.labeling.get_states(
+            as_choice(chosen, f"{name} label", sorted(model.labeling.get_labels()))
         )
-    if type(given).__name__.endswith("BitVector"):  # It iterates over the states that are set.
-        flags[np.fromiter(given, np.int64)] = True
-    elif given is not None:
-        if np.shape(given) != flags.shape or not np.isin(given, (0, 1)).all():
+    if type(chosen).__name__.endswith("BitVector"):  # It iterates over the states that are set.
+        flags[np.fromiter(chosen, np.int64)] = True
+    elif chosen is not None:
+        if np.shape(chosen) != flags.shape or not np.isin(chosen, (0, 1)).all():
             raise ValueError(
                 f"{name} must be the name of a label, or a flag for each of the {len(flags):,} states, "
-                f"not {given!r:.200}."
+                f"not {chosen!r:.200}."
             )
-        flags[:] = given
+        flags[:] = chosen
     return flags
 
 

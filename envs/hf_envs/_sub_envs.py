@@ -2,7 +2,10 @@
 
 import contextlib
 import copy
+import gc
+import weakref
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -10,27 +13,28 @@ import numpy as np
 
 from hf_envs._hooks import MethodHook
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, mask_method
-from hf_envs._raw_rewards import RAW_REWARD, RawRewards
 from hf_envs._spaces import Codec
+from hf_envs._wrapping import RawRewards
 
-# The names of attributes in worker processes.
-_SETUP, _APPLY, _GUARD = "_hf_setup", "_hf_apply", "_hf_guard"
+RAW_REWARD = "raw reward"  # The key in `info` for a reward before it was normalised.
+_MESSENGER, _GUARD = "_hf_messenger", "_hf_guard"  # Attributes of a worker's environment.
+_WITH_MESSENGERS = weakref.WeakSet[Any]()  # The vector environments whose workers have one.
 
 
 def is_a(env: Any, *names: str) -> bool:
-    """`isinstance` by class name, so that Stable-Baselines3 need not be imported."""
+    """Test `isinstance` by class name, so that Stable-Baselines3 need not be imported."""
     return any(cls.__name__ in names for cls in type(env).__mro__)
 
 
 def is_local(vector: Any) -> bool:
-    """Whether the sub-environments are in this process."""
+    """Return whether the sub-environments are in this process."""
     return is_a(vector.unwrapped, "DummyVecEnv", "SyncVectorEnv")
 
 
 def ask_sub_envs(vector: Any, function: Callable[[gym.Env], Any]) -> list[Any]:
-    """`function(sub_env)` for each sub-environment with its wrappers, in its own process.
+    """Call the function on each sub-environment with its wrappers, in its own process.
 
-    The list is empty for a natively vectorised environment, which has no sub-environment objects.
+    A natively vectorised environment has no sub-environment objects, and so gives no answers.
     """
     core = vector.unwrapped
     if is_local(vector):
@@ -38,9 +42,10 @@ def ask_sub_envs(vector: Any, function: Callable[[gym.Env], Any]) -> list[Any]:
     if not is_a(core, "SubprocVecEnv", "AsyncVectorEnv"):
         return []
     call = core.env_method if is_a(core, "VecEnv") else core.call
-    core.set_attr(_SETUP, _add_apply_method)
-    call(_SETUP)
-    answers = call(_APPLY, function)
+    if core not in _WITH_MESSENGERS:
+        core.set_attr(_MESSENGER, _Messenger())
+        _WITH_MESSENGERS.add(core)
+    answers = call(_MESSENGER, function)
     for answer in answers:
         if isinstance(answer, Exception):
             raise answer
@@ -48,26 +53,29 @@ def ask_sub_envs(vector: Any, function: Callable[[gym.Env], Any]) -> list[Any]:
 
 
 def ask_first_sub_env(vector: Any, function: Callable[[gym.Env], Any]) -> Any:
-    """The first answer of `ask_sub_envs`, or None. Only workers, which run at once, are all asked."""
+    """Return the first answer of `ask_sub_envs`, or None, without asking the others in turn."""
     if is_local(vector):
         return function(vector.unwrapped.envs[0])
     return next(iter(ask_sub_envs(vector, function)), None)
 
 
-def _add_apply_method() -> None:
-    """Give `gym.Env` one more method, in the worker process only.
+class _Messenger:
+    """An attribute of a worker's environment, which applies any function to that environment.
 
-    Neither library passes a worker's environment to a function, but both call any method of the
-    outermost wrapper by name, and a method receives that wrapper as `self`.
+    Both libraries can set an attribute on a worker's outermost wrapper and call it, but neither
+    passes it the wrapper. So the messenger looks, once, for the object that holds it.
     """
-    setattr(gym.Env, _APPLY, _apply)
 
+    @cached_property
+    def _holder(self) -> gym.Env:
+        envs = (each for each in gc.get_objects() if issubclass(type(each), gym.Env))
+        return next(env for env in envs if vars(env).get(_MESSENGER) is self)
 
-def _apply(sub_env: gym.Env, function: Callable[[gym.Env], Any]) -> Any:
-    try:
-        return function(sub_env)
-    except Exception as error:  # Raised here, it would kill the worker.
-        return error
+    def __call__(self, function: Callable[[gym.Env], Any]) -> Any:
+        try:
+            return function(self._holder)
+        except Exception as error:  # Raised here, it would kill the worker.
+            return error
 
 
 class StepGuard:
@@ -83,15 +91,15 @@ class StepGuard:
         self._codec = (
             Codec(sub_env.observation_space) if sub_env.observation_space == cast_into else None
         )
-        self._raw = RawRewards(sub_env)
-        self.hooks = [MethodHook(sub_env, name, self._report) for name in ("step", "reset")]
-        self.hooks += self._raw.hooks
+        self._raw_rewards = RawRewards(sub_env)
+        self.hooks = [MethodHook(sub_env, name, self._guarded_call) for name in ("step", "reset")]
+        self.hooks += self._raw_rewards.hooks
 
-    def _report(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def _guarded_call(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         observation, *outcome, info = method(*arguments, **options)
-        terminated, truncated = outcome[1:] or (False, False)
-        if self._raw.hooks and outcome:
-            info = {**info, RAW_REWARD: float(self._raw.latest)}
+        terminated, truncated = outcome[1:] or (False, False)  # A reset has no outcome.
+        if self._raw_rewards.hooks and outcome:
+            info = {**info, RAW_REWARD: float(self._raw_rewards.latest)}
         if "cost" in info:  # The first sub-environment's type would serve them all.
             with contextlib.suppress(TypeError, ValueError):
                 info = {**info, "cost": float(np.asarray(info["cost"]).item())}
@@ -131,14 +139,3 @@ def _global_state(_: gym.Env) -> str:
 
 def _reseed_global(_: gym.Env) -> None:
     np.random.seed()  # noqa: NPY002
-
-
-class UnpoppableOptions(dict):
-    """Reset options from which `pop` removes nothing.
-
-    Gymnasium's vector environments pop `reset_mask`, after which their wrappers would take a
-    partial reset for a full one.
-    """
-
-    def pop(self, key: Any, default: Any = None) -> Any:
-        return self.get(key, default)

@@ -1,14 +1,14 @@
-"""What the wrappers around an environment do to it."""
+"""Finds out what the wrappers around an environment do to its steps, rewards and time limit."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from hf_envs._hooks import unhooked
+from hf_envs._hooks import MethodHook, step_hook, unhooked
 
 _ENVS = gym.Env, gym.vector.VectorEnv, AECEnv, ParallelEnv
 
@@ -38,22 +38,31 @@ _MONITORING = {
     "HumanRendering",
 }
 # These make a step depend on earlier ones.
-_STATEFUL = {
-    "StickyAction",
-    "StickyActionEnv",
-    "DelayObservation",
-}
-_RELABELLING = (
-    gym.ObservationWrapper,
-    gym.ActionWrapper,
-    gym.vector.VectorObservationWrapper,
-    gym.vector.VectorActionWrapper,
-)
+_STATEFUL = {"StickyAction", "StickyActionEnv", "DelayObservation"}
+OBSERVATION_WRAPPERS = gym.ObservationWrapper, gym.vector.VectorObservationWrapper
+ACTION_WRAPPERS = gym.ActionWrapper, gym.vector.VectorActionWrapper
+_RELABELLING = *OBSERVATION_WRAPPERS, *ACTION_WRAPPERS
+# These only forward the attributes of a game.
 _FORWARDING = {"OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper"}
+
+# Outside a wrapper that normalises rewards, these leave each step's raw reward valid.
+_KEEPING_REWARDS = {
+    "NormalizeReward",
+    "VecNormalize",
+    "FrameStackObservation",
+    "VecFrameStack",
+    "VecTransposeImage",
+}
+# So do the subclasses of these, which transform one step at a time.
+_STEPWISE = (
+    *_RELABELLING,
+    gym.RewardWrapper,  # Whatever it does to a normalised reward belongs to the normalising.
+    gym.vector.VectorRewardWrapper,
+)
 
 
 def wrappers(env: Any) -> Iterator[Any]:
-    """Each wrapper of an environment, a vector environment or a game, outermost first."""
+    """Yield each wrapper of an environment, a vector environment or a game, outermost first."""
     while env is not None and env is not env.unwrapped:
         yield env
         env = wrapped_by(env)
@@ -69,19 +78,19 @@ def _is_one_of(wrapper: Any, names: set[str]) -> bool:
 
 
 def altering_wrappers(env: Any) -> list[Any]:
-    """The wrappers that are not known to leave rewards, observations and actions alone."""
+    """Return the wrappers that are not known to leave rewards, observations and actions alone."""
     return [
         wrapper for wrapper in wrappers(env) if not _is_one_of(wrapper, _TRANSPARENT | _MONITORING)
     ]
 
 
 def wrappers_with_memory(env: Any) -> list[str]:
-    """The names of the wrappers that are known to make a step depend on what no observation shows."""
+    """Name the wrappers that are known to make a step depend on what no observation shows."""
     return [type(wrapper).__name__ for wrapper in wrappers(env) if _is_one_of(wrapper, _STATEFUL)]
 
 
 def normalises(wrapper: Any, signal: str) -> bool:
-    """Whether the wrapper scales the "reward" or the "observation" by running statistics."""
+    """Return whether the wrapper scales the "reward" or the "observation" by running statistics."""
     name, option = {
         "reward": ("NormalizeReward", "norm_reward"),
         "observation": ("NormalizeObservation", "norm_obs"),
@@ -90,14 +99,14 @@ def normalises(wrapper: Any, signal: str) -> bool:
 
 
 def steps_per_decision(wrapper: Any) -> int:
-    """How many times the wrapper plays each action."""
+    """Return how many times the wrapper plays each action."""
     if _is_one_of(wrapper, {"RepeatAction"}):
         return int(wrapper.num_repeats)
     return int(vars(wrapper)["_skip"]) if _is_one_of(wrapper, {"MaxAndSkipObservation"}) else 1
 
 
 def adapting_wrappers(env: Any) -> list[str]:
-    """The names of the wrappers whose running statistics make an episode depend on earlier ones."""
+    """Name the wrappers whose running statistics make an episode depend on earlier ones."""
     return [
         type(wrapper).__name__
         for wrapper in wrappers(env)
@@ -107,47 +116,42 @@ def adapting_wrappers(env: Any) -> list[str]:
     ]
 
 
-def _wrapped_only_in(env: Any, names: set[str]) -> bool:
-    return all(_is_one_of(wrapper, names) for wrapper in wrappers(env))
-
-
 def attribute_holder(env: Any) -> Any:
-    """An AEC environment without the outer wrappers that only forward its attributes, slowly."""
+    """Strip an AEC environment of the outer wrappers that only forward its attributes, slowly."""
     while _is_one_of(env, _FORWARDING):
         env = env.env
     return env
 
 
 def is_unaltered(env: Any) -> bool:
-    """Whether every wrapper is known to leave rewards, observations and actions alone."""
+    """Return whether every wrapper is known to leave rewards, observations and actions alone."""
     return not altering_wrappers(env)
 
 
 def is_relabelled(env: Any) -> bool:
-    """Whether a wrapper is sure to change the observations or the actions."""
+    """Return whether a wrapper is sure to change the observations or the actions."""
     return any(isinstance(wrapper, _RELABELLING) for wrapper in wrappers(env))
 
 
 def is_unmonitored(env: Any) -> bool:
-    """Whether nothing would miss the calls to `step` if they were simulated instead."""
-    return (
-        _wrapped_only_in(env, _TRANSPARENT)
-        and getattr(env.unwrapped, "render_mode", None) != "human"
-    )
+    """Return whether nothing would miss the calls to `step` if they were simulated instead."""
+    is_rendered = getattr(env.unwrapped, "render_mode", None) == "human"
+    return not is_rendered and all(_is_one_of(each, _TRANSPARENT) for each in wrappers(env))
 
 
 def time_limit(env: Any) -> int | None:
-    """The step at which `env` truncates. Its `spec` shows only the outermost limit."""
-    limit = _decisions_allowed(env)
+    """Return the step at which `env` truncates. Its `spec` shows only the outermost limit."""
+    limit = _exact_time_limit(env)
     return None if math.isinf(limit) else math.ceil(limit)
 
 
 def shortens_last_step(env: Any) -> bool:
-    """Whether a time limit falls within the repeats of one action."""
-    return _decisions_allowed(env) % 1 > 0
+    """Return whether a time limit falls within the repeats of one action."""
+    return _exact_time_limit(env) % 1 > 0
 
 
-def _decisions_allowed(env: Any) -> float:
+def _exact_time_limit(env: Any) -> float:
+    """Return the time limit in steps of the outermost wrapper, which may be a fraction."""
     core = env.unwrapped
     limit = getattr(core, "_time_limit", None) or math.inf
     if (cycles := getattr(core, "max_cycles", None)) is not None:  # Each player moves in a cycle.
@@ -160,7 +164,7 @@ def _decisions_allowed(env: Any) -> float:
 
 
 def unwrapped_envs(env: Any) -> list[Any]:
-    """The unwrapped environment and all those that it holds, such as sub-environments or a game."""
+    """Return the unwrapped environment and any that it holds, such as sub-environments."""
     found = [env.unwrapped]
     for core in found:
         sub_envs = vars(core).get("envs")
@@ -171,7 +175,7 @@ def unwrapped_envs(env: Any) -> list[Any]:
 
 
 def exposes_outcomes(env: Any) -> bool:
-    """Whether `env` has a toy-text table `P`, and nothing suggests that `step` departs from it."""
+    """Return whether `env` has a toy-text table `P`, from which `step` does not seem to depart."""
     core = env.unwrapped
     return (
         isinstance(getattr(core, "P", None), Mapping | Sequence)
@@ -187,12 +191,12 @@ def exposes_outcomes(env: Any) -> bool:
 
 
 def follows_outcomes(env: Any) -> bool:
-    """Whether `P` is sure to be what `env` does: its `step` and `reset` are Gymnasium's own."""
+    """Return whether `P` is sure to be what `env` does: its `step` and `reset` are Gymnasium's own."""
     return exposes_outcomes(env) and _plays_as_toy_text(env.unwrapped)
 
 
 def masks_are_advice(env: Any) -> bool:
-    """Whether an action is known to be playable even where a mask rules it out, as in Taxi."""
+    """Return whether an action is known to be playable even where a mask rules it out, as in Taxi."""
     return isinstance(env, gym.Env) and _plays_as_toy_text(env.unwrapped)
 
 
@@ -202,3 +206,34 @@ def _plays_as_toy_text(core: Any) -> bool:
 
 def _is_toy_text(definition: Any) -> bool:
     return ".toy_text." in str(getattr(definition, "__module__", ""))
+
+
+class RawRewards:
+    """Records the rewards beneath a wrapper that normalises them.
+
+    A normalised reward depends on running statistics, so its sum is no property of a policy. While
+    the `hooks` are installed, `latest` is the reward that the normaliser was last given. There are
+    no hooks if nothing normalises, or if `Reachability` pays in its place.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.latest: Any = None
+        self.hooks: list[MethodHook] = []
+        layers = altering_wrappers(env)
+        if not (normalisers := [each for each in layers if normalises(each, "reward")]):
+            return
+        innermost = normalisers[-1]
+        for outer in layers[: layers.index(innermost)]:
+            if _is_one_of(outer, {"Reachability"}):
+                return
+            if not (isinstance(outer, _STEPWISE) or _is_one_of(outer, _KEEPING_REWARDS)):
+                raise ValueError(
+                    f"{type(innermost).__name__} normalises the rewards, and the raw ones are "
+                    f"unknown outside {type(outer).__name__}. Leave the normalising of rewards out."
+                )
+        self.hooks = [step_hook(wrapped_by(innermost), self._record)]
+
+    def _record(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        result = step(*arguments)
+        self.latest = result[1]
+        return result

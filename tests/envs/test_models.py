@@ -145,6 +145,7 @@ def test_soccer_follows_littmans_rules():
         (lambda: TabularMDP(STAY, [[0]], 1, value_range=(1, 0)), "reversed"),
         (lambda: TabularMDP(STAY, [[0]], 1.5), "whole number"),
         (lambda: TabularMDP(STAY, [[0]], 1, initial=3), "states from 0 to 0"),
+        (lambda: TabularMDP(np.eye(2)[:, None], [[0], [0]], initial={0, 1}), "one state, or 2"),
         (lambda: TabularMDP(STAY, [[0]], 1).with_noise("pink"), "bernoulli, uniform"),
         (lambda: TabularMDP(STAY, [[0]], 1).stretch(0.5), "at least 1"),
         (lambda: TabularMDP(STAY, [[0]], 100).stretch(1e12), "past the limit"),

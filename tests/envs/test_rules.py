@@ -14,7 +14,7 @@ from hypothesis import given
 from benchmarks import rules
 from hf_agents import Agent, SelfPlay, certify, compare, duality_gap, evaluate, solve
 from hf_envs import TabularGame, TabularMDP
-from hf_envs._open_spiel import POSITIONAL_GAMES, ByFutures
+from hf_envs._open_spiel import POSITIONAL_GAMES, HistoryRules
 from tests.support import exit_code, induction, random_arrays, rngs
 
 LABELS = [
@@ -230,7 +230,7 @@ def test_the_looks_of_a_positional_game_decide_its_future(name):
     start = game.new_initial_state()
     if name == "tic_tac_toe":  # It has no small version, so the centre and a corner are taken.
         game = SimpleNamespace(new_initial_state=lambda: start.child(4).child(0))
-    rules, limited = ByFutures(game, 10**5), name in ("markov_soccer", "pig")
+    rules, limited = HistoryRules(game, 10**5), name in ("markov_soccer", "pig")
     layer, futures = set(rules.start), {}
     while layer:
         futures = {} if limited else futures  # There the number of moves matters too.
@@ -257,8 +257,8 @@ def test_a_limit_on_moves_is_kept_to_the_move(name, options):
 
 @pytest.mark.parametrize("name", ["chess", "backgammon", "connect_four", "hex"])
 def test_a_huge_game_is_refused_without_enumerating_it(name, monkeypatch):
-    monkeypatch.delattr("hf_envs._open_spiel.ByLooks")
-    monkeypatch.delattr("hf_envs._open_spiel.ByFutures")
+    monkeypatch.delattr("hf_envs._open_spiel.PositionRules")
+    monkeypatch.delattr("hf_envs._open_spiel.HistoryRules")
     with pytest.raises(ValueError, match="more than max_states=10,000"):
         TabularGame.from_open_spiel(name, max_states=10_000)
 

@@ -9,7 +9,7 @@ import gymnasium as gym
 import pettingzoo
 from pettingzoo.utils import parallel_to_aec
 
-from hf_envs._catalogue import endless, games, inventory, mdps, soccer
+from hf_envs._catalogue import games, mdps
 from hf_envs._environments import TabularEnv, play
 from hf_envs._inputs import as_discount
 from hf_envs._models import TabularModel, with_horizon
@@ -20,16 +20,16 @@ _MDPS: dict[str, Callable[..., TabularModel]] = {
     "DeepSea": mdps.deep_sea,
     "RandomMDP": mdps.random_mdp,
     "Garnet": mdps.garnet,
-    "Inventory": inventory.inventory,
-    "SeasonalInventory": inventory.seasonal_inventory,
-    "EndlessRiverSwim": endless.endless_river_swim,
-    "Queue": endless.queue,
-    "RemoteCorner": endless.remote_corner,
+    "Inventory": mdps.inventory,
+    "SeasonalInventory": mdps.seasonal_inventory,
+    "EndlessRiverSwim": mdps.endless_river_swim,
+    "Queue": mdps.queue,
+    "RemoteCorner": mdps.remote_corner,
 }
 _GAMES: dict[str, Callable[..., TabularModel]] = {
     "MatrixGame": games.matrix_game,
     "StayAliveDuel": games.stay_alive_duel,
-    "Soccer": soccer.soccer,
+    "Soccer": games.soccer,
     "RandomGame": games.random_game,
     "OpenSpiel": games.open_spiel,
 }

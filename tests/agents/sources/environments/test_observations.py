@@ -7,7 +7,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from hf_agents import Agent, Policy
 from hf_agents._learners.task import problem_of
-from hf_envs._leaves import AnyText
+from hf_envs._encoders import AnyText
 from hf_envs._spaces import Codec
 from tests.random_envs import Scripted
 

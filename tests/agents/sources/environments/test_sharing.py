@@ -143,15 +143,19 @@ def test_a_wrapper_that_forgets_the_last_observation_is_refused():
         Agent(Mirrored(DummyVecEnv([ring] * 2))).learn(50)
 
 
+def attributes_of_classes(env):
+    return [set(vars(cls)) for cls in (gym.Env, gym.Wrapper, Ring)]
+
+
 @pytest.mark.parametrize(
     "vector", [partial(SubprocVecEnv, start_method="fork"), AsyncVectorEnv], ids=["sb3", "async"]
 )
-def test_a_function_reaches_each_workers_outermost_wrapper(vector):
-    env, methods = vector([Ring, lambda: gym.Wrapper(ring())]), set(vars(gym.Env))
+def test_a_function_reaches_each_workers_outermost_wrapper_and_changes_no_class(vector):
+    env, before = vector([Ring, lambda: gym.Wrapper(ring())]), attributes_of_classes(None)
     with pytest.raises(TypeError, match="has no len"):  # This must not kill the workers.
         ask_sub_envs(env, len)
     assert ask_sub_envs(env, type) == [Ring, gym.Wrapper]
-    assert set(vars(gym.Env)) == methods
+    assert ask_sub_envs(env, attributes_of_classes) == [before] * 2
     env.close()
 
 

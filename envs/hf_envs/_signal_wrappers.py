@@ -1,7 +1,11 @@
-"""`Reachability`: the chance of reaching a target, while avoiding something else."""
+"""Wrappers that derive a reward or a cost from what each step returns.
+
+A cost is a second signal beside the reward, which an environment gives in `info["cost"]`.
+"""
 
 import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -32,7 +36,7 @@ class Reachability(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(
             self, target=target, avoid=avoid, _disable_deepcopy=True
         )
-        require_wrappable(
+        _require_wrappable(
             "Reachability", env, target=target, avoid=target if avoid is None else avoid
         )
         super().__init__(env)
@@ -42,11 +46,11 @@ class Reachability(gym.Wrapper, gym.utils.RecordConstructorArgs):
         observation, reward, terminated, truncated, info = self.env.step(action)
         result: Any = observation, reward, terminated, info
         reached = _holds(self.target, "target", result)
-        ends = reached or terminated or (self.avoid and _holds(self.avoid, "avoid", result))
-        return observation, float(reached), bool(ends), truncated, info
+        is_over = reached or terminated or (self.avoid and _holds(self.avoid, "avoid", result))
+        return observation, float(reached), bool(is_over), truncated, info
 
 
-def require_wrappable(wrapper: str, env: Any, **functions: Any) -> None:
+def _require_wrappable(wrapper: str, env: Any, **functions: Any) -> None:
     if not isinstance(env, gym.Env):
         raise TypeError(
             f"{wrapper} wraps one Gymnasium environment, not {env!r}. Pass gymnasium.make(id), and "
@@ -72,10 +76,50 @@ def _holds(condition: StepFunction, name: str, result: tuple[Any, ...]) -> bool:
 
 
 def pays_for_reaching(env: Any) -> bool:
-    """Whether the rewards of `env`, or of all its sub-environments, are those of a `Reachability`."""
+    """Return whether a `Reachability` pays the rewards of `env`, or of all its sub-environments."""
     if hasattr(env, "num_envs"):
         answers = ask_sub_envs(env, pays_for_reaching) if is_unaltered(env) else []
         return bool(answers) and all(answers)
-    keeping = gym.ObservationWrapper.step, gym.ActionWrapper.step
-    steps = (type(each).step for each in altering_wrappers(env) if type(each).step not in keeping)
-    return next(steps, None) is Reachability.step and not any(map(is_patched, wrappers(env)))
+    keeping_rewards = gym.ObservationWrapper.step, gym.ActionWrapper.step
+    steps = (type(each).step for each in altering_wrappers(env))
+    outermost = next((step for step in steps if step not in keeping_rewards), None)
+    return outermost is Reachability.step and not any(map(is_patched, wrappers(env)))
+
+
+class AddCost(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Writes `info["cost"]` at every step, and changes nothing else.
+
+    Args:
+        cost: A function of (observation, reward, terminated, info), as `step` returned them. It
+            returns a number, or True for 1 and False for 0.
+    """
+
+    def __init__(self, env: gym.Env, cost: StepFunction) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, cost=cost, _disable_deepcopy=True)
+        _require_wrappable("AddCost", env, cost=cost)
+        super().__init__(env)
+        self.cost = cost
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        cost = as_cost(self.cost(observation, reward, terminated, info))  # type: ignore[arg-type]
+        return observation, reward, terminated, truncated, {**info, "cost": cost}
+
+
+def cost_in(info: Mapping[str, Any]) -> float:
+    if "cost" not in info:
+        raise ValueError(
+            'With a cost_limit, every step must give info["cost"], and this one has only '
+            f"{list(info)!r:.200}. Wrap the environment in hf_envs.AddCost, or give a model costs."
+        )
+    return as_cost(info["cost"])
+
+
+def as_cost(value: Any) -> float:
+    try:
+        cost = float(value.item() if isinstance(value, np.ndarray) else value)
+    except (TypeError, ValueError):
+        cost = math.nan
+    if not math.isfinite(cost):
+        raise ValueError(f"A step's cost is {value!r}. Make it one finite number, and 0 for none.")
+    return cost

@@ -1,9 +1,17 @@
-"""The leaves of a nested space, which hold its values: arrays of whole numbers, and text.
+"""Encoders for the simple spaces, which hold values and not further spaces.
 
-A leaf's `radices` count the possible values of each of its entries. Its `log_prior` is the log of a
-fixed probability for each value, which confidence sets use as their prior on successors.
+A `Codec` has an encoder for each simple space within its own. To support a new kind of space, write
+a class with these members, and name it in `encoder_for` and `build_simple_space`.
+
+    holds            Tests whether a value belongs to the space.
+    encode, decode   Convert a value to bytes and back. Different values get different bytes.
+    stack            Makes a batch of values, each of which has `ndim` axes.
+    radices, sized   Count the possible values of each entry, and say whether those are finite.
+    log_prior        Gives a value's fixed log-probability, which is the prior on successors.
+    describe         Returns the space as JSON data.
 """
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +19,17 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hf_envs._label_spaces import AnyLabel, Label, Labels
+from hf_envs._labels import (
+    AnyLabel,
+    Labels,
+    as_spelling,
+    label_bytes,
+    label_from_bytes,
+    label_log_prior,
+    parts_of,
+)
 
+FLOAT_EXACT = 2**53  # A float holds every whole number up to this.
 UNBOUNDED_SIZE = 2**64  # The size given to an unbounded space: more than any table can hold.
 
 
@@ -29,15 +46,17 @@ class AnyText(spaces.Space):
         return "AnyText()"
 
 
-class Numbers:
-    """An array of whole numbers between bounds, or a single one."""
+class IntegerEncoder:
+    """Encodes an array of whole numbers between bounds, or a single one. Its dtype may be a float."""
 
     def __init__(self, low: np.ndarray, high: np.ndarray, scalar_type: Any = None) -> None:
         self.low, self.high, self.dtype, self.ndim = low, high, low.dtype, low.ndim
         # The dtype of a `Discrete` space. Its keys are always int64.
         self.scalar_type = scalar_type
         self.is_float = low.dtype.kind == "f"
-        self.sized = not self.is_float or bool((np.abs([low, high], dtype=float) < 2**53).all())
+        self.sized = not self.is_float or bool(
+            (np.abs([low, high], dtype=float) < FLOAT_EXACT).all()
+        )
         self.radices = [UNBOUNDED_SIZE]
         if self.sized:
             self.radices = [int(b) - int(a) + 1 for a, b in zip(low.flat, high.flat, strict=True)]
@@ -53,11 +72,11 @@ class Numbers:
         return bool(inside)
 
     def encode(self, value: Any) -> bytes:
-        """Raises rather than let a cast give two values the same bytes."""
+        """Return the bytes of a value. Raise if a cast would give two values the same bytes."""
         values = np.asarray(value)
-        if values.dtype != self.dtype or values.shape != self.low.shape:
-            if values.shape != self.low.shape:
-                raise ValueError
+        if values.shape != self.low.shape:
+            raise ValueError
+        if values.dtype != self.dtype:
             exact, values = values, values.astype(self.dtype)
             if exact.tolist() != values.tolist():
                 raise ValueError
@@ -76,9 +95,10 @@ class Numbers:
         return np.array(values, self.scalar_type)
 
     def log_prior(self, value: Any) -> float:
-        """Uniform within bounds. Without any, magnitude m has probability 1/((m + 1)(m + 2)).
+        """Return the log of a prior that is uniform if the space has bounds.
 
-        Its two signs share that probability.
+        Without bounds, the magnitude m has the probability 1/((m + 1)(m + 2)), which its two signs
+        share.
         """
         if self.sized:
             return -sum(map(math.log, self.radices))
@@ -93,8 +113,8 @@ class Numbers:
         return {"type": "Discrete", **bounds, **narrow}
 
 
-class String:
-    """A string."""
+class TextEncoder:
+    """Encodes a string."""
 
     ndim, sized, is_float, radices = 0, False, False, (UNBOUNDED_SIZE,)
 
@@ -115,7 +135,7 @@ class String:
         return tuple(values)
 
     def log_prior(self, value: Any) -> float:
-        """The strings of length n share the probability 1/((n + 1)(n + 2)) equally."""
+        """Return the log of a prior in which the strings of length n share 1/((n + 1)(n + 2))."""
         if isinstance(self._space, spaces.Text):
             length, letters = len(value), len(self._space.character_set)
         else:
@@ -129,28 +149,63 @@ class String:
         return {"type": "Text", **lengths, "charset": "".join(sorted(space.character_set))}
 
 
-Leaf = Numbers | String | Label
+class LabelEncoder:
+    """Encodes a log's label."""
+
+    is_float, ndim = False, 0
+
+    def __init__(self, space: AnyLabel | Labels) -> None:
+        self._space, self.sized = space, isinstance(space, Labels)
+        self.radices = [len(space.values) if isinstance(space, Labels) else UNBOUNDED_SIZE]
+
+    def holds(self, value: Any) -> bool:
+        return value in self._space
+
+    def encode(self, value: Any) -> bytes:
+        return label_bytes(self._space.label(value))
+
+    def decode(self, raw: bytes, offset: int) -> tuple[Any, int]:
+        label = label_from_bytes(raw[offset:])
+        return self._space.spellings.get(label, label), len(raw)
+
+    def stack(self, values: Sequence[Any]) -> Any:
+        """Return an array of objects, unless one of NumPy's own types holds the values unchanged."""
+        kinds = {type(part) for value in values for part in parts_of(value)}
+        with contextlib.suppress(ValueError):  # The tuples are ragged.
+            stacked = np.array(values, None if len(kinds) == 1 else object)
+            if list(map(as_spelling, stacked)) == list(values):
+                return stacked
+        return np.fromiter(values, object)
+
+    def log_prior(self, value: Any) -> float:
+        return label_log_prior(self._space.label(value))
+
+    def describe(self) -> dict[str, Any]:
+        return self._space.describe()
 
 
-def leaf_of(space: spaces.Space, role: str) -> Leaf:
+Encoder = IntegerEncoder | TextEncoder | LabelEncoder
+
+
+def encoder_for(space: spaces.Space, role: str) -> Encoder:
     if isinstance(space, AnyLabel | Labels):
-        return Label(space, UNBOUNDED_SIZE)
+        return LabelEncoder(space)
     if isinstance(space, spaces.Discrete):
         low = np.array(space.start, np.int64)
-        return Numbers(low, np.array(low + int(space.n) - 1), space.dtype)
+        return IntegerEncoder(low, np.array(low + int(space.n) - 1), space.dtype)
     if isinstance(space, spaces.MultiDiscrete):
-        return Numbers(space.start, (space.start + space.nvec - 1).astype(space.dtype))
+        return IntegerEncoder(space.start, (space.start + space.nvec - 1).astype(space.dtype))
     if isinstance(space, spaces.MultiBinary):
-        return Numbers(np.zeros(space.shape, np.int8), np.ones(space.shape, np.int8))
+        return IntegerEncoder(np.zeros(space.shape, np.int8), np.ones(space.shape, np.int8))
     if isinstance(space, spaces.Box):
         if space.low.dtype.kind in "iub":
-            return Numbers(space.low, space.high)
+            return IntegerEncoder(space.low, space.high)
         low, high = np.asarray(np.ceil(space.low)), np.asarray(np.floor(space.high))
         if role == "observation" and (low <= high).all():
-            return Numbers(low, high)
+            return IntegerEncoder(low, high)
         raise ValueError(continuity_advice(space, role))
     if role == "observation" and getattr(space.dtype, "kind", None) == "U":
-        return String(space)
+        return TextEncoder(space)
     kinds = "whole numbers or text" if role == "observation" else "whole numbers"
     raise ValueError(
         f"The {role} space {space} is not a finite table of integers. Wrap the environment in "
@@ -166,13 +221,15 @@ def continuity_advice(space: spaces.Space, role: str) -> str:
     )
 
 
-def build_leaf_space(description: Any) -> spaces.Space:
-    """The inverse of `describe`."""
+def build_simple_space(description: Any) -> spaces.Space:
+    """Return the space that an encoder's `describe` described."""
     options = {name: value for name, value in description.items() if name != "type"}
     if description["type"] == "Text":
         return spaces.Text(**options) if options else AnyText()
-    if description["type"] in ("AnyLabel", "Labels"):
-        return AnyLabel(**options) if description["type"] == "AnyLabel" else Labels(**options)
+    if description["type"] == "AnyLabel":
+        return AnyLabel(**options)
+    if description["type"] == "Labels":
+        return Labels(**options)
     low, high, dtype = description["low"], description["high"], description["dtype"]
     if description["type"] == "Discrete":
         return spaces.Discrete(high - low + 1, start=low, dtype=description.get("spelling", dtype))
