@@ -1,1 +1,1 @@
-"""From a table of what happened to checked rows, and from those to batches."""
+"""Reads a table of what happened into checked rows, and turns those into batches."""

@@ -1,4 +1,4 @@
-"""Numbers, flags and labels as people write them. What can be read in two ways is refused."""
+"""Reads numbers, flags and labels as people write them, and refuses what has two readings."""
 
 import math
 import re
@@ -11,15 +11,15 @@ import numpy as np
 
 from hf_agents._sources.logs.rows import UNKNOWN
 from hf_agents._sources.logs.tables import GAPS, Column, Table, combinations
-from hf_envs._label_spaces import Vocabulary
 from hf_envs._labels import (
+    Vocabulary,
     as_label,
     as_printed,
     as_spelling,
     is_missing,
     label_order,
-    parsed,
-    with_points,
+    parse_cell,
+    with_decimal_points,
 )
 
 _FLAGS = {
@@ -35,7 +35,7 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 def spellings_in(
     table: Table, columns: Sequence[Column], names: Sequence[Any], used: np.ndarray | None = None
 ) -> Column:
-    """What these columns spell together. That is None where a part is missing or not `used`."""
+    """Return what these columns spell together, which is None if a part is missing or not `used`."""
     if used is not None:
         columns = [Column([*v, None], np.where(used, codes, len(v))) for v, codes in columns]
     parts = [_spelled(table, column, name) for column, name in zip(columns, names, strict=True)]
@@ -51,7 +51,7 @@ def _spelled(table: Table, column: Column, name: Any) -> Column:
     vocabulary, cells = Vocabulary(), dict[Any, Any]()
     for code in np.flatnonzero(np.bincount(column.codes)).tolist():
         cell = column.values[code]
-        spelling = as_spelling(cell) if table.typed else parsed(cell)
+        spelling = as_spelling(cell) if table.typed else parse_cell(cell)
         if is_missing(spelling):
             continue
         if table.decimal_commas:
@@ -60,7 +60,7 @@ def _spelled(table: Table, column: Column, name: Any) -> Column:
                     f"In {table.name}, commas mark decimals, so the point of {cell!r} in {name} may "
                     "mark thousands. Write numbers with no separator of thousands."
                 )
-            spelling = with_points(spelling)
+            spelling = with_decimal_points(spelling)
         spellings[code] = spelling
         other = cells.setdefault(vocabulary.add(spelling), cell)
         if other is not cell and _differ_in_digits(other, cell):
@@ -77,30 +77,31 @@ def _differ_in_digits(*cells: Any) -> bool:
 
 
 def has_decimal_commas(
-    table: Table, labels: Iterable[Column], reward: Any, quick: np.ndarray
+    table: Table, labels: Iterable[Column], reward: Any, plain: np.ndarray
 ) -> bool:
-    """Whether a text file has labels such as 2,5, and writes its numbers so.
+    """Return whether a text file has labels such as 2,5, and writes its numbers so.
 
     In a file that commas separate, a label may be a list, so only the rewards can show that.
     """
     cells = [] if table.typed else [cell for column in labels for cell in column.values]
     cells = [cell for cell in cells if cell and "," in cell]
-    if not cells or (quick % 1 > 0).any():
+    if not cells or (plain % 1 > 0).any():
         return False
-    rewards = table.read([reward]).labels[0].values if np.isnan(quick).any() else []
+    rewards = table.read([reward]).labels[0].values if np.isnan(plain).any() else []
     return _show_decimal_commas(rewards) or (table.separator != "," and _show_decimal_commas(cells))
 
 
 def _show_decimal_commas(cells: Iterable[Any]) -> bool:
+    """Return whether some cell has a comma that cannot mark thousands, and none has a point."""
     texts = [cell.strip().replace("−", "-") for cell in cells if isinstance(cell, str)]
     commas = filter(_DECIMAL_COMMA.fullmatch, texts)
     return not (any("." in text for text in texts) or all(map(_THOUSANDS.fullmatch, commas)))
 
 
-def in_order(
+def sorted_labels(
     table: Table, columns: Sequence[Column], what: str
 ) -> tuple[list[Any], list[np.ndarray]]:
-    """The distinct spellings of these columns, sorted, and each column as positions among them.
+    """Return the distinct spellings of these columns, sorted, and each column as positions among them.
 
     A missing entry gets UNKNOWN. Where columns spell a label differently, the first one counts.
     """
@@ -137,7 +138,7 @@ def _warn_of_look_alikes(table: Table, labels: Iterable[Any], what: str) -> None
 def flags_in(
     table: Table, column: Column, codes: np.ndarray, name: Any, used: np.ndarray
 ) -> np.ndarray:
-    """A flag for each entry. An empty cell is a no, unless the column spells its noes out."""
+    """Return a flag for each entry. An empty cell is a no, unless the column spells its noes out."""
     labels = [as_printed(as_label(as_spelling(cell))) for cell in column.values]
     flags = [_FLAGS.get(label.lower() if isinstance(label, str) else label) for label in labels]
     strict = False in flags
@@ -150,10 +151,13 @@ def flags_in(
     return np.array(flags, bool)[column.codes]
 
 
-def numbers_in(table: Table, name: Any, quick: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """The column's numbers, in the rows that are `used`. `quick` has those that were plain."""
-    if (np.isfinite(quick) | ~used).all():
-        return quick
+def numbers_in(table: Table, name: Any, plain: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Return a column's numbers, which must be finite in the rows that are `used`.
+
+    `plain` holds those that the table could convert by itself, and NaN for the others.
+    """
+    if (np.isfinite(plain) | ~used).all():
+        return plain
     (column,), entries, _ = table.read([name])
     codes = column.codes[entries]
     cells = [c.strip().replace("−", "-") if isinstance(c, str) else c for c in column.values]

@@ -13,14 +13,13 @@ from scipy.special import gammaln
 from hf_agents._core.fingerprints import Fingerprints
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._sources.logs.rows import Rows
-from hf_envs._label_spaces import Vocabulary
-from hf_envs._labels import as_label, label_bytes
+from hf_envs._labels import Vocabulary, as_label, label_bytes
 from hf_envs._spaces import Codec
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-_CHUNK = 2**14  # Episodes.
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # From Fibonacci hashing.
+_EPISODES_AT_ONCE = 2**14
 _NO_CHANCE = 25  # Two logs that would be equal with a chance of exp(-25) are one.
-_ENOUGH = 100_000  # The rows from which that chance is judged.
+_ROWS_JUDGED = 100_000  # The rows from which that chance is judged.
 
 
 def digests(labels: Sequence[Any]) -> np.ndarray:
@@ -29,39 +28,38 @@ def digests(labels: Sequence[Any]) -> np.ndarray:
 
 
 def _mixed(x: np.ndarray) -> np.ndarray:
-    x = x * _ODD
+    """Scramble the bits of each number."""
+    x = x * _MULTIPLIER
     x ^= x >> np.uint64(32)
-    x *= _ODD
+    x *= _MULTIPLIER
     return x
 
 
 def _digests_in(codec: Codec, spellings: list[Any], names: list[str]) -> np.ndarray:
-    """A label that an agent knows keeps its digest, however a later log spells it."""
+    """Hash the labels. One that the codec knows keeps its hash, however this log spells it."""
     if isinstance(space := codec.space, Vocabulary):
         spellings = [space.spelling(space.aligned(each, names)) for each in spellings]
     return digests(list(map(as_label, spellings)))
 
 
 def fingerprints_of(rows: Rows, observations: Codec, actions: Codec) -> Fingerprints:
-    """Successors are left out, as some tables leave them out, and rewards are rounded as some do."""
+    """Hash each episode. Some formats omit successors and round rewards, so the hash does too."""
     states = _digests_in(observations, rows.state_labels, rows.space.names)
     played = _digests_in(actions, rows.action_space.values, rows.action_space.names)
     pairs, edges = _mixed(_mixed(states[rows.states]) + played[rows.actions]), rows.units
     successors = np.append(states, np.zeros(2, np.uint64))[rows.successors]
     parts, total = [], 0
-    for first in range(0, len(edges) - 1, _CHUNK):
-        own = edges[first : first + _CHUNK + 1]
+    for first in range(0, len(edges) - 1, _EPISODES_AT_ONCE):
+        own = edges[first : first + _EPISODES_AT_ONCE + 1]
         chunk = slice(own[0], own[-1])
         rewards = (rows.rewards[chunk].astype(np.float32) + 0).view(np.uint32)
-        terms = _mixed(pairs[rows.codes[chunk]] + rewards)
-        total += int(terms.sum())
-        # Without episodes, no later row tells of the successor.
-        terms += (
-            successors[rows.codes[chunk]]
-            if rows.edges is None
-            else rows.positions[chunk].astype(np.uint64)
-        )
-        parts.append(np.add.reduceat(_mixed(terms), own[:-1] - own[0]))
+        hashes = _mixed(pairs[rows.codes[chunk]] + rewards)
+        total += int(hashes.sum())
+        if rows.edges is None:  # No later row tells of the successor.
+            hashes += successors[rows.codes[chunk]]
+        else:
+            hashes += rows.positions[chunk].astype(np.uint64)
+        parts.append(np.add.reduceat(_mixed(hashes), own[:-1] - own[0]))
     contents = (np.concatenate(parts) >> np.uint64(32)).astype(np.uint32)
     ids = np.arange(len(contents)) if rows.ids is None else rows.ids
     return Fingerprints(ids, contents, total % 2**64, numbered=rows.ids is not None)
@@ -77,7 +75,7 @@ def new_episodes(rows: Rows, own: Fingerprints, earlier: Sequence[Fingerprints])
         fresh = ~np.isin(own.ids, np.concatenate(numbers))
     fault = f"The agent already has the numbers of {(~fresh).sum():,} of the log's episodes."
     if fresh.all():
-        fresh[: _copied(rows, own, earlier)] = False
+        fresh[: _num_copied(rows, own, earlier)] = False
         fault = (
             f"The log's first {rows.units[(~fresh).sum()]:,} rows equal those of an earlier log."
         )
@@ -90,7 +88,7 @@ def new_episodes(rows: Rows, own: Fingerprints, earlier: Sequence[Fingerprints])
 
 
 def overlaps(rows: Rows, policy: PolicyTable) -> bool:
-    """Whether the policy was learned from some of these rows."""
+    """Return whether the policy was learned from some of these rows."""
     if not policy.learned_from:
         return False
     own = fingerprints_of(rows, policy.spaces.observations, policy.spaces.actions)
@@ -98,10 +96,10 @@ def overlaps(rows: Rows, policy: PolicyTable) -> bool:
         _, ours, theirs = np.intersect1d(own.ids, old.ids, return_indices=True)
         if len(ours) and np.array_equal(own.contents[ours], old.contents[theirs]):
             return True
-    return _copied(rows, own, policy.learned_from) > 0
+    return _num_copied(rows, own, policy.learned_from) > 0
 
 
-def _copied(rows: Rows, own: Fingerprints, earlier: Sequence[Fingerprints]) -> int:
+def _num_copied(rows: Rows, own: Fingerprints, earlier: Sequence[Fingerprints]) -> int:
     """Count the first episodes that equal an earlier log, and are too varied for that to be chance."""
     size = len(own.ids)
     if any(_same_rows(own, old) for old in earlier):
@@ -112,29 +110,25 @@ def _copied(rows: Rows, own: Fingerprints, earlier: Sequence[Fingerprints]) -> i
     shared = 0
     for old in earlier:
         length = min(size, len(old.ids))
-        if length > shared and np.array_equal(
-            own.contents[: length - 1], old.contents[: length - 1]
-        ):
-            shared = length
+        if np.array_equal(own.contents[: length - 1], old.contents[: length - 1]):
+            shared = max(shared, length)
     return shared if shared > 1 and _is_varied(rows, rows.units[shared - 1], True) else 0
 
 
 def _same_rows(own: Fingerprints, old: Fingerprints) -> bool:
-    """Whether two logs hold the same rows in any order, even if only one puts them in episodes."""
+    """Return whether two logs hold the same rows in any order, even if only one has episodes."""
     if len(own.ids) != len(old.ids):
         return own.total == old.total
-    return old.total in (None, own.total) and np.array_equal(
-        np.sort(own.contents), np.sort(old.contents)
-    )
+    return np.array_equal(np.sort(own.contents), np.sort(old.contents))
 
 
 def _is_varied(rows: Rows, size: int, in_order: bool) -> bool:
-    """Whether fresh samples would hardly ever equal the first `size` rows.
+    """Return whether fresh samples would hardly ever equal the first `size` rows.
 
     An experiment may play the same states and actions every day. So those count only where they
     follow no pattern, and the outcomes differ too.
     """
-    size = min(size, _ENOUGH)
+    size = min(size, _ROWS_JUDGED)
     codes = rows.codes[:size]
     pairs, outcomes = rows.pairs[codes], _numbered(rows.rewards[:size], rows.successors[codes])
     visits = np.bincount(pairs)

@@ -1,9 +1,9 @@
-"""`Log`, the public face of a table of what happened."""
+"""Defines `Log`, the public face of a table of what happened."""
 
 import contextlib
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +14,8 @@ from hf_agents._core.waits import explained
 from hf_agents._files.paths import names_a_file
 from hf_agents._sources.logs.reading import read_rows
 from hf_agents._sources.logs.rows import Rows
-from hf_envs._dict_columns import entry_numbers
 from hf_envs._inputs import as_number
-from hf_envs._label_spaces import AnyLabel, Labels
+from hf_envs._labels import AnyLabel, Labels, entry_numbers
 from hf_envs._model_labels import LabelIndex, PlayerLabels
 from hf_envs._table import sums_to_one
 
@@ -50,7 +49,7 @@ class Log:
             raise ValueError(f'repeats must be "skip" or "count", not {repeats!r}.')
         with explained("Reading the log."):
             self._rows = replace(read_rows(source, columns), repeats=repeats)
-        self._initial = None if initial is None else _chances(initial, self._rows)
+        self._initial = None if initial is None else _start_chances(initial, self._rows)
 
     @property
     def reading(self) -> str:
@@ -67,23 +66,21 @@ class Log:
         return f"<Log: {len(self):,} rows, {episodes} episodes, {sizes}>"
 
 
-def _chances(initial: Any, rows: Rows) -> dict[Any, float]:
-    space: AnyLabel = rows.space
+def _start_chances(initial: Any, rows: Rows) -> dict[Any, float]:
+    space, is_sequence = rows.space, isinstance(initial, list | tuple | np.ndarray)
     if isinstance(initial, Mapping) and not _is_one_state(initial, rows):
-        given = list(initial.items())
-    elif (
-        space.ndim == 0 and isinstance(initial, list | tuple | np.ndarray) and np.size(initial) > 1
-    ):
-        given = list(enumerate(initial))
+        listed = list(initial.items())
+    elif is_sequence and space.ndim == 0 and np.size(initial) > 1:
+        listed = list(enumerate(initial))
     else:
-        given = [(initial, 1)]
+        listed = [(initial, 1)]
     chances: dict[Any, float] = {}
-    for state, chance in given:
+    for state, chance in listed:
         if number := as_number(chance, f"In initial, the chance of {state!r}"):
             spelling = space.spelling(state)
             chances[spelling] = chances.get(spelling, 0) + number
     total = sum(chances.values())
-    if not sums_to_one(np.array(total), len(given)) or min(chances.values()) < 0:
+    if not sums_to_one(np.array(total), len(listed)) or min(chances.values()) < 0:
         raise ValueError(
             f"The chances in initial sum to {total:g}. Give one state, or a dict of chances that are "
             "at least 0 and sum to 1."
@@ -97,17 +94,17 @@ def _chances(initial: Any, rows: Rows) -> dict[Any, float]:
 
 
 def _is_one_state(initial: Mapping[Any, Any], rows: Rows) -> bool:
-    """Whether a dict gives the parts of a state, and not the chances of states."""
+    """Return whether a dict gives the parts of a state, and not the chances of states."""
     example, names = rows.state_labels[0], rows.space.names
     with contextlib.suppress(ValueError, TypeError):
-        return bool(names[1:] and entry_numbers(names, initial)) or set(initial) == set(
-            example if isinstance(example, Mapping) else names
-        )
+        if len(names) > 1:
+            return bool(entry_numbers(names, initial))
+        return set(initial) == set(example if isinstance(example, Mapping) else names)
     return False
 
 
 def is_log(source: Any) -> bool:
-    """Rather than an environment or its id."""
+    """Return whether the source is a log, and not an environment or its id."""
     if isinstance(source, str):
         return source not in gym.registry and names_a_file(source)
     tabular = hasattr(type(source), "columns") or hasattr(type(source), "iterate_episodes")
@@ -119,27 +116,27 @@ def as_log(source: Any) -> Log:
 
 
 def log_content(log: Log) -> tuple[Rows, dict[Any, float] | None]:
-    """The project's one way behind a log's public face: its rows, and any chances of the starts."""
+    """Return a log's rows, and any chances of its starts. Other modules reach them only through this."""
     return log._rows, log._initial  # noqa: SLF001
 
 
 def in_indices(log: Log, labels: PlayerLabels | None) -> Log:
-    """The log as a model's environment would have shown it, if it holds that model's labels."""
+    """Return the log as a model's environment would have shown it, if it holds that model's labels."""
     rows, _ = log_content(log)
-    if labels is None or not labels.are_spoken_in(rows.state_labels, rows.action_space.values):
+    if labels is None or not labels.are_used_in(rows.state_labels, rows.action_space.values):
         return log
-    numbers: list[Any] = []
-    for logged, own in (
-        (rows.state_labels, labels.states),
-        (rows.action_space.values, labels.actions),
-    ):
-        numbers.append(list(map(LabelIndex(own).get, logged)))
-        if None in numbers[-1]:
-            raise ValueError(
-                f"The log's {logged[numbers[-1].index(None)]!r:.200} is no label of the model. See "
-                "model.states and model.actions."
-            )
+    states = _indices(rows.state_labels, labels.states)
+    actions = Labels(_indices(rows.action_space.values, labels.actions))
     translated = copy.copy(log)
-    space, actions = AnyLabel(), Labels(numbers[1])
-    translated._rows = replace(rows, space=space, state_labels=numbers[0], action_space=actions)  # noqa: SLF001
+    translated._rows = replace(rows, space=AnyLabel(), state_labels=states, action_space=actions)  # noqa: SLF001
     return translated
+
+
+def _indices(logged: list[Any], labels: Sequence[Any]) -> list[Any]:
+    indices = list(map(LabelIndex(labels).get, logged))
+    if None in indices:
+        raise ValueError(
+            f"The log's {logged[indices.index(None)]!r:.200} is no label of the model. See "
+            "model.states and model.actions."
+        )
+    return indices

@@ -1,4 +1,4 @@
-"""Reads a policy that is given as a table of states and actions."""
+"""Reads a policy that is named as a table of states and actions."""
 
 import ast
 import contextlib
@@ -12,8 +12,7 @@ from hf_agents._display.text import inert
 from hf_agents._sources.logs.cells import numbers_in, spellings_in
 from hf_agents._sources.logs.headers import find_roles, names_a, open_table
 from hf_agents._sources.logs.tables import Column
-from hf_envs._dict_columns import plain
-from hf_envs._labels import as_spelling, is_missing, parsed
+from hf_envs._labels import as_spelling, is_missing, parse_cell, plain_name
 
 Chances = dict[Any, float]  # Of each action, by its spelling.
 
@@ -27,8 +26,8 @@ class Choices(NamedTuple):
 
 
 def is_policy_table(source: Mapping[Any, Any]) -> bool:
-    """Whether a dict holds columns, and not an action for each state, as {"A": "x"} does."""
-    spelled_out = {"action", "actions"} & set(map(plain, source))
+    """Return whether a dict holds columns, and not an action for each state, as {"A": "x"} does."""
+    spelled_out = {"action", "actions"} & set(map(plain_name, source))
     return isinstance(source, Table) or (
         (bool(spelled_out) or (names_a(source, "action") and names_a(source, "state")))
         and all(
@@ -47,12 +46,12 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     """
     table = open_table(source, ["action", "a", "act", f"action_{player}"])
     table.gap_words = frozenset()  # `to_csv` writes a label such as NA without quotes.
-    as_in_log = names and set(map(plain, names)) <= set(map(plain, table.columns))
-    given: dict[str, Any] = {"state": names} if as_in_log else {}
+    as_in_log = names and set(map(plain_name, names)) <= set(map(plain_name, table.columns))
+    named: dict[str, Any] = {"state": names} if as_in_log else {}
     suffix = f"_{player}" if f"action_{player}" in table.columns else ""
     if suffix:
-        given |= {"action": f"action{suffix}", "probability": None}
-    roles = find_roles(table, ("state", "action", "probability"), given)
+        named |= {"action": f"action{suffix}", "probability": None}
+    roles = find_roles(table, ("state", "action", "probability"), named)
     is_exported = bool(suffix) or roles.get("probability") == ["probability"]
     by_action = [
         name for name in table.columns if is_exported and str(name).startswith(f"p{suffix}_")
@@ -60,7 +59,9 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     movers = ["player"] if player is not None and "player" in table.columns else []
     numeric = by_action or roles.get("probability", [])
     cells = table.read(movers + roles["state"] + roles["action"], numeric)
-    columns = [Column(list(map(_unguarded, values)), codes) for values, codes in cells.labels]
+    columns = [
+        Column(list(map(_without_apostrophe, values)), codes) for values, codes in cells.labels
+    ]
     first, last = len(movers), len(movers) + len(roles["state"])
     states = spellings_in(table, columns[first:last], roles["state"])
     actions = spellings_in(table, columns[last:], roles["action"])
@@ -69,18 +70,20 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     if movers:
         used &= columns[0].where(lambda mover: str(mover) == str(player))[cells.codes]
     numbers = [numbers_in(table, *each, used) for each in zip(numeric, cells.numbers, strict=True)]
-    drawn = [_as_written(parsed(name.removeprefix(f"p{suffix}_"))) for name in by_action]
+    column_actions = [
+        _with_dict_parsed(parse_cell(name.removeprefix(f"p{suffix}_"))) for name in by_action
+    ]
     choices: dict[Any, Chances] = {}
     for row in np.flatnonzero(used):
         if (state := states.at(cells.codes[row])) is None:
             table.refuse(row, "the state is missing, or a part of it. Fill it in.")
-        own, action = (
-            choices.setdefault(_as_written(state), {}),
-            _as_written(actions.at(cells.codes[row])),
-        )
+        own = choices.setdefault(_with_dict_parsed(state), {})
+        action = _with_dict_parsed(actions.at(cells.codes[row]))
         chances = {action: numbers[0][row] if numbers and not by_action else 1.0}
         if by_action and not any(column[row] == 1 for column in numbers):
-            chances = {a: p[row] for a, p in zip(drawn, numbers, strict=True) if p[row]} or chances
+            chances = {
+                a: p[row] for a, p in zip(column_actions, numbers, strict=True) if p[row]
+            } or chances
         if any(own.setdefault(each, chance) != chance for each, chance in chances.items()):
             table.refuse(
                 row,
@@ -90,14 +93,14 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     return Choices(choices, *([*map(str, roles[role])] for role in ("state", "action")))
 
 
-def _unguarded(cell: Any) -> Any:
-    """Without the apostrophe that keeps a spreadsheet from taking a label for something else."""
+def _without_apostrophe(cell: Any) -> Any:
+    """Remove the apostrophe that keeps a spreadsheet from taking a label for a formula."""
     guarded = isinstance(cell, str) and inert(cell[1:]) == cell
     return cell[1:] if guarded else cell
 
 
-def _as_written(spelling: Any) -> Any:
-    """The dict that a cell's text spells, or else the cell as it is."""
+def _with_dict_parsed(spelling: Any) -> Any:
+    """Return the dict that a cell's text spells, or else the cell as it is."""
     if isinstance(spelling, str) and spelling.startswith("{"):
         with contextlib.suppress(ValueError, SyntaxError):
             if isinstance(parts := ast.literal_eval(spelling), dict):

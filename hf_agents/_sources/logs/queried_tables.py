@@ -1,4 +1,4 @@
-"""The tables that DuckDB reads: text files, Parquet, JSON Lines and Arrow."""
+"""The sources of a log that DuckDB reads: text files, Parquet, JSON Lines and Arrow."""
 
 import glob
 import json
@@ -16,11 +16,12 @@ import numpy as np
 
 from hf_agents._files.paths import expanded
 from hf_agents._sources.logs.tables import CLOCK, Cells, Column, Table, database
-from hf_envs._labels import parsed
+from hf_envs._labels import parse_cell
 
-_TOP_ROWS = 50
-_GLIMPSE = 200_000  # In rows.
-_SMALL = 2**24  # In bytes.
+_TOP_ROWS = 50  # The rows in which a header is looked for.
+_GLIMPSE = 200_000  # The rows from which the labels of a long file are guessed.
+_SMALL_FILE_BYTES = 2**24
+_MOST_INDEX_BITS = 24  # The leading bits of a hash that index a lookup table.
 _PARQUET = re.compile(r"\.(parquet|pq)(\.\w+)?$", re.IGNORECASE)
 _NUMBER = "coalesce(try_cast({0} AS DOUBLE), 'nan')"
 # DuckDB would take the id 1_11 for the number 111.
@@ -40,7 +41,7 @@ class QueriedTable(Table):
     def read(
         self, labels: Sequence[Any], numbers: Sequence[Any] = (), clocks: Sequence[Any] = ()
     ) -> Cells:
-        """One pass gives the hash of each row's labels, which is then looked up.
+        """Read a hash of each row's labels in one pass, and then look the hashes up.
 
         A join in DuckDB takes twice the time and memory, and loses the order of the rows.
         """
@@ -78,10 +79,11 @@ class QueriedTable(Table):
         if convert := _FROM_TYPE.get(str(self._rows.types[place])):
             cells = (None if cell is None else convert(cell) for cell in cells)
         if self.columns[place] in self._partitions:
-            cells = (parsed(cell) if isinstance(cell, str) else cell for cell in cells)
+            cells = (parse_cell(cell) if isinstance(cell, str) else cell for cell in cells)
         return Column.of(cells)
 
     def _looked_up(self, hashes: np.ndarray, listed: list[str]) -> tuple[list[Any], np.ndarray]:
+        """Return the distinct rows of the listed columns, and each hash's position among them."""
         for candidates in self._candidates(listed, len(hashes)):
             hashed = _hash_of(candidates.columns, candidates.types)
             found = candidates.select(f"{hashed}, *").order("#1").fetchall()
@@ -92,7 +94,10 @@ class QueriedTable(Table):
         raise ValueError(f"{self.name} changed while it was read. Read a copy of it.")
 
     def _candidates(self, listed: list[str], size: int) -> Iterator[Any]:
-        """If the first rows have few labels, their combinations may spare a second pass."""
+        """Yield relations that may hold every distinct row, the cheapest first.
+
+        If the first rows have few labels, all their combinations may spare a second pass.
+        """
         rows = self._rows.select(", ".join(f"{place} AS c{i}" for i, place in enumerate(listed)))
         if size > 4 * _GLIMPSE:
             glimpse = rows.limit(_GLIMPSE, self._skipped).distinct()
@@ -116,7 +121,7 @@ class TextTable(QueriedTable):
     def read(
         self, labels: Sequence[Any], numbers: Sequence[Any] = (), clocks: Sequence[Any] = ()
     ) -> Cells:
-        """Looking for words such as NA slows every cell, so only those that occur are looked for."""
+        """Read the columns, and seek only those words such as NA that occur, since that is slow."""
         with _refusing(self.name):
             top = self._rows.limit(_TOP_ROWS, self._skipped).fetchall()
         self._find_gaps(row[self.columns.index(name)] for row in top for name in labels)
@@ -135,14 +140,18 @@ class TextTable(QueriedTable):
 
 
 def _hash_of(columns: Sequence[str], types: Sequence[Any]) -> str:
-    """DuckDB's hash of a list ignores how it is nested, so lists are hashed as text."""
-    nested = [kind.id in ("list", "array", "struct", "map") for kind in types]
-    return f"hash({', '.join(c + '::VARCHAR' * n for c, n in zip(columns, nested, strict=True))})"
+    """Return SQL for a hash of the columns. DuckDB's ignores nesting, so lists are hashed as text."""
+    cells = (
+        f"{column}::VARCHAR" if kind.id in ("list", "array", "struct", "map") else column
+        for column, kind in zip(columns, types, strict=True)
+    )
+    return f"hash({', '.join(cells)})"
 
 
 def _positions(known: np.ndarray, hashes: np.ndarray) -> np.ndarray | None:
-    """Where each hash is among the sorted `known`, if all are. Their leading bits find most."""
-    bits = min(len(known).bit_length() + 4, 24)
+    """Return where each hash is among the sorted `known`, or None if one is not there."""
+    # A table of the leading bits finds most hashes, and a binary search finds the rest.
+    bits = min(len(known).bit_length() + 4, _MOST_INDEX_BITS)
     shift = np.uint64(64 - bits)
     firsts = (known >> shift).searchsorted(np.arange(2**bits, dtype=np.uint64))
     codes = np.minimum(firsts, len(known) - 1).astype(np.int32)[(hashes >> shift).view(np.int64)]
@@ -157,21 +166,21 @@ def arrow_table(source: Any) -> QueriedTable:
 
 
 def file_table(path: Any, is_name: Callable[[Any], bool]) -> QueriedTable:
-    """In a text file, the header is the first row with several cells, one of which `is_name`."""
+    """Open a file. A text file's header is its first row of several cells of which one `is_name`."""
     name, file = os.fsdecode(path), expanded(path).absolute()
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
     with _refusing(name):
         if not file.is_file() or _PARQUET.search(file.name):
-            return _parquet(name, file)
+            return _parquet_table(name, file)
         if suffix in (".jsonl", ".ndjson"):  # Each cell keeps its own type, as JSON.
             options = {"format": "newline_delimited", "maximum_depth": 1, "sample_size": -1}
             rows = database().read_json(glob.escape(str(file)), hive_partitioning=False, **options)
             return QueriedTable(name, rows)
-        return _text(name, file, suffix, is_name)
+        return _text_table(name, file, suffix, is_name)
 
 
-def _parquet(name: str, path: Path) -> QueriedTable:
-    """A file, or the parts that a folder or a pattern holds, with part 2 before part 10."""
+def _parquet_table(name: str, path: Path) -> QueriedTable:
+    """Open a file, or the parts that a folder or a pattern holds, with part 2 before part 10."""
     parts = [path] if path.is_file() else [*map(Path, glob.glob(str(path), recursive=True))]
     if path.is_dir():  # Writers keep their own files under names that start with . or _.
         inside = (part.relative_to(path) for part in path.rglob("*") if part.is_file())
@@ -196,11 +205,11 @@ def _parquet(name: str, path: Path) -> QueriedTable:
     return QueriedTable(name, rows, partitions=keys)
 
 
-def _text(name: str, file: Path, suffix: str, is_name: Callable[[Any], bool]) -> QueriedTable:
-    """The separator is the first that gives a header. If none does, the first row serves."""
+def _text_table(name: str, file: Path, suffix: str, is_name: Callable[[Any], bool]) -> QueriedTable:
+    """Open a text file with the first separator that gives a header, or else the most columns."""
     import duckdb
 
-    small = file.stat().st_size < _SMALL  # DuckDB pads short rows safely in one thread only.
+    small = file.stat().st_size < _SMALL_FILE_BYTES  # DuckDB pads short rows only in one thread.
     options = {**_AS_TEXT, **_RFC_4180, "null_padding": small, "parallel": not small}
     headless, errors, connection = [], [], database()
     for separator in "\t,;|" if suffix == ".tsv" else ",;\t|":
