@@ -1,32 +1,47 @@
-"""The saved file: a zip of one JSON manifest and NumPy arrays. See docs/saving.md."""
+"""Writes and reads the saved file: a zip of one JSON manifest and NumPy arrays.
+
+A value that JSON lacks is written as an object with one key, a *marker*, that starts with `$`.
+docs/saving.md describes the format.
+"""
 
 import hashlib
 import io
 import json
+import math
 import os
+import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hf_agents._files import paths, version_1
-from hf_agents._files.encoding import decoder, encode
+from hf_agents._files.paths import PathLike
 
 FORMAT, VERSION = "hf-agents", 4
 MAX_UNPACKED_BYTES = 4 * 2**30
 _MAX_MANIFEST_BYTES = 64 * 2**20
 _MANIFEST = "manifest.json"
 
-PathLike = paths.PathLike
+_MAX_DEPTH = 64
+_MAX_DTYPE_TEXT = 9000  # NumPy writes longer headers than it will read.
+_DICTS: dict[str, Callable[..., dict]] = {
+    "$dict": dict,
+    "$OrderedDict": OrderedDict,
+    "$Counter": lambda items: Counter(dict(items)),
+    **{f"$defaultdict({f.__name__})": partial(defaultdict, f) for f in (int, float, list, dict)},
+}
 
 
 def destination(path: PathLike) -> Path:
-    """Where `path` is saved: as in Stable-Baselines3, `.zip` is added if there is no suffix.
+    """Return where to save. As in Stable-Baselines3, `.zip` is added to a name with no suffix.
 
-    It is not added to the name of an existing link, pipe, device or zip, which `read` would open.
+    The exception is the name of an existing link, pipe, device or zip, which `read` would open.
     """
     path = paths.expanded(path)
     if path.name in ("", ".."):
@@ -46,17 +61,8 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
         arrays[name := f"arrays/{len(arrays)}.npy"] = array
         return name
 
-    def require_loadable(manifest_bytes: int, unpacked: int) -> None:
-        if excess := _excess(manifest_bytes, unpacked):
-            raise ValueError(
-                f"{path} {excess} It was not saved. Keep a learner's state smaller, and its tables "
-                "in NumPy arrays, not lists or dicts."
-            )
-
     manifest = {"format": FORMAT, "version": VERSION, "kind": kind}
-    manifest["content"] = encode(content, set_aside)
-    text = json.dumps(manifest)
-    require_loadable(len(text), len(text) + sum(array.nbytes for array in arrays.values()))
+    manifest["content"] = _encode(content, set_aside)
     with (
         paths.replacing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -64,16 +70,19 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
-        checksum = _checksum(text, archive)
-        archive.writestr(_MANIFEST, json.dumps({**manifest, "checksum": checksum}))
-        require_loadable(*_sizes(archive))
+        manifest["checksum"] = _checksum(manifest, archive)
+        archive.writestr(_MANIFEST, json.dumps(manifest))
+        if excess := _excess(archive):
+            raise ValueError(
+                f"{path} {excess} It was not saved. Keep a learner's state smaller, and its tables "
+                "in NumPy arrays, not lists or dicts."
+            )
 
 
-def _sizes(archive: zipfile.ZipFile) -> tuple[int, int]:
-    return archive.getinfo(_MANIFEST).file_size, sum(m.file_size for m in archive.infolist())
-
-
-def _excess(manifest_bytes: int, unpacked: int) -> str | None:
+def _excess(archive: zipfile.ZipFile) -> str | None:
+    """Say how the archive exceeds the limits on size, if it does."""
+    manifest_bytes = archive.getinfo(_MANIFEST).file_size
+    unpacked = sum(member.file_size for member in archive.infolist())
     if unpacked <= MAX_UNPACKED_BYTES and manifest_bytes <= _MAX_MANIFEST_BYTES:
         return None
     return (
@@ -82,13 +91,10 @@ def _excess(manifest_bytes: int, unpacked: int) -> str | None:
     )
 
 
-def _checksum(manifest: str, archive: zipfile.ZipFile) -> str:
-    """A hash of the manifest and of each array's CRC, which `zipfile` verifies.
-
-    It survives rezipping.
-    """
+def _checksum(manifest: dict[str, Any], archive: zipfile.ZipFile) -> str:
+    """Hash the manifest and each array's CRC, which `zipfile` verifies. Rezipping keeps this."""
     arrays = sorted((m.filename, m.CRC) for m in archive.infolist() if m.filename.endswith(".npy"))
-    return hashlib.sha256(f"{manifest}{arrays}".encode()).hexdigest()
+    return hashlib.sha256(f"{json.dumps(manifest)}{arrays}".encode()).hexdigest()
 
 
 @contextmanager
@@ -121,13 +127,13 @@ class Saved(NamedTuple):
 
 
 def read(path: PathLike, *kinds: str) -> Saved:
-    """What a file holds, which must be of one of `kinds`."""
-    given, path = paths.expanded(path), destination(path)
-    path = given if given.is_file() and not os.path.exists(path) else path
+    """Return what a file holds, which must be of one of these kinds."""
+    as_named, path = paths.expanded(path), destination(path)
+    path = as_named if as_named.is_file() and not os.path.exists(path) else path
     with path.open("rb") as file:
         with refusing_damage(path):
             archive = zipfile.ZipFile(file if file.seekable() else io.BytesIO(file.read()))
-            excess = _excess(*_sizes(archive))
+            excess = _excess(archive)
         if excess:
             raise ValueError(f"{path} {excess} It was not loaded.")
         with refusing_damage(path):
@@ -156,11 +162,100 @@ def read(path: PathLike, *kinds: str) -> Saved:
                 return array
 
         with refusing_damage(path):
-            checked = version > 1 or "checksum" in manifest
-            edited = checked and manifest.pop("checksum") != _checksum(
-                json.dumps(manifest), archive
-            )
-            content = json.loads(text, object_hook=decoder(fetch, version))["content"]
-            if version == 1:
-                version_1.require_sound(kind, content)
+            is_version_1 = version == 1 and "checksum" not in manifest
+            content = json.loads(text, object_hook=_decoder(fetch, is_version_1))["content"]
+            if is_version_1:  # It has no other marker, and no checksum.
+                version_1.require_consistent(kind, content)
+            edited = not is_version_1 and manifest.pop("checksum") != _checksum(manifest, archive)
             return Saved(kind, version, content, edited)
+
+
+def _encode(value: Any, set_aside: Callable[[np.ndarray], str]) -> Any:
+    """Return a value as JSON data. `set_aside` stores an array, and returns its name."""
+    simplified: dict[str, str] = {}
+
+    def visit(value: Any, place: tuple[Any, ...]) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, str):
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else {"$float": str(value)}
+        if len(place) > _MAX_DEPTH:
+            raise ValueError(
+                f"Cannot save {_place_name(place[:4])}, which contains itself or is nested more than "
+                f"{_MAX_DEPTH} deep. Flatten it."
+            )
+        if kind in (list, tuple):
+            items = [visit(item, (*place, number)) for number, item in enumerate(value)]
+            return items if kind is list else {"$tuple": items}
+        if kind is dict and all(type(key) is str and key[:1] != "$" for key in value):
+            return {key: visit(item, (*place, key)) for key, item in value.items()}
+        if marker := _dict_marker(value):
+            return {marker: [[visit(k, place), visit(v, (*place, k))] for k, v in value.items()]}
+        if isinstance(value, np.generic) and value.dtype.char in "?bBhHiIlLqQefdU":
+            return {"$scalar": [value.dtype.str[1:], visit(value.item(), place)]}
+        if kind is np.ndarray and _is_storable(value.dtype):
+            return {"$array": set_aside(value)}
+        plain = _plain(value, place)
+        simplified.setdefault(
+            f"{kind.__name__} as a plain {type(plain).__name__}", _place_name(place)
+        )
+        return visit(plain, place)
+
+    encoded = visit(value, ())
+    for change, place in simplified.items():
+        warnings.warn(
+            f"Loading will return the {change}, at {place}. Convert it in state_dict(), and back "
+            "in load_state_dict().",
+            stacklevel=4,
+        )
+    return encoded
+
+
+def _dict_marker(value: Any) -> str | None:
+    if type(value) is defaultdict and value.default_factory in (int, float, list, dict):
+        return f"$defaultdict({value.default_factory.__name__})"  # type: ignore[union-attr]
+    return f"${type(value).__name__}" if type(value) in (dict, OrderedDict, Counter) else None
+
+
+def _is_storable(dtype: np.dtype) -> bool:
+    return not dtype.hasobject and len(str(dtype.descr)) < _MAX_DTYPE_TEXT
+
+
+def _plain(value: Any, place: tuple[Any, ...]) -> Any:
+    """Convert a value to its base type, since a file cannot name a class without importing it."""
+    bases = {dict: dict, list: list, tuple: tuple, str: str.__str__, int: int, float: float}
+    for base, convert in bases.items():
+        if isinstance(value, base):
+            return convert(value)  # type: ignore[operator]
+    is_array = isinstance(value, np.ndarray)
+    if is_array and _is_storable(value.dtype) and not np.ma.isMaskedArray(value):
+        return np.asarray(value)
+    what = type(value).__name__ + (f" of {value.dtype.name}" if is_array else "")
+    raise TypeError(
+        f"Cannot save a {what}, at {_place_name(place)}. A learner's options and state_dict() may hold "
+        "only dicts, lists, tuples, strings, numbers, None and NumPy arrays of numbers."
+    )
+
+
+def _place_name(place: tuple[Any, ...]) -> str:
+    return "content" + "".join(f"[{part!r}]" for part in place)
+
+
+def _decoder(fetch: Callable[[str], np.ndarray], arrays_only: bool) -> Callable[[dict], Any]:
+    """Return an `object_hook` for `json`, which undoes `_encode`."""
+    markers: dict[str, Callable[[Any], Any]] = {"$array": fetch}
+    if not arrays_only:
+        markers |= {"$float": float, "$tuple": tuple, "$scalar": _scalar, **_DICTS}
+
+    def decode(found: dict[str, Any]) -> Any:
+        if len(found) == 1 and (marker := next(iter(found))) in markers:
+            return markers[marker](found[marker])
+        return found
+
+    return decode
+
+
+def _scalar(saved: list[Any]) -> np.generic:
+    dtype, value = saved
+    return np.dtype(dtype).type(value)

@@ -1,215 +1,169 @@
-"""Validates files of version 1, which have no checksum to show that they were edited.
+"""Checks that the parts of a file of version 1 agree, since it has no checksum to show an edit.
 
 Kernels do not check their indices, so what is let through here could crash much later. The loaders
-check the rest: action sets, strategies, spaces, ranges and random generators. The format is frozen.
-
-A *shape* is a predicate, a type, a dict of shapes, a list of the items' shape, or a tuple of choices.
+check the rest: action sets, strategies, spaces, ranges and random generators. A part that is missing
+or malformed may raise any error, which the caller reports as damage.
 """
 
 import math
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from hf_agents._core.layout import START
 
-_NONE = type(None)
-_LARGEST = 2**62
+Part = dict[str, Any]
+_LARGEST = 2**62  # Of any count.
+_LAST_CELL = 4000  # No float is in a later power-of-two cell of rewards.
 
 
-def require_sound(kind: str, content: dict[str, Any]) -> None:
-    shape = _policy(content) if kind == "Policy" else _agent(content, kind == "SelfPlay")
-    for place in _mismatches(content, shape, "content"):
-        raise ValueError(f"{place} is missing, or is not as save() writes it")
+def require_consistent(kind: str, content: Part) -> None:
+    if kind == "Policy":
+        _check_policy(content["strategy"], content["timeless"], content["menu"])
+        _check_observations(content["observation_space"], content["observations"])
+        _require(_is_space(content["action_space"]), "action space")
+        _require(content["horizon"] is None or _is_count(content["horizon"], 1), "horizon")
+        _require(type(content["uniform_unseen"]) is bool, "choice in unseen states")
+        return
+    is_game, task, progress = kind == "SelfPlay", content["task"], content["progress"]
+    sides = [content["states"]["layout"][side] for side in ("first_side", "second_side")]
+    first, second = (np.diff(legal["first"]) for legal in sides)
+    states, pairs, players = len(first), int(first @ second), 2 if is_game else 1
+    _require(len(content["policies"]) == players, "policies")
+    for policy, legal in zip(content["policies"], sides, strict=False):
+        _check_policy(policy, policy["timeless"], legal)
+    _check_environment(content["environment"], content["states"]["views"], players)
+    _check_counts(content["counts"])
+    _check_learner(content["learner"], task["horizon"], states, pairs, players)
+    endless = task["horizon"] is None and not is_game
+    kinds = {"mdp": not (is_game or endless), "game": is_game, "endless": endless}
+    _require(kinds.get(task["kind"]), "kind")
+    _require(endless or _is_count(task["horizon"], 1), "horizon")
+    _require(type(task["generative"]) is bool, "task")
+    _require(task["omitted"] is None or _is_by_pair(task["omitted"], np.bool_, pairs), "task")
+    steps, uncounted = progress["timesteps"], content["uncounted_steps"]
+    _require(all(map(_is_count, (progress["episodes"], steps, uncounted))), "progress")
+    _require(uncounted <= steps, "progress")
+    _require(type(progress["total_reward"]) is float, "progress")
 
 
-def _mismatches(value: Any, shape: Any, place: str) -> Iterator[str]:
-    if isinstance(shape, dict) and isinstance(value, dict):
-        for key, part in shape.items():
-            inside = f"{place}.{key}"
-            yield from _mismatches(value[key], part, inside) if key in value else [inside]
-    elif isinstance(shape, list) and isinstance(value, list):
-        for number, item in enumerate(value):
-            yield from _mismatches(item, shape[0], f"{place}[{number}]")
-    elif isinstance(shape, tuple):
-        if all(any(_mismatches(value, choice, place)) for choice in shape):
-            yield place
-    elif not (
-        type(value) is shape if isinstance(shape, type) else callable(shape) and shape(value)
-    ):
-        yield place
+def _require(holds: Any, part: str) -> None:
+    if not holds:
+        raise ValueError(f"save() cannot have written its {part}")
 
 
-def _count(low: int = 0, high: int = _LARGEST) -> Callable[[Any], bool]:
-    return lambda value: type(value) is int and low <= value <= high
+def _is_count(value: Any, low: int = 0) -> bool:
+    return type(value) is int and low <= value <= _LARGEST
 
 
-def _number(low: float = -math.inf, high: float = math.inf) -> Callable[[Any], bool]:
-    return lambda value: type(value) in (int, float) and low <= value <= high
+def _is_number(value: Any, low: float = -math.inf, high: float = math.inf) -> bool:
+    return type(value) in (int, float) and low <= value <= high
 
 
-def _array(
-    dtype: type, *sizes: int | range, low: float = -math.inf, high: float = math.inf
-) -> Callable[[Any], bool]:
-    """A predicate for an array. Each of `sizes` is the length of one axis, or a range of lengths."""
-    allowed = [size if isinstance(size, range) else (size,) for size in sizes]
-    return lambda value: (
-        isinstance(value, np.ndarray)
-        and (value.dtype, value.ndim) == (dtype, len(sizes))
-        and all(size in each for size, each in zip(value.shape, allowed, strict=True))
-        and bool(((low <= value) & (value <= high)).all())
-    )
+def _is_array(value: Any, dtype: type, low: Any = -math.inf, high: Any = math.inf) -> bool:
+    """Return whether the value is a flat array of this type, within these bounds."""
+    return (value.dtype, value.ndim) == (dtype, 1) and ((low <= value) & (value <= high)).all()
 
 
-def _list(item: Any, *lengths: int) -> Callable[[Any], bool]:
-    return lambda value: not any(_mismatches(value, [item], "list")) and len(value) in lengths
+def _is_by_pair(value: Any, dtype: type, pairs: int) -> bool:
+    return _is_array(value, dtype, 0) and len(value) <= pairs
 
 
-_ANY = range(_LARGEST)
-_STRATEGY = {"mixtures": _array(np.float64, _ANY, low=0, high=1 + 1e-6)}
-
-
-def _is_space(space: Any) -> bool:
+def _is_space(space: Part) -> bool:
     if space["type"] in ("Tuple", "Dict"):
         return all(map(_is_space, space["parts"]))
     return space["type"] in ("Discrete", "Array")
 
 
-def _require_keys_in(space: dict[str, Any], keys: dict[str, Any]) -> None:
-    shape = {"states": _array(np.int64, _ANY, low=0)}
-    if space["type"] == "Discrete":
-        shape["numbers"] = _array(np.int64, _ANY, low=space["low"], high=space["high"])
-    elif len(keys["states"]):
-        shape |= {"bytes": _array(np.uint8, _ANY), "ends": _array(np.int64, _ANY, low=0)}
-    if any(_mismatches(keys, shape, "keys")):
-        raise ValueError("its observations are outside their space")
+def _is_named(part: Part, key: str) -> bool:
+    return type(part[key]) is str and type(part["options"]) is dict
 
 
-def _is_action_sets(legal: dict[str, np.ndarray]) -> bool:
-    """Whether the legal actions of each state are in increasing order."""
-    return bool(np.isin(np.flatnonzero(np.diff(legal["actions"]) <= 0) + 1, legal["first"]).all())
+def _is_strategy(strategy: Part) -> bool:
+    return _is_array(strategy["mixtures"], np.float64, 0, 1 + 1e-6)
 
 
-def _policy(content: dict[str, Any]) -> dict[str, Any]:
-    _require_distributions(content["strategy"], content["timeless"], content["menu"])
-    _require_keys_in(content["observation_space"], content["observations"])
-    return {
-        "observation_space": _is_space,
-        "action_space": _is_space,
-        "menu": _is_action_sets,
-        "strategy": _STRATEGY,
-        "horizon": (_NONE, _count(1)),
-        "uniform_unseen": (bool, np.bool_),
-    }
-
-
-def _agent(content: dict[str, Any], is_game: bool) -> dict[str, Any]:
-    task, sides = content["task"], 1 + is_game
-    action_sets = [content["states"]["layout"][side] for side in ("first_side", "second_side")]
-    widths = [np.diff(legal["first"]) for legal in action_sets]
-    states, pairs = len(widths[0]), int(widths[0] @ widths[1])
-    if len(content["policies"]) != sides:
-        raise ValueError("it does not have a policy for each side")
-    for policy, legal in zip(content["policies"], action_sets, strict=False):
-        _require_distributions(policy, policy["timeless"], legal)
-    spaces = content["environment"]["observation_spaces"]
-    for space, keys in zip(spaces, content["states"]["views"], strict=True):
-        _require_keys_in(space, keys)
-    kind = "game" if is_game else "endless" if task["horizon"] is None else "mdp"
-    recipe = {"id": str, "options": dict}
-    return {
-        "environment": {
-            "players": _list((str, int, float, _list((str, int), *range(1, 9))), 2 * is_game),
-            "observation_spaces": _list(_is_space, 1, sides),
-            "action_spaces": _list(_is_space, sides),
-            "moments": (_NONE, _list(float, 5)),
-            "spec": (_NONE, recipe),
-            "recipe": (_NONE, _is_recipe),
-        },
-        "task": {
-            "kind": lambda saved: saved == kind,
-            "horizon": _count(1) if is_game else (_NONE, _count(1)),
-            "generative": bool,
-            "omitted": (_NONE, _array(np.bool_, range(pairs + 1))),
-        },
-        "states": {"layout": {"first_side": _is_action_sets, "second_side": _is_action_sets}},
-        "counts": _counts(content["counts"]),
-        "progress": {"episodes": _count(), "timesteps": _count(), "total_reward": float},
-        "uncounted_steps": _count(0, content["progress"]["timesteps"]),
-        "learner": {"name": str, "options": dict, **_learner(content, states, pairs)},
-        "policies": [_STRATEGY],
-    }
-
-
-def _is_recipe(recipe: Any) -> bool:
-    shape = {"id": str, "options": dict, "stretch": (_NONE, _number(0))}
-    if not isinstance(recipe, dict) or recipe.keys() - shape:
-        return False
-    return not any(_mismatches({"options": {}, "stretch": None, **recipe}, shape, "recipe"))
-
-
-def _require_distributions(strategy: dict, stationary: np.ndarray, legal: dict) -> None:
+def _check_policy(strategy: Part, stationary: np.ndarray, legal: Part) -> None:
+    descents = np.flatnonzero(np.diff(legal["actions"]) <= 0) + 1
+    _require(np.isin(descents, legal["first"]).all(), "legal actions")
+    _require(_is_strategy(strategy), "probabilities")
     totals = np.append(0, strategy["mixtures"].cumsum())
     for row in (*strategy["choices"], stationary):
         starts = ~row[row < 0].astype(np.int64)
-        ends = starts + np.diff(legal["first"])[row < 0]
-        if not np.allclose(totals[ends] - totals[starts], 1, atol=1e-4):
-            raise ValueError("the probabilities of its policy do not sum to 1")
+        stops = starts + np.diff(legal["first"])[row < 0]
+        _require(np.allclose(totals[stops] - totals[starts], 1, atol=1e-4), "probabilities")
 
 
-def _counts(counts: dict[str, Any]) -> dict[str, Any]:
-    size, began = len(counts["pair"]), counts["pair"] == START
-    whole = _array(np.int64, size)
-    return {
-        "pair": whole,
-        "successor": lambda column: whole(column) and (column[began] >= 0).all(),
-        "cell": _array(np.int64, size, low=-4000, high=4000),
-        "count": lambda column: whole(column) and column.sum(dtype=float) < _LARGEST,
-        "openings": _array(np.int64, size, low=0, high=counts["count"]),
-        "reward": _array(np.float64, size),
-        "scatter": _array(np.float64, size, low=0),
-        "reward_span": lambda span: began.all() or _spans(span, counts["reward"][~began]),
-    }
+def _check_observations(space: Part, keys: Part) -> None:
+    _require(_is_space(space) and _is_array(keys["states"], np.int64, 0), "observations")
+    if space["type"] == "Discrete":
+        _require(_is_array(keys["numbers"], np.int64, space["low"], space["high"]), "observations")
+    elif len(keys["states"]):
+        _require(_is_array(keys["bytes"], np.uint8), "observations")
+        _require(_is_array(keys["ends"], np.int64, 0), "observations")
 
 
-def _spans(span: Any, means: np.ndarray) -> bool:
-    slack = 1e-9 * np.abs(means)
-    return (
-        _list(_number(), 2)(span)
-        and ((span[0] <= means + slack) & (means - slack <= span[1])).all()
-    )
+def _check_environment(environment: Part, views: list[Part], players: int) -> None:
+    names, actions = environment["players"], environment["action_spaces"]
+    _require(type(names) is list and len(names) == (2 if players == 2 else 0), "players")
+    _require(all(type(name) in (str, int, float, list) for name in names), "players")
+    _require(len(actions) == players and all(map(_is_space, actions)), "action spaces")
+    _require(len(views) in (1, players), "observations")
+    for space, keys in zip(environment["observation_spaces"], views, strict=True):
+        _check_observations(space, keys)
+    _require(environment["spec"] is None or _is_named(environment["spec"], "id"), "environment")
+    if environment["recipe"] is not None:
+        recipe = {"options": {}, "stretch": None, **environment["recipe"]}
+        _require(len(recipe) == 3 and _is_named(recipe, "id"), "environment")
+        _require(recipe["stretch"] is None or _is_number(recipe["stretch"], 0), "stretch")
 
 
-def _learner(content: dict[str, Any], states: int, pairs: int) -> dict[str, Any]:
-    """The shape of a built-in learner's state. The state of a user's own learner can be anything."""
-    name, state = content["learner"]["name"], content["learner"]["state"]
-    some, epsilon = range(pairs + 1), (_NONE, _number(math.ulp(0), 1e300))
+def _check_counts(counts: Part) -> None:
+    whole = [counts[name] for name in ("pair", "successor", "cell", "count", "openings")]
+    pairs, successors, cells, samples, openings = whole
+    rewards, scatter, is_start = counts["reward"], counts["scatter"], pairs == START
+    _require(len({column.shape for column in (*whole, rewards, scatter)}) == 1, "counts")
+    _require(all(_is_array(column, np.int64) for column in whole), "counts")
+    _require((successors[is_start] >= 0).all() and samples.sum(dtype=float) < _LARGEST, "counts")
+    _require(_is_array(openings, np.int64, 0, samples), "counts")
+    _require(_is_array(cells, np.int64, -_LAST_CELL, _LAST_CELL), "rewards")
+    _require(_is_array(rewards, np.float64) and _is_array(scatter, np.float64, 0), "rewards")
+    if len(means := rewards[~is_start]):
+        (low, high), slack = counts["reward_span"], 1e-9 * np.abs(means)
+        _require(_is_number(low) and _is_number(high), "span of rewards")
+        _require(_is_array(means, np.float64, low - slack, high + slack), "span of rewards")
+
+
+def _check_learner(learner: Part, horizon: Any, states: int, pairs: int, players: int) -> None:
+    """Check the state of a built-in learner. That of a user's own learner can be anything."""
+    name, state, part = learner["name"], learner["state"], "learner's state"
+    _require(_is_named(learner, "name"), "learner")
+    if name in ("horizon-free", "rbucbi", "mdp-full", "mg-full"):
+        _require(state["epsilon"] is None or _is_number(state["epsilon"], math.ulp(0), 1e300), part)
     if name == "horizon-free":
-        return {"state": {"epsilon": epsilon, "value_size": _number(0)}}
-    if name in ("q-learning", "minimax-q", "ucb-q"):
-        steps = [content["task"]["horizon"]] if name == "ucb-q" else []
-        tables = {"q": _array(np.float64, some, *steps), "n": _array(np.float64, some, low=0)}
-        return {"state": {table: tables[table] for table in dict(state)}}
-    if name == "ebf":
-        known = range(states + 2)  # One extra state stands for those not yet seen.
-        trips = {"table": _array(np.float64, known, known, 5), "clock": _array(np.float64, 2)}
-        return {"state": {"trips": trips, "lowest_gain": _number()}}
-    if name not in ("rbucbi", "mdp-full", "mg-full"):
-        return {}
-    flags = _array(np.bool_, some)
-    stage = {"episodes": _count(), "omitted": flags, "score": (_NONE, _number())}
-    search = {"episodes": _count(), "collections": _array(np.int64, some, low=0), "removed": flags}
-    return {
-        "state": {
-            **stage,
-            "epsilon": epsilon,
-            "records": [stage],
-            "candidates": [_list(_STRATEGY, len(content["policies"]))],
-            "reply": [_STRATEGY],
-            "result": [_STRATEGY],
-            "luck": _number(0, 1),
-            "counts": _counts(state["counts"]),
-            "exploration": search,
-        }
-    }
+        _require(_is_number(state["value_size"], 0), part)
+    elif name in ("q-learning", "minimax-q", "ucb-q"):
+        for key, table in state.items():
+            row = (horizon,) if (name, key) == ("ucb-q", "q") else ()
+            _require(table.shape[1:] == row and len(table) <= pairs, part)
+            _require(_is_array(table.ravel(), np.float64, {"q": -math.inf, "n": 0}[key]), part)
+    elif name == "ebf":
+        table, clock = state["trips"]["table"], state["trips"]["clock"]
+        _require(table.shape[2:] == (5,) and clock.shape == (2,), part)
+        _require(max(table.shape[:2]) <= states + 1, part)  # One stands for those not yet seen.
+        _require(_is_array(table.ravel(), np.float64) and _is_array(clock, np.float64), part)
+        _require(_is_number(state["lowest_gain"]), part)
+    elif name in ("rbucbi", "mdp-full", "mg-full"):
+        search, candidates = state["exploration"], state["candidates"]
+        lists = state["reply"], state["result"], *candidates
+        _require(all(type(each) is list for each in (*lists, candidates, state["records"])), part)
+        _require(all(_is_strategy(strategy) for each in lists for strategy in each), part)
+        _require(all(len(each) == players for each in candidates), part)
+        for stage in (state, *state["records"]):
+            _require(_is_count(stage["episodes"]), part)
+            _require(_is_by_pair(stage["omitted"], np.bool_, pairs), part)
+            _require(stage["score"] is None or _is_number(stage["score"]), part)
+        _require(_is_count(search["episodes"]) and _is_number(state["luck"], 0, 1), part)
+        _require(_is_by_pair(search["collections"], np.int64, pairs), part)
+        _require(_is_by_pair(search["removed"], np.bool_, pairs), part)
+        _check_counts(state["counts"])
