@@ -15,6 +15,7 @@ from hf_envs._wrapping import unwrapped_envs, wrappers
 _PLAYING = "step", "reset", "step_async", "reset_async", "seed"
 _RELAYING = "env_method"  # Reaches environments in other processes.
 _LARGEST_COPIED = 10_000  # A larger array is more likely a table than a state.
+_LONGEST_COPIED = 100  # The same holds for a longer list.
 
 
 class OutsideUseDetector:
@@ -54,11 +55,11 @@ class OutsideUseDetector:
             self._paused = None
 
     def _generators(self) -> list[Any]:
-        """The random generators, since assigning `np_random` seeds an environment without any call."""
+        """Return the random generators, since assigning `np_random` seeds without any call."""
         return [vars(core).get("_np_random") for core in self._unwrapped]
 
     def _variables(self) -> list[Any]:
-        """These show what no hook sees: an assignment, or a call inside another process."""
+        """Copy the variables, to see what no hook can: an assignment, or a call in a worker."""
         is_vector = hasattr(self._env.unwrapped, "num_envs")
         if is_vector and (in_sub_envs := ask_sub_envs(self._env, _variables_of)):
             return in_sub_envs
@@ -91,18 +92,18 @@ class _Tripwire:
 
 
 def _variables_of(env: Any) -> list[Any]:
-    """A copy of the plain attributes of an environment and its wrappers."""
+    """Return a copy of the plain attributes of an environment and its wrappers."""
     layers = *wrappers(env), *unwrapped_envs(env)
     copies = ((name, _copy(value)) for layer in layers for name, value in vars(layer).items())
     return [(name, copy) for name, copy in copies if copy is not None]
 
 
 def _copy(value: Any) -> Any:
-    """A value in a form that can be compared later, or None if it is not plain and small."""
+    """Return a value in a form that can be compared later, or None if it is not plain and small."""
     if isinstance(value, np.random.Generator):
         return repr(value.bit_generator.state)
     if isinstance(value, np.ndarray) and value.size <= _LARGEST_COPIED:
         return value.tobytes()
-    if isinstance(value, list | tuple) and len(value) <= 100:
+    if isinstance(value, list | tuple) and len(value) <= _LONGEST_COPIED:
         return [repr(part) for part in value if isinstance(part, Number | str | tuple)]
     return repr(value) if isinstance(value, Number | np.generic | str) else None

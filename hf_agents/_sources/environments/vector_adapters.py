@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, iterate
 
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter, Transition
-from hf_agents._sources.environments.final_observations import FinalObservations
 from hf_agents._sources.environments.locator import NO_ACTIONS, MaskedObservation
-from hf_envs._costs import cost_in
-from hf_envs._hooks import MethodHook, installed
+from hf_envs._hooks import MethodHook, installed, step_hook
+from hf_envs._labels import hashable
 from hf_envs._masks import BY_METHOD
-from hf_envs._raw_rewards import RAW_REWARD
+from hf_envs._signal_wrappers import cost_in
 from hf_envs._sub_envs import (
+    RAW_REWARD,
     StepGuard,
-    UnpoppableOptions,
     ask_sub_envs,
     install_guard,
     is_a,
@@ -35,6 +35,8 @@ from hf_envs._wrapping import (
 )
 
 ResetResult = tuple[Any, Mapping[str, Any]]  # An observation with its info.
+
+_REMEMBERED = 10_000  # The observations whose transformation is kept, to check final ones.
 
 
 class SubEnvStep(NamedTuple):
@@ -58,11 +60,8 @@ class VectorAdapter(Adapter):
         self.current_observations: list[Any] = [None] * self.num_envs
         self._hooks: list[MethodHook] = []
         self._finals: FinalObservations | None = None
-        identities = (
-            [id(core) for found in ask_sub_envs(env, unwrapped_envs) for core in found]
-            if is_local(env)
-            else []
-        )
+        held = ask_sub_envs(env, unwrapped_envs) if is_local(env) else []
+        identities = [id(core) for found in held for core in found]
         if len(set(identities)) < len(identities):
             raise ValueError(
                 "Several sub-environments are one and the same object. Give the vector environment "
@@ -71,9 +70,8 @@ class VectorAdapter(Adapter):
 
     @property
     def time_limit(self) -> int | None:
-        native = getattr(
-            self.env.unwrapped, "max_episode_steps", None
-        )  # It has no sub-environments.
+        # A natively vectorised environment has no sub-environments to ask.
+        native = getattr(self.env.unwrapped, "max_episode_steps", None)
         return min(filter(None, ask_sub_envs(self.env, time_limit) or [native]), default=None)
 
     def ask_layers(self, question: Callable[[Any], Any]) -> list[Any]:
@@ -81,9 +79,8 @@ class VectorAdapter(Adapter):
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         # A `SubprocVecEnv` casts no observation, and an error in its worker would kill it.
-        self.guard(
-            None if is_a(self.env.unwrapped, "SubprocVecEnv") else self.observations[0].space
-        )
+        casts = not is_a(self.env.unwrapped, "SubprocVecEnv")
+        self.guard(self.observations[0].space if casts else None)
         if not is_unaltered(self.env):
             self._finals = FinalObservations(self.env)
             self._hooks.append(self._finals.hook)
@@ -115,9 +112,8 @@ class VectorAdapter(Adapter):
         with installed(self._raw.hooks), installed(self._hooks):
             steps = self._step(batch)
         if self._finals:
-            self._finals.check(
-                self.current_observations, [result[0] for result in self.last_result[1]]
-            )
+            finals = [result[0] for result in self.last_result[1]]
+            self._finals.check(self.current_observations, finals)
         return steps
 
     def last_cost(self, sub_env: int = 0) -> float:
@@ -130,13 +126,12 @@ class VectorAdapter(Adapter):
         raise NotImplementedError
 
     def _reward(self, rewards: Any, sub_env: int, info: Mapping[str, Any]) -> float:
-        """A sub-environment's reward, from beneath any wrapper that normalises it."""
-        return float(
-            info.get(RAW_REWARD, (self._raw.latest if self._raw.hooks else rewards)[sub_env])
-        )
+        """Return a sub-environment's reward, from beneath any wrapper that normalises it."""
+        rewards = self._raw.latest if self._raw.hooks else rewards
+        return float(info.get(RAW_REWARD, rewards[sub_env]))
 
     def _own_masks(self) -> Any:
-        """A mask for each sub-environment, if the vector environment has an `action_masks` method."""
+        """Return each sub-environment's mask from the vector's own `action_masks`, if it has one."""
         return np.array(self._ask_mask()) if self._ask_mask else [None] * self.num_envs
 
     def _observe(self, observation: Any, info: Mapping[str, Any], mask: Any) -> MaskedObservation:
@@ -144,21 +139,18 @@ class VectorAdapter(Adapter):
         return observation, 0, (self.masks[0].legal(observation, info), NO_ACTIONS)
 
     def _observe_final(self, observation: Any, info: Mapping[str, Any]) -> MaskedObservation:
-        """The final observation of a sub-environment that was truncated and has reset itself.
+        """Observe the end of an episode that was truncated, in a sub-environment that has since reset.
 
-        By now the vector environment's `action_masks` describes the next episode, so it is not
-        used.
+        The vector environment's `action_masks` now describes the next episode, so it is not used.
         """
         if observation is None:
             raise ValueError(
                 "The vector environment reset a truncated episode without giving its last "
                 'observation. Put that in info["final_obs"], or for a VecEnv "terminal_observation".'
             )
-        return (
-            (observation, 0, (NO_ACTIONS, NO_ACTIONS))
-            if self._ask_mask
-            else self._observe(observation, info, None)
-        )
+        if self._ask_mask:
+            return observation, 0, (NO_ACTIONS, NO_ACTIONS)
+        return self._observe(observation, info, None)
 
     def _split(self, observations: Any) -> list[Any]:
         split = self.observations[0].unbatch(observations)
@@ -188,10 +180,8 @@ class SB3VectorAdapter(VectorAdapter):
         self.current_observations, masks, steps = self._split(observations), self._own_masks(), []
         self.last_result = actions, []
         for i, (observation, info) in enumerate(zip(self.current_observations, infos, strict=True)):
-            reward, truncated = (
-                self._reward(rewards, i, info),
-                bool(info.get("TimeLimit.truncated")),
-            )
+            reward = self._reward(rewards, i, info)
+            truncated = bool(info.get("TimeLimit.truncated"))
             if dones[i]:
                 start = self._observe(observation, self.env.unwrapped.reset_infos[i], masks[i])
                 observation = info.get("terminal_observation")
@@ -218,7 +208,7 @@ class GymVectorAdapter(VectorAdapter):
         options, others = None, {}
         if not chosen.all():
             wrapped = self.env is not self.env.unwrapped
-            options = (UnpoppableOptions if wrapped else dict)(reset_mask=chosen)
+            options = (_UnpoppableOptions if wrapped else dict)(reset_mask=chosen)
             others = {i: key(self.current_observations[i]) for i in np.flatnonzero(~chosen)}
         observations, infos = self.env.reset(seed=self._first_seed(), options=options)
         split, self._ended[chosen] = self._split(observations), False
@@ -240,27 +230,34 @@ class GymVectorAdapter(VectorAdapter):
             info, start = _sub_env_info(infos, i), None
             if self._mode == AutoresetMode.SAME_STEP and self._ended[i]:
                 start = self._observe(observation, info, masks[i])
-                observation, info = (
-                    info.get("final_obs"),
-                    {**_statistics(info), **(info.get("final_info") or {})},
-                )
+                observation, info = info.get("final_obs"), _final_info(info)
                 observed = None if terminated else self._observe_final(observation, info)
             else:
                 observed = None if terminated else self._observe(observation, info, masks[i])
             reward = self._reward(rewards, i, info)
-            empty = self.resets_by_stepping and resetting[i]
-            if (empty and self._ended[i]) or (self._ended[i] and "final_obs" in info):
+            only_reset = self.resets_by_stepping and resetting[i]
+            if (only_reset and self._ended[i]) or (self._ended[i] and "final_obs" in info):
                 raise ValueError(
                     f"The vector environment does not reset as {self._mode} says. Declare the true "
                     'mode in its metadata["autoreset_mode"].'
                 )
-            steps.append(
-                SubEnvStep(None, observed)
-                if empty
-                else SubEnvStep((observed, reward, truncated), start)
-            )
+            if only_reset:
+                steps.append(SubEnvStep(None, observed))
+            else:
+                steps.append(SubEnvStep((observed, reward, truncated), start))
             self.last_result[1].append((observation, reward, terminated, truncated, info))
         return steps
+
+
+class _UnpoppableOptions(dict):
+    """Reset options from which `pop` removes nothing.
+
+    Gymnasium's vector environments pop `reset_mask`, after which their wrappers would take a
+    partial reset for a full one.
+    """
+
+    def pop(self, key: Any, default: Any = None) -> Any:
+        return self.get(key, default)
 
 
 def _autoreset_mode(env: VectorEnv) -> AutoresetMode:
@@ -279,13 +276,14 @@ def _autoreset_mode(env: VectorEnv) -> AutoresetMode:
     return mode
 
 
-def _statistics(info: Mapping[str, Any]) -> dict[str, Any]:
-    """A vector's `RecordEpisodeStatistics` puts an episode's summary beside the next one's info."""
-    return {"episode": info["episode"]} if "episode" in info else {}
+def _final_info(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the info of an episode's last step, with what `RecordEpisodeStatistics` put beside it."""
+    statistics = {"episode": info["episode"]} if "episode" in info else {}
+    return {**statistics, **(info.get("final_info") or {})}
 
 
 def _sub_env_info(infos: Any, i: int) -> dict[str, Any]:
-    """One sub-environment's info, from a list of dicts or from a dict of arrays.
+    """Return one sub-environment's info, from a list of dicts or from a dict of arrays.
 
     In a dict of arrays, the key "_name" flags the sub-environments that have a "name".
     """
@@ -297,3 +295,42 @@ def _sub_env_info(infos: Any, i: int) -> dict[str, Any]:
         if isinstance(value, Mapping | list | tuple) or np.ndim(value) > 0
         if not str(name).startswith("_") and (f"_{name}" not in infos or infos[f"_{name}"][i])
     }
+
+
+class FinalObservations:
+    """Checks that a vector wrapper which transforms observations transforms the final ones too.
+
+    It hooks the unwrapped environment, and so learns what becomes of each observation.
+    """
+
+    def __init__(self, env: Any) -> None:
+        core = env.unwrapped
+        self._sb3 = is_a(core, "VecEnv")
+        single = core.observation_space if self._sb3 else core.single_observation_space
+        self._space = batch_space(single, env.num_envs)
+        self._rewritten: dict[Any, Any] = {}
+        self._raw: list[Any] = []
+        self._raw_finals: list[Any] = []
+        self.hook = step_hook(core, self._record)
+
+    def _record(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        observations, *_, infos = result = step(*arguments)
+        if self._sb3:
+            finals = [info.get("terminal_observation") for info in infos]
+        else:
+            finals = list(infos.get("final_obs", ())) if isinstance(infos, dict) else []
+        self._raw = [hashable(each) for each in iterate(self._space, observations)]
+        self._raw_finals = [hashable(each) for each in finals]
+        return result
+
+    def check(self, observations: list[Any], finals: list[Any]) -> None:
+        """Check the latest step's observations, as the outermost wrapper returned them."""
+        if len(self._rewritten) < _REMEMBERED:
+            self._rewritten.update(zip(self._raw, map(hashable, observations), strict=False))
+        for raw, final in zip(self._raw_finals, finals, strict=False):
+            if raw is not None and hashable(final) == raw != self._rewritten.get(raw, raw):
+                raise ValueError(
+                    "A wrapper of the vector environment rewrites observations, but not an episode's "
+                    f'last one in info["{"terminal_observation" if self._sb3 else "final_obs"}"]. '
+                    "Rewrite that too, or wrap each sub-environment instead."
+                )

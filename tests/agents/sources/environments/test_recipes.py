@@ -14,7 +14,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def recipe(package):
-    pytest.importorskip(package)
     [code] = [
         code for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if package in code
     ]
@@ -44,7 +43,6 @@ def test_masas_bridge_is_crossed_safely():
 
 
 def test_openspiel():
-    pytest.importorskip("pyspiel")
     found = recipe("shimmy")
     assert 0 < found["nim"].certificate().lower <= 1 <= found["nim"].certificate().upper
     assert 5 <= len(list(found["crosses"].play())) - 1 <= 9
