@@ -35,8 +35,10 @@ benchmarks: .venv/dev-installed
 	$(BIN)/pip install -q -e .
 	touch $@
 
-# Left to choose, pip would fetch a build of torch that takes several GB.
-.venv/dev-installed: .venv/installed
+# Left to choose, pip would fetch a build of torch that takes several GB. MASA's environments
+# need none of its dependencies, which include TensorFlow and JAX.
+.venv/dev-installed: .venv/installed Makefile
+	$(BIN)/pip install -q --no-deps masa-safe-rl==0.3.6
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@

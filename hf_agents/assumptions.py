@@ -21,9 +21,8 @@ from hf_agents._sources.environments.defaults import known_model, objective_of
 from hf_envs._environments import model_of
 from hf_envs._inputs import Range, as_positive
 from hf_envs._models import TabularMDP, TabularModel, model_table, pair_numbers
-from hf_envs._outcomes import Outcomes
 from hf_envs._ranges import reachable, successor_graph
-from hf_envs._table import ModelTable
+from hf_envs._table import ModelTable, Outcomes
 
 __all__ = [
     "describe",

@@ -16,8 +16,8 @@ from hf_agents._sources.environments.defaults import problem_on
 from hf_agents._training.budget import Budget
 from hf_agents._training.loop import train
 from hf_agents._training.state import AgentState
+from hf_envs._auxiliary import with_heading
 from hf_envs._inputs import as_count
-from hf_envs._round_trips import with_heading
 
 __all__ = ["Solution", "evaluate", "learn_diameter", "solve"]
 

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_envs._label_spaces import AnyLabel
-from hf_envs._labels import label_in
+from hf_envs._labels import AnyLabel, label_from_bytes
 from hf_envs._spaces import Codec, Key
 
 
@@ -14,8 +13,8 @@ class Fingerprints(NamedTuple):
 
     ids: np.ndarray
     contents: np.ndarray
-    total: int | None  # A hash of all the log's rows that ignores their order, if one was saved.
-    numbered: bool = True  # Whether the log gave the ids. Otherwise they are positions.
+    total: int  # A hash of all the log's rows that ignores their order.
+    numbered: bool  # Whether the log gave the ids. Otherwise they are positions.
 
 
 def pack_keys(table: dict[Key, int]) -> dict[str, np.ndarray]:
@@ -35,10 +34,10 @@ def unpack_keys(packed: dict[str, np.ndarray], codec: Codec, suffix: int = 0) ->
     else:
         raw = np.split(packed["bytes"], packed["ends"][:-1])
         keys = [
-            codec.refreshed(k[: len(k) - suffix].tobytes()) + k[len(k) - suffix :].tobytes()
+            codec.recompressed(k[: len(k) - suffix].tobytes()) + k[len(k) - suffix :].tobytes()
             for k in raw
         ]
     if isinstance(codec.space, AnyLabel):  # A file lists only the spellings that are not labels.
-        for label in (label_in(key[: len(key) - suffix]) for key in keys):
+        for label in (label_from_bytes(key[: len(key) - suffix]) for key in keys):
             codec.space.keep(label, label)
     return dict(zip(keys, packed["states"].tolist(), strict=True))

@@ -10,7 +10,8 @@ import numpy as np
 from hf_agents._core.compiled import padded
 from hf_agents._core.keys import pack_keys, unpack_keys
 from hf_agents._core.layout import Arena, Layout
-from hf_envs._spaces import Codec, Key, hashable
+from hf_envs._labels import hashable
+from hf_envs._spaces import Codec, Key
 
 MAX_STATES = 1_000_000  # Unless the user raises it.
 

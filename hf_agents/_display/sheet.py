@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_agents._core.layout import ActionSets
-from hf_envs._spaces import Codec, hashable
+from hf_envs._labels import hashable
+from hf_envs._spaces import Codec
 
 # The widest gap that is worth drawing, over the largest value and over the gap with no data.
 _MOST_GAP_TO_VALUE, _MOST_GAP_TO_WIDEST = 4, 0.9

@@ -16,8 +16,7 @@ from hf_agents._policies.strategy import UNSEEN
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.observations import Opaque
 from hf_agents._sources.logs.policies import Chances
-from hf_envs._label_spaces import Labels, Vocabulary
-from hf_envs._labels import as_spelling
+from hf_envs._labels import Labels, Vocabulary, as_spelling
 from hf_envs._masks import Legal, flags_of
 from hf_envs._spaces import Codec
 

@@ -30,7 +30,7 @@ from hf_agents._sources.logs.defaults import objective_for
 from hf_agents._sources.logs.log import as_log, is_log
 from hf_agents._training.budget import Budget
 from hf_envs._inputs import Range, as_flag, as_number
-from hf_envs._reachability import pays_for_reaching
+from hf_envs._signal_wrappers import pays_for_reaching
 
 
 def certify(

@@ -13,7 +13,7 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
-from hf_envs._model_facts import facts_of_model
+from hf_envs._environments import facts_of_model
 from hf_envs._model_labels import PlayerLabels
 from hf_envs._models import TabularMDP
 

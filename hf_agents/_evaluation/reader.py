@@ -38,8 +38,7 @@ from hf_agents._sources.logs.headers import names_a
 from hf_agents._sources.logs.log import is_log
 from hf_agents._sources.logs.policies import is_policy_table, read_policy_table
 from hf_agents._training.saving.agent_file import load_state
-from hf_envs._label_spaces import Labels, Vocabulary
-from hf_envs._labels import as_spelling
+from hf_envs._labels import Labels, Vocabulary, as_spelling
 from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec
 

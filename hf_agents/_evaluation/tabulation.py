@@ -21,10 +21,9 @@ from hf_agents._policies.relabelling import element_of
 from hf_agents._policies.strategy import UNSEEN, Strategy
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.logs.policies import Chances
-from hf_envs._label_spaces import Labels
-from hf_envs._labels import as_spelling
+from hf_envs._environments import facts_of_model
+from hf_envs._labels import Labels, as_spelling
 from hf_envs._masks import Legal
-from hf_envs._model_facts import facts_of_model
 from hf_envs._models import PLAYERS
 from hf_envs._spaces import Codec
 

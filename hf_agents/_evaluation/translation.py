@@ -14,7 +14,7 @@ from gymnasium import spaces
 from hf_agents._core.layout import ActionSets
 from hf_agents._policies.policy_table import Binding, PolicyTable
 from hf_agents._policies.strategy import UNSEEN, Strategy
-from hf_envs._label_spaces import Labels
+from hf_envs._labels import Labels
 from hf_envs._model_labels import LabelIndex, PlayerLabels, are_other_numbers
 from hf_envs._spaces import Codec, Key
 
@@ -88,7 +88,7 @@ def table_in_indices(table: PolicyTable, labels: PlayerLabels) -> PolicyTable:
         named = {
             observations.element(key): row for key, row in rows.items() if row != table.default
         }
-        if not labels.are_spoken_in(named, actions.space.values):
+        if not labels.are_used_in(named, actions.space.values):
             return table
         return _renumbered(table, named, actions.space.values, labels)
     if table.labels is None or table.labels.matches(labels):
@@ -161,7 +161,7 @@ def table_on_log(table: PolicyTable, states: Codec, actions: Codec) -> PolicyTab
     """Bind a policy that has a model's labels to the states and actions of a log."""
     logged: Any = states.space, actions.space
     spellings, played = logged[0].spellings.values(), logged[1].values
-    if table.labels is None or not table.labels.are_spoken_in(spellings, played):
+    if table.labels is None or not table.labels.are_used_in(spellings, played):
         return table
     named = _rows_by_label(table)
     find, rows = LabelIndex([*named]).get, [*named.values()]

@@ -14,8 +14,7 @@ from hf_agents._planning.empirical import EmpiricalModel
 from hf_agents._policies.policy import Policy
 from hf_envs._inputs import Range, as_number
 from hf_envs._models import TabularGame, TabularMDP
-from hf_envs._outcomes import Outcomes
-from hf_envs._table import ModelTable
+from hf_envs._table import ModelTable, Outcomes
 
 
 def _view(path: str) -> Any:

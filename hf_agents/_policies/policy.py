@@ -11,10 +11,8 @@ from hf_agents._files import archive
 from hf_agents._policies.migrations import up_to_date_policy
 from hf_agents._policies.policy_table import PolicyTable, read_table, sampled
 from hf_agents._policies.relabelling import element_of
-from hf_envs._dict_columns import columns_named
 from hf_envs._inputs import as_count
-from hf_envs._label_spaces import Vocabulary
-from hf_envs._labels import as_spelling, is_missing
+from hf_envs._labels import Vocabulary, as_spelling, columns_named, is_missing
 from hf_envs._masks import legal_ranks
 from hf_envs._spaces import Codec
 

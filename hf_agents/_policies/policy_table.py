@@ -20,7 +20,7 @@ from hf_agents._policies.strategy import (
     check_strategy,
     transferred,
 )
-from hf_envs._label_spaces import AnyLabel
+from hf_envs._labels import AnyLabel
 from hf_envs._masks import legal_ranks, observed_mask
 from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec, Key, build_space, describe_space

@@ -10,9 +10,15 @@ import numpy as np
 from gymnasium import spaces
 
 from hf_agents._policies.policy_table import PolicyTable
-from hf_envs._dict_columns import entries_of, entry_numbers
-from hf_envs._label_spaces import Labels, Vocabulary, unnamed_parts
-from hf_envs._labels import as_label, parts_of
+from hf_envs._labels import (
+    Labels,
+    Vocabulary,
+    as_label,
+    entries_of,
+    entry_numbers,
+    parts_of,
+    unnamed_parts,
+)
 from hf_envs._spaces import Codec, Key
 
 

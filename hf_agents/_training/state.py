@@ -18,7 +18,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Learner, problem_of, revise
 from hf_agents._sources.drivers.assignment import Assignment
 from hf_agents._sources.environments.adapter import Adapter
-from hf_agents._sources.environments.game_checks import UnsuitableGameError
+from hf_agents._sources.environments.game_adapters import UnsuitableGameError
 from hf_agents._sources.environments.identity import Identity
 from hf_agents._training.collector import Collector
 from hf_agents._training.modes import Learning, Proving

@@ -78,7 +78,7 @@ FAULTS = {
     "trust an edited file": ("if self.edited:", "if False:", "any_edit_is_refused"),
     "simulate a model that was changed after its environment was made": (
         "        return played\n\n    @property",
-        "        return given\n\n    @property",
+        "        return source\n\n    @property",
         "changed_later_is_not_played",
     ),
     "simulate an environment whose step was patched": (
@@ -305,7 +305,7 @@ FAULTS = {
     ),
     "count a log twice": (
         "    data.fingerprints.append(fingerprints)\n",
-        "    data.fingerprints.append(type(fingerprints)(*(a[:1] for a in fingerprints[:2]), None))\n",
+        "    data.fingerprints.append(type(fingerprints)(*(a[:1] for a in fingerprints[:2]), 0, 1))\n",
         "counted_twice",
     ),
     "take a state that only a time limit reaches for an end": (

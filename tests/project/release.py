@@ -60,7 +60,8 @@ def lowest(folder):
     pins = [
         r.replace(">=", "==") for r in project["dependencies"] + extras["sb3"] + extras["cluster"]
     ]
-    programs = install(folder, ["torch==2.13.0"], [*pins, "-e", f"{ROOT}[dev]"])
+    masa = ["--no-deps", "masa-safe-rl==0.3.6"]
+    programs = install(folder, ["torch==2.13.0"], masa, [*pins, "-e", f"{ROOT}[dev]"])
     run(programs / "pytest", "-q", "-n", 2, "--dist", "worksteal", *sys.argv[2:], cwd=ROOT)
 
 

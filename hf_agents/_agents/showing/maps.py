@@ -12,7 +12,8 @@ from hf_agents._data.problem import Problem
 from hf_agents._display.grid import Direction, Grid, grid_of
 from hf_agents._display.sheet import flattened
 from hf_agents._sources.environments.identity import Identity
-from hf_envs._spaces import Codec, hashable
+from hf_envs._labels import hashable
+from hf_envs._spaces import Codec
 
 _ACTIONS = {
     "blackjack": ("stick", "hit"),

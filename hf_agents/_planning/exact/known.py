@@ -18,7 +18,7 @@ from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable, require_covered
 from hf_agents._policies.relabelling import for_model
 from hf_agents._policies.strategy import UNSEEN, Strategy, transferred
-from hf_envs._model_facts import facts_of_model
+from hf_envs._environments import facts_of_model
 from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table, negated
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from hf_agents._planning.exact.answer import Answer
 from hf_agents._planning.exact.known import KnownModel
 from hf_envs._inputs import as_count
-from hf_envs._spaces import hashable
+from hf_envs._labels import hashable
 
 
 class ValueTables:

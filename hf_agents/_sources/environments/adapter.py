@@ -15,12 +15,17 @@ from hf_agents._sources.environments.observations import (
     codec_for,
     require_tabular,
 )
-from hf_envs._costs import cost_in
+from hf_envs._environments import ModelFacts, model_facts
 from hf_envs._hooks import installed
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
-from hf_envs._model_facts import ModelFacts, model_facts
-from hf_envs._raw_rewards import RawRewards
-from hf_envs._wrapping import masks_are_advice, shortens_last_step, time_limit, wrappers_with_memory
+from hf_envs._signal_wrappers import cost_in
+from hf_envs._wrapping import (
+    RawRewards,
+    masks_are_advice,
+    shortens_last_step,
+    time_limit,
+    wrappers_with_memory,
+)
 
 MAX_ACTIONS = 100_000
 

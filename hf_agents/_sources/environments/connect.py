@@ -11,8 +11,11 @@ from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 from pettingzoo.utils import aec_to_parallel
 
 from hf_agents._sources.environments.adapter import Adapter, GymAdapter
-from hf_agents._sources.environments.game_adapters import ParallelAdapter, TurnAdapter
-from hf_agents._sources.environments.game_checks import refuse_hidden_information
+from hf_agents._sources.environments.game_adapters import (
+    ParallelAdapter,
+    TurnAdapter,
+    refuse_hidden_information,
+)
 from hf_agents._sources.environments.vector_adapters import GymVectorAdapter, SB3VectorAdapter
 from hf_envs._environments import model_of, play
 from hf_envs._inputs import as_horizon, as_number

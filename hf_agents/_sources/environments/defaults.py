@@ -17,7 +17,7 @@ from hf_envs._environments import model_of, plays_own_model
 from hf_envs._inputs import Range, as_discount, as_flag, as_horizon, is_no_horizon
 from hf_envs._models import TabularGame, TabularMDP, TabularModel, model_table, with_horizon
 from hf_envs._ranges import Ranges, possible_ranges
-from hf_envs._reachability import pays_for_reaching
+from hf_envs._signal_wrappers import pays_for_reaching
 
 
 def horizon_of(adapter: Adapter, horizon: Any) -> int | None:

@@ -8,8 +8,9 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from hf_agents._core.layout import END
 from hf_agents._data.states import StateIndex
+from hf_envs._labels import hashable
 from hf_envs._masks import Legal
-from hf_envs._spaces import Codec, hashable
+from hf_envs._spaces import Codec
 
 # An observation; its view; and the legal actions of each side. The view says which observation
 # space it is from: the mover's side in a turn-based game, and otherwise 0.

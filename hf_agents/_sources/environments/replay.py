@@ -22,8 +22,8 @@ from hf_agents._data.problem import Problem
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import adapter_for
 from hf_agents._sources.environments.observations import MaskedObservation, Opaque
-from hf_envs._costs import as_cost
-from hf_envs._spaces import hashable
+from hf_envs._labels import hashable
+from hf_envs._signal_wrappers import as_cost
 from hf_envs._sub_envs import is_a
 
 _MOST_REPLAYED = 1_000_000  # In steps. A mismatch that has lasted this long is taken for a change.

@@ -14,7 +14,7 @@ from hf_agents._display.text import counted
 from hf_agents._sources.logs.log import Log, log_content
 from hf_agents._sources.logs.rows import Rows
 from hf_envs._inputs import as_discount, as_flag, as_horizon, is_no_horizon
-from hf_envs._label_spaces import AnyLabel, Labels
+from hf_envs._labels import AnyLabel, Labels
 from hf_envs._spaces import Codec
 
 _AT_LIMIT = 0.9  # The least share of the cuts that a time limit explains.

@@ -14,7 +14,7 @@ from hf_agents._sources.environments.adapter import Adapter, GymAdapter
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
 from hf_agents._sources.logs.tables import renumbered
 from hf_envs._environments import plays_own_model
-from hf_envs._label_spaces import AnyLabel
+from hf_envs._labels import AnyLabel
 from hf_envs._masks import mask_method
 from hf_envs._wrapping import is_unaltered
 

@@ -16,7 +16,7 @@ from hf_agents._data.counts import Counts
 from hf_agents._data.dataset import Dataset
 from hf_agents._policies.strategy import Strategy, check_fallback, check_strategy
 from hf_envs._inputs import as_count, as_range
-from hf_envs._label_spaces import Labels
+from hf_envs._labels import Labels
 from hf_envs._spaces import Codec, build_space
 
 Content = dict[str, Any]

@@ -109,6 +109,8 @@ def _from_version_3(content: Content) -> Content:
         **content,
         "logged": {
             **logged,
+            # A log with no saved hash of all its rows gets 0, which no other log will match.
+            "prints": [[ids, hashes, total or 0, True] for ids, hashes, total in logged["prints"]],
             "readings": [*horizon, *logged["readings"]],
             "last_pairs": np.full(len(logged["returns"]), -1),
         },

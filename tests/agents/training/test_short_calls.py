@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 
 from hf_agents import Agent, NotMarkovWarning, SelfPlay
 from hf_agents._sources.environments.connect import make_env
-from hf_agents._sources.environments.game_checks import UnsuitableGameError
+from hf_agents._sources.environments.game_adapters import UnsuitableGameError
 from hf_envs import TabularMDP
 from tests.support import Ring, follows_the_ring, ring
 

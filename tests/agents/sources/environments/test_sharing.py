@@ -80,15 +80,13 @@ def test_sub_envs_that_are_cut_together_give_unbiased_returns():
     """Each step pays 1 and ends half the time. Over three steps the mean return is 1.75."""
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
     env = VecMonitor(DummyVecEnv([lambda: TabularEnv(mdp)] * 8))
-    state = agent_state(Agent(env, horizon=3, seed=0).learn(1))
-    phase = Evaluating(
-        state, rollouts := Rollouts(1, Strategy.trivial(0), np.zeros(1)), 1500, stake=0.1
-    )
+    collector = agent_state(Agent(env, horizon=3, seed=0).learn(1)).collector
+    phase = Evaluating(collector, rollouts := Rollouts(1, Strategy.trivial(0)), 1500, stake=0.1)
     for _ in range(2000):  # Several times what it takes, but rollouts that never end must fail.
         if not phase.finished:
             phase.play(100, 100)
-    assert rollouts.episodes == 1500
-    assert np.mean(rollouts.reward.totals) == pytest.approx(1.75, abs=0.07)
+    assert len(rollouts.returns) == 1500
+    assert np.mean(rollouts.returns, axis=0)[0] == pytest.approx(1.75, abs=0.07)
 
 
 @pytest.mark.parametrize("vector", [DummyVecEnv, partial(SyncVectorEnv, autoreset_mode="SameStep")])
@@ -145,15 +143,19 @@ def test_a_wrapper_that_forgets_the_last_observation_is_refused():
         Agent(Mirrored(DummyVecEnv([ring] * 2))).learn(50)
 
 
+def attributes_of_classes(env):
+    return [set(vars(cls)) for cls in (gym.Env, gym.Wrapper, Ring)]
+
+
 @pytest.mark.parametrize(
     "vector", [partial(SubprocVecEnv, start_method="fork"), AsyncVectorEnv], ids=["sb3", "async"]
 )
-def test_a_function_reaches_each_workers_outermost_wrapper(vector):
-    env, methods = vector([Ring, lambda: gym.Wrapper(ring())]), set(vars(gym.Env))
+def test_a_function_reaches_each_workers_outermost_wrapper_and_changes_no_class(vector):
+    env, before = vector([Ring, lambda: gym.Wrapper(ring())]), attributes_of_classes(None)
     with pytest.raises(TypeError, match="has no len"):  # This must not kill the workers.
         ask_sub_envs(env, len)
     assert ask_sub_envs(env, type) == [Ring, gym.Wrapper]
-    assert set(vars(gym.Env)) == methods
+    assert ask_sub_envs(env, attributes_of_classes) == [before] * 2
     env.close()
 
 
