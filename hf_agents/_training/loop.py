@@ -27,7 +27,6 @@ from hf_agents._sources.drivers.assignment import UNLIMITED, Assignment
 from hf_agents._sources.drivers.driver import Driver
 from hf_agents._training.budget import Allowance, Budget
 from hf_agents._training.collector import Collector
-from hf_agents._training.loop import Phase
 from hf_agents._training.state import AgentState
 from hf_agents._training.watchers import Watcher
 
