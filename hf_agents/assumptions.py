@@ -13,8 +13,8 @@ import numpy as np
 from hf_agents._agents.exploration import explore
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import solve
-from hf_agents._planning.exact.known import KnownModel
-from hf_agents._planning.exact.strategy_iteration import optimal_values
+from hf_agents._planning.exact.infinite_horizon import optimal_values
+from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, uses_blocks
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.terms import known_model, objective_of
@@ -37,7 +37,7 @@ __all__ = [
 ]
 
 _ROUNDING = 1e-9
-_STEPWISE_WORK = 2e8
+_STEPWISE_WORK, _STEP_OVERHEAD = 2e8, 5000  # In backups of one outcome.
 _MOST_PAIRS = 400  # `max_expected_visits` solves one MDP for each pair.
 
 
@@ -61,7 +61,7 @@ def describe(
         "horizon": model.horizon,
         **({"gamma": model.gamma} if model.gamma < 1 else {}),
         "optimal_value": solve(model).value,
-        "reward_range": _possible(model).reward_range(),
+        "reward_range": _reachable_outcomes(model).reward_range(),
         "value_range": tightest_value_range(model),
     }
     if model.horizon is None:
@@ -83,19 +83,19 @@ def describe(
 
 def has_uniform_rewards(model: TabularModel) -> bool:
     """Assumption 3.1: every possible reward lies in [0, 1/H]."""
-    low, high = _possible(model).reward_range()
+    low, high = _reachable_outcomes(model).reward_range()
     return low >= 0 and high * _horizon(model) <= 1 + _ROUNDING
 
 
 def has_bounded_totals(model: TabularModel) -> bool:
     """Assumption 3.2: rewards lie in [0, 1], and no possible episode pays more than 1 in all."""
-    table, most = _possible(model), np.zeros(model_table(model).num_states)
+    table, most = _reachable_outcomes(model), np.zeros(model_table(model).num_states)
     starts = np.flatnonzero(model.initial)
     if table.reward_range()[0] < 0:
         return False
     for _ in range(_horizon(model)):
         longer, onward = np.zeros_like(most), model.gamma * most[table.successors]
-        totals = table.rewards + table.spreads + onward * ~table.terminated
+        totals = table.rewards + table.spreads + np.where(table.terminated, 0, onward)
         np.maximum.at(longer, table.pairs // model_table(model).width, totals)
         if longer[starts].max() > 1 + _ROUNDING:
             return False
@@ -142,7 +142,7 @@ def _best_values(model: TabularMDP) -> np.ndarray:
     known = KnownModel(model)
     if model.horizon is None:
         return optimal_values(known.mdp)[0]
-    return known.sweep(0, None, STEPWISE).values
+    return known.finite.sweep(0, None, STEPWISE).values
 
 
 def _range_with_stopping(model: TabularModel) -> Range:
@@ -158,7 +158,8 @@ def _range_with_stopping(model: TabularModel) -> Range:
     stopping = ModelTable(outcomes, len(states), (width,), legal=(legal,))
     known = KnownModel(TabularMDP(stopping, None, model.horizon, gamma=model.gamma))
     ends = [
-        known.sweep(side, None, COARSENESS / 10, known.arena.controlled_by(side)) for side in (1, 0)
+        known.finite.sweep(side, None, COARSENESS / 10, known.arena.controlled_by(side))
+        for side in (1, 0)
     ]
     low, high = (
         float(end.values[reachable(model, model.horizon)].max() + end.rounding) for end in ends
@@ -174,9 +175,8 @@ def max_expected_visits(model: TabularModel) -> np.ndarray:
     span = _horizon(model) if model.gamma == 1 else 1 / (1 - model.gamma)
     visits = np.zeros(math.prod(shape))
     for pair in range(len(visits)):
-        counting = _as_mdp(
-            model, padding._replace(rewards=(table.pairs % len(visits) == pair) * 1.0)
-        )
+        visited = table.pairs % len(visits) == pair
+        counting = _as_mdp(model, padding._replace(rewards=visited.astype(float)))
         visits[pair] = solve(counting, max(1e-3, 1e-6 * span)).value
     return visits.reshape(shape)
 
@@ -186,7 +186,8 @@ def omitted_reach(model: TabularModel, omitted: Iterable[tuple[Any, Any]]) -> fl
     table = model_table(model).outcomes
     pairs = table.pairs % (model.num_states * model_table(model).width)
     met = np.isin(pairs, pair_numbers(model, omitted))
-    meeting = _as_mdp(model, table._replace(rewards=met * 1.0, terminated=table.terminated | met))
+    stopping = table._replace(rewards=met.astype(float), terminated=table.terminated | met)
+    meeting = _as_mdp(model, stopping)
     meeting.gamma = 1.0
     return solve(meeting).value
 
@@ -228,11 +229,12 @@ def _slack(model: TabularModel) -> float:
     """How far a computed value may exceed the truth."""
     if model.horizon is None or model.step_dependent:
         return 10 * _ROUNDING
-    work = model.horizon * (len(model_table(model).outcomes.pairs) + 5000)
+    work = model.horizon * (len(model_table(model).outcomes.pairs) + _STEP_OVERHEAD)
     return _ROUNDING if work <= _STEPWISE_WORK else 1e-3
 
 
 def _as_mdp(model: TabularModel, table: Outcomes) -> TabularMDP:
+    """An MDP with these outcomes, without noise, in which one player chooses the joint action."""
     exact = table._replace(spreads=np.zeros(len(table.pairs)))
     listed = model_table(model)
     legal = listed.legal and (listed.legal_pairs().reshape(listed.num_states, -1),)
@@ -240,10 +242,9 @@ def _as_mdp(model: TabularModel, table: Outcomes) -> TabularMDP:
     return TabularMDP(joint, None, model.horizon, gamma=model.gamma, initial=model.initial)
 
 
-def _possible(model: TabularModel) -> Outcomes:
+def _reachable_outcomes(model: TabularModel) -> Outcomes:
     """The outcomes of the states that an episode can reach."""
-    return model_table(model).outcomes.where(
-        reachable(model, model.horizon)[
-            model_table(model).outcomes.pairs // model_table(model).width
-        ]
+    table = model_table(model)
+    return table.outcomes.where(
+        reachable(model, model.horizon)[table.outcomes.pairs // table.width]
     )

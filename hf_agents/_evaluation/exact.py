@@ -1,22 +1,89 @@
 """Exact values and optimal policies of known models. No learner uses this module."""
 
+import contextlib
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from hf_agents._core.notices import explained
 from hf_agents._core.terms import Objective
-from hf_agents._core.waits import explained
 from hf_agents._display.table import Table, probability_columns
 from hf_agents._evaluation.on_models import tables_on
-from hf_agents._planning.exact.answer import Answer
-from hf_agents._planning.exact.known import KnownModel
-from hf_agents._planning.exact.value_tables import ValueTables
+from hf_agents._planning.exact.known_model import KnownModel
+from hf_agents._planning.exact.result import SolverResult
 from hf_agents._policies.policy import Policy, chooser_of, policy_table
 from hf_agents._policies.policy_table import sampled
 from hf_envs._inputs import as_choice, as_count, as_flag, as_positive
 from hf_envs._models import PLAYERS, TabularGame, TabularModel
+from hf_envs._spaces import hashable
+
+
+class _ValueTables:
+    """The values and Q-values of an optimum, or of the side `replying`'s best response, on request.
+
+    A best response's values are that side's own returns, and its Q-values cover its own actions alone.
+    """
+
+    def __init__(
+        self, known: KnownModel, answer: SolverResult, replying: int | None = None, sign: int = 1
+    ) -> None:
+        self._solver, self._arena, self._answer = known.solver, known.arena, answer
+        self._horizon, self._size = known.model.horizon, known.model.num_states
+        self._unrolled, self._actions = known.model.step_dependent, known.table.actions
+        self._replying, self._sign = replying, sign
+        self._labels, self.terminal = known.model.states, known.model.terminal
+        self._latest: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {label: number for number, label in enumerate(self._labels)}
+
+    def number_of(self, label: Any) -> int:
+        with contextlib.suppress(KeyError, TypeError):
+            return self._numbers[label]
+        with contextlib.suppress(KeyError, TypeError):  # A list or an array stands for a tuple.
+            return self._numbers[hashable(label)]
+        raise ValueError(
+            f"The model has no state {label!r:.200}. Its states are those that can be reached, such as "
+            f"{self._labels[0]!r:.200}; see model.states."
+        )
+
+    def values(self, step: int) -> np.ndarray:
+        step = self._checked(step, 0)
+        if step == self._horizon:
+            return np.zeros(self._size)
+        return self._of_step(self._all_values(step), step)
+
+    def q_values(self, step: int) -> np.ndarray:
+        step, side, arena = self._checked(step, 1), self._replying, self._arena
+        mdp, actions = self._solver.mdp, self._actions
+        if side is not None:
+            fixed = self._answer.strategies[1 - side].weights(arena[1 - side], step)
+            mdp, actions = mdp.against(arena, side, fixed), (actions[side],)
+        q = mdp.rewards + mdp.gamma * (mdp.moves @ np.append(self._all_values(step + 1), 0))
+        table = np.full((mdp.legal.num_states, np.prod(actions)), np.nan)
+        table[mdp.legal.owners(), mdp.legal.actions] = q
+        return self._of_step(table, step).reshape(self._size, *actions)
+
+    def _all_values(self, step: int) -> np.ndarray:
+        step = 0 if self._unrolled else step  # An unrolled state has its step in it.
+        if step not in self._latest:
+            self._latest = {step: self._answer.values(step)}
+        return self._latest[step]
+
+    def _of_step(self, table: np.ndarray, step: int) -> np.ndarray:
+        first = step * self._size if self._unrolled else 0
+        return self._sign * table[first : first + self._size] + 0.0  # Adding 0 turns -0 into 0.
+
+    def _checked(self, step: int, steps_needed: int) -> int:
+        step = as_count(step, "step", 0)
+        if self._horizon is not None and step + steps_needed > self._horizon:
+            raise ValueError(
+                f"The steps run from 0 to {self._horizon - 1}, so there is no step {step}."
+            )
+        return step
 
 
 @dataclass(frozen=True)
@@ -28,7 +95,7 @@ class Solution:
 
     value: float
     policy: Any
-    _tables: ValueTables = field(repr=False, compare=False)
+    _tables: _ValueTables = field(repr=False, compare=False)
     cost: float | None = field(default=None, kw_only=True)
 
     def values(self, step: int = 0) -> np.ndarray:
@@ -102,7 +169,8 @@ def solve(
         cost_limit: The most that the expected total of the model's `costs` may be. The policy may
             then be random, and under a horizon it needs the step.
     """
-    sign, tolerance = 1 - 2 * as_flag(minimize, "minimize"), as_positive(tolerance, "tolerance")
+    sign = -1 if as_flag(minimize, "minimize") else 1
+    tolerance = as_positive(tolerance, "tolerance")
     known = KnownModel(model, negate=sign < 0)
     if cost_limit is None:
         answer, cost = known.solver.optimum(tolerance), None
@@ -112,11 +180,13 @@ def solve(
     if known.is_game:
         policy = dict(zip(PLAYERS, (policy, known.policy(answer.strategies[1], 1)), strict=True))
     return Solution(
-        sign * answer.value + 0.0, policy, ValueTables(known, answer, sign=sign), cost=cost
+        sign * answer.value + 0.0, policy, _ValueTables(known, answer, sign=sign), cost=cost
     )
 
 
-def _optimum_within(known: KnownModel, cost_limit: Any, tolerance: float) -> tuple[Answer, float]:
+def _optimum_within(
+    known: KnownModel, cost_limit: Any, tolerance: float
+) -> tuple[SolverResult, float]:
     model, kind = known.model, "game" if known.is_game else "mdp"
     limit = Objective(kind, model.horizon, model.gamma, cost_limit=cost_limit).cost_limit or 0
     constrained = known.constrained()
@@ -127,8 +197,8 @@ def _optimum_within(known: KnownModel, cost_limit: Any, tolerance: float) -> tup
             "the limit to at least that."
         )
     best, value, cost = constrained.optimum(limit)
-    own = cache(lambda: known.solver.reply(1, best, tolerance))
-    return Answer(value, [best], lambda step: -own().values(step)), cost
+    own = cache(lambda: known.solver.best_response(1, best, tolerance))
+    return SolverResult(value, [best], lambda step: -own().values(step)), cost
 
 
 def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float:
@@ -150,7 +220,10 @@ def duality_gap(game: TabularGame, policy: Any, tolerance: float = 1e-3) -> floa
     # Each value is the middle of an interval as wide as the tolerance, so their sum is within the
     # tolerance.
     with explained("Finding best responses."):
-        replies = known.solver.reply(0, second, each), known.solver.reply(1, first, each)
+        replies = (
+            known.solver.best_response(0, second, each),
+            known.solver.best_response(1, first, each),
+        )
     return max(0.0, replies[0].value + replies[1].value)
 
 
@@ -161,9 +234,9 @@ def best_response(game: TabularGame, policy: Any, player: str, tolerance: float 
     side = 1 - PLAYERS.index(player)
     fixed = known.strategies(tables_on(known, policy, 1 - side), replying=True)[1 - side]
     with explained("Finding best responses."):
-        answer = known.solver.reply(side, fixed, as_positive(tolerance, "tolerance"))
+        answer = known.solver.best_response(side, fixed, as_positive(tolerance, "tolerance"))
     reply = known.policy(answer.strategies[side], side)
-    return Solution(answer.value, reply, ValueTables(known, answer, side))
+    return Solution(answer.value, reply, _ValueTables(known, answer, side))
 
 
 def _known_game(game: TabularGame) -> KnownModel:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._core.waits import explained
+from hf_agents._core.notices import explained
 from hf_agents._evaluation.on_models import tables_on
-from hf_agents._planning.exact.average import diameter, gains_and_bias, optimal_gains
-from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.exact.average_reward import diameter, gains_and_bias, optimal_gains
+from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
@@ -56,13 +56,16 @@ class Solution:
 def solve(model: TabularMDP) -> Solution:
     """The exact optimum of a model that never terminates. Any horizon or discount is ignored."""
     return Solution(
-        _read(model).mdp, model.num_actions, model.initial, *facts_of_model(model).labels
+        _continuing_model(model).mdp,
+        model.num_actions,
+        model.initial,
+        *facts_of_model(model).labels,
     )
 
 
 def evaluate(model: TabularMDP, policy: Any) -> float:
     """The exact long-run reward per step of a stationary policy, from the start."""
-    known = _read(model)
+    known = _continuing_model(model)
     sides = known.strategies(tables_on(known, policy))
     if len(sides[0].starts) > 1:
         raise ValueError(
@@ -72,7 +75,7 @@ def evaluate(model: TabularMDP, policy: Any) -> float:
     return float(model.initial @ gains_and_bias(chain)[0])
 
 
-def _read(model: TabularMDP) -> KnownModel:
+def _continuing_model(model: TabularMDP) -> KnownModel:
     known = KnownModel(model)
     if known.is_game or known.table.endings().any():
         raise ValueError(

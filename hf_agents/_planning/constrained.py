@@ -20,13 +20,14 @@ import numpy as np
 
 from hf_agents._core.compiled import kernel
 from hf_agents._core.terms import backups_to_converge
-from hf_agents._planning.exact.backward_induction import backward_induction
-from hf_agents._planning.exact.discounted import discounted_optimum
-from hf_agents._planning.sparse_mdp import SparseMDP
+from hf_agents._planning.exact.finite_horizon import backward_induction
+from hf_agents._planning.exact.policy_iteration import discounted_optimum
+from hf_agents._planning.sparse_mdp import Rows, SparseMDP
 from hf_agents._policies.strategy import Strategy, weight
 
-_ROUNDING = 1e-11
-_MOST_NUMBERS = 10**8
+_ROUNDING = 1e-11  # Relative to a total.
+_NEGLIGIBLE_MASS = 1e-18
+_MOST_NUMBERS = 10**8  # In a policy that has a row for each step.
 
 
 class Point(NamedTuple):
@@ -48,7 +49,7 @@ class Mixture(NamedTuple):
 
 @dataclass(eq=False)
 class ConstrainedMDP:
-    """`costs` has the expected cost of each pair. With `layers`, state s occurs only at that step."""
+    """An MDP with an expected cost for each pair. With `layers`, state s occurs only at that step."""
 
     mdp: SparseMDP
     costs: np.ndarray
@@ -74,7 +75,7 @@ class ConstrainedMDP:
         return _ROUNDING * float(self.occupancy(self.frontier[0].strategy)[0] @ np.abs(self.costs))
 
     def mixture(self, limit: float) -> Mixture:
-        """Below the least cost, it is the best of the cheapest policies."""
+        """The best mixture within `limit`, or the best of the cheapest policies if none is within it."""
         points, limit = self.frontier, max(limit, self.least_cost)
         allowed = limit + self.rounding
         while True:
@@ -93,6 +94,7 @@ class ConstrainedMDP:
             bisect.insort(points, found, key=attrgetter("cost"))
 
     def optimum(self, limit: float) -> Point:
+        """The Markov policy that has the value and the cost of the best mixture."""
         careful, bold, share, _ = mixture = self.mixture(limit)
         if not share:
             return careful
@@ -102,11 +104,9 @@ class ConstrainedMDP:
                 f"A random policy for {self.horizon:,} steps and {len(self.costs):,} pairs would not "
                 "fit in memory. Use a shorter horizon, or a discount with none."
             )
-        totals = (
-            careful.value + share * (bold.value - careful.value),
-            careful.cost + share * (bold.cost - careful.cost),
-        )
-        return Point(self.markov(mixture, by_step), *totals)
+        value = careful.value + share * (bold.value - careful.value)
+        cost = careful.cost + share * (bold.cost - careful.cost)
+        return Point(self.markov(mixture, by_step), value, cost)
 
     def markov(self, mixture: Mixture, by_step: bool = False) -> Strategy:
         """The policy with the mixture's occupancies: at each step, or else summed over the steps."""
@@ -125,8 +125,8 @@ class ConstrainedMDP:
     def occupancy(self, strategy: Strategy, by_step: bool = False) -> np.ndarray:
         """The discounted probability of playing each pair: in a row for each step, or in one in all."""
         rows = np.zeros((self._steps if by_step else 1, len(self.costs)))
-        dynamics = self.mdp.legal.first, *self.mdp.rows(), self.mdp.gamma
-        _occupy(*dynamics, strategy, np.append(self.initial, 0.0), self._steps, rows)
+        start = np.append(self.initial, 0.0)
+        _occupy(self.mdp.rows(), self.mdp.gamma, strategy, start, self._steps, rows)
         return rows
 
     @property
@@ -142,10 +142,7 @@ class ConstrainedMDP:
 
 @kernel
 def _occupy(
-    first: np.ndarray,
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
+    rows: Rows,
     gamma: float,
     strategy: Strategy,
     here: np.ndarray,
@@ -153,6 +150,7 @@ def _occupy(
     occupancy: np.ndarray,
 ) -> None:
     """Add each step to its row of `occupancy`, or to the last row. `here` is overwritten."""
+    first, offsets, successors, probabilities, _ = rows
     run, arriving = 0, np.zeros(len(here))
     for step in range(steps):
         if run + 1 < len(strategy.starts) and strategy.starts[run + 1] == step:
@@ -160,13 +158,12 @@ def _occupy(
         left = 0.0
         for s in range(len(first) - 1):
             for pair in range(first[s], first[s + 1] if here[s] > 0 else 0):
-                mass = here[s] * weight(
-                    strategy.choices[run, s], strategy.mixtures, pair - first[s]
-                )
+                share = weight(strategy.choices[run, s], strategy.mixtures, pair - first[s])
+                mass = here[s] * share
                 occupancy[min(step, len(occupancy) - 1), pair] += mass
                 for at in range(offsets[pair], offsets[pair + 1] if mass > 0 else 0):
                     arriving[successors[at]] += gamma * mass * probabilities[at]
             left, here[s] = left + here[s], 0.0
         here, arriving = arriving, here
-        if left < 1e-18:
+        if left < _NEGLIGIBLE_MASS:
             break

@@ -1,4 +1,4 @@
-"""What the possible transitions of an MDP decide alone: components, reachability, end components."""
+"""Questions that depend only on which transitions are possible: reachability and components."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,9 +8,28 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from hf_agents._core.compiled import kernel
-from hf_agents._planning.sparse_mdp import SparseMDP
+from hf_agents._planning.sparse_mdp import Rows, SparseMDP
 
 UNREACHED = -2  # In place of a pair.
+
+
+def fewest_steps(graph: sparse.csr_array, sources: np.ndarray) -> np.ndarray:
+    """The fewest edges from one of the `sources` to each state, or infinity if there is no path."""
+    return csgraph.dijkstra(graph, indices=sources, unweighted=True, min_only=True)
+
+
+def states_after(graph: sparse.csr_array, here: np.ndarray, steps: int) -> np.ndarray:
+    """The states that can be reached from `here` in exactly `steps` steps.
+
+    The sequence of such sets soon becomes periodic, so whole periods are skipped.
+    """
+    history: dict[bytes, int] = {}
+    while steps > 0:
+        if (earlier := history.setdefault(here.tobytes(), steps)) > steps:
+            steps, history = steps % (earlier - steps), {}
+        else:
+            here, steps = here @ graph > 0, steps - 1
+    return here
 
 
 class Components(NamedTuple):
@@ -26,21 +45,15 @@ class Graph:
 
     def __init__(self, mdp: SparseMDP) -> None:
         self._mdp, self.owners, self.size = mdp, mdp.legal.owners(), mdp.legal.num_states
-        self._forward = mdp.legal.first, *mdp.rows()[:2]
+        self._rows = mdp.rows()
 
     @cached_property
-    def _backward(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The pairs that can lead to each state."""
+    def _predecessors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets of each state's list of the pairs that can lead to it, and those lists."""
         moves = self._mdp.moves
-        edges = sparse.csr_array(
-            (np.ones(moves.nnz, bool), moves.indices, moves.indptr), moves.shape
-        )
-        edges = edges.tocsc()
-        return (
-            edges.indptr.astype(np.int32, copy=False),
-            edges.indices.astype(np.int32, copy=False),
-            self.owners,
-        )
+        entries = np.ones(moves.nnz, bool), moves.indices, moves.indptr
+        edges = sparse.csr_array(entries, moves.shape).tocsc()
+        return edges.indptr.astype(np.int32, copy=False), edges.indices.astype(np.int32, copy=False)
 
     def states_of(self, pairs: np.ndarray) -> np.ndarray:
         """Flags the states that have one of these pairs. The end has none."""
@@ -48,41 +61,55 @@ class Graph:
         flags[self.owners[pairs]] = True
         return flags
 
+    def edges(self, pairs: np.ndarray | None = None) -> sparse.csr_array:
+        """The adjacency matrix of the states, by way of `pairs` or of all. The end is left out."""
+        pairs = np.ones(len(self.owners), bool) if pairs is None else pairs
+        starts, targets = np.zeros(self.size + 1, np.int32), np.empty(self._mdp.moves.nnz, np.int32)
+        _list_edges(self._rows, pairs, starts, targets, np.full(self.size + 1, -1, np.int32))
+        entries = np.ones(starts[-1]), targets[: starts[-1]], starts
+        return sparse.csr_array(entries, (self.size, self.size))
+
     def components(self, pairs: np.ndarray) -> Components:
-        labels, order = np.full(self.size + 1, -1, np.int32), np.empty(self.size, np.int32)
-        bounds = np.zeros(self.size + 1, np.int32)
-        count = _tarjan(
-            *self._forward, pairs, labels, order, bounds, np.zeros((6, self.size), np.int32)
-        )
-        return Components(labels, order, bounds[: count + 1])
+        """Later states come first in a component, since they tend to lie further from the start."""
+        edges = self.edges(pairs)
+        _, labels = csgraph.connected_components(edges, connection="strong")
+        # SciPy numbers components in the order that the solvers need, but does not promise to.
+        assert (labels[edges.indices] <= labels.repeat(np.diff(edges.indptr))).all()
+        order = self.size - 1 - labels[::-1].argsort(kind="stable")
+        bounds = np.append(0, np.bincount(labels).cumsum())
+        return Components(np.append(labels, np.int32(-1)), order, bounds)
 
     def leaving(self, pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Those of `pairs` that can lead to a state with another label than their own."""
         flags = pairs.copy()
-        _keep_leaving(*self._forward, labels, flags)
+        _keep_leaving(self._rows, labels, flags)
         return flags
+
+    def _attracted(self, targets: np.ndarray, pairs: np.ndarray, needed: np.ndarray) -> np.ndarray:
+        """Search backwards from `targets`. Return the round in which each state joins them, or -1.
+
+        State s joins once `needed[s]` of its `pairs` may lead to states that have joined. Those pairs
+        are removed from `pairs`.
+        """
+        rounds, queue = np.full(self.size + 1, -1, np.int32), np.empty(self.size + 1, np.int32)
+        rounds[targets] = 0
+        sources = np.flatnonzero(rounds == 0)
+        queue[: len(sources)], needed[sources] = sources, 0
+        _search_back(*self._predecessors, self.owners, pairs, needed, rounds, queue, len(sources))
+        return rounds
 
     def distances(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """The fewest steps in which `pairs` may lead from each state to `targets`, or -1."""
-        steps, queue = np.full(self.size + 1, -1, np.int32), np.empty(self.size + 1, np.int32)
-        steps[targets] = 0
-        sources = np.flatnonzero(steps == 0)
-        queue[: len(sources)] = sources
-        _search_back(*self._backward, pairs, steps, queue, len(sources))
-        return steps
+        return self._attracted(targets, pairs.copy(), np.ones(self.size + 1, np.int64))
 
     def reaching(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """The states from which `pairs` may lead to `targets`."""
         return self.distances(targets, pairs) >= 0
 
-    def reached_from(self, sources: np.ndarray) -> np.ndarray:
-        edges = self._mdp.graph()
-        return csgraph.dijkstra(edges, indices=sources, unweighted=True, min_only=True) < np.inf
-
     def towards(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """For each state, that of `pairs` which is likeliest to near `targets`, or UNREACHED."""
-        chosen, probabilities = np.full(self.size, UNREACHED), self._mdp.moves.data
-        _choose_nearer(*self._forward, probabilities, pairs, self.distances(targets, pairs), chosen)
+        chosen = np.full(self.size, UNREACHED)
+        _choose_nearer(self._rows, pairs, self.distances(targets, pairs), chosen)
         return chosen
 
     def avoiding(self, states: np.ndarray, pairs: np.ndarray, spared: Any = False) -> np.ndarray:
@@ -90,12 +117,8 @@ class Graph:
 
         A state that is left without a pair is avoided too, unless it is `spared`.
         """
-        pairs, queue = pairs.copy(), np.empty(self.size + 1, np.int32)
-        left = np.bincount(self.owners[pairs], minlength=self.size + 1) + spared
-        left[states] = 0
-        sources = np.flatnonzero(states)
-        queue[: len(sources)] = sources
-        _prune(*self._backward, pairs, left, queue, len(sources))
+        pairs, counts = pairs.copy(), np.bincount(self.owners[pairs], minlength=self.size + 1)
+        self._attracted(states, pairs, np.where(spared, counts + 1, counts))
         return pairs & ~states[self.owners]
 
     def end_components(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,71 +142,24 @@ class Graph:
 
 
 @kernel
-def _tarjan(
-    first: np.ndarray,
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    allowed: np.ndarray,
-    labels: np.ndarray,
-    order: np.ndarray,
-    bounds: np.ndarray,
-    scratch: np.ndarray,
-) -> int:
-    """Tarjan's algorithm without recursion. A component lists its states as the search left them."""
-    index, low, path, next_pair, next_entry, pending = (
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        scratch[4],
-        scratch[5],
-    )
-    size, found, waiting, count = len(order), 0, 0, 0
-    for root in range(size):
-        depth, path[0] = (-1 if index[root] else 0), root
-        while depth >= 0:
-            s = path[depth]
-            if not index[s]:
-                found += 1
-                index[s] = low[s] = found
-                next_pair[depth], next_entry[depth] = first[s], offsets[first[s]]
-            pair, at, child = next_pair[depth], next_entry[depth], -1
-            while pair < first[s + 1] and child < 0:
-                if not allowed[pair] or at >= offsets[pair + 1]:
-                    pair += 1
-                    at = offsets[pair]
-                    continue
-                t, at = successors[at], at + 1
-                if t < size and labels[t] < 0:
-                    if index[t]:
-                        low[s] = min(low[s], index[t])
-                    else:
-                        child = t
-            if child >= 0:
-                next_pair[depth], next_entry[depth], path[depth + 1] = pair, at, child
-                depth += 1
-                continue
-            pending[waiting], waiting, depth = s, waiting + 1, depth - 1
-            if low[s] < index[s]:
-                low[path[depth]] = min(low[path[depth]], low[s])
-                continue
-            top = waiting
-            while waiting and index[pending[waiting - 1]] >= index[s]:
-                waiting -= 1
-            for i in range(waiting, top):
-                labels[pending[i]], order[bounds[count] + i - waiting] = count, pending[i]
-            bounds[count + 1], count = bounds[count] + top - waiting, count + 1
-    return count
+def _list_edges(
+    rows: Rows, allowed: np.ndarray, starts: np.ndarray, targets: np.ndarray, listed_by: np.ndarray
+) -> None:
+    """List each state's successors once each, since SciPy's search can hang on a repeated edge."""
+    first, offsets, successors, _, _ = rows
+    used = 0
+    for s in range(len(first) - 1):
+        listed_by[-1] = s  # This skips the end.
+        for pair in range(first[s], first[s + 1]):
+            for at in range(offsets[pair], offsets[pair + 1] if allowed[pair] else 0):
+                if listed_by[successors[at]] != s:
+                    listed_by[successors[at]], targets[used], used = s, successors[at], used + 1
+        starts[s + 1] = used
 
 
 @kernel
-def _keep_leaving(
-    first: np.ndarray,
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    labels: np.ndarray,
-    flags: np.ndarray,
-) -> None:
+def _keep_leaving(rows: Rows, labels: np.ndarray, flags: np.ndarray) -> None:
+    first, offsets, successors, _, _ = rows
     for s in range(len(first) - 1):
         for pair in range(first[s], first[s + 1]):
             if flags[pair]:
@@ -198,26 +174,8 @@ def _search_back(
     pairs: np.ndarray,
     owners: np.ndarray,
     allowed: np.ndarray,
-    steps: np.ndarray,
-    queue: np.ndarray,
-    queued: int,
-) -> None:
-    done = 0
-    while done < queued:
-        t, done = queue[done], done + 1
-        for at in range(offsets[t], offsets[t + 1]):
-            if allowed[pairs[at]] and steps[owners[pairs[at]]] < 0:
-                steps[owners[pairs[at]]], queue[queued] = steps[t] + 1, owners[pairs[at]]
-                queued += 1
-
-
-@kernel
-def _prune(
-    offsets: np.ndarray,
-    pairs: np.ndarray,
-    owners: np.ndarray,
-    allowed: np.ndarray,
-    left: np.ndarray,
+    needed: np.ndarray,
+    rounds: np.ndarray,
     queue: np.ndarray,
     queued: int,
 ) -> None:
@@ -227,26 +185,19 @@ def _prune(
         for at in range(offsets[t], offsets[t + 1]):
             if allowed[pairs[at]]:
                 s, allowed[pairs[at]] = owners[pairs[at]], False
-                left[s] -= 1
-                if left[s] == 0:
-                    queue[queued], queued = s, queued + 1
+                needed[s] -= 1
+                if needed[s] == 0:
+                    rounds[s], queue[queued], queued = rounds[t] + 1, s, queued + 1
 
 
 @kernel
-def _choose_nearer(
-    first: np.ndarray,
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
-    allowed: np.ndarray,
-    steps: np.ndarray,
-    chosen: np.ndarray,
-) -> None:
+def _choose_nearer(rows: Rows, allowed: np.ndarray, steps: np.ndarray, chosen: np.ndarray) -> None:
+    first, offsets, successors, probabilities, _ = rows
     for s in range(len(chosen)):
         best = 0.0
         for pair in range(first[s], first[s + 1] if steps[s] > 0 else 0):
             nearer = 0.0
             for at in range(offsets[pair], offsets[pair + 1] if allowed[pair] else 0):
-                nearer += probabilities[at] * (0 <= steps[successors[at]] < steps[s])
+                nearer += probabilities[at] if 0 <= steps[successors[at]] < steps[s] else 0.0
             if nearer > best:
                 best, chosen[s] = nearer, pair

@@ -9,6 +9,16 @@ from hf_agents._core.compiled import kernel
 from hf_agents._core.layout import ActionSets, Arena
 
 
+class Rows(NamedTuple):
+    """A `SparseMDP` as the plain arrays that kernels read."""
+
+    first: np.ndarray  # State s has the pairs `first[s]:first[s + 1]`.
+    offsets: np.ndarray  # Pair p has the successors and probabilities `offsets[p]:offsets[p + 1]`.
+    successors: np.ndarray
+    probabilities: np.ndarray
+    rewards: np.ndarray
+
+
 class SparseMDP(NamedTuple):
     """An MDP as a sparse transition matrix, `moves`, with one row for each state-action pair."""
 
@@ -17,32 +27,23 @@ class SparseMDP(NamedTuple):
     rewards: np.ndarray  # The expected reward of each pair.
     gamma: float
 
-    def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`moves` as CSR arrays for compiled code: row offsets, successors and probabilities."""
+    def rows(self) -> Rows:
         indices = self.moves.indptr, self.moves.indices
         offsets, successors = (c.astype(np.int32, copy=False).view(np.uint32) for c in indices)
-        return offsets, successors, self.moves.data
+        return Rows(self.legal.first, offsets, successors, self.moves.data, self.rewards)
 
     def leaving(self) -> np.ndarray:
         """Each pair's probability of leaving its state, as a sum: 1 - P(stay) would lose precision."""
-        return _leaving(self.legal.first, *self.rows())
+        return _leaving(self.rows())
 
     def advantages(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's Q-value minus its state's value, and the total magnitude of the terms summed."""
-        padded = np.append(values, 0.0)
-        return _advantages(self.legal.first, *self.rows(), self.rewards, self.gamma, padded)
+        return _advantages(self.rows(), self.gamma, np.append(values, 0.0))
 
     def playing(self, pairs: np.ndarray) -> "SparseMDP":
         """The Markov chain of the deterministic policy that plays `pairs`."""
         forced = ActionSets.full(len(pairs), 1)
         return SparseMDP(forced, self.moves[pairs], self.rewards[pairs], self.gamma)
-
-    def graph(self, pairs: np.ndarray | None = None) -> sparse.csr_array:
-        """Where the flagged pairs, or all, can lead from each state. The end is one more state."""
-        rows, successors = self.moves.nonzero()
-        kept = slice(None) if pairs is None else pairs[rows]
-        edges = self.legal.owners()[rows[kept]].astype(np.int32), successors[kept].astype(np.int32)
-        return sparse.csr_array((np.ones(len(edges[0])), edges), (self.moves.shape[1],) * 2)
 
     def mixed(self, legal: ActionSets, places: np.ndarray, weights: np.ndarray) -> "SparseMDP":
         """An MDP of mixed actions: pair p has weight `weights[p]` in `legal.actions[places[p]]`."""
@@ -65,29 +66,21 @@ class SparseMDP(NamedTuple):
 
 
 @kernel
-def _leaving(
-    first: np.ndarray, offsets: np.ndarray, successors: np.ndarray, probabilities: np.ndarray
-) -> np.ndarray:
+def _leaving(rows: Rows) -> np.ndarray:
+    first, offsets, successors, probabilities, _ = rows
     totals = np.empty(len(offsets) - 1)
     for state in range(len(first) - 1):
         for pair in range(first[state], first[state + 1]):
             total = 0.0
             for at in range(offsets[pair], offsets[pair + 1]):
-                total += probabilities[at] * (successors[at] != state)
+                total += probabilities[at] if successors[at] != state else 0.0
             totals[pair] = total
     return totals
 
 
 @kernel
-def _advantages(
-    first: np.ndarray,
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
-    rewards: np.ndarray,
-    gamma: float,
-    values: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+def _advantages(rows: Rows, gamma: float, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first, offsets, successors, probabilities, rewards = rows
     advantages, sizes = np.empty(len(rewards)), np.empty(len(rewards))
     for state in range(len(first) - 1):
         here = values[state]

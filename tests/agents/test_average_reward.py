@@ -4,19 +4,20 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given
-from scipy import optimize, special
+from scipy import optimize, sparse, special, stats
 
 from hf_agents import Agent, average_reward, compare
 from hf_agents._data.counts import Batch
 from hf_agents._learners.endless.ebf import confidence_region, tightened
 from hf_agents._learners.endless.epochs import Estimates
 from hf_agents._learners.endless.trips import Trips
+from hf_agents._planning.exact import average_reward as solvers
+from hf_agents._planning.exact.average_reward import rough_policy
+from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._planning.robust.extended import (
     Region,
     extended_value_iteration,
-    relative_value_iteration,
 )
-from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_envs import TabularEnv, TabularMDP
 from tests.support import model, random_arrays, ring, rngs
 
@@ -46,12 +47,58 @@ def test_the_gain_is_that_of_the_linear_program(rng):
     )
     assert best.gain + best.bias == pytest.approx((rewards + transitions @ best.bias).max(axis=1))
 
-    pairs, successors = np.nonzero(rows := transitions.reshape(15, 5))
-    sets = ConfidenceSets.of(
-        pairs, successors, rows[pairs, successors], np.zeros(len(pairs)), (5, 15)
-    )
-    actions = relative_value_iteration(sets, np.arange(0, 16, 3), rewards.ravel(), 1e-9)
+    actions = rough_policy(KnownModel(known).mdp, 1e-9)
     assert average_reward.evaluate(known, np.eye(3)[actions]) == pytest.approx(best.gain)
+
+
+def lost_sales(capacity, penalty=4):
+    """An inventory whose orders take three steps. A state is the stock and two orders on their way."""
+    chances = stats.binom.pmf(range(9), 8, 0.4).tolist()
+
+    def outcomes(state, order):
+        stock, next_order, last_order = state
+        for demand, chance in enumerate(chances):
+            cost = max(stock - demand, penalty * (demand - stock))
+            yield chance, (max(stock - demand, 0) + next_order, last_order, order), -cost
+
+    return TabularMDP.from_rules((0, 0, 0), lambda s: range(capacity + 1 - sum(s)), outcomes)
+
+
+def test_a_large_model_is_solved_and_evaluated_without_a_factorisation(monkeypatch):
+    inventory = lost_sales(16)
+    with monkeypatch.context() as patch:
+        patch.setattr(solvers, "_FEW_STATES", math.inf)
+        exact = average_reward.solve(inventory)
+    monkeypatch.setattr(solvers, "_FEW_STATES", 10)
+    monkeypatch.delattr(solvers, "gain_and_bias")
+    best = average_reward.solve(inventory)
+    assert best.gains == pytest.approx(exact.gains, abs=1e-9)
+    assert best.bias == pytest.approx(exact.bias, abs=1e-7)
+    assert average_reward.evaluate(inventory, best.policy) == pytest.approx(exact.gain, abs=1e-9)
+
+
+@pytest.mark.parametrize("bonus", [0, 1e-6, 1])
+def test_large_classes_keep_their_own_gains(bonus):
+    """Two copies of one model, of which the second pays a bonus. A third action is ruinous."""
+    transitions, rewards = random_arrays(np.random.default_rng(0), 300, 3)
+    rewards[:, 2] = -1e12
+    gain = average_reward.solve(TabularMDP(transitions, rewards)).gain
+    both = sparse.block_diag([transitions.reshape(-1, 300)] * 2, "csr")
+    best = average_reward.solve(TabularMDP(both, np.vstack([rewards, rewards + bonus])))
+    assert best.gains == pytest.approx(np.repeat([gain, gain + bonus], 300), abs=1e-9)
+
+
+@given(rngs)
+def test_iteration_and_policy_iteration_agree_on_any_model(rng):
+    """Most of these models are periodic, or have several classes."""
+    moves = rng.multinomial(2, rng.dirichlet(np.full(6, 0.05), (6, 2))) / 2
+    mdp = TabularMDP(moves, rng.integers(-2, 3, size=(6, 2)), initial=np.full(6, 1 / 6))
+    exact = average_reward.solve(mdp)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(solvers, "_FEW_STATES", 0)
+        best = average_reward.solve(mdp)
+    assert best.gains == pytest.approx(exact.gains, abs=1e-8)
+    assert average_reward.evaluate(mdp, best.policy) == pytest.approx(exact.gain, abs=1e-8)
 
 
 def test_a_periodic_model():

@@ -1,4 +1,7 @@
-"""Planning with coarse correlated equilibria, as in Li & Yang's Algorithm 3."""
+"""Planning with coarse correlated equilibria, as in Li & Yang's Algorithm 3.
+
+Each step needs both sides' Q-values at once, whereas `sweep` plans for one side at a time.
+"""
 
 from collections.abc import Sequence
 
@@ -8,14 +11,14 @@ from hf_agents._core.compiled import kernel
 from hf_agents._core.layout import Arena
 from hf_agents._data.problem import Problem
 from hf_agents._planning.matrix_game import solve_matrix_game
-from hf_agents._planning.robust.backup import back_up
+from hf_agents._planning.robust.backup import Backups, back_up, backups_of
 from hf_agents._planning.robust.limits import Limits, unseen_value, value_cap
 from hf_agents._planning.robust.sets import ConfidenceSets
-from hf_agents._planning.robust.workspace import Backups, backups_of
 from hf_agents._policies.strategy import Strategy
 
 _MAX_HORIZON = 100_000
 _MAX_WEIGHTS = 50_000_000
+_SETTLED = 1e-12  # Once a step changes the values by less, the earlier steps repeat it.
 
 
 @kernel
@@ -106,6 +109,6 @@ def _sweep(
                     value += x[pair - begin] * work[side].advantages[pair]
                 value = min(value, value_cap(limits[side], done + 1))
                 moved, values[side, s] = moved + abs(value - values[side, s]), value
-        if moved < 1e-12:
+        if moved < _SETTLED:
             return weights[step:], step
     return weights, 0

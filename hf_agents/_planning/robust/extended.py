@@ -4,6 +4,7 @@
     Proj(u)(y) = min_x u(x) + W(x, y),                    u ← (u + F(u))/2 until sp(F(u) - u) is small
 
 Averaging stops the iteration from oscillating on periodic models. UCRL2 uses the L1 ball alone.
+`sweep` cannot serve these learners, since it has no L1 balls, no projection and no gain.
 """
 
 from typing import NamedTuple
@@ -11,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.compiled import inner_kernel, kernel
-from hf_agents._planning.robust.sets import ConfidenceSets
 
 _MAX_WORK = 3e8  # In multiplications. An unfinished iteration still yields a policy.
+_FEWEST_SWEEPS, _MOST_SWEEPS = 100, 200_000
 
 
 class Region(NamedTuple):
@@ -41,14 +42,14 @@ def extended_value_iteration(region: Region, tolerance: float) -> tuple[np.ndarr
     size = len(region.first) - 1
     u, best, positions = np.zeros(size), np.zeros(size), np.zeros(size, np.int64)
     order, gain = np.arange(size), 0.0
-    for _ in range(_most_sweeps(region.p.size)):
+    for _ in range(max(_FEWEST_SWEEPS, min(_MOST_SWEEPS, int(_MAX_WORK / region.p.size)))):
         for i in range(1, size):  # An insertion sort, highest first: the order changes little.
             while i > 0 and u[order[i - 1]] < u[order[i]]:
                 order[i - 1], order[i], i = order[i], order[i - 1], i - 1
         for s in range(size):
             best[s] = -np.inf
             for pair in range(region.first[s], region.first[s + 1]):
-                q = region.rewards[pair] + _most(region, pair, u, order)
+                q = region.rewards[pair] + _highest_mean(region, pair, u, order)
                 if q > best[s]:
                     best[s], positions[s] = q, pair - region.first[s]
         gain, least, floor = -np.inf, np.inf, u[order[size - 1]]
@@ -72,45 +73,15 @@ def extended_induction(region: Region, horizon: int) -> np.ndarray:
         order, best = np.argsort(-u), np.full(size, -np.inf)
         for s in range(size):
             for pair in range(region.first[s], region.first[s + 1]):
-                q = region.rewards[pair] + _most(region, pair, u, order)
+                q = region.rewards[pair] + _highest_mean(region, pair, u, order)
                 if q > best[s]:
                     best[s], positions[step, s] = q, pair - region.first[s]
         u = best
     return positions
 
 
-@kernel
-def relative_value_iteration(
-    model: ConfidenceSets, first: np.ndarray, rewards: np.ndarray, tolerance: float
-) -> np.ndarray:
-    """The same iteration for one sparse model, in which a pair without outcomes keeps its state."""
-    size = len(first) - 1
-    u, best, positions = np.zeros(size + 1), np.zeros(size), np.zeros(size, np.int64)
-    for _ in range(_most_sweeps(len(rewards) + len(model.successors))):
-        for s in range(size):
-            best[s] = -np.inf
-            for pair in range(first[s], first[s + 1]):
-                onward = u[s] if model.offsets[pair] == model.offsets[pair + 1] else 0.0
-                for at in range(model.offsets[pair], model.offsets[pair + 1]):
-                    onward += model.probabilities[at] * u[model.successors[at]]
-                if rewards[pair] + onward > best[s]:
-                    best[s], positions[s] = rewards[pair] + onward, pair - first[s]
-        gain, least, floor = -np.inf, np.inf, u[0]
-        for s in range(size):
-            gain, least = max(gain, best[s] - u[s]), min(least, best[s] - u[s])
-            u[s] = (u[s] + best[s]) / 2 - floor
-        if gain - least < tolerance:
-            break
-    return positions
-
-
 @inner_kernel
-def _most_sweeps(work: int) -> int:
-    return max(100, min(200_000, int(_MAX_WORK / work)))
-
-
-@inner_kernel
-def _most(region: Region, pair: int, u: np.ndarray, order: np.ndarray) -> float:
+def _highest_mean(region: Region, pair: int, u: np.ndarray, order: np.ndarray) -> float:
     """The least of three upper bounds on p·u: from the L1 ball, from the box, and from β."""
     mean = in_box = total = 0.0
     spare = 1.0

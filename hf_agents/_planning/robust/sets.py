@@ -36,10 +36,10 @@ class ConfidenceSets(NamedTuple):
       If `known_support[p]`, only those over the listed outcomes.
     - BONUS: the Q-value is the mean Bellman target plus a bonus of three terms. They are
       `deviations[p]` standard deviations of the target, `bonuses[p]` times the distance to the
-      highest possible target or times `reach` if that is less, and `near_bonuses[p]` times the
-      distance to the highest target seen from the same state. The sum of the last two is reduced by
-      `negligible` times |Q|. The bonus saturates below the highest possible target, so that untried
-      pairs still come first.
+      highest possible target or times `max_distance` if that is less, and `near_bonuses[p]` times
+      the distance to the highest target seen from the same state. The sum of the last two is reduced
+      by `negligible` times |Q|. The bonus saturates below the highest possible target, so that
+      untried pairs still come first.
     - BOX: each probability may rise by its `rooms`, to a total of 1; then add `bonuses[p]`.
 
     If there are rates, the set describes only the *moves*: the outcomes other than a self-loop with
@@ -56,7 +56,7 @@ class ConfidenceSets(NamedTuple):
     bonuses: np.ndarray = _NONE
     near_bonuses: np.ndarray = _NONE
     negligible: float = 0.0
-    reach: float = np.inf
+    max_distance: float = np.inf
     rooms: np.ndarray = _NONE
     least_rates: np.ndarray = _NONE
     most_rates: np.ndarray = _NONE
@@ -108,7 +108,7 @@ class ConfidenceSets(NamedTuple):
         deviations: Any = 0,
         near_bonuses: Any = 0,
         negligible: float = 0.0,
-        reach: float = np.inf,
+        max_distance: float = np.inf,
     ) -> "ConfidenceSets":
         terms = np.zeros((3, len(bonuses) + 1))  # The start gets none.
         terms[0, :-1], terms[1, :-1], terms[2, :-1] = bonuses, deviations, near_bonuses
@@ -118,7 +118,7 @@ class ConfidenceSets(NamedTuple):
             deviations=terms[1],
             near_bonuses=terms[2],
             negligible=negligible,
-            reach=float(reach),
+            max_distance=float(max_distance),
         )
 
 

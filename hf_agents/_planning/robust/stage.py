@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.compiled import inner_kernel
+from hf_agents._core.compiled import in_place_kernel, inlined_kernel, inner_kernel
 from hf_agents._core.layout import Arena
 from hf_agents._planning.matrix_game import solve_matrix_game
 from hf_agents._policies.strategy import weight
 
 
 class Stages(NamedTuple):
-    """Row i and column j of state s is the pair `first[s] + i·strides[s, 0] + j·strides[s, 1]`."""
+    """Each state's matrix game and the choices made in it. `pair_at` gives the pair of each cell."""
 
     first: np.ndarray
     rows: np.ndarray
@@ -46,6 +46,11 @@ def between(stages: Stages, a: int, b: int) -> Stages:
     return Stages(*shape, free[a:b], held[a:b], best_rows[a:b], changes[a:b])
 
 
+@inlined_kernel
+def pair_at(stages: Stages, s: int, row: int, column: int) -> int:
+    return stages.first[s] + row * stages.strides[s, 0] + column * stages.strides[s, 1]
+
+
 def stages_of(arena: Arena, side: int) -> Stages:
     """The stage games in which `side` is free."""
     rows, columns = arena[side].widths, arena[1 - side].widths
@@ -65,7 +70,7 @@ def tableau_of(stages: Stages) -> Tableau | None:
     return Tableau(np.zeros((tall + 1, wide + 1)), labels, np.zeros(tall), np.zeros(wide))
 
 
-@inner_kernel
+@in_place_kernel
 def choose_columns(stages: Stages, advantages: np.ndarray, tie: float) -> None:
     """Update the held side's choice wherever only it has one.
 
@@ -81,7 +86,7 @@ def choose_columns(stages: Stages, advantages: np.ndarray, tie: float) -> None:
                     held[s], best = j, advantages[first[s] + j]
 
 
-@inner_kernel
+@in_place_kernel
 def choose_mixtures(
     stages: Stages,
     tableau: Tableau,
@@ -103,9 +108,9 @@ def choose_mixtures(
         down, across = strides[s, 0], strides[s, 1]
         conceded, secured = -np.inf, np.inf
         for j in range(columns):
-            y[j] = mixtures[~held[s] + j] if held[s] < 0 else held[s] == j
+            y[j] = mixtures[~held[s] + j] if held[s] < 0 else (1.0 if held[s] == j else 0.0)
         for i in range(rows):
-            x[i] = mixtures[~free[s] + i] if free[s] < 0 else free[s] == i
+            x[i] = mixtures[~free[s] + i] if free[s] < 0 else (1.0 if free[s] == i else 0.0)
             payoff = 0.0
             for j in range(columns):
                 game[i, j] = advantages[base + i * down + j * across]
@@ -125,6 +130,7 @@ def choose_mixtures(
 
 @inner_kernel
 def _stored(weights: np.ndarray, size: int, mixtures: np.ndarray, used: int) -> tuple[int, int]:
+    """Store a mixed action unless it is pure. Return its choice, and the new count of `mixtures`."""
     for i in range(size):
         if weights[i] == 1:
             return i, used
@@ -132,7 +138,7 @@ def _stored(weights: np.ndarray, size: int, mixtures: np.ndarray, used: int) -> 
     return ~used, used + size
 
 
-@inner_kernel
+@in_place_kernel
 def respond(
     stages: Stages,
     advantages: np.ndarray,
@@ -147,13 +153,7 @@ def respond(
     The response becomes the free side's choice if `reply`, and wherever the held side has no choice.
     Choices ignore the cap, which would turn clear preferences into ties.
     """
-    first, all_rows, all_columns, strides = (
-        stages.first,
-        stages.rows,
-        stages.columns,
-        stages.strides,
-    )
-    free, held, best_rows, changes = stages.free, stages.held, stages.best_rows, stages.changes
+    first, all_rows, all_columns, strides, free, held, best_rows, changes = stages
     for s in range(len(free)):
         base, down, across = first[s], strides[s, 0], strides[s, 1]
         room, choice = cap - values[s], held[s]
@@ -185,19 +185,17 @@ def respond(
             free[s] = greedy_row
 
 
-@inner_kernel
+@in_place_kernel
 def mark_needed(stages: Stages, mixtures: np.ndarray, needed: np.ndarray) -> None:
     """Flag the pairs that the held side's choices can lead to."""
     for s in range(len(stages.held)):
         for j in range(stages.columns[s]):
             played = weight(stages.held[s], mixtures, j) > 0
             for i in range(stages.rows[s]):
-                needed[stages.first[s] + i * stages.strides[s, 0] + j * stages.strides[s, 1]] = (
-                    played
-                )
+                needed[pair_at(stages, s, i, j)] = played
 
 
-@inner_kernel
+@in_place_kernel
 def least_secured(
     stages: Stages, advantages: np.ndarray, mixtures: np.ndarray, any_column: bool
 ) -> float:
@@ -211,8 +209,7 @@ def least_secured(
         for j in range(stages.columns[s]):
             share, payoff = weight(stages.held[s], mixtures, j), 0.0
             for i in range(max(row, 0), row + 1 if row >= 0 else stages.rows[s]):
-                pair = stages.first[s] + i * stages.strides[s, 0] + j * stages.strides[s, 1]
-                payoff += weight(row, mixtures, i) * advantages[pair]
+                payoff += weight(row, mixtures, i) * advantages[pair_at(stages, s, i, j)]
             mean += share * payoff
             least = min(least, payoff) if any_column else least
         least = min(least, mean)

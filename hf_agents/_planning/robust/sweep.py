@@ -1,35 +1,45 @@
 """Robust and optimistic backward induction, over confidence sets or an exact model.
 
-It is used for exploring, recommending, certifying and solving over a finite horizon. The stationary
-solvers are in _planning/exact, and in extended.py for average reward.
+Exploring, recommending, certifying and solving over a finite horizon all come here.
 
 A *sweep* bounds from above the return of one side, the *free* side, in the best model of the sets.
 Its opponent, the *held* side, plays a given strategy or else a minimax one. For side 1 the rewards
 are negated. So in an MDP a sweep for side 0 bounds the optimal value from above, and a sweep for
 side 1 bounds the value of side 0's strategy from below.
 
-A sweep may cover many steps at once, by a *block* (blocks.py), or by a *level block* (level.py)
-where all values rise equally. `coarseness` sets how much these may loosen the bound, and *slack*
-estimates how much they did.
+A sweep may cover many steps at once, by the *blocks* of blocks.py. `coarseness` sets how much these
+may loosen the bound, and *slack* estimates how much they did.
 """
 
-import math
-from typing import NamedTuple
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hf_agents._core.compiled import ULP, inner_kernel, kernel, kernel_part, with_room
-from hf_agents._core.layout import Arena
-from hf_agents._core.references import by_reference
-from hf_agents._planning.robust.backup import back_up
-from hf_agents._planning.robust.blocks import Block, System, advanced, cross, system_of
-from hf_agents._planning.robust.layered import sweep_layers
-from hf_agents._planning.robust.level import Level, allowance, extremes, level_slope, top_of
-from hf_agents._planning.robust.limits import Limits, cap_rise, value_cap
-from hf_agents._planning.robust.sets import EXACT, KL_BALL, ConfidenceSets
+from hf_agents._core.compiled import ULP, inner_kernel, kernel, with_room
+from hf_agents._core.layout import ActionSets, Arena
+from hf_agents._planning.robust.backup import Backups, back_up, backups_of, highest_target
+from hf_agents._planning.robust.blocks import (
+    FIRST_IMPLICIT_STRIDE,
+    SHORTEST_BLOCK,
+    BlockSolver,
+    Planner,
+    UniformRule,
+    allowance,
+    extremes,
+    general_block,
+    implicit_step,
+    system_of,
+    uniform_block,
+)
+from hf_agents._planning.robust.limits import Limits, unseen_value, value_cap
+from hf_agents._planning.robust.sets import KL_BALL, PER_PAIR, ConfidenceSets
 from hf_agents._planning.robust.stage import (
     Stages,
     Tableau,
+    between,
     choose_columns,
     choose_mixtures,
     mark_needed,
@@ -38,8 +48,6 @@ from hf_agents._planning.robust.stage import (
     tableau_of,
 )
 from hf_agents._planning.robust.timing import Timing
-from hf_agents._planning.robust.untried import pruned
-from hf_agents._planning.robust.workspace import Backups, backups_of
 from hf_agents._policies.strategy import Strategy
 
 STEPWISE = 0.0  # The coarseness at which no steps are merged.
@@ -47,10 +55,20 @@ COARSENESS = 0.01
 
 _SHORT_HORIZON = 2000  # Up to here, blocks would save little.
 _CHEAP_SOLVE = 1000  # Beyond this many states, a longer horizon is needed for blocks to pay off.
-_EXACT_BELOW = 2e-3  # At a finer coarseness, level blocks may add only rounding errors.
-_SHORTEST_BLOCK = 6  # A block takes about as long as this many backups.
-_NEAR_ONE, _GUESSING_BACKUPS = 0.995, 150
+_EXACT_BELOW = 2e-3  # At a finer coarseness, uniform blocks may add only rounding errors.
+_NEAR_ONE = 0.995  # Under a higher discount, the values are first guessed by implicit steps.
+_GUESSING_BACKUPS = 150
+_GUESS_EVERY, _FINAL_BACKUPS = (
+    3,
+    10,
+)  # An implicit step follows every third backup, but the last few.
+_TIE = 1e-9  # The most that keeping a nearly best choice may lose in all, relative to the values.
+_FEW_PAIRS = 2000  # A smaller model is not worth pruning.
+_THREADED_OUTCOMES = 20_000  # With fewer, starting a thread takes about as long as it saves.
 _NO_STRATEGY = Strategy(np.zeros(0, np.int64), np.zeros((0, 0), np.int32), np.zeros(0))
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Sweep(NamedTuple):
@@ -62,7 +80,7 @@ class Sweep(NamedTuple):
     free: Strategy
     held: Strategy
     backups: int
-    slack: float = 0.0  # The most that level blocks are likely to have added.
+    slack: float = 0.0  # The most that uniform blocks are likely to have added.
 
     @property
     def bound(self) -> float:
@@ -70,6 +88,7 @@ class Sweep(NamedTuple):
 
 
 def uses_blocks(horizon: int) -> bool:
+    """Whether a horizon is long enough for general blocks."""
     return horizon > _SHORT_HORIZON
 
 
@@ -93,7 +112,7 @@ def sweep(
     bound once max(T·U - U)/(1 - γ) is added.
     """
     timing = timing if isinstance(timing, Timing) else Timing(timing)
-    if (smaller := pruned(sets, arena, against if side else None)) is None:
+    if (smaller := _pruned(sets, arena, against if side else None)) is None:
         return _sweep_all(sets, arena, timing, limits, side, against, coarseness)
     given = smaller.to_pruned(against) if side and against else against
     swept = _sweep_all(smaller.sets, smaller.arena, timing, limits, side, given, coarseness)
@@ -112,34 +131,37 @@ def _sweep_all(
     coarseness: float,
     may_guess: bool = True,
 ) -> Sweep:
+    """`sweep` over every pair, with none pruned."""
     size, horizon, limits = arena.joint.num_states, timing.steps, limits.timed(timing)
     work = backups_of(sets, np.append(arena.joint.owners(), size), 1 - 2 * side)
     if timing.layers is not None:
-        return Sweep(*sweep_layers(work, stages_of(arena, side), timing, limits, against), horizon)
-    reward_size = min(float(np.abs(sets.rewards).max(initial=0)), limits.scale)
+        return _sweep_layers(work, stages_of(arena, side), timing, limits, against)
+    reward_size = min(float(np.abs(sets.rewards).max(initial=0)), limits.scale, abs(limits.value))
     rewards = sets.rewards[: sets.offsets[-2]]
-    sizes = min(reward_size, abs(limits.value)), float(np.ptp(rewards)) if len(rewards) else 0.0
-    planner = _Planner(work, stages_of(arena, side), limits, *sizes)
+    spread = float(np.ptp(rewards)) if len(rewards) else 0.0
+    planner = Planner(work, stages_of(arena, side), limits, reward_size, spread)
+    # The last two values are those of the end, and of any state that is yet to be discovered.
     values = np.append(np.full(size, value_cap(limits, 0)), [0.0, 0.0])
     if timing.final is not None:
         values[:size] = timing.final
-    looseness, blocks = coarseness**2 * (coarseness >= _EXACT_BELOW), None
-    settled = looseness * (1 - timing.discount) * timing.infinite
+    looseness, blocks = coarseness**2 if coarseness >= _EXACT_BELOW else 0.0, None
+    settled = looseness * (1 - timing.discount) if timing.infinite else 0.0
     converges_soon = timing.infinite and timing.discount <= _NEAR_ONE
     is_long = uses_blocks(horizon // max(1, size // _CHEAP_SOLVE)) and not converges_soon
     if is_long and coarseness != STEPWISE:
         guessing = may_guess and timing.infinite and timing.discount < 1
-        blocks = _Blocks(system_of(size, len(sets.rewards)), coarseness, guessing)
+        system = system_of(size, len(arena.joint.actions), len(sets.rewards))
+        blocks = BlockSolver(system, coarseness, guessing)
         horizon = _GUESSING_BACKUPS if guessing else horizon
     given = _NO_STRATEGY if against is None else against
-    *logs, mixtures, rounding, backups, slack = _sweep(
+    *logs, mixtures, rounding, backups, slack = _back_up_steps(
         planner, tableau_of(planner.stages), values, horizon, given, blocks, settled, looseness
     )
     if blocks and blocks.guessing:
         noise = 4 * ULP * np.abs(values[:size]).max(initial=0)
         excess = (planner.stages.changes.max(initial=0) + noise) / (1 - timing.discount)
         is_proof = sets.kind == KL_BALL and against is not None
-        if is_proof and not excess <= coarseness / 10 * max(abs(work.advantages[-1]), sizes[0]):
+        if is_proof and not excess <= coarseness / 10 * max(abs(work.advantages[-1]), reward_size):
             return _sweep_all(sets, arena, timing, limits, side, against, coarseness, False)
         rounding += excess
     free, held = (
@@ -154,38 +176,27 @@ def _sweep_all(
     )
 
 
-class _Planner(NamedTuple):
-    work: Backups
-    stages: Stages
-    limits: Limits
-    reward_size: float
-    reward_spread: float
-
-
-class _Blocks(NamedTuple):
-    system: System
-    coarseness: float
-    guessing: bool  # Whether blocks are implicit steps, which bound nothing.
-
-
 # A strategy under construction: each run's first step and its choices, latest run first.
 _Runs = tuple[np.ndarray, np.ndarray]
 
 
 @kernel
-def _sweep(
-    arguments: _Planner,
+def _back_up_steps(
+    planner: Planner,
     tableau: Tableau | None,
     values: np.ndarray,
     horizon: int,
     given: Strategy,
-    blocks: _Blocks | None,
+    blocks: BlockSolver | None,
     tolerance: float,
     looseness: float,
 ) -> tuple[_Runs, _Runs, np.ndarray, float, int, float]:
-    planner = by_reference(arguments)
-    work, stages, limits = planner.work, planner.stages, planner.limits
-    reward_size, spread = planner.reward_size, planner.reward_spread
+    """Back up `values` in place, `horizon` times, or until none changes by more than `tolerance`.
+
+    Returns the runs of both sides' strategies, their mixtures, and what a `Sweep` calls `rounding`,
+    `backups` and `slack`.
+    """
+    work, stages, limits, reward_size, spread = planner
     size, pairs = len(stages.held), len(work.advantages) - 1
     run, choosing = len(given.starts), len(given.starts) == 0
     mixtures, used = given.mixtures, len(given.mixtures)
@@ -193,11 +204,11 @@ def _sweep(
     free_runs = held_runs = done = backups = 0
     run_start = 0 if choosing else horizon
     rounding, magnitude, stride, slack = 0.0, 0.0, 1.0, 0.0
-    level_from = 2 + int(min(500 * looseness, 12))  # A rough plan must still look some way ahead.
+    uniform_from = 2 + int(min(500 * looseness, 12))  # A rough plan must still look some way ahead.
 
     if blocks is not None:  # noqa: SIM102  # Alone, so that short sweeps compile without it.
         if blocks.guessing:
-            level_from, stride = horizon, 8.0
+            uniform_from, stride = horizon, FIRST_IMPLICIT_STRIDE
     while done < horizon:
         if horizon - done <= run_start:  # The given strategy changes here.
             while run_start >= horizon - done:
@@ -209,9 +220,10 @@ def _sweep(
         within_run = horizon - done - run_start
 
         scale = max(magnitude, reward_size)
-        tie = min(scale, limits.scale) * max(1e-9 / horizon, 16 * ULP)
+        tie = min(scale, limits.scale) * max(_TIE / horizon, 16 * ULP)
         cap, next_cap = value_cap(limits, done), value_cap(limits, done + 1)
-        back_up(work, values, top_of(work, values, limits, cap), limits.discount, 0, pairs, False)
+        top = highest_target(work, values, limits, cap)
+        back_up(work, values, top, limits.discount, 0, pairs, False)
         if choosing:
             choose_columns(stages, work.advantages, tie)
             if tableau is not None:
@@ -221,40 +233,41 @@ def _sweep(
 
         settled = done > 0 and cap == next_cap
         for s in range(size):
-            settled = (
-                settled and abs(values[s] + stages.changes[s] - values[s]) <= tolerance * scale
-            )
+            change = (values[s] + stages.changes[s]) - values[s]  # As rounding leaves it.
+            settled = settled and abs(change) <= tolerance * scale
         length = within_run if settled else 1
-        if done >= level_from and within_run >= _SHORTEST_BLOCK and not settled:
+        if done >= uniform_from and within_run >= SHORTEST_BLOCK and not settled:
             floor = tie + 8 * ULP * scale + looseness * min(spread, reward_size) / within_run
-            general = stride  # A level block must not displace a longer general block.
+            general = stride  # A uniform block must not displace a longer general block.
             if blocks is not None:
                 general = max(stride, blocks.coarseness * done)
-            shortest = max(_SHORTEST_BLOCK, min(int(general), within_run))
-            level = Level(shortest, 10 * looseness, spread, floor)
+            shortest = max(SHORTEST_BLOCK, min(int(general), within_run))
+            rule = UniformRule(shortest, 10 * looseness, spread, floor)
             low, high = extremes(stages.changes)
-            if high - low <= allowance(level, high):
-                length, added = _level_block(
-                    planner, mixtures, values, done, within_run, level, choosing
+            if high - low <= allowance(rule, high):
+                length, added = uniform_block(
+                    planner, mixtures, values, done, within_run, rule, choosing
                 )
-                slack, level_from = slack + added, done + length + (length == 1) * (1 + done // 8)
+                pause = 1 + done // 8 if length == 1 else 0  # After a failure, try less often.
+                slack, uniform_from = slack + added, done + length + pause
         if blocks is not None:
             if blocks.guessing:
-                if done % 3 == 2 and not settled and done < horizon - 10:
-                    stride = _implicit_step(planner, blocks, mixtures, values, done, stride, scale)
+                due = (done + 1) % _GUESS_EVERY == 0 and done < horizon - _FINAL_BACKUPS
+                if due and not settled:
+                    stride = implicit_step(planner, blocks, mixtures, values, done, stride, scale)
             elif done > min(size, _SHORT_HORIZON) and not settled and length == 1:
-                length, stride = _general_block(
+                length, stride = general_block(
                     planner, blocks, mixtures, values, done, within_run, stride, scale
                 )
         magnitude = 0.0
         for s in range(size):
             values[s] += stages.changes[s] if length == 1 else 0.0
             magnitude = max(magnitude, abs(values[s]))
-        rounding += (2 + (limits.discount < 1)) * ULP * length * max(magnitude, scale)
+        rounding += (3 if limits.discount < 1 else 2) * ULP * length * max(magnitude, scale)
         done, backups = done + length, backups + 1
 
-        free_log, free_runs = _logged(free_log, free_runs, stages.free, horizon - done)
-        held_log, held_runs = _logged(held_log, held_runs, stages.held, horizon - done)
+        free_log, free_runs = _recorded(free_log, free_runs, stages.free, horizon - done)
+        held_log, held_runs = _recorded(held_log, held_runs, stages.held, horizon - done)
 
     cap = values[size + 1] = value_cap(limits, horizon)
     back_up(work, values, cap, 1.0, pairs, pairs + 1, False)
@@ -269,123 +282,8 @@ def _sweep(
     )
 
 
-@kernel_part
-def _level_block(
-    planner: _Planner,
-    mixtures: np.ndarray,
-    values: np.ndarray,
-    done: int,
-    length: int,
-    level: Level,
-    choosing: bool,
-) -> tuple[int, float]:
-    """Advance `values` by a level block of up to `length` steps; return its length and its slack.
-
-    A length of 1 means that none was close enough, and that `values` is unchanged.
-    """
-    work, stages, limits = planner.work, planner.stages, planner.limits
-    single, ceiling = stages.changes.copy(), value_cap(limits, done)
-    low, opening = extremes(single)
-    rise = cap_rise(limits, done)
-    if opening < 0 or rise > 0:
-        ceiling = np.inf
-        respond(stages, work.advantages, mixtures, values, ceiling, np.inf, False)
-        opening = extremes(stages.changes)[1]
-    if work.sets.kind != EXACT and opening < rise <= low + allowance(level, rise):
-        opening = rise  # Unseen outcomes would pull any lower slope up to this.
-    while length >= level.shortest and opening - low <= allowance(level, opening):
-        slope, least = level_slope(
-            work, stages, mixtures, values, limits, done, length, opening, ceiling, choosing
-        )
-        spread, allowed = slope - min(low, least), allowance(level, slope)
-        if spread <= allowed:
-            cap = value_cap(limits, done + length)
-            for s in range(len(single)):
-                values[s] = min(values[s] + length * slope, cap)
-            return length, length * spread
-        length = int(length * min(0.5, max(0.05, 0.8 * allowed / spread)))
-    for s in range(len(single)):
-        stages.changes[s] = single[s]
-    return 1, 0.0
-
-
-@kernel_part
-def _general_block(
-    planner: _Planner,
-    blocks: _Blocks,
-    mixtures: np.ndarray,
-    values: np.ndarray,
-    done: int,
-    most: int,
-    stride: float,
-    scale: float,
-) -> tuple[int, float]:
-    """Advance `values` by a block of about `stride` steps; return its length and the next stride.
-
-    A length of 1 means that no block was worthwhile, and that `values` is unchanged. Blocks grow
-    while their slack is small, and never fall below a fixed share of the steps done.
-    """
-    work, stages, limits, reward_size = (
-        planner.work,
-        planner.stages,
-        planner.limits,
-        planner.reward_size,
-    )
-    shortest = blocks.coarseness * done
-    single = stages.changes.copy()
-    while True:
-        length = min(int(max(stride, shortest)), most)
-        if length < _SHORTEST_BLOCK:
-            for s in range(len(single)):
-                stages.changes[s] = single[s]
-            return 1, stride * 1.1 if stride < _SHORTEST_BLOCK else stride
-        noise = 2 * ULP * scale
-        tolerance = blocks.coarseness**2 * math.sqrt(scale * reward_size) + 20 * noise * length
-        block = Block(work, stages, blocks.system, mixtures, limits, done, length, tolerance, noise)
-        reached, slack = cross(block, values)
-        if slack <= 4 * tolerance or length <= shortest:
-            break
-        stride = length / 3
-
-    cap = value_cap(limits, done + length)
-    for s in range(len(single)):
-        values[s] = reached[s] if reached[s] < cap else cap  # Also if it is NaN.
-    growth = min(2.0, math.sqrt(tolerance / slack)) if slack > 0 else 2.0
-    return length, max(stride if length == most else 1.0, length * growth)
-
-
-@kernel_part
-def _implicit_step(
-    planner: _Planner,
-    blocks: _Blocks,
-    mixtures: np.ndarray,
-    values: np.ndarray,
-    done: int,
-    stride: float,
-    scale: float,
-) -> float:
-    """Set the stages' changes to those of `stride` backups, roughly; return the next stride.
-
-    Such a step never raises the Bellman residual, unless Newton's method has failed, as it can with
-    a bonus, which is not convex. The changes of one backup are then kept, and the stride is cut.
-    """
-    work, stages, limits = planner.work, planner.stages, planner.limits
-    length, single, noise = int(stride), stages.changes.copy(), 2 * ULP * scale
-    tolerance = blocks.coarseness**2 * scale
-    block = Block(work, stages, blocks.system, mixtures, limits, done, length, tolerance, noise)
-    reached, _ = advanced(block, values, length, False)
-    low, high = extremes(single)
-    allowed, solved = 2 * max(high, -low) + 10 * noise, True
-    for change in stages.changes:
-        solved &= abs(change) <= allowed  # False for a NaN too.
-    for s in range(len(single)):
-        change = min(reached[s], value_cap(limits, done)) - values[s]
-        stages.changes[s] = change if solved else single[s]
-    return min(4 * stride, 1000 / (1 - limits.discount)) if solved else max(stride / 16, 8.0)
-
-
 @inner_kernel
-def _logged(log: _Runs, runs: int, choices: np.ndarray, step: int) -> tuple[_Runs, int]:
+def _recorded(log: _Runs, runs: int, choices: np.ndarray, step: int) -> tuple[_Runs, int]:
     """Record that `choices` apply from `step`, in a new run of steps unless they equal the last."""
     starts, rows = log
     size, same = len(choices), runs > 0
@@ -399,3 +297,125 @@ def _logged(log: _Runs, runs: int, choices: np.ndarray, step: int) -> tuple[_Run
         runs += 1
     starts[runs - 1] = step
     return (starts, rows), runs
+
+
+def _sweep_layers(
+    work: Backups, stages: Stages, timing: Timing, limits: Limits, against: Strategy | None
+) -> Sweep:
+    """Sweep a model whose states include their step. A *layer* is the set of states of one step.
+
+    Each state is backed up once, where a plain sweep would back it up at every step.
+    """
+    assert timing.layers is not None
+    size, order = len(stages.held), np.argsort(timing.layers, kind="stable")
+    mixtures = np.zeros(stages.rows.sum() + stages.columns.sum())
+    if against is not None:
+        runs = against.starts.searchsorted(timing.layers, "right") - 1
+        stages.held[:], mixtures = against.choices[runs, np.arange(size)], against.mixtures
+    by_step = Stages(*(column[order] for column in stages))
+    bounds = timing.layers[order].searchsorted(np.arange(timing.steps + 1))
+    tableau, choosing = tableau_of(stages), against is None
+    used = _back_up_layers(work, by_step, tableau, order, bounds, mixtures, limits, choosing)
+
+    rank = np.argsort(order)
+    values = by_step.changes[rank]
+    free, held = (
+        Strategy(np.zeros(1, np.int64), choices[rank][None], mixtures[:used])
+        for choices in (by_step.free, by_step.held)
+    )
+    scale = max(np.abs(values).max(initial=0), np.abs(work.sets.rewards).max(initial=0))
+    rounding = 3 * ULP * timing.steps * float(scale)
+    return Sweep(float(work.advantages[-1]), values, rounding, free, against or held, timing.steps)
+
+
+@kernel
+def _back_up_layers(
+    work: Backups,
+    stages: Stages,
+    tableau: Tableau | None,
+    order: np.ndarray,
+    bounds: np.ndarray,
+    mixtures: np.ndarray,
+    limits: Limits,
+    choosing: bool,
+) -> int:
+    """The states of step h are `order[bounds[h]:bounds[h + 1]]`. Their values end up in `changes`."""
+    size, horizon, pairs = len(order), len(bounds) - 1, len(work.advantages) - 1
+    values, zeros, used = np.zeros(size + 2), np.zeros(size), 0 if choosing else len(mixtures)
+    if not choosing:
+        mark_needed(stages, mixtures, work.needed)
+    for step in range(horizon - 1, -1, -1):
+        layer = between(stages, bounds[step], bounds[step + 1])
+        cap = value_cap(limits, horizon - 1 - step)
+        values[size + 1], top = limits.discount * cap, unseen_value(limits, cap)
+        for s, first in enumerate(layer.first):
+            back_up(work, values, top, 1.0, first, first + layer.rows[s] * layer.columns[s], False)
+        if choosing:
+            choose_columns(layer, work.advantages, 0.0)
+            if tableau is not None:
+                used = choose_mixtures(layer, tableau, work.advantages, mixtures, used, 0.0)
+        cap = value_cap(limits, horizon - step)
+        respond(layer, work.advantages, mixtures, zeros, cap, 0.0, not choosing)
+        for s, value in enumerate(layer.changes):  # Discounted, ready for the previous step.
+            values[order[bounds[step] + s]] = value * (limits.discount if step else 1.0)
+
+    cap = values[size + 1] = value_cap(limits, horizon)
+    back_up(work, values, cap, 1.0, pairs, pairs + 1, False)
+    work.advantages[pairs] = min(work.advantages[pairs], cap)
+    return used
+
+
+class _Pruned(NamedTuple):
+    """An MDP with only the pairs `kept`, and the conversion of strategies to and from it."""
+
+    sets: ConfidenceSets
+    arena: Arena
+    kept: np.ndarray
+    first: np.ndarray  # Each state's first pair in the original MDP.
+
+    def to_pruned(self, strategy: Strategy) -> Strategy:
+        pairs = self.kept.searchsorted(self.first + strategy.choices)
+        return strategy._replace(choices=(pairs - self.arena.joint.first[:-1]).astype(np.int32))
+
+    def to_original(self, strategy: Strategy) -> Strategy:
+        pairs = self.kept[self.arena.joint.first[:-1] + strategy.choices]
+        return strategy._replace(choices=(pairs - self.first).astype(np.int32))
+
+
+def _pruned(sets: ConfidenceSets, arena: Arena, given: Strategy | None) -> _Pruned | None:
+    """Keep the tried pairs, one untried pair of each state, and those that side 0's `given` plays.
+
+    A state's untried pairs share one Q-value, so with thousands of actions this saves most of the time.
+    The result is None in a game, if `given` is stochastic, or if pruning would save little.
+    """
+    first, pairs = arena.joint.first, len(arena.joint.actions)
+    is_game = len(arena.first_side.actions) < pairs
+    if pairs < _FEW_PAIRS or is_game or (given and len(given.mixtures)):
+        return None
+    keep = sets.offsets[1:-1] > sets.offsets[:-2]
+    if 2 * np.count_nonzero(keep) + len(first) > pairs:
+        return None
+    untried = np.flatnonzero(~keep)
+    keep[untried.take(untried.searchsorted(first[:-1]), mode="clip")] = True
+    if given is not None:
+        keep[first[:-1] + given.choices] = True
+    kept = np.flatnonzero(keep)
+    rows = np.append(kept, pairs)  # With the start.
+    columns: Any = {
+        name: getattr(sets, name)[rows] for name in PER_PAIR if len(getattr(sets, name))
+    }
+    fewer = sets._replace(offsets=sets.offsets[np.append(rows, pairs + 1)], **columns)
+    legal = ActionSets(kept.searchsorted(first), arena.joint.actions[kept])
+    return _Pruned(fewer, Arena(legal, arena.second_side, legal), kept, first[:-1])
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], size: int) -> list[Result]:
+    """Map `work` over `items`, on two threads if `size`, the number of outcomes, is large.
+
+    Each item stays on one thread, so results are deterministic. OMP_NUM_THREADS=1 turns threads off.
+    Worker pools set it, including that of `compare`.
+    """
+    if size < _THREADED_OUTCOMES or len(items) < 2 or os.environ.get("OMP_NUM_THREADS") == "1":
+        return list(map(work, items))
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(work, items))

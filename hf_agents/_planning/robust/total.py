@@ -6,7 +6,8 @@
 
 T is the robust Bellman operator. A *free loop* is an end component whose pairs have known support and
 pay nothing. In the first case every iterate is a bound. In the second only the last one is, and a state
-that can reach a pair of unknown support has none.
+that can reach a pair of unknown support has none. `sweep` alone would give no useful bound, since a
+free loop keeps any value that it is given.
 """
 
 import math
@@ -19,7 +20,7 @@ from scipy import sparse
 
 from hf_agents._core.compiled import ULP
 from hf_agents._core.layout import END, Arena
-from hf_agents._planning.graph import Graph
+from hf_agents._planning.graph import Graph, fewest_steps
 from hf_agents._planning.robust.limits import Limits, value_cap
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import STEPWISE, Sweep, sweep
@@ -27,9 +28,9 @@ from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
 
-_FIRST_STEPS = 32
-_MOST_WORK = 3e8  # In backups of one outcome, where no blocks can be used.
-_FEW_STEPS = 20_000
+_FIRST_STEPS = 32  # Of the first round.
+_FEW_STEPS = 20_000  # A round of about this many steps or fewer uses no general blocks.
+_MOST_WORK, _STEP_OVERHEAD = 3e8, 50  # In backups of one outcome, where no blocks can be used.
 
 
 def total_sweep(
@@ -48,10 +49,12 @@ def total_sweep(
     weights = against.weights(arena[1 - side])
     held = weights[arena.places()[1 - side]]  # For each pair, the chance of its opponent's part.
     sets = sets._replace(known_support=sets.known_support | (sets.radii == 0))
-    faced = _support(sets, arena).against(arena, side, weights)
+    faced = _support_mdp(sets, arena).against(arena, side, weights)
     sets = _without_self_loops(sets, arena, np.append(held == 1, False))
-    waiting = np.flatnonzero((sets.known_support & (np.diff(sets.offsets) == 0))[:-1])
-    sets = _redirected(sets, waiting, arena.joint.owners()[waiting], arena.joint.num_states)
+    only_self_loops = np.flatnonzero((sets.known_support & (np.diff(sets.offsets) == 0))[:-1])
+    sets = _redirected(
+        sets, only_self_loops, arena.joint.owners()[only_self_loops], arena.joint.num_states
+    )
     sets, entrances = _collapsed(sets, arena, side, faced, held > 0)
 
     def run(own: ConfidenceSets, values: np.ndarray, steps: int, rough: float) -> Sweep:
@@ -60,16 +63,16 @@ def total_sweep(
         )
 
     if math.isfinite(cap := value_cap(limits, 0)):
-        swept = _from_above(partial(run, sets), len(entrances), cap, coarseness, 32 * longest)
+        swept = _descend_from_cap(partial(run, sets), len(entrances), cap, coarseness, 32 * longest)
     else:
-        swept = _verified(run, sets, arena, side, Graph(faced), held > 0)
+        swept = _guess_and_verify(run, sets, arena, side, Graph(faced), held > 0)
     return swept._replace(values=swept.values[entrances])
 
 
-def _from_above(
+def _descend_from_cap(
     run: Callable[..., Sweep], size: int, cap: float, coarseness: float, most_steps: int
 ) -> Sweep:
-    """Each round is twice as long as the last. They stop once the start's bound has settled."""
+    """Iterate down from the cap, in rounds that double in length, until the start's bound settles."""
     values, value, steps, tolerance = np.full(size, cap), cap, _FIRST_STEPS, coarseness**2
     few = 4 * size + _FEW_STEPS
     while True:
@@ -82,7 +85,7 @@ def _from_above(
             return swept._replace(value=value, values=values, rounding=0.0)
 
 
-def _verified(
+def _guess_and_verify(
     run: Callable[..., Sweep],
     sets: ConfidenceSets,
     arena: Arena,
@@ -101,7 +104,7 @@ def _verified(
     sets = _redirected(sets, pairs, np.full(len(pairs), END), size)  # Keeps infinities out.
     starts = sets.successors[sets.offsets[-2] :]
     values, steps, residual = np.zeros(size), _FIRST_STEPS, math.inf
-    relevant = graph.reached_from(starts)[:-1] & ~unbounded
+    relevant = np.isfinite(fewest_steps(graph.edges(), starts[starts < size])) & ~unbounded
     margin = 1e-11 * (np.abs(sets.rewards).max(initial=0) or 1)
     while True:
         raised = sets._replace(rewards=sets.rewards + (1 - 2 * side) * margin * steps)
@@ -110,12 +113,14 @@ def _verified(
         noise = 16 * ULP * np.abs(values)
         failed = spoiled_by(np.flatnonzero(~(swept.values + noise < values) & ~unbounded))
         # In a loop that never ends, the residual stays as it is.
-        before, residual = (
-            residual,
-            (swept.values - values)[relevant].max(initial=0) + margin * steps,
-        )
+        before = residual
+        residual = (swept.values - values)[relevant].max(initial=0) + margin * steps
         stalled, steps = steps > 2 * size and residual > 0.999 * before, 2 * steps
-        if not failed[starts].any() or stalled or steps * (len(sets.rewards) + 50) > _MOST_WORK:
+        if (
+            not failed[starts].any()
+            or stalled
+            or steps * (len(sets.rewards) + _STEP_OVERHEAD) > _MOST_WORK
+        ):
             break
     unbounded |= failed
     known = sets.known_support[-1] and not unbounded[starts].any()
@@ -124,7 +129,7 @@ def _verified(
     )
 
 
-def _support(sets: ConfidenceSets, arena: Arena) -> SparseMDP:
+def _support_mdp(sets: ConfidenceSets, arena: Arena) -> SparseMDP:
     """The listed transitions. A pair's "reward" is 0 if it may be part of a free loop, and else 1."""
     size, owners, rows = arena.joint.num_states, arena.joint.owners(), sets.owners()
     listed = rows < len(owners)
@@ -135,29 +140,29 @@ def _support(sets: ConfidenceSets, arena: Arena) -> SparseMDP:
         (len(owners), size + 1),
     )
     pays = np.bincount(rows, sets.rewards != 0, len(owners) + 1) > 0
-    return SparseMDP(arena.joint, moves, (pays | ~sets.known_support)[:-1] * 1.0, 1.0)
+    return SparseMDP(arena.joint, moves, (pays | ~sets.known_support)[:-1].astype(float), 1.0)
 
 
 def _without_self_loops(sets: ConfidenceSets, arena: Arena, pure: np.ndarray) -> ConfidenceSets:
-    """Waiting changes no total, so drop the self-loops of the pairs that are not mixed with others.
+    """Drop the self-loops, which change no total, of the pairs that are not mixed with others.
 
     By the chain rule, the ball on the other outcomes has the radius divided by their probability.
     """
     rows, size = sets.owners(), len(sets.radii)
     owners = np.append(arena.joint.owners(), arena.joint.num_states)
-    waits = pure[rows] & (sets.successors == owners[rows]) & (sets.rewards == 0)
-    moving = np.bincount(rows, sets.probabilities * ~waits, size)
-    moving[np.bincount(rows, waits, size) == 0] = 1
+    self_loops = pure[rows] & (sets.successors == owners[rows]) & (sets.rewards == 0)
+    moving = np.bincount(rows, np.where(self_loops, 0, sets.probabilities), size)
+    moving[np.bincount(rows, self_loops, size) == 0] = 1
     rates: Any = {
         name: np.where(pure, 1.0, getattr(sets, name))
         for name in ("least_rates", "most_rates")
         if len(sets.most_rates)
     }
     return sets._replace(
-        offsets=np.append(0, np.bincount(rows, ~waits, size).cumsum()).astype(np.uint32),
-        successors=sets.successors[~waits],
-        probabilities=sets.probabilities[~waits] / moving[rows[~waits]],
-        rewards=sets.rewards[~waits],
+        offsets=np.append(0, np.bincount(rows, ~self_loops, size).cumsum()).astype(np.uint32),
+        successors=sets.successors[~self_loops],
+        probabilities=sets.probabilities[~self_loops] / moving[rows[~self_loops]],
+        rewards=sets.rewards[~self_loops],
         radii=sets.radii / np.where(moving > 0, moving, 1),
         **rates,
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_agents._core.compiled import inner_kernel, kernel
+from hf_agents._core.compiled import in_place_kernel, inner_kernel, kernel
 from hf_agents._core.layout import END
 from hf_agents._core.terms import Objective
 from hf_agents._data.counts import ROW, Batch, batch_of
@@ -77,23 +77,19 @@ class _PlanArrays(NamedTuple):
 def _arrays_of(model: TabularModel, with_costs: bool) -> _ModelArrays:
     listed = model_table(model)
     size, offsets = listed.num_states, listed.legal_offsets()
-    table = listed.outcomes._replace(
-        terminated=listed.endings(), costs=listed.outcomes.costs * with_costs
-    )
+    costs = listed.outcomes.costs if with_costs else np.zeros_like(listed.outcomes.costs)
+    table = listed.outcomes._replace(terminated=listed.endings(), costs=costs)
     first_pairs = np.append(0, listed.legal_pairs().reshape(size, -1).sum(axis=1).cumsum())
     self_loop = (table.successors == table.pairs // listed.width) & ~table.terminated
     self_loop &= (table.rewards == 0) & (table.spreads == 0) & (table.costs == 0)
-    moving = table.probabilities * ~self_loop
+    moving = np.where(self_loop, 0, table.probabilities)
     move_chances = np.bincount(table.pairs, moving)[table.pairs[offsets[:-1]]]
     table = table.where(np.lexsort((self_loop, table.pairs)))
     outcomes = np.zeros(len(self_loop), _OUTCOME)
     outcomes["bound"] = _running_totals(table.probabilities, offsets)
     outcomes["successor"] = np.where(table.terminated, END, table.successors)
-    outcomes["reward"], outcomes["spread"], outcomes["cost"] = (
-        table.rewards,
-        table.spreads,
-        table.costs,
-    )
+    outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
+    outcomes["cost"] = table.costs
     often_loops = np.minimum.reduceat(move_chances, first_pairs[:-1]) < _RARE_MOVE
     dynamics = first_pairs, offsets, outcomes, move_chances, often_loops, model.initial.cumsum()
     numbering = np.full(size, -1), np.zeros(size, np.int64), np.zeros(size + 1, np.int64)
@@ -253,23 +249,12 @@ def _simulate(
     rng: np.random.Generator,
 ) -> None:
     """Play `plan` from the cursor, until a limit is reached or one of the three buffers is full."""
-    (
-        widest,
-        first_pairs,
-        offsets,
-        outcomes,
-        move_chances,
-        often_loops,
-        start_bounds,
-        states,
-        observations,
-        state_pairs,
-        latest_rows,
-    ) = arrays
+    widest, first_pairs, offsets, outcomes, move_chances, often_loops, start_bounds = arrays[:7]
+    states, state_pairs, latest_rows = arrays.states, arrays.state_pairs, arrays.latest_rows
     (run_starts, choices, mixtures), tried, limits = plan[:3]
     at = cursor[0]
     observation, step, known = at.observation, at.step, at.known
-    total, spent = at.total * (step > 0), at.spent * (step > 0)
+    total, spent = (at.total, at.spent) if step > 0 else (0.0, 0.0)
     used = begun = played = ended = run = run_end = at.exhausted = 0
     weights, loops = np.zeros(widest), np.zeros(widest, np.int64)
 
@@ -282,9 +267,7 @@ def _simulate(
             total = spent = 0.0
             observation = _first_above(start_bounds, rng.random() * start_bounds[-1])
             if states[observation] < 0:
-                known = _add_state(
-                    observation, known, states, observations, state_pairs, first_pairs
-                )
+                known = _add_state(arrays, observation, known)
             starts[begun], begun, step, run, run_end = states[observation], begun + 1, 0, 0, 0
             continue
         if step >= run_end:
@@ -341,13 +324,9 @@ def _simulate(
             if outcomes[e].spread > 0:
                 reward += outcomes[e].spread * (2 * rng.random() - 1)
             if observation != END and states[observation] < 0:
-                known = _add_state(
-                    observation, known, states, observations, state_pairs, first_pairs
-                )
-            next_state, slot = (
-                END if observation == END else states[observation],
-                2 * e + (step == 0),
-            )
+                known = _add_state(arrays, observation, known)
+            next_state = END if observation == END else states[observation]
+            slot = 2 * e + 1 if step == 0 else 2 * e  # First steps are merged apart from the rest.
             row = rows[latest_rows[slot]]
             if (
                 latest_rows[slot] < used
@@ -374,19 +353,12 @@ def _simulate(
     at.rows, at.starts, at.played, at.ended = used, begun, played, ended
 
 
-@inner_kernel
-def _add_state(
-    observation: int,
-    state: int,
-    states: np.ndarray,
-    observations: np.ndarray,
-    state_pairs: np.ndarray,
-    first_pairs: np.ndarray,
-) -> int:
+@in_place_kernel
+def _add_state(arrays: _ModelArrays, observation: int, state: int) -> int:
     """Make `observation` the next state, and return how many there now are."""
-    states[observation], observations[state] = state, observation
-    width = first_pairs[observation + 1] - first_pairs[observation]
-    state_pairs[state + 1] = state_pairs[state] + width
+    arrays.states[observation], arrays.observations[state] = state, observation
+    width = arrays.first_pairs[observation + 1] - arrays.first_pairs[observation]
+    arrays.state_pairs[state + 1] = arrays.state_pairs[state] + width
     return state + 1
 
 
@@ -441,6 +413,7 @@ def _add_row(
 
 @inner_kernel
 def _first_above(bounds: np.ndarray, value: float) -> int:
+    """The index of the first of the increasing `bounds` that exceeds `value`, or else the last."""
     low, high = 0, len(bounds) - 1
     while low < high:
         middle = (low + high) // 2

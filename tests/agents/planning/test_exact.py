@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 
 from hf_agents import Policy, best_response, duality_gap, evaluate, solve
-from hf_agents._planning.exact import finite
+from hf_agents._planning.exact import finite_horizon
 from hf_envs import TabularMDP
 from tests.support import induction, matrix_value, model, random_model, rngs
 
@@ -75,7 +75,7 @@ def test_plain_backward_induction_agrees_with_the_sweep(rng):
     mdp, *_ = random_model(rng, int(rng.choice([1, 5, 300])))
     small = solve(mdp)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(finite, "_SMALL_WORK", 0)
+        patch.setattr(finite_horizon, "_SMALL_WORK", 0)
         swept = solve(mdp)
         halfway = swept.values(mdp.horizon // 2)
     assert small.values(mdp.horizon // 2) == pytest.approx(halfway)

@@ -6,13 +6,13 @@ from hf_agents import SelfPlay, duality_gap, evaluate, solve
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._core.layout import Arena
 from hf_agents._learners.task import problem_of
-from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._planning.robust import blocks
+from hf_agents._planning.robust.backup import backups_of
 from hf_agents._planning.robust.limits import Limits
 from hf_agents._planning.robust.on_counts import plan_for
 from hf_agents._planning.robust.stage import stages_of
 from hf_agents._planning.robust.sweep import STEPWISE, sweep
-from hf_agents._planning.robust.workspace import backups_of
 from hf_envs import TabularGame, TabularMDP
 from tests.support import induction, model, random_arrays, random_model, rngs
 
@@ -63,7 +63,7 @@ def test_a_block_is_a_bound_whatever_the_solver_does(solver, rng):
     size, arena = mdp.num_states, Arena.full(mdp.num_states, (mdp.num_actions, 1))
     sets, start = KnownModel(mdp).sets, rng.uniform(-1, 0, size)
     work = backups_of(sets, np.append(arena.joint.owners(), size), 1)
-    system = blocks.system_of(size, len(sets.rewards))
+    system = blocks.system_of(size, rewards.size, len(sets.rewards))
     block = blocks.Block(
         work, stages_of(arena, 0), system, np.zeros(0), Limits(100.0), 5, 40, 1e-6, 0.0
     )
@@ -76,7 +76,8 @@ def test_a_block_is_a_bound_whatever_the_solver_does(solver, rng):
     with pytest.MonkeyPatch.context() as patch:
         if solver != "sound":
             patch.setattr(blocks, "_solve", solve_badly)
-        reached, _ = blocks.advanced(block, np.append(start, [0, 0]), 40, True)
+        reached = np.append(start, [0, 0])
+        blocks.advance(block, reached.copy(), 40, True, reached)
     values = start
     for step in range(1, 41):
         values = (rewards + transitions @ values).max(axis=1)
@@ -91,7 +92,7 @@ def test_slopes_that_start_too_low_are_lifted_by_the_residual(monkeypatch):
     block = blocks.Block(
         work,
         stages_of(arena, 0),
-        blocks.system_of(2, 4),
+        blocks.system_of(2, 2, 4),
         np.zeros(0),
         Limits(9.0),
         5,
@@ -100,18 +101,20 @@ def test_slopes_that_start_too_low_are_lifted_by_the_residual(monkeypatch):
         0.0,
     )
     monkeypatch.setattr(blocks, "_solve", lambda *_: None)
-    reached, _ = blocks.advanced(block, np.zeros(4), 50, True)
+    blocks.advance(block, np.zeros(4), 50, True, reached := np.zeros(4))
     assert reached[0] >= induction(chain, np.array([[0], [1]]), 50)[0]
 
 
 def test_backups_and_runs_grow_like_the_logarithm():
     lake = model("FrozenLake-v1")
-    short, long = (KnownModel(lake.stretch(factor)).sweep(0, None, 0.01) for factor in (1e2, 1e8))
+    short, long = (
+        KnownModel(lake.stretch(factor)).finite.sweep(0, None, 0.01) for factor in (1e2, 1e8)
+    )
     assert long.backups < 2 * short.backups < 1000
     assert len(long.free.starts) < 50
 
 
-def test_short_level_blocks_do_not_crowd_out_long_ones():
+def test_short_uniform_blocks_do_not_crowd_out_long_ones():
     agent = SelfPlay(model("hf/StayAliveDuel-v0").stretch(1e6), seed=0).learn(episodes=300)
     problem = problem_of(agent.learner.task)
     assert plan_for(problem, Evidence(problem).whole, 0).backups < 1000

@@ -1,4 +1,4 @@
-"""Level blocks, pruning and threads change the time of a sweep, and next to nothing else."""
+"""Uniform blocks, pruning and threads change the time of a sweep, and next to nothing else."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hf_agents import Agent, SelfPlay, evaluate, solve
 from hf_agents._core.layout import Arena
 from hf_agents._planning.robust import sweep as sweep_module
-from hf_agents._planning.robust import threads
 from hf_agents._planning.robust.limits import Limits
 from hf_agents._planning.robust.sweep import STEPWISE, sweep
 from hf_envs import TabularMDP
@@ -26,7 +25,7 @@ def optimistic_induction(transitions, rewards, horizon, unseen, cap):
 
 @settings(max_examples=100)
 @given(rngs)
-def test_a_level_block_is_a_bound_and_a_close_one(rng):
+def test_a_uniform_block_is_a_bound_and_a_close_one(rng):
     """With one outcome a pair, a ball of radius c gives unseen outcomes exactly 1 - exp(-c)."""
     rewards, unseen = rng.uniform(-1, 1, (1, 2)) - rng.integers(2), 10 ** rng.uniform(-7, -2)
     transitions, cap = np.ones((1, 2, 1)), rng.choice([np.inf, 40])
@@ -70,13 +69,13 @@ def test_one_untried_action_stands_for_all(monkeypatch):
         return agent.certificate(), [agent.probabilities(s, 2).argmax() for s in range(8)]
 
     with_pruning = results()
-    monkeypatch.setattr(sweep_module, "pruned", lambda *_: None)
+    monkeypatch.setattr(sweep_module, "_pruned", lambda *_: None)
     assert results() == with_pruning
 
 
 def test_results_do_not_depend_on_the_threads(monkeypatch):
     def certificate(threshold):
-        monkeypatch.setattr(threads, "_LARGE", threshold)
+        monkeypatch.setattr(sweep_module, "_THREADED_OUTCOMES", threshold)
         return SelfPlay("hf/RandomGame-v0", seed=0).learn(episodes=300, epsilon=0.1).certificate()
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 
 from hf_agents import average_reward, evaluate, solve
-from hf_agents._planning.exact import elimination
+from hf_agents._planning import chains
 from hf_envs import TabularMDP
 from tests.support import rngs
 
@@ -87,7 +87,7 @@ def test_large_components_agree_with_elimination(monkeypatch):
     moves = rng.dirichlet(np.full(300, 0.01), (300, 3))
     mdp = TabularMDP(moves, rng.normal(-1, 0.1, (300, 3)), terminal=range(290, 300))
     factorised = solve(mdp).values()
-    monkeypatch.setattr(elimination, "_SMALL", 400)
+    monkeypatch.setattr(chains, "_SMALL", 400)
     assert solve(mdp).values() == pytest.approx(factorised, abs=1e-10)
 
 

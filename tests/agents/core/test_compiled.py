@@ -10,7 +10,7 @@ import pytest
 from numba.core.dispatcher import Dispatcher
 
 import hf_agents
-from hf_agents._core.kernel_cache import KEPT_FOLDERS
+from hf_agents._core.compiled import KEPT_FOLDERS
 
 PACKAGE = Path(hf_agents.__file__).parent
 MODULES = {
@@ -30,7 +30,7 @@ MODULES = {
 def small(tmp_path):
     """A package of one kernel, which calls into another file, with the real decorators."""
     (core := tmp_path / "hf_agents" / "_core").mkdir(parents=True)
-    for name in ("__init__", "compiled", "kernel_cache"):
+    for name in ("__init__", "compiled"):
         shutil.copy(PACKAGE / "_core" / f"{name}.py", core)
     for name, source in MODULES.items():
         (core.parent / f"{name}.py").write_text(source)

@@ -1,17 +1,17 @@
 """Converts a known model into the form that the solvers take, and policies to and from strategies."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from hf_agents._core.layout import END, START, ActionSets, Arena
 from hf_agents._planning.constrained import ConstrainedMDP
-from hf_agents._planning.exact.finite import FiniteSum
-from hf_agents._planning.exact.infinite import InfiniteSum
-from hf_agents._planning.exact.reach import first_reached
+from hf_agents._planning.exact.finite_horizon import FiniteHorizonSolver
+from hf_agents._planning.exact.infinite_horizon import InfiniteHorizonSolver
+from hf_agents._planning.graph import Graph, fewest_steps, states_after
 from hf_agents._planning.robust.sets import ConfidenceSets
-from hf_agents._planning.robust.sweep import Sweep
 from hf_agents._planning.robust.timing import Timing
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.policy import Policy
@@ -23,7 +23,7 @@ from hf_envs._models import PLAYERS, TabularGame, TabularModel, model_table, neg
 
 
 class KnownModel:
-    """A model ready to solve. If it depends on the step, a state here is step × S + the observation."""
+    """A model ready to solve. In a step-dependent one, state = step × S + the observation."""
 
     def __init__(self, model: TabularModel, negate: bool = False) -> None:
         if not isinstance(model, TabularModel):
@@ -55,8 +55,15 @@ class KnownModel:
             )
         return self.model.horizon
 
+    @property
+    def _layers(self) -> np.ndarray | None:
+        """The step of each state, if the model depends on the step."""
+        steps = self.table.steps
+        return np.arange(steps).repeat(self.model.num_states) if steps else None
+
     @cached_property
     def sets(self) -> ConfidenceSets:
+        """The model as confidence sets that hold it alone, which is the form that `sweep` reads."""
         outcomes, starts = self.table.outcomes, np.flatnonzero(self.initial)
         places = self.table.legal_pairs().cumsum() - 1
         return ConfidenceSets.of(
@@ -73,15 +80,14 @@ class KnownModel:
         return SparseMDP(self.arena.joint, *self.table.matrices, self.model.gamma)
 
     @cached_property
-    def finite(self) -> FiniteSum:
-        layers = np.arange(self.table.num_states) // self.model.num_states
-        timing = Timing(self.horizon, self.model.gamma, layers=layers if self.table.steps else None)
-        return FiniteSum(self.sets, self.arena, timing, self.model.reward_range)
+    def finite(self) -> FiniteHorizonSolver:
+        timing = Timing(self.horizon, self.model.gamma, layers=self._layers)
+        return FiniteHorizonSolver(self.sets, self.arena, timing, self.model.reward_range)
 
     @property
-    def solver(self) -> FiniteSum | InfiniteSum:
+    def solver(self) -> FiniteHorizonSolver | InfiniteHorizonSolver:
         if self.model.horizon is None:
-            return InfiniteSum(self.mdp, self.arena, self.initial, self.table.endless)
+            return InfiniteHorizonSolver(self.mdp, self.arena, self.initial, self.table.endless)
         return self.finite
 
     def constrained(self) -> ConstrainedMDP:
@@ -91,13 +97,7 @@ class KnownModel:
                 "The model has no costs to limit. Give it some: TabularMDP(..., costs=...)."
             )
         costs = np.add.reduceat(outcomes.probabilities * outcomes.costs, table.legal_offsets()[:-1])
-        layers = np.arange(table.num_states) // self.model.num_states if table.steps else None
-        return ConstrainedMDP(self.mdp, costs, self.initial, self.model.horizon, layers)
-
-    def sweep(
-        self, side: int, against: Strategy | None, coarseness: float, arena: Arena | None = None
-    ) -> Sweep:
-        return self.finite.sweep(side, against, coarseness, arena)
+        return ConstrainedMDP(self.mdp, costs, self.initial, self.model.horizon, self._layers)
 
     def strategies(
         self, policies: dict[int, PolicyTable], replying: bool = False
@@ -107,7 +107,7 @@ class KnownModel:
         A policy must play only legal actions in every state that can be reached. If `replying`, the
         other side will play a best response, so any of its actions counts towards reachability.
         """
-        tables = {side: self._fitted(table, side) for side, table in policies.items()}
+        tables = {side: self._matched_to_model(table, side) for side, table in policies.items()}
         uniform = [Strategy.uniform(legal) for legal in self.arena[:2]]
         played = [self.strategy(tables[i], i) if i in tables else uniform[i] for i in (0, 1)]
         for side, table in tables.items():
@@ -118,7 +118,7 @@ class KnownModel:
                 self._require_playable(table, side, sides)
         return played
 
-    def _fitted(self, table: PolicyTable, side: int) -> PolicyTable:
+    def _matched_to_model(self, table: PolicyTable, side: int) -> PolicyTable:
         expected = self.model.num_states, self.action_shape[side]
         table = for_model(table, *expected)
         observations = table.spaces.observations
@@ -145,6 +145,7 @@ class KnownModel:
         return np.where(rows < table.legal.num_states, rows, UNSEEN)
 
     def _require_playable(self, table: PolicyTable, side: int, sides: list[Strategy]) -> None:
+        """Raise if play can reach a state where `table` has no action, or an illegal one."""
         mask, size = self.table.masks()[side], self.model.num_states
         everything = ActionSets.full(*mask.shape)
         wanted = self.strategy(table, side, everything)
@@ -160,7 +161,7 @@ class KnownModel:
             return checked & (illegal.any(axis=1) | blank[min(step, len(blank) - 1)])
 
         changes = np.union1d(wanted.starts, np.arange(len(blank)))
-        found = first_reached(
+        found = _first_reached(
             self.mdp, self.arena, sides, self.initial, self.model.horizon, changes, faults
         )
         if found is not None:
@@ -170,8 +171,7 @@ class KnownModel:
                 fault = "it has no action, or its row is all zeros"
             raise ValueError(
                 f"{f'The policy of {PLAYERS[side]}' if self.is_game else 'The policy'} can reach "
-                f"state {state % size} at step {step}, and there "
-                f"{fault}. Give it "
+                f"state {state % size} at step {step}, and there {fault}. Give it "
                 f"probabilities that sum to 1 over the actions {np.flatnonzero(mask[state]).tolist()}."
             )
 
@@ -192,3 +192,35 @@ class KnownModel:
             labels=labels[side] if labels else None,
         )
         return Policy(replace(table, needs_step=needs_step and len(strategy.starts) > 1))
+
+
+def _first_reached(
+    mdp: SparseMDP,
+    arena: Arena,
+    sides: list[Strategy],
+    initial: np.ndarray,
+    horizon: int | None,
+    changes: np.ndarray,
+    targets: Callable[[int], np.ndarray],
+) -> tuple[int, int] | None:
+    """The earliest step and state at which play can be in a state flagged by `targets(step)`.
+
+    The flags may change only at the steps in `changes`.
+    """
+    starts = reduce(np.union1d, (side.starts for side in sides), changes)
+    starts = starts[starts < (horizon or np.inf)].tolist()
+    if not any(targets(step).any() for step in starts):
+        return None
+    here = initial > 0
+    for start, stop in zip(starts, [*starts[1:], horizon or np.inf], strict=True):
+        if not here.any():
+            break
+        weights = (side.weights(legal, start) for side, legal in zip(sides, arena, strict=False))
+        graph = Graph(mdp.under(arena, *weights)).edges()
+        depths = fewest_steps(graph, np.flatnonzero(here))
+        depths[~targets(start)] = np.inf
+        if start + depths.min() < stop:
+            return start + int(depths.min()), int(depths.argmin())
+        if start < starts[-1]:
+            here = states_after(graph, here, stop - start)
+    return None

@@ -1,0 +1,201 @@
+"""Average-reward solvers: the gains, biases and diameter of an MDP that never ends.
+
+A large model is first tried by relative value iteration, in its modified-policy-iteration form, since
+factorising its chains can take hundreds of times as long. That proves a gain only if all states share
+it. Multichain policy iteration solves the rest: several gains, slow mixing, and small models.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from hf_agents._core.compiled import ULP
+from hf_agents._core.layout import ActionSets
+from hf_agents._planning.chains import (
+    evaluate_chain,
+    gain_and_bias,
+    hidden_by_rounding,
+    recurrent_classes,
+)
+from hf_agents._planning.exact.policy_iteration import modified_policy_iteration
+from hf_agents._planning.exact.total_reward import STOP, RestrictedMDP, TotalOptimum, improve_policy
+from hf_agents._planning.graph import Graph
+from hf_agents._planning.sparse_mdp import SparseMDP
+
+_MARGIN = 1e-11  # A smaller advantage, relative to the terms of its sum, changes no action.
+_NOISE = 1e-14  # The rounding error of a gain or a bias, relative to the largest.
+_PROVED = 1e-8  # The error allowed in a gain, relative to the largest reward.
+_FEW_STATES = 500  # Up to here, linear solves are quick whatever the chain.
+# Iteration aims at the first error in the gain, and accepts the second. Both are relative to a typical
+# reward, which a huge penalty does not inflate.
+_AIM, _ACCEPTED = 1e-11, 1e-9
+_SLOW = 0.99  # Iteration gives up if a round leaves this much of the residual.
+_ROUGH_WORK, _ROUGH_ROUNDS = 2e7, (10, 10_000)  # Limits on transitions × rounds, and on rounds.
+
+
+def optimal_gains(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each state's optimal gain, its bias and an optimal pair.
+
+    In multichain policy iteration, a state first changes to a pair that leads to a higher gain. Where
+    none does, it changes to the best for r + P·bias among the pairs that keep the gain (Howard, 1960;
+    Puterman, 1994, section 9.2).
+    """
+    mdp = mdp._replace(gamma=1.0)
+    gain, bias, pairs = _by_iteration(mdp)
+    if gain is not None:
+        return np.full(len(bias), gain), bias - bias.min(), pairs
+    tried, leaving = set[bytes](), np.maximum(mdp.leaving(), 1e-300)
+    without_rewards = mdp._replace(rewards=np.zeros(len(mdp.rewards)))
+    while True:
+        tried.add(pairs.tobytes())
+        gains, bias = gains_and_bias(mdp.playing(pairs))
+        rises, sizes = without_rewards.advantages(gains)
+        noise = _MARGIN * sizes + _NOISE * leaving * np.abs(mdp.rewards).max()
+        proposed = _improved(mdp, pairs, rises, noise)
+        if np.array_equal(proposed, pairs):
+            advantages, sizes = mdp.advantages(bias)
+            noise, keeping = (
+                _MARGIN * sizes + _NOISE * leaving * np.abs(bias).max(),
+                rises >= -noise,
+            )
+            proposed = _improved(mdp, pairs, np.where(keeping, advantages, -np.inf), noise)
+        if proposed.tobytes() in tried:  # Only rounding leads back to an earlier policy.
+            proposed = _towards_higher_gains(mdp, pairs, gains)
+        if proposed.tobytes() in tried:
+            _require_no_better_loop(mdp, pairs, gains, bias)
+            return gains, bias - bias.min(), pairs
+        pairs = proposed
+
+
+def _by_iteration(mdp: SparseMDP) -> tuple[float | None, np.ndarray, np.ndarray]:
+    """The gain that all states share, or None if none was proved; then a bias, and its greedy pairs.
+
+    For any h, every state's optimal gain and that of the greedy policy lie between the least and the
+    greatest of T·h - h, however many classes there are (Puterman, 1994, section 8.5).
+    """
+    size = mdp.legal.num_states
+    if size <= _FEW_STATES:
+        return None, np.zeros(size), mdp.legal.best(mdp.rewards)
+    paid = np.abs(np.maximum.reduceat(mdp.rewards, mdp.legal.first[:-1]))
+    scale = float(np.median(paid[paid > 0])) if paid.any() else 0.0
+    iterate = modified_policy_iteration(mdp, _AIM * scale, _SLOW)
+    bias, pairs, _ = iterate(np.zeros(size), 100 + size // 100)
+    residuals, sizes = mdp.advantages(bias)
+    low, high = (residuals - 4 * ULP * sizes)[pairs].min(), (residuals + 4 * ULP * sizes).max()
+    return (low + high) / 2 if high - low <= _ACCEPTED * scale else None, bias, pairs
+
+
+def rough_policy(mdp: SparseMDP, tolerance: float) -> np.ndarray:
+    """Each state's greedy position after a limited effort. Nothing is proved, and nothing refused."""
+    if not mdp.legal.num_states:
+        return np.zeros(0, np.int64)
+    iterate = modified_policy_iteration(mdp._replace(gamma=1.0), tolerance, slow=np.inf)
+    rounds = int(np.clip(_ROUGH_WORK / mdp.moves.nnz, *_ROUGH_ROUNDS))
+    return iterate(np.zeros(mdp.legal.num_states), rounds)[1] - mdp.legal.first[:-1]
+
+
+def _improved(
+    mdp: SparseMDP, pairs: np.ndarray, scores: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """`pairs`, changed to the best-scoring pair wherever that is better by more than the noise."""
+    best = mdp.legal.best(scores - noise)
+    return np.where(scores[best] - noise[best] > scores[pairs] + noise[pairs], best, pairs)
+
+
+def _towards_higher_gains(mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """`pairs`, improved wherever a higher gain can be reached, however little one step shows of it.
+
+    That is an optimal-stopping problem, in which stopping pays the state's present gain.
+    """
+    if (spread := np.ptp(gains)) <= _MARGIN * np.abs(mdp.rewards).max():
+        return pairs
+    size, count = len(gains), len(mdp.rewards)
+    stops = sparse.csr_array(
+        (np.ones(size), (np.arange(size), np.full(size, size))), (size, size + 1)
+    )
+    order = np.argsort(np.append(mdp.legal.owners(), np.arange(size)), kind="stable")
+    prizes = 1 + (gains - gains.min()) / spread  # Above 0, so that resting is never better.
+    moves = sparse.vstack([mdp.moves, stops], format="csr")[order]
+    legal = ActionSets(mdp.legal.first + np.arange(size + 1), np.zeros(count + size, np.int64))
+    stopping = SparseMDP(legal, moves, np.append(np.zeros(count), prizes)[order], 1.0)
+    best = TotalOptimum(stopping).proved(_PROVED)
+    return np.where(best.values > prizes + _PROVED, order[best.pairs], pairs)
+
+
+def _require_no_better_loop(
+    mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray, bias: np.ndarray
+) -> None:
+    """Raise if rounding may hide an end component with a higher gain.
+
+    No gain within one exceeds its highest reward, or its highest r + P·bias - bias.
+    """
+    looping, components = Graph(mdp).end_components(np.ones(len(mdp.rewards), bool))
+    owners, allowed = mdp.legal.owners(), 100 * _PROVED * np.abs(mdp.rewards).max()
+    advantages, sizes = mdp.advantages(bias)
+    doubtful = looping & (advantages + 4 * ULP * sizes > gains[owners] + allowed)
+    doubtful[pairs] = False
+    paying = looping & (mdp.rewards > gains[owners] + allowed)
+    if np.isin(components[owners[doubtful]], components[owners[paying]]).any():
+        raise hidden_by_rounding()
+
+
+def gains_and_bias(chain: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
+    """Each state's gain and bias in a Markov chain. The bias is 0 in each class's first state."""
+    square, size = chain.moves[:, :-1], len(chain.rewards)
+    gains, bias, recurrent = np.zeros(size), np.zeros(size), np.zeros(size, bool)
+    for states in recurrent_classes(square):
+        recurrent[states], gains[states] = True, chain.rewards[states]
+        if len(states) > 1:
+            inside = square[states][:, states]
+            gains[states], bias[states] = _of_recurrent_class(inside, chain.rewards[states])
+    gains = _totals_until(chain, np.zeros(size), recurrent, gains)
+    return gains, _totals_until(chain, chain.rewards - gains, recurrent, bias)
+
+
+def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[float, np.ndarray]:
+    """The gain and the bias of an irreducible chain.
+
+    The gain is an average of r + P·bias - bias, which proves it if that hardly varies. Otherwise it is
+    the reward of a round trip from the first state, over that trip's length.
+    """
+    size = len(rewards)
+    moves = sparse.csr_array((square.data, square.indices, square.indptr), (size, size + 1))
+    chain = SparseMDP(ActionSets.full(size, 1), moves, rewards, 1.0)
+    gain, bias, _ = _by_iteration(chain)
+    if gain is not None:
+        return gain, bias - bias[0]
+    gain, bias = gain_and_bias(square, rewards)
+    steps, sizes = chain.advantages(bias)
+    if (np.abs(steps - gain) + 4 * ULP * sizes).max() <= _PROVED * np.abs(rewards).max():
+        return gain, bias
+    first, nothing = np.arange(size) == 0, np.zeros(size)
+    paid, length = (
+        each[0] + (square @ _totals_until(chain, each, first, nothing))[0]
+        for each in (rewards, np.ones(size))
+    )
+    return paid / length, _totals_until(chain, rewards - paid / length, first, nothing)
+
+
+def _totals_until(
+    chain: SparseMDP, rewards: np.ndarray, ends: np.ndarray, final: np.ndarray
+) -> np.ndarray:
+    """The expected total of the rewards until one of the `ends`, plus the `final` value there."""
+    totals = np.append(np.c_[final, np.abs(final)], [[0, 0]], axis=0)
+    pairs = np.where(ends, -1, np.arange(len(ends)))
+    evaluate_chain(chain._replace(rewards=rewards), pairs, Graph(chain).components(~ends), totals)
+    if not np.isfinite(totals).all():
+        raise hidden_by_rounding()
+    return totals[:-1, 0]
+
+
+def diameter(mdp: SparseMDP) -> float:
+    """The longest of the least expected times from one state to another."""
+    graph, everything = Graph(mdp), np.ones(len(mdp.rewards), bool)
+    if len((components := graph.components(everything)).bounds) > 2:
+        return np.inf
+    steps, longest = mdp._replace(rewards=np.full(len(everything), -1.0)), 0.0
+    for target in np.eye(graph.size, graph.size + 1, dtype=bool):
+        away, totals = ~target[graph.owners], np.zeros((graph.size + 1, 2))
+        task = RestrictedMDP(steps, graph, components, away, np.zeros_like(target))
+        improve_policy(task, graph.towards(target, away).clip(STOP), totals)
+        longest = max(longest, -totals[:, 0].min())
+    return float(longest)
