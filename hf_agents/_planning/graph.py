@@ -72,12 +72,12 @@ class Graph:
     def components(self, pairs: np.ndarray) -> Components:
         """Later states come first in a component, since they tend to lie further from the start."""
         edges = self.edges(pairs)
-        _, labels = csgraph.connected_components(edges, connection="strong")
-        # SciPy numbers components in the order that the solvers need, but does not promise to.
-        assert (labels[edges.indices] <= labels.repeat(np.diff(edges.indptr))).all()
-        order = self.size - 1 - labels[::-1].argsort(kind="stable")
-        bounds = np.append(0, np.bincount(labels).cumsum())
-        return Components(np.append(labels, np.int32(-1)), order, bounds)
+        count, labels = csgraph.connected_components(edges, connection="strong")
+        labels, order = np.append(labels, np.int32(-1)), np.empty(self.size, np.int32)
+        bounds = np.bincount(labels[:-1], minlength=count + 1).cumsum()
+        in_order = _group(edges.indptr, edges.indices, labels, order, bounds)
+        assert in_order  # SciPy numbers components as the solvers need, but does not promise to.
+        return Components(labels, order, bounds)
 
     def leaving(self, pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Those of `pairs` that can lead to a state with another label than their own."""
@@ -100,7 +100,7 @@ class Graph:
 
     def distances(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """The fewest steps in which `pairs` may lead from each state to `targets`, or -1."""
-        return self._attracted(targets, pairs.copy(), np.ones(self.size + 1, np.int64))
+        return self._attracted(targets, pairs.copy(), np.ones(self.size + 1, np.int32))
 
     def reaching(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """The states from which `pairs` may lead to `targets`."""
@@ -118,17 +118,16 @@ class Graph:
         A state that is left without a pair is avoided too, unless it is `spared`.
         """
         pairs, counts = pairs.copy(), np.bincount(self.owners[pairs], minlength=self.size + 1)
-        self._attracted(states, pairs, np.where(spared, counts + 1, counts))
+        self._attracted(states, pairs, np.where(spared, counts + 1, counts).astype(np.int32))
         return pairs & ~states[self.owners]
 
     def end_components(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of `pairs` that lie in an end component, and a label for each state's component."""
-        while pairs.any():
+        while pairs.any() and (pairs := self.avoiding(~self.states_of(pairs), pairs)).any():
             labels = self.components(pairs).labels
             if not (leaving := self.leaving(pairs, labels)).any():
                 return pairs, labels[:-1]
             pairs = pairs & ~leaving
-            pairs = self.avoiding(~self.states_of(pairs), pairs) if pairs.any() else pairs
         return pairs, np.arange(self.size)
 
     def almost_sure(self, targets: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -155,6 +154,23 @@ def _list_edges(
                 if listed_by[successors[at]] != s:
                     listed_by[successors[at]], targets[used], used = s, successors[at], used + 1
         starts[s + 1] = used
+
+
+@kernel
+def _group(
+    starts: np.ndarray, targets: np.ndarray, labels: np.ndarray, order: np.ndarray, ends: np.ndarray
+) -> bool:
+    """Sort the states by label into `order`, which turns the `ends` of the groups into their starts.
+
+    Return whether no edge leads to a higher label.
+    """
+    in_order = True
+    for s in range(len(order)):
+        ends[labels[s]] -= 1
+        order[ends[labels[s]]] = s
+        for at in range(starts[s], starts[s + 1]):
+            in_order &= labels[targets[at]] <= labels[s]
+    return in_order
 
 
 @kernel
