@@ -25,8 +25,6 @@ from hf_envs._models import (
 from hf_envs._signal_wrappers import AddCost
 from hf_envs._sub_envs import ask_sub_envs
 from hf_envs._wrapping import (
-    ACTION_WRAPPERS,
-    OBSERVATION_WRAPPERS,
     follows_outcomes,
     is_unaltered,
     steps_per_decision,
@@ -299,10 +297,10 @@ def model_facts(env: Any) -> ModelFacts:
 
 
 def _labels_outside(wrapper: Any, labels: PlayerLabels) -> PlayerLabels:
-    """Return the labels that still apply outside a wrapper."""
-    if isinstance(wrapper, OBSERVATION_WRAPPERS) or _resizes(wrapper, "observation", labels.states):
+    """Return the labels that apply outside a wrapper. They name the numbers of a space that it keeps."""
+    if _resizes(wrapper, "observation", labels.states):
         labels = labels._replace(states=())
-    if isinstance(wrapper, ACTION_WRAPPERS) or _resizes(wrapper, "action", labels.actions):
+    if _resizes(wrapper, "action", labels.actions):
         labels = labels._replace(actions=())
     return labels
 

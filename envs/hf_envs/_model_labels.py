@@ -55,7 +55,8 @@ class PlayerLabels(NamedTuple):
 
         A log is taken to hold indices only if all its cells are indices, and some are no labels.
         """
-        logged = [(list(states), self.states), (list(actions), self.actions)]
+        both = (list(states), self.states), (list(actions), self.actions)
+        logged = [(cells, labels) for cells, labels in both if labels]
         return not all(_are_indices(*each) for each in logged) or all(
             None not in map(LabelIndex(labels).get, cells) for cells, labels in logged
         )

@@ -77,6 +77,12 @@ def _is_one_of(wrapper: Any, names: set[str]) -> bool:
     return type(wrapper).__name__ in names and type(wrapper).__module__.startswith(_LIBRARIES)
 
 
+def _derives_from(wrapper: Any, names: set[str]) -> bool:
+    """A subclass may do more than its base, but is taken to do that too."""
+    bases = type(wrapper).__mro__
+    return any(base.__name__ in names and base.__module__.startswith(_LIBRARIES) for base in bases)
+
+
 def altering_wrappers(env: Any) -> list[Any]:
     """Return the wrappers that are not known to leave rewards, observations and actions alone."""
     return [
@@ -86,7 +92,9 @@ def altering_wrappers(env: Any) -> list[Any]:
 
 def wrappers_with_memory(env: Any) -> list[str]:
     """Name the wrappers that are known to make a step depend on what no observation shows."""
-    return [type(wrapper).__name__ for wrapper in wrappers(env) if _is_one_of(wrapper, _STATEFUL)]
+    return [
+        type(wrapper).__name__ for wrapper in wrappers(env) if _derives_from(wrapper, _STATEFUL)
+    ]
 
 
 def normalises(wrapper: Any, signal: str) -> bool:
@@ -95,14 +103,14 @@ def normalises(wrapper: Any, signal: str) -> bool:
         "reward": ("NormalizeReward", "norm_reward"),
         "observation": ("NormalizeObservation", "norm_obs"),
     }[signal]
-    return _is_one_of(wrapper, {name, "VecNormalize"}) and vars(wrapper).get(option, True)
+    return _derives_from(wrapper, {name, "VecNormalize"}) and vars(wrapper).get(option, True)
 
 
 def steps_per_decision(wrapper: Any) -> int:
     """Return how many times the wrapper plays each action."""
-    if _is_one_of(wrapper, {"RepeatAction"}):
+    if _derives_from(wrapper, {"RepeatAction"}):
         return int(wrapper.num_repeats)
-    return int(vars(wrapper)["_skip"]) if _is_one_of(wrapper, {"MaxAndSkipObservation"}) else 1
+    return int(vars(wrapper)["_skip"]) if _derives_from(wrapper, {"MaxAndSkipObservation"}) else 1
 
 
 def adapting_wrappers(env: Any) -> list[str]:

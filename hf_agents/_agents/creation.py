@@ -7,9 +7,9 @@ from typing import Any
 from hf_agents._agents.exploration import Exploration, origin_of, with_exploration
 from hf_agents._bounds.checks.declarations import check_declarations
 from hf_agents._core.declarations import Declarations, with_cost_limit
+from hf_agents._core.notices import explained
 from hf_agents._core.randomness import random_stream
 from hf_agents._core.split import split_for_log
-from hf_agents._core.waits import explained
 from hf_agents._data.problem import Problem
 from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner, Task
@@ -190,5 +190,5 @@ def _connect(
     state.connect(adapter)
     state.env = env
     state.recommendation.measurements.clear()  # They are of another environment.
-    if labels := tuple(each for each in adapter.facts.labels if each.states and each.actions):
+    if labels := tuple(each for each in adapter.facts.labels if each.states or each.actions):
         state.labels = labels

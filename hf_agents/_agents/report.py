@@ -21,7 +21,7 @@ from hf_agents._display.text import counted, estimate_figures, outward, verdict_
 from hf_agents._estimates.estimate import Estimate, NoEstimateError
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
-from hf_agents._planning.exact.infinite import NotFiniteError
+from hf_agents._planning.exact.infinite_horizon import NotFiniteError
 from hf_agents._planning.on_costs import empirical_constrained
 from hf_agents._sources.environments.defaults import known_model
 from hf_agents._training.recommendation import Recommendation

@@ -20,8 +20,8 @@ from hf_agents._bounds.induction import reward_rounding
 from hf_agents._core.compiled import ULP
 from hf_agents._core.layout import ActionSets
 from hf_agents._data.problem import Problem
+from hf_agents._planning.robust.backup import QBackup
 from hf_agents._planning.robust.limits import highest_value, unseen_value, value_cap, working_limits
-from hf_agents._planning.robust.q_values import QBackup
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range

@@ -14,7 +14,7 @@ from hf_agents._bounds.induction import bounding_sweep
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._data.problem import Problem
 from hf_agents._planning.empirical import EmpiricalModel, earliest_steps
-from hf_agents._planning.exact.reach import states_after
+from hf_agents._planning.graph import states_after
 from hf_agents._planning.robust.limits import Timing, timing_of, value_cap, working_limits
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range

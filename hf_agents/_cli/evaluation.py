@@ -10,7 +10,7 @@ from hf_agents import Certificate, Log
 from hf_agents._cli import options
 from hf_agents._cli.options import option
 from hf_agents._cli.outputs import as_json_text
-from hf_agents._core.waits import explained
+from hf_agents._core.notices import explained
 from hf_agents._display.text import estimate_figures, outward, verdict_on_safety
 
 _PROVED = "lower", "upper", "delta", "episodes", "refuted", "gap"

@@ -21,7 +21,7 @@ from hf_agents._cli.outputs import (
     stopping_on_sigterm,
     try_to_write,
 )
-from hf_agents._core.waits import explained
+from hf_agents._core.notices import explained
 from hf_agents._files.archive import destination
 
 _EPISODES, _STEPS, _ENDLESS_STEPS = 10_000, 1_000_000, 100_000  # The default budgets.

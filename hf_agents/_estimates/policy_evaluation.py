@@ -15,12 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from hf_agents._core.objectives import Objective
 from hf_agents._estimates.sample_model import SampleModel
-from hf_agents._planning.exact.chains import gain_and_bias, recurrent_classes
-from hf_agents._planning.linear import totals
+from hf_agents._planning.chains import approximate_values, gain_and_bias, recurrent_classes
+from hf_agents._planning.graph import fewest_steps
 from hf_agents._planning.robust.limits import rest_limits
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range
@@ -64,7 +63,7 @@ class PolicyEvaluation:
             q = model.rewards + self._gamma * (1 - self._stay) * (model.moves @ later)
             values = np.bincount(model.owners, weights * q, len(values))
             if self._stay:
-                values[:-1] = totals(self._staying(weights), values[:-1], later[:-1])
+                values[:-1] = approximate_values(self._staying(weights), values[:-1], later[:-1])
             self._onward[stage // self._stride] = self._stay * values + (1 - self._stay) * later
         self.values = values[:-1]
         self.value = float(model.initial @ self.values)
@@ -92,7 +91,7 @@ class PolicyEvaluation:
         paid = np.bincount(model.owners, weights * model.rewards, size)
         chain, loops = self._closed_loops(weights)
         starts = np.flatnonzero(model.initial)
-        reached = csgraph.dijkstra(chain, indices=starts, unweighted=True, min_only=True) < np.inf
+        reached = fewest_steps(chain, starts) < np.inf
         for loop in loops:
             weights[np.isin(model.owners, loop)] = 0
             if reached[loop[0]] and paid[loop].any():
@@ -122,7 +121,9 @@ class PolicyEvaluation:
         backwards = model.moves.T
         for stage, step in enumerate(self._steps):
             weights, shortfall = self._played(step)
-            here = totals(self._staying(weights).T, arriving) if self._stay else arriving
+            here = (
+                approximate_values(self._staying(weights).T, arriving) if self._stay else arriving
+            )
             now = weights * here[model.owners]
             occupancy, lacking = occupancy + now, lacking + here @ shortfall
             onward += now[model.rows] * self._onward[stage // self._stride][model.successors]
@@ -141,7 +142,9 @@ class PolicyEvaluation:
             weights, shortfall = self._played(step)
             weights = (weights - shortfall[model.owners] * model.behaviour).clip(0)
             weights[doubted[model.owners]] = 0
-            here = totals(self._staying(weights).T, arriving) if self._stay else arriving
+            here = (
+                approximate_values(self._staying(weights).T, arriving) if self._stay else arriving
+            )
             now = here * np.where(doubted, 1, shortfall)
             if (chance := now.sum()) > _ROUNDING:
                 onward = self._gamma * self._onward[stage // self._stride]

@@ -38,7 +38,7 @@ from hf_agents._evaluation.rollouts import (
     returns_of,
 )
 from hf_agents._evaluation.tabulation import table_on_model
-from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.defaults import objective_of, with_model_defaults

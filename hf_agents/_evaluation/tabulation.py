@@ -14,7 +14,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._evaluation.actors import Actor, BlackBox, Lookup, NoActionError, TableActor
 from hf_agents._evaluation.reader import AnyPolicy, read_policies, read_policy
 from hf_agents._evaluation.translation import table_on_log
-from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._policies.policy import Policy, policy_table
 from hf_agents._policies.policy_table import PolicyTable, read_table
 from hf_agents._policies.relabelling import element_of

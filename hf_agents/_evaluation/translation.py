@@ -91,7 +91,9 @@ def table_in_indices(table: PolicyTable, labels: PlayerLabels) -> PolicyTable:
         if not labels.are_used_in(named, actions.space.values):
             return table
         return _renumbered(table, named, actions.space.values, labels)
-    if table.labels is None or table.labels.matches(labels):
+    if not (table.labels and table.labels.states and table.labels.actions) or table.labels.matches(
+        labels
+    ):
         return table
     return _renumbered(table, _rows_by_label(table), table.labels.actions, labels)
 
@@ -163,9 +165,14 @@ def table_on_log(table: PolicyTable, states: Codec, actions: Codec) -> PolicyTab
     spellings, played = logged[0].spellings.values(), logged[1].values
     if table.labels is None or not table.labels.are_used_in(spellings, played):
         return table
-    named = _rows_by_label(table)
-    find, rows = LabelIndex([*named]).get, [*named.values()]
-    found = {states.key(each): rows[i] for each in spellings if (i := find(each)) is not None}
-    spelled = dict(zip(map(LabelIndex(table.labels.actions).get, played), played, strict=True))
-    own = Labels(spelled.get(rank, label) for rank, label in enumerate(table.labels.actions))
-    return replace(table, binding=Binding(states, found, Codec(own, "action")))
+    binding, labels = table.spaces, table.labels
+    if labels.states:
+        named = _rows_by_label(table)
+        find, rows = LabelIndex([*named]).get, [*named.values()]
+        found = {states.key(each): rows[i] for each in spellings if (i := find(each)) is not None}
+        binding = binding._replace(observations=states, states=found)
+    if labels.actions:
+        spelled = dict(zip(map(LabelIndex(labels.actions).get, played), played, strict=True))
+        own = Labels(spelled.get(rank, label) for rank, label in enumerate(labels.actions))
+        binding = binding._replace(actions=Codec(own, "action"))
+    return replace(table, binding=binding)

@@ -17,8 +17,8 @@ from hf_agents._evaluation.actors import Actor, TableActor
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._evaluation.reader import as_actor, read_policies
 from hf_agents._evaluation.rollouts import RolloutPlayer, Setup, paired_play
-from hf_agents._planning.exact.infinite import NotFiniteError
-from hf_agents._planning.exact.known import KnownModel
+from hf_agents._planning.exact.infinite_horizon import NotFiniteError
+from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._policies.policy_table import Binding, PolicyTable
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.connect import adapter_for

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hf_agents._core.waits import explained
+from hf_agents._core.notices import explained
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.folds import CrossValidation, Fold, Refit, folds_of
 from hf_agents._estimates.policy_evaluation import roughly

@@ -19,8 +19,8 @@ from scipy import sparse
 from hf_agents._core.layout import END, START, ActionSets
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.sample_model import sorted_entries
+from hf_agents._planning.chains import approximate_values
 from hf_agents._planning.empirical import imputation_factors
-from hf_agents._planning.linear import totals
 from hf_agents._planning.on_counts import made_proper
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.strategy import Strategy
@@ -138,7 +138,7 @@ class Shrinkage:
             rewards=self.mdp.rewards + gamma * guess.min() * self._mean(self._untried)
         )
         chain = mdp.mixed(ActionSets.full(size, 1), self._owners, weights)
-        return totals(gamma * chain.moves[:, :-1], chain.rewards, guess)
+        return approximate_values(gamma * chain.moves[:, :-1], chain.rewards, guess)
 
     def strategy(self, caution: Caution) -> Strategy:
         """All actions must be legal everywhere. A state without samples gets the commonest."""

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from hf_agents._core.layout import END, START, Layout
 from hf_agents._data.counts import Counts
 from hf_agents._data.problem import Problem
+from hf_agents._planning.graph import fewest_steps
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.sparse_mdp import SparseMDP
 
@@ -101,7 +101,7 @@ def earliest_steps(problem: Problem) -> np.ndarray:
     starts = model.successors[model.pairs == START]
     if (given := problem.data.given_start) is not None:
         starts = np.flatnonzero(given)
-    return csgraph.dijkstra(model.graph(), indices=starts, unweighted=True, min_only=True)
+    return fewest_steps(model.graph(), starts)
 
 
 def imputation_factors(

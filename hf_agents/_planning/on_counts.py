@@ -18,8 +18,7 @@ from hf_agents._planning.graph import Graph
 from hf_agents._planning.on_costs import price_of
 from hf_agents._planning.robust.limits import Limits, Timing, timing_of, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
-from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, sweep
-from hf_agents._planning.robust.threads import side_by_side
+from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, side_by_side, sweep
 from hf_agents._policies.strategy import Strategy, product
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 48  # How many rows `stationary_row` compares.

@@ -176,7 +176,7 @@ def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
         playing = ~policy.blank[step if step < len(policy.blank) else 0]
     known = {s: codec.element(key) for key, s in numbers.items() if s < len(playing) and playing[s]}
     known = {s: seen for s, seen in known.items() if seen is not None}  # Not the placeholder.
-    if policy.labels:
+    if policy.labels and policy.labels.states:
         ends = set(policy.labels.terminal.tolist())
         known = {s: policy.labels.states[s] for s in known if s not in ends}
     states, observations = sorted_by_observation(list(known), list(known.values()))

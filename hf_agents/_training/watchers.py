@@ -1,4 +1,4 @@
-"""Watchers, which follow a call to `learn`: to show progress, keep a history, or stop a hopeless task."""
+"""Watchers follow a call to `learn`, to show progress, keep a history or stop a hopeless task."""
 
 import time
 from collections.abc import Callable

@@ -30,13 +30,13 @@ FAULTS = {
     "trust the start distribution": ("radii[-1])\n    if", "1e-12)\n    if", "start_distribution"),
     "drop the unseen outcome": ("max(unseen, highest *", "max(highest *", "not_yet_seen"),
     "drop a long block's residual": (
-        "(slopes[s] + residual * bounding)",
+        "(slopes[s] + residual if bounding else slopes[s])",
         "slopes[s]",
         "whatever_the_solver",
     ),
     "check only the far end of a block": (
-        "if bounding else",
-        "if False else",
+        "if bounding else -np.inf",
+        "if False else -np.inf",
         "whatever_the_solver",
     ),
     "swap the players": (
@@ -329,7 +329,7 @@ FAULTS = {
         "rounded_to_float32",
     ),
     "give every label the same prior": (" - letters", "", "code_on_labels"),
-    "check only the near end of a level block": ("max(opening, high)", "opening", "a_close_one"),
+    "check only the near end of a uniform block": ("max(opening, high)", "opening", "a_close_one"),
     "take a loop of unknown support for free": (
         "(pays | ~sets.known_support)[:-1]",
         "pays[:-1]",

@@ -1,5 +1,5 @@
+import ast
 import pkgutil
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -29,37 +29,68 @@ LAYERS = [
 ]
 
 
-def imported(folder):
-    text = "".join(path.read_text("utf-8") for path in folder.rglob("*.py"))
-    return set(re.findall(r"^\s*(?:from|import) (hf_\w+(?:\.\w+)*)", text, re.MULTILINE))
+MODULES = {
+    ".".join(path.with_suffix("").parts[path.parts.index(package) :]): path
+    for package, folder in (("hf_agents", ROOT / "hf_agents"), ("hf_envs", ROOT / "envs"))
+    for path in (each.relative_to(ROOT) for each in folder.rglob("*.py"))
+}
+
+
+def modules_in(package):
+    return {name for name in MODULES if name.startswith(f"{package}.")}
+
+
+def imported_by(modules):
+    """The project's modules that these name in an import, also inside a function."""
+    trees = (ast.parse((ROOT / MODULES[name]).read_text("utf-8")) for name in modules)
+    imports = [
+        node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)
+    ]
+    names = {f"{node.module}.{each.name}" for node in imports for each in node.names}
+    return (names | {node.module for node in imports}) & MODULES.keys()
+
+
+def needed_by(package):
+    """All that a package imports, directly or not."""
+    found = modules_in(package)
+    while more := imported_by(found) - found:
+        found |= more
+    return found
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
     later = tuple(f"hf_agents.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :])
-    assert not [name for name in imported(ROOT / "hf_agents" / layer) if name.startswith(later)]
+    assert not [name for name in needed_by(f"hf_agents.{layer}") if name.startswith(later)]
 
 
-def test_the_world_and_the_learners_do_not_know_each_other():
-    assert not [name for name in imported(ROOT / "envs") if name.startswith("hf_agents")]
-    of_learners = {
-        name for name in imported(ROOT / "hf_agents/_sources/drivers") if "_learners" in name
-    }
+def test_the_environments_need_nothing_of_the_agents():
+    assert not needed_by("hf_envs") & modules_in("hf_agents")
+
+
+def test_the_drivers_know_only_the_learners_interface():
+    of_learners = needed_by("hf_agents._sources.drivers") & modules_in("hf_agents._learners")
     assert of_learners == {"hf_agents._learners.learner"}
-    by_learners = imported(ROOT / "hf_agents/_learners")
-    of_the_world = {name for name in by_learners if name.startswith("hf_envs")}
-    assert of_the_world == {"hf_envs._inputs", "hf_envs._models"}  # For `Task.empirical_model`.
-    assert "hf_agents._planning.exact.known" not in by_learners
+
+
+def test_no_learner_can_reach_an_environment_or_its_model():
+    readers = {"hf_envs._environments", "hf_agents._planning.exact.known"}
+    assert readers <= MODULES.keys() and not readers & needed_by("hf_agents._learners")
 
 
 def test_robust_planning_does_not_need_the_exact_solvers():
-    assert not [name for name in imported(ROOT / "hf_agents/_planning/robust") if ".exact" in name]
+    assert not needed_by("hf_agents._planning.robust") & modules_in("hf_agents._planning.exact")
 
 
-def test_the_command_line_learns_and_certifies_through_the_public_interface_alone():
-    private = {name for name in imported(ROOT / "hf_agents/_cli") if "._" in name}
-    private.remove("hf_agents._core.waits")
-    assert {name.split(".")[1] for name in private} == {"_cli", "_files", "_display", "_estimates"}
+def test_the_commands_use_no_private_code_but_that_for_files_display_and_notices():
+    private = imported_by(modules_in("hf_agents._cli")) - {"hf_agents._core.notices"}
+    assert {name.split(".")[1] for name in private} <= {"_cli", "_files", "_display"}
+
+
+def test_the_folders_of_the_tests_mirror_the_source():
+    for folder in {path.parent for path in (ROOT / "tests/agents").rglob("*.py")}:
+        layer, *inner = folder.relative_to(ROOT / "tests/agents").parts or [""]
+        assert not layer or ROOT.joinpath("hf_agents", f"_{layer}", *inner).is_dir(), folder
 
 
 def test_the_package_imports_without_docstrings():

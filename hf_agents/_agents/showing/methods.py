@@ -108,6 +108,8 @@ class ShowsValues:
             c._replace(action_labels=own.actions)
             for c, own in zip(sheet.policies, labels, strict=True)
         ]
+        if not labels[0].states:  # A wrapper shows other observations.
+            return sheet._replace(policies=policies)
         indices = [
             next(iter(s.values())) if isinstance(s, Mapping) else s for s in sheet.observations
         ]

@@ -8,6 +8,7 @@ known only by their cell and their mean there, so those means are compared too.
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
@@ -48,7 +49,10 @@ class ChangeTest:
     def difference(self) -> str | None:
         """How the new samples differ from the old, or None if the test does not reject."""
         by_signal = partial(_by_signal, has_exact_values=self._has_exact_values)
-        tests = [("reward", _by_successor), *((signal, by_signal) for signal in self._old)]
+        tests: list[tuple[str, Any]] = [
+            ("reward", _by_successor),
+            *((signal, by_signal) for signal in self._old),
+        ]
         log_inv_delta = self._log_inv_delta + math.log(len(tests) + len(self._old))
         for signal, classify in tests:
             old, new = self._old[signal], self._new[signal].entries

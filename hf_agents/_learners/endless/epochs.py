@@ -9,8 +9,8 @@ from hf_agents._core.compiled import padded
 from hf_agents._data.counts import reward_moments
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan
-from hf_agents._planning.empirical import empirical
-from hf_agents._planning.robust.extended import relative_value_iteration
+from hf_agents._planning.empirical import EmpiricalModel
+from hf_agents._planning.exact.average_reward import rough_policy
 from hf_agents._planning.robust.limits import working_limits
 from hf_agents._planning.robust.sets import successor_counts
 from hf_agents._policies.policy import Policy
@@ -86,6 +86,6 @@ class EpochLearner(BuiltInLearner):
         low, size = reward_scale(problem)
         means, _ = reward_moments(problem.counts)
         rewards = np.where(problem.counts.visits > 0, (means - low) / size, -1.0)
-        model, first = empirical(problem.counts), problem.arena.joint.first
-        positions = relative_value_iteration(model, first, rewards, _PRECISION)
+        mdp = EmpiricalModel.of(problem.counts).with_untried_staying(0).mdp()
+        positions = rough_policy(mdp._replace(rewards=rewards), 1e-7)
         return problem.recommendation(Strategy.pure(positions))

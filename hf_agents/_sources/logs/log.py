@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from hf_agents._core.waits import explained
+from hf_agents._core.notices import explained
 from hf_agents._files.paths import names_a_file
 from hf_agents._sources.logs.reading import read_rows
 from hf_agents._sources.logs.rows import Rows
@@ -125,10 +125,16 @@ def in_indices(log: Log, labels: PlayerLabels | None) -> Log:
     rows, _ = log_content(log)
     if labels is None or not labels.are_used_in(rows.state_labels, rows.action_space.values):
         return log
-    states = _indices(rows.state_labels, labels.states)
-    actions = Labels(_indices(rows.action_space.values, labels.actions))
+    if labels.states:
+        rows = replace(
+            rows, space=AnyLabel(), state_labels=_indices(rows.state_labels, labels.states)
+        )
+    if labels.actions:
+        rows = replace(
+            rows, action_space=Labels(_indices(rows.action_space.values, labels.actions))
+        )
     translated = copy.copy(log)
-    translated._rows = replace(rows, space=AnyLabel(), state_labels=states, action_space=actions)  # noqa: SLF001
+    translated._rows = rows  # noqa: SLF001
     return translated
 
 

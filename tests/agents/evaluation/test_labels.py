@@ -156,6 +156,25 @@ def test_labels_hold_inside_a_wrapper_that_keeps_them():
     assert estimate(shifted, {7: 1}, episodes=2).value == 10
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: gym.wrappers.TransformAction(env, int, spaces.Discrete(3)),
+        lambda env: TransformObservation(env, int, spaces.Discrete(2)),
+        gym.wrappers.FlattenObservation,
+    ],
+)
+def test_a_table_means_the_same_under_a_wrapper_of_observations_or_actions(wrap, tmp_path):
+    """Of the actions labelled 1, 2 and 3, only 2 pays."""
+    rule = lambda state, action: [(1, 1 - state, float(action == 2))]  # noqa: E731
+    env = wrap(TabularEnv(TabularMDP.from_rules(0, lambda _: [1, 2, 3], rule, horizon=5)))
+    Agent(env, seed=0).learn(200).save(tmp_path / "agent")
+    agent = Agent.load(tmp_path / "agent")
+    assert list(agent.table()["action"]) == [2, 2]
+    for policy in (agent, agent.table(), agent.policy.table()):
+        assert estimate(env, policy, episodes=2).value == 5
+
+
 def test_a_function_that_expects_labels_is_refused():
     mdp = TabularMDP.from_rules("low", lambda s: [0, 1], lambda s, a: [(1, s, a)], horizon=1)
     assert evaluate(mdp, lambda state: int(state == 0)) == 1

@@ -77,3 +77,10 @@ def test_a_predict_that_takes_masks_gets_them():
     assert evaluate(mdp, Maskable(2)) == pytest.approx(3)
     with pytest.raises(ValueError, match="a log does not hold"):
         estimate({"state": [0], "action": [0], "reward": [1], "terminated": [1]}, Maskable(2))
+
+
+def test_a_subclass_of_a_normaliser_gives_the_raw_rewards_too():
+    class Scaled(NormalizeReward):
+        pass
+
+    assert estimate(Scaled(TabularEnv(TabularMDP([[[1]]], [[1]], 5))), [0], episodes=5).value == 5
