@@ -169,6 +169,13 @@ def is_near(found, truth):
     return low - 1e-6 <= truth <= high + 1e-6
 
 
+@pytest.fixture(autouse=True)
+def brief_probes(monkeypatch):
+    """Each call compares wrapped sub-environments by play, which would take most of the time."""
+    for name in ("_PROBING_STEPS", "_FEWEST_PROBING_STEPS"):
+        monkeypatch.setattr(f"hf_agents._sources.environments.identity.{name}", 20)
+
+
 @pytest.fixture(scope="module", params=range(int(os.environ.get("ROUTE_SEEDS", len(OBJECTIVES)))))
 def task(request, tmp_path_factory):
     return Task(request.param, tmp_path_factory.mktemp("routes"))
