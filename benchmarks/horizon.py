@@ -47,7 +47,7 @@ def added_width(name):
     by_steps = [
         Bound(certifier.problem, sets[s], s, strategies[1 - s]).at(STEPWISE) for s in (0, 1)
     ]
-    lower, upper = certifier.by_counts(strategies)
+    lower, upper = certifier.bounds_by_counts(strategies)
     return upper - lower - sum(by_steps)
 
 

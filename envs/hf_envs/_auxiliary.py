@@ -15,7 +15,7 @@ from gymnasium.utils import RecordConstructorArgs
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper, aec_to_parallel
 
-from hf_envs._environments import TabularEnv, plays_own_model
+from hf_envs._environments import TabularEnv, is_tabular_env
 from hf_envs._models import TabularMDP, model_table
 from hf_envs._spaces import Codec, omitted_keys
 from hf_envs._table import ModelTable
@@ -154,7 +154,7 @@ def with_heading(env: Any, targets: tuple[int, int]) -> gym.Env:
     The observation is heading × S + state, and reaching `targets[heading]` flips the heading. The
     round trips between the two give an estimate of the diameter.
     """
-    if not plays_own_model(env):
+    if not is_tabular_env(env):
         return _HeadingWrapper(env, targets)
     model = env.unwrapped.model
     table = model_table(model)

@@ -219,7 +219,7 @@ class TabularGameEnv(ParallelEnv):
 _ORIGINAL_METHODS = {cls: (cls.step, cls.reset) for cls in (TabularEnv, TabularGameEnv)}
 
 
-def plays_own_model(env: Any) -> bool:
+def is_tabular_env(env: Any) -> bool:
     """Return whether `env` follows a model, as an unaltered `TabularEnv` or `TabularGameEnv`."""
     core = type(getattr(env, "unwrapped", None))
     return (
@@ -236,7 +236,7 @@ def model_of(env: Any) -> TabularMDP | TabularGame | None:
         raise TypeError(
             f"model_of takes an environment, such as gymnasium.make({env!r}), not an id."
         )
-    if plays_own_model(env):
+    if is_tabular_env(env):
         model: TabularMDP | TabularGame = env.unwrapped.model
         if any(isinstance(each, AddCost) for each in wrappers(env)):
             model = without_costs(model)

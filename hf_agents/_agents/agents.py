@@ -97,7 +97,7 @@ class SelfPlay(BaseAgent, ShowsGameValues):
         side = self._side(player)
         # A Parallel game's observation is a dict by player.
         if action_masks is None and isinstance(observation, dict):
-            own = observed_mask(observation.get(self._state.environment.players[side]))
+            own = observed_mask(observation.get(self._state.env_identity.players[side]))
             action_masks = own if isinstance(own, tuple) or np.any(own) else None
         return self._predict(side, observation, state, episode_start, action_masks=action_masks)
 
@@ -110,7 +110,7 @@ class SelfPlay(BaseAgent, ShowsGameValues):
         )
 
     def _side(self, player: str | None) -> int:
-        players = self._state.environment.players
+        players = self._state.env_identity.players
         if player is None:
             raise ValueError(f"Say whose move it is: player={players[0]!r} or {players[1]!r}.")
         return players.index(as_choice(player, "player", players))

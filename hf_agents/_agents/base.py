@@ -16,7 +16,7 @@ from hf_agents._agents.creation import (
     state_from_log,
     state_in_env,
 )
-from hf_agents._agents.estimates import estimate_of, with_note_on_calls
+from hf_agents._agents.estimates import estimate_of, with_stateless_note
 from hf_agents._agents.explanation import explanation
 from hf_agents._agents.exploration import Exploration
 from hf_agents._agents.report import Report, report_on
@@ -29,7 +29,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES, StateLimitError
 from hf_agents._estimates.estimate import Estimate
 from hf_agents._evaluation.actors import TableActor
-from hf_agents._evaluation.rollouts import play_episode
+from hf_agents._evaluation.episodes import play_episode
 from hf_agents._files import archive
 from hf_agents._learners.learner import Learner
 from hf_agents._learners.registry import learner_class
@@ -220,12 +220,12 @@ class BaseAgent(SB3Model):
     @property
     def learner_kwargs(self) -> dict[str, Any]:
         """A copy of the learner's options."""
-        return dict(self._state.options)
+        return dict(self._state.learner_kwargs)
 
     @property
     def recipe(self) -> EnvRecipe | None:
         """How to make the environment again, if that is known."""
-        saved = self._state.environment.recipe
+        saved = self._state.env_identity.recipe
         return EnvRecipe(**saved) if saved else None
 
     @property
@@ -313,7 +313,7 @@ class BaseAgent(SB3Model):
         state.mode, state.is_learning = mode_for(state.learner, budget.epsilon), True
         try:
             history.stopped_by = train(
-                state, budget, watchers, certifying=state.can_certify, pausing=True
+                state, budget, watchers, check_gap=state.can_certify, keep_episodes_running=True
             )
         except (KeyboardInterrupt, StateLimitError) as error:
             history.stopped_by = "max_states" if isinstance(error, StateLimitError) else "interrupt"
@@ -333,16 +333,16 @@ class BaseAgent(SB3Model):
 
         They assume that the observations are Markov and that the declarations are true.
         """
-        return with_note_on_calls(self._state, self._state.certificate())
+        return with_stateless_note(self._state, self._state.certificate())
 
     def estimate(
         self, against: Any = None, *, episodes: int | None = None, env: Any = None
     ) -> Estimate:
         """The approximate value of the recommended policy, or of the game. It needs no range.
 
-        An `Agent` plays fresh episodes, which count towards no budget and change nothing that is
-        learned or proved. It keeps the result until the policy changes. An agent that was made from
-        a log uses that log, and `SelfPlay` uses its counts.
+        An `Agent` plays fresh episodes, which count towards no budget and move no bound, though a
+        result far outside the bounds refutes the certificate. It keeps the result until it learns more.
+        An agent that was made from a log uses that log, and `SelfPlay` uses its counts.
 
         Args:
             against: Another policy, whose value is subtracted. An agent that was made from a

@@ -96,7 +96,7 @@ def change_env(state: AgentState, source: Any, check_env: bool) -> None:
         _connect_if_same(state, source, check_env)
     except ValueError as error:
         if source is state.env:  # It stays connected, though its samples are of what it was before.
-            state.monitor.not_markov = str(error)
+            state.monitor.samples_refuted = str(error)
         raise
 
 
@@ -104,7 +104,7 @@ def _connect_if_same(state: AgentState, source: Any, check_env: bool) -> None:
     env, objective = make_env(source), state.problem.objective
     adapter = _checked_adapter(env, objective.is_game)
     identity = identify(adapter, source)
-    require_same(state.environment, identity)
+    require_same(state.env_identity, identity)
     horizon = math.inf if objective.is_total else objective.horizon
     if (
         objective_of(adapter, horizon, objective.gamma).step_dependent
@@ -115,7 +115,7 @@ def _connect_if_same(state: AgentState, source: Any, check_env: bool) -> None:
         )
     if check_env:
         require_alike(adapter, state.problem.declared.delta)
-    is_known = state.environment.is_known_model and identity.is_known_model
+    is_known = state.env_identity.is_known_model and identity.is_known_model
     _connect(state, env, adapter, is_known, check_env)
 
 
@@ -133,7 +133,7 @@ def add_log(state: AgentState, source: Any) -> None:
     with explained("Counting the log's transitions."):
         log = in_indices(as_log(source), next(iter(state.labels), None))
         take_in(state.problem, log, state.record, legality)
-    state.declare()  # Any plan is out of date.
+    state.drop_plan()
     state.monitor.check_markov()
     check_declarations(state.problem)
 

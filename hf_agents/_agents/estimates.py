@@ -4,20 +4,20 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from hf_agents._bounds.certificate import Certificate, note_on_calls
+from hf_agents._bounds.certificate import Certificate, stateless_note
 from hf_agents._core.declarations import Declarations
-from hf_agents._core.randomness import side_stream
+from hf_agents._core.randomness import detached_stream
 from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
 from hf_agents._estimates.from_counts import game_value
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._evaluation.episodes import Setup
 from hf_agents._evaluation.estimate import STEP_BUDGET, Learned, Measurer
 from hf_agents._evaluation.off_policy import LogEstimator, LoggedPolicy, is_behaviour
-from hf_agents._evaluation.reader import opened, read_policy
-from hf_agents._evaluation.rollouts import Setup
+from hf_agents._evaluation.reader import read_policy, resolve_policy
 from hf_agents._evaluation.tabulation import stateless_on_log, strategy_on_log
 from hf_agents._learners.cautious import Cautious
 from hf_agents._planning.empirical import empirical
-from hf_agents._planning.on_counts import plan_for
+from hf_agents._planning.on_counts import worst_case_value
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.defaults import objective_of, with_model_defaults
 from hf_agents._training.state import AgentState
@@ -44,7 +44,7 @@ def estimate_of(state: AgentState, against: Any, episodes: Any, env: Any) -> Est
             "An agent that was made from a log has nowhere to play episodes. Pass env=."
         )
     if against is None and not is_elsewhere:
-        return measured(state, episodes).reward
+        return own_measurement(state, episodes).reward
     _require_samples(state)
     if is_elsewhere:
         return _elsewhere(state, make_env(env), episodes).measure(state.policy, against).reward
@@ -55,7 +55,7 @@ def estimate_of(state: AgentState, against: Any, episodes: Any, env: Any) -> Est
     return _log_estimator(state).value(_own_on_log(state), _other_on_log(state, against))
 
 
-def measured(state: AgentState, episodes: int | None = None) -> Measurement:
+def own_measurement(state: AgentState, episodes: int | None = None) -> Measurement:
     """The estimates of the agent's own policy. They are kept for as long as that policy is."""
     _require_samples(state)
     problem, kept = state.problem, state.recommendation.measurements
@@ -63,7 +63,7 @@ def measured(state: AgentState, episodes: int | None = None) -> Measurement:
     if (key := (episodes or 0) if plays else 0) in kept:
         return kept[key]
     if problem.is_game:
-        kept[key] = Measurement(game_value(SampleModel(problem), state.recommendation.strategies))
+        kept[key] = Measurement(game_value(ImputedModel(problem), state.recommendation.strategies))
     elif state.is_offline:
         kept[key] = _log_estimator(state).measure(_own_on_log(state))
     elif state.env is None and episodes is None and kept:
@@ -73,7 +73,7 @@ def measured(state: AgentState, episodes: int | None = None) -> Measurement:
     return kept[key]
 
 
-def with_note_on_calls(state: AgentState, certificate: Certificate) -> Certificate:
+def with_stateless_note(state: AgentState, certificate: Certificate) -> Certificate:
     """Add both figures to a certificate, if `predict` earns clearly less without its state.
 
     A certificate plays nothing. So without an estimate, the figures are the empirical model's, and
@@ -81,15 +81,15 @@ def with_note_on_calls(state: AgentState, certificate: Certificate) -> Certifica
     """
     recommendation, problem = state.recommendation, state.problem
     if recommendation.measurements:
-        return replace(certificate, note=note_on_calls(recommendation.best_measurement.reward))
+        return replace(certificate, note=stateless_note(recommendation.best_measurement.reward))
     if problem.objective.kind != "mdp" or problem.objective.is_infinite or certificate.vacuous:
         return certificate
     if (stateless := recommendation.stateless) is None:
         return certificate
     seen = empirical(problem.counts)
-    if (plain := -plan_for(problem, seen, 1, stateless).value) >= certificate.lower:
+    if (plain := worst_case_value(problem, seen, stateless)) >= certificate.lower:
         return certificate
-    own = -plan_for(problem, seen, 1, recommendation.strategies[0]).value
+    own = worst_case_value(problem, seen, recommendation.strategies[0])
     note = (
         f"This covers the loop `action, state = agent.predict(observation, state)`, which earns about "
         f"{own:.4g} in the empirical model. The plain call `action, _ = agent.predict(observation)` "
@@ -100,7 +100,7 @@ def with_note_on_calls(state: AgentState, certificate: Certificate) -> Certifica
 
 def _require_samples(state: AgentState) -> None:
     problem = state.problem
-    if not problem.objective.has_values:
+    if not problem.objective.is_episodic:
         raise ValueError(
             "A task that never ends has no value to estimate. For one, use a learner such as "
             "horizon-free, with a horizon or with gamma below 1."
@@ -131,7 +131,7 @@ def _second_copy(env: Any) -> Any:
 
 def _measurer(state: AgentState, env: Any, episodes: int | None) -> Measurer:
     problem = state.problem
-    setup = Setup(adapter_for(env), problem.objective, problem.declared, side_stream(state.rng))
+    setup = Setup(adapter_for(env), problem.objective, problem.declared, detached_stream(state.rng))
     steps = None if episodes else STEP_BUDGET
     episodes = episodes or max(problem.data.episodes, _FEWEST_EPISODES)
     return Measurer(setup, episodes, steps, Learned(problem, state.recommendation.strategies[0]))
@@ -143,7 +143,11 @@ def _elsewhere(state: AgentState, env: Any, episodes: int | None) -> Measurer:
     own, adapter = measurer.setup.objective, measurer.setup.adapter
     objective = objective_of(adapter, own.horizon or math.inf, own.gamma)
     declared = with_model_defaults(Declarations(), env, objective)
-    return replace(measurer, setup=measurer.setup._replace(objective=objective, declared=declared))
+    return replace(
+        measurer,
+        learned=None,
+        setup=measurer.setup._replace(objective=objective, declared=declared),
+    )
 
 
 def _log_estimator(state: AgentState) -> LogEstimator:
@@ -157,7 +161,7 @@ def _own_on_log(state: AgentState) -> LoggedPolicy:
 
 
 def _other_on_log(state: AgentState, source: Any) -> LoggedPolicy:
-    if (source := opened(source)) is state.policy:
+    if (source := resolve_policy(source)) is state.policy:
         return _own_on_log(state)
     problem = state.problem
     actions = problem.index.actions[0]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_agents._agents.report import safety_lines
-from hf_agents._bounds.betting import mean_at_least
+from hf_agents._bounds.betting import LOWEST, mean_at_least
 from hf_agents._bounds.candidates import candidates_for, completed_returns
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
@@ -21,13 +21,11 @@ from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
 from hf_agents._display.text import counted
-from hf_agents._planning.empirical import EmpiricalModel, empirical
-from hf_agents._planning.on_counts import estimated_values
+from hf_agents._planning.empirical import EmpiricalModel
 from hf_agents._planning.robust.limits import (
     highest_value,
     return_limits,
     timing_of,
-    unseen_value,
     value_cap,
     working_limits,
 )
@@ -48,9 +46,6 @@ _INFINITE = (
     "every loop is shown to end. That is not yet proved for {:,} pairs or the start. Learn with "
     "an epsilon, or declare return_range, which gives finite bounds at once."
 )
-
-_MOST_LISTED = 5
-_MOST_STEPS = 1000
 
 
 class Parts(NamedTuple):
@@ -110,10 +105,10 @@ def _parts(
     and without the other. For rollouts, an unseen outcome is a return below the lowest so far.
     """
     strategies, untried, unseen = recommendation.strategies, 0.0, 0.0
-    by_candidate = certificate.lower > recommendation.certifier.by_counts(strategies)[0]
+    by_candidate = certificate.lower > recommendation.certifier.bounds_by_counts(strategies)[0]
     own = candidates_for(problem, strategies[0]) if by_candidate else []
     if own and isinstance(latest := own[-1], Rollouts):
-        returns = completed_returns(problem, latest, 1)
+        returns = completed_returns(problem, latest, LOWEST)
         log_inv_delta = UnionBound.of(problem).rollouts(latest.number)
         stakes = np.array(latest.reward.stakes)
         seen = mean_at_least(returns, min(returns, default=0), log_inv_delta, stakes)
@@ -215,10 +210,10 @@ def _episodes_needed(
         forecaster.forecast = forecaster.forecast._replace(unseen=unseen)
         more = forecaster.quickest(target)[0].episodes
     else:
-        more = Forecast(episodes, 0, sum(parts), 0, 0, unseen).by_counts(0, target).episodes
+        more = Forecast(episodes, 0, sum(parts), 0, 0, unseen).needed_by_counts(0, target).episodes
     if math.isinf(more):
         return f"over {episodes * 10**6:,}"
-    lower, upper = recommendation.certifier.by_counts(recommendation.strategies)
+    lower, upper = recommendation.certifier.bounds_by_counts(recommendation.strategies)
     # A bound that sits at its cap does not show how far it has to fall.
     capped = (
         upper
@@ -226,61 +221,3 @@ def _episodes_needed(
         and upper - lower > target
     )
     return f"{'at least' if capped else 'roughly'} {float(f'{max(more, 1):.2g}'):,.0f}"
-
-
-def most_needed(problem: Problem, sets: ConfidenceSets, strategy: Strategy) -> list[dict[str, Any]]:
-    """The pairs that add most to the gap, by one-step uncertainty times their state's occupancy."""
-    seen, legal, owners = empirical(problem.counts), problem.arena[0], problem.layout.owners()
-    played, values = strategy.weights(legal), estimated_values(problem, seen, strategy)
-    worse, better = (_advantages(problem, sets, values, side) for side in (1, 0))
-    shares = _occupancy(problem, seen, played)[owners] * (played * worse + better)
-    shares[np.isin(owners, problem.data.hidden)] = 0
-    pairs = [
-        pair
-        for pair in np.argsort(-shares.round(9), kind="stable")[:_MOST_LISTED]
-        if shares[pair] > 0
-    ]
-    states, actions = problem.index.observations(), problem.index.actions[0]
-    if problem.objective.step_dependent:
-        states = list(zip(states, problem.index.layers().tolist(), strict=True))
-    return [
-        {
-            "state": states[owners[pair]],
-            "action": actions.unrank(int(legal.actions[pair])),
-            "rows": int(problem.counts.visits[pair]),
-            "cost": float(shares[pair]),
-        }
-        for pair in pairs
-    ]
-
-
-def _advantages(
-    problem: Problem, sets: ConfidenceSets, values: np.ndarray, side: int
-) -> np.ndarray:
-    """Roughly by how much each pair may beat the value of its state, as `side` sees it."""
-    limits, sign, pairs = working_limits(problem, side), 1 - 2 * side, sets.owners()
-    cap, size = value_cap(limits, problem.steps), len(sets.radii)
-    targets = sign * (sets.rewards + limits.discount * np.append(values, 0)[sets.successors])
-    means = np.bincount(pairs, sets.probabilities * targets, size)
-    variances = np.bincount(pairs, sets.probabilities * (targets - means[pairs]) ** 2, size)
-    unseen = sets.radii * ~sets.known_support * np.maximum(unseen_value(limits, cap) - means, 0)
-    best = (means + np.sqrt(2 * sets.radii * variances) + unseen)[:-1]
-    best = np.where(problem.counts.visits > 0, np.minimum(best, cap), cap)
-    return np.maximum(best - sign * values[problem.layout.owners()], 0)
-
-
-def _occupancy(problem: Problem, seen: ConfidenceSets, played: np.ndarray) -> np.ndarray:
-    size, pairs = problem.num_states, seen.owners()
-    rows = np.flatnonzero(np.append(played, 0)[pairs])
-    sources, chances = (
-        problem.layout.owners()[pairs[rows]],
-        played[pairs[rows]] * seen.probabilities[rows],
-    )
-    now, total = problem.data.start_distribution(), np.zeros(size)
-    for _ in range(min(problem.horizon or 5 * problem.steps, _MOST_STEPS)):
-        total += now
-        now = (
-            problem.objective.gamma
-            * np.bincount(seen.successors[rows], chances * now[sources], size)[:size]
-        )
-    return total

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._agents.estimates import estimate_of, measured, with_note_on_calls
-from hf_agents._agents.explanation import most_needed
+from hf_agents._agents.data_needs import most_needed
+from hf_agents._agents.estimates import estimate_of, own_measurement, with_stateless_note
 from hf_agents._bounds.candidates import completed_costs
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.improvement import behaviour_upper, improvement_at_least
@@ -64,9 +64,9 @@ def report_on(state: AgentState, history: History, episodes: Any) -> Report:
     problem, data = state.problem, state.data
     episodes = None if episodes is None else as_count(episodes, "episodes", 0)
     found, lines = None, []
-    if episodes != 0 and problem.objective.has_values and problem.counts.visits.any():
+    if episodes != 0 and problem.objective.is_episodic and problem.counts.visits.any():
         try:
-            found = measured(state, episodes)
+            found = own_measurement(state, episodes)
         except NoEstimateError as error:
             lines.append(str(error))
     estimate, cost = found or (None, None)
@@ -95,23 +95,23 @@ def report_on(state: AgentState, history: History, episodes: Any) -> Report:
             lines.append(f"Its improvement on the behaviour policy is {figure}")
     lines += _lines(state, figures, certificate)
     if certificate and not estimate:
-        lines += with_note_on_calls(state, certificate).note.splitlines()
+        lines += with_stateless_note(state, certificate).note.splitlines()
     if problem.objective.has_cost_limit:
         figures |= safety_figures(state.recommendation, certificate, cost)
         lines += safety_lines(state.recommendation, certificate, cost)
     if certificate is not None and certificate.refuted:
         figures["refuted"] = certificate.refuted
         lines.append(f"REFUTED: the certificate does not hold. {certificate.refuted}")
-    elif not_markov := state.monitor.markov_violation():
-        figures["refuted"] = not_markov
-        lines.append(not_markov)
+    elif samples_refuted := state.monitor.markov_violation():
+        figures["refuted"] = samples_refuted
+        lines.append(samples_refuted)
     certificates = (*history.certificates, certificate) if certificate else ()
     return Report(figures, certificates, "\n".join(lines))
 
 
 def _score_exactly(state: AgentState, model: TabularModel | None, exact: dict[str, Any]) -> None:
     data, policies = state.data, state.recommendation.stepwise_policies()
-    if isinstance(model, TabularMDP) and not state.problem.objective.has_values:
+    if isinstance(model, TabularMDP) and not state.problem.objective.is_episodic:
         exact["regret"] = None
         with contextlib.suppress(ValueError):  # A model that terminates has no gain.
             exact["policy_value"] = gains.evaluate(model, policies[0])
@@ -140,10 +140,10 @@ def _against_behaviour(
         least = certificate.lower - upper
     with contextlib.suppress(ValueError):  # There is no reward range.
         if (evidence := recommendation.certifier.evidence) is not None:
-            needed = most_needed(problem, evidence.whole, recommendation.strategies[0])
+            needed = most_needed(problem, evidence.for_any_policy, recommendation.strategies[0])
             if upper is not None:
                 policy = recommendation.strategies[0]
-                least = max(least, improvement_at_least(problem, evidence.whole, policy))
+                least = max(least, improvement_at_least(problem, evidence.for_any_policy, policy))
     return {
         "log_return": float(returns[:, 0].mean()) if len(returns) else None,
         "log_upper": upper,
@@ -160,7 +160,7 @@ def _lines(
     yield from _log_lines(problem, report) if state.is_offline else [_play_line(problem, report)]
     yield from problem.data.readings
     yield from _stage_lines(state)
-    if not problem.objective.has_values:
+    if not problem.objective.is_episodic:
         yield from _endless_lines(problem.data, report)
         return
     if reason := problem.data.why_no_start:
@@ -169,7 +169,7 @@ def _lines(
         yield _way_to_a_proof(problem, state.is_offline)
     else:
         yield from _certificate_lines(
-            state.environment.players, report, problem.objective.has_cost_limit
+            state.env_identity.players, report, problem.objective.has_cost_limit
         )
     if state.is_offline:
         yield from _behaviour_lines(report, bool(certificate and certificate.vacuous))
@@ -183,7 +183,7 @@ def _lines(
 
 def _play_line(problem: Problem, report: dict[str, Any]) -> str:
     played, stop = f"{counted(report['timesteps'], 'step')}", _STOPS.get(report["stopped_by"])
-    if problem.objective.has_values:
+    if problem.objective.is_episodic:
         played = f"{counted(report['episodes'], 'episode')} ({played})"
     return f"Stopped after {played} in {report['seconds']:.1f} s: {stop}." if stop else f"{played}."
 
@@ -272,7 +272,7 @@ def _endless_lines(data: Dataset, report: dict[str, Any]) -> list[str]:
 
 
 def _stage_lines(state: AgentState) -> Iterator[str]:
-    learner, players = state.learner, state.environment.players
+    learner, players = state.learner, state.env_identity.players
     for number, stage in enumerate(getattr(learner, "stages", []) if learner.staged else [], 1):
         if number == 1:
             yield "  stage  candidate  episodes  omitted pairs   score  task"

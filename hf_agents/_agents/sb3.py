@@ -144,7 +144,7 @@ class Callbacks(Watcher):
         if isinstance(driver, VectorDriver):
             (actions, results), dones = adapter.last_result, driver.ended
             infos = [_info(result, done) for result, done in zip(results, dones, strict=True)]
-            self._state.position()
+            self._state.start_or_resume()
             observations = driver.adapter.current_observations
         else:
             actions, results, dones = [adapter.last_result[0]], [adapter.last_result[1]], [ended]
@@ -152,7 +152,7 @@ class Callbacks(Watcher):
             infos = [_info(results[0], ended)]
             if ended:
                 infos[0].setdefault("episode", self._statistics())
-            self._state.position()
+            self._state.start_or_resume()
             observations = [adapter.first_observation if ended else results[0][0]]
         self._locals.update(
             actions=actions,

@@ -14,6 +14,7 @@ from hf_agents._planning.robust.limits import (
 )
 from hf_envs._inputs import Range
 
+HIGHEST, LOWEST = 0, 1  # The sides that a missing tail may favour.
 STAKES = 0.9 * 0.5 ** np.arange(12)
 AIMED = 0.96  # The share of the wealth on stakes that are aimed, if there are any.
 _BOLD = 1.2  # A mean stays ruled out once luck has done it, so a higher stake pays.
@@ -127,7 +128,7 @@ class MeanBounds:
         return float(np.mean((self._most - self._least)[len(self._most) // 2 :]))
 
 
-def completed(
+def with_tails_filled(
     returns: Returns, side: int, objective: Objective, declared: Declarations
 ) -> np.ndarray:
     """The returns, with the missing tail of each truncated episode set to the best for `side`.

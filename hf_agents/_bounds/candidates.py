@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from hf_agents._bounds.betting import completed, highest_costs, mean_at_least
+from hf_agents._bounds.betting import LOWEST, highest_costs, mean_at_least, with_tails_filled
 from hf_agents._bounds.induction import Bound
 from hf_agents._bounds.sets.direction import one_direction_balls
 from hf_agents._bounds.sets.evidence import with_given_start
@@ -24,7 +24,7 @@ from hf_agents._policies.strategy import Strategy
 def lower_bound(problem: Problem, candidate: Candidate) -> float:
     if isinstance(candidate, Rollouts):
         low, _ = return_limits(problem.objective, problem.declared)
-        returns = completed_returns(problem, candidate, 1)
+        returns = completed_returns(problem, candidate, LOWEST)
         log_inv_delta = UnionBound.of(problem).rollouts(candidate.number)
         return _mean_at_least(candidate, candidate.reward, returns, low, log_inv_delta)
     if problem.declared.reward_range is None:
@@ -58,7 +58,9 @@ def _mean_at_least(
 
 def completed_returns(problem: Problem, rollouts: Rollouts, side: int) -> np.ndarray:
     """The return of each rollout that ended, with truncated ones completed in favour of `side`."""
-    return completed(rollouts.returns(rollouts.reward), side, problem.objective, problem.declared)
+    return with_tails_filled(
+        rollouts.returns(rollouts.reward), side, problem.objective, problem.declared
+    )
 
 
 def completed_costs(problem: Problem, rollouts: Rollouts) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field, fields, replace
 
 from hf_agents._display.text import rounded
-from hf_agents._estimates.estimate import Estimate, both_calls
+from hf_agents._estimates.estimate import Estimate, stateless_gap_in_words
 from hf_envs._inputs import Range
 
 
@@ -79,12 +79,12 @@ class Certificate:
 
 
 def with_estimate(certificate: Certificate, estimate: Estimate) -> Certificate:
-    return replace(certificate, estimate=estimate, note=note_on_calls(estimate))
+    return replace(certificate, estimate=estimate, note=stateless_note(estimate))
 
 
-def note_on_calls(estimate: Estimate) -> str:
+def stateless_note(estimate: Estimate) -> str:
     """What a certificate's reader must know, if the two ways to call `predict` clearly differ."""
-    return both_calls(estimate) and f"The estimate is {estimate}"
+    return stateless_gap_in_words(estimate) and f"The estimate is {estimate}"
 
 
 def is_vacuous(bounds: Range, limits: Range) -> bool:

@@ -35,11 +35,11 @@ class Certifier:
         self._bounds: dict[tuple[int, int], Bound] = {}
 
     @cached_property
-    def candidates(self) -> dict[Candidate, float]:
+    def candidate_lower_bounds(self) -> dict[Candidate, float]:
         """Each candidate policy with its lower bound."""
         return {each: lower_bound(self.problem, each) for each in self.problem.data.candidates}
 
-    def by_counts(self, strategies: Sequence[Strategy]) -> Range:
+    def bounds_by_counts(self, strategies: Sequence[Strategy]) -> Range:
         """Bounds from robust value iteration, given a strategy for each side.
 
         The lower is on what the first strategy guarantees. The upper is on the maximiser's best
@@ -51,8 +51,8 @@ class Certifier:
             low, high = max(low, lower), min(high, upper)
         return low, high
 
-    def at_most(self, second: Strategy) -> float:
-        """The upper end of `by_counts`, computed quickly and so perhaps a little looser."""
+    def quick_upper_bound(self, second: Strategy) -> float:
+        """The upper end of `bounds_by_counts`, computed quickly and so perhaps a little looser."""
         return self._bound(0, second).at()
 
     def _bound(self, side: int, against: Strategy) -> Bound:
@@ -64,11 +64,11 @@ class Certifier:
 
     def of_recommendation(self, strategies: Sequence[Strategy]) -> Certificate:
         """Bound the value of strategies chosen from the data from below, and the optimum from above."""
-        lower, upper = self.by_counts(strategies)
+        lower, upper = self.bounds_by_counts(strategies)
         own = candidates_for(self.problem, strategies[0])
         frozen = [each for each in own if isinstance(each, Rollouts)]
         refuted = returns_outside(self.problem, (lower, upper), frozen)
-        lower = max([lower, *(self.candidates[each] for each in own)])
+        lower = max([lower, *(self.candidate_lower_bounds[each] for each in own)])
         found = self._certificate(lower, upper, refuted)
         if (limit := self.problem.objective.cost_limit) is None:
             return found
@@ -96,7 +96,7 @@ class Certifier:
         """Bound the value of `first` less that of `second`. See difference.py."""
         own, other, low, high = self.of_policy(first), self.of_policy(second), -math.inf, math.inf
         if self.evidence is not None:
-            sets = self.evidence.whole
+            sets = self.evidence.for_any_policy
             low, high = difference_bounds(self.problem, sets, first, second, agree_elsewhere)
         bounds = max(low, own.lower - other.upper), min(high, own.upper - other.lower)
         least, most = value_limits(self.problem)
@@ -110,7 +110,11 @@ class Certifier:
         The lower end is what the empirical model's best responses are proved to gain.
         """
         assert self.evidence is not None
-        problem, fixed, whole = self.problem, self.evidence.for_fixed_policy(), self.evidence.whole
+        problem, fixed, whole = (
+            self.problem,
+            self.evidence.for_fixed_policy(),
+            self.evidence.for_any_policy,
+        )
         secured, conceded = interval(*(Bound(problem, fixed, 1 - s, strategies[s]) for s in (0, 1)))
         seen = empirical(problem.counts)
         replies = [with_reply(problem, seen, strategies, side) for side in (0, 1)]

@@ -25,7 +25,7 @@ class CostByCounts:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = cost_problem(problem)
-        self._sets = Evidence(self._problem).whole if problem.declared.cost_range else None
+        self._sets = Evidence(self._problem).for_any_policy if problem.declared.cost_range else None
 
     def at_most(self, policy: Strategy) -> float:
         if self._sets is None:

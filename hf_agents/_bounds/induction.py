@@ -14,7 +14,7 @@ from hf_agents._core.layout import Arena
 from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.limits import Limits, Timing, timing_of, value_cap, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
-from hf_agents._planning.robust.sweep import COARSENESS, Sweep, side_by_side, sweep, uses_blocks
+from hf_agents._planning.robust.sweep import COARSENESS, Sweep, in_threads, sweep, uses_blocks
 from hf_agents._planning.robust.total import total_sweep
 from hf_agents._policies.strategy import Strategy
 from hf_envs._inputs import Range
@@ -110,5 +110,5 @@ def interval(lower: Bound, upper: Bound) -> Range:
 
 
 def _ends(lower: Bound, upper: Bound, coarseness: float) -> Range:
-    low, high = side_by_side(lambda bound: bound.at(coarseness), [lower, upper], upper.size)
+    low, high = in_threads(lambda bound: bound.at(coarseness), [lower, upper], upper.size)
     return -low, high

@@ -26,8 +26,8 @@ class Objective:
     cost_limit: float | None = None
     is_game: bool = False
 
-    has_values: ClassVar[bool] = True  # Otherwise there are no episodes, and only a gain.
-    is_infinite: ClassVar[bool] = False  # Whether every reward of an episode counts, however late.
+    is_episodic: ClassVar[bool] = True  # Otherwise there are no episodes, and only a gain.
+    is_infinite: ClassVar[bool] = False  # True for the discounted sum and for the total.
     is_discounted: ClassVar[bool] = False
     is_total: ClassVar[bool] = False
 
@@ -43,7 +43,7 @@ class Objective:
     def _require_constrainable(self) -> None:
         if self.is_game:
             raise ValueError("A game takes no cost_limit. For one player, use FixedOpponent.")
-        if not self.has_values or self.steps > _CONSTRAINED_STEPS:
+        if not self.is_episodic or self.steps > _CONSTRAINED_STEPS:
             raise ValueError(
                 f"A cost_limit needs a horizon of at most {_CONSTRAINED_STEPS:,} steps, or a gamma of "
                 f"at most {1 - 1 / _CONSTRAINED_STEPS}. Pass horizon=N (--horizon N) or gamma (--gamma)."
@@ -52,7 +52,7 @@ class Objective:
     @property
     def kind(self) -> str:
         """What `Task.kind` calls it."""
-        return "game" if self.is_game else "mdp" if self.has_values else "endless"
+        return "game" if self.is_game else "mdp" if self.is_episodic else "endless"
 
     @property
     def has_cost_limit(self) -> bool:
@@ -142,7 +142,7 @@ class TotalReward(Objective):
 class AverageReward(Objective):
     """The long-run reward per step, or gain, of a task that never ends."""
 
-    has_values = False
+    is_episodic = False
 
 
 def objective_with(

@@ -14,7 +14,7 @@ def random_stream(seed: Any, purpose: str) -> np.random.Generator:
     return np.random.default_rng([as_count(seed, "seed", 0), *purpose.encode()])
 
 
-def side_stream(rng: np.random.Generator) -> np.random.Generator:
+def detached_stream(rng: np.random.Generator) -> np.random.Generator:
     """A stream that leaves `rng` as it is, and never repeats its numbers."""
     bits: Any = rng.bit_generator
     return np.random.default_rng(bits.jumped())

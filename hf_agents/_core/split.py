@@ -30,6 +30,7 @@ class Split(NamedTuple):
     lagrangian: float = 0.0  # One-direction bounds on the optimum of r - λ·c, for a grid of λ.
 
 
+# For agents.
 MDP = Split(sets=0.2, support=0.02, optimum=0.48, rollouts=0.3)
 LONG_MDP = Split(sets=0.6, support=0.02, optimum=0.13, rollouts=0.25)
 CONSTRAINED = Split(sets=0.05, support=0.01, optimum=0.1, rollouts=0.14, cost=0.5, lagrangian=0.2)
@@ -37,9 +38,10 @@ GAME = Split(sets=0.98, support=0.02)
 OFFLINE = Split(sets=0.28, support=0.04, held_out=0.53, behaviour=0.1, frequencies=0.05)
 CONSTRAINED_OFFLINE = Split(sets=0.3, support=0.05, behaviour=0.1, frequencies=0.05, cost=0.5)
 
+# For `certify`.
 FIXED_POLICY = Split(sets=0.05, support=0.02, fixed=0.05, returns=0.88)
 LONG_FIXED_POLICY = Split(sets=0.25, support=0.03, fixed=0.25, returns=0.47)
-FIXED_STRATEGIES = Split(sets=0.57, support=0.03, fixed=0.4)
+FIXED_GAME = Split(sets=0.57, support=0.03, fixed=0.4)
 CHOSEN_OFFLINE = Split(sets=0.95, support=0.05)
 FIXED_OFFLINE = Split(sets=0.03, support=0.02, fixed=0.95)
 TWO_FIXED_OFFLINE = Split(sets=0.46, support=0.04, fixed=0.25)  # Each policy gets `fixed`.
@@ -63,12 +65,12 @@ def split_for_log(objective: Objective) -> Split:
 
 
 def with_cost(split: Split) -> Split:
-    """Half for the cost, and half as before."""
+    """Give half of delta to the cost, and halve every other share."""
     return Split(*(share / 2 for share in split))._replace(cost=0.5)
 
 
 def split_for_fixed_policy(objective: Objective) -> Split:
     """The split of `certify` in an environment. Returns prove more than counts if episodes are short."""
     if objective.is_game:
-        return FIXED_STRATEGIES
+        return FIXED_GAME
     return LONG_FIXED_POLICY if (objective.horizon or math.inf) > _LONG_HORIZON else FIXED_POLICY

@@ -174,12 +174,12 @@ class Dataset:
         self.timesteps += int(batch.counts.sum())
         self.total_reward += float(batch.rewards @ batch.counts)
 
-    def add_returns(self, returns: Any, whole: Any = ()) -> None:
-        """Record returns. `whole` lists those that are exact, rather than only lower bounds."""
+    def add_returns(self, returns: Any, exact: Any = ()) -> None:
+        """Record returns. `exact` lists those that are more than lower bounds."""
         self.recent_returns = np.append(self.recent_returns, returns)[-_RECENT_RETURNS:]
-        if len(whole):
+        if len(exact):
             low, high = self.return_span or (math.inf, -math.inf)
-            self.return_span = min(low, float(whole.min())), max(high, float(whole.max()))
+            self.return_span = min(low, float(exact.min())), max(high, float(exact.max()))
 
     def start_distribution(self) -> np.ndarray:
         """The given or empirical start distribution, or failing both the states' visit frequencies."""

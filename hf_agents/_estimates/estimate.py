@@ -35,7 +35,7 @@ class Estimate:
     def __str__(self) -> str:
         played = f", from {self.episodes:,} fresh episodes" if self.episodes else ""
         figures = f"{_figures(self)}{played}. {self.note}".strip()
-        return f"{figures}\n{both_calls(self)}".strip()
+        return f"{figures}\n{stateless_gap_in_words(self)}".strip()
 
 
 class Measurement(NamedTuple):
@@ -57,7 +57,7 @@ def _figures(estimate: Estimate) -> str:
     return f"about {value} (approximate 95% interval: {low} to {high})"
 
 
-def both_calls(estimate: Estimate) -> str:
+def stateless_gap_in_words(estimate: Estimate) -> str:
     """What each way of calling `predict` gives, in words. Empty unless the two clearly differ."""
     if estimate.stateless is None:
         return ""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.policy_evaluation import roughly
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._estimates.policy_evaluation import rough_evaluation
 from hf_agents._policies.strategy import Strategy
 
 FOLDS, _DEALS = 3, 2
@@ -19,7 +19,7 @@ FOLDS, _DEALS = 3, 2
 
 class Fold(NamedTuple):
     training: Problem  # With the samples of the other folds.
-    held_out: SampleModel
+    held_out: ImputedModel
 
 
 class Refit(NamedTuple):
@@ -32,8 +32,8 @@ class Refit(NamedTuple):
 class CrossValidation:
     """The scores of joint strategies, each on the samples that were held out from its choice."""
 
-    def __init__(self, held_out: Sequence[SampleModel], chosen: Sequence[Strategy]) -> None:
-        self.scores = list(map(roughly, held_out, chosen))
+    def __init__(self, held_out: Sequence[ImputedModel], chosen: Sequence[Strategy]) -> None:
+        self.scores = list(map(rough_evaluation, held_out, chosen))
         self.value = float(np.mean([score.value for score in self.scores]))
 
     def standard_error(self, against: "CrossValidation | None" = None) -> float:
@@ -44,7 +44,7 @@ class CrossValidation:
         return math.sqrt(np.mean([each @ each for each in errors]) / FOLDS)
 
 
-def folds_of(model: SampleModel) -> list[Fold]:
+def folds_of(model: ImputedModel) -> list[Fold]:
     """Deal the samples into folds, several times over.
 
     The seed is fixed. So the same counts always give the same folds, and two signals whose entries

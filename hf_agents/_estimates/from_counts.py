@@ -10,9 +10,9 @@ import numpy as np
 from hf_agents._core.objectives import NEGLIGIBLE_TAIL
 from hf_agents._estimates.estimate import Estimate, Z, around, clipped, never_ending
 from hf_agents._estimates.folds import CrossValidation, Refit
+from hf_agents._estimates.imputed_model import ImputedModel
 from hf_agents._estimates.missing_data import allowance_for_missing_data
-from hf_agents._estimates.policy_evaluation import PolicyEvaluation, roughly
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.policy_evaluation import PolicyEvaluation, rough_evaluation
 from hf_agents._planning.empirical import empirical
 from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust.limits import value_limits, working_limits
@@ -40,7 +40,7 @@ class _Reading(NamedTuple):
 class CountsEstimator:
     """Estimates policies in an MDP. Those that were chosen from its samples need `held_out` folds."""
 
-    def __init__(self, model: SampleModel, held_out: Sequence[SampleModel] = ()) -> None:
+    def __init__(self, model: ImputedModel, held_out: Sequence[ImputedModel] = ()) -> None:
         self._model, self._held_out = model, held_out
 
     def value(self, policy: Subject) -> Estimate:
@@ -92,7 +92,7 @@ class CountsEstimator:
         value = in_sample.value - luck.value
         error = math.sqrt(in_sample.error**2 + more_variance)
         reach = Z * math.sqrt(max(in_sample.error, luck.error) ** 2 + more_variance)
-        if not self._model.entries["reward"].any():  # The rule of three, for a reward of 1.
+        if not self._model.entries["reward"].any():  # The rule of three, for a reward of about 2.
             reach = Z * _RULE_OF_THREE / max(self._model.problem.data.episodes, 1)
         below = max(reach, _PAST * error - luck.value) + _ROUNDING * abs(value)
         above = max(reach, _PAST * error + luck.value) + _ROUNDING * abs(value)
@@ -113,7 +113,7 @@ class CountsEstimator:
             validations.append(CrossValidation(self._held_out, by_fold))
             if refit:  # A policy that outdoes our own choice is taken to be luckier, not better.
                 in_sample = max(
-                    roughly(self._model, each).value for each in (strategy, refit.on_all)
+                    rough_evaluation(self._model, each).value for each in (strategy, refit.on_all)
                 )
                 luck += sign * (in_sample - validations[-1].value)
         return _Reading(luck, validations[0].standard_error(*validations[1:]))
@@ -123,13 +123,13 @@ class CountsEstimator:
         if policy.refit is None:
             return False
         values = [
-            roughly(self._model, each).value
+            rough_evaluation(self._model, each).value
             for each in (policy.refit.on_all, *policy.refit.by_fold)
         ]
         return bool(np.ptp(values) > _ROUNDING * abs(values[0]))
 
 
-def game_value(model: SampleModel, strategies: Sequence[Strategy]) -> Estimate:
+def game_value(model: ImputedModel, strategies: Sequence[Strategy]) -> Estimate:
     """What the strategies give against each other. Luck favours each side, so it is not corrected.
 
     The interval reaches what each secures against a best reply, for which untried pairs are ideal.
@@ -146,7 +146,7 @@ def game_value(model: SampleModel, strategies: Sequence[Strategy]) -> Estimate:
     return clipped(around(played.value, below, above, _notes(model)), *value_limits(problem))
 
 
-def _notes(model: SampleModel) -> Iterator[str]:
+def _notes(model: ImputedModel) -> Iterator[str]:
     if model.problem.data.given_start is None and not len(model.starts):
         yield "No starts are known, so it is an average over the logged states."
     if not model.entries["reward"].any():

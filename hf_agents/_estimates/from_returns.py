@@ -43,12 +43,12 @@ class ReturnsEstimator:
     cut_at: int = 0
 
     def value(self, returns: Returns) -> Estimate:
-        completed = self._completed(returns)
+        filled = self._likely_and_extremes(returns)
         extremes = (
             self.earlier
-            and np.clip(completed.likely.mean() + np.array(self.swings), *self.earlier).tolist()
+            and np.clip(filled.likely.mean() + np.array(self.swings), *self.earlier).tolist()
         )
-        found = _interval(completed, [returns], extremes if any(self.swings) else None)
+        found = _interval(filled, [returns], extremes if any(self.swings) else None)
         if not np.ptp(returns.totals):
             found = self._with_rare_outcome(found, len(returns.totals))
         return clipped(found, *return_limits(self.objective, self.declared))
@@ -57,11 +57,11 @@ class ReturnsEstimator:
         """The value less that of a policy whose episodes were played from the same seeds."""
         if not (np.ptp(returns.totals) or np.ptp(others.totals)):
             return difference(self.value(returns), self.value(others))
-        own, other = self._completed(returns), self._completed(others)
+        own, other = self._likely_and_extremes(returns), self._likely_and_extremes(others)
         paired = own.likely - other.likely, own.least - other.most, own.most - other.least
         return _interval(_Completed(*paired), [returns, others])
 
-    def _completed(self, returns: Returns) -> _Completed:
+    def _likely_and_extremes(self, returns: Returns) -> _Completed:
         """An unseen rest counts at the declared ends, or failing those at the ends that were seen."""
         (totals, tails), objective = returns, self.objective
         left = objective.horizon - self.cut_at if objective.horizon else 0
@@ -119,9 +119,9 @@ def _rest_as_seen(returns: Returns) -> tuple[float, Range]:
 
 
 def _interval(
-    completed: _Completed, played: list[Returns], extremes: Sequence[float] | None = None
+    filled: _Completed, played: list[Returns], extremes: Sequence[float] | None = None
 ) -> Estimate:
-    likely, least, most = completed
+    likely, least, most = filled
     value = likely.mean() if np.ptp(likely) else likely[0]
     notes = []
     if cut := sum(np.count_nonzero(each.tails >= NEGLIGIBLE_TAIL) for each in played):

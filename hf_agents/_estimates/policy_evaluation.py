@@ -1,4 +1,4 @@
-"""A policy's value in a `SampleModel`, and its standard error by the delta method.
+"""A policy's value in a `ImputedModel`, and its standard error by the delta method.
 
 With d_t(p) the discounted probability of playing pair p at step t, one sample (r, s') of p has the
 influence Σ_t d_t(p)·(r + γ·V_{t+1}(s')). The value's variance is the sum over pairs of the variance
@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from hf_agents._core.objectives import Objective
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.imputed_model import ImputedModel
 from hf_agents._planning.chains import approximate_values, gain_and_bias, recurrent_classes
 from hf_agents._planning.graph import fewest_steps
 from hf_agents._planning.robust.limits import rest_limits
@@ -48,7 +48,7 @@ class PolicyEvaluation:
     """`joint` is a strategy on the pairs. Its weights in a state may sum to less than 1."""
 
     def __init__(
-        self, model: SampleModel, joint: Strategy, stages: int = 400, least_surprise: float = 0.0
+        self, model: ImputedModel, joint: Strategy, stages: int = 400, least_surprise: float = 0.0
     ) -> None:
         self._least_surprise = least_surprise
         self.model, self.joint, objective = model, joint, model.problem.objective
@@ -71,7 +71,7 @@ class PolicyEvaluation:
     def _played(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         if (run := self.joint.run_at(step)) != self._run[0]:
             weights = self.joint.weights(self.model.problem.arena.joint, step)
-            self._run = run, *self.model.played(weights)
+            self._run = run, *self.model.weights_on_tried(weights)
             if self.model.problem.objective.is_total:
                 self._doubt_rare_loops(*self._run[1:])
                 self._stop_in_loops(self._run[1])
@@ -224,7 +224,7 @@ class PolicyEvaluation:
         return float(np.sum((occupancy * deviations) ** 2 / model.visits))
 
 
-def roughly(model: SampleModel, joint: Strategy) -> PolicyEvaluation:
+def rough_evaluation(model: ImputedModel, joint: Strategy) -> PolicyEvaluation:
     """With few stages at a long horizon, which serves for a difference between values."""
     return PolicyEvaluation(model, joint, stages=20)
 

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from hf_agents._bounds.betting import MeanBounds, completed
+from hf_agents._bounds.betting import HIGHEST, LOWEST, MeanBounds, with_tails_filled
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.certifier import Certifier
 from hf_agents._bounds.checks.declarations import require_reward_range
@@ -22,10 +22,10 @@ from hf_agents._data.candidates import Returns
 from hf_agents._estimates.estimate import Estimate, NoEstimateError, difference
 from hf_agents._estimates.from_counts import CountsEstimator, Subject
 from hf_agents._estimates.from_returns import ReturnsEstimator
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.imputed_model import ImputedModel
 from hf_agents._evaluation.actors import Actor, BlackBox, Lookup
-from hf_agents._evaluation.evaluation import Evaluation, StoppingRule, no_bounds
-from hf_agents._evaluation.rollouts import Setup
+from hf_agents._evaluation.certification import Certification, StoppingRule, no_bounds
+from hf_agents._evaluation.episodes import Setup
 from hf_agents._evaluation.tabulation import StrategiesInPlay
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan, Task
 from hf_agents._learners.pacing import until_grown
@@ -33,6 +33,7 @@ from hf_agents._planning.on_counts import with_reply
 from hf_agents._planning.robust.limits import return_limits
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.strategy import Strategy
+from hf_agents._sources.drivers.driver import COST, TOTAL
 from hf_agents._sources.drivers.simulator import Simulator
 from hf_agents._sources.environments.adapter import Adapter, GymAdapter
 from hf_agents._sources.environments.defaults import problem_on
@@ -42,13 +43,13 @@ from hf_agents._training.budget import Budget
 from hf_agents._training.loop import train
 from hf_agents._training.state import AgentState
 from hf_agents._training.watchers import TerminationCheck, Watcher, steps_taken
-from hf_envs._environments import model_of, plays_own_model
+from hf_envs._environments import is_tabular_env, model_of
 
 _LONG = 2000  # From this many steps on, a known model is simulated and not stepped.
 _SIMULATED_PER_STEP = 100  # How many steps the simulator takes in the time of one `env.step`.
 
 
-class CountsEvaluation(Evaluation):
+class CertificationByCounts(Certification):
     """Plays the actors as an agent would, with its simulator and its checks."""
 
     def __init__(self, setup: Setup, actors: list[Actor], rule: StoppingRule) -> None:
@@ -80,7 +81,7 @@ class CountsEvaluation(Evaluation):
             self._watchers.append(TerminationCheck(self.state, is_fixed_policy=True))
 
     def _keep(self, returns: np.ndarray) -> None:
-        self._returns += returns[np.isfinite(returns[:, 0]), :2].tolist()
+        self._returns += returns[np.isfinite(returns[:, TOTAL]), :COST].tolist()
 
     def _returns_from(self, first: int) -> Returns:
         return Returns(*np.reshape(self._returns[first:], (-1, 2)).T)
@@ -94,7 +95,8 @@ class CountsEvaluation(Evaluation):
         finally:
             problem, returns = self.state.problem, self._returns_from(before)
             ends = (
-                completed(returns, side, problem.objective, problem.declared) for side in (1, 0)
+                with_tails_filled(returns, side, problem.objective, problem.declared)
+                for side in (LOWEST, HIGHEST)
             )
             self._bounds.add(*ends)
 
@@ -108,7 +110,7 @@ class CountsEvaluation(Evaluation):
             found = certifier.of_duality_gap(strategies)
         else:
             found = certifier.of_policy(strategies[0], self._bounds.interval)
-        return self.state.monitor.with_refutations(found)
+        return self.state.monitor.record_refutation(found)
 
     def result(self) -> Certificate:
         found, problem = self.state.monitor.checked(self.certificate()), self.state.problem
@@ -135,7 +137,7 @@ class CountsEvaluation(Evaluation):
         )
         if not is_whole and model_of(self._env) is not None:
             with contextlib.suppress(NoEstimateError):
-                found = CountsEstimator(SampleModel(problem)).value(Subject(self._strategies()[0]))
+                found = CountsEstimator(ImputedModel(problem)).value(Subject(self._strategies()[0]))
                 return replace(found, episodes=problem.data.episodes)
         if not size:
             return Estimate(0.0, -math.inf, math.inf, "No episode has ended.")
@@ -155,10 +157,10 @@ class _StepLimit(Watcher):
         return steps_taken(self._state) < limit
 
 
-class DifferenceEvaluation(Evaluation):
+class CertificationOfDifference(Certification):
     """The difference of two values that are bounded apart, for episodes too long to step through."""
 
-    def __init__(self, first: CountsEvaluation, second: CountsEvaluation) -> None:
+    def __init__(self, first: CertificationByCounts, second: CertificationByCounts) -> None:
         self._both = first, second
 
     def play(self, episodes: int) -> None:
@@ -198,7 +200,7 @@ def needs_counts(adapter: Adapter, objective: Objective) -> bool:
     if adapter.players or has_floats or not can_count(adapter):
         return False
     if objective.is_total:
-        return adapter.time_limit is not None or plays_own_model(adapter.env)
+        return adapter.time_limit is not None or is_tabular_env(adapter.env)
     steps = objective.steps_to_see_return or 0
     if objective.is_infinite and (adapter.time_limit or steps) < steps:
         return True
@@ -207,7 +209,7 @@ def needs_counts(adapter: Adapter, objective: Objective) -> bool:
 
 def too_long_to_step(adapter: Adapter, objective: Objective) -> bool:
     is_long = (objective.steps_to_see_return or 0) > _LONG
-    return is_long and not adapter.players and plays_own_model(adapter.env)
+    return is_long and not adapter.players and is_tabular_env(adapter.env)
 
 
 class _FixedPolicyLearner(BuiltInLearner):

@@ -4,22 +4,22 @@ import math
 import warnings
 from dataclasses import replace
 
-from hf_agents._bounds.betting import MeanBounds, completed, highest_costs
+from hf_agents._bounds.betting import HIGHEST, LOWEST, MeanBounds, highest_costs, with_tails_filled
 from hf_agents._bounds.certificate import Certificate, is_vacuous
 from hf_agents._bounds.checks.markov import NotMarkovWarning
 from hf_agents._evaluation.actors import Actor
-from hf_agents._evaluation.estimate import measurement_of
-from hf_agents._evaluation.evaluation import Evaluation, StoppingRule, no_bounds
-from hf_agents._evaluation.rollouts import (
+from hf_agents._evaluation.certification import Certification, StoppingRule, no_bounds
+from hf_agents._evaluation.episodes import (
     Episode,
-    RolloutPlayer,
+    EpisodePlayer,
     Setup,
     costs_of,
     num_envs,
     paired_play,
-    prepared,
+    ready_for_episodes,
     returns_of,
 )
+from hf_agents._evaluation.estimate import measurement_of
 from hf_agents._planning.robust.limits import return_limits
 from hf_envs._wrapping import adapting_wrappers
 
@@ -27,15 +27,15 @@ from hf_envs._wrapping import adapting_wrappers
 _NEAR_THE_LIMIT = 0.1
 
 
-class ReturnsEvaluation(Evaluation):
+class CertificationByReturns(Certification):
     """Bounds the first actor's mean return, less that of any second, which plays from the same seeds."""
 
     def __init__(self, setup: Setup, teams: list[list[Actor]], rule: StoppingRule) -> None:
         self._adapter, self._objective, self._declared, self._rng = setup
         if not self._declared.can_certify:
             raise no_bounds()
-        self.batch_size = num_envs(prepared(self._adapter))
-        self._players = [RolloutPlayer(setup, team) for team in teams]
+        self.batch_size = num_envs(ready_for_episodes(self._adapter))
+        self._players = [EpisodePlayer(setup, team) for team in teams]
         self._episodes: list[list[Episode]] = [[] for _ in teams]
         low, high = return_limits(self._objective, self._declared)
         limits = (low - high, high - low) if teams[1:] else (low, high)
@@ -50,8 +50,11 @@ class ReturnsEvaluation(Evaluation):
         pairs = paired_play(self._adapter, self._players, episodes, self._rng)
         played = list(zip(*pairs, strict=True))
         least, most = (
-            [completed(returns_of(team), side, self._objective, self._declared) for team in played]
-            for side in (1, 0)
+            [
+                with_tails_filled(returns_of(team), side, self._objective, self._declared)
+                for team in played
+            ]
+            for side in (LOWEST, HIGHEST)
         )
         # A truncated episode counts at its worst for each end.
         self._bounds.add(least[0] - sum(most[1:]), most[0] - sum(least[1:]))

@@ -13,17 +13,17 @@ from hf_agents._core.split import (
 )
 from hf_agents._evaluation.actors import Actor
 from hf_agents._evaluation.by_counts import (
-    CountsEvaluation,
-    DifferenceEvaluation,
+    CertificationByCounts,
+    CertificationOfDifference,
     can_count,
     needs_counts,
 )
-from hf_agents._evaluation.by_returns import ReturnsEvaluation
+from hf_agents._evaluation.by_returns import CertificationByReturns
+from hf_agents._evaluation.certification import Certification, StoppingRule, play_until
+from hf_agents._evaluation.episodes import Setup
 from hf_agents._evaluation.estimate import STEP_BUDGET, Measurer
-from hf_agents._evaluation.evaluation import Evaluation, StoppingRule, play_until
 from hf_agents._evaluation.off_policy import OffPolicyEvaluation, is_behaviour
-from hf_agents._evaluation.reader import actors_for, opened
-from hf_agents._evaluation.rollouts import Setup
+from hf_agents._evaluation.reader import actors_for, resolve_policy
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.defaults import objective_of, with_model_defaults
 from hf_agents._sources.logs.defaults import objective_for
@@ -65,9 +65,9 @@ def certify(
             In an environment both play from the same seeds, and `episodes` counts pairs.
         threshold: Stop as soon as both bounds are above this number, or both below it.
         epsilon, episodes: Stop when the bounds are this near, or after this many episodes.
-        return_range: A sure bound on an episode's total. With it only the returns are used, which
-            takes far fewer episodes and needs no Markov assumption. Not for games or logs. The
-            spaces may then be continuous, and `env` a vector environment.
+        return_range: A sure bound on an episode's total. If you pass it, only the returns are
+            used, which takes far fewer episodes and needs no Markov assumption. Not for games or
+            logs. The spaces may then be continuous, and `env` a vector environment.
         cost_limit, cost_range: Also bound the expected cost of `policy`, and say whether it is `safe`.
         fixed_in_advance: Whether the policy, and `against` too, was chosen independently of the log.
             That allows narrower bounds.
@@ -113,10 +113,10 @@ def certify(
     objective = objective_of(adapter, horizon, gamma, step_dependent)
     objective = with_cost_limit(objective, declared, cost_limit)
     setup = Setup(adapter, objective, declared, random_stream(seed, "certify"))
-    sources = [opened(each) for each in (policy, against) if each is not None]
+    sources = list(map(resolve_policy, [policy] if against is None else [policy, against]))
     teams = [actors_for(each, adapter, objective) for each in sources]
     rule = StoppingRule(budget.epsilon, threshold)
-    found = play_until(rule, _evaluation_for(setup, teams, rule), budget.episodes)
+    found = play_until(rule, _certification_for(setup, teams, rule), budget.episodes)
     if found.estimate is None:
         return found
 
@@ -126,8 +126,8 @@ def certify(
     return with_estimate(found, replace(found.estimate, stateless=stateless and stateless.reward))
 
 
-def _evaluation_for(setup: Setup, teams: list[list[Actor]], rule: StoppingRule) -> Evaluation:
-    """The returns alone serve, unless only counts can give the bounds or make them narrow."""
+def _certification_for(setup: Setup, teams: list[list[Actor]], rule: StoppingRule) -> Certification:
+    """Choose the evidence: counts with returns by default, or else returns alone."""
     adapter, objective, declared, _ = setup
     if objective.is_game and declared.return_range:
         raise ValueError("Returns cannot bound a duality gap. Declare reward_range instead.")
@@ -142,13 +142,13 @@ def _evaluation_for(setup: Setup, teams: list[list[Actor]], rule: StoppingRule) 
             setup = setup._replace(declared=replace(declared, reward_range=None, value_range=None))
         elif objective.has_cost_limit or not declared.return_range:
             setup = _with_defaults(setup)
-        return ReturnsEvaluation(setup, teams, rule)
+        return CertificationByReturns(setup, teams, rule)
     if len(teams) == 1:
-        return CountsEvaluation(setup, teams[0], rule)
+        return CertificationByCounts(setup, teams[0], rule)
     setup = setup._replace(declared=replace(declared, delta=declared.delta / 2))
     half = StoppingRule(rule.epsilon and rule.epsilon / 2)
     setups = (setup._replace(adapter=adapter_for(adapter.env)) for _ in teams)
-    return DifferenceEvaluation(*map(CountsEvaluation, setups, teams, (half, half)))
+    return CertificationOfDifference(*map(CertificationByCounts, setups, teams, (half, half)))
 
 
 def _uses_counts(setup: Setup, is_difference: bool) -> bool:

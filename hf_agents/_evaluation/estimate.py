@@ -16,34 +16,34 @@ from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_declarations
 from hf_agents._estimates.estimate import Estimate, Measurement, difference, never_ending
 from hf_agents._estimates.from_returns import ReturnsEstimator
-from hf_agents._estimates.policy_evaluation import roughly
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._estimates.policy_evaluation import rough_evaluation
 from hf_agents._evaluation.actors import Actor, BlackBox, TableActor
 from hf_agents._evaluation.by_counts import (
-    CountsEvaluation,
+    CertificationByCounts,
     needs_counts,
     too_long_to_step,
 )
-from hf_agents._evaluation.evaluation import StoppingRule
-from hf_agents._evaluation.off_policy import estimate_on_log, is_behaviour
-from hf_agents._evaluation.reader import actors_for, is_ours, opened
-from hf_agents._evaluation.rollouts import (
+from hf_agents._evaluation.certification import StoppingRule
+from hf_agents._evaluation.episodes import (
     UNENDING,
     Episode,
-    RolloutPlayer,
+    EpisodePlayer,
     Setup,
     costs_of,
     paired_play,
-    prepared,
+    ready_for_episodes,
     returns_of,
 )
+from hf_agents._evaluation.off_policy import estimate_on_log, is_behaviour
+from hf_agents._evaluation.reader import actors_for, is_ours, resolve_policy
 from hf_agents._evaluation.tabulation import table_on_model
 from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.defaults import objective_of, with_model_defaults
 from hf_agents._sources.logs.log import as_log, is_log
-from hf_envs._environments import model_of, plays_own_model
+from hf_envs._environments import is_tabular_env, model_of
 from hf_envs._inputs import Range, as_count
 
 STEP_BUDGET = 200_000  # For each policy, where the user has not said how many episodes to play.
@@ -115,7 +115,7 @@ class Measurer:
 
     def measure(self, policy: Any, against: Any = None) -> Measurement:
         """Estimate the policy's value, less that of any `against`, for both ways to call `predict`."""
-        sources = [opened(each) for each in (policy, against) if each is not None]
+        sources = list(map(resolve_policy, [policy] if against is None else [policy, against]))
         teams = [actors_for(each, self.setup.adapter, self.setup.objective) for each in sources]
         found = self._measure(teams)
         if (stateless := self.stateless(sources, teams)) is None:
@@ -154,9 +154,9 @@ class Measurer:
         objective, cut = self.setup.objective, self.setup.objective.steps_to_see_return
         if cut and self.steps:
             cut = min(cut, self.steps // 2)  # An interval needs two episodes.
-        adapter = prepared(self.setup.adapter)
+        adapter = ready_for_episodes(self.setup.adapter)
         unchecked = self.setup._replace(declared=Declarations())
-        players = [RolloutPlayer(unchecked, team, cut, objective.is_total) for team in teams]
+        players = [EpisodePlayer(unchecked, team, cut, objective.is_total) for team in teams]
         played, steps = [], 0
         for episodes in paired_play(adapter, players, self.episodes, self.setup.rng):
             played.append(episodes)
@@ -171,14 +171,14 @@ class Measurer:
 
     def _from_counts(self, team: Team) -> Estimate:
         adapter = self.setup.adapter
-        if isinstance(team[0], BlackBox) and plays_own_model(
+        if isinstance(team[0], BlackBox) and is_tabular_env(
             adapter.env
         ):  # A table can be simulated.
             with contextlib.suppress(ValueError):  # The policy is random, or has a state.
                 table = table_on_model(KnownModel(adapter.env.unwrapped.model), team[0])
                 team = [TableActor(table, team[0].actions)]
         unchecked = self.setup._replace(declared=Declarations())
-        play, note = CountsEvaluation(unchecked, team, StoppingRule()), ""
+        play, note = CertificationByCounts(unchecked, team, StoppingRule()), ""
         try:
             play.play(self.episodes, self.steps)
         except NeverEndsError:  # The model of the counts shows what follows.
@@ -232,8 +232,9 @@ def _informed(estimator: ReturnsEstimator, learned: Learned) -> ReturnsEstimator
     problem, strategy = learned
     entries, returns = problem.counts.entries, problem.data.recent_returns
     returns, swings = returns[np.isfinite(returns)], (-math.inf, math.inf)
-    if np.sum(entries["count"][entries["pair"] == START] == 1) < 2:
-        swings = roughly(SampleModel(problem), strategy).widest_deviations()
+    starts_seen_once = np.sum(entries["count"][entries["pair"] == START] == 1)
+    if starts_seen_once < 2:  # So a start that learning has not met is unlikely.
+        swings = rough_evaluation(ImputedModel(problem), strategy).widest_deviations()
     return replace(
         estimator,
         earlier=(returns.min(), returns.max()) if len(returns) else None,

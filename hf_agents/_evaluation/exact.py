@@ -211,7 +211,7 @@ def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float
     """
     known = KnownModel(model)
     first, second = known.strategies(tables_on(known, policy))
-    with explained("Evaluating the policy on the model."):
+    with explained("PlayingRollouts the policy on the model."):
         return known.solver.value_of(first, second, as_positive(tolerance, "tolerance"))
 
 

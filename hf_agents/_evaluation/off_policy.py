@@ -21,8 +21,8 @@ from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_problem
 from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
 from hf_agents._estimates.from_counts import CountsEstimator, Subject
-from hf_agents._estimates.sample_model import SampleModel
-from hf_agents._evaluation.reader import AnyPolicy, needs_numbers, opened, read_policy
+from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._evaluation.reader import AnyPolicy, needs_numbers, read_policy, resolve_policy
 from hf_agents._evaluation.tabulation import agree_elsewhere, stateless_on_log, strategy_on_log
 from hf_agents._learners.cautious import Selection
 from hf_agents._learners.within_limit import LimitedSelection
@@ -55,10 +55,10 @@ class LogEstimator:
     """Estimates policies from a log's counts. Pass the `selection` from those, if it has been made."""
 
     def __init__(
-        self, problem: Problem, not_markov: str | None, selection: Selection | None = None
+        self, problem: Problem, samples_refuted: str | None, selection: Selection | None = None
     ) -> None:
-        if not_markov:
-            raise NoEstimateError(f"There is no estimate from this log. {not_markov}")
+        if samples_refuted:
+            raise NoEstimateError(f"There is no estimate from this log. {samples_refuted}")
         ends = problem.counts.entries["successor"] == END
         if problem.data.why_no_start and ends.any() and not ends.all():
             raise NoEstimateError(
@@ -81,7 +81,7 @@ class LogEstimator:
         """Estimate the value of an agent's own policy, and under a limit its cost."""
         if not self._problem.objective.has_cost_limit:
             return Measurement(self.value(policy))
-        model = SampleModel(cost_problem(self._problem))
+        model = ImputedModel(cost_problem(self._problem))
         costs = CountsEstimator(model, self._chooser.held_out_costs)
         return Measurement(self.value(policy), costs.value(self._subject(policy)))
 
@@ -187,7 +187,7 @@ class OffPolicyEvaluation:
         numbered = all(isinstance(as_label(state), int) for state in self._rows.state_labels)
         if isinstance(source, np.ndarray | list | tuple) and not numbered:
             raise needs_numbers()
-        source = opened(source)
+        source = resolve_policy(source)
         read = read_policy(source, self._problem.index.codecs[0], self._actions)
         if isinstance(read, PolicyTable):
             require_covered(read, self._problem.horizon)
@@ -215,7 +215,7 @@ def estimate_on_log(
     declared: Declarations,
 ) -> Estimate:
     """For an agent that learned from this log, what is not given is as the agent had it."""
-    source, limit = opened(source), None
+    source, limit = resolve_policy(source), None
     if _has_learned_from(log, source) and (learned_for := policy_table(source).learned_for):
         own, own_declarations = learned_for
         if horizon is None and gamma is None:

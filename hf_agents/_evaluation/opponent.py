@@ -13,7 +13,7 @@ from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._sources.environments.connect import adapter_for, is_game, make_env
 from hf_agents._sources.environments.defaults import horizon_of, require_horizon
 from hf_agents._sources.environments.game_adapters import GameAdapter, TurnAdapter
-from hf_envs._environments import plays_own_model
+from hf_envs._environments import is_tabular_env
 from hf_envs._inputs import as_choice
 
 
@@ -60,7 +60,7 @@ class FixedOpponent(gym.Env):
         self._shows_step |= not self._simultaneous and self._time_limit is not None
         if self._shows_step:
             require_horizon(self._time_limit)
-        self._joint_view = self._simultaneous and not plays_own_model(game)
+        self._joint_view = self._simultaneous and not is_tabular_env(game)
 
         self.metadata = {"render_modes": [*game.metadata.get("render_modes", ())], "render_fps": 4}
         self.render_mode = getattr(game, "render_mode", None)

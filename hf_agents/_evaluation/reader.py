@@ -62,7 +62,7 @@ def read_policy(
 
     With `player`, `source` may also hold a policy for each player.
     """
-    source = opened(source)
+    source = resolve_policy(source)
     if isinstance(source, Mapping) and player is not None and _holds_policy_of(source, player):
         return read_policy(source[player], observations, actions, player, labels)
     if hasattr(source, "to_frame") and not _is_unnamed_frame(source, player):
@@ -94,7 +94,7 @@ def read_policies(
     """Read a policy for each of the `players` of a game, or else the only policy."""
     if not players:
         return [read_policy(source, observations[0], actions[0], None, *labels)]
-    source = opened(source)
+    source = resolve_policy(source)
     by_player = isinstance(source, Mapping) and not is_policy_table(source)
     if not (set(source) == set(players) if by_player else is_log(source)):
         raise ValueError(f"A game's policy is a dict with one policy for each of {list(players)}.")
@@ -146,12 +146,12 @@ def _holds_policy_of(source: Mapping[Any, Any], player: Any) -> bool:
     return player in source and not isinstance(source[player], numbers.Number)
 
 
-def opened(source: Any) -> Any:
+def resolve_policy(source: Any) -> Any:
     """Load a saved file or import `module:name`, and replace an agent by its policy."""
     if isinstance(source, str | os.PathLike):
         path = expanded(source)
         if re.fullmatch(r"[\w.]{2,}:[\w.]+", str(source)) and not path.exists():
-            return opened(_imported(str(source)))
+            return resolve_policy(_imported(str(source)))
         if not (path.suffix or path.exists() or (path := archive.destination(path)).exists()):
             raise TypeError(f"There is no file {source} or {path}. {_FORMS}.")
         if path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):

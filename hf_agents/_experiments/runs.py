@@ -81,7 +81,7 @@ class Run:
         model = known_model(env, objective := self.objective(env))
         if model is None:
             return SampledScorer(env, objective, self.eval_episodes)
-        return ExactScorer(model, self.tolerance / _PRECISION, not objective.has_values)
+        return ExactScorer(model, self.tolerance / _PRECISION, not objective.is_episodic)
 
     def is_answered_by(self, record: Record) -> bool:
         """Whether a stored record, which may be empty, was scored as this run asks."""
@@ -142,7 +142,7 @@ def _learn(
         state.on_batch = partial(pseudo_regret.add_batch, data.index)
     for number, (steps, episodes) in enumerate(checkpoints):
         left = Budget(steps and steps - data.timesteps, episodes and episodes - data.episodes, None)
-        train(state, left, resuming=number > 0)
+        train(state, left, env_untouched=number > 0)
         reward = data.total_reward if agent.gamma == 1 else state.discounted_reward
         on_checkpoint(data.episodes, data.timesteps, reward, state.recommendation.stepwise_policies)
         if most_steps is not None and data.timesteps >= most_steps:

@@ -14,9 +14,9 @@ from hf_agents._data.counts import Batch
 from hf_agents._data.states import StateIndex
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.actors import Actor, TableActor
+from hf_agents._evaluation.episodes import EpisodePlayer, Setup, paired_play
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._evaluation.reader import as_actor, read_policies
-from hf_agents._evaluation.rollouts import RolloutPlayer, Setup, paired_play
 from hf_agents._planning.exact.infinite_horizon import NotFiniteError
 from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._policies.policy_table import Binding, PolicyTable
@@ -86,7 +86,7 @@ class SampledScorer:
             raise ValueError(
                 f"{name} is a game, and is scored against uniform play. Leave optimum out."
             )
-        if not objective.has_values:
+        if not objective.is_episodic:
             raise ValueError(
                 f"{name} never ends, and is scored on its first {_ENDLESS_STEPS} steps, which do not "
                 "give its gain. Leave optimum out."
@@ -114,7 +114,7 @@ class SampledScorer:
         # The actors have their own generator, or their draws would shift the episodes' seeds.
         seeds, choices = np.random.default_rng([0, 1]).spawn(2)
         steps = self._horizon or _ENDLESS_STEPS
-        player = RolloutPlayer(
+        player = EpisodePlayer(
             Setup(self._adapter, self._objective, Declarations(), choices), actors, steps
         )
         played = paired_play(self._adapter, [player], self._episodes, seeds)

@@ -11,8 +11,8 @@ import numpy as np
 from hf_agents._core.notices import explained
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.folds import CrossValidation, Fold, Refit, folds_of
-from hf_agents._estimates.policy_evaluation import roughly
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._estimates.policy_evaluation import rough_evaluation
 from hf_agents._learners.learner import BuiltInLearner, Moment
 from hf_agents._learners.shrinkage import CAUTIOUS, PLAIN, Caution, Shrinkage
 from hf_agents._policies.policy import Policy
@@ -27,17 +27,17 @@ class Selection:
     """The policy for a log's present counts."""
 
     def __init__(self, problem: Problem) -> None:
-        self.model, shrinkage = SampleModel(problem), Shrinkage(problem)
+        self.model, shrinkage = ImputedModel(problem), Shrinkage(problem)
         self._strategies = {caution: shrinkage.strategy(caution) for caution in (CAUTIOUS, PLAIN)}
         self._values = {
-            key: roughly(self.model, own).value for key, own in self._strategies.items()
+            key: rough_evaluation(self.model, own).value for key, own in self._strategies.items()
         }
         self._by_fold: dict[Caution, list[Strategy]] = {}
 
     @cached_property
     def caution(self) -> Caution:
         cautious, plain = self._values[CAUTIOUS], self._values[PLAIN]
-        behaviour = roughly(self.model, self.model.behaviour_policy()).value
+        behaviour = rough_evaluation(self.model, self.model.behaviour_policy()).value
         if plain - cautious <= _NEGLIGIBLE * (plain - behaviour):
             return CAUTIOUS
         cautious_folds, plain_folds = (
@@ -52,20 +52,20 @@ class Selection:
 
     def refit(self, strategy: Strategy) -> Refit:
         """Repeat on each fold the way of choosing that comes nearest to this policy's value."""
-        value = roughly(self.model, strategy).value
+        value = rough_evaluation(self.model, strategy).value
         caution = min(self._values, key=lambda each: abs(self._values[each] - value))
         return Refit(self._strategies[caution], self._chosen_by_fold(caution))
 
     def is_matched_by(self, strategy: Strategy) -> bool:
         """Whether a policy does about as well in these samples as one that is chosen from them."""
-        own, chosen = roughly(self.model, strategy), self._values[CAUTIOUS]
+        own, chosen = rough_evaluation(self.model, strategy), self._values[CAUTIOUS]
         if own.value < chosen - np.linalg.norm(own.errors):  # This spares the cross-validation.
             return False
         luck = chosen - CrossValidation(self.held_out, self._chosen_by_fold(CAUTIOUS)).value
         return own.value >= chosen - _NEAR_THE_TOP * abs(luck)
 
     @property
-    def held_out(self) -> list[SampleModel]:
+    def held_out(self) -> list[ImputedModel]:
         return [fold.held_out for fold in self._folds]
 
     def _chosen_by_fold(self, caution: Caution) -> list[Strategy]:

@@ -102,7 +102,10 @@ class HorizonFree(ModelBased):
             horizon = cutoff = exploring_horizon(problem, now)
             coarseness = STEPWISE
             if (wait := longest_wait(problem)) > 2:  # Waiting changes no total, so plan it shorter.
-                sets, horizon = [evidence.whole.sped_up(wait)] * 2, 100 + int(cutoff / wait)
+                sets, horizon = (
+                    [evidence.for_any_policy.sped_up(wait)] * 2,
+                    100 + int(cutoff / wait),
+                )
         sweeps = [plan_for(problem, sets[s], s, None, coarseness, horizon) for s in problem.sides]
         self._value_size = max(abs(planned.value) for planned in sweeps)
         return until_grown(problem, optimistic(problem, sweeps), now, cutoff)

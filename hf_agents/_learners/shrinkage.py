@@ -18,7 +18,7 @@ from scipy import sparse
 
 from hf_agents._core.layout import END, START, ActionSets
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.sample_model import sorted_entries
+from hf_agents._estimates.imputed_model import sorted_entries
 from hf_agents._planning.chains import approximate_values
 from hf_agents._planning.empirical import imputation_factors
 from hf_agents._planning.on_counts import made_proper

@@ -13,8 +13,8 @@ from hf_agents._data.counts import reward_moments
 from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_problem, lagrangian, reward_problem
 from hf_agents._estimates.folds import Refit, folds_of
-from hf_agents._estimates.policy_evaluation import roughly
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._estimates.policy_evaluation import rough_evaluation
 from hf_agents._learners.horizon_free import HorizonFree
 from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._planning.constrained import ConstrainedMDP
@@ -54,7 +54,7 @@ class LimitedSelection:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._rewards, self._costs = (
-            folds_of(SampleModel(signal(problem), in_order=True))
+            folds_of(ImputedModel(signal(problem), already_sorted=True))
             for signal in (reward_problem, cost_problem)
         )
         self.held_out = [fold.held_out for fold in self._rewards]
@@ -73,7 +73,9 @@ class LimitedSelection:
 
 def cost_error(problem: Problem, policy: Strategy) -> float:
     """The standard error of the policy's cost in the empirical model."""
-    return float(np.linalg.norm(roughly(SampleModel(cost_problem(problem)), policy).errors))
+    return float(
+        np.linalg.norm(rough_evaluation(ImputedModel(cost_problem(problem)), policy).errors)
+    )
 
 
 def _boldest_provable(problem: Problem, model: ConstrainedMDP, limit: float) -> Strategy | None:

@@ -18,7 +18,7 @@ from hf_agents._planning.graph import Graph
 from hf_agents._planning.on_costs import price_of
 from hf_agents._planning.robust.limits import Limits, Timing, timing_of, working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
-from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, side_by_side, sweep
+from hf_agents._planning.robust.sweep import COARSENESS, STEPWISE, Sweep, in_threads, sweep
 from hf_agents._policies.strategy import Strategy, product
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 48  # How many rows `stationary_row` compares.
@@ -58,9 +58,14 @@ def plan_for(
     return swept._replace(free=free, held=held)
 
 
+def worst_case_value(problem: Problem, sets: ConfidenceSets, strategy: Strategy) -> float:
+    """The least that a policy of an MDP earns from the start, in any model of `sets`."""
+    return -plan_for(problem, sets, 1, strategy).value
+
+
 def for_each_side(problem: Problem, plan: Callable[[int], Sweep]) -> list[Sweep]:
     problem.layout.owners()  # Fills the layout's caches, which threads must only read.
-    return side_by_side(plan, problem.sides, len(problem.counts.entries))
+    return in_threads(plan, problem.sides, len(problem.counts.entries))
 
 
 def optimistic(problem: Problem, sweeps: list[Sweep]) -> Strategy:

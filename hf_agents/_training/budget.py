@@ -96,7 +96,7 @@ def gap_cannot_close(reason: str) -> ValueError:
 
 def require_sensible(budget: Budget, learner: Learner, name: str) -> None:
     problem = problem_of(learner.task)
-    if not problem.objective.has_values and (
+    if not problem.objective.is_episodic and (
         budget.episodes is not None or budget.epsilon is not None
     ):
         raise ValueError(

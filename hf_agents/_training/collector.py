@@ -14,7 +14,7 @@ from hf_agents._sources.drivers.vector import VectorDriver
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.outside_use import OutsideUseDetector
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
-from hf_envs._environments import plays_own_model
+from hf_envs._environments import is_tabular_env
 from hf_envs._models import model_table, unrolled
 from hf_envs._wrapping import is_unmonitored
 
@@ -37,7 +37,7 @@ class Collector:
         self.driver = self._stepper = driver_for(adapter, objective, int(rng.integers(2**63)))
         self._stepper.recording = problem.data.recording
         self.simulator = None
-        if plays_own_model(adapter.env):
+        if is_tabular_env(adapter.env):
             model, own_rng = adapter.env.unwrapped.model, np.random.default_rng(rng.integers(2**63))
             model = unrolled(model, objective.horizon) if objective.step_dependent else model
             if model_table(model).has_costs or not objective.has_cost_limit:
@@ -46,7 +46,7 @@ class Collector:
     def begin(self, must_step: bool = False) -> None:
         """Choose the driver for one call to `learn`. Paused episodes go on, unless they were used."""
         env = self.adapter.env
-        can_simulate = not must_step and is_unmonitored(env) and plays_own_model(env)
+        can_simulate = not must_step and is_unmonitored(env) and is_tabular_env(env)
         self.driver = self.simulator if can_simulate and self.simulator else self._stepper
         self.driver.interrupted = False
         if self.outside_use.resume() and self.driver is self._stepper:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_agents._bounds.betting import AIMED, STAKES, stake_for
+from hf_agents._bounds.betting import AIMED, LOWEST, STAKES, stake_for
 from hf_agents._bounds.candidates import completed_returns
 from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.problem import Problem
 from hf_agents._planning.empirical import empirical
-from hf_agents._planning.on_counts import plan_for
+from hf_agents._planning.on_counts import worst_case_value
 from hf_agents._planning.robust.limits import return_limits
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.recommendation import Recommendation
@@ -62,7 +62,7 @@ class Forecast(NamedTuple):
     # The share of the gap that falls like 1/episodes. The rest falls like 1/√episodes.
     unseen: float = 0.0
 
-    def by_counts(self, lower: float, epsilon: float) -> EpisodesNeeded:
+    def needed_by_counts(self, lower: float, epsilon: float) -> EpisodesNeeded:
         closes = (self.upper - lower) * self._shrinking(_GROWTH) <= epsilon
         return EpisodesNeeded(
             self.episodes * _GROWTH[closes.argmax()] if closes.any() else np.inf, 0
@@ -71,7 +71,7 @@ class Forecast(NamedTuple):
     def _shrinking(self, growth: np.ndarray) -> np.ndarray:
         return self.unseen / (1 + growth) + (1 - self.unseen) / np.sqrt(1 + growth)
 
-    def by_rollouts(self, option: RolloutOption, epsilon: float) -> EpisodesNeeded:
+    def needed_by_rollouts(self, option: RolloutOption, epsilon: float) -> EpisodesNeeded:
         exploring = self.episodes * _GROWTH[:, None]
         evaluating = max(self.episodes, 100) * _GROWTH[1:]
         growth = (exploring + _EXPLORES * evaluating) / (self.episodes + _EXPLORES * option.played)
@@ -110,43 +110,52 @@ class Forecaster:
         problem = self._problem = recommendation.problem
         data, union = problem.data, UnionBound.of(problem)
         self._empirical = empirical(problem.counts)
-        self.lower, self.upper = recommendation.certifier.by_counts(recommendation.by_counts)
+        self.lower, self.upper = recommendation.certifier.bounds_by_counts(
+            recommendation.strategies_by_counts
+        )
         self.recommended = recommendation.from_learner[0]
         value, evaluations = self._value(self.recommended), data.rollouts
-        self.options: dict[bool, RolloutOption] = {}  # By whether a new policy must be frozen.
+        self.option_by_is_new: dict[bool, RolloutOption] = {}
         if evaluations and (latest := evaluations[-1]).episodes:
-            returns = completed_returns(problem, latest, 1)
+            returns = completed_returns(problem, latest, LOWEST)
             mean, error = returns.mean(), 3 * returns.std() / math.sqrt(len(returns))
             own = modelled = self._value(latest.policy_on(problem.layout))
             if len(returns) >= 3 * _MIN_RETURNS:
                 own = np.clip(modelled, mean - error, mean + error)
             # Assume that the empirical model overestimates the new policy by as much.
             value -= max(modelled - own, 0)
-            self.options[False] = RolloutOption(
+            self.option_by_is_new[False] = RolloutOption(
                 own, union.rollouts(latest.number), len(returns), mean
             )
-        self.options[True] = RolloutOption(value, union.rollouts(data.next_rollouts_number))
+        self.option_by_is_new[True] = RolloutOption(
+            value, union.rollouts(data.next_rollouts_number)
+        )
 
         floor, _ = return_limits(problem.objective, problem.declared)
         recent = data.recent_returns[-1000:]
-        whole = recent[np.isfinite(recent)]
-        spread = whole.std() if len(whole) >= _MIN_RETURNS else self.upper - floor
+        finite = recent[np.isfinite(recent)]
+        spread = finite.std() if len(finite) >= _MIN_RETURNS else self.upper - floor
         explored = data.episodes - sum(each.episodes for each in evaluations)
         # Rollouts that begin early lose little, since their episodes add to the counts.
         error = _OPTIMISM * spread / math.sqrt(data.episodes + 1)
-        for new, option in self.options.items():
-            self.options[new] = option._replace(value=min(option.value + error, self.upper))
-        best = max(option.value for option in self.options.values())
+        for new, option in self.option_by_is_new.items():
+            self.option_by_is_new[new] = option._replace(
+                value=min(option.value + error, self.upper)
+            )
+        best = max(option.value for option in self.option_by_is_new.values())
         self.forecast = Forecast(max(explored, 1), best, self.upper, float(spread), floor)
 
     def _value(self, strategy: Strategy) -> float:
-        return min(-plan_for(self._problem, self._empirical, 1, strategy).value, self.upper)
+        return min(worst_case_value(self._problem, self._empirical, strategy), self.upper)
 
     def quickest(self, epsilon: float) -> tuple[EpisodesNeeded, bool]:
         """The quickest way to close the gap, and whether it freezes a new policy."""
-        needs = {new: self.forecast.by_rollouts(p, epsilon) for new, p in self.options.items()}
+        needs = {
+            new: self.forecast.needed_by_rollouts(p, epsilon)
+            for new, p in self.option_by_is_new.items()
+        }
         new = min(needs, key=lambda new: needs[new].episodes * (_SWITCH_FACTOR if new else 1))
-        by_counts = self.forecast.by_counts(self.lower, epsilon)
+        by_counts = self.forecast.needed_by_counts(self.lower, epsilon)
         # Rollouts add to the counts as well.
         if 2 * by_counts.episodes < needs[new].episodes:
             return by_counts, False
@@ -156,7 +165,7 @@ class Forecaster:
         """Whether the recommended policy still looks good when each pair loses a standard error."""
         sets = self._empirical.with_balls(0.5 / np.maximum(self._problem.counts.visits, 1))
         sets = sets._replace(known_support=~sets.known_support)
-        return self.upper + plan_for(self._problem, sets, 1, self.recommended).value <= 2 * epsilon
+        return self.upper - worst_case_value(self._problem, sets, self.recommended) <= 2 * epsilon
 
 
 def uses_rollouts(problem: Problem) -> bool:

@@ -24,8 +24,8 @@ from hf_agents._data.counts import Samples
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._policies.policy import Policy
 from hf_agents._sources.drivers.assignment import UNLIMITED, Assignment
-from hf_agents._sources.drivers.driver import Driver
-from hf_agents._training.budget import Allowance, Budget
+from hf_agents._sources.drivers.driver import TOTAL, Driver
+from hf_agents._training.budget import Allowance, Budget, gap_cannot_close
 from hf_agents._training.collector import Collector
 from hf_agents._training.state import AgentState
 from hf_agents._training.watchers import Watcher
@@ -49,9 +49,9 @@ class Exploring:
         state = self._state
         episodes = min(episodes, self._last_episode - state.data.episodes)
         if state.assignment is None or state.assignment.finished:
-            state.assignment, state.plans = None, state.plans + 1
+            state.assignment, state.num_plans = None, state.num_plans + 1
             now = Moment(
-                *state.position(), state.data.episodes, state.data.timesteps, self._epsilon
+                *state.start_or_resume(), state.data.episodes, state.data.timesteps, self._epsilon
             )
             if (plan := state.learner.plan(now)) is None:
                 return False
@@ -85,7 +85,7 @@ class Exploring:
         self._state.collector.reclaim_env()
 
 
-class Evaluating:
+class PlayingRollouts:
     """Monte Carlo evaluation: plays a frozen policy for a given number of episodes.
 
     Each episode is assigned to the rollouts before it begins. While it runs they count it as
@@ -135,18 +135,20 @@ class Evaluating:
 
         A vector environment's driver holds a return back until all earlier episodes have ended.
         """
-        totals, tails, costs = returns[np.isfinite(returns[:, 0])].T
+        totals, tails, costs = returns[np.isfinite(returns[:, TOTAL])].T
         rollouts, self._left = self._rollouts, self._left - len(returns)
         rollouts.tails += tails.tolist()
         rollouts.reward.add(totals, self._stake)
         if self._state.problem.objective.has_cost_limit:
             rollouts.cost.add(costs, self._cost_stake)
+        # Episodes that have begun but are not yet reported count as unfinished, and one always does
+        # while any are left. One whose return is not finite stays unfinished for good.
         running = max(min(1, self._left), self._left - self._driver.returns_wanted)
         rollouts.unfinished += running - self._running + len(returns) - len(totals)
         self._running = running
 
 
-Phase = Exploring | Evaluating
+Phase = Exploring | PlayingRollouts
 
 
 def train(
@@ -154,42 +156,54 @@ def train(
     budget: Budget,
     watchers: Sequence[Watcher] = (),
     *,
-    certifying: bool = False,
-    resuming: bool = False,
-    pausing: bool = False,
+    check_gap: bool = False,
+    env_untouched: bool = False,
+    keep_episodes_running: bool = False,
 ) -> str:
     """Learn until the budget ends, and return what ended it.
 
     Args:
-        certifying: Whether the recommendation's certificate may end the budget.
-        resuming: Whether the caller vouches that nothing has used the environment since the last call.
-        pausing: Whether to watch the environment afterwards, so that the next call may go on with
-            the running episodes.
+        check_gap: Whether the recommendation's certificate may end the budget.
+        env_untouched: Whether nothing can have used the environment since the last call.
+        keep_episodes_running: Whether to watch the environment afterwards, so that the next call
+            may go on with them.
     """
     collector = state.collector
-    if not resuming:
+    if not env_untouched:
         collector.begin(must_step=any(watcher.every_step for watcher in watchers))
         if state.assignment and not state.assignment.serves(budget.epsilon):
             state.assignment = None
     allowance = Allowance(budget, state.data)
     target_gap = None if state.learner.staged else budget.epsilon
     schedule = state.mode.schedule(state.problem, target_gap)
-    checks = certifying and (target_gap or any(watcher.wants_bounds for watcher in watchers))
-    with _deferring_interrupt(collector.driver), _watched_by(watchers, collector, budget, pausing):
+    checks = check_gap and (target_gap or any(watcher.wants_bounds for watcher in watchers))
+    with (
+        _deferring_interrupt(collector.driver),
+        _watched_by(watchers, collector, budget, keep_episodes_running),
+    ):
         while True:
             certificate = _check(state, watchers) if checks else None
             if certificate and _is_enough(certificate, target_gap):
                 return "epsilon"
+            if (
+                certificate
+                and certificate.refuted
+                and certificate.safe is False
+                and not budget.capped
+            ):
+                raise gap_cannot_close(f"Safety can no longer be proved. {certificate.refuted}")
             decision = schedule.decide(state.recommendation, certificate, allowance.in_episodes())
             phase: Phase = Exploring(state, decision.episodes, budget.epsilon)
             if decision.rollouts is not None:
-                phase = Evaluating(state, decision.rollouts, decision.episodes, *decision.stakes)
+                phase = PlayingRollouts(
+                    state, decision.rollouts, decision.episodes, *decision.stakes
+                )
             if stopped_by := _play(phase, collector, allowance, watchers):
                 return stopped_by
 
 
 def _check(state: AgentState, watchers: Sequence[Watcher]) -> Certificate:
-    certificate = state.monitor.with_refutations(state.recommendation.certificate)
+    certificate = state.monitor.record_refutation(state.recommendation.certificate)
     for watcher in watchers:
         watcher.certified(certificate)
     return certificate
@@ -226,7 +240,7 @@ def _play(
 
 @contextmanager
 def _watched_by(
-    watchers: Sequence[Watcher], collector: Collector, budget: Budget, pausing: bool
+    watchers: Sequence[Watcher], collector: Collector, budget: Budget, keep_episodes_running: bool
 ) -> Iterator[None]:
     """A watcher may use the environment as it starts or finishes, too."""
     try:
@@ -234,7 +248,7 @@ def _watched_by(
             for watcher in watchers:
                 watcher.started(budget)
         yield
-        if pausing:
+        if keep_episodes_running:
             collector.pause()
     finally:
         for watcher in watchers:

@@ -7,8 +7,8 @@ from hf_agents._bounds.candidates import merit
 from hf_agents._bounds.induction import coarseness_for
 from hf_agents._data.candidates import HeldOut
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.policy_evaluation import roughly
-from hf_agents._estimates.sample_model import SampleModel
+from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._estimates.policy_evaluation import rough_evaluation
 from hf_agents._learners.learner import Learner, problem_of
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._planning.on_counts import robust_optimum
@@ -30,19 +30,19 @@ class Learning:
     def schedule(self, problem: Problem, target_gap: float | None) -> Schedule:
         return Schedule(target_gap)
 
-    def choose_by_counts(self, options: Recommendation) -> list[Strategy]:
+    def choose_by_counts(self, recommendation: Recommendation) -> list[Strategy]:
         """The strategies to recommend if no policy had samples of its own."""
-        return options.from_learner
+        return recommendation.from_learner
 
-    def choose(self, options: Recommendation) -> list[Strategy]:
+    def choose(self, recommendation: Recommendation) -> list[Strategy]:
         """A policy with held-out samples of a log takes over if it is as good and better proved."""
-        problem, learned = options.problem, options.from_learner
+        problem, learned = recommendation.problem, recommendation.from_learner
         has_held_out = any(isinstance(each, HeldOut) for each in problem.data.candidates)
-        if not has_held_out or (better := options.better_proved_candidate()) is None:
+        if not has_held_out or (better := recommendation.better_proved_candidate()) is None:
             return learned
-        (policy, gain), model = better, SampleModel(problem)
+        (policy, gain), model = better, ImputedModel(problem)
         policies = policy, learned[0], model.behaviour_policy()
-        value, most, behaviour = (roughly(model, each).value for each in policies)
+        value, most, behaviour = (rough_evaluation(model, each).value for each in policies)
         loss = most - value  # A negative one is luck, which the learner's policy passed over.
         if loss <= _MOST_LOST * (most - behaviour) and _GAIN_OVER_LOSS * abs(loss) <= gain:
             return [policy, learned[1]]
@@ -50,7 +50,7 @@ class Learning:
 
 
 @dataclass(frozen=True)
-class Proving(Learning):
+class Proving:
     """Also play rollouts of frozen policies, and recommend the policy of which most is proved.
 
     The aim is a gap of `target_gap`, or under a limit on cost a proof of safety, or both.
@@ -61,44 +61,48 @@ class Proving(Learning):
     def schedule(self, problem: Problem, target_gap: float | None) -> Schedule:
         return (SafetySchedule if problem.objective.has_cost_limit else GapSchedule)(target_gap)
 
-    def choose_by_counts(self, options: Recommendation) -> list[Strategy]:
+    def choose_by_counts(self, recommendation: Recommendation) -> list[Strategy]:
         """Once a proof is near, the strategies with the best bounds replace the learner's."""
-        problem, target = options.problem, self.target_gap
-        if target is None or (evidence := options.certifier.evidence) is None:
-            return options.from_learner
+        problem, target = recommendation.problem, self.target_gap
+        if target is None or (evidence := recommendation.certifier.evidence) is None:
+            return recommendation.from_learner
         ends = problem.declared.value_range or problem.data.return_span or ()
         size = max((abs(end) for end in ends if math.isfinite(end)), default=0)
-        safest = robust_optimum(problem, evidence.whole, coarseness_for(2 * target, size))
+        safest = robust_optimum(problem, evidence.for_any_policy, coarseness_for(2 * target, size))
         if problem.is_game:
             strategies, upper = [planned.held for planned in safest], safest[1].value
         else:
             strategies = [safest[0].held, Strategy.trivial(problem.num_states)]
-            upper = options.certifier.at_most(strategies[1])
-        is_near = upper + safest[0].value <= _NEAR_PROOF * target
-        return strategies if is_near else options.from_learner
+            upper = recommendation.certifier.quick_upper_bound(strategies[1])
+        lower = -safest[0].value
+        is_near = upper - lower <= _NEAR_PROOF * target
+        return strategies if is_near else recommendation.from_learner
 
-    def choose(self, options: Recommendation) -> list[Strategy]:
-        if options.problem.objective.has_cost_limit:
-            return _best_proved_safe(options)
+    def choose(self, recommendation: Recommendation) -> list[Strategy]:
+        if recommendation.problem.objective.has_cost_limit:
+            return _best_proved_safe(recommendation)
         try:
-            first, second = options.by_counts
+            first, second = recommendation.strategies_by_counts
         except ValueError:  # A declaration is missing or contradicted, as the certificate will say.
-            return options.from_learner
-        better = options.better_proved_candidate()
+            return recommendation.from_learner
+        better = recommendation.better_proved_candidate()
         return [better[0] if better else first, second]
 
 
-def _best_proved_safe(options: Recommendation) -> list[Strategy]:
+Mode = Learning | Proving
+
+
+def _best_proved_safe(recommendation: Recommendation) -> list[Strategy]:
     """The best frozen policy that is proved safe, or else the learner's."""
-    problem = options.problem
+    problem = recommendation.problem
     merits = {each: merit(problem, each) for each in problem.data.rollouts}
     if max(merits.values(), default=-math.inf) == -math.inf:
-        return options.from_learner
+        return recommendation.from_learner
     best = max(merits, key=merits.__getitem__)
     return [best.policy_on(problem.layout), Strategy.trivial(problem.num_states)]
 
 
-def mode_for(learner: Learner, epsilon: float | None) -> Learning:
+def mode_for(learner: Learner, epsilon: float | None) -> Mode:
     """The mode of a call to `learn`. Only a model-based learner without stages can aim for a proof."""
     problem = problem_of(learner.task)
     if problem.objective.has_cost_limit:

@@ -17,13 +17,14 @@ class Monitor:
     """The tests read the problem's dataset as it grows, and none of its ranges.
 
     Attributes:
-        not_markov: Why the data are not Markov. It is never cleared.
+        samples_refuted: Why the samples are not those of one fixed Markov environment.
+            It is never cleared.
         declarations_broken: Why the data contradict the declarations. New declarations clear it.
     """
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self.not_markov: str | None = None
+        self.samples_refuted: str | None = None
         self.declarations_broken: str | None = None
         self._steps_checked, self._has_warned = 0, False
         self._change_test: ChangeTest | None = None
@@ -31,7 +32,7 @@ class Monitor:
 
     @property
     def refuted(self) -> str | None:
-        return self.not_markov or self.declarations_broken
+        return self.samples_refuted or self.declarations_broken
 
     def watch_for_change(self) -> None:
         """From now on, test the new samples against all that came before."""
@@ -51,13 +52,13 @@ class Monitor:
 
     def change_found_by(self, test: ChangeTest) -> str | None:
         """How new samples differ from old. Where those are not Markov, that shows no change."""
-        difference = None if self.not_markov else test.difference()
+        difference = None if self.samples_refuted else test.difference()
         return None if difference and markov_refutation(self._problem) else difference
 
     def require_no_change(self, growth: float) -> None:
         """Raise on finding that the new samples differ from the old."""
         if self._test_for_change(growth):
-            raise ValueError(self.not_markov)
+            raise ValueError(self.samples_refuted)
 
     def _test_for_change(self, growth: float) -> bool:
         """Test the new samples if they have grown `growth`-fold, and return whether they differ.
@@ -68,11 +69,11 @@ class Monitor:
         if test and test.samples > growth * self._samples_compared:
             self._samples_compared = test.samples
             if difference := self.change_found_by(test):
-                self.not_markov, self._change_test = MISMATCH.format(difference), None
+                self.samples_refuted, self._change_test = MISMATCH.format(difference), None
                 return True
         return False
 
-    def with_refutations(self, certificate: Certificate) -> Certificate:
+    def record_refutation(self, certificate: Certificate) -> Certificate:
         """Remember the certificate's refutation, if any, and return it with any earlier one."""
         self.declarations_broken = self.declarations_broken or certificate.refuted
         return replace(certificate, refuted=self.refuted)
@@ -82,14 +83,14 @@ class Monitor:
 
         Every certificate that a user gets passes through here.
         """
-        self.with_refutations(certificate)
+        self.record_refutation(certificate)  # First, so that `check_markov` warns of it.
         self.check_markov()
-        return self.with_refutations(certificate)
+        return self.record_refutation(certificate)
 
     def markov_violation(self) -> str | None:
         """Test the Markov property on all the data, and say how they refute it, if they do."""
         self.check_markov()
-        return self.not_markov
+        return self.samples_refuted
 
     def check_markov(self, growth: float = 1) -> None:
         """Test the Markov property if the steps have grown `growth`-fold since the last test.
@@ -100,7 +101,7 @@ class Monitor:
         problem = self._problem
         if problem.data.timesteps > growth * self._steps_checked:
             self._steps_checked = problem.data.timesteps
-            self.not_markov = self.not_markov or markov_refutation(problem)
+            self.samples_refuted = self.samples_refuted or markov_refutation(problem)
         if self.refuted and not self._has_warned:
             self._has_warned = True
             message = f"{self.refuted} Learning may still work, but a certificate does not apply."

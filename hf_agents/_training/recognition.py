@@ -9,7 +9,7 @@ import numpy as np
 
 from hf_agents._bounds.checks.change import ChangeTest
 from hf_agents._bounds.union_bound import UnionBound
-from hf_agents._core.randomness import fresh_seed, side_stream
+from hf_agents._core.randomness import detached_stream, fresh_seed
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Plan
 from hf_agents._policies.strategy import Strategy
@@ -29,7 +29,10 @@ _MOST_SAMPLES = 5000
 
 
 def require_unchanged(state: AgentState, adapter: Adapter) -> None:
-    """Replay the recording, and then test fresh samples against the old ones. Nothing is learned."""
+    """Replay the recording, and then test fresh samples against the old ones. Nothing is learned.
+
+    This is skipped if the environment is on screen, or if there are no samples yet.
+    """
     problem, env = state.problem, adapter.env
     if is_on_screen(env) or not problem.counts.visits.any():
         return
@@ -39,7 +42,7 @@ def require_unchanged(state: AgentState, adapter: Adapter) -> None:
     elif is_unaltered(env):  # `require_alike` compares the others with the first.
         ask_first_sub_env(env, partial(require_replayed, script, delta, MISMATCH))
     try:
-        test = _sampled(problem, env, side_stream(state.rng))
+        test = _play_change_test(problem, env, detached_stream(state.rng))
     except ChangedMaskError as error:
         raise ValueError(
             MISMATCH.format(f"the observation {error.args[0]!r} has another mask")
@@ -48,7 +51,7 @@ def require_unchanged(state: AgentState, adapter: Adapter) -> None:
         raise ValueError(MISMATCH.format(difference))
 
 
-def _sampled(problem: Problem, env: Any, rng: np.random.Generator) -> ChangeTest:
+def _play_change_test(problem: Problem, env: Any, rng: np.random.Generator) -> ChangeTest:
     """Play each action as often as before, which leads to where the old samples are."""
     steps = min(int(problem.counts.visits.sum()), _MOST_SAMPLES)
     index, adapter = copy.deepcopy(problem.index), adapter_for(without_loggers(env))

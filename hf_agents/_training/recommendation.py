@@ -24,17 +24,19 @@ from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Key
 
 
-class Mode(Protocol):
-    def choose(self, options: "Recommendation") -> list[Strategy]: ...
+class Chooser(Protocol):
+    """What a mode does for a recommendation."""
 
-    def choose_by_counts(self, options: "Recommendation") -> list[Strategy]: ...
+    def choose(self, recommendation: "Recommendation") -> list[Strategy]: ...
+
+    def choose_by_counts(self, recommendation: "Recommendation") -> list[Strategy]: ...
 
 
 class Recommendation:
     """The policies to recommend, as the data stand. Each part is worked out when first needed."""
 
     def __init__(
-        self, problem: Problem, learner: Learner, mode: Mode, rng: np.random.Generator
+        self, problem: Problem, learner: Learner, mode: Chooser, rng: np.random.Generator
     ) -> None:
         self.problem, self._learner, self._mode, self._rng = problem, learner, mode, rng
         self._labels: tuple[PlayerLabels, ...] = ()
@@ -47,21 +49,21 @@ class Recommendation:
         return self._mode.choose(self)
 
     @cached_property
-    def by_counts(self) -> list[Strategy]:
+    def strategies_by_counts(self) -> list[Strategy]:
         """The best strategies to recommend from the transition counts alone."""
         return self._mode.choose_by_counts(self)
 
     def better_proved_candidate(self) -> tuple[Strategy, float] | None:
         """The candidate policy with the best lower bound, and its lead over that of `by_counts`."""
         try:
-            lowers = self.certifier.candidates if self.problem.data.candidates else {}
+            lowers = self.certifier.candidate_lower_bounds if self.problem.data.candidates else {}
         except ValueError:  # A declaration is missing or contradicted, as `certificate` will say.
             return None
         if not lowers:
             return None
         best = max(lowers, key=lowers.__getitem__)
-        policy = best.policy_on(self.problem.layout, self.by_counts[0].choices[0])
-        gain = lowers[best] - self.certifier.by_counts(self.by_counts)[0]
+        policy = best.policy_on(self.problem.layout, self.strategies_by_counts[0].choices[0])
+        gain = lowers[best] - self.certifier.bounds_by_counts(self.strategies_by_counts)[0]
         return (policy, gain) if gain > 0 else None
 
     @cached_property
@@ -98,7 +100,7 @@ class Recommendation:
 
     @cached_property
     def certifier(self) -> Certifier:
-        if not self.problem.objective.has_values:
+        if not self.problem.objective.is_episodic:
             raise ValueError(
                 "A task that never ends has no certificate. For one, use an episodic learner, such "
                 "as horizon-free, with a horizon; for a known model, see average_reward.solve."

@@ -19,7 +19,12 @@ from hf_agents._training.recommendation import Recommendation
 # The last share of a budget of steps or episodes, which goes to rollouts if they help.
 _RESERVE = 0.12
 _PATIENCE = 0.1  # A policy is frozen only after exploring for this share of its rollouts' length.
-_GROWTH = 0.3  # The largest share by which the episodes grow between two checks.
+# A phase lasts from the first to the second of these shares of the episodes so far.
+_SHORTEST_PHASE, _LONGEST_PHASE = 0.02, 0.3
+# One phase covers only these shares of what is forecast, since forecasts improve on the way.
+_SHARE_OF_EXPLORING, _SHARE_OF_ROLLOUTS = 0.7, 0.6
+_LEAST_GROWTH, _MOST_GROWTH = 1.01, 1.3  # Of the episodes, between two checks.
+_DOUBLE_BELOW_EPISODES = 256
 
 
 class Decision(NamedTuple):
@@ -50,8 +55,10 @@ class Schedule:
 
 def until_next_check(episodes: int, gap: float, epsilon: float | None) -> int:
     """The episodes to play before the next check. A gap seldom shrinks faster than 1/episodes."""
-    growth = 1.3 if epsilon is None else min(1.3, max(1.01, gap / epsilon))
-    if epsilon is not None and gap > 5 * epsilon and episodes < 256:
+    growth = (
+        _MOST_GROWTH if epsilon is None else min(_MOST_GROWTH, max(_LEAST_GROWTH, gap / epsilon))
+    )
+    if epsilon is not None and gap > 5 * epsilon and episodes < _DOUBLE_BELOW_EPISODES:
         growth = 2  # A check then takes longer than the episodes that it could save.
     return max(1, math.ceil(episodes * growth) - episodes)
 
@@ -87,15 +94,20 @@ class GapSchedule(Schedule):
         if needed.evaluating == 0 or math.isinf(needed.episodes):
             return explore
 
-        least, most = math.ceil(0.02 * episodes), math.ceil(_GROWTH * episodes) + 8
+        least, most = (
+            math.ceil(_SHORTEST_PHASE * episodes),
+            math.ceil(_LONGEST_PHASE * episodes) + 8,
+        )
         exploring = needed.exploring
         if is_new:
             exploring = max(exploring, _PATIENCE * needed.evaluating - episodes)
         if exploring > least:
-            return Decision(int(np.clip(0.7 * exploring, least, min(explore.episodes, most))))
+            return Decision(
+                int(np.clip(_SHARE_OF_EXPLORING * exploring, least, min(explore.episodes, most)))
+            )
         if is_new and not forecaster.is_worth_freezing(target):
             return explore
-        evaluating = min(np.clip(0.6 * needed.evaluating, least, most), left)
+        evaluating = min(np.clip(_SHARE_OF_ROLLOUTS * needed.evaluating, least, most), left)
         return _evaluate(problem, forecaster, is_new, evaluating, needed.evaluating)
 
 
@@ -104,7 +116,10 @@ def _best_lower_bound(
 ) -> Decision | None:
     """Rollouts for the rest of the budget, if they are likely to raise the lower bound."""
     forecast = forecaster.forecast
-    lowers = {new: forecast.rollouts_lower(each, left) for new, each in forecaster.options.items()}
+    lowers = {
+        new: forecast.rollouts_lower(each, left)
+        for new, each in forecaster.option_by_is_new.items()
+    }
     is_new = max(lowers, key=lowers.__getitem__)
     least_gain = 0.1 * (forecast.best - certificate.lower) if is_new else 0
     if lowers[is_new] - certificate.lower <= least_gain:
@@ -116,7 +131,7 @@ def _evaluate(
     problem: Problem, forecaster: Forecaster, is_new: bool, episodes: float, planned: float
 ) -> Decision:
     """The stake is the best for the bound that `planned` more episodes would give."""
-    stake = forecaster.forecast.stake(forecaster.options[is_new], planned)
+    stake = forecaster.forecast.stake(forecaster.option_by_is_new[is_new], planned)
     if is_new:
         rollouts = freeze(problem, with_stationary_opening(problem, forecaster.recommended))
     else:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._bounds.betting import completed
+from hf_agents._bounds.betting import LOWEST, with_tails_filled
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.checks.declarations import check_samples, estimate_outside
 from hf_agents._data.candidates import Returns
@@ -17,17 +17,18 @@ from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._learners.learner import Learner, problem_of, revise
 from hf_agents._sources.drivers.assignment import Assignment
+from hf_agents._sources.drivers.driver import TOTAL
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.game_adapters import UnsuitableGameError
 from hf_agents._sources.environments.identity import Identity
 from hf_agents._training.collector import Collector
-from hf_agents._training.modes import Learning, Proving
+from hf_agents._training.modes import Learning, Mode, Proving
 from hf_agents._training.monitor import Monitor
 from hf_agents._training.recommendation import Recommendation
-from hf_envs._environments import plays_own_model
+from hf_envs._environments import is_tabular_env
 from hf_envs._model_labels import PlayerLabels
 
-# Takes a row of `Totals` for each episode that ended. An unusable return is not finite.
+# Takes a row of `ReturnRow` for each episode that ended. An unusable return is not finite.
 OnReturns = Callable[[np.ndarray], None]
 
 
@@ -36,12 +37,12 @@ class AgentState:
     """A learner with its problem, and any environment that it plays in.
 
     Attributes:
-        learner_name, options: What the learner was built from.
+        learner_name, learner_kwargs: What the learner was built from.
         rng, predict_rng: The random numbers for play, and for `predict`.
         labels: Each player's, if the environment's model has any.
         uncounted_steps: The steps that were played before `num_timesteps` was last reset.
         assignment: The plan that is being played.
-        plans: How many plans the learner has been asked for.
+        num_plans: How many plans the learner has been asked for.
         discounted_reward: The sum over the episodes that have ended since it was made or loaded.
         on_batch: A function to show each batch to, whose rows then keep their own steps.
         on_returns: A function to show the returns of the learner's episodes to.
@@ -51,9 +52,9 @@ class AgentState:
     rng: np.random.Generator
     predict_rng: np.random.Generator = field(default_factory=np.random.default_rng)
     learner_name: str = ""
-    options: dict[str, Any] = field(default_factory=dict)
-    environment: Identity = field(default_factory=Identity)
-    mode: Learning = field(default_factory=Learning)
+    learner_kwargs: dict[str, Any] = field(default_factory=dict)
+    env_identity: Identity = field(default_factory=Identity)
+    mode: Mode = field(default_factory=Learning)
     labels: tuple[PlayerLabels, ...] = ()
     uncounted_steps: int = 0
 
@@ -61,7 +62,7 @@ class AgentState:
     collector: Collector = field(init=False)
     is_learning: bool = False
     assignment: Assignment | None = None
-    plans: int = 0
+    num_plans: int = 0
     discounted_reward: float = 0.0
     on_batch: Callable[[Batch], None] | None = None
     on_returns: OnReturns | None = None
@@ -91,7 +92,7 @@ class AgentState:
     @property
     def can_certify(self) -> bool:
         problem = self.problem
-        has_value = problem.objective.has_values and not problem.data.why_no_start
+        has_value = problem.objective.is_episodic and not problem.data.why_no_start
         return has_value and problem.declared.can_certify
 
     def new_recommendation(self) -> Recommendation:
@@ -100,7 +101,7 @@ class AgentState:
     @property
     def recommendation(self) -> Recommendation:
         """The recommendation, which is made again only when something that it depends on has changed."""
-        inputs = self.problem.declared, self.data.batches, self.plans, self.mode
+        inputs = self.problem.declared, self.data.batches, self.num_plans, self.mode
         if self._latest is None or self._latest[0] != inputs:
             self._latest = inputs, self.new_recommendation()
         # Connecting an environment revises the problem, and must not change a loaded policy.
@@ -110,7 +111,7 @@ class AgentState:
     @property
     def policy(self) -> Any:
         """The recommended `Policy`; in a game, a dict with one for each player."""
-        players, policies = self.environment.players, self.recommendation.policies
+        players, policies = self.env_identity.players, self.recommendation.policies
         return dict(zip(players, policies, strict=True)) if players else policies[0]
 
     def certificate(self) -> Certificate:
@@ -129,10 +130,10 @@ class AgentState:
                 "A staged learner steers one episode at a time. Give it one environment."
             )
         self.collector, self.assignment = Collector(adapter, self.problem, self.rng), None
-        revise(self.task, time_limit=adapter.time_limit, generative=plays_own_model(adapter.env))
+        revise(self.task, time_limit=adapter.time_limit, generative=is_tabular_env(adapter.env))
         self.data.concurrent = max(self.data.concurrent, self.collector.driver.num_envs)
         if reason := adapter.why_not_markov(self.problem.objective):
-            self.monitor.not_markov = reason
+            self.monitor.samples_refuted = reason
             self.monitor.check_markov()
 
     def declare(self, **changes: Any) -> None:
@@ -142,13 +143,17 @@ class AgentState:
         # The returns of truncated episodes were filled in from the old declarations.
         if self.problem.objective.is_infinite:
             self.data.recent_returns = np.zeros(0)
+        self.drop_plan()
+
+    def drop_plan(self) -> None:
+        """Have the learner plan again. Rollouts go on."""
         if self.assignment and not self.assignment.frozen:
             self.assignment = None
 
-    def position(self) -> tuple[int, int]:
+    def start_or_resume(self) -> tuple[int, int]:
         """The current state and step, after starting an episode if none is running."""
         with self._playing():
-            return self.collector.driver.position()
+            return self.collector.driver.start_or_resume()
 
     def play(self, steps: int, episodes: int, on_returns: OnReturns | None) -> Batch:
         """Play one batch of the assignment. After an error the batch is kept, and the plan is not."""
@@ -189,7 +194,7 @@ class AgentState:
         except BaseException as error:
             self.collector.driver.forget_episodes()
             if isinstance(error, UnsuitableGameError):
-                self.monitor.not_markov = str(error)
+                self.monitor.samples_refuted = str(error)
             raise
 
     def record(self, samples: Samples) -> None:
@@ -216,10 +221,12 @@ class AgentState:
         rows, driver.returns = np.reshape(driver.returns, (-1, 3)), []
         if not (len(rows) or ended):
             return rows
-        self.discounted_reward += rows[:, 0].sum()
+        self.discounted_reward += rows[:, TOTAL].sum()
         rows = rows if are_whole else np.full_like(rows, np.nan)
-        totals, tails, costs = rows[np.isfinite(rows[:, 0])].T
-        lowest = completed(Returns(totals, tails), 1, problem.objective, problem.declared)
+        totals, tails, costs = rows[np.isfinite(rows[:, TOTAL])].T
+        lowest = with_tails_filled(
+            Returns(totals, tails), LOWEST, problem.objective, problem.declared
+        )
         # For a total, `return_range` bounds the partial sums too.
         exact = totals if problem.objective.is_total else totals[tails == 0]
         self.data.add_returns(np.append(lowest, [math.nan] * (ended - len(totals))), exact)

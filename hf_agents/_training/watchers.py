@@ -92,7 +92,7 @@ class ProgressBar(Watcher):
     def _text(self) -> str:
         state = self._state
         parts = [f"{counted(state.data.timesteps, 'step')}"]
-        if state.problem.objective.has_values:
+        if state.problem.objective.is_episodic:
             parts.insert(0, f"{counted(state.data.episodes, 'episode')}")
         if self._gap is not None:
             parts.append(f"gap {self._gap:.4g}")

@@ -165,7 +165,7 @@ FAULTS = {
         "merged_rewards",
     ),
     "use one direction for a chosen policy": (
-        "self.optimum if side == 0 else self.whole",
+        "self.optimum if side == 0 else self.for_any_policy",
         "self.optimum",
         "that_the_data_chose",
     ),

@@ -74,7 +74,7 @@ def test_the_drivers_know_only_the_learners_interface():
 
 
 def test_no_learner_can_reach_an_environment_or_its_model():
-    readers = {"hf_envs._environments", "hf_agents._planning.exact.known"}
+    readers = {"hf_envs._environments", "hf_agents._planning.exact.known_model"}
     assert readers <= MODULES.keys() and not readers & needed_by("hf_agents._learners")
 
 
@@ -84,7 +84,11 @@ def test_robust_planning_does_not_need_the_exact_solvers():
 
 def test_the_commands_use_no_private_code_but_that_for_files_display_and_notices():
     private = imported_by(modules_in("hf_agents._cli")) - {"hf_agents._core.notices"}
-    assert {name.split(".")[1] for name in private} <= {"_cli", "_files", "_display"}
+    assert {name.split(".")[1] for name in private if "._" in name} <= {
+        "_cli",
+        "_files",
+        "_display",
+    }
 
 
 def test_the_folders_of_the_tests_mirror_the_source():

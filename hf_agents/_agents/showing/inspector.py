@@ -67,8 +67,8 @@ class Inspector:
         states, observations = sorted_by_observation(
             list(listed), [everything[state] for state in listed]
         )
-        data, has_values = problem.data, problem.objective.has_values
-        title = f"{data.episodes:,} episodes" if has_values else f"{data.timesteps:,} steps"
+        data, is_episodic = problem.data, problem.objective.is_episodic
+        title = f"{data.episodes:,} episodes" if is_episodic else f"{data.timesteps:,} steps"
         title = f"{name} after {title}"
         if problem.horizon is not None:
             title += f", at step {step:,}"
@@ -79,7 +79,7 @@ class Inspector:
         sheet = sheet._replace(visits=visits[states].astype(np.int64))
         if self._turn_based:
             sheet = sheet._replace(movers=[self._players[side] for side in self._movers[states]])
-        if not has_values:
+        if not is_episodic:
             return sheet
         lower, estimate, upper = (column[states] for column in self._state_values.values(step))
         q_values = sheet.policies[0].chances._replace(numbers=self._state_values.q_values(step))
@@ -95,7 +95,7 @@ class Inspector:
 
     @cached_property
     def _state_values(self) -> StateValues:
-        if not self.problem.objective.has_values:
+        if not self.problem.objective.is_episodic:
             raise ValueError(
                 "A task that never ends has no values. For those, use a learner such as "
                 "horizon-free, with a horizon or with gamma below 1."

@@ -58,7 +58,7 @@ class ShowsValues:
         from hf_agents._display.pictures import picture_of  # Matplotlib is slow to import.
 
         inspector, sheet = self._inspector(), self._sheet(step)
-        shown, environment = list(sheet.observations), self._state.environment
+        shown, environment = list(sheet.observations), self._state.env_identity
         if not environment.players:
             names = action_names(environment, self._state.env, inspector.problem.num_actions)
             sheet = sheet._replace(policies=[sheet.policies[0]._replace(action_names=names)])
@@ -69,7 +69,7 @@ class ShowsValues:
     def __repr__(self) -> str:
         data = self._state.data
         sizes = f"{data.episodes:,} episodes, {data.timesteps:,} steps"
-        place = f" on {name}" if (name := name_of(self._state.environment)) else ""
+        place = f" on {name}" if (name := name_of(self._state.env_identity)) else ""
         facts = (
             f"{self._state.learner_name}{place}, {sizes}, {data.index.layout.num_states:,} states"
         )
@@ -85,7 +85,7 @@ class ShowsValues:
 
     @property
     def _name(self) -> str:
-        return name_of(self._state.environment) or type(self).__name__
+        return name_of(self._state.env_identity) or type(self).__name__
 
     def _require_index(self, observation: Any) -> None:
         """Refuse a plain number that is one state's index and another's label."""
@@ -126,7 +126,7 @@ class ShowsValues:
         if checked and self._certificate_if_any() is None:
             state.monitor.check_markov()
         if latest is None or latest.recommendation is not state.recommendation:
-            players = state.environment.players
+            players = state.env_identity.players
             latest = Inspector(state.recommendation, state.monitor, players)
         self._latest_inspector = latest
         return latest

@@ -66,7 +66,7 @@ class StateValues:
         problem, joint = self._problem, self._problem.arena.joint
         lower, upper = np.full((2, problem.num_states), [[-math.inf], [math.inf]])
         if self._certifier and self._certifier.evidence and problem.num_states:
-            low, high = self._certifier.by_counts(self._strategies)
+            low, high = self._certifier.bounds_by_counts(self._strategies)
             coarseness = coarseness_for(high - low, max(abs(low), abs(high)))
             evidence = self._certifier.evidence
             lower, upper = state_bounds(problem, evidence, self._strategies, step, coarseness)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import rel_entr, xlog1py
 
-from hf_agents._bounds.betting import mean_at_least
+from hf_agents._bounds.betting import HIGHEST, mean_at_least
 from hf_agents._bounds.candidates import completed_returns
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.induction import bounding_sweep, reward_rounding
@@ -136,14 +136,14 @@ def checked_evidence(problem: Problem) -> Evidence | None:
         return None
     require_reward_range(problem)
     evidence = Evidence(problem)
-    _check_value_range(problem, evidence.whole)
+    _check_value_range(problem, evidence.for_any_policy)
     return evidence
 
 
 def check_declarations(problem: Problem) -> None:
     """Make the checks of `checked_evidence`, but build confidence sets only if a check needs them."""
     declared = problem.declared
-    if declared.reward_range and declared.value_range and problem.objective.has_values:
+    if declared.reward_range and declared.value_range and problem.objective.is_episodic:
         checked_evidence(problem)
     else:
         _check_return_range(problem)
@@ -261,7 +261,7 @@ def returns_outside(problem: Problem, bounds: Range, own: Sequence[Rollouts]) ->
         )
     for rollouts in own:
         returns = np.append(
-            np.full(rollouts.unfinished, high), completed_returns(problem, rollouts, 0)
+            np.full(rollouts.unfinished, high), completed_returns(problem, rollouts, HIGHEST)
         )
         if (most := -mean_at_least(-returns, -high, log_inv_delta)) < lower:
             return (

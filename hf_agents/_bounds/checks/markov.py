@@ -74,7 +74,7 @@ class Finding(NamedTuple):
 
 def markov_refutation(problem: Problem, counts: ContextCounts | None = None) -> str | None:
     """A message if the data show that outcomes depend on more than the objective's states."""
-    if not problem.objective.has_values:
+    if not problem.objective.is_episodic:
         return None
     signals = [counts or problem.data.by_context]
     if problem.objective.has_cost_limit:

@@ -21,9 +21,9 @@ from hf_agents._policies.strategy import Strategy
 class Evidence:
     """The confidence sets of a problem.
 
-    Those in `whole` contain each pair's whole distribution, so they are valid for any policy, even
-    one chosen from the data. The others use the one-direction bounds of direction.py where those are
-    narrower.
+    Those `for_any_policy` contain each pair's whole distribution, so they are valid even for a policy
+    that was chosen from the data. The others use the one-direction bounds of direction.py where those
+    are narrower.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -42,23 +42,25 @@ class Evidence:
             sets = sets._replace(complete=problem.num_states == data.index.declared_states)
         least = least_probabilities(declared, problem.num_pairs)
         self.support = support_of(counts, data.hidden, least, self._union.support())
-        self.whole = with_given_start(on_support(sets, counts, self.support), data)
+        self.for_any_policy = with_given_start(on_support(sets, counts, self.support), data)
 
     @cached_property
     def optimum(self) -> ConfidenceSets:
         """Sets that are valid only for an upper bound on the optimal value."""
-        return self._narrowed(self._union.optimum()) if self._capped[0] else self.whole
+        return self._narrowed(self._union.optimum()) if self._capped[0] else self.for_any_policy
 
     def for_fixed_policy(self, policy: Strategy | None = None) -> ConfidenceSets:
         """Sets for either bound on a policy fixed before the samples, or on a best response to it."""
-        return self._narrowed(self._union.fixed(policy)) if all(self._capped) else self.whole
+        return (
+            self._narrowed(self._union.fixed(policy)) if all(self._capped) else self.for_any_policy
+        )
 
     def for_side(self, side: int) -> ConfidenceSets:
         """Sets for an upper bound on what `side` gets against a strategy chosen from the samples."""
-        return self.optimum if side == 0 else self.whole
+        return self.optimum if side == 0 else self.for_any_policy
 
     def _narrowed(self, log_inv_delta: np.ndarray) -> ConfidenceSets:
-        return narrowed(self.whole, self._budgets, self._data.counts, log_inv_delta)
+        return narrowed(self.for_any_policy, self._budgets, self._data.counts, log_inv_delta)
 
 
 def with_given_start(sets: ConfidenceSets, data: Dataset) -> ConfidenceSets:

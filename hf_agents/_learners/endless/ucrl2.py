@@ -42,7 +42,7 @@ class UCRL2(EpochLearner, ModelBased):
             )
 
     def plan(self, now: Moment) -> Plan:
-        if not (problem := self._problem).objective.has_values:
+        if not (problem := self._problem).objective.is_episodic:
             return super().plan(now)
         region = self._region(Estimates.of(problem, with_end=True), now.timesteps + 1)
         # The end is a state that surely keeps itself, and whose reward of 0 is scaled like the others.
@@ -53,7 +53,7 @@ class UCRL2(EpochLearner, ModelBased):
         return Plan(problem.policy(strategy), episodes=1)
 
     def recommend(self) -> Policy | tuple[Policy, Policy]:
-        if not self._problem.objective.has_values:
+        if not self._problem.objective.is_episodic:
             return super().recommend()
         return ModelBased.recommend(self)
 

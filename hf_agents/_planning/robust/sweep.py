@@ -1,6 +1,6 @@
 """Robust and optimistic backward induction, over confidence sets or an exact model.
 
-Exploring, recommending, certifying and solving over a finite horizon all come here.
+Exploring, recommending, check_gap and solving over a finite horizon all come here.
 
 A *sweep* bounds from above the return of one side, the *free* side, in the best model of the sets.
 Its opponent, the *held* side, plays a given strategy or else a minimax one. For side 1 the rewards
@@ -408,7 +408,7 @@ def _pruned(sets: ConfidenceSets, arena: Arena, given: Strategy | None) -> _Prun
     return _Pruned(fewer, Arena(legal, arena.second_side, legal), kept, first[:-1])
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], size: int) -> list[Result]:
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], size: int) -> list[Result]:
     """Map `work` over `items`, on two threads if `size`, the number of outcomes, is large.
 
     Each item stays on one thread, so results are deterministic. OMP_NUM_THREADS=1 turns threads off.

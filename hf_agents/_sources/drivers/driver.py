@@ -16,9 +16,10 @@ from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment, chooser
 from hf_agents._sources.environments.adapter import Adapter
 
 NO_EPISODE = -1
-Totals = tuple[
+ReturnRow = tuple[
     float, float, float
 ]  # An episode's total reward, its tail as in `Returns`, and its cost.
+TOTAL, TAIL, COST = range(3)  # Its columns.
 BATCH_STEPS = 8192
 BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, however slow a step is.
 
@@ -35,14 +36,14 @@ class Driver(ABC):
         self.objective = objective
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
         self.returns_wanted = 0  # How many of the next episodes are to be added to `returns`.
-        self.returns: Any = []  # A list of `Totals`, or in the simulator an array of them.
+        self.returns: Any = []  # A list of `ReturnRow`, or in the simulator an array of them.
         self.recording = Recording()  # Of one environment. The collector hands over the dataset's.
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0
 
     @abstractmethod
-    def position(self) -> tuple[int, int]:
+    def start_or_resume(self) -> tuple[int, int]:
         """The current state and step, after starting an episode if none is running."""
 
     @abstractmethod
@@ -69,7 +70,7 @@ class Driver(ABC):
         costs = rows["cost"].copy() if self.objective.has_cost_limit else None
         return Samples(batch, costs, rows["history"] if self.keeps_histories else None)
 
-    def _return(self, total: float, cost: float, steps: int, terminated: bool) -> Totals:
+    def _return(self, total: float, cost: float, steps: int, terminated: bool) -> ReturnRow:
         return total, 0.0 if terminated else self.objective.tail_after(steps), cost
 
     def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
@@ -81,7 +82,7 @@ class Driver(ABC):
     def _early_ending(self, step: int, terminated: bool) -> ValueError | None:
         """The error to raise if the environment may not end an episode after `step` steps."""
         horizon = self.objective.horizon
-        if not self.objective.has_values:
+        if not self.objective.is_episodic:
             return ValueError(
                 "The environment ended an episode, but this learner is for tasks that never end. "
                 "Use an episodic learner, such as horizon-free, and give a horizon."
@@ -103,7 +104,7 @@ class SteppingDriver(Driver):
         self._previous, self._first = START, NO_EPISODE  # The running episode's `HISTORY`.
         self.episode_reward = 0.0  # The latest episode's sum, with no discount.
 
-    def position(self) -> tuple[int, int]:
+    def start_or_resume(self) -> tuple[int, int]:
         if self._state == NO_EPISODE:
             self.index.require_room()
             seed = self.adapter.seed
@@ -130,14 +131,14 @@ class SteppingDriver(Driver):
         episodes = min(episodes, assignment.episodes_left)
         deadline = time.monotonic() + BATCH_SECONDS
         self.index.require_room()
-        state, step = self.position()
+        state, step = self.start_or_resume()
         total, spent = self._totals if step else (0.0, 0.0)
         cost, constrained = 0.0, self.objective.has_cost_limit
         self._state = NO_EPISODE  # After an error, the environment's state is unknown.
 
         while played < enough and ended < episodes and not self.interrupted:
             if state == NO_EPISODE:
-                (state, step), self._state = self.position(), NO_EPISODE
+                (state, step), self._state = self.start_or_resume(), NO_EPISODE
             if (pair := choose(state, step, played)) == NO_PAIR:
                 break
             observed, reward, truncated = step_env(joint_actions[pair])

@@ -26,11 +26,11 @@ _RARE_MOVE = 0.25
 _NO_MOVE = -1  # In place of an action's position: a run of self-loops was cut before any move.
 
 _OUTCOME = np.dtype(
-    [("bound", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8"), ("cost", "f8")]
+    [("cumulative", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8"), ("cost", "f8")]
 )
 _COUNTERS = "observation", "step", "known", "rows", "starts", "played", "ended", "exhausted"
 # Carries the running episode between calls to `_simulate`, and says what the last call did.
-_CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8"), ("spent", "f8")])
+_CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8"), ("total_cost", "f8")])
 
 
 class _ModelArrays(NamedTuple):
@@ -44,10 +44,10 @@ class _ModelArrays(NamedTuple):
     widest: int  # The most pairs that a state can have.
     first_pairs: np.ndarray  # The first pair of each observation.
     offsets: np.ndarray
-    outcomes: np.ndarray  # `bound` is the cumulative probability. Self-loops come last.
+    outcomes: np.ndarray  # Self-loops come last.
     move_chances: np.ndarray  # Each pair's probability of an outcome that is not a self-loop.
     often_loops: np.ndarray  # Whether each observation's self-loops are drawn in runs.
-    start_bounds: np.ndarray
+    start_cumulative: np.ndarray
     states: np.ndarray  # The state of each observation, or -1 if it is undiscovered.
     observations: np.ndarray  # The observation of each state.
     state_pairs: np.ndarray  # The first pair of each state.
@@ -86,7 +86,7 @@ def _arrays_of(model: TabularModel, with_costs: bool) -> _ModelArrays:
     move_chances = np.bincount(table.pairs, moving)[table.pairs[offsets[:-1]]]
     table = table.where(np.lexsort((self_loop, table.pairs)))
     outcomes = np.zeros(len(self_loop), _OUTCOME)
-    outcomes["bound"] = _running_totals(table.probabilities, offsets)
+    outcomes["cumulative"] = _running_totals(table.probabilities, offsets)
     outcomes["successor"] = np.where(table.terminated, END, table.successors)
     outcomes["reward"], outcomes["spread"] = table.rewards, table.spreads
     outcomes["cost"] = table.costs
@@ -108,6 +108,8 @@ def _running_totals(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarra
 
 
 class Simulator(Driver):
+    """A driver that samples a known model in a kernel, and never calls `env.step`."""
+
     keeps_histories = False  # A model is Markov.
 
     def __init__(
@@ -121,8 +123,8 @@ class Simulator(Driver):
         rows = np.zeros(_BUFFER + 2 * self._arrays.widest, ROW)
         self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros((_BUFFER + 1, 3))
 
-    def position(self) -> tuple[int, int]:
-        cursor, bounds = self._cursor[0], self._arrays.start_bounds
+    def start_or_resume(self) -> tuple[int, int]:
+        cursor, bounds = self._cursor[0], self._arrays.start_cumulative
         if cursor["observation"] == NO_EPISODE:
             self.index.require_room()
             observation = int(bounds.searchsorted(self._rng.random() * bounds[-1], "right"))
@@ -199,7 +201,7 @@ class Simulator(Driver):
         self.returns_wanted -= len(wanted)
         assignment.exhausted = bool(exhausted)
         assignment.advance(played, ended)
-        if ended and not self.objective.has_values and (self._rows["next_state"] == END).any():
+        if ended and not self.objective.is_episodic and (self._rows["next_state"] == END).any():
             raise self._early_ending(0, True) or AssertionError
 
     def _fallback(self, preference: np.ndarray | None) -> np.ndarray:
@@ -249,12 +251,12 @@ def _simulate(
     rng: np.random.Generator,
 ) -> None:
     """Play `plan` from the cursor, until a limit is reached or one of the three buffers is full."""
-    widest, first_pairs, offsets, outcomes, move_chances, often_loops, start_bounds = arrays[:7]
+    widest, first_pairs, offsets, outcomes, move_chances, often_loops, start_cumulative = arrays[:7]
     states, state_pairs, latest_rows = arrays.states, arrays.state_pairs, arrays.latest_rows
     (run_starts, choices, mixtures), tried, limits = plan[:3]
     at = cursor[0]
     observation, step, known = at.observation, at.step, at.known
-    total, spent = (at.total, at.spent) if step > 0 else (0.0, 0.0)
+    total, total_cost = (at.total, at.total_cost) if step > 0 else (0.0, 0.0)
     used = begun = played = ended = run = run_end = at.exhausted = 0
     weights, loops = np.zeros(widest), np.zeros(widest, np.int64)
 
@@ -264,8 +266,8 @@ def _simulate(
         if known > plan.most_states:
             break
         if observation == NO_EPISODE:
-            total = spent = 0.0
-            observation = _first_above(start_bounds, rng.random() * start_bounds[-1])
+            total = total_cost = 0.0
+            observation = _first_above(start_cumulative, rng.random() * start_cumulative[-1])
             if states[observation] < 0:
                 known = _add_state(arrays, observation, known)
             starts[begun], begun, step, run, run_end = states[observation], begun + 1, 0, 0, 0
@@ -317,7 +319,7 @@ def _simulate(
 
         if position != _NO_MOVE:
             e, last = (offsets[own + position], offsets[own + position + 1] - 1)
-            while e < last and outcomes[e].bound <= uniform:
+            while e < last and outcomes[e].cumulative <= uniform:
                 e += 1
             observation, reward, pair = outcomes[e].successor, outcomes[e].reward, first + position
             cost = outcomes[e].cost
@@ -341,15 +343,21 @@ def _simulate(
                 used = _add_row(rows, used, pair, reward, cost, next_state, 1, step)
             tried[pair] += 1
             discount = plan.gamma ** float(step) if plan.gamma < 1 and (reward or cost) else 1.0
-            total, spent = total + reward * discount, spent + cost * discount
+            total, total_cost = total + reward * discount, total_cost + cost * discount
             step, played = step + 1, played + 1
         if observation == END or step >= plan.last_step:
             cut = plan.infinite and observation != END
-            returns[ended, 0], returns[ended, 2] = total, spent
+            returns[ended, 0], returns[ended, 2] = total, total_cost
             returns[ended, 1] = plan.gamma ** float(step) if cut else 0.0
             observation, ended = NO_EPISODE, ended + 1
 
-    at.observation, at.step, at.known, at.total, at.spent = observation, step, known, total, spent
+    at.observation, at.step, at.known, at.total, at.total_cost = (
+        observation,
+        step,
+        known,
+        total,
+        total_cost,
+    )
     at.rows, at.starts, at.played, at.ended = used, begun, played, ended
 
 

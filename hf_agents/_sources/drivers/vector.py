@@ -9,7 +9,7 @@ from hf_agents._core.layout import END, START
 from hf_agents._core.objectives import Objective
 from hf_agents._data.counts import packed_row
 from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment, chooser
-from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver, Totals
+from hf_agents._sources.drivers.driver import BATCH_SECONDS, BATCH_STEPS, Driver, ReturnRow
 from hf_agents._sources.environments.adapter import Transition
 from hf_agents._sources.environments.observations import MaskedObservation
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
@@ -52,7 +52,7 @@ class VectorDriver(Driver):
         is_stock = type(adapter.env.unwrapped).__name__ in _STOCK_VECTORS
         self._recorded_env = 0 if is_stock and is_unaltered(adapter.env) else None
 
-    def position(self) -> tuple[int, int]:
+    def start_or_resume(self) -> tuple[int, int]:
         self.index.require_room(3 * self.num_envs)
         waiting = [i for i, episode in enumerate(self._running) if episode is None]
         if len(waiting) == self.num_envs or (waiting and self.adapter.resets_singly):
@@ -76,7 +76,7 @@ class VectorDriver(Driver):
         self._running = [None] * self.num_envs
         return begun
 
-    def _return_of(self, episode: _Episode) -> Totals:
+    def _return_of(self, episode: _Episode) -> ReturnRow:
         return self._return(episode.total, episode.cost, episode.step, episode.state == END)
 
     def begun(self) -> int:
@@ -108,7 +108,7 @@ class VectorDriver(Driver):
         safe = self.adapter.resets_singly or last_step == self._time_limit
         if self.returns_wanted and not (safe or self._recorded) and self.begun():
             self.restart()
-        self.position()
+        self.start_or_resume()
         if self.returns_wanted and (safe or not self.begun()):
             fresh = [episode for episode in filter(None, self._running) if episode.step == 0]
             self._recorded += fresh[: self.returns_wanted]

@@ -114,13 +114,14 @@ class Adapter:
         raise NotImplementedError
 
     def last_cost(self, sub_env: int = 0) -> float:
-        return cost_in(self.last_result[1][4])
+        _, (*_, info) = self.last_result
+        return cost_in(info)
 
     def for_policy(self, observation: Any) -> Any:
         """A `MaskedObservation`'s observation, in the form that a policy takes."""
         return observation
 
-    def _first_seed(self) -> int | None:
+    def _take_seed(self) -> int | None:
         """The seed, once only, since seeding every reset would replay the same episode."""
         seed, self.seed = self.seed, None
         return seed
@@ -143,7 +144,7 @@ class GymAdapter(Adapter):
         return observation, 0, (self.masks[0].legal(observation, info), NO_ACTIONS)
 
     def reset(self) -> MaskedObservation:
-        (self.first_observation, info), self.steps = self.env.reset(seed=self._first_seed()), 0
+        (self.first_observation, info), self.steps = self.env.reset(seed=self._take_seed()), 0
         return self.observe(self.first_observation, info)
 
     def step(self, action: int) -> Transition:

@@ -13,7 +13,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.observations import require_tabular
-from hf_envs._environments import model_of, plays_own_model
+from hf_envs._environments import is_tabular_env, model_of
 from hf_envs._inputs import Range, as_discount, as_flag, as_horizon, is_no_horizon
 from hf_envs._models import TabularGame, TabularMDP, TabularModel, model_table, with_horizon
 from hf_envs._ranges import Ranges, possible_ranges
@@ -80,7 +80,7 @@ def problem_on(
     require_tabular(*adapter.observations, *adapter.actions)
     data = Dataset.empty(adapter.observations, adapter.actions, objective, max_states)
     declared = with_model_defaults(declared, adapter.env, objective)
-    facts = plays_own_model(adapter.env), adapter.time_limit
+    facts = is_tabular_env(adapter.env), adapter.time_limit
     return Problem(data, objective, declared, split or split_for(objective), *facts)
 
 
@@ -113,11 +113,11 @@ def with_model_defaults(declared: Declarations, env: Any, objective: Objective) 
 def _ranges_of(model: TabularModel, core: Any, objective: Objective) -> tuple[Range | None, ...]:
     """An environment's own `reward_range` comes first. A `TabularEnv` with None there offers none."""
     own = getattr(core, "reward_range", None)
-    if own is None and plays_own_model(core):
+    if own is None and is_tabular_env(core):
         return None, model.value_range, None
     rewards, values, returns = possible_ranges(model)
     rewards = own if own is not None and np.isfinite(own).all() else rewards
-    if not objective.has_values:
+    if not objective.is_episodic:
         return rewards, model.value_range, None
     if values and model.value_range:
         values = max(values[0], model.value_range[0]), min(values[1], model.value_range[1])

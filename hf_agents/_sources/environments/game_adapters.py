@@ -15,7 +15,7 @@ from gymnasium import spaces
 from hf_agents._data.states import StateIndex
 from hf_agents._sources.environments.adapter import Adapter, Transition
 from hf_agents._sources.environments.observations import NO_ACTIONS, MaskedObservation
-from hf_envs._environments import plays_own_model
+from hf_envs._environments import is_tabular_env
 from hf_envs._spaces import Codec, Key
 from hf_envs._wrapping import attribute_holder
 
@@ -51,7 +51,7 @@ class GameAdapter(Adapter):
 
     def reset(self, options: dict[str, Any] | None = None) -> MaskedObservation:
         self.present, self.steps = [True, True], 0
-        self._after_reset(self.env.reset(seed=self._first_seed(), options=options))
+        self._after_reset(self.env.reset(seed=self._take_seed(), options=options))
         observed = self._observe()
         self.first_observation = self.for_policy(observed[0])
         return observed
@@ -117,7 +117,7 @@ class ParallelAdapter(GameAdapter):
 
     def __init__(self, env: Any) -> None:
         views = {player: env.observation_space(player) for player in _players_of(env)}
-        self._shared = plays_own_model(env)  # If so, both players observe the state itself.
+        self._shared = is_tabular_env(env)  # If so, both players observe the state itself.
         super().__init__(env, [next(iter(views.values())) if self._shared else spaces.Dict(views)])
 
     def for_policy(self, observation: Any) -> Any:
@@ -249,7 +249,7 @@ class GameChecker:
     def __init__(self, env: Any, horizon: int | None) -> None:
         self._players, self._horizon = _players_of(env), horizon
         self._views = [Codec(env.observation_space(player)) for player in self._players]
-        trusted = plays_own_model(env) or _FULLY_OBSERVED.fullmatch(env.metadata.get("name", ""))
+        trusted = is_tabular_env(env) or _FULLY_OBSERVED.fullmatch(env.metadata.get("name", ""))
         self.compares_views = not trusted
         self._other_view: dict[tuple[int, Key], Key] = {}
         self._sums: dict[str, float] = {}

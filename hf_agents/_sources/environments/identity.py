@@ -16,7 +16,7 @@ from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._sources.environments.replay import random_script, require_replayed
 from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_envs import AddCost
-from hf_envs._environments import model_of, plays_own_model
+from hf_envs._environments import is_tabular_env, model_of
 from hf_envs._models import TabularModel, model_table
 from hf_envs._spaces import describe_space
 from hf_envs._sub_envs import ask_first_sub_env, ask_sub_envs
@@ -129,7 +129,7 @@ def is_on_screen(env: Any) -> bool:
 
 def recipe_of(env: Any) -> Data | None:
     """The id and the options that make this environment again, if it shows them."""
-    if plays_own_model(env) and (recipe := model_table(env.unwrapped.model).recipe):
+    if is_tabular_env(env) and (recipe := model_table(env.unwrapped.model).recipe):
         return _as_json(recipe)
     spec = getattr(env, "spec", None) if hasattr(type(env), "np_random") else None
     if spec is None or not is_unaltered(env):

@@ -172,7 +172,7 @@ class SB3VectorAdapter(VectorAdapter):
         if len(indices) < self.num_envs:
             return self.env.env_method("reset", indices=indices)
         if self.seed is not None:
-            self.env.seed(self._first_seed())
+            self.env.seed(self._take_seed())
         return list(zip(self._split(self.env.reset()), self.env.unwrapped.reset_infos, strict=True))
 
     def _step(self, actions: Any) -> list[SubEnvStep]:
@@ -210,7 +210,7 @@ class GymVectorAdapter(VectorAdapter):
             wrapped = self.env is not self.env.unwrapped
             options = (_UnpoppableOptions if wrapped else dict)(reset_mask=chosen)
             others = {i: key(self.current_observations[i]) for i in np.flatnonzero(~chosen)}
-        observations, infos = self.env.reset(seed=self._first_seed(), options=options)
+        observations, infos = self.env.reset(seed=self._take_seed(), options=options)
         split, self._ended[chosen] = self._split(observations), False
         if any(key(split[i]) != before for i, before in others.items()):
             raise ValueError(

@@ -13,7 +13,7 @@ from hf_agents._policies.relabelling import element_of
 from hf_agents._sources.environments.adapter import Adapter, GymAdapter
 from hf_agents._sources.logs.rows import UNKNOWN, Rows
 from hf_agents._sources.logs.tables import renumbered
-from hf_envs._environments import plays_own_model
+from hf_envs._environments import is_tabular_env
 from hf_envs._labels import AnyLabel
 from hf_envs._masks import mask_method
 from hf_envs._wrapping import is_unaltered
@@ -124,7 +124,7 @@ def require_room(problem: Problem, discoveries: int) -> None:
 def legality_in(adapter: Adapter) -> Legality:
     """A log has no masks. They are known only from a model, from the observation, or as in Taxi."""
     reader = adapter.masks[0]
-    if plays_own_model(adapter.env):
+    if is_tabular_env(adapter.env):
         legal = adapter.env.unwrapped.model.legal
         return lambda state: np.flatnonzero(legal[state]).tolist()
     if (

@@ -34,7 +34,7 @@ def pack(state: AgentState) -> dict[str, Any]:
     streams = {"learner": learner.rng, "play": state.rng, "predict": state.predict_rng}
     sides = zip(recommendation.strategies, recommendation.stationary_rows, strict=False)
     # A log's spaces have learned the spellings of any later logs.
-    environment = identify_spaces(problem.index) if state.is_offline else state.environment
+    environment = identify_spaces(problem.index) if state.is_offline else state.env_identity
     return {
         "environment": asdict(environment),
         "task": {
@@ -47,12 +47,15 @@ def pack(state: AgentState) -> dict[str, Any]:
             "omitted": problem.omitted,
         },
         **pack_dataset(problem.data),
-        "refuted": {"not_markov": monitor.not_markov, "overshoot": monitor.declarations_broken},
+        "refuted": {
+            "not_markov": monitor.samples_refuted,
+            "overshoot": monitor.declarations_broken,
+        },
         "target_gap": state.target_gap,
         "uncounted_steps": state.uncounted_steps,
         "learner": {
             "name": state.learner_name,
-            "options": state.options,
+            "options": state.learner_kwargs,
             "state": learner.state_dict(),
         },
         "random": {name: stream.bit_generator.state for name, stream in streams.items()},
@@ -121,7 +124,7 @@ def _unpack(content: dict[str, Any], cls: type[Learner] | None) -> AgentState:
         mode_for(learner, content["target_gap"]),
         uncounted_steps=int(content["uncounted_steps"]),
     )
-    state.monitor.not_markov = content["refuted"]["not_markov"]
+    state.monitor.samples_refuted = content["refuted"]["not_markov"]
     state.monitor.declarations_broken = content["refuted"]["overshoot"]
     if all(content["labels"]):
         state.labels = tuple(filter(None, map(PlayerLabels.from_state_dict, content["labels"])))

@@ -189,7 +189,7 @@ def finish_migration(state: AgentState, original: Content, version: int) -> None
     """Version 1 told only first steps from later ones. Those counts get their one Markov test now."""
     if version == 1:
         by_step = _first_steps_and_later(original["counts"])
-        state.monitor.not_markov = markov_refutation(state.problem, by_step)
+        state.monitor.samples_refuted = markov_refutation(state.problem, by_step)
 
 
 def _first_steps_and_later(counts: Content) -> ContextCounts:

@@ -358,3 +358,10 @@ def test_every_way_of_dropping_the_step_is_refused():
         with pytest.raises(ValueError, match="knows the step"):
             for _ in range(200):
                 policy.predict(0, **options)
+
+
+@pytest.mark.filterwarnings("ignore::hf_agents.NotMarkovWarning")
+def test_learning_stops_once_safety_is_refuted_for_good():
+    env = gym.wrappers.StickyAction(TabularEnv(GAMBLE), 0.5)
+    with pytest.raises(ValueError, match="Safety can no longer be proved"):
+        Agent(env, cost_limit=0.1, cost_range=(0, 1), reward_range=(0, 1)).learn(epsilon=0.1)

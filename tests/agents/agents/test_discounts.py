@@ -14,7 +14,7 @@ from hf_agents._data.candidates import Rollouts
 from hf_agents._learners import model_based
 from hf_agents._planning.on_counts import plan_for
 from hf_agents._policies.strategy import Strategy
-from hf_agents._training.loop import Evaluating
+from hf_agents._training.loop import PlayingRollouts
 from hf_envs import TabularEnv, TabularGame, TabularMDP
 from tests.agents.bounds.problems import hidden
 from tests.support import UNIT, Ring, random_arrays, ring
@@ -82,7 +82,7 @@ def test_the_rest_of_a_cut_episode_counts_at_its_worst(route):
     agent = Agent(env, seed=0, **declared)
     agent.deterministic_steps, agent.min_probability = False, None
     state = agent_state(agent.learn(1))
-    phase = Evaluating(
+    phase = PlayingRollouts(
         state, rollouts := Rollouts(1, Strategy.trivial(1), np.zeros(1)), 500, stake=0.1
     )
     while not phase.finished:

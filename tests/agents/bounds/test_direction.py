@@ -56,10 +56,10 @@ def test_it_never_bounds_a_policy_that_the_data_chose():
     agent = Agent(bandit(*[[(0.5, 0), (0.5, 1)]] * 300), "uniform", seed=0).learn(episodes=60_000)
     evidence = Evidence(problem_of(agent.learner.task))
     assert (evidence.for_side(0).radii < evidence.for_side(1).radii)[:-1].all()
-    assert evidence.for_side(1) is evidence.whole
+    assert evidence.for_side(1) is evidence.for_any_policy
     game = SelfPlay("hf/RandomGame-v0", seed=0).learn(episodes=2000)
     evidence = Evidence(problem_of(game.learner.task))
-    assert evidence.for_side(0) is evidence.for_side(1) is evidence.whole
+    assert evidence.for_side(0) is evidence.for_side(1) is evidence.for_any_policy
 
 
 def test_many_outcomes_cost_no_more_episodes():

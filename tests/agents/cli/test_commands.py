@@ -72,7 +72,7 @@ def test_games_and_stretched_models_are_made_again_from_the_file(run):
 
 def test_play_imports_nothing_that_a_file_names(run):
     agent = Agent("FrozenLake-v1")
-    agent_state(agent).environment.recipe["id"] = "this:FrozenLake-v1"
+    agent_state(agent).env_identity.recipe["id"] = "this:FrozenLake-v1"
     agent.save("strange")
     assert "Pass --env" in run("play strange", 2)
     assert "Episode 1" in run("play strange --env FrozenLake-v1")

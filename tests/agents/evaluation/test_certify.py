@@ -139,3 +139,8 @@ def test_the_bounds_that_are_intersected_share_delta(monkeypatch, horizon):
     for_counts = sum(spent["checked_evidence"][0].split._replace(returns=0))
     assert 0.2 * for_counts + 2 * np.exp(-spent["MeanBounds"][1]) <= certificate.delta + 1e-12
     assert certificate.delta == 0.2
+
+
+def test_none_is_no_policy():
+    with pytest.raises(TypeError, match="not None"):
+        certify("FrozenLake-v1", None, against=[0] * 16, episodes=10)

@@ -117,7 +117,7 @@ def test_backups_and_runs_grow_like_the_logarithm():
 def test_short_uniform_blocks_do_not_crowd_out_long_ones():
     agent = SelfPlay(model("hf/StayAliveDuel-v0").stretch(1e6), seed=0).learn(episodes=300)
     problem = problem_of(agent.learner.task)
-    assert plan_for(problem, Evidence(problem).whole, 0).backups < 1000
+    assert plan_for(problem, Evidence(problem).for_any_policy, 0).backups < 1000
 
 
 def test_exact_tools_at_a_hundred_million_steps():

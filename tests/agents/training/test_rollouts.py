@@ -16,7 +16,7 @@ from hf_agents._learners.learner import problem_of
 from hf_agents._planning.on_counts import action_preference
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.budget import Budget
-from hf_agents._training.loop import Evaluating, train
+from hf_agents._training.loop import PlayingRollouts, train
 from hf_envs import TabularEnv, TabularMDP
 from tests.agents.bounds.problems import bandit, hidden, problem_with, rollouts_with
 from tests.support import UNIT, model, rngs
@@ -72,7 +72,7 @@ def test_an_episode_that_is_cut_counts_at_its_worst(num_envs):
     state, rollouts = frozen(env, reward_range=(0, 1))
     for _ in range(200):
         state.collector.begin()
-        Evaluating(state, rollouts, 1000, stake=0.1).play(5 * num_envs, 1000)
+        PlayingRollouts(state, rollouts, 1000, stake=0.1).play(5 * num_envs, 1000)
     assert set(rollouts.reward.totals) == {1}
     assert rollouts.episodes > 150
     assert 0.3 / num_envs < lower_bound(state.problem, rollouts) < 0.5
@@ -89,7 +89,7 @@ def test_an_episode_that_an_error_ends_counts_at_its_worst():
     state, rollouts = frozen(env, reward_range=(0, 1))
     for _ in range(100):
         state.collector.begin()
-        phases.append(Evaluating(state, rollouts, 1000, stake=0.1))
+        phases.append(PlayingRollouts(state, rollouts, 1000, stake=0.1))
         with pytest.raises(KeyboardInterrupt):
             phases[-1].play(1000, 1000)
     assert rollouts.unfinished == 100
@@ -108,7 +108,7 @@ def test_a_frozen_policy_plays_its_fallback_in_new_states(route, fallback, total
     state, rollouts = frozen(route(corridor), Strategy.pure(np.ones(1)), reward_range=(0, 1))
     rollouts.fallback = fallback
     state.collector.begin()
-    phase = Evaluating(state, rollouts, 20, stake=0.1)
+    phase = PlayingRollouts(state, rollouts, 20, stake=0.1)
     while not phase.finished:
         phase.play(1000, 1000)
     assert (rollouts.reward.totals, rollouts.unfinished) == ([total] * 20, 0)
@@ -185,7 +185,7 @@ def test_rollouts_get_the_episodes_that_began_first(route):
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
     state, rollouts = frozen(route(mdp))
     for _ in range(25):
-        phase = Evaluating(state, rollouts, 40, stake=0.1)
+        phase = PlayingRollouts(state, rollouts, 40, stake=0.1)
         while not phase.finished:
             phase.play(7, 1000)
     assert (rollouts.episodes, rollouts.unfinished) == (1000, 0)
@@ -218,7 +218,7 @@ def test_a_first_call_to_predict_plays_what_the_rollouts_did_even_in_a_new_start
 
 def test_a_call_to_learn_from_within_learn_adds_nothing_to_the_rollouts():
     state, rollouts = frozen(TabularEnv(long_episodes_lose()), reward_range=(0, 1))
-    phase = Evaluating(state, rollouts, 1000, stake=0.1)
+    phase = PlayingRollouts(state, rollouts, 1000, stake=0.1)
     phase.play(50, 1000)
     before = list(rollouts.reward.totals)
     train(state, Budget(200, None, None))

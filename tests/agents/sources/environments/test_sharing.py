@@ -20,7 +20,7 @@ from hf_agents._agents.base import agent_state
 from hf_agents._data.candidates import Rollouts
 from hf_agents._learners.learner import problem_of
 from hf_agents._policies.strategy import Strategy
-from hf_agents._training.loop import Evaluating
+from hf_agents._training.loop import PlayingRollouts
 from hf_envs import TabularEnv, TabularMDP
 from hf_envs._sub_envs import ask_sub_envs
 from tests.random_envs import Native, RandomModel
@@ -81,7 +81,9 @@ def test_sub_envs_that_are_cut_together_give_unbiased_returns():
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
     env = VecMonitor(DummyVecEnv([lambda: TabularEnv(mdp)] * 8))
     collector = agent_state(Agent(env, horizon=3, seed=0).learn(1)).collector
-    phase = Evaluating(collector, rollouts := Rollouts(1, Strategy.trivial(0)), 1500, stake=0.1)
+    phase = PlayingRollouts(
+        collector, rollouts := Rollouts(1, Strategy.trivial(0)), 1500, stake=0.1
+    )
     for _ in range(2000):  # Several times what it takes, but rollouts that never end must fail.
         if not phase.finished:
             phase.play(100, 100)

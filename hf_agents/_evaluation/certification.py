@@ -22,7 +22,7 @@ class StoppingRule(NamedTuple):
         return decided or (self.epsilon is not None and found.gap <= self.epsilon)
 
 
-class Evaluation(ABC):
+class Certification(ABC):
     """The evidence on a given policy's value, which grows as episodes are played."""
 
     batch_size = 1  # The number of episodes that are best played at once.
@@ -48,31 +48,31 @@ class Evaluation(ABC):
 
 
 def play_until(
-    rule: StoppingRule, evaluation: Evaluation, most_episodes: int | None
+    rule: StoppingRule, certification: Certification, most_episodes: int | None
 ) -> Certificate:
     played, most = 0, math.inf if most_episodes is None else most_episodes
-    found = evaluation.certificate()  # It raises now if a declaration is missing.
+    found = certification.certificate()  # It raises now if a declaration is missing.
     while played < most:
         if played and rule != StoppingRule():
-            found = evaluation.certificate()
-        if (is_met := rule.is_met_by(found)) and not evaluation.needs_more():
+            found = certification.certificate()
+        if (is_met := rule.is_met_by(found)) and not certification.needs_more():
             break
-        if most_episodes is None and (reason := evaluation.obstacle(rule.epsilon or 0)):
+        if most_episodes is None and (reason := certification.obstacle(rule.epsilon or 0)):
             raise gap_cannot_close(reason)
         more = until_next_check(played, found.gap, None if is_met else rule.epsilon)
         if rule.threshold is not None:
             more = min(more, 1 + played // 16)
-        size = evaluation.batch_size
+        size = certification.batch_size
         more = int(min(math.ceil(more / size) * size, most - played))
         try:
-            evaluation.play(more)
+            certification.play(more)
         except NeverEndsError as error:
-            if most_episodes is None and not rule.is_met_by(evaluation.certificate()):
+            if most_episodes is None and not rule.is_met_by(certification.certificate()):
                 raise
             warnings.warn(f"{error.args[0]} So play was stopped.", stacklevel=3)
             break
         played += more
-    return evaluation.result()
+    return certification.result()
 
 
 def no_bounds() -> ValueError:

@@ -120,7 +120,7 @@ class Episode:
     truncated: bool = False  # By the environment.
 
 
-class RolloutPlayer:
+class EpisodePlayer:
     """Plays one policy, or in a game one for each player.
 
     Args:
@@ -208,7 +208,7 @@ def num_envs(adapter: Adapter) -> int:
 
 
 def paired_play(
-    adapter: Adapter, players: Sequence[RolloutPlayer], episodes: int, rng: np.random.Generator
+    adapter: Adapter, players: Sequence[EpisodePlayer], episodes: int, rng: np.random.Generator
 ) -> Iterator[tuple[Episode, ...]]:
     """This many episodes of each player, from the same fresh seeds.
 
@@ -230,7 +230,7 @@ def costs_of(episodes: Iterable[Episode]) -> Returns:
     return Returns(*np.reshape([(each.cost, each.tail) for each in episodes], (-1, 2)).T)
 
 
-def prepared(adapter: Adapter) -> Adapter:
+def ready_for_episodes(adapter: Adapter) -> Adapter:
     """The adapter, ready to play whole episodes in."""
     if isinstance(adapter, VectorAdapter):
         require_alike(adapter)

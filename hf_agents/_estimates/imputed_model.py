@@ -21,7 +21,7 @@ _SMOOTHING = 0.025
 _LONG = 1000  # Beyond this many steps, a self-loop is taken for waiting, and says little.
 
 
-class SampleModel:
+class ImputedModel:
     """Only tried pairs are numbered here. The last of them is the typical state's.
 
     Attributes:
@@ -33,10 +33,12 @@ class SampleModel:
         behaviour: The share of each tried pair in its state's samples.
     """
 
-    def __init__(self, problem: Problem, in_order: bool = False) -> None:
-        """Pass `in_order` to keep the entries as they lie, with the starts first and then by pair."""
+    def __init__(self, problem: Problem, already_sorted: bool = False) -> None:
+        """Entries that are `already_sorted` have the starts first, and then go by pair."""
         self.problem, size = problem, problem.num_states
-        everything = problem.counts.entries if in_order else sorted_entries(problem.counts.entries)
+        everything = (
+            problem.counts.entries if already_sorted else sorted_entries(problem.counts.entries)
+        )
         self.starts = everything[everything["pair"] == START]
         self.entries = entries = everything[len(self.starts) :]
         self.pairs, offsets, self.rows = np.unique(
@@ -49,9 +51,9 @@ class SampleModel:
         self.numbers = np.append(np.where(visits[:-1] > 0, np.arange(size), size), size + 1)
         self.successors = self.numbers[entries["successor"]]
         self._typical, self._offsets = visits / visits.sum(), np.append(offsets, len(entries))
-        self._telling = np.ones(len(entries), bool)
+        self._is_informative = np.ones(len(entries), bool)
         if problem.steps > _LONG:
-            self._telling = (entries["successor"] != sources) | (entries["cell"] != 0)
+            self._is_informative = (entries["successor"] != sources) | (entries["cell"] != 0)
         self.initial = np.bincount(self.numbers[:-1], problem.data.start_distribution(), size + 1)
         self.trust, self.is_fold = np.ones(len(self.pairs)), False
         self._fit(entries)
@@ -87,15 +89,18 @@ class SampleModel:
         mean = self.by_pair(going * self._weights * onward) / self.by_pair(going).clip(1e-300)
         return self._weights * onward + (1 - self._weights) * mean[self.rows]
 
-    def of_fold(self, entries: np.ndarray) -> "SampleModel":
+    def of_fold(self, entries: np.ndarray) -> "ImputedModel":
         """The model of a part of the samples, which are laid out like `entries`.
 
         A pair that the fold lacks keeps its other samples, but those are trusted only as far as an
         action determines its outcome. So nothing is lost where the environment is deterministic,
         and no luck leaks in where actions do not matter.
         """
-        telling, determinism = self.by_pair(entries["count"] * self._telling), self._determinism
-        lacking = (telling == 0) & (self.by_pair(self._telling) > 0)
+        telling, determinism = (
+            self.by_pair(entries["count"] * self._is_informative),
+            self._determinism,
+        )
+        lacking = (telling == 0) & (self.by_pair(self._is_informative) > 0)
         lacking |= self.by_pair(entries["count"]) == 0
         fold = copy.copy(self)
         fold._fit(np.where(lacking[self.rows], self.entries, entries), ~lacking)  # noqa: SLF001
@@ -110,7 +115,7 @@ class SampleModel:
         This is Cohen's kappa: 1 less the disagreement between two samples of a pair, over that
         between two samples of a state. Of the reward's and the successor's, it is the lower.
         """
-        entries, counts = self.entries, self.entries["count"] * self._telling * 1.0
+        entries, counts = self.entries, self.entries["count"] * self._is_informative * 1.0
         shown = counts * ~np.isin(entries["successor"], self.problem.data.hidden)
         kappas = []
         for measure in (
@@ -123,7 +128,7 @@ class SampleModel:
             kappas.append(1 - in_pair.mean() / in_state.mean() if in_pair.any() else 1.0)
         return max(min(kappas), 0.0)
 
-    def played(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def weights_on_tried(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A policy's weights on all pairs as weights on the tried ones, and each state's shortfall."""
         own = np.append(weights[self.pairs] * self.trust, 0)
         shortfall = np.maximum(1 - np.bincount(self.owners, own), 0)
