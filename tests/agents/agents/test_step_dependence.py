@@ -70,8 +70,10 @@ def test_a_discount_stops_at_the_last_step():
     assert agent.certificate().lower == pytest.approx(2 - 0.5**5)
     with pytest.raises(ValueError, match="needs a last step"):
         Agent("FrozenLake-v1", gamma=0.9, step_dependent=True)
-    with pytest.raises(ValueError, match="does not match"):
-        Agent(TabularMDP(np.ones((1, 2, 1)), [[0, 1]], 6)).set_env(ALTERNATING)
+    unknown = gym.Env()
+    unknown.observation_space, unknown.action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+    with pytest.raises(ValueError, match="depends on the step"):
+        Agent(unknown, horizon=6).set_env(ALTERNATING)
 
 
 def test_a_game():

@@ -143,8 +143,9 @@ def test_a_random_black_box_is_never_taken_for_deterministic():
     rng, known = np.random.default_rng(0), bandit([(1, 0)], [(1, 1)])
     certificate = certify(known, lambda _: rng.integers(2), episodes=1, seed=0)
     assert certificate.lower <= 0.5 <= certificate.upper
-    with pytest.warns(match="spot-checked"), pytest.raises(ValueError, match="is random"):
-        certify(known, lambda _: int(rng.random() > 0.02), episodes=1, min_probability=1)
+    seldom = lambda _: int(rng.random() > 0.02)  # noqa: E731
+    certificate = certify(known, seldom, episodes=1, min_probability=1, seed=0)
+    assert certificate.lower <= 0.98 <= certificate.upper
     exact = certify(
         hidden(known), [[0.7, 0.3]], epsilon=1e-9, reward_range=(0, 1), min_probability=1
     )

@@ -56,7 +56,7 @@ def test_the_shares_of_a_held_out_policy_and_of_a_fixed_one_are_spent_in_full():
     )
     for log_inv_delta, events, share in (
         (held.held_out(), len(union_bound._HELD_OUT_SIZES), 0.53),
-        (fixed.for_fixed_policy(Strategy.trivial(1)), 2, 0.95),
+        (fixed.fixed(Strategy.trivial(1)), 2, 0.95),
     ):
         pair, start = np.exp(-log_inv_delta)
         spent = events * (pair * 10 * np.exp(union_bound._last_discovered(1)) + start)

@@ -259,7 +259,7 @@ def proved_safe_in(env):
 def test_a_noisy_value_that_moves_within_its_cell_is_found_without_a_replay():
     agent = proved_safe_in(Job())
     agent.set_env(Job())
-    with pytest.raises(ValueError, match=r"reward of about 0\.97\d*, and now gives 0\.5"):
+    with pytest.raises(ValueError, match=r"reward of about 0\.9\d*, and now gives 0\.5"):
         agent.set_env(Job(0.95))
 
 

@@ -36,7 +36,7 @@ def test_rollouts_are_wrong_no_more_often_than_their_share(number):
     for n in range(1, 151):
         alive = np.convolve(alive, [0.5, 0.5])
         wins = np.flatnonzero(alive)[-1]
-        if lower_bound(problem, rollouts_with([1] * wins + [0] * (n - wins), 0.4, number)) > 0.5:
+        if lower_bound(problem, rollouts_with([0] * (n - wins) + [1] * wins, 0.4, number)) > 0.5:
             wrong, alive[wins] = wrong + alive[wins], 0
     share = 0.9 * MDP.rollouts / (number * (number + 1))
     assert share / 30 < wrong <= share

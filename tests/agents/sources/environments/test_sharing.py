@@ -80,15 +80,15 @@ def test_sub_envs_that_are_cut_together_give_unbiased_returns():
     """Each step pays 1 and ends half the time. Over three steps the mean return is 1.75."""
     mdp = TabularMDP.from_outcomes({0: {0: [(0.5, 0, 1, False), (0.5, 0, 1, True)]}}, 50)
     env = VecMonitor(DummyVecEnv([lambda: TabularEnv(mdp)] * 8))
-    collector = agent_state(Agent(env, horizon=3, seed=0).learn(1)).collector
+    state = agent_state(Agent(env, horizon=3, seed=0).learn(1))
     phase = PlayingRollouts(
-        collector, rollouts := Rollouts(1, Strategy.trivial(0)), 1500, stake=0.1
+        state, rollouts := Rollouts(1, Strategy.trivial(0), np.zeros(1)), 1500, stake=0.1
     )
     for _ in range(2000):  # Several times what it takes, but rollouts that never end must fail.
         if not phase.finished:
             phase.play(100, 100)
-    assert len(rollouts.returns) == 1500
-    assert np.mean(rollouts.returns, axis=0)[0] == pytest.approx(1.75, abs=0.07)
+    assert rollouts.episodes == 1500
+    assert np.mean(rollouts.reward.totals) == pytest.approx(1.75, abs=0.07)
 
 
 @pytest.mark.parametrize("vector", [DummyVecEnv, partial(SyncVectorEnv, autoreset_mode="SameStep")])

@@ -186,7 +186,7 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
 # The first now uses that all its states were found. The second bets less on its old grid of stakes.
 MOVED_BOUNDS = {
     ("v1", "model_free"): [0.0041101122571944385, 98.91961891896165],
-    ("v2", "closed"): [0.6232936698943377, 0.9435502049214555],
+    ("v2", "agent"): [0.6232936698943377, 0.9435502049214555],
 }
 
 
@@ -226,7 +226,7 @@ def test_an_earlier_agent_spends_its_delta_only_once(file, unspent, tmp_path):
 
 
 def test_rollouts_without_stakes_get_no_second_bet():
-    agent = Agent.load(FIXTURES / "v2/closed.zip", "FrozenLake-v1")
+    agent = Agent.load(FIXTURES / "v2/agent.zip", "FrozenLake-v1")
     earlier = problem_of(agent.learner.task).data.rollouts[0]
     played = earlier.episodes
     agent.learn(epsilon=0.2)
