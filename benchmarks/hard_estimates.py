@@ -236,7 +236,9 @@ ONLINE = dict(
     "The cost of a delivery, limited to 0.02": partial(delivery, 0.02),
 }
 LOGGED = {
-    f"No action matters: {rows} rows a pair, {name}": partial(no_action_matters, rows, steps)
+    f"No action matters: {rows} row{'s' * (rows > 1)} a pair, {name}": partial(
+        no_action_matters, rows, steps
+    )
     for name, steps in (("one step", 1), ("five steps", 5))
     for rows in (1, 3, 10, 100)
 } | {
