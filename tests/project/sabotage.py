@@ -49,7 +49,7 @@ def survives(copy, fault):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for folder in ("hf_agents", "envs", "tests", "benchmarks", "examples"):
+        for folder in ("hf_agents", "envs", "tests", "benchmarks", "examples", "docs"):
             shutil.copytree(
                 ROOT / folder, Path(scratch) / folder, ignore=shutil.ignore_patterns("__pycache__")
             )

@@ -227,7 +227,7 @@ def test_an_earlier_agent_spends_its_delta_only_once(file, unspent, tmp_path):
 
 def test_rollouts_without_stakes_get_no_second_bet():
     agent = Agent.load(FIXTURES / "v2/agent.zip", "FrozenLake-v1")
-    earlier = problem_of(agent.learner.task).data.rollouts[0]
-    played = earlier.episodes
+    earlier = [each for each in problem_of(agent.learner.task).data.rollouts if each.episodes]
+    before = [(each.episodes, 0) for each in earlier]
     agent.learn(epsilon=0.2)
-    assert (earlier.episodes, earlier.reward.highest_stake) == (played, 0) and played > 0
+    assert before and [(each.episodes, each.reward.highest_stake) for each in earlier] == before
