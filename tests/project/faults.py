@@ -228,7 +228,7 @@ FAULTS = {
     "explore during rollouts": (
         "Assignment(plan, problem, frozen=True)",
         "Assignment(Plan(plan.policy, patience=10**9), problem)",
-        "first_action_in_new and lambda",
+        "fallback_in_new and lambda",
     ),
     "forget the rest of a cut episode": (
         "self.gamma**steps if self.is_infinite else 0.0",
