@@ -1,20 +1,12 @@
-"""Continuous observations, cut into cells.
+"""Continuous observations and actions, with no wrapper and nothing to tune.
 
-A cell does not tell exactly where the car is, so the observations are not Markov and a certificate
-would mean nothing. Judge the policy by its returns.
+Nothing is proved from the model that the agent fits, so `certify` proves a bound from fresh episodes.
 """
 
-import gymnasium as gym
+from hf_agents import Agent, certify
 
-from hf_agents import Agent
+agent = Agent("MountainCarContinuous-v0", seed=0).learn(3000)
+print(f"Mean return: {agent.estimate().value:.1f}")  # Standing still scores 0.
 
-env = gym.wrappers.DiscretizeObservation(gym.make("MountainCar-v0"), bins=14)
-agent = Agent(env, seed=0).learn(episodes=400)
-
-total = 0.0
-for seed in range(20):
-    (observation, _), done = env.reset(seed=seed), False
-    while not done:
-        observation, reward, terminated, truncated, _ = env.step(agent.predict(observation)[0])
-        total, done = total + reward, terminated or truncated
-print(f"Mean return: {total / 20:.0f}")  # Never reaching the flag scores -200.
+proof = certify("MountainCarContinuous-v0", agent, return_range=(-100, 100), episodes=200, seed=0)
+print(f"It is proved to be at least {proof.lower:.1f}.")

@@ -203,7 +203,7 @@ def encoder_for(space: spaces.Space, role: str) -> Encoder:
         low, high = np.asarray(np.ceil(space.low)), np.asarray(np.floor(space.high))
         if role == "observation" and (low <= high).all():
             return IntegerEncoder(low, high)
-        raise ValueError(continuity_advice(space, role))
+        raise ContinuousSpaceError(space, role)
     if role == "observation" and getattr(space.dtype, "kind", None) == "U":
         return TextEncoder(space)
     kinds = "whole numbers or text" if role == "observation" else "whole numbers"
@@ -214,11 +214,17 @@ def encoder_for(space: spaces.Space, role: str) -> Encoder:
     )
 
 
-def continuity_advice(space: spaces.Space, role: str) -> str:
-    return (
-        f"The {role} space {space} is continuous, and tabular learning needs a discrete one. "
-        f"Wrap the environment, for example in gymnasium.wrappers.Discretize{role.title()}."
-    )
+class ContinuousSpaceError(ValueError):
+    """A table cannot hold a space. The arguments are that space, its role, and any telling element."""
+
+    def __str__(self) -> str:
+        space, role, *element = self.args
+        shown = f", as {element[0]!r:.200} shows" if element else ""
+        return (
+            f"The {role} space {space} is continuous{shown}. That needs an Agent with the default "
+            "learner and no cost_limit, step_dependent or log, or for certify a return_range. Otherwise "
+            f"cut it into cells with gymnasium.wrappers.Discretize{role.title()}."
+        )
 
 
 def build_simple_space(description: Any) -> spaces.Space:

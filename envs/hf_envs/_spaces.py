@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hf_envs._encoders import IntegerEncoder, build_simple_space, continuity_advice, encoder_for
+from hf_envs._encoders import ContinuousSpaceError, IntegerEncoder, build_simple_space, encoder_for
 from hf_envs._labels import AnyLabel, Labels
 
 Key = int | bytes
@@ -31,6 +31,12 @@ def _subspaces(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any
             yield from _subspaces(space[name], (*path, name))
 
 
+def simple_parts(space: spaces.Space) -> list[tuple[Path, Any]]:
+    """Return the spaces within this one that hold values, each with the indices that lead there."""
+    nested = spaces.Tuple | spaces.Dict
+    return [(path, part) for path, part in _subspaces(space) if not isinstance(part, nested)]
+
+
 def _at(element: Any, path: Path) -> Any:
     for part in path:
         element = element[part]
@@ -49,9 +55,8 @@ class Codec:
         self.is_scalar = isinstance(space, spaces.Discrete)
         parts, nested = list(_subspaces(space)), spaces.Tuple | spaces.Dict
         self._lengths = [(path, len(part)) for path, part in parts if isinstance(part, nested)]
-        self._encoders = [
-            (path, encoder_for(p, role)) for path, p in parts if not isinstance(p, nested)
-        ]
+        self._parts = simple_parts(space)
+        self._encoders = [(path, encoder_for(part, role)) for path, part in self._parts]
         self._integers = [
             encoder for _, encoder in self._encoders if isinstance(encoder, IntegerEncoder)
         ]
@@ -107,11 +112,24 @@ class Codec:
         except _MALFORMED:
             continuous = False
         if continuous:
-            advice = continuity_advice(self.space, self.role)
-            return ValueError(f"{advice} Floats must be whole numbers, unlike {element!r}.")
+            return ContinuousSpaceError(self.space, self.role, element)
         return ValueError(
             f"The {self.role} {element!r} is outside the {self.role} space {self.space}."
         )
+
+    def vector(self, element: Any) -> np.ndarray:
+        """Return all the numbers of an element, as floats in one row."""
+        try:
+            parts = [np.asarray(_at(element, path), float) for path, _ in self._parts]
+            shapes = [part.shape for part in parts] == [part.shape for _, part in self._parts]
+            if shapes and np.isfinite(vector := np.concatenate([p.ravel() for p in parts])).all():
+                return vector
+        except _MALFORMED:
+            pass
+        raise ValueError(f"The {self.role} {element!r} is no finite element of {self.space}.")
+
+    def describe(self) -> dict[str, Any]:
+        return describe_space(self.space)
 
     def element(self, key: Key) -> Any:
         """Return the element that has this key."""
@@ -210,13 +228,17 @@ class Codec:
         return build(self.space)
 
 
-def describe_space(space: spaces.Space) -> dict[str, Any]:
-    """Return a discrete space as JSON data. Equal spaces get equal descriptions."""
+def describe_space(space: spaces.Space, exactly: bool = False) -> dict[str, Any]:
+    """Return a space as JSON data. Unless `exactly`, a float `Box` stands for its whole numbers."""
     if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "parts": [describe_space(part) for part in space.spaces]}
+        return {"type": "Tuple", "parts": [describe_space(part, exactly) for part in space.spaces]}
     if isinstance(space, spaces.Dict):
         names = sorted(space.spaces)
-        return {"type": "Dict", "names": names, "parts": [describe_space(space[n]) for n in names]}
+        parts = [describe_space(space[name], exactly) for name in names]
+        return {"type": "Dict", "names": names, "parts": parts}
+    if exactly and isinstance(space, spaces.Box):
+        bounds = {"low": space.low.tolist(), "high": space.high.tolist()}
+        return {"type": "Array", "dtype": space.low.dtype.name, **bounds}
     return encoder_for(space, "observation").describe()
 
 

@@ -324,7 +324,10 @@ class BaseAgent(SB3Model):
             check.check_at_last()
         state.monitor.require_no_change(_GROWTH_BETWEEN_CHECKS)
         state.monitor.check_markov(_GROWTH_BETWEEN_CHECKS)
-        if state.data.timesteps >= _GROWTH_BETWEEN_CHECKS * self._steps_checked:
+        if (
+            state.problem.index.is_tabular
+            and state.data.timesteps >= _GROWTH_BETWEEN_CHECKS * self._steps_checked
+        ):
             self._steps_checked = state.data.timesteps
             check_declarations(state.problem)
 
@@ -374,12 +377,10 @@ class BaseAgent(SB3Model):
         """
         require_env(self._state)
         tables = map(policy_table, self._state.recommendation.policies)
-        actors = list(map(TableActor, tables, self._problem.index.actions))
+        adapter = adapter_for(self.env)
+        actors = list(map(TableActor, tables, adapter.actions))
         rng = random_stream(seed, "play")
-        adapter, length = (
-            adapter_for(self.env),
-            min(as_count(steps, "steps"), self.horizon or UNLIMITED),
-        )
+        length = min(as_count(steps, "steps"), self.horizon or UNLIMITED)
         for _ in range(as_count(episodes, "episodes")):
             for step, move in enumerate(
                 play_episode(adapter, actors, length, rng, fresh_seed(rng))

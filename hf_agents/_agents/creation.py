@@ -24,7 +24,7 @@ from hf_agents._sources.environments.identity import (
     require_alike,
     require_same,
 )
-from hf_agents._sources.environments.observations import require_tabular
+from hf_agents._sources.environments.observations import finite_actions, require_tabular
 from hf_agents._sources.logs.defaults import dataset_for, objective_for
 from hf_agents._sources.logs.intake import take_in
 from hf_agents._sources.logs.log import as_log, in_indices
@@ -32,6 +32,7 @@ from hf_agents._sources.logs.numbering import legality_in
 from hf_agents._training.recognition import require_unchanged
 from hf_agents._training.saving.agent_file import require_learner
 from hf_agents._training.state import AgentState
+from hf_envs._continuous_spaces import Vectors
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ def state_from_log(source: Any, settings: Settings) -> AgentState:
 def state_in_env(source: Any, settings: Settings, is_for_game: bool) -> AgentState:
     env, declared, learner = make_env(source), settings.declared, settings.learner
     adapter = _checked_adapter(env, is_for_game)
+    _choose_codecs(adapter, is_continuous=not is_for_game and adapter.shows_fractions())
     objective = objective_of(
         adapter,
         settings.horizon,
@@ -103,6 +105,7 @@ def change_env(state: AgentState, source: Any, check_env: bool) -> None:
 def _connect_if_same(state: AgentState, source: Any, check_env: bool) -> None:
     env, objective = make_env(source), state.problem.objective
     adapter = _checked_adapter(env, objective.is_game)
+    _choose_codecs(adapter, state.problem.index.is_continuous)
     identity = identify(adapter, source)
     require_same(state.env_identity, identity)
     horizon = math.inf if objective.is_total else objective.horizon
@@ -124,6 +127,8 @@ def add_log(state: AgentState, source: Any) -> None:
     legality = None
     if not state.is_offline:
         require_ready_to_learn(state)
+        if not state.problem.index.is_tabular:
+            raise ValueError("A log needs discrete observations and actions. Leave it out.")
         if state.problem.objective.kind != "mdp" or state.learner.staged:
             raise ValueError(
                 "A log can give a head start only to an Agent with a horizon or a discount, "
@@ -167,7 +172,6 @@ def _new_state(
 
 def _checked_adapter(env: Any, is_for_game: bool) -> Adapter:
     adapter = adapter_for(env)
-    require_tabular(*adapter.observations, *adapter.actions)
     if is_for_game and not is_game(env):
         raise TypeError(
             "SelfPlay was given a Gymnasium environment. For that, use Agent, or hf-agents learn."
@@ -179,11 +183,20 @@ def _checked_adapter(env: Any, is_for_game: bool) -> Adapter:
     return adapter
 
 
+def _choose_codecs(adapter: Adapter, is_continuous: bool) -> None:
+    if not adapter.players:
+        observations = (
+            Vectors(adapter.observations[0].space) if is_continuous else adapter.observations[0]
+        )
+        adapter.use(observations, finite_actions(adapter.actions[0]))
+    require_tabular(*adapter.observations, *adapter.actions)
+
+
 def _connect(
     state: AgentState, env: Any, adapter: Adapter, is_known: bool, check_env: bool = True
 ) -> None:
     """Unless the environment `is_known` to be that of any earlier samples, that is tested."""
-    if not is_known:
+    if not is_known and state.problem.index.is_tabular:  # Otherwise there is no proof to protect.
         if check_env:
             require_unchanged(state, adapter)
         state.monitor.watch_for_change()

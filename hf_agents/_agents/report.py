@@ -11,7 +11,7 @@ import numpy as np
 from hf_agents._agents.data_needs import most_needed
 from hf_agents._agents.estimates import estimate_of, own_measurement, with_stateless_note
 from hf_agents._bounds.candidates import completed_costs
-from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.certificate import Certificate, nothing_is_proved
 from hf_agents._bounds.improvement import behaviour_upper, improvement_at_least
 from hf_agents._bounds.obstacles import missing_declaration
 from hf_agents._bounds.union_bound import UnionBound
@@ -163,7 +163,9 @@ def _lines(
     if not problem.objective.is_episodic:
         yield from _endless_lines(problem.data, report)
         return
-    if reason := problem.data.why_no_start:
+    if not problem.index.is_tabular:
+        yield str(nothing_is_proved())
+    elif reason := problem.data.why_no_start:
         yield reason
     elif certificate and certificate.vacuous:
         yield _way_to_a_proof(problem, state.is_offline)

@@ -78,6 +78,13 @@ class Certificate:
         )
 
 
+def nothing_is_proved() -> ValueError:
+    return ValueError(
+        "With continuous observations or actions, nothing is proved from what was learned. To prove "
+        "bounds from fresh episodes, call certify(env, agent, return_range=(LOW, HIGH), episodes=1000)."
+    )
+
+
 def with_estimate(certificate: Certificate, estimate: Estimate) -> Certificate:
     return replace(certificate, estimate=estimate, note=stateless_note(estimate))
 

@@ -25,6 +25,7 @@ from hf_agents._core.notices import explained
 from hf_agents._files.archive import destination
 
 _EPISODES, _STEPS, _ENDLESS_STEPS = 10_000, 1_000_000, 100_000  # The default budgets.
+_CONTINUOUS_STEPS = 5000
 _FEWEST_EPISODES = 1000  # The default steps are raised to hold this many whole episodes.
 
 
@@ -109,6 +110,8 @@ def command_for(cls: Any) -> Callable[..., None]:
 def _default_budget(agent: Any) -> dict[str, Any]:
     if agent.learner.task.kind == "endless":
         budget, said = {"total_timesteps": _ENDLESS_STEPS}, f"{_ENDLESS_STEPS:,} steps"
+    elif agent.learner.task.is_continuous:
+        budget, said = {"total_timesteps": _CONTINUOUS_STEPS}, f"{_CONTINUOUS_STEPS:,} steps"
     else:
         length = agent.horizon or (round(1 / (1 - agent.gamma)) if agent.gamma < 1 else 1)
         steps = max(_STEPS, _FEWEST_EPISODES * length)
@@ -187,14 +190,17 @@ def _require_plottable(agent: Any, path: Path) -> None:
     image_format(path)
     if agent.learner.task.kind == "endless":
         raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
-    if (agent.reward_range or agent.return_range or agent.cost_limit) is None:
+    declared = agent.reward_range or agent.return_range or agent.cost_limit
+    if declared is None and not agent.learner.task.is_continuous:
         raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")
 
 
 def _draw(agent: Any, report: Report, title: str, path: Path) -> None:
     from hf_agents._display.figure import bounds_picture
 
-    if agent.cost_limit is None:
+    if agent.learner.task.is_continuous:
+        save_picture(agent.plot(), path)
+    elif agent.cost_limit is None:
         optimum, is_game = report.figures["optimal_value"], isinstance(agent, SelfPlay)
         save_picture(bounds_picture(title, report.history, optimum, is_game), path)
     else:

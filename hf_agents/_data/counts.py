@@ -25,6 +25,7 @@ class Batch(NamedTuple):
         pairs: The number of each row's state and action, as in `Task.pair`.
         starts: The first state of each episode that began.
         episodes: How many episodes ended.
+        observations, next_observations: Where observations are continuous, each row's as a vector.
     """
 
     states: np.ndarray
@@ -36,6 +37,8 @@ class Batch(NamedTuple):
     pairs: np.ndarray
     starts: np.ndarray
     episodes: int
+    observations: np.ndarray | None = None
+    next_observations: np.ndarray | None = None
 
 
 # What came before a transition: the episode's previous pair, or START; its first state; and the
@@ -53,7 +56,7 @@ ROW = np.dtype(
     ],
     align=True,
 )
-_BY_ROW = "states", "actions", "rewards", "next_states", "counts", "steps", "pairs"
+_WHOLE = "starts", "episodes"  # The fields of a batch that are not by row.
 _BATCHED = "pair", "reward", "next_state", "count", "step"
 packed_row = struct.Struct("=qdqqqdiii4x").pack  # Much quicker than converting tuples to `ROW`.
 
@@ -79,7 +82,10 @@ class Samples(NamedTuple):
 
     def where(self, rows: np.ndarray) -> "Samples":
         """Only these rows, but all the starts and episodes."""
-        batch = self.batch._replace(**{name: getattr(self.batch, name)[rows] for name in _BY_ROW})
+        columns = (
+            (name, getattr(self.batch, name)) for name in Batch._fields if name not in _WHOLE
+        )
+        batch = self.batch._replace(**{name: own[rows] for name, own in columns if own is not None})
         extras = (None if each is None else each[rows] for each in (self.costs, self.histories))
         return Samples(batch, *extras)
 

@@ -128,6 +128,12 @@ class Dataset:
         index = StateIndex(observations, actions, as_count(max_states, "max_states"), steps)
         return cls(index, ContextCounts(objective.horizon), CostCounts(objective.horizon), **facts)
 
+    def forget_states(self, index: StateIndex, horizon: int | None) -> None:
+        """Go on with other states. Only the totals of the play so far are kept."""
+        self.index, self.by_context = index, ContextCounts(horizon)
+        self.counts, self.recording, self.candidates = Counts(index.layout), Recording(), []
+        self.unordered, self.batches = 0, self.batches + 1
+
     @property
     def may_hide_successors(self) -> bool:
         return len(self.hidden) > 0

@@ -10,6 +10,7 @@ import numpy as np
 from hf_agents._core.compiled import padded
 from hf_agents._core.keys import pack_keys, unpack_keys
 from hf_agents._core.layout import Arena, Layout
+from hf_envs._continuous_spaces import ActionGrid, Vectors
 from hf_envs._labels import hashable
 from hf_envs._spaces import Codec, Key
 
@@ -45,6 +46,16 @@ class StateIndex:
         self.declared_states = observations * (steps or 1)
         self.log_declared_states = math.log(observations)  # A successor's step is always known.
         self._log_priors = np.zeros(0)
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether observations are vectors of real numbers, which all count as one state."""
+        return isinstance(self.codecs[0], Vectors)
+
+    @property
+    def is_tabular(self) -> bool:
+        """Whether states and actions are the environment's own. If not, the counts prove nothing."""
+        return not (self.is_continuous or isinstance(self.actions[0], ActionGrid))
 
     def log_prior(self, states: np.ndarray) -> np.ndarray | float:
         """The log-probability of each state under a prior that was fixed before any was seen.

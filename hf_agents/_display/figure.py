@@ -104,3 +104,24 @@ def frontier_picture(
     axes.set_title(title, parse_math=False)
     axes.legend(loc="lower right")
     return figure
+
+
+def points_picture(
+    title: str, points: np.ndarray, coordinates: list[int], q_values: np.ndarray, actions: list[str]
+) -> Figure:
+    """Draw the value and the best action of each point, which has two coordinates of an observation."""
+    figure = Picture(figsize=(10, 4.2), layout="constrained")
+    left, right = figure.subplots(1, 2, sharex=True, sharey=True)
+    values = left.scatter(*points.T, c=q_values.max(axis=1), s=8, linewidths=0)
+    figure.colorbar(values, label="estimated value, with the planner's discount")
+    colours = matplotlib.colormaps["coolwarm"].resampled(len(actions))
+    limits: Any = {"vmin": -0.5, "vmax": len(actions) - 0.5}
+    best = right.scatter(
+        *points.T, c=q_values.argmax(axis=1), s=8, linewidths=0, cmap=colours, **limits
+    )
+    figure.colorbar(best, label="action").set_ticks(range(len(actions)), labels=actions)
+    for axes in (left, right):
+        axes.set_xlabel(f"observation[{coordinates[0]}]")
+    left.set_ylabel(f"observation[{coordinates[1]}]")
+    figure.suptitle(title, parse_math=False)
+    return figure

@@ -16,6 +16,7 @@ from hf_agents._policies.strategy import UNSEEN
 from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.observations import Opaque
 from hf_agents._sources.logs.policies import Chances
+from hf_envs._continuous_spaces import ActionGrid
 from hf_envs._labels import Labels, Vocabulary, as_spelling
 from hf_envs._masks import Legal, flags_of
 from hf_envs._spaces import Codec
@@ -79,7 +80,11 @@ class TableActor(Actor):
     """Plays a `PolicyTable`. Unless it `must_be_legal`, a mask silently replaces an illegal move."""
 
     def __init__(self, table: PolicyTable, actions: Codec, must_be_legal: bool = True) -> None:
-        super().__init__(actions)
+        own = table.spaces.actions
+        self._takes_ranks = not (isinstance(own, ActionGrid) and isinstance(actions, Opaque))
+        if not self._takes_ranks and own.space != actions.space:
+            raise ValueError(f"The policy is for the actions {own.space}, not {actions.space}.")
+        super().__init__(actions := actions if self._takes_ranks else own)
         self.table = table if actions is table.spaces.actions else for_actions(table, actions)
         if self.table.num_actions != actions.size:
             raise ValueError(
@@ -99,7 +104,12 @@ class TableActor(Actor):
         adapter.masks[0].heeds_observation = True
         adapter.masks[0].heeds_info = self.table.was_masked and not adapter.masks_are_advice
 
-    def act(self, observation: Any, step: int, uniform: Uniform, legal: Legal | None = None) -> int:
+    def act(self, observation: Any, step: int, uniform: Uniform, legal: Legal | None = None) -> Any:
+        if self._takes_ranks:
+            return self._rank(observation, step, uniform, legal)
+        return self.actions.unrank(self._rank(observation, step, uniform, None))
+
+    def _rank(self, observation: Any, step: int, uniform: Uniform, legal: Legal | None) -> int:
         if not isinstance(observation, int | np.integer):
             return sampled(self._probabilities(observation, step, legal), uniform())
         is_past_horizon = self.table.horizon is not None and step >= self.table.horizon

@@ -159,7 +159,11 @@ def _uses_counts(setup: Setup, is_difference: bool) -> bool:
     if declared.return_range or objective.has_cost_limit or is_chance_of_event:
         return False
     # Two policies' returns are paired, which gains more than counts do, if returns can be had.
-    return needs_counts(adapter, objective) if is_difference else can_count(adapter)
+    return (
+        needs_counts(adapter, objective)
+        if is_difference
+        else can_count(adapter) and not adapter.shows_fractions()
+    )
 
 
 def _with_defaults(setup: Setup) -> Setup:

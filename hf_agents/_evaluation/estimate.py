@@ -233,7 +233,8 @@ def _informed(estimator: ReturnsEstimator, learned: Learned) -> ReturnsEstimator
     entries, returns = problem.counts.entries, problem.data.recent_returns
     returns, swings = returns[np.isfinite(returns)], (-math.inf, math.inf)
     starts_seen_once = np.sum(entries["count"][entries["pair"] == START] == 1)
-    if starts_seen_once < 2:  # So a start that learning has not met is unlikely.
+    # The swings are known if a start that learning has not met is unlikely.
+    if starts_seen_once < 2 and not problem.index.is_continuous:
         swings = rough_evaluation(ImputedModel(problem), strategy).widest_deviations()
     return replace(
         estimator,

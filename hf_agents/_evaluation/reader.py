@@ -114,7 +114,9 @@ def actors_for(source: Any, adapter: Adapter, objective: Objective) -> list[Acto
     policies = read_policies(
         source, adapter.observations, adapter.actions, adapter.players, adapter.facts.labels
     )
-    if type(policies[0]) is not BlackBox:
+    if isinstance(policies[0], Lookup) or (
+        isinstance(policies[0], PolicyTable) and not policies[0].binding
+    ):
         require_tabular(*adapter.observations, *adapter.actions)
     actors = list(map(as_actor, policies, adapter.actions))
     for table in (each for each in policies if isinstance(each, PolicyTable)):

@@ -31,6 +31,7 @@ class Task:
         reward_range, value_range: As declared, or None.
         delta: The probability with which a guarantee may fail.
         generative: Whether the environment can be sampled at any state, with `Plan.samples`.
+        is_continuous: Whether observations are real numbers, which only the default learner takes.
         num_states, max_states: How many have been discovered, and how many there can ever be.
             `max_states` may be a million on a task that shows ten, so size tables by `num_states`.
         action_shape: The actions (A, B) of the maximiser and the minimiser. B is 1 outside games.
@@ -44,6 +45,7 @@ class Task:
     value_range: Range | None = _view("declared.value_range")
     delta: float = _view("declared.delta")
     generative: bool = _view("generative")
+    is_continuous: bool = _view("index.is_continuous")
     num_states: int = _view("num_states")
     max_states: int = _view("index.capacity")
     action_shape: tuple[int, int] = _view("action_shape")

@@ -14,10 +14,12 @@ from hf_agents._learners.baselines.psrl import PSRL
 from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.endless.ebf import EBF
 from hf_agents._learners.endless.ucrl2 import UCRL2
+from hf_agents._learners.fitted.continuous import Continuous
 from hf_agents._learners.horizon_free import HorizonFree
 from hf_agents._learners.learner import Learner, Task, problem_of
 from hf_agents._learners.paper.staged import RBUCBI, MDPFull, MGFull
 from hf_agents._learners.within_limit import WithinLimit
+from hf_envs._encoders import ContinuousSpaceError
 from hf_envs._inputs import as_choice
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -94,11 +96,22 @@ def require_suited(cls: type[Learner], objective: Objective) -> None:
         )
 
 
+def learns_continuous(cls: type[Learner], objective: Objective) -> bool:
+    """Whether an agent with this learner may take continuous observations or actions."""
+    is_plain = not (objective.has_cost_limit or objective.step_dependent or objective.is_game)
+    return cls is HorizonFree and is_plain
+
+
 def build_learner(
     cls: type[Learner], task: Task, rng: np.random.Generator, options: Mapping[str, Any]
 ) -> Learner:
     objective = problem_of(task).objective
     require_suited(cls, objective)
+    if not (index := problem_of(task).index).is_tabular:
+        if not learns_continuous(cls, objective):
+            codec = index.codecs[0] if index.is_continuous else index.actions[0]
+            raise ContinuousSpaceError(codec.space, codec.role)
+        cls = Continuous if index.is_continuous else cls
     signature = inspect.signature(cls)
     try:
         signature.bind(task, rng, **options)

@@ -8,9 +8,11 @@ from hf_agents._display.grid import grid_of
 from hf_agents._display.sheet import ByAction, Sheet, ShownPolicy, sorted_by_observation
 from hf_agents._display.table import Table, table_of
 from hf_agents._files import archive
+from hf_agents._policies.interpolation import Interpolation
 from hf_agents._policies.migrations import up_to_date_policy
 from hf_agents._policies.policy_table import PolicyTable, read_table, sampled
 from hf_agents._policies.relabelling import element_of
+from hf_envs._continuous_spaces import Vectors
 from hf_envs._inputs import as_count
 from hf_envs._labels import Vocabulary, as_spelling, columns_named, is_missing
 from hf_envs._masks import legal_ranks
@@ -48,12 +50,21 @@ class Policy:
 
     def table(self, step: int = 0) -> Table:
         """A dict of columns, with each state's likeliest action; see `Agent.table`."""
+        require_listable(self._table.spaces.observations)
         return table_of(_sheet_of(self._table, as_count(step, "step", 0)))
 
-    def plot(self, step: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
+    def plot(
+        self,
+        step: int = 0,
+        shape: tuple[int, int] | None = None,
+        *,
+        coordinates: tuple[int, int] | None = None,
+    ) -> "Figure":
         """Draw the probabilities; see `Agent.plot`."""
         from hf_agents._display.pictures import picture_of  # Matplotlib is slow to import.
 
+        if isinstance(self._table.spaces.observations, Vectors):
+            return continuous_picture(self._table, "The policy", coordinates)
         sheet = _sheet_of(self._table, as_count(step, "step", 0))
         return picture_of(sheet, grid_of(sheet.observations, shape))
 
@@ -166,6 +177,41 @@ def _batch_of(observation: Any, codec: Codec) -> list[Any] | None:
             raise ValueError(f"Row {number:,} of the table lacks its state, or a part. Fill it in.")
     names = [] if isinstance(codec.space, Vocabulary) else list(map(str, columns))
     return [element_of(codec, row, names, "table") for row in rows]
+
+
+def require_listable(observations: Codec) -> None:
+    if isinstance(observations, Vectors):
+        raise ValueError(
+            "Continuous observations have no table of states. See plot(), or ask predict about any."
+        )
+
+
+def continuous_picture(table: PolicyTable, title: str, coordinates: Any) -> "Figure":
+    """Draw the points that a policy interpolates, over two coordinates of the observation."""
+    from hf_agents._display.figure import points_picture  # Matplotlib is slow to import.
+
+    if not isinstance(policy := table.fallback, Interpolation):
+        raise ValueError("There is no policy to draw yet. Learn for a hundred steps or more.")
+    kept, points = policy.scaling.coordinates.tolist(), policy.scaling.unscaled(policy.points)
+    observations = np.zeros((len(points), max(kept) + 1))
+    observations[:, kept] = points
+    q_values = policy.preferences(observations)
+    shown = _most_telling(policy, q_values) if coordinates is None else list(coordinates)
+    if coordinates is not None and (len(shown) != 2 or not set(shown) <= set(kept)):
+        raise ValueError(
+            f"coordinates takes two of {kept}, which the policy uses, not {coordinates}."
+        )
+    actions = table.spaces.actions
+    names = [str(np.round(actions.unrank(rank), 3)) for rank in range(actions.size)]
+    return points_picture(title, observations[:, shown], shown, q_values, names)
+
+
+def _most_telling(policy: Interpolation, q_values: np.ndarray) -> list[int]:
+    """The two coordinates that the advantages of the actions follow most, or the only one twice."""
+    advantages = q_values - q_values.mean(axis=1, keepdims=True)
+    slopes = np.linalg.lstsq(policy.points, np.sign(advantages), rcond=None)[0]
+    order = np.argsort(-np.linalg.norm(slopes, axis=1))
+    return sorted(policy.scaling.coordinates[np.resize(order, 2)].tolist())
 
 
 def _sheet_of(policy: PolicyTable, step: int) -> Sheet:

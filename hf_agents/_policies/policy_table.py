@@ -13,6 +13,7 @@ from hf_agents._core.declarations import Declarations
 from hf_agents._core.keys import Fingerprints, pack_keys, unpack_keys
 from hf_agents._core.layout import ActionSets, check_action_sets
 from hf_agents._core.objectives import Objective
+from hf_agents._policies.interpolation import Interpolation
 from hf_agents._policies.strategy import (
     UNSEEN,
     Strategy,
@@ -20,11 +21,14 @@ from hf_agents._policies.strategy import (
     check_strategy,
     transferred,
 )
+from hf_envs._continuous_spaces import build_codec
 from hf_envs._labels import AnyLabel
 from hf_envs._masks import legal_ranks, observed_mask
 from hf_envs._model_labels import PlayerLabels
-from hf_envs._spaces import Codec, Key, build_space, describe_space
+from hf_envs._spaces import Codec, Key
 from hf_envs._table import sums_to_one
+
+Fallback = np.ndarray | Interpolation
 
 
 class Binding(NamedTuple):
@@ -41,7 +45,8 @@ class PolicyTable:
 
     Attributes:
         fallback: How much each action is preferred where the strategy has no choice, as in a state
-            that it never saw. The best legal one is played. With None, play is uniform there.
+            that it never saw. An `Interpolation` answers that for each observation. The best legal
+            action is played. With None, play is uniform there.
         stationary: The choices to play when the step is unknown. By default, those of step 0.
         binding: By default, state i is observation i.
         blank: Flags the rows that were given as zeros, of shape (steps or 1, states).
@@ -54,7 +59,7 @@ class PolicyTable:
     legal: ActionSets
     num_actions: int
     horizon: int | None = None
-    fallback: np.ndarray | None = None
+    fallback: Fallback | None = None
     stationary: np.ndarray | None = None
     binding: Binding | None = None
     blank: np.ndarray | None = None
@@ -79,6 +84,20 @@ class PolicyTable:
         labelled = isinstance(observations.space, AnyLabel)
         return states.get(observations.key(None), UNSEEN) if labelled else UNSEEN
 
+    @property
+    def _fixed_fallback(self) -> np.ndarray | None:
+        """The fallback for states whose observations are unknown."""
+        return (
+            np.zeros(self.num_actions)
+            if isinstance(self.fallback, Interpolation)
+            else self.fallback
+        )
+
+    def _preferences(self, observation: Any) -> np.ndarray | None:
+        if self.fallback is None or isinstance(self.fallback, np.ndarray):
+            return self.fallback
+        return self.fallback.preferences(self.spaces.observations.vector(observation)[None])[0]
+
     def on(self, legal: ActionSets, rows: np.ndarray | None = None) -> Strategy:
         """The strategy on other action sets. State s of `legal` is `rows[s]` here, by default s."""
         if rows is None:
@@ -86,7 +105,7 @@ class PolicyTable:
                 return self.strategy
             rows = np.arange(legal.num_states)
         rows = np.where(rows < self.legal.num_states, rows, UNSEEN)
-        return transferred(self.strategy, self.legal, rows, legal, self.fallback)
+        return transferred(self.strategy, self.legal, rows, legal, self._fixed_fallback)
 
     def on_layers(self, legal: ActionSets, rows: np.ndarray, layers: np.ndarray) -> Strategy:
         """Like `on`, where state s occurs only at step `layers[s]`. The result has a single row."""
@@ -94,7 +113,7 @@ class PolicyTable:
         size, runs = self.legal.num_states, starts.searchsorted(layers, "right") - 1
         rows = np.where((rows != UNSEEN) & (rows < size), runs * size + rows, UNSEEN)
         flat, source = self.strategy.holding(choices.ravel()), self.legal.repeated(len(starts))
-        return transferred(flat, source, rows, legal, self.fallback)
+        return transferred(flat, source, rows, legal, self._fixed_fallback)
 
     @property
     def was_masked(self) -> bool:
@@ -171,15 +190,16 @@ class PolicyTable:
         ranks, allowed = np.asarray(legal), np.zeros(self.num_actions)
         allowed[ranks] = probabilities[ranks]
         if not allowed.any():
-            allowed[ranks if self.fallback is None else ranks[self.fallback[ranks].argmax()]] = 1
+            preferences = self._preferences(observation)
+            allowed[ranks if preferences is None else ranks[preferences[ranks].argmax()]] = 1
         return allowed / allowed.sum()
 
     def state_dict(self) -> dict[str, Any]:
         observations, states, actions = self.spaces
         covered = {key: state for key, state in states.items() if state < self.legal.num_states}
         return {
-            "observation_space": describe_space(observations.space),
-            "action_space": describe_space(actions.space),
+            "observation_space": observations.describe(),
+            "action_space": actions.describe(),
             "observations": pack_keys(covered),
             "menu": self.legal._asdict(),
             "strategy": self.strategy._asdict(),
@@ -187,14 +207,14 @@ class PolicyTable:
             "horizon": self.horizon,
             "blank": self.blank,
             "needs_step": self.needs_step,
-            "fallback": self.fallback,
+            "fallback": pack_fallback(self.fallback),
             "labels": self.labels and self.labels.state_dict(),
         }
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Any]) -> "PolicyTable":
-        observations = Codec(build_space(state["observation_space"]))
-        actions = Codec(build_space(state["action_space"]), "action")
+        observations = build_codec(state["observation_space"])
+        actions = build_codec(state["action_space"], "action")
         legal, strategy = ActionSets(**state["menu"]), Strategy(**state["strategy"])
         check_action_sets(legal, actions.size)
         return cls(
@@ -202,7 +222,7 @@ class PolicyTable:
             legal,
             actions.size,
             state["horizon"],
-            state["fallback"],
+            unpack_fallback(state["fallback"]),
             state["timeless"],
             Binding(observations, unpack_keys(state["observations"], observations), actions),
             state["blank"],
@@ -213,8 +233,16 @@ class PolicyTable:
     def checked(self) -> "PolicyTable":
         check_strategy(self.strategy, self.legal)
         check_strategy(self.strategy.holding(self.row(None)), self.legal)
-        check_fallback(self.fallback, self.num_actions)
+        check_fallback(self._fixed_fallback, self.num_actions)
         return self
+
+
+def pack_fallback(fallback: Fallback | None) -> Any:
+    return fallback.state_dict() if isinstance(fallback, Interpolation) else fallback
+
+
+def unpack_fallback(saved: Any) -> Fallback | None:
+    return Interpolation.from_state_dict(saved) if isinstance(saved, dict) else saved
 
 
 def require_covered(table: PolicyTable, horizon: int | None) -> None:

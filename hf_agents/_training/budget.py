@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from hf_agents._bounds.certificate import nothing_is_proved
 from hf_agents._bounds.checks.declarations import require_reward_range
 from hf_agents._bounds.obstacles import missing_declaration
 from hf_agents._data.dataset import Dataset
@@ -61,6 +62,10 @@ class Allowance:
     def episodes(self) -> int:
         return _left(self._budget.episodes, self._data.episodes - self._first_episode)
 
+    def left(self) -> Budget:
+        steps, episodes, epsilon = self._budget
+        return Budget(steps and self.steps, episodes and self.episodes, epsilon)
+
     def in_episodes(self) -> EpisodeBudget:
         """Steps are converted at the recent length of an episode."""
         data, (steps, episodes) = self._data, self._measured_at
@@ -104,6 +109,8 @@ def require_sensible(budget: Budget, learner: Learner, name: str) -> None:
             "Give total_timesteps (--steps). The learners for episodes are: "
             f"{names_that_suit('mdp')}."
         )
+    if budget.epsilon is not None and not problem.index.is_tabular:
+        raise nothing_is_proved()
     if budget.epsilon is not None and not learner.staged:
         if not (budget.capped and problem.declared.can_certify):
             require_reward_range(problem)

@@ -35,7 +35,8 @@ class Collector:
         adapter.attach(problem.index, objective.horizon)
         self.outside_use = OutsideUseDetector(adapter.env)
         self.driver = self._stepper = driver_for(adapter, objective, int(rng.integers(2**63)))
-        self._stepper.recording = problem.data.recording
+        if problem.index.is_tabular:
+            self._stepper.recording = problem.data.recording
         self.simulator = None
         if is_tabular_env(adapter.env):
             model, own_rng = adapter.env.unwrapped.model, np.random.default_rng(rng.integers(2**63))

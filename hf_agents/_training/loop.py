@@ -18,10 +18,12 @@ from typing import Any
 import numpy as np
 
 from hf_agents._bounds.candidates import merit
-from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.certificate import Certificate, nothing_is_proved
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.counts import Samples
+from hf_agents._learners.horizon_free import HorizonFree
 from hf_agents._learners.learner import Moment, Plan
+from hf_agents._learners.registry import learns_continuous
 from hf_agents._policies.policy import Policy
 from hf_agents._sources.drivers.assignment import UNLIMITED, Assignment
 from hf_agents._sources.drivers.driver import TOTAL, Driver
@@ -29,6 +31,7 @@ from hf_agents._training.budget import Allowance, Budget, gap_cannot_close
 from hf_agents._training.collector import Collector
 from hf_agents._training.state import AgentState
 from hf_agents._training.watchers import Watcher
+from hf_envs._encoders import ContinuousSpaceError
 
 _MOST_EMPTY_PLANS = 1000
 
@@ -162,12 +165,36 @@ def train(
 ) -> str:
     """Learn until the budget ends, and return what ended it.
 
+    If whole-numbered observations turn out to be continuous, the agent changes learner and goes on.
+
     Args:
         check_gap: Whether the recommendation's certificate may end the budget.
         env_untouched: Whether nothing can have used the environment since the last call.
         keep_episodes_running: Whether to watch the environment afterwards, so that the next call
             may go on with them.
     """
+    allowance = Allowance(budget, state.data)
+    try:
+        return _train(state, budget, watchers, check_gap, env_untouched, keep_episodes_running)
+    except ContinuousSpaceError:
+        if state.learner_name != "horizon-free" or state.problem.index.is_continuous:
+            raise
+        if not learns_continuous(HorizonFree, state.problem.objective):
+            raise
+    state.become_continuous()
+    if budget.epsilon is not None:
+        raise nothing_is_proved()
+    return _train(state, allowance.left(), watchers, False, False, keep_episodes_running)
+
+
+def _train(
+    state: AgentState,
+    budget: Budget,
+    watchers: Sequence[Watcher],
+    check_gap: bool,
+    env_untouched: bool,
+    keep_episodes_running: bool,
+) -> str:
     collector = state.collector
     if not env_untouched:
         collector.begin(must_step=any(watcher.every_step for watcher in watchers))

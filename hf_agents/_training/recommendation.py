@@ -3,12 +3,12 @@
 import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from hf_agents._bounds.candidates import candidates_for
-from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.certificate import Certificate, nothing_is_proved
 from hf_agents._bounds.certifier import Certifier
 from hf_agents._core.layout import ActionSets
 from hf_agents._data.candidates import Rollouts
@@ -18,7 +18,7 @@ from hf_agents._estimates.estimate import Measurement
 from hf_agents._learners.learner import Learner
 from hf_agents._planning.on_counts import action_preference, stationary_row
 from hf_agents._policies.policy import Policy, policy_table, seeded_policy
-from hf_agents._policies.policy_table import Binding, PolicyTable, require_covered
+from hf_agents._policies.policy_table import Binding, Fallback, PolicyTable, require_covered
 from hf_agents._policies.strategy import UNSEEN, Strategy
 from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Key
@@ -100,6 +100,8 @@ class Recommendation:
 
     @cached_property
     def certifier(self) -> Certifier:
+        if not self.problem.index.is_tabular:
+            raise nothing_is_proved()
         if not self.problem.objective.is_episodic:
             raise ValueError(
                 "A task that never ends has no certificate. For one, use an episodic learner, such "
@@ -143,10 +145,13 @@ class Recommendation:
         return max(self.measurements.values(), key=lambda each: each.reward.episodes)
 
     @cached_property
-    def fallback(self) -> np.ndarray | None:
+    def fallback(self) -> Fallback | None:
         """What to play in states that were never seen. A game is uniform there."""
         if self.problem.is_game:
             return None
+        if self.problem.index.is_continuous:
+            recommended: Any = self._learner.recommend()
+            return policy_table(recommended).fallback
         if not self.problem.data.declared_space:  # Its placeholder state serves for them.
             return np.zeros(self.problem.num_actions)
         return self._rollouts[0].fallback if self._rollouts else action_preference(self.problem)
@@ -167,7 +172,8 @@ class Recommendation:
         if index.steps is not None:
             table = _table_by_step(problem, strategy, side, view, bool(self._rollouts))
         else:
-            binding = Binding(index.codecs[view], index.tables[view], index.actions[side])
+            states = {} if index.is_continuous else index.tables[view]
+            binding = Binding(index.codecs[view], states, index.actions[side])
             table = replace(problem.table(strategy, side), stationary=stationary, binding=binding)
         table = replace(
             table,

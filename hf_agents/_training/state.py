@@ -11,11 +11,15 @@ import numpy as np
 from hf_agents._bounds.betting import LOWEST, with_tails_filled
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.checks.declarations import check_samples, estimate_outside
+from hf_agents._core.layout import END, START
 from hf_agents._data.candidates import Returns
-from hf_agents._data.counts import Batch, Samples
+from hf_agents._data.counts import ROW, Batch, Counts, Samples, batch_of
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
+from hf_agents._data.states import StateIndex
+from hf_agents._learners.horizon_free import HorizonFree
 from hf_agents._learners.learner import Learner, problem_of, revise
+from hf_agents._learners.registry import build_learner
 from hf_agents._sources.drivers.assignment import Assignment
 from hf_agents._sources.drivers.driver import TOTAL
 from hf_agents._sources.environments.adapter import Adapter
@@ -25,6 +29,7 @@ from hf_agents._training.collector import Collector
 from hf_agents._training.modes import Learning, Mode, Proving
 from hf_agents._training.monitor import Monitor
 from hf_agents._training.recommendation import Recommendation
+from hf_envs._continuous_spaces import Vectors
 from hf_envs._environments import is_tabular_env
 from hf_envs._model_labels import PlayerLabels
 
@@ -93,7 +98,7 @@ class AgentState:
     def can_certify(self) -> bool:
         problem = self.problem
         has_value = problem.objective.is_episodic and not problem.data.why_no_start
-        return has_value and problem.declared.can_certify
+        return has_value and problem.index.is_tabular and problem.declared.can_certify
 
     def new_recommendation(self) -> Recommendation:
         return Recommendation(self.problem, self.learner, self.mode, self.predict_rng)
@@ -135,6 +140,20 @@ class AgentState:
         if reason := adapter.why_not_markov(self.problem.objective):
             self.monitor.samples_refuted = reason
             self.monitor.check_markov()
+
+    def become_continuous(self) -> None:
+        """Change to the learner for continuous observations, and show it the samples so far."""
+        adapter, old = self.collector.adapter, self.data.index
+        adapter.use(Vectors(adapter.observations[0].space), adapter.actions[0])
+        samples = _as_vectors(self.data.counts, old)
+        index = StateIndex(adapter.observations, adapter.actions, old.max_states)
+        self.data.forget_states(index, self.problem.horizon)
+        self.learner = build_learner(HorizonFree, self.task, self.learner.rng, {})
+        self.learner.observe(samples)
+        spaces = [adapter.observations[0].describe()]
+        self.env_identity = replace(self.env_identity, observation_spaces=spaces)
+        self.learner_kwargs, self.mode, self.monitor = {}, Learning(), Monitor(self.problem)
+        self.connect(adapter)
 
     def declare(self, **changes: Any) -> None:
         """Replace the declarations, and discard all that was derived from the old ones."""
@@ -233,3 +252,22 @@ class AgentState:
         if problem.objective.has_cost_limit and len(costs):
             self.data.costs.add_returns(Returns(costs, tails))
         return rows
+
+
+def _as_vectors(counts: Counts, index: StateIndex) -> Batch:
+    """A row for each kind of transition, but for the ends, whose last observations were not kept."""
+    entries = counts.entries[
+        (counts.entries["pair"] != START) & (counts.entries["successor"] != END)
+    ]
+    rows = np.zeros(len(entries), ROW)
+    rows["pair"], rows["reward"], rows["next_state"] = (
+        entries[n] for n in ("pair", "reward", "successor")
+    )
+    rows["count"] = rows["step"] = 1
+    batch = batch_of(rows, np.zeros(0, np.int64), 0, index.layout)
+    if not len(rows):
+        return batch
+    vectors = np.array(list(map(index.codecs[0].vector, index.observations())))
+    return batch._replace(
+        observations=vectors[batch.states], next_observations=vectors[batch.next_states]
+    )

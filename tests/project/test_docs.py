@@ -20,7 +20,7 @@ EXAMPLES = {
     "own_learner": (r"horizon-free +(\d+)", 1, 100),
     "sepsis_log": (r"True survival: (\S+)", 0.82, 0.88),  # The clinicians reach 0.782.
     "two_policies": (r"pairs of episodes: (\S+)", 0.1, 500),
-    "mountain_car": (r"Mean return: (\S+)", -190, -90),
+    "mountain_car": (r"Mean return: (\S+)", 90, 100),
 }
 
 

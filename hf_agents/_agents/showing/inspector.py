@@ -100,7 +100,8 @@ class Inspector:
                 "A task that never ends has no values. For those, use a learner such as "
                 "horizon-free, with a horizon or with gamma below 1."
             )
-        certifier = self.recommendation.certifier if self.problem.declared.can_certify else None
+        can_certify = self.problem.declared.can_certify and self._index.is_tabular
+        certifier = self.recommendation.certifier if can_certify else None
         return StateValues(self.problem, self.recommendation.strategies, certifier)
 
     def _warn_if_refuted(self) -> None:

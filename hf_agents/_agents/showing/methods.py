@@ -12,6 +12,7 @@ from hf_agents._agents.showing.state_values import Values
 from hf_agents._bounds.certificate import Certificate
 from hf_agents._display.sheet import Sheet
 from hf_agents._display.table import Table, table_of
+from hf_agents._policies.policy import continuous_picture, policy_table, require_listable
 from hf_agents._training.state import AgentState
 
 if TYPE_CHECKING:
@@ -48,15 +49,24 @@ class ShowsValues:
         """
         return table_of(self._sheet(step))
 
-    def plot(self, step: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
+    def plot(
+        self,
+        step: int = 0,
+        shape: tuple[int, int] | None = None,
+        *,
+        coordinates: tuple[int, int] | None = None,
+    ) -> "Figure":
         """Draw the policy, its values and how sure they are.
 
         Observations of two or three small numbers go on a map or a strategy chart. So do FrozenLake
         and CliffWalking, and single numbers if `shape` gives the (rows, columns). All else is a
-        table of states by actions.
+        table of states by actions. Continuous observations are drawn over two of their `coordinates`.
         """
         from hf_agents._display.pictures import picture_of  # Matplotlib is slow to import.
 
+        if self._state.problem.index.is_continuous:
+            title = f"{self._name} after {self._state.data.timesteps:,} steps"
+            return continuous_picture(policy_table(self._state.policy), title, coordinates)
         inspector, sheet = self._inspector(), self._sheet(step)
         shown, environment = list(sheet.observations), self._state.env_identity
         if not environment.players:
@@ -70,9 +80,8 @@ class ShowsValues:
         data = self._state.data
         sizes = f"{data.episodes:,} episodes, {data.timesteps:,} steps"
         place = f" on {name}" if (name := name_of(self._state.env_identity)) else ""
-        facts = (
-            f"{self._state.learner_name}{place}, {sizes}, {data.index.layout.num_states:,} states"
-        )
+        states = "continuous" if data.index.is_continuous else f"{data.index.layout.num_states:,}"
+        facts = f"{self._state.learner_name}{place}, {sizes}, {states} states"
         return f"<{type(self).__name__}: {facts}>"
 
     def _repr_html_(self) -> str:
@@ -123,6 +132,7 @@ class ShowsValues:
     def _inspector(self, checked: bool = True) -> Inspector:
         """The inspector of the present recommendation. With `checked`, test the assumptions first."""
         state, latest = self._state, self._latest_inspector
+        require_listable(state.problem.index.codecs[0])
         if checked and self._certificate_if_any() is None:
             state.monitor.check_markov()
         if latest is None or latest.recommendation is not state.recommendation:

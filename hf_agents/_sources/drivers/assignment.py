@@ -38,7 +38,7 @@ class Assignment:
                 f"{problem.num_actions}. Give it task.num_actions columns."
             )
         self.strategy = table.on(problem.arena.joint)
-        self.fallback = table.fallback if frozen else None
+        self.fallback: Any = table.fallback if frozen or problem.index.is_continuous else None
         self.planned_states = problem.num_states
         self.tried = problem.counts.visits.copy()
         allowed = np.asarray(UNLIMITED if plan.visits is None else plan.visits, np.int64)

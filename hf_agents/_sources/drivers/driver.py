@@ -9,11 +9,13 @@ import numpy as np
 
 from hf_agents._core.layout import END, START
 from hf_agents._core.objectives import Objective
-from hf_agents._data.counts import ROW, Samples, batch_of, packed_row
+from hf_agents._data.counts import ROW, Batch, Samples, batch_of, packed_row
 from hf_agents._data.dataset import Recording
 from hf_agents._data.states import StateIndex
+from hf_agents._policies.policy_table import Fallback
 from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment, chooser
 from hf_agents._sources.environments.adapter import Adapter
+from hf_envs._spaces import Codec
 
 NO_EPISODE = -1
 ReturnRow = tuple[
@@ -22,6 +24,38 @@ ReturnRow = tuple[
 TOTAL, TAIL, COST = range(3)  # Its columns.
 BATCH_STEPS = 8192
 BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, however slow a step is.
+
+
+class Trace:
+    """Keeps continuous observations, which state numbers do not tell apart."""
+
+    def __init__(self, codec: Codec) -> None:
+        self._vector = codec.vector
+        self._present: dict[int, np.ndarray] = {}  # By sub-environment.
+        self._rows: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def start(self, sub_env: int, observation: Any) -> None:
+        self._present[sub_env] = self._vector(observation)
+
+    def step(self, sub_env: int, observation: Any) -> None:
+        """An episode's last observation may be None, and is then taken to be the one before."""
+        before = self._present[sub_env]
+        self._present[sub_env] = before if observation is None else self._vector(observation)
+        self._rows.append((before, self._present[sub_env]))
+
+    def choose(self, fallback: Fallback, sub_env: int = 0) -> int:
+        """The action that a plan prefers. With one state, that is also its pair."""
+        if isinstance(fallback, np.ndarray):
+            return int(fallback.argmax())
+        return int(fallback.preferences(self._present[sub_env][None]).argmax())
+
+    def added_to(self, batch: Batch) -> Batch:
+        rows, self._rows = np.array(self._rows), []
+        return (
+            batch._replace(observations=rows[:, 0], next_observations=rows[:, 1])
+            if len(rows)
+            else batch
+        )
 
 
 class Driver(ABC):
@@ -41,6 +75,7 @@ class Driver(ABC):
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
         self._episodes = 0
+        self._trace = Trace(index.codecs[0]) if index.is_continuous else None
 
     @abstractmethod
     def start_or_resume(self) -> tuple[int, int]:
@@ -68,6 +103,8 @@ class Driver(ABC):
         batch = batch_of(rows, starts, self._episodes, self.index.layout)
         self._rows, self._starts, self._episodes = bytearray(), [], 0
         costs = rows["cost"].copy() if self.objective.has_cost_limit else None
+        if self._trace:
+            return Samples(self._trace.added_to(batch))
         return Samples(batch, costs, rows["history"] if self.keeps_histories else None)
 
     def _return(self, total: float, cost: float, steps: int, terminated: bool) -> ReturnRow:
@@ -108,7 +145,10 @@ class SteppingDriver(Driver):
         if self._state == NO_EPISODE:
             self.index.require_room()
             seed = self.adapter.seed
-            self._state, self._step = self.adapter.locator.state(self.adapter.reset(), 0), 0
+            observed = self.adapter.reset()
+            if self._trace:
+                self._trace.start(0, observed[0])
+            self._state, self._step = self.adapter.locator.state(observed, 0), 0
             self._starts.append(self._state)
             self._previous, self._first, self.episode_reward = START, self._state, 0.0
             self.recording.add_reset(seed, self._state)
@@ -124,6 +164,8 @@ class SteppingDriver(Driver):
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
         # This loop is all that learning adds to `env.step`, hence the locals.
         choose, locate = chooser(assignment, self.index, self._uniform), self.adapter.locator.state
+        if trace := self._trace:
+            choose = lambda *_: trace.choose(assignment.fallback)  # noqa: E731
         step_env, record, recording = self.adapter.step, self._rows.extend, self.recording
         joint_actions, last_step = self.index.layout.joint_actions, assignment.last_step
         played, ended, gamma = assignment.played, 0, self.objective.gamma
@@ -147,6 +189,8 @@ class SteppingDriver(Driver):
                 spent += cost * gamma**step
             last = truncated or step + 1 >= last_step
             state = END if observed is None else locate(observed, step + 1, last)
+            if trace:
+                trace.step(0, self.adapter.last_result[1][0])
             record(packed_row(pair, reward, state, 1, step, cost, self._previous, self._first, 0))
             self._previous = pair
             if recording.has_room:

@@ -3,6 +3,7 @@
 import random
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hf_agents._core.layout import END, START
@@ -63,6 +64,8 @@ class VectorDriver(Driver):
         return first.state, first.step
 
     def _begin(self, i: int, observed: MaskedObservation, seed: int | None = None) -> None:
+        if self._trace:
+            self._trace.start(i, observed[0])
         state = self.adapter.locator.state(observed, 0)
         self._running[i] = episode = _Episode(state, state, i)
         self._starts.append(episode.state)
@@ -83,15 +86,12 @@ class VectorDriver(Driver):
         return sum(episode.step > 0 for episode in filter(None, self._running))
 
     def play(self, assignment: Assignment, steps: int, episodes: int) -> None:
-        choose = chooser(assignment, self.index, self._uniform, must_play=True)
+        choose = self._chooser(assignment)
         steps, deadline = min(steps, BATCH_STEPS), time.monotonic() + BATCH_SECONDS
         while steps > 0 and episodes > 0 and not (assignment.finished or self.interrupted):
             before = self._episodes
             self._start_episodes(assignment.last_step)
-            pairs = [
-                choose(episode.state, episode.step, assignment.played) if episode else NO_PAIR
-                for episode in self._running
-            ]
+            pairs = [choose(episode) if episode else NO_PAIR for episode in self._running]
             try:
                 self._step(pairs, assignment.last_step)
             except BaseException:
@@ -102,6 +102,12 @@ class VectorDriver(Driver):
             steps, episodes = steps - played, episodes - ended
             if time.monotonic() > deadline:
                 break
+
+    def _chooser(self, assignment: Assignment) -> Callable[[_Episode], int]:
+        if trace := self._trace:
+            return lambda episode: trace.choose(assignment.fallback, episode.sub_env)
+        choose = chooser(assignment, self.index, self._uniform, must_play=True)
+        return lambda episode: choose(episode.state, episode.step, assignment.played)
 
     def _start_episodes(self, last_step: int) -> None:
         """Start episodes, and choose whose returns to record before anything is known of them."""
@@ -147,6 +153,8 @@ class VectorDriver(Driver):
         step = episode.step + 1
         last = truncated or step >= last_step
         state = END if observed is None else self.adapter.locator.state(observed, step, last)
+        if self._trace:
+            self._trace.step(episode.sub_env, self.adapter.last_result[1][episode.sub_env][0])
         history = episode.previous, episode.first, episode.sub_env
         self._rows += packed_row(pair, reward, state, 1, episode.step, cost, *history)
         episode.total += reward * self.objective.gamma**episode.step

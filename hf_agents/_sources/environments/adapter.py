@@ -12,13 +12,16 @@ from hf_agents._sources.environments.observations import (
     NO_ACTIONS,
     Locator,
     MaskedObservation,
+    Opaque,
     codec_for,
     require_tabular,
 )
+from hf_envs._encoders import ContinuousSpaceError
 from hf_envs._environments import ModelFacts, model_facts
 from hf_envs._hooks import installed
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, MaskReader, action_shuffler, mask_method
 from hf_envs._signal_wrappers import cost_in
+from hf_envs._spaces import Codec
 from hf_envs._wrapping import (
     RawRewards,
     masks_are_advice,
@@ -54,8 +57,7 @@ class Adapter:
                     "many to try one by one. Wrap the environment to offer fewer."
                 )
         self._ask_mask = None if self.players else mask_method(env)
-        shuffler = next(filter(None, self.ask_layers(action_shuffler)), None)
-        self.masks = [MaskReader(codec, shuffler) for codec in self.actions]
+        self._read_masks()
         self._raw = RawRewards(env)
         self.seed: int | None = None  # Used for the next reset only.
         self.steps = 0  # The steps taken in the running episode.
@@ -63,6 +65,27 @@ class Adapter:
         # observed.
         self.last_result: tuple[Any, ...] = ()
         self.first_observation: Any = None
+
+    def _read_masks(self) -> None:
+        shuffler = next(filter(None, self.ask_layers(action_shuffler)), None)
+        self.masks = [MaskReader(codec, shuffler) for codec in self.actions]
+
+    def use(self, observations: Codec, actions: Codec) -> None:
+        """Read the spaces of an environment with one player through these codecs from now on."""
+        self.observations, self.actions = [observations], [actions]
+        self._read_masks()
+
+    def shows_fractions(self) -> bool:
+        """Whether the observations are continuous. Only a reset can show that of most float spaces."""
+        codec = self.observations[0]
+        if isinstance(codec, Opaque):
+            return isinstance(codec.error, ContinuousSpaceError)
+        try:
+            if codec.has_floats:
+                codec.check(self.reset()[0])
+        except ContinuousSpaceError:
+            return True
+        return False
 
     @property
     def time_limit(self) -> int | None:
@@ -132,10 +155,13 @@ class GymAdapter(Adapter):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env, [env.observation_space], [env.action_space])
+
+    def _read_masks(self) -> None:
+        super()._read_masks()
         codec = self.actions[0]
         self._unrank = None if codec.is_scalar and codec.unrank(0) == 0 else codec.unrank
         self._unmasked = self.masks[0].everything, NO_ACTIONS
-        in_observation = isinstance(env.observation_space, gym.spaces.Dict)
+        in_observation = isinstance(self.env.observation_space, gym.spaces.Dict)
         self._masks_by_info_alone = not (self._ask_mask or in_observation)
 
     def observe(self, observation: Any, info: dict[str, Any]) -> MaskedObservation:

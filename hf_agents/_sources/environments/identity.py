@@ -18,7 +18,6 @@ from hf_agents._sources.environments.vector_adapters import VectorAdapter
 from hf_envs import AddCost
 from hf_envs._environments import is_tabular_env, model_of
 from hf_envs._models import TabularModel, model_table
-from hf_envs._spaces import describe_space
 from hf_envs._sub_envs import ask_first_sub_env, ask_sub_envs
 from hf_envs._wrapping import is_relabelled, is_unaltered, wrappers
 
@@ -77,8 +76,8 @@ def identify(adapter: Adapter, source: Any = None) -> Identity:
     return replace(
         _described_with_sub_envs(adapter),
         players=list(adapter.players),
-        observation_spaces=[describe_space(codec.space) for codec in adapter.observations],
-        action_spaces=[describe_space(codec.space) for codec in adapter.actions],
+        observation_spaces=[codec.describe() for codec in adapter.observations],
+        action_spaces=[codec.describe() for codec in adapter.actions],
         recipe=_as_json(asdict(source))
         if isinstance(source, EnvRecipe)
         else recipe_of(adapter.env),
@@ -88,8 +87,8 @@ def identify(adapter: Adapter, source: Any = None) -> Identity:
 def identify_spaces(index: StateIndex) -> Identity:
     """Describe what an agent knows of its environment if it has only a log."""
     return Identity(
-        observation_spaces=[describe_space(index.codecs[0].space)],
-        action_spaces=[describe_space(index.actions[0].space)],
+        observation_spaces=[index.codecs[0].describe()],
+        action_spaces=[index.actions[0].describe()],
     )
 
 

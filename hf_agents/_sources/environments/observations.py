@@ -8,6 +8,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from hf_agents._core.layout import END
 from hf_agents._data.states import StateIndex
+from hf_envs._continuous_spaces import ActionGrid, is_real
 from hf_envs._labels import hashable
 from hf_envs._masks import Legal
 from hf_envs._spaces import Codec
@@ -52,6 +53,12 @@ def codec_for(space: gym.Space, role: str = "observation") -> Codec:
         return Opaque(space, role, error)
 
 
+def finite_actions(codec: Codec) -> Codec:
+    """The actions that a learner chooses from. Those of a `Box` of real numbers are a grid."""
+    space: Any = codec.space
+    return ActionGrid(space) if isinstance(codec, Opaque) and is_real(space) else codec
+
+
 def require_tabular(*codecs: Codec) -> None:
     for codec in codecs:
         if isinstance(codec, Opaque):
@@ -92,6 +99,12 @@ class Locator:
             return state
 
         first, second = legal[0] or _PASS, legal[1] or _PASS
+        if self._index.is_continuous and len(first) < self._index.actions[0].size:
+            if last:
+                return 0
+            raise ValueError(
+                "Action masks need discrete observations. Remove them, or cut those into cells."
+            )
         if state is None:
             self._index.codecs[view].check(observation)
             _require_few(len(first), len(second))

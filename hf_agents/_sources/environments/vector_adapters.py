@@ -79,7 +79,7 @@ class VectorAdapter(Adapter):
 
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         # A `SubprocVecEnv` casts no observation, and an error in its worker would kill it.
-        casts = not is_a(self.env.unwrapped, "SubprocVecEnv")
+        casts = not (is_a(self.env.unwrapped, "SubprocVecEnv") or index.is_continuous)
         self.guard(self.observations[0].space if casts else None)
         if not is_unaltered(self.env):
             self._finals = FinalObservations(self.env)

@@ -16,7 +16,7 @@ from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner, Moment, Plan, Task
 from hf_agents._learners.registry import LEARNERS, build_learner, name_of
 from hf_agents._policies.policy import Policy
-from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._policies.policy_table import PolicyTable, pack_fallback, unpack_fallback
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.identity import Identity, identify_spaces
 from hf_agents._training.modes import mode_for
@@ -62,7 +62,11 @@ def pack(state: AgentState) -> dict[str, Any]:
         "labels": [each.state_dict() for each in state.labels],
         "estimate": _pack_measurement(state),
         "policies": [
-            {**strategy._asdict(), "timeless": row, "fallback": recommendation.fallback}
+            {
+                **strategy._asdict(),
+                "timeless": row,
+                "fallback": pack_fallback(recommendation.fallback),
+            }
             for strategy, row in sides
         ],
     }
@@ -149,7 +153,9 @@ def _unpack_problem(content: dict[str, Any]) -> Problem:
 
 def _unpack_table(problem: Problem, side: int, saved: dict[str, np.ndarray]) -> PolicyTable:
     table = problem.table(Strategy(saved["starts"], saved["choices"], saved["mixtures"]), side)
-    table = replace(table, stationary=saved["timeless"], fallback=saved["fallback"])
+    table = replace(
+        table, stationary=saved["timeless"], fallback=unpack_fallback(saved["fallback"])
+    )
     return replace(table, legal=problem.arena[side]).checked()
 
 

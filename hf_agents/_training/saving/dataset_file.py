@@ -15,9 +15,9 @@ from hf_agents._data.candidates import Bets, HeldOut, Rollouts
 from hf_agents._data.counts import Counts
 from hf_agents._data.dataset import Dataset
 from hf_agents._policies.strategy import Strategy, check_fallback, check_strategy
+from hf_envs._continuous_spaces import build_codec
 from hf_envs._inputs import as_count, as_range
 from hf_envs._labels import Labels
-from hf_envs._spaces import Codec, build_space
 
 Content = dict[str, Any]
 _TOTALS = "episodes", "timesteps", "total_reward", "longest"
@@ -53,8 +53,8 @@ def pack_dataset(data: Dataset) -> Content:
 
 def unpack_dataset(content: Content, objective: Objective) -> Dataset:
     environment, logged, totals = content["environment"], content["logged"], content["progress"]
-    observations = [Codec(build_space(space)) for space in environment["observation_spaces"]]
-    actions = [Codec(build_space(space), "action") for space in environment["action_spaces"]]
+    observations = [build_codec(space) for space in environment["observation_spaces"]]
+    actions = [build_codec(space, "action") for space in environment["action_spaces"]]
     declared_space = not isinstance(actions[0].space, Labels)
     time_limit = as_count(logged["time_limit"], "time_limit", 0)
     data = Dataset.empty(

@@ -272,7 +272,7 @@ def test_a_dense_table_too_large_stops_learning_and_keeps_it(
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Agent("CartPole-v1"), "continuous.*DiscretizeObservation"),
+        (lambda: Agent("CartPole-v1", "ucbvi"), "continuous.*DiscretizeObservation"),
         (lambda: Agent("FrozenLak-v1"), "nearest id is FrozenLake-v1"),
         (lambda: Agent("Taxi-v3"), "Taxi-v4"),
         (lambda: Agent("CliffWalking-v1", "ucb-q"), "needs a horizon.*horizon=N"),

@@ -110,7 +110,7 @@ def test_compare_takes_a_users_class(run):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("learn CartPole-v1 --episodes 1", "DiscretizeObservation"),
+        ("learn CartPole-v1 --learner psrl --episodes 1", "DiscretizeObservation"),
         ("learn Nope-v0 --episodes 1", "Cannot make"),
         ("learn Taxi-v4 --episodes many", "episodes must be"),
         ("learn Taxi-v4 --episodes 1 --env-kwargs {is_rainy:True}", "JSON object"),

@@ -74,10 +74,9 @@ def test_the_two_zeros_are_one_state():
 @pytest.mark.parametrize(
     ("env", "advice"),
     [
-        (Scripted(FLOATS, np.float32([[0, 0], [0.5, 0]])), "continuous.*DiscretizeObservation"),
         (Scripted(spaces.Sequence(TWO), [()]), "TransformObservation"),
         (Scripted(TWO, [0], spaces.Text(2)), "TransformAction"),
-        (Scripted(TWO, [0], spaces.Box(0, 1)), "DiscretizeAction"),
+        (Scripted(TWO, [0], spaces.Box(0, np.inf)), "bounded"),
         ("Maze-v0", "module:Maze-v0"),
     ],
 )

@@ -1,0 +1,163 @@
+"""The default learner for continuous observations.
+
+    repeat:
+        fit a model of the dynamics to the raw transitions
+        build a finite MDP on points that the model can reach, and solve it
+        recommend the best of the new policies and the old one, by their returns in the model
+        play until the samples have grown by a third: some episodes to explore, and the rest greedily
+
+This is fitted R-max (Jong & Stone, 2007) in outline. It departs from that by a locally linear model, by
+points that the model chooses, and by optimism that grows with the distance from the samples.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hf_agents._core.layout import END, ActionSets
+from hf_agents._data.counts import Batch
+from hf_agents._learners.fitted.dynamics import Dynamics, Transitions, scaling_of
+from hf_agents._learners.fitted.finite_model import FiniteModel, actions_at, reachable_points
+from hf_agents._learners.learner import BuiltInLearner, Moment, Plan, Task
+from hf_agents._policies.interpolation import Interpolation
+from hf_agents._policies.policy import Policy
+from hf_agents._policies.policy_table import PolicyTable
+from hf_agents._policies.strategy import Strategy
+from hf_envs._continuous_spaces import ActionGrid
+
+_FIRST_FIT, _GROWTH, _MOST_NEW = 60, 1.35, 10_000  # A refit is due once the samples have grown so.
+_MOST_KEPT, _MOST_STARTS = 12_000, 200
+# At most this share of the steps explore, and in the long run at most this many times their root.
+_EXPLORING_SHARE, _EXPLORING_PER_ROOT = 0.6, 40
+_KEEP_EXPLORING, _RANDOM_ACTIONS = 0.7, 0.05  # Chances: for the next episode, and for each step.
+_FIRST_HOLDS = 2.5  # Before the first fit, a random action is held for about this many steps.
+_SIMULATED_EPISODES, _SIMULATED_STEPS = 32, 500
+
+
+class Continuous(BuiltInLearner):
+    suits = ("mdp", "discounted", "total")
+
+    def __init__(self, task: Task, rng: np.random.Generator) -> None:
+        super().__init__(task, rng)
+        self._parts: list[Transitions] = []
+        self._starts: list[np.ndarray] = []
+        self._policy: Interpolation | None = None
+        self._explorer: Interpolation | None = None
+        self._steps = self._exploring_steps = self._episodes = 0
+        self._fit_due, self._is_exploring, self._is_random = _FIRST_FIT, True, False
+
+    def plan(self, now: Moment) -> Plan:
+        if self._steps >= self._fit_due:
+            self._refit()
+        if now.episodes > self._episodes:
+            self._episodes, self._is_exploring = now.episodes, self._should_explore()
+        if self._explorer is None:
+            return self._random_plan(self.rng.geometric(1 / _FIRST_HOLDS))
+        self._is_random = not self._is_random
+        if (
+            self._is_random
+        ):  # Even greedy play tries other actions, or the model could not rank them.
+            return self._random_plan(1)
+        steps = min(self._fit_due - self._steps, self.rng.geometric(_RANDOM_ACTIONS))
+        policy = self._explorer if self._is_exploring else self._policy
+        return Plan(self._playing(policy), steps=steps, episodes=1)
+
+    def _should_explore(self) -> bool:
+        allowed = min(_EXPLORING_SHARE * self._steps, _EXPLORING_PER_ROOT * self._steps**0.5)
+        wants_to = not self._is_exploring or self.rng.random() < _KEEP_EXPLORING
+        return self._exploring_steps < allowed and wants_to
+
+    def _random_plan(self, steps: int) -> Plan:
+        return Plan(self._playing(self.rng.random(self.task.num_actions)), steps=steps)
+
+    def _playing(self, fallback: Interpolation | np.ndarray | None) -> Policy:
+        """A policy with no states of its own. Without a fallback it plays the first action."""
+        size = self.task.num_actions
+        fallback = np.zeros(size) if fallback is None else fallback
+        return Policy(
+            PolicyTable(Strategy.trivial(0), ActionSets.full(0, size), size, None, fallback)
+        )
+
+    def observe(self, batch: Batch) -> None:
+        if batch.observations is None or batch.next_observations is None:
+            return
+        columns = batch.observations, batch.actions, batch.rewards, batch.next_observations
+        self._parts.append(Transitions(*columns, batch.next_states == END))
+        self._starts = [*self._starts, *batch.observations[batch.steps == 0]][-_MOST_STARTS:]
+        self._steps += len(batch.actions)
+        self._exploring_steps += len(batch.actions) if self._is_exploring else 0
+
+    def recommend(self) -> Policy:
+        return self._playing(self._policy)
+
+    def _samples(self) -> Transitions:
+        self._parts = [Transitions(*map(np.concatenate, zip(*self._parts, strict=True)))]
+        return self._parts[0]
+
+    def _refit(self) -> None:
+        samples = self._samples()
+        if len(samples.actions) > _MOST_KEPT:
+            samples = samples.thinned(scaling_of(samples), _MOST_KEPT)
+        self._parts, starts = [samples], np.array(self._starts or samples.observations)
+        index: Any = self._problem.index
+        model = Dynamics(samples, _features_of(index.actions[0]), index.codecs[0].bounds)
+        horizon, gamma = self._problem.objective.steps, self.task.gamma
+        horizon = 10 * horizon if self._problem.objective.is_discounted else horizon
+        points = reachable_points(model, starts, self._policy, horizon, self.rng)
+        finite = FiniteModel(model, points, horizon, gamma, self.rng)
+        policies = finite.cautious_policies() + ([self._policy] if self._policy else [])
+        returns = _simulated_returns(model, policies, starts, horizon, gamma, self.rng)
+        self._policy, self._explorer = policies[returns.argmax()], finite.exploring_policy()
+        self._fit_due = self._steps + int(np.clip((_GROWTH - 1) * self._steps, 40, _MOST_NEW))
+
+    def state_dict(self) -> dict[str, Any]:
+        policies = [each and each.state_dict() for each in (self._policy, self._explorer)]
+        return {
+            "samples": self._samples()._asdict() if self._parts else None,
+            "starts": np.array(self._starts),
+            "policies": policies,
+            "counters": [self._steps, self._exploring_steps, self._episodes, self._fit_due],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._parts = [Transitions(**state["samples"])] if state["samples"] else []
+        self._starts = list(state["starts"])
+        self._policy, self._explorer = (
+            each and Interpolation.from_state_dict(each) for each in state["policies"]
+        )
+        self._steps, self._exploring_steps, self._episodes, self._fit_due = state["counters"]
+
+
+def _features_of(actions: Any) -> np.ndarray:
+    """The levels of a `Box` with their squares, or else a column for each action."""
+    if isinstance(actions, ActionGrid):
+        return np.c_[actions.levels, actions.levels**2 - 0.5]
+    return np.eye(actions.size) - 1 / actions.size
+
+
+def _simulated_returns(
+    model: Dynamics,
+    policies: list[Interpolation],
+    starts: np.ndarray,
+    horizon: int,
+    gamma: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Each policy's mean return in the model, from the same starts."""
+    points = model.scaling.scaled(rng.choice(starts, _SIMULATED_EPISODES))
+    points = np.tile(points + 0.03 * rng.standard_normal(points.shape), (len(policies), 1))
+    owners = np.arange(len(points)) // _SIMULATED_EPISODES
+    weights, returns = np.ones(len(points)), np.zeros(len(policies))
+    for _ in range(min(horizon, _SIMULATED_STEPS)):
+        actions = np.zeros(len(points), np.int64)
+        for owner in np.unique(owners):
+            own = owners == owner
+            actions[own] = actions_at(policies[owner], model, points[own], starts[0])
+        step = model.step(points, actions, model.noise(points, rng))
+        returns += np.bincount(owners, weights * step.rewards, len(returns))
+        weights = weights * gamma * (1 - step.end_chances)
+        going = weights > 0.01
+        points, owners, weights = step.successors[going], owners[going], weights[going]
+        if not going.any():
+            break
+    return returns / _SIMULATED_EPISODES

@@ -1,0 +1,175 @@
+"""A finite MDP on points that a fitted model can reach, and the policies that are best in it.
+
+A regular grid would fail in a few dimensions, since the states lie on a thin surface. So the points are
+samples, and where the model leads from them. Each action is held for a few steps, so that it leaves
+its point, and its successor is then spread over the nearest points (Gordon, 1995).
+"""
+
+import numpy as np
+from scipy import sparse
+
+from hf_agents._core.layout import ActionSets
+from hf_agents._learners.fitted.dynamics import Dynamics, Step
+from hf_agents._planning.exact.policy_iteration import modified_policy_iteration
+from hf_agents._planning.sparse_mdp import SparseMDP
+from hf_agents._policies.interpolation import Interpolation, nearest, tree_of
+
+_MOST_POINTS, _MOST_PAIRS, _POINTS_PER_SAMPLE = 4000, 40_000, 30
+_SPREAD_OVER, _DRAWS = 6, 2  # The points that share a successor, and the successors of each pair.
+_SHARE_ON_POLICY, _DETOURS = (
+    0.35,
+    0.25,
+)  # The points where the policy goes, with this much random play.
+_GENERATIONS, _OUTWARD = 6, 0.4  # Rounds of new points, and the share that grow from far-off ones.
+_STRIDE, _FRONTIER = (
+    0.8,
+    1.5,
+)  # In spreads: the length of such a growth, and how far off it may end.
+_LEAST_LOOKAHEAD, _DECISIONS_AHEAD = (
+    100,
+    25,
+)  # Planning looks this many steps, or held actions, ahead.
+_SMOOTHINGS = 8, 24  # The neighbours that a recommended policy may average.
+_ROUNDS, _PRECISION = 25, 1e-3
+
+
+def q_values_of(mdp: SparseMDP, guess: np.ndarray) -> np.ndarray:
+    """Roughly the optimal Q-values, with a row for each state, if all have the same actions."""
+    values = modified_policy_iteration(mdp, _PRECISION, np.inf)(guess.copy(), _ROUNDS)[0]
+    return (mdp.rewards + mdp.gamma * (mdp.moves @ np.append(values, 0))).reshape(len(guess), -1)
+
+
+def actions_at(
+    policy: Interpolation, model: Dynamics, points: np.ndarray, base: np.ndarray
+) -> np.ndarray:
+    """What a policy plays at the model's points. The observation `base` has the other coordinates."""
+    observations = np.tile(base, (len(points), 1))
+    observations[:, model.scaling.coordinates] = model.scaling.unscaled(points)
+    return policy.preferences(observations).argmax(axis=1)
+
+
+def reachable_points(
+    model: Dynamics,
+    starts: np.ndarray,
+    policy: Interpolation | None,
+    horizon: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Take a third from the samples, a third from where `policy` goes, and grow the rest from those."""
+    wanted = min(
+        _MOST_POINTS, _MOST_PAIRS // model.num_actions, _POINTS_PER_SAMPLE * len(model.points)
+    )
+    points = rng.permutation(np.r_[model.points, model.scaling.scaled(starts)])[: wanted // 3]
+    if policy is not None:
+        count = int(wanted * _SHARE_ON_POLICY)
+        points = np.r_[points, _visited(model, starts, policy, count, min(horizon, 100), rng)]
+    count = (wanted - len(points)) // _GENERATIONS + 1
+    for _ in range(_GENERATIONS):
+        points = np.r_[points, _grown(model, points, count, rng)]
+    return points[np.unique(np.round(200 * points), axis=0, return_index=True)[1]]
+
+
+def _visited(
+    model: Dynamics,
+    starts: np.ndarray,
+    policy: Interpolation,
+    count: int,
+    steps: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    points = model.scaling.scaled(rng.choice(starts, 3 * count // steps + 1))
+    points, visited = points + 0.05 * rng.standard_normal(points.shape), []
+    for _ in range(steps):
+        detours = rng.integers(model.num_actions, size=len(points))
+        actions = actions_at(policy, model, points, starts[0])
+        actions = np.where(rng.random(len(points)) < _DETOURS, detours, actions)
+        step = model.step(points, actions, model.noise(points, rng))
+        visited.append(points := step.successors[_goes_on(step, 2 * model.reach)])
+        if not len(points):
+            break
+    return rng.permutation(np.concatenate(visited))[:count]
+
+
+def _grown(model: Dynamics, points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Where random actions lead from some of the points. Far-off points are tried more, to explore."""
+    weights = (model.distances(points) + 1e-9) ** 2
+    points = rng.choice(
+        points, count, p=_OUTWARD * weights / weights.sum() + (1 - _OUTWARD) / len(points)
+    )
+    actions, kept = rng.integers(model.num_actions, size=count), np.ones(count, bool)
+    for _ in range(int(np.clip(_STRIDE / model.speed, 2, 10))):
+        step = model.step(points, actions, model.noise(points, rng))
+        points, kept = step.successors, kept & _goes_on(step, max(2 * model.reach, _FRONTIER))
+    return points[kept]
+
+
+def _goes_on(step: Step, farthest: float) -> np.ndarray:
+    return (step.end_chances < 0.5) & (step.distances < farthest)
+
+
+class FiniteModel:
+    """Every action at every point, with the successors that the model draws for it."""
+
+    def __init__(
+        self,
+        model: Dynamics,
+        points: np.ndarray,
+        horizon: int,
+        gamma: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._model, self._points, tree = model, points, tree_of(points)
+        spacing = np.median(nearest(tree, points[::10], _SPREAD_OVER)[0][:, -1])
+        held = int(np.clip(np.ceil(spacing / model.speed), 2, 10))
+        held = max(min(held, horizon // 10), 1)
+        self._lookahead = min(horizon, max(_LEAST_LOOKAHEAD, _DECISIONS_AHEAD * held))
+        gamma = min(gamma, 1 - 1 / self._lookahead)
+
+        successors = points.repeat(model.num_actions * _DRAWS, axis=0)
+        actions = np.arange(len(successors)) // _DRAWS % model.num_actions
+        self._going_on, self._rewards = np.ones(len(actions)), np.zeros(len(actions))
+        for steps in range(held):
+            # All the actions at a point meet the same noise, or that would decide between them.
+            noise = model.noise(points.repeat(_DRAWS, axis=0), rng).reshape(
+                len(points), 1, _DRAWS, -1
+            )
+            shared = noise.repeat(model.num_actions, axis=1).reshape(successors.shape)
+            successors, rewards, end_chances, _ = model.step(successors, actions, shared)
+            self._rewards += self._going_on * gamma**steps * rewards
+            self._going_on *= 1 - end_chances
+        distances, self._successors = nearest(tree, successors, _SPREAD_OVER)
+        weights = 1 / (distances + 1e-6) ** 2
+        self._weights = weights / weights.sum(axis=1, keepdims=True)
+        self._gamma, self._distances = gamma**held, model.distances(successors)
+        self._values = self._solved(np.zeros(len(actions)), 0, np.zeros(len(points))).max(axis=1)
+
+    def cautious_policies(self) -> list[Interpolation]:
+        """The best policy if what lies beyond the samples is as bad as any point, at each smoothing."""
+        doubts = 1 - np.exp(-((self._distances / self._model.reach) ** 4) / 4)
+        q_values = self._solved(doubts, self._values.min(), self._values)
+        return [self._policy(q_values, neighbours) for neighbours in _SMOOTHINGS]
+
+    def exploring_policy(self) -> Interpolation:
+        """The best policy if the farthest points from the samples are far better than any other."""
+        frontier = max(np.quantile(self._distances, 0.98), self._model.reach / 2)
+        doubts, values = np.minimum(self._distances / frontier, 1) ** 4, self._values
+        scale = max(np.ptp(self._model.reward_range) * self._lookahead, np.abs(values).max()) or 1
+        return self._policy(self._solved(doubts, values.max() + scale / 2, values), _SPREAD_OVER)
+
+    def _policy(self, q_values: np.ndarray, neighbours: int) -> Interpolation:
+        return Interpolation(self._model.scaling, self._points, q_values, neighbours)
+
+    def _solved(self, doubts: np.ndarray, value: float, guess: np.ndarray) -> np.ndarray:
+        """The Q-values, if with the probability of its doubt each draw ends with this value."""
+        size, pairs = len(self._points), len(doubts) // _DRAWS
+        chances = (self._weights * (self._going_on * (1 - doubts) / _DRAWS)[:, None]).reshape(
+            pairs, -1
+        )
+        chances = np.c_[chances, (1 - chances.sum(axis=1)).clip(0)]
+        columns = np.c_[self._successors.reshape(pairs, -1), np.full(pairs, size)].astype(np.int32)
+        offsets = np.arange(pairs + 1, dtype=np.int32) * chances.shape[1]
+        moves = sparse.csr_array((chances.ravel(), columns.ravel(), offsets), (pairs, size + 1))
+        rewards = self._rewards + self._gamma * value * self._going_on * doubts
+        legal = ActionSets.full(size, self._model.num_actions)
+        mdp = SparseMDP(legal, moves, rewards.reshape(pairs, -1).mean(axis=1), self._gamma)
+        return q_values_of(mdp, guess)
