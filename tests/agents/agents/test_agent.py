@@ -366,7 +366,7 @@ class Meddler(Uniform):
     """Writes to whatever it is handed, and to the policy that it hands back."""
 
     def observe(self, batch):
-        for array in (*batch[:-1], self.task.visits):
+        for array in (*(each for each in batch if np.ndim(each)), self.task.visits):
             array[...] = 1
         self.task.legal_actions(0).clear()
 
