@@ -23,8 +23,9 @@ def test_learn_reports_in_words_and_plots(run):
 
 
 def test_json_has_every_field(run):
-    report = json.loads(run("learn Taxi-v4 --steps 1e2 --json"))
-    assert list(report) == [*FIELDS.split(), "estimate", "estimate_low", "estimate_high"]
+    report = json.loads(run("learn Taxi-v4 --steps 1e2 --seed 0 --json"))
+    always = [name for name in report if not name.startswith("stateless")]
+    assert always == [*FIELDS.split(), "estimate", "estimate_low", "estimate_high"]
     assert (report["timesteps"], report["duality_gap"], report["stopped_by"]) == (
         100,
         None,
