@@ -6,6 +6,8 @@ import numpy as np
 
 from hf_agents._agents.base import BaseAgent
 from hf_agents._agents.showing.methods import ShowsGameValues, ShowsValues
+from hf_agents._agents.showing.structure import structure_table
+from hf_agents._display.table import Table
 from hf_agents._files import archive
 from hf_agents._planning.on_costs import empirical_constrained
 from hf_agents._policies.policy import Policy
@@ -19,7 +21,7 @@ State = tuple[np.ndarray, ...] | None
 
 
 class Agent(BaseAgent, ShowsValues):
-    """Learns a discrete Gymnasium environment, and proves how good its policy is."""
+    """Learns a Gymnasium environment, and estimates or proves how good its policy is."""
 
     _plays_games = False
 
@@ -43,6 +45,13 @@ class Agent(BaseAgent, ShowsValues):
     def probabilities(self, observation: Any, step: int = 0) -> np.ndarray:
         """The recommended probability of each action at `step`; for a batch, a row for each."""
         return self.policy.probabilities(observation, step)
+
+    def structure(self) -> Table:
+        """What each component of the observation, the reward and the end were found to depend on.
+
+        The columns are `name` and `depends_on`. There are no rows while no structure has been found.
+        """
+        return structure_table(self._state)
 
     def plot_costs(self) -> "Figure":
         """Under a `cost_limit`, draw return against cost, with the limit and what is proved."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from hf_agents._agents.data_needs import most_needed
 from hf_agents._agents.estimates import estimate_of, own_measurement, with_stateless_note
+from hf_agents._agents.showing.structure import structure_lines
 from hf_agents._bounds.candidates import completed_costs
 from hf_agents._bounds.certificate import Certificate, nothing_is_proved
 from hf_agents._bounds.improvement import behaviour_upper, improvement_at_least
@@ -160,6 +161,7 @@ def _lines(
     yield from _log_lines(problem, report) if state.is_offline else [_play_line(problem, report)]
     yield from problem.data.readings
     yield from _stage_lines(state)
+    yield from structure_lines(state)
     if not problem.objective.is_episodic:
         yield from _endless_lines(problem.data, report)
         return

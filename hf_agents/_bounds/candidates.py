@@ -18,6 +18,7 @@ from hf_agents._data.counts import Counts
 from hf_agents._data.problem import Problem
 from hf_agents._planning.robust.limits import return_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
+from hf_agents._policies.fallback import are_same
 from hf_agents._policies.strategy import Strategy
 
 
@@ -88,12 +89,12 @@ def candidates_for(problem: Problem, strategy: Strategy) -> list[Candidate]:
 
     The recommended policy takes that fallback, so it equals them in states that were never seen too.
     """
-    layout, default = problem.layout, strategy.choices[0]
+    index, default = problem.index, strategy.choices[0]
     own = [
-        each for each in problem.data.candidates if each.policy_on(layout, default).equals(strategy)
+        each for each in problem.data.candidates if each.policy_on(index, default).equals(strategy)
     ]
     fallbacks = [each.fallback for each in own if isinstance(each, Rollouts)]
-    if len(np.unique(np.array(fallbacks), axis=0)) > 1:
+    if not all(are_same(each, fallbacks[0]) for each in fallbacks):
         return [max(own, key=lambda each: merit(problem, each))]
     return own
 
@@ -104,5 +105,5 @@ def _held_out_lower(problem: Problem, held: HeldOut, counts: Counts) -> float:
     untried = np.append(~padded(held.tried, problem.num_pairs), False)
     unconstrained = ConfidenceSets.of([], [], [], [], counts.sizes).with_balls(sets.radii[:-1])
     sets = with_given_start(sets.replaced(untried, unconstrained), problem.data)
-    policy = held.policy_on(problem.layout, np.zeros(problem.num_states, np.int32))
+    policy = held.policy_on(problem.index, np.zeros(problem.num_states, np.int32))
     return -Bound(problem, sets, 1, policy).at()

@@ -7,6 +7,8 @@ import numpy as np
 
 from hf_agents._core.layout import Layout
 from hf_agents._data.counts import Counts
+from hf_agents._data.states import StateIndex
+from hf_agents._policies.fallback import Fallback
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
 
@@ -50,7 +52,7 @@ class Rollouts:
 
     number: int
     strategy: Strategy
-    fallback: np.ndarray
+    fallback: Fallback
     tails: list[float] = field(default_factory=list)
     reward: Bets = field(default_factory=Bets)
     cost: Bets = field(default_factory=Bets)
@@ -64,9 +66,9 @@ class Rollouts:
     def returns(self, signal: Bets) -> Returns:
         return Returns(np.array(signal.totals), np.array(self.tails))
 
-    def policy_on(self, layout: Layout, default: np.ndarray | None = None) -> Strategy:
+    def policy_on(self, index: StateIndex, default: np.ndarray | None = None) -> Strategy:
         """The policy on all known states. In those found after freezing, it plays its fallback."""
-        return self.table(layout).on(layout.arena()[0])
+        return self.table(index.layout).on(index.layout.arena()[0], vectors=index.vectors)
 
     def table(self, layout: Layout) -> PolicyTable:
         known = layout.arena()[0].head(self.strategy.choices.shape[1])
@@ -85,13 +87,13 @@ class HeldOut:
     tried: np.ndarray
     later: Counts
 
-    def policy_on(self, layout: Layout, default: np.ndarray) -> Strategy:
+    def policy_on(self, index: StateIndex, default: np.ndarray) -> Strategy:
         """The policy on all known states, with `default` where the first episodes tried nothing.
 
         The lower bound assumes the worst in those states, so it holds for any choice there.
         """
         starts, early, mixtures = self.strategy
-        states = np.unique(layout.owners()[np.flatnonzero(self.tried)])
+        states = np.unique(index.layout.owners()[np.flatnonzero(self.tried)])
         choices = np.tile(default, (len(starts), 1))
         choices[:, states] = early[:, states]
         return Strategy(starts, choices, mixtures)

@@ -1,8 +1,7 @@
 """Numbers the observations of an environment as they are discovered."""
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,8 @@ class StateIndex:
         observations = sum(codec.size for codec in codecs)
         self.declared_states = observations * (steps or 1)
         self.log_declared_states = math.log(observations)  # A successor's step is always known.
-        self._log_priors = np.zeros(0)
+        self._log_priors, self._vectors = np.zeros(0), np.zeros((0, 0))
+        self._num_vectors = 0
 
     @property
     def is_continuous(self) -> bool:
@@ -101,12 +101,27 @@ class StateIndex:
         known = len(self._layers)
         if known < self.layout.num_states:
             self._layers = padded(self._layers, self.layout.num_states)
-            for codec, table in zip(self.codecs, self.tables, strict=True):
-                for key, state in itertools.takewhile(
-                    lambda item: item[1] >= known, reversed(table.items())
-                ):
-                    self._layers[state] = self.split(codec, key)[1]
+            for state, codec, key in self._since(known):
+                self._layers[state] = self.split(codec, key)[1]
         return self._layers
+
+    def vectors(self) -> np.ndarray:
+        """A row for each state, with the numbers of its observation."""
+        known, size, codec = self._num_vectors, self.layout.num_states, self.codecs[0]
+        if size > len(self._vectors):
+            self._vectors = np.resize(self._vectors, (2 * size, len(codec.radices)))
+        for state, observation in enumerate(self.observations(known), known):
+            self._vectors[state] = codec.vector(observation)
+        self._num_vectors = size
+        return self._vectors[:size]
+
+    def _since(self, first: int) -> Iterator[tuple[int, Codec, Key]]:
+        """Yield each state from `first` on, with its codec and its key, in no set order."""
+        for codec, table in zip(self.codecs, self.tables, strict=True):
+            for key, state in reversed(table.items()):
+                if state < first:
+                    break
+                yield state, codec, key
 
     def add(
         self, view: int, key: Key, first_legal: Sequence[int], second_legal: Sequence[int]
@@ -122,14 +137,12 @@ class StateIndex:
         self.layout.extend(Arena.full(len(keys), self.layout.action_shape))
         self.tables[0].update(zip(keys, range(known, known + len(keys)), strict=True))
 
-    def observations(self) -> list[Any]:
-        """The observation of each state."""
+    def observations(self, first: int = 0) -> list[Any]:
+        """The observation of each state from `first` on."""
         found = {
-            state: codec.element(self.split(codec, key)[0])
-            for codec, table in zip(self.codecs, self.tables, strict=True)
-            for key, state in table.items()
+            s: codec.element(self.split(codec, key)[0]) for s, codec, key in self._since(first)
         }
-        return [found[state] for state in range(len(found))]
+        return [found[state] for state in sorted(found)]
 
     def pair_names(self) -> list[tuple[Any, Any]]:
         """Each pair as users know it: (observation, action), with two actions in a game.

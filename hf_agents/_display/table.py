@@ -52,13 +52,18 @@ class Table(dict[str, Any]):
             for name, column in self.items()
         ]
         hidden = max(map(len, self.values()), default=0) - most
-        notes = f"… and {hidden:,} more states." if hidden > 0 else "", self._claim
+        notes = f"… and {hidden:,} more rows." if hidden > 0 else "", self._claim
         return list(zip(*columns, strict=True)), list(filter(None, notes))
 
 
+def captioned(table: Table, claim: str) -> Table:
+    """Set the sentence that is shown below the table."""
+    table._claim = claim  # noqa: SLF001
+    return table
+
+
 def table_of(sheet: Sheet) -> Table:
-    table = Table(observation=list(sheet.observations))
-    table._claim = sheet.claim  # noqa: SLF001
+    table = captioned(Table(observation=list(sheet.observations)), sheet.claim)
     if sheet.movers is not None:
         table["player"] = list(sheet.movers)
     for policy in sheet.policies:

@@ -108,8 +108,7 @@ class StrategiesInPlay:
         self._observations: list[Any] = []
 
     def __call__(self) -> list[Strategy]:
-        if len(self._observations) < self._problem.num_states:
-            self._observations = self._problem.index.observations()
+        self._observations += self._problem.index.observations(len(self._observations))
         trivial = Strategy.trivial(self._problem.num_states)
         return [*map(self._strategy, range(len(self._actors))), trivial, trivial][:2]
 
@@ -121,9 +120,10 @@ class StrategiesInPlay:
             return read_table(rows or [[1]]).on(legal)
         assert isinstance(actor, TableActor)
         rows += [self._own_state(actor, side, state) for state in new_states]
+        index, own = self._problem.index, np.array(rows, int)
         if self._problem.objective.step_dependent:
-            return actor.table.on_layers(legal, np.array(rows, int), self._problem.index.layers())
-        return actor.table.on(legal, np.array(rows, int))
+            return actor.table.on_layers(legal, own, index.layers(), index.vectors)
+        return actor.table.on(legal, own, index.vectors)
 
     def _own_state(self, actor: TableActor, side: int, state: int) -> int:
         if self._adapter.locator.has_no_move(state, side):

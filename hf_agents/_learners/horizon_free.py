@@ -37,6 +37,7 @@ from hf_agents._bounds.induction import coarseness_for
 from hf_agents._bounds.sets.evidence import Evidence
 from hf_agents._core.layout import START
 from hf_agents._data.problem import Problem
+from hf_agents._learners.fitted.sharing import Sharing, shared_components
 from hf_agents._learners.learner import Moment, Plan, Task
 from hf_agents._learners.model_based import ModelBased
 from hf_agents._learners.pacing import (
@@ -51,24 +52,44 @@ from hf_agents._planning.on_counts import optimistic, plan_for
 from hf_agents._planning.robust.limits import working_limits
 from hf_agents._planning.robust.sets import ConfidenceSets
 from hf_agents._planning.robust.sweep import STEPWISE
-from hf_envs._inputs import as_positive
+from hf_agents._policies.policy import Policy
+from hf_envs._inputs import as_flag, as_positive
 
 
 class HorizonFree(ModelBased):
-    """Option: `radius`, which scales the exploration bonus when there is no epsilon."""
+    """The default learner.
+
+    Args:
+        radius: Scales the exploration bonus when there is no epsilon.
+        share: Whether states with components may share their samples, as fitted/sharing.py does.
+    """
 
     suits = ("mdp", "game", "discounted", "total")
     closes_gap = True
 
-    def __init__(self, task: Task, rng: np.random.Generator, radius: float = 0.6) -> None:
+    def __init__(
+        self, task: Task, rng: np.random.Generator, radius: float = 0.6, share: bool = True
+    ) -> None:
         super().__init__(task, rng)
         self._radius = as_positive(radius, "radius")
         self._value_size = 0.0
+        components = shared_components(self._problem) if as_flag(share, "share") else None
+        self._sharing = components and Sharing(components, rng)
+
+    @property
+    def sharing(self) -> Sharing | None:
+        """None for the plain table, which is also what an agent becomes once it is given a log."""
+        return None if self._problem.data.fingerprints else self._sharing
 
     def plan(self, now: Moment) -> Plan:
         if now.epsilon is not None and self._problem.declared.reward_range is not None:
             return self._plan_to_prove(now, now.epsilon)
-        return self._explore(self._optimistic_sets(now), now)
+        plan = self._explore(self._optimistic_sets(now), now)
+        return self.sharing.guided(self._problem, plan, now) if self.sharing else plan
+
+    def recommend(self) -> Policy | tuple[Policy, Policy]:
+        by_table = super().recommend
+        return self.sharing.recommend(self._problem, by_table) if self.sharing else by_table()
 
     def _optimistic_sets(self, now: Moment) -> ConfidenceSets:
         problem, radius = self._problem, self._radius
@@ -111,10 +132,17 @@ class HorizonFree(ModelBased):
         return until_grown(problem, optimistic(problem, sweeps), now, cutoff)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"value_size": self._value_size}
+        return {
+            "value_size": self._value_size,
+            "sharing": self._sharing and self._sharing.state_dict(),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._value_size = float(state["value_size"])
+        if self._sharing and state["sharing"]:
+            self._sharing.load_state_dict(state["sharing"])
+        else:
+            self._sharing = None
 
 
 def _reach(problem: Problem, now: Moment) -> float:

@@ -1,7 +1,7 @@
 """What a `Policy` holds: a strategy, its action sets, and the spaces that they stand for."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,11 +13,12 @@ from hf_agents._core.declarations import Declarations
 from hf_agents._core.keys import Fingerprints, pack_keys, unpack_keys
 from hf_agents._core.layout import ActionSets, check_action_sets
 from hf_agents._core.objectives import Objective
+from hf_agents._policies.components import FactoredQ
+from hf_agents._policies.fallback import Fallback, pack_fallback, unpack_fallback
 from hf_agents._policies.interpolation import Interpolation
 from hf_agents._policies.strategy import (
     UNSEEN,
     Strategy,
-    check_fallback,
     check_strategy,
     transferred,
 )
@@ -28,7 +29,9 @@ from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec, Key
 from hf_envs._table import sums_to_one
 
-Fallback = np.ndarray | Interpolation
+StateVectors = Callable[
+    [], np.ndarray
+]  # Returns a row for each state, with its observation's numbers.
 
 
 class Binding(NamedTuple):
@@ -44,9 +47,7 @@ class PolicyTable:
     """A strategy, with all that it takes to play it on an environment's own observations.
 
     Attributes:
-        fallback: How much each action is preferred where the strategy has no choice, as in a state
-            that it never saw. An `Interpolation` answers that for each observation. The best legal
-            action is played. With None, play is uniform there.
+        fallback: What to play where the strategy has no choice. With None, play is uniform there.
         stationary: The choices to play when the step is unknown. By default, those of step 0.
         binding: By default, state i is observation i.
         blank: Flags the rows that were given as zeros, of shape (steps or 1, states).
@@ -84,36 +85,44 @@ class PolicyTable:
         labelled = isinstance(observations.space, AnyLabel)
         return states.get(observations.key(None), UNSEEN) if labelled else UNSEEN
 
-    @property
-    def _fixed_fallback(self) -> np.ndarray | None:
-        """The fallback for states whose observations are unknown."""
-        return (
-            np.zeros(self.num_actions)
-            if isinstance(self.fallback, Interpolation)
-            else self.fallback
-        )
+    def _fallback_on(self, vectors: StateVectors | None) -> np.ndarray | None:
+        """The preferences in all states, or a row of them for each."""
+        if isinstance(self.fallback, FactoredQ):
+            assert vectors is not None, "the fallback needs each state's observation"
+            return self.fallback.preferences(vectors())
+        # Continuous observations are all one state, whose choice is never played.
+        is_continuous = isinstance(self.fallback, Interpolation)
+        return np.zeros(self.num_actions) if is_continuous else self.fallback  # type: ignore[return-value]
 
     def _preferences(self, observation: Any) -> np.ndarray | None:
         if self.fallback is None or isinstance(self.fallback, np.ndarray):
             return self.fallback
         return self.fallback.preferences(self.spaces.observations.vector(observation)[None])[0]
 
-    def on(self, legal: ActionSets, rows: np.ndarray | None = None) -> Strategy:
+    def on(
+        self, legal: ActionSets, rows: np.ndarray | None = None, vectors: StateVectors | None = None
+    ) -> Strategy:
         """The strategy on other action sets. State s of `legal` is `rows[s]` here, by default s."""
         if rows is None:
             if legal.equals(self.legal):
                 return self.strategy
             rows = np.arange(legal.num_states)
         rows = np.where(rows < self.legal.num_states, rows, UNSEEN)
-        return transferred(self.strategy, self.legal, rows, legal, self._fixed_fallback)
+        return transferred(self.strategy, self.legal, rows, legal, self._fallback_on(vectors))
 
-    def on_layers(self, legal: ActionSets, rows: np.ndarray, layers: np.ndarray) -> Strategy:
+    def on_layers(
+        self,
+        legal: ActionSets,
+        rows: np.ndarray,
+        layers: np.ndarray,
+        vectors: StateVectors | None = None,
+    ) -> Strategy:
         """Like `on`, where state s occurs only at step `layers[s]`. The result has a single row."""
         starts, choices, _ = self.strategy
         size, runs = self.legal.num_states, starts.searchsorted(layers, "right") - 1
         rows = np.where((rows != UNSEEN) & (rows < size), runs * size + rows, UNSEEN)
         flat, source = self.strategy.holding(choices.ravel()), self.legal.repeated(len(starts))
-        return transferred(flat, source, rows, legal, self._fixed_fallback)
+        return transferred(flat, source, rows, legal, self._fallback_on(vectors))
 
     @property
     def was_masked(self) -> bool:
@@ -222,7 +231,7 @@ class PolicyTable:
             legal,
             actions.size,
             state["horizon"],
-            unpack_fallback(state["fallback"]),
+            unpack_fallback(state["fallback"], actions.size),
             state["timeless"],
             Binding(observations, unpack_keys(state["observations"], observations), actions),
             state["blank"],
@@ -233,16 +242,7 @@ class PolicyTable:
     def checked(self) -> "PolicyTable":
         check_strategy(self.strategy, self.legal)
         check_strategy(self.strategy.holding(self.row(None)), self.legal)
-        check_fallback(self._fixed_fallback, self.num_actions)
         return self
-
-
-def pack_fallback(fallback: Fallback | None) -> Any:
-    return fallback.state_dict() if isinstance(fallback, Interpolation) else fallback
-
-
-def unpack_fallback(saved: Any) -> Fallback | None:
-    return Interpolation.from_state_dict(saved) if isinstance(saved, dict) else saved
 
 
 def require_covered(table: PolicyTable, horizon: int | None) -> None:

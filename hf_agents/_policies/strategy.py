@@ -93,11 +93,6 @@ def check_strategy(strategy: Strategy, legal: ActionSets) -> None:
         raise ValueError("its policy is inconsistent")
 
 
-def check_fallback(fallback: np.ndarray | None, num_actions: int) -> None:
-    if fallback is not None and (fallback.shape, fallback.dtype) != ((num_actions,), float):
-        raise ValueError("its fallback does not match its actions")
-
-
 @inner_kernel
 def weight(choice: int, mixtures: np.ndarray, position: int) -> float:
     """The probability that a choice gives to one position of the action set."""
@@ -155,11 +150,11 @@ def transferred(
     """`strategy` on other action sets: state s of `target` is state `rows[s]` of `source`, or UNSEEN.
 
     Probability moves from the actions that `target` lacks to the rest, in proportion. If none is
-    left, the choice is the action that `fallback` prefers, or without one it is uniform.
-    `Policy.probabilities` does the same.
+    left, the choice is the action that `fallback` prefers, or without one it is uniform. That is one
+    row for all states, or a row for each. `Policy.probabilities` does the same.
     """
     tables = strategy.choices, strategy.mixtures
-    fallback = np.zeros(0) if fallback is None else fallback
+    fallback = np.zeros((0, 0)) if fallback is None else np.atleast_2d(fallback)
     return Strategy(strategy.starts, *_transferred(*tables, source, rows, target, fallback))
 
 
@@ -193,8 +188,9 @@ def _transferred(
                     total, support, last = total + mixtures[used + i], support + 1, i
             if support == 0 and len(fallback):
                 offered = target.actions[target.first[s] : target.first[s + 1]]
+                merits = fallback[s % len(fallback)]
                 for i in range(width):
-                    last = i if fallback[offered[i]] > fallback[offered[last]] else last
+                    last = i if merits[offered[i]] > merits[offered[last]] else last
             if support == 1 or (support == 0 and (width == 1 or len(fallback) > 0)):
                 choices[run, s] = last
                 continue

@@ -16,6 +16,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._planning.empirical import empirical
 from hf_agents._planning.on_counts import worst_case_value
 from hf_agents._planning.robust.limits import return_limits
+from hf_agents._policies.fallback import Fallback
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.recommendation import Recommendation
 
@@ -113,13 +114,13 @@ class Forecaster:
         self.lower, self.upper = recommendation.certifier.bounds_by_counts(
             recommendation.strategies_by_counts
         )
-        self.recommended = recommendation.from_learner[0]
+        self._recommendation, self.recommended = recommendation, recommendation.from_learner[0]
         value, evaluations = self._value(self.recommended), data.rollouts
         self.option_by_is_new: dict[bool, RolloutOption] = {}
         if evaluations and (latest := evaluations[-1]).episodes:
             returns = completed_returns(problem, latest, LOWEST)
             mean, error = returns.mean(), 3 * returns.std() / math.sqrt(len(returns))
-            own = modelled = self._value(latest.policy_on(problem.layout))
+            own = modelled = self._value(latest.policy_on(problem.index))
             if len(returns) >= 3 * _MIN_RETURNS:
                 own = np.clip(modelled, mean - error, mean + error)
             # Assume that the empirical model overestimates the new policy by as much.
@@ -144,6 +145,10 @@ class Forecaster:
             )
         best = max(option.value for option in self.option_by_is_new.values())
         self.forecast = Forecast(max(explored, 1), best, self.upper, float(spread), floor)
+
+    @property
+    def fallback(self) -> Fallback:
+        return self._recommendation.learners_fallback
 
     def _value(self, strategy: Strategy) -> float:
         return min(worst_case_value(self._problem, self._empirical, strategy), self.upper)

@@ -99,7 +99,7 @@ def _best_proved_safe(recommendation: Recommendation) -> list[Strategy]:
     if max(merits.values(), default=-math.inf) == -math.inf:
         return recommendation.from_learner
     best = max(merits, key=merits.__getitem__)
-    return [best.policy_on(problem.layout), Strategy.trivial(problem.num_states)]
+    return [best.policy_on(problem.index), Strategy.trivial(problem.num_states)]
 
 
 def mode_for(learner: Learner, epsilon: float | None) -> Mode:

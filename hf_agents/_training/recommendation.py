@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from hf_agents._data.problem import Problem
 from hf_agents._estimates.estimate import Measurement
 from hf_agents._learners.learner import Learner
 from hf_agents._planning.on_counts import action_preference, stationary_row
+from hf_agents._policies.fallback import Fallback, generalises
 from hf_agents._policies.policy import Policy, policy_table, seeded_policy
-from hf_agents._policies.policy_table import Binding, Fallback, PolicyTable, require_covered
+from hf_agents._policies.policy_table import Binding, PolicyTable, require_covered
 from hf_agents._policies.strategy import UNSEEN, Strategy
 from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Key
@@ -62,17 +63,15 @@ class Recommendation:
         if not lowers:
             return None
         best = max(lowers, key=lowers.__getitem__)
-        policy = best.policy_on(self.problem.layout, self.strategies_by_counts[0].choices[0])
+        policy = best.policy_on(self.problem.index, self.strategies_by_counts[0].choices[0])
         gain = lowers[best] - self.certifier.bounds_by_counts(self.strategies_by_counts)[0]
         return (policy, gain) if gain > 0 else None
 
     @cached_property
-    def from_learner(self) -> list[Strategy]:
-        """What the learner recommends."""
+    def _learners_tables(self) -> list[PolicyTable]:
         problem = self.problem
-        strategies = [Strategy.trivial(problem.num_states)] * 2
         if problem.num_states == 0:
-            return strategies
+            return []
         recommended = self._learner.recommend()
         policies = recommended if isinstance(recommended, tuple | list) else [recommended]
         tables = [policy_table(policy) for policy in policies if isinstance(policy, Policy)]
@@ -82,14 +81,29 @@ class Recommendation:
                 f"{type(self._learner).__name__}.recommend() must return a Policy for each side "
                 f"with a choice, of {' and '.join(map(str, sizes))} actions, not {recommended!r}."
             )
+        return tables
+
+    @cached_property
+    def learners_fallback(self) -> Fallback:
+        """The learner's own if that generalises, and otherwise the actions that do best on the whole."""
+        own = [t.fallback for t in self._learners_tables if t.fallback is not None]
+        if own and (generalises(own[0]) or self.problem.index.is_continuous):
+            return own[0]
+        return action_preference(self.problem)
+
+    @cached_property
+    def from_learner(self) -> list[Strategy]:
+        """What the learner recommends."""
+        problem, tables = self.problem, self._learners_tables
+        strategies, vectors = [Strategy.trivial(problem.num_states)] * 2, problem.index.vectors
         for side, table in enumerate(tables):  # Copies, which the learner cannot change.
             legal, rows = problem.arena[side], np.arange(problem.num_states)
             if problem.objective.step_dependent:
-                strategies[side] = table.on_layers(legal, rows, problem.index.layers())
+                strategies[side] = table.on_layers(legal, rows, problem.index.layers(), vectors)
             else:
                 if problem.objective.is_infinite:
                     require_covered(table, None)
-                strategies[side] = copy.deepcopy(table.on(legal))
+                strategies[side] = copy.deepcopy(table.on(legal, vectors=vectors))
         return strategies
 
     @cached_property
@@ -118,9 +132,10 @@ class Recommendation:
         """What each side plays when `predict` is not told the step.
 
         An episode's first call has no state either, so it must play what any rollouts did at step
-        0.
+        0. The counts cannot compare the rows of a policy that generalises, since it plays untried
+        actions.
         """
-        if self._rollouts or self.problem.objective.has_cost_limit:
+        if self._rollouts or self.problem.objective.has_cost_limit or generalises(self.fallback):
             return [self.strategies[0].choices[0]]
         return [stationary_row(self.problem, self.strategies[s], s) for s in self.problem.sides]
 
@@ -149,12 +164,9 @@ class Recommendation:
         """What to play in states that were never seen. A game is uniform there."""
         if self.problem.is_game:
             return None
-        if self.problem.index.is_continuous:
-            recommended: Any = self._learner.recommend()
-            return policy_table(recommended).fallback
         if not self.problem.data.declared_space:  # Its placeholder state serves for them.
             return np.zeros(self.problem.num_actions)
-        return self._rollouts[0].fallback if self._rollouts else action_preference(self.problem)
+        return self._rollouts[0].fallback if self._rollouts else self.learners_fallback
 
     @cached_property
     def _rollouts(self) -> list[Rollouts]:

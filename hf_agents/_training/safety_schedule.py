@@ -22,6 +22,7 @@ from hf_agents._data.candidates import Rollouts
 from hf_agents._learners.within_limit import cost_error
 from hf_agents._planning.constrained import ConstrainedMDP, Point
 from hf_agents._planning.on_costs import empirical_constrained, playable_optimum
+from hf_agents._planning.on_counts import action_preference
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.budget import EpisodeBudget, gap_cannot_close
 from hf_agents._training.forecast import Forecast, RolloutOption
@@ -108,8 +109,8 @@ class SafetySchedule(Schedule):
         """The best of the frozen policies that may yet be proved safe, unless a new one is better."""
         problem, model = self._problem, empirical_constrained(self._problem)
         aimed, frozen = self._aimed(model, self._left), self._data.rollouts
-        new = freeze(problem, aimed.strategy)
-        points = {each: model.point(each.policy_on(problem.layout)) for each in frozen}
+        new = freeze(problem, aimed.strategy, action_preference(problem))
+        points = {each: model.point(each.policy_on(problem.index)) for each in frozen}
         bias = self._bias(model)
         hopeful = [
             each
@@ -140,7 +141,7 @@ class SafetySchedule(Schedule):
         """How much more the episodes played count for than the model says, beyond chance."""
         if len(costs := self._played.cost.totals) < 2:
             return 0.0
-        modelled = model.point(self._played.policy_on(self._problem.layout)).cost
+        modelled = model.point(self._played.policy_on(self._problem.index)).cost
         excess = np.mean(costs) - modelled - 2 * np.std(costs) / math.sqrt(len(costs))
         return float(
             max(excess, 0) + completed_costs(self._problem, self._played).mean() - np.mean(costs)

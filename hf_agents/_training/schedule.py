@@ -9,7 +9,8 @@ from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.obstacles import blocking_loop
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.problem import Problem
-from hf_agents._planning.on_counts import action_preference, with_stationary_opening
+from hf_agents._planning.on_counts import with_stationary_opening
+from hf_agents._policies.fallback import Fallback, generalises
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_agents._training.budget import EpisodeBudget, gap_cannot_close
@@ -63,9 +64,9 @@ def until_next_check(episodes: int, gap: float, epsilon: float | None) -> int:
     return max(1, math.ceil(episodes * growth) - episodes)
 
 
-def freeze(problem: Problem, strategy: Strategy) -> Rollouts:
+def freeze(problem: Problem, strategy: Strategy, fallback: Fallback) -> Rollouts:
     """Make a policy the next candidate."""
-    return Rollouts(problem.data.next_rollouts_number, strategy, action_preference(problem))
+    return Rollouts(problem.data.next_rollouts_number, strategy, fallback)
 
 
 class GapSchedule(Schedule):
@@ -133,7 +134,10 @@ def _evaluate(
     """The stake is the best for the bound that `planned` more episodes would give."""
     stake = forecaster.forecast.stake(forecaster.option_by_is_new[is_new], planned)
     if is_new:
-        rollouts = freeze(problem, with_stationary_opening(problem, forecaster.recommended))
+        strategy, fallback = forecaster.recommended, forecaster.fallback
+        if not generalises(fallback):
+            strategy = with_stationary_opening(problem, strategy)
+        rollouts = freeze(problem, strategy, fallback)
     else:
         rollouts = problem.data.rollouts[-1]
     return Decision(math.ceil(episodes), rollouts, (stake, 0.0))

@@ -9,7 +9,7 @@ import gymnasium as gym
 import pettingzoo
 from pettingzoo.utils import parallel_to_aec
 
-from hf_envs._catalogue import games, mdps
+from hf_envs._catalogue import factored, games, mdps
 from hf_envs._environments import TabularEnv, play
 from hf_envs._inputs import as_discount
 from hf_envs._models import TabularModel, with_horizon
@@ -73,6 +73,10 @@ def register() -> None:
     for name in _NOISY:
         gym.register(
             f"hf/Noisy{name}-v0", entry_point, kwargs={"model": name, "noise": "bernoulli"}
+        )
+    for task in (factored.SysAdmin, factored.QueueNetwork):
+        gym.register(
+            f"hf/{task.__name__}-v0", f"{task.__module__}:{task.__name__}", max_episode_steps=40
         )
     for name in _GAMES:
         pettingzoo.register("parallel", f"hf/{name}-v0", partial(make, name))

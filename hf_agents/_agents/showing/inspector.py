@@ -12,6 +12,7 @@ from hf_agents._bounds.state_bounds import unseen_bounds
 from hf_agents._core.layout import ActionSets
 from hf_agents._display.sheet import ByAction, Sheet, ShownPolicy, sorted_by_observation
 from hf_agents._planning.robust.limits import value_limits
+from hf_agents._policies.fallback import generalises
 from hf_agents._policies.policy import policy_table
 from hf_agents._policies.strategy import UNSEEN, product
 from hf_agents._training.monitor import Monitor
@@ -102,7 +103,8 @@ class Inspector:
             )
         can_certify = self.problem.declared.can_certify and self._index.is_tabular
         certifier = self.recommendation.certifier if can_certify else None
-        return StateValues(self.problem, self.recommendation.strategies, certifier)
+        own = self.recommendation
+        return StateValues(self.problem, own.strategies, certifier, generalises(own.fallback))
 
     def _warn_if_refuted(self) -> None:
         if reason := self._monitor.refuted:

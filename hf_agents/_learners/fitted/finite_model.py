@@ -34,9 +34,9 @@ _ROUNDS, _PRECISION = 25, 1e-3
 
 
 def q_values_of(mdp: SparseMDP, guess: np.ndarray) -> np.ndarray:
-    """Roughly the optimal Q-values, with a row for each state, if all have the same actions."""
+    """Roughly the optimal Q-value of each pair."""
     values = modified_policy_iteration(mdp, _PRECISION, np.inf)(guess.copy(), _ROUNDS)[0]
-    return (mdp.rewards + mdp.gamma * (mdp.moves @ np.append(values, 0))).reshape(len(guess), -1)
+    return mdp.rewards + mdp.gamma * (mdp.moves @ np.append(values, 0))
 
 
 def actions_at(
@@ -172,4 +172,4 @@ class FiniteModel:
         rewards = self._rewards + self._gamma * value * self._going_on * doubts
         legal = ActionSets.full(size, self._model.num_actions)
         mdp = SparseMDP(legal, moves, rewards.reshape(pairs, -1).mean(axis=1), self._gamma)
-        return q_values_of(mdp, guess)
+        return q_values_of(mdp, guess).reshape(size, -1)

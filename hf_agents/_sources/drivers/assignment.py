@@ -10,6 +10,7 @@ from hf_agents._core.compiled import inner_kernel, padded
 from hf_agents._data.problem import Problem
 from hf_agents._data.states import StateIndex
 from hf_agents._learners.learner import Plan
+from hf_agents._policies.fallback import generalises
 from hf_agents._policies.policy import Policy, policy_table
 
 UNLIMITED = 2**62
@@ -27,7 +28,10 @@ class Assignment:
     def __init__(
         self, plan: Plan, problem: Problem, epsilon: float | None = None, frozen: bool = False
     ) -> None:
-        """A `frozen` plan does not end in a newly discovered state, but plays its policy's fallback."""
+        """A `frozen` plan does not end in a newly discovered state, but plays its policy's fallback.
+
+        Any other plan plays a fallback only if that generalises, and then once in each such state.
+        """
         self._epsilon, self.frozen = epsilon, frozen
         if not isinstance(plan, Plan) or not isinstance(plan.policy, Policy):
             raise TypeError(f"A learner's plan() must return Plan(Policy(...)) or None: {plan!r}.")
@@ -37,8 +41,10 @@ class Assignment:
                 f"The plan's policy has {table.num_actions} actions, but the task has "
                 f"{problem.num_actions}. Give it task.num_actions columns."
             )
-        self.strategy = table.on(problem.arena.joint)
-        self.fallback: Any = table.fallback if frozen or problem.index.is_continuous else None
+        self.strategy = table.on(problem.arena.joint, vectors=problem.index.vectors)
+        falls_back = frozen or problem.index.is_continuous or generalises(table.fallback)
+        self.fallback: Any = table.fallback if falls_back else None
+        self._visits_if_new = UNLIMITED if frozen else int(falls_back)
         self.planned_states = problem.num_states
         self.tried = problem.counts.visits.copy()
         allowed = np.asarray(UNLIMITED if plan.visits is None else plan.visits, np.int64)
@@ -72,7 +78,7 @@ class Assignment:
         """Make room for pairs discovered since the plan."""
         if num_pairs > len(self.tried):
             self.tried = padded(self.tried, 2 * num_pairs)
-            self.limits = padded(self.limits, 2 * num_pairs, UNLIMITED if self.frozen else 0)
+            self.limits = padded(self.limits, 2 * num_pairs, self._visits_if_new)
 
     def advance(self, steps: int, episodes: int) -> None:
         self.played += steps
@@ -137,9 +143,11 @@ def chooser(
             index.require_room()
             assignment.cover(layout.num_pairs)
             tried, limits = assignment.tried.data, assignment.limits.data
-            if assignment.fallback is not None:
+            if (merits := assignment.fallback) is not None:
+                if generalises(merits):
+                    merits = merits.preferences(index.vectors()[state, None])[0]
                 actions = layout.joint_actions[first : first_pair[state + 1]]
-                pair += int(assignment.fallback[actions].argmax())
+                pair += int(merits[actions].argmax())
         if tried[pair] >= limits[pair]:
             options = tried, first, first_pair[state + 1] - first
             other = substitute(*options, assignment.patience, played, uniform())

@@ -12,7 +12,7 @@ from hf_agents._core.objectives import Objective
 from hf_agents._data.counts import ROW, Batch, Samples, batch_of, packed_row
 from hf_agents._data.dataset import Recording
 from hf_agents._data.states import StateIndex
-from hf_agents._policies.policy_table import Fallback
+from hf_agents._policies.fallback import Fallback
 from hf_agents._sources.drivers.assignment import NO_PAIR, Assignment, chooser
 from hf_agents._sources.environments.adapter import Adapter
 from hf_envs._spaces import Codec

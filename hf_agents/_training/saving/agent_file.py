@@ -15,8 +15,9 @@ from hf_agents._files.paths import PathLike
 from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner, Moment, Plan, Task
 from hf_agents._learners.registry import LEARNERS, build_learner, name_of
+from hf_agents._policies.fallback import pack_fallback, unpack_fallback
 from hf_agents._policies.policy import Policy
-from hf_agents._policies.policy_table import PolicyTable, pack_fallback, unpack_fallback
+from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
 from hf_agents._sources.environments.identity import Identity, identify_spaces
 from hf_agents._training.modes import mode_for
@@ -154,7 +155,9 @@ def _unpack_problem(content: dict[str, Any]) -> Problem:
 def _unpack_table(problem: Problem, side: int, saved: dict[str, np.ndarray]) -> PolicyTable:
     table = problem.table(Strategy(saved["starts"], saved["choices"], saved["mixtures"]), side)
     table = replace(
-        table, stationary=saved["timeless"], fallback=unpack_fallback(saved["fallback"])
+        table,
+        stationary=saved["timeless"],
+        fallback=unpack_fallback(saved["fallback"], table.num_actions),
     )
     return replace(table, legal=problem.arena[side]).checked()
 

@@ -14,7 +14,8 @@ from hf_agents._core.objectives import Objective
 from hf_agents._data.candidates import Bets, HeldOut, Rollouts
 from hf_agents._data.counts import Counts
 from hf_agents._data.dataset import Dataset
-from hf_agents._policies.strategy import Strategy, check_fallback, check_strategy
+from hf_agents._policies.fallback import pack_fallback, unpack_fallback
+from hf_agents._policies.strategy import Strategy, check_strategy
 from hf_envs._continuous_spaces import build_codec
 from hf_envs._inputs import as_count, as_range
 from hf_envs._labels import Labels
@@ -101,7 +102,7 @@ def _pack_rollouts(rollouts: Rollouts) -> Content:
     return {
         "number": rollouts.number,
         "strategy": rollouts.strategy._asdict(),
-        "fallback": rollouts.fallback,
+        "fallback": pack_fallback(rollouts.fallback),
         "tails": np.array(rollouts.tails, float),
         "reward": _pack_bets(rollouts.reward),
         "cost": _pack_bets(rollouts.cost),
@@ -114,11 +115,10 @@ def _pack_bets(bets: Bets) -> Content:
 
 
 def _unpack_rollouts(saved: Content, layout: Layout) -> Rollouts:
-    check_fallback(saved["fallback"], layout.action_shape[0])
     return Rollouts(
         as_count(saved["number"], "number"),
         _unpack_strategy(saved, layout),
-        saved["fallback"],
+        unpack_fallback(saved["fallback"], layout.action_shape[0]),
         saved["tails"].tolist(),
         _unpack_bets(saved["reward"]),
         _unpack_bets(saved["cost"]),

@@ -105,8 +105,11 @@ def _from_version_3(content: Content) -> Content:
     first_space = content["environment"]["action_spaces"][0]
     fallback = None if task["kind"] == "game" else first_action_fallback(first_space)
     horizon = ["The horizon is the log's longest episode."] if logged["guessed_horizon"] else []
+    learner = content["learner"]
+    unshared = {"sharing": None} if learner["name"] == "horizon-free" else {}
     return {
         **content,
+        "learner": {**learner, "state": {**learner["state"], **unshared}},
         "logged": {
             **logged,
             # A log with no saved hash of all its rows gets 0, which no other log will match.

@@ -66,7 +66,7 @@ def test_a_log_that_is_sorted_by_outcome_does_not_flatter_the_policy():
 def test_a_held_out_bound_serves_no_other_policy():
     problem = problem_of(small(episodes=1000)[1])
     [held_out] = problem.data.candidates
-    early = held_out.policy_on(problem.layout, np.zeros(problem.num_states, np.int32))
+    early = held_out.policy_on(problem.index, np.zeros(problem.num_states, np.int32))
     assert lower_bound(problem, held_out) > 0.1
     assert candidates_for(problem, early) == [held_out]
     assert candidates_for(problem, early._replace(choices=1 - early.choices)) == []

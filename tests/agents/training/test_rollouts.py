@@ -122,7 +122,7 @@ def test_a_recommended_policy_keeps_the_fallback_of_its_rollouts(tmp_path):
     other = (action_preference(problem).argmax() + 1) % 4
     rollouts.fallback = np.eye(4)[other]
     problem.data.candidates.append(
-        Rollouts(9, rollouts.policy_on(problem.layout), fallback=-np.eye(4)[other])
+        Rollouts(9, rollouts.policy_on(problem.index), fallback=-np.eye(4)[other])
     )
     assert candidates_for(problem, state.recommendation.strategies[0]) == [rollouts]
     agent.return_range = 0, 1  # Any declaration has the policy chosen again.
