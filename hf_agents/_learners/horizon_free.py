@@ -9,15 +9,17 @@ With an epsilon, the backup maximises over the certificate's own KL balls. Witho
 samples gets its mean Bellman target r + V' plus a bonus, whose weights are in pacing.py. With
 c = radius/n, the bonus is
 
-    sqrt(2·variance·c·Var(r + V'))
+    sqrt(2·(variance + recheck·lag)·c·Var(r + V'))
     + near·ρ·c × the distance to the highest target seen from the same state
     + (far·ρ + retry·L)·c × the distance to the highest possible target, or the `_reach` if less
 
 The first term allows for the outcomes that the pair has had, the second for those of the state's
 other actions, and the third for all others. ρ is the probability that the pair is stochastic at all.
 L = ln⁺(quota/n), where the quota is a number of visits that grows with the episodes so far. So a
-pair that was abandoned after bad luck is tried again, while those in use have L = 0. A bonus that is
-tiny beside the pair's Q-value is dropped, or the policy would linger in zero-reward loops.
+pair that was abandoned after bad luck is tried again, while those in use have L = 0. That term falls
+like 1/n, so it cannot undo bad luck over dozens of samples. For that the first term grows with the
+pair's `_lag`. A bonus that is tiny beside the pair's Q-value is dropped, or the policy would linger in
+zero-reward loops.
 
 Departures from the paper:
 
@@ -99,7 +101,8 @@ class HorizonFree(ModelBased):
             np.maximum(_visit_quota(problem, now) / np.maximum(problem.counts.visits, 1), 1)
         )
         return self._weighted_sets(
-            radius * variance,
+            radius
+            * (variance if problem.is_game else variance + TUNING.recheck * _lag(problem, now)),
             radius * near * randomness,
             radius * (far * randomness + TUNING.retry * deficit),
             TUNING.negligible / exploring_horizon(problem, now),
@@ -169,6 +172,14 @@ def _visit_quota(problem: Problem, now: Moment) -> float:
     rewards = limits.unseen / limits.reward if limits.reward > 0 else math.inf
     reach = max(min(rewards, problem.steps / wait), 1)
     return TUNING.retry_rate * now.episodes / problem.num_pairs * wait / math.sqrt(reach)
+
+
+def _lag(problem: Problem, now: Moment) -> np.ndarray:
+    """From 0 to 1: how far each pair has fallen behind the others, once it has had some moves."""
+    visits = problem.counts.visits
+    behind = now.timesteps / problem.num_pairs / TUNING.lagging / np.maximum(visits, 1)
+    settled = np.clip(visits / usual_wait(problem) / TUNING.settling - 0.5, 0, 1)
+    return np.log(behind.clip(1, math.e)) * settled
 
 
 def _randomness(problem: Problem, assumed: int) -> np.ndarray | float:

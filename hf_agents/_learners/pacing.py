@@ -35,6 +35,11 @@ class Tuning(NamedTuple):
     retry: float = 1.7  # An extra weight, for a pair with fewer visits than its quota.
     # All pairs' quotas together grow by up to this many visits an episode, not counting self-loops.
     retry_rate: float = 2
+    # An extra weight on the variance, for a pair with `lagging` times fewer visits than the mean and
+    # about `settling` moves or more.
+    recheck: float = 2
+    lagging: float = 8
+    settling: float = 12
     # A bonus is dropped if a whole episode of it is below this share of Q.
     negligible: float = 0.03
     stochastic_weight: float = 10  # If one pair in this many has proved stochastic, any may be.

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from hf_envs._spaces import Codec, simple_parts
 
 MOST_COMPONENTS, MOST_VALUES, MOST_IN_ALL = 100, 256, 1024
+_BATCH = 512  # More observations are split, to bound the memory.
 
 
 class Components(NamedTuple):
@@ -100,8 +101,6 @@ class Finder:
 
     def rows(self, hashes: np.ndarray) -> np.ndarray:
         """The first row that has each hash, or -1."""
-        if not len(self._hashes):
-            return np.full(hashes.shape, -1)
         places = self._hashes[:-1].searchsorted(hashes)
         return np.where(self._hashes[places] == hashes, self._rows[places], -1)
 
@@ -127,12 +126,13 @@ class FactoredQ:
 
     def preferences(self, observations: np.ndarray) -> np.ndarray:
         """The Q-values, with a row for each observation's vector. A row is the same in any batch."""
+        if len(observations) > _BATCH:
+            return np.concatenate([*map(self.preferences, np.array_split(observations, 8))])
         digits = self.components.digits(observations)
-        q_values = np.zeros((len(digits), self.weights.shape[1]))
-        for places in self.basis.indicators(digits).T:
-            q_values += self.weights[places]
-        rows = self._finder.rows(hashes_of(digits))
-        q_values[rows >= 0] = self.q_values[rows[rows >= 0]]
+        q_values = self.weights[self.basis.indicators(digits)].sum(axis=1)
+        if len(self.states):
+            rows = self._finder.rows(hashes_of(digits))
+            q_values[rows >= 0] = self.q_values[rows[rows >= 0]]
         return q_values
 
     def state_dict(self) -> dict[str, Any]:

@@ -30,6 +30,10 @@ _MOST_KEPT, _MOST_STARTS = 12_000, 200
 # At most this share of the steps explore, and in the long run at most this many times their root.
 _EXPLORING_SHARE, _EXPLORING_PER_ROOT = 0.6, 40
 _KEEP_EXPLORING, _RANDOM_ACTIONS = 0.7, 0.05  # Chances: for the next episode, and for each step.
+_REFRESH, _SOONEST_REFRESH = (
+    0.025,
+    25,
+)  # The explorer is planned anew after this share, or these steps.
 _FIRST_HOLDS = 2.5  # Before the first fit, a random action is held for about this many steps.
 _SIMULATED_EPISODES, _SIMULATED_STEPS = 32, 500
 
@@ -43,7 +47,8 @@ class Continuous(BuiltInLearner):
         self._starts: list[np.ndarray] = []
         self._policy: Interpolation | None = None
         self._explorer: Interpolation | None = None
-        self._steps = self._exploring_steps = self._episodes = 0
+        self._finite: FiniteModel | None = None  # It is not saved, and the next fit replaces it.
+        self._steps = self._exploring_steps = self._episodes = self._fitted = self._refresh_due = 0
         self._fit_due, self._is_exploring, self._is_random = _FIRST_FIT, True, False
 
     def plan(self, now: Moment) -> Plan:
@@ -51,12 +56,16 @@ class Continuous(BuiltInLearner):
             self._refit()
         if now.episodes > self._episodes:
             self._episodes, self._is_exploring = now.episodes, self._should_explore()
+        if self._finite and self._is_exploring and self._steps >= self._refresh_due:
+            visited = np.concatenate([part.successors for part in self._parts])[self._fitted :]
+            self._explorer, self._refresh_due = (
+                self._finite.exploring_policy(visited),
+                self._next_refresh(),
+            )
         if self._explorer is None:
             return self._random_plan(self.rng.geometric(1 / _FIRST_HOLDS))
         self._is_random = not self._is_random
-        if (
-            self._is_random
-        ):  # Even greedy play tries other actions, or the model could not rank them.
+        if self._is_random:  # Even greedy play tries other actions, or they could not be ranked.
             return self._random_plan(1)
         steps = min(self._fit_due - self._steps, self.rng.geometric(_RANDOM_ACTIONS))
         policy = self._explorer if self._is_exploring else self._policy
@@ -106,9 +115,18 @@ class Continuous(BuiltInLearner):
         points = reachable_points(model, starts, self._policy, horizon, self.rng)
         finite = FiniteModel(model, points, horizon, gamma, self.rng)
         policies = finite.cautious_policies() + ([self._policy] if self._policy else [])
-        returns = _simulated_returns(model, policies, starts, horizon, gamma, self.rng)
+        steps = min(horizon, _SIMULATED_STEPS, self._steps // 2)  # An early model merits less time.
+        returns = _simulated_returns(model, policies, starts, steps, gamma, self.rng)
         self._policy, self._explorer = policies[returns.argmax()], finite.exploring_policy()
         self._fit_due = self._steps + int(np.clip((_GROWTH - 1) * self._steps, 40, _MOST_NEW))
+        self._finite, self._fitted, self._refresh_due = (
+            finite,
+            len(samples.actions),
+            self._next_refresh(),
+        )
+
+    def _next_refresh(self) -> int:
+        return self._steps + max(int(_REFRESH * self._steps), _SOONEST_REFRESH)
 
     def state_dict(self) -> dict[str, Any]:
         policies = [each and each.state_dict() for each in (self._policy, self._explorer)]
@@ -139,21 +157,21 @@ def _simulated_returns(
     model: Dynamics,
     policies: list[Interpolation],
     starts: np.ndarray,
-    horizon: int,
+    steps: int,
     gamma: float,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Each policy's mean return in the model, from the same starts."""
     points = model.scaling.scaled(rng.choice(starts, _SIMULATED_EPISODES))
-    points = np.tile(points + 0.03 * rng.standard_normal(points.shape), (len(policies), 1))
+    points = np.tile(points + 0.1 * rng.standard_normal(points.shape), (len(policies), 1))
     owners = np.arange(len(points)) // _SIMULATED_EPISODES
     weights, returns = np.ones(len(points)), np.zeros(len(policies))
-    for _ in range(min(horizon, _SIMULATED_STEPS)):
+    for _ in range(steps):
         actions = np.zeros(len(points), np.int64)
         for owner in np.unique(owners):
             own = owners == owner
             actions[own] = actions_at(policies[owner], model, points[own], starts[0])
-        step = model.step(points, actions, model.noise(points, rng))
+        step = model.step(points, actions, rng)
         returns += np.bincount(owners, weights * step.rewards, len(returns))
         weights = weights * gamma * (1 - step.end_chances)
         going = weights > 0.01

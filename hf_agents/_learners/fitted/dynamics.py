@@ -13,6 +13,9 @@ _MARGIN = 0.25  # A prediction may leave the range that was seen by this share o
 # A coordinate influences a target if leaving it out raises the held-out error by this share. Rewards
 # and ends may depend on it only now and then, so they need less.
 _INFLUENCE_ON_MOVES, _INFLUENCE_ON_OUTCOMES = 0.2, 0.005
+# A coordinate whose steps have this variance is drawn afresh each time. It is likely to be noise, so it
+# needs more influence.
+_FRESH, _INFLUENCE_IF_FRESH = 1.7, 0.06
 _MOST_FITTED, _FEWEST_THINNED = 6000, 50
 _FINEST_CELL, _IN_A_CELL = 0.05, 3  # The width of a cell in spreads, and its samples of one action.
 _FOLDS, _SAMPLES_PER_WEIGHT = 4, 5
@@ -112,11 +115,20 @@ class Dynamics:
 
     def noise(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw the noise of a step from each point, which is the residual of a sample nearby."""
-        anchors, close = nearest(self._tree, points, 1)[1][:, 0], self._close_neighbours
-        return self._moves.residuals[close[anchors, rng.integers(close.shape[1], size=len(points))]]
+        return self._noise_near(nearest(self._tree, points, 1)[1][:, 0], rng)
 
-    def step(self, points: np.ndarray, actions: np.ndarray, noise: np.ndarray) -> Step:
+    def _noise_near(self, anchors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        close = self._close_neighbours
+        return self._moves.residuals[
+            close[anchors, rng.integers(close.shape[1], size=len(anchors))]
+        ]
+
+    def step(
+        self, points: np.ndarray, actions: np.ndarray, noise: np.ndarray | np.random.Generator
+    ) -> Step:
+        """`noise` is as that method returns it, or a generator to draw it with."""
         distances, anchors = (each[:, 0] for each in nearest(self._tree, points, 1))
+        noise = noise if isinstance(noise, np.ndarray) else self._noise_near(anchors, noise)
         inputs = self._action_features[actions]
         successors = np.clip(
             points + self._moves.predict(points, inputs, anchors) + noise, *self._box
@@ -159,17 +171,16 @@ def _mattering(samples: Transitions, inputs: np.ndarray, scaling: Scaling) -> np
     errors = _held_out_errors(causes, targets)
     without = [np.delete(causes, each, axis=1) for each in range(size)] + [points]
     losses = np.array([_held_out_errors(each, targets) for each in without]) - errors
-    needed = np.r_[np.full(size, _INFLUENCE_ON_MOVES), [_INFLUENCE_ON_OUTCOMES] * 2] * errors
-    influences = losses > needed + 1e-9 * targets.var(
-        axis=0
-    )  # Row i on column j; the last is the action.
+    slight = np.where(moves.var(axis=0) > _FRESH, _INFLUENCE_IF_FRESH, _INFLUENCE_ON_OUTCOMES)
+    needed = np.c_[np.full((size, size), _INFLUENCE_ON_MOVES), slight, slight] * errors
+    influences = losses[:size] > needed + 1e-9 * targets.var(axis=0)  # Of row i on column j.
 
-    moved = losses[size, :size] > _INFLUENCE_ON_OUTCOMES * errors[:size]
+    moved = losses[size, :size] > slight * errors[:size]
     for _ in range(size):
-        moved |= influences[:size, :size][moved].any(axis=0)
-    mattering = moved | influences[:size, size:].any(axis=1)
+        moved |= influences[:, :size][moved].any(axis=0)
+    mattering = moved | influences[:, size:].any(axis=1)
     for _ in range(size):
-        mattering |= influences[:size, :size][:, mattering].any(axis=1)
+        mattering |= influences[:, :size][:, mattering].any(axis=1)
     return mattering if mattering.any() else np.ones(size, bool)
 
 

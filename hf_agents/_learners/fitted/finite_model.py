@@ -83,7 +83,7 @@ def _visited(
         detours = rng.integers(model.num_actions, size=len(points))
         actions = actions_at(policy, model, points, starts[0])
         actions = np.where(rng.random(len(points)) < _DETOURS, detours, actions)
-        step = model.step(points, actions, model.noise(points, rng))
+        step = model.step(points, actions, rng)
         visited.append(points := step.successors[_goes_on(step, 2 * model.reach)])
         if not len(points):
             break
@@ -98,7 +98,7 @@ def _grown(model: Dynamics, points: np.ndarray, count: int, rng: np.random.Gener
     )
     actions, kept = rng.integers(model.num_actions, size=count), np.ones(count, bool)
     for _ in range(int(np.clip(_STRIDE / model.speed, 2, 10))):
-        step = model.step(points, actions, model.noise(points, rng))
+        step = model.step(points, actions, rng)
         points, kept = step.successors, kept & _goes_on(step, max(2 * model.reach, _FRONTIER))
     return points[kept]
 
@@ -141,6 +141,7 @@ class FiniteModel:
         weights = 1 / (distances + 1e-6) ** 2
         self._weights = weights / weights.sum(axis=1, keepdims=True)
         self._gamma, self._distances = gamma**held, model.distances(successors)
+        self._ends = successors
         self._values = self._solved(np.zeros(len(actions)), 0, np.zeros(len(points))).max(axis=1)
 
     def cautious_policies(self) -> list[Interpolation]:
@@ -149,10 +150,17 @@ class FiniteModel:
         q_values = self._solved(doubts, self._values.min(), self._values)
         return [self._policy(q_values, neighbours) for neighbours in _SMOOTHINGS]
 
-    def exploring_policy(self) -> Interpolation:
-        """The best policy if the farthest points from the samples are far better than any other."""
-        frontier = max(np.quantile(self._distances, 0.98), self._model.reach / 2)
-        doubts, values = np.minimum(self._distances / frontier, 1) ** 4, self._values
+    def exploring_policy(self, visited: np.ndarray | None = None) -> Interpolation:
+        """The best policy if the farthest points from the samples are far better than any other.
+
+        Observations that were `visited` since the fit count as samples, so that it moves on from them.
+        """
+        distances, values = self._distances, self._values
+        if visited is not None:
+            tree = tree_of(self._model.scaling.scaled(visited))
+            distances = np.minimum(distances, nearest(tree, self._ends, 1)[0][:, 0])
+        frontier = max(np.quantile(distances, 0.98), self._model.reach / 2)
+        doubts = np.minimum(distances / frontier, 1) ** 4
         scale = max(np.ptp(self._model.reward_range) * self._lookahead, np.abs(values).max()) or 1
         return self._policy(self._solved(doubts, values.max() + scale / 2, values), _SPREAD_OVER)
 

@@ -28,12 +28,18 @@ from hf_agents._policies.components import Basis, Components, FactoredQ, Finder,
 from hf_agents._policies.strategy import Strategy
 
 _MOST_PAIRS, _FEWEST_DRAWS, _MOST_DRAWS = 120_000, 8, 128  # Of the finite MDP.
-_SAMPLED_STATES, _SAMPLED_CELLS, _PENALTY = 2000, 12_000_000, 0.1  # For fitted value iteration.
+_SAMPLED_STATES, _PENALTY = 2000, 0.1  # For fitted value iteration.
+_PAIRS_AT_ONCE = 2048
 _MOST_IN_PAIRS = 400  # Indicators, beside those of single components.
 _STEPWISE_HORIZON, _FARTHEST = 200, 1000  # A longer horizon gets a discount, which looks this far.
 _HASTE = (
     0.05  # A whole episode's delay loses this share, so that no plan puts off what it could do.
 )
+
+
+class Effort(NamedTuple):
+    draws: int  # About how many successors to draw in all.
+    cells: int  # The most numbers in the table of fitted value iteration.
 
 
 class Planned(NamedTuple):
@@ -49,13 +55,16 @@ class Planned(NamedTuple):
 
 
 def plan_on(
-    fitted: Fitted, problem: Problem, components: Components, work: int, rng: np.random.Generator
+    fitted: Fitted,
+    problem: Problem,
+    components: Components,
+    effort: Effort,
+    rng: np.random.Generator,
 ) -> Planned:
-    """`work` is about how many successors to draw in all."""
     most = min(np.prod(components.radices, dtype=float) * problem.num_actions, _MOST_PAIRS)
-    draws = int(np.clip(work / most, _FEWEST_DRAWS, _MOST_DRAWS))
+    draws = int(np.clip(effort.draws / most, _FEWEST_DRAWS, _MOST_DRAWS))
     if (reached := _reachable(fitted, draws, rng)) is None:
-        return _by_sums(fitted, problem, components, work, rng)
+        return _by_sums(fitted, problem, components, effort, rng)
     mdp, allowed = _mixed_mdp(fitted, problem, components, reached)
     strategy, q_values = _solved(mdp, problem)
     q_values, known = _dense(q_values, allowed), problem.num_states
@@ -77,17 +86,19 @@ class Reached(NamedTuple):
 
 def _reachable(fitted: Fitted, draws: int, rng: np.random.Generator) -> Reached | None:
     """A breadth-first search from the discovered states, or None if it finds too many."""
-    states, new, layers = fitted.states, fitted.states, []
-    while len(new):
-        if len(states) * len(fitted.actions) > _MOST_PAIRS:
+    states, width, layers = fitted.states, len(fitted.actions), []
+    done = 0
+    while done < len(states):
+        if len(states) * width > _MOST_PAIRS:
             return None
-        successors, ended, rewards = fitted.network.draw(new, fitted.actions, draws, rng)
+        own = states[done : done + _PAIRS_AT_ONCE // width]
+        successors, ended, rewards = fitted.network.draw(own, fitted.actions, draws, rng)
         hashes = hashes_of(successors)
         rows = Finder(states).rows(hashes)
         is_new = (rows < 0) & ~ended
         _, firsts, numbers = np.unique(hashes[is_new], return_index=True, return_inverse=True)
         rows[is_new], rows[ended], new = len(states) + numbers, -1, successors[is_new][firsts]
-        states = np.r_[states, new]
+        states, done = np.r_[states, new], done + len(own)
         layers.append((rows, rewards))
     rows, rewards = map(np.concatenate, zip(*layers, strict=True))
     return Reached(states, rows % (len(states) + 1), rewards)
@@ -218,14 +229,18 @@ def _summands(basis: Basis, states: np.ndarray, q_values: np.ndarray) -> np.ndar
 
 
 def _by_sums(
-    fitted: Fitted, problem: Problem, components: Components, work: int, rng: np.random.Generator
+    fitted: Fitted,
+    problem: Problem,
+    components: Components,
+    effort: Effort,
+    rng: np.random.Generator,
 ) -> Planned:
     """Fitted value iteration. The result is worth as many samples as would be as accurate."""
     width, legal, basis = problem.num_actions, problem.arena.joint, _basis_of(fitted, components)
-    count = min(_SAMPLED_STATES, _SAMPLED_CELLS // (basis.size * width))
+    count = min(_SAMPLED_STATES, effort.cells // (basis.size * width))
     sample = rng.permutation(problem.num_states)[:count]
     states, allowed = fitted.states[sample], _legality(problem, components, fitted.states)[sample]
-    draws = int(np.clip(work / allowed.size, _FEWEST_DRAWS, _MOST_DRAWS))
+    draws = int(np.clip(effort.draws / allowed.size, _FEWEST_DRAWS, _MOST_DRAWS))
     successors, ended, rewards = fitted.network.draw(states, fitted.actions, draws, rng)
     here, there = _features(basis, states), _mean_features(basis, successors, ended)
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from hf_agents._data.problem import Problem
-from hf_agents._learners.fitted.imagined import plan_on
+from hf_agents._learners.fitted.imagined import Effort, plan_on
 from hf_agents._learners.fitted.trust import Fitted, fit
 from hf_agents._learners.learner import Moment, Plan
 from hf_agents._policies.components import Components, FactoredQ, components_of
@@ -28,7 +28,7 @@ _GROWTH, _LATE_GROWTH, _LATE = 1.6, 4, 3000  # Of the steps between fits, before
 _UNGUIDED = 0.25  # After each fit, this share of the steps until the next tries actions at random.
 _TESTS = 8  # A trusted guide's own choice is played until it has this many samples.
 _AMPLE = 200  # The mean visits of a pair from which the counts need no help.
-_EXPLORING_WORK, _RECOMMENDING_WORK = 100_000, 1_000_000  # In successors drawn.
+_EXPLORING, _RECOMMENDING = Effort(100_000, 4_000_000), Effort(1_000_000, 12_000_000)
 
 
 def shared_components(problem: Problem) -> Components | None:
@@ -82,7 +82,7 @@ class Sharing:
 
     def _refit(self, problem: Problem, steps: int) -> None:
         fitted = None if _is_ample(problem) else fit(problem, self.components, self._rng)
-        arguments = problem, self.components, _EXPLORING_WORK, self._rng
+        arguments = problem, self.components, _EXPLORING, self._rng
         self._guide = fitted and plan_on(fitted, *arguments).elsewhere
         self._tests = int(min(fitted.weight, _TESTS)) if fitted else 0
         self._fit_due = int(steps * (_GROWTH if steps < _LATE else _LATE_GROWTH))
@@ -92,9 +92,7 @@ class Sharing:
         if _is_ample(problem) or (fitted := latest_fit(problem, self.components)) is None:
             return by_table()
         rng = np.random.default_rng(problem.data.timesteps)
-        strategy, elsewhere, weight = plan_on(
-            fitted, problem, self.components, _RECOMMENDING_WORK, rng
-        )
+        strategy, elsewhere, weight = plan_on(fitted, problem, self.components, _RECOMMENDING, rng)
         if weight is not None and (visits := problem.counts.visits).max() > weight:
             own = policy_table(by_table()).strategy
             is_better_known = visits[problem.arena.joint.first[:-1] + own.choices] > weight
