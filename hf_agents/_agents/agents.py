@@ -3,12 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium import Space
 
 from hf_agents._agents.base import BaseAgent
 from hf_agents._agents.showing.methods import ShowsGameValues, ShowsValues
 from hf_agents._agents.showing.structure import structure_table
 from hf_agents._display.table import Table
 from hf_agents._files import archive
+from hf_agents._files.paths import PathLike
 from hf_agents._planning.on_costs import empirical_constrained
 from hf_agents._policies.policy import Policy
 from hf_envs._inputs import as_choice
@@ -24,6 +26,16 @@ class Agent(BaseAgent, ShowsValues):
     """Learns a Gymnasium environment, and estimates or proves how good its policy is."""
 
     _plays_games = False
+
+    @property
+    def observation_space(self) -> Space:
+        """The observations of one environment, also after loading."""
+        return self._problem.index.codecs[0].space
+
+    @property
+    def action_space(self) -> Space:
+        """The actions of one environment, also after loading."""
+        return self._problem.index.actions[0].space
 
     @property
     def policy(self) -> Policy:
@@ -125,7 +137,7 @@ class SelfPlay(BaseAgent, ShowsGameValues):
         return players.index(as_choice(player, "player", players))
 
 
-def load(path: archive.PathLike) -> Agent | SelfPlay:
+def load(path: PathLike) -> Agent | SelfPlay:
     """Read a saved agent of either kind."""
     kind = archive.read(path, "Agent", "SelfPlay").kind
     return (Agent if kind == "Agent" else SelfPlay).load(path)

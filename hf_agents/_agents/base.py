@@ -1,7 +1,6 @@
 """The methods that `Agent` and `SelfPlay` share. What an agent knows is in its `AgentState`."""
 
 import sys
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, ClassVar, Self
@@ -19,6 +18,7 @@ from hf_agents._agents.creation import (
 from hf_agents._agents.estimates import estimate_of, with_stateless_note
 from hf_agents._agents.explanation import explanation
 from hf_agents._agents.exploration import Exploration
+from hf_agents._agents.learning_curves import LearningCurves
 from hf_agents._agents.report import Report, report_on
 from hf_agents._agents.sb3 import Callbacks, SB3Model
 from hf_agents._bounds.certificate import Certificate
@@ -31,6 +31,7 @@ from hf_agents._estimates.estimate import Estimate
 from hf_agents._evaluation.actors import TableActor
 from hf_agents._evaluation.episodes import play_episode
 from hf_agents._files import archive
+from hf_agents._files.paths import PathLike
 from hf_agents._learners.learner import Learner
 from hf_agents._learners.registry import learner_class
 from hf_agents._policies.policy import policy_table
@@ -43,7 +44,6 @@ from hf_agents._training.modes import mode_for
 from hf_agents._training.saving.agent_file import load_state, pack
 from hf_agents._training.state import AgentState
 from hf_agents._training.watchers import (
-    EveryEpisodes,
     History,
     ProgressBar,
     TerminationCheck,
@@ -89,7 +89,9 @@ class BaseAgent(SB3Model):
         delta: The probability that the certificate is ever wrong.
         seed: Makes learning and `predict` repeatable.
         max_states: Learning stops with an error beyond this many states.
-        verbose: If positive, print a line every `log_interval` episodes.
+        verbose: If positive, print the progress every `log_interval` episodes.
+        tensorboard_log: A folder for learning curves, with any bounds. It needs the `sb3` extra.
+        device: Ignored, since all work is done on the CPU.
         exploration: A result of `explore` to start from.
         learner_kwargs: The learner's options.
     """
@@ -125,6 +127,8 @@ class BaseAgent(SB3Model):
         seed: int | None = None,
         max_states: int = MAX_STATES,
         verbose: int = 0,
+        tensorboard_log: PathLike | None = None,
+        device: Any = "auto",
         exploration: Exploration | None = None,
         learner_kwargs: Mapping[str, Any] | None = None,
     ) -> None:
@@ -157,11 +161,11 @@ class BaseAgent(SB3Model):
             raise TypeError("SelfPlay needs a game. For a log, use Agent, or hf-agents learn.")
         else:
             self._adopt(state_from_log(env, settings))
-        self.verbose = int(verbose)
+        self.verbose, self.tensorboard_log = int(verbose), tensorboard_log
 
     def _adopt(self, state: AgentState) -> None:
         self._state, self._history, self._steps_checked = state, History(), 0
-        self.verbose, self.ep_info_buffer, self._sb3_env = 0, deque(maxlen=100), None
+        self._curves, self._sb3_env = LearningCurves(state), None
 
     @property
     def _problem(self) -> Problem:
@@ -241,7 +245,7 @@ class BaseAgent(SB3Model):
         self,
         total_timesteps: int | None = None,
         callback: Any = None,
-        log_interval: int | None = None,
+        log_interval: int | None = 4,
         tb_log_name: str = "run",
         reset_num_timesteps: bool = False,
         progress_bar: bool = False,
@@ -259,7 +263,8 @@ class BaseAgent(SB3Model):
                 `mdp-full`, takes it as its accuracy and runs to its own end.
             callback: A Stable-Baselines3 callback, a function of (locals, globals) that returns
                 True to go on, or a list of those.
-            tb_log_name: Unused, as in Stable-Baselines3 without `tensorboard_log`. See `set_logger`.
+            log_interval: The episodes between two entries of the logger, or None for no entries.
+            tb_log_name: Names the run's folder in `tensorboard_log`, as in `run_1`.
             reset_num_timesteps: Restart `num_timesteps` from 0, in a new episode. Nothing is
                 forgotten. Otherwise the episode goes on, unless the environment was used meanwhile.
             after_batch: Called at least once a second or so. Unlike a callback, it costs no speed.
@@ -279,24 +284,24 @@ class BaseAgent(SB3Model):
         require_sensible(budget, state.learner, state.learner_name)
         if log is not None:
             add_log(state, log)
-        watchers = self._watchers(callback, progress_bar, log_interval)
+        watchers = self._watchers(callback, progress_bar)
+        interval = 0 if log_interval is None else as_count(log_interval, "log_interval")
+        is_new_run = reset_num_timesteps or not self.num_timesteps
+        self._curves.prepare(self.verbose, self.tensorboard_log, tb_log_name, interval, is_new_run)
         if reset_num_timesteps:
             state.uncounted_steps = state.data.timesteps
             state.collector.drop_episodes()
-        self._announce_budget(budget, is_watched=bool(watchers))
+        self._announce_budget(budget, is_watched=bool(watchers or self.verbose))
         self._history = History(after_batch)
         self._train(budget, watchers)
         return self
 
-    def _watchers(self, callback: Any, progress_bar: bool, log_interval: Any) -> list[Watcher]:
+    def _watchers(self, callback: Any, progress_bar: bool) -> list[Watcher]:
         watchers: list[Watcher] = []
         if callback is not None and callback != []:
             watchers.append(Callbacks(callback, self, self._state))
         if progress_bar:
             watchers.append(ProgressBar(self._state))
-        interval = 100 if log_interval is None else as_count(log_interval, "log_interval")
-        if self.verbose > 0:
-            watchers.append(EveryEpisodes(self._state, interval, self._print_status))
         return watchers
 
     def _announce_budget(self, budget: Budget, is_watched: bool) -> None:
@@ -309,7 +314,7 @@ class BaseAgent(SB3Model):
     def _train(self, budget: Budget, watchers: Sequence[Watcher]) -> None:
         state, history = self._state, self._history
         termination = [TerminationCheck(state)] if state.problem.objective.is_total else []
-        watchers = [*watchers, *termination, history]
+        watchers = [self._curves, *watchers, *termination, history]
         state.mode, state.is_learning = mode_for(state.learner, budget.epsilon), True
         try:
             history.stopped_by = train(
@@ -392,40 +397,42 @@ class BaseAgent(SB3Model):
             *arguments, action_masks=action_masks
         )
 
-    def save(self, path: archive.PathLike) -> None:
-        """Write all that was learned, atomically. `.zip` is added to a path without a suffix."""
+    def save(self, path: archive.File) -> None:
+        """Write all that was learned to a binary file object, or atomically to a path.
+
+        `.zip` is added to a path without a suffix.
+        """
         archive.write(path, "SelfPlay" if self._plays_games else "Agent", pack(self._state))
 
     @classmethod
     def load(
         cls,
-        path: archive.PathLike,
+        path: archive.File,
         env: Any = None,
+        device: Any = "auto",
         *,
         learner: type[Learner] | None = None,
         check_env: bool = True,
+        verbose: int = 0,
+        tensorboard_log: PathLike | None = None,
     ) -> Self:
-        """Read a saved agent. No code in the file is run.
+        """Read a saved agent from a path or a binary file object. No code in the file is run.
 
         Args:
             env: Needed only to go on learning.
             learner: If the learner was your own class, that class, to go on learning.
             check_env: Whether to play in `env` to recognise it, as in `set_env`.
+            device, verbose, tensorboard_log: As for a new agent. They are not saved.
         """
         kind = "SelfPlay" if cls._plays_games else "Agent"
         agent: Self = cls.__new__(cls)
         agent._adopt(
             load_state(path, kind, learner=None if learner is None else learner_class(learner))
         )
+        agent.verbose, agent.tensorboard_log = int(verbose), tensorboard_log
         if env is not None:
             agent.set_env(env, check_env=check_env)
         return agent
-
-    def _print_status(self) -> None:
-        mean = self._state.data.total_reward / self.num_episodes
-        print(
-            f"{self.num_episodes:,} episodes, {self.num_timesteps:,} steps, mean return {mean:.4g}"
-        )
 
 
 def agent_state(agent: BaseAgent) -> AgentState:

@@ -18,6 +18,7 @@ from hf_agents._evaluation.tabulation import stateless_on_log, strategy_on_log
 from hf_agents._learners.cautious import Cautious
 from hf_agents._planning.empirical import empirical
 from hf_agents._planning.on_counts import worst_case_value
+from hf_agents._policies.fallback import generalises
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.defaults import objective_of, with_model_defaults
 from hf_agents._training.state import AgentState
@@ -77,14 +78,15 @@ def with_stateless_note(state: AgentState, certificate: Certificate) -> Certific
     """Add both figures to a certificate, if `predict` earns clearly less without its state.
 
     A certificate plays nothing. So without an estimate, the figures are the empirical model's, and
-    they show only if the plain call falls below the proved bound there.
+    they show only if the plain call falls below the proved bound there. That model cannot value a
+    policy that generalises.
     """
     recommendation, problem = state.recommendation, state.problem
     if recommendation.measurements:
         return replace(certificate, note=stateless_note(recommendation.best_measurement.reward))
     if problem.objective.kind != "mdp" or problem.objective.is_infinite or certificate.vacuous:
         return certificate
-    if (stateless := recommendation.stateless) is None:
+    if generalises(recommendation.fallback) or (stateless := recommendation.stateless) is None:
         return certificate
     seen = empirical(problem.counts)
     if (plain := worst_case_value(problem, seen, stateless)) >= certificate.lower:

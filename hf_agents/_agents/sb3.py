@@ -2,16 +2,15 @@
 
 import copy
 import sys
-import time
 from abc import ABC, abstractmethod
 from collections import deque
-from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from hf_agents._sources.drivers.driver import SteppingDriver
+from hf_agents._agents.learning_curves import LearningCurves
+from hf_agents._files.paths import PathLike
 from hf_agents._sources.drivers.vector import VectorDriver
 from hf_agents._training.budget import Budget
 from hf_agents._training.state import AgentState
@@ -22,7 +21,8 @@ from hf_envs._wrapping import time_limit
 
 class SB3Model(ABC):
     verbose: int
-    ep_info_buffer: deque[dict[str, Any]]  # Filled while there is a callback.
+    tensorboard_log: PathLike | None
+    _curves: LearningCurves
     _sb3_env: Any
 
     @property
@@ -33,40 +33,29 @@ class SB3Model(ABC):
     @abstractmethod
     def horizon(self) -> int | None: ...
 
-    @property
-    @abstractmethod
-    def num_episodes(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def num_timesteps(self) -> int: ...
-
     def get_env(self) -> Any:
         """The environment. A program that has imported Stable-Baselines3 gets it as a `VecEnv`."""
         if self.env is not None and self._sb3_env in (None, self.env):
             self._sb3_env = _as_sb3_would(self.env, self.horizon)
         return None if self.env is None else self._sb3_env
 
-    @cached_property
-    def logger(self) -> Any:
-        """A Stable-Baselines3 logger, which prints if `verbose`."""
-        from stable_baselines3.common.logger import HumanOutputFormat, Logger
+    @property
+    def ep_info_buffer(self) -> deque[dict[str, Any]]:
+        """The return `r` and the length `l` of each of the last 100 episodes."""
+        return self._curves.episodes
 
-        return Logger(None, [HumanOutputFormat(sys.stdout)] if self.verbose else [])
+    @property
+    def logger(self) -> Any:
+        """The Stable-Baselines3 logger that `verbose`, `tensorboard_log` or `set_logger` chose."""
+        return self._curves.logger
 
     def set_logger(self, logger: Any) -> None:
-        """Use this Stable-Baselines3 logger from now on."""
-        self.logger = logger
+        """Use this Stable-Baselines3 logger, in place of what `verbose` and `tensorboard_log` say."""
+        self._curves.use(logger)
 
     def dump_logs(self) -> None:
         """Write the progress to the logger."""
-        self.logger.record("time/episodes", self.num_episodes)
-        self.logger.record("time/total_timesteps", self.num_timesteps)
-        if self.ep_info_buffer:
-            for name, key in (("rew", "r"), ("len", "l")):
-                mean = np.mean([episode[key] for episode in self.ep_info_buffer])
-                self.logger.record(f"rollout/ep_{name}_mean", mean)
-        self.logger.dump(self.num_timesteps)
+        self._curves.dump()
 
     def get_vec_normalize_env(self) -> None:
         """None, since a table's observations are never normalised."""
@@ -104,7 +93,6 @@ class Callbacks(Watcher):
         self._locals: dict[str, Any] = {"self": agent, "callback": callback}
         self._timesteps, self._episodes = data.timesteps, data.episodes
         self._stepped = False
-        self._began = time.monotonic()
 
     def started(self, budget: Budget) -> None:
         steps = None if budget.steps is None else self._agent.num_timesteps + budget.steps
@@ -150,8 +138,8 @@ class Callbacks(Watcher):
             actions, results, dones = [adapter.last_result[0]], [adapter.last_result[1]], [ended]
             actions = actions if adapter.players else adapter.actions[0].batch(actions)
             infos = [_info(results[0], ended)]
-            if ended:
-                infos[0].setdefault("episode", self._statistics())
+            if ended and self._agent.ep_info_buffer:
+                infos[0].setdefault("episode", self._agent.ep_info_buffer[-1])
             self._state.start_or_resume()
             observations = [adapter.first_observation if ended else results[0][0]]
         self._locals.update(
@@ -163,13 +151,6 @@ class Callbacks(Watcher):
             dones=np.array(dones),
             infos=infos,
         )
-        self._agent.ep_info_buffer.extend(info["episode"] for info in infos if "episode" in info)
-
-    def _statistics(self) -> dict[str, Any]:
-        """The statistics of the episode that has just ended, as a `Monitor` would give them."""
-        driver, seconds = self._state.collector.driver, time.monotonic() - self._began
-        assert isinstance(driver, SteppingDriver)
-        return {"r": driver.episode_reward, "l": driver.adapter.steps, "t": seconds}
 
 
 def _info(result: tuple[Any, ...], done: bool) -> dict[str, Any]:

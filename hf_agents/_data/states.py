@@ -108,8 +108,8 @@ class StateIndex:
     def vectors(self) -> np.ndarray:
         """A row for each state, with the numbers of its observation."""
         known, size, codec = self._num_vectors, self.layout.num_states, self.codecs[0]
-        if size > len(self._vectors):
-            self._vectors = np.resize(self._vectors, (2 * size, len(codec.radices)))
+        if size >= len(self._vectors):
+            self._vectors = np.resize(self._vectors, (2 * size + 1, len(codec.radices)))
         for state, observation in enumerate(self.observations(known), known):
             self._vectors[state] = codec.vector(observation)
         self._num_vectors = size

@@ -5,6 +5,7 @@ import html
 import io
 import math
 import os
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from hf_agents._display.sheet import Sheet, ShownPolicy
 from hf_agents._display.text import aligned, label, rounded, spreadsheet_safe
 from hf_agents._files.paths import expanded, replacing
+from hf_envs._labels import is_missing
 
 _MOST_ACTIONS = 32  # Beyond this many, not every action gets a column of its own.
 _PRINTED_ROWS, _NOTEBOOK_ROWS = 100, 20
@@ -20,13 +22,21 @@ _ROUNDING_BY_COLUMN = {"lower": -1, "upper": 1}
 
 
 class Table(dict[str, Any]):
-    """A dict of columns with a row for each state, as pandas takes it. Printing it lines them up."""
+    """A dict of columns with a row for each state, as pandas takes it. Printing it lines them up.
+
+    States that are tuples also have a column for each component, such as `state_0`.
+    """
 
     _claim = ""
+    _components: tuple[str, ...] = ()
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write every row. Text stays text in a spreadsheet, and what is not finite is left blank."""
-        rows = self.keys(), *zip(*self.values(), strict=True)
+        """Write every row. Text stays text in a spreadsheet, and what is not finite is left blank.
+
+        A tuple state is written as its components.
+        """
+        names = [*self][1:] if self._components else [*self]
+        rows = names, *zip(*(self[name] for name in names), strict=True)
         csv.writer(text := io.StringIO()).writerows(map(_csv_cell, row) for row in rows)
         with replacing(expanded(path)) as file:
             file.write(text.getvalue().encode())
@@ -50,6 +60,7 @@ class Table(dict[str, Any]):
         columns = [
             [label(name), *(_text_cell(name, cell) for cell in column[:most])]
             for name, column in self.items()
+            if name not in self._components
         ]
         hidden = max(map(len, self.values()), default=0) - most
         notes = f"… and {hidden:,} more rows." if hidden > 0 else "", self._claim
@@ -62,8 +73,27 @@ def captioned(table: Table, claim: str) -> Table:
     return table
 
 
+def table_by(name: str, states: Sequence[Any]) -> Table:
+    """A table whose first column holds the states."""
+    table = Table({name: list(states)})
+    widths = {len(state) if isinstance(state, tuple) else 0 for state in states}
+    if len(widths) == 1 and min(widths) > 1 and not any(map(_has_odd_part, states)):
+        columns = {f"{name}_{n}": list(part) for n, part in enumerate(zip(*states, strict=True))}
+        table |= columns
+        table._components = tuple(columns)  # noqa: SLF001
+    return table
+
+
+def _has_odd_part(state: tuple[Any, ...]) -> bool:
+    """Whether some component would not come back from a cell of its own."""
+    return not all(
+        type(part) is int or (isinstance(part, Real | str) and not is_missing(part))
+        for part in state
+    )
+
+
 def table_of(sheet: Sheet) -> Table:
-    table = captioned(Table(observation=list(sheet.observations)), sheet.claim)
+    table = captioned(table_by("observation", sheet.observations), sheet.claim)
     if sheet.movers is not None:
         table["player"] = list(sheet.movers)
     for policy in sheet.policies:

@@ -80,7 +80,7 @@ class TableActor(Actor):
     """Plays a `PolicyTable`. Unless it `must_be_legal`, a mask silently replaces an illegal move."""
 
     def __init__(self, table: PolicyTable, actions: Codec, must_be_legal: bool = True) -> None:
-        own = table.spaces.actions
+        own, self._of_task = table.spaces.actions, actions
         self._takes_ranks = not (isinstance(own, ActionGrid) and isinstance(actions, Opaque))
         if not self._takes_ranks and own.space != actions.space:
             raise ValueError(f"The policy is for the actions {own.space}, not {actions.space}.")
@@ -147,7 +147,9 @@ class TableActor(Actor):
 
     def without_state(self) -> Actor:
         table = self.table.without_state()
-        return self if table is self.table else TableActor(table, self.actions, must_be_legal=False)
+        return (
+            self if table is self.table else TableActor(table, self._of_task, must_be_legal=False)
+        )
 
 
 class BlackBox(Actor):

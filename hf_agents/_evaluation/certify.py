@@ -11,7 +11,7 @@ from hf_agents._core.split import (
     FIXED_OFFLINE,
     TWO_FIXED_OFFLINE,
 )
-from hf_agents._evaluation.actors import Actor
+from hf_agents._evaluation.actors import Actor, TableActor
 from hf_agents._evaluation.by_counts import (
     CertificationByCounts,
     CertificationOfDifference,
@@ -24,6 +24,7 @@ from hf_agents._evaluation.episodes import Setup
 from hf_agents._evaluation.estimate import STEP_BUDGET, Measurer
 from hf_agents._evaluation.off_policy import OffPolicyEvaluation, is_behaviour
 from hf_agents._evaluation.reader import actors_for, resolve_policy
+from hf_agents._policies.fallback import generalises
 from hf_agents._sources.environments.connect import adapter_for, make_env
 from hf_agents._sources.environments.defaults import objective_of, with_model_defaults
 from hf_agents._sources.logs.defaults import objective_for
@@ -31,6 +32,8 @@ from hf_agents._sources.logs.log import as_log, is_log
 from hf_agents._training.budget import Budget
 from hf_envs._inputs import Range, as_flag, as_number
 from hf_envs._signal_wrappers import pays_for_reaching
+
+_MANY_STATES = 2000
 
 
 def certify(
@@ -136,7 +139,7 @@ def _certification_for(setup: Setup, teams: list[list[Actor]], rule: StoppingRul
             "In a game certify bounds a duality gap, and takes no `against`. To compare two "
             "strategies, pass the environment FixedOpponent(game, opponent, player)."
         )
-    if not _uses_counts(setup, is_difference=len(teams) > 1):
+    if not _uses_counts(setup, teams):
         if declared.return_range and not objective.is_infinite:
             # The other ranges serve only to bound a truncated episode's rest.
             setup = setup._replace(declared=replace(declared, reward_range=None, value_range=None))
@@ -151,19 +154,20 @@ def _certification_for(setup: Setup, teams: list[list[Actor]], rule: StoppingRul
     return CertificationOfDifference(*map(CertificationByCounts, setups, teams, (half, half)))
 
 
-def _uses_counts(setup: Setup, is_difference: bool) -> bool:
+def _uses_counts(setup: Setup, teams: list[list[Actor]]) -> bool:
     adapter, objective, declared, _ = setup
     if objective.is_game:
         return True
     is_chance_of_event = pays_for_reaching(adapter.env) and not declared.has_few_outcomes
     if declared.return_range or objective.has_cost_limit or is_chance_of_event:
         return False
-    # Two policies' returns are paired, which gains more than counts do, if returns can be had.
-    return (
-        needs_counts(adapter, objective)
-        if is_difference
-        else can_count(adapter) and not adapter.shows_fractions()
-    )
+    # Two policies' returns are paired, which gains more than counts do. And a policy that generalises
+    # over many states seldom comes back to one.
+    actor, has_many_states = teams[0][0], adapter.observations[0].size > _MANY_STATES
+    roams = has_many_states and isinstance(actor, TableActor) and generalises(actor.table.fallback)
+    if teams[1:] or roams:
+        return needs_counts(adapter, objective)
+    return can_count(adapter) and not adapter.shows_fractions()
 
 
 def _with_defaults(setup: Setup) -> Setup:

@@ -1,22 +1,20 @@
 """Exact values and optimal policies of known models. No learner uses this module."""
 
-import contextlib
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hf_agents._core.notices import explained
 from hf_agents._core.objectives import objective_with
-from hf_agents._display.table import Table, probability_columns
+from hf_agents._display.table import Table
+from hf_agents._evaluation.model_states import ModelStates
 from hf_agents._evaluation.tabulation import tables_on
 from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._planning.exact.result import SolverResult
-from hf_agents._policies.policy import Policy, chooser_of, policy_table
-from hf_agents._policies.policy_table import sampled
+from hf_agents._policies.policy import Policy, policy_table
 from hf_envs._inputs import as_choice, as_count, as_flag, as_positive
-from hf_envs._labels import hashable
 from hf_envs._models import PLAYERS, TabularGame, TabularModel
 
 
@@ -33,22 +31,8 @@ class _ValueTables:
         self._horizon, self._size = known.model.horizon, known.model.num_states
         self._unrolled, self._actions = known.model.step_dependent, known.table.actions
         self._replying, self._sign = replying, sign
-        self._labels, self.terminal = known.model.states, known.model.terminal
+        self.states = ModelStates(known.model)
         self._latest: dict[int, np.ndarray] = {}
-
-    @cached_property
-    def _numbers(self) -> dict[Any, int]:
-        return {label: number for number, label in enumerate(self._labels)}
-
-    def number_of(self, label: Any) -> int:
-        with contextlib.suppress(KeyError, TypeError):
-            return self._numbers[label]
-        with contextlib.suppress(KeyError, TypeError):  # A list or an array stands for a tuple.
-            return self._numbers[hashable(label)]
-        raise ValueError(
-            f"The model has no state {label!r:.200}. Its states are those that can be reached, such as "
-            f"{self._labels[0]!r:.200}; see model.states."
-        )
 
     def values(self, step: int) -> np.ndarray:
         step = self._checked(step, 0)
@@ -116,33 +100,12 @@ class Solution:
             raise ValueError(
                 "This policy keeps its cost limit only if it knows the step. Pass step=."
             )
-        number, step = self._tables.number_of(state), as_count(step or 0, "step", 0)
-        actions = []
-        for table in map(policy_table, self._policies):
-            rank = sampled(table.probabilities(number, step), np.random.default_rng().random())
-            actions.append(table.labels.actions[rank] if table.labels else rank)
-        if number in self._tables.terminal:
-            return None
-        return tuple(actions) if actions[1:] else actions[0]
+        return self._tables.states.action(self._policies, state, as_count(step or 0, "step", 0))
 
     def table(self, step: int = 0) -> Table:
         """A dict of columns, with the label, the likeliest action and the value of each state."""
-        step, tables = as_count(step, "step", 0), list(map(policy_table, self._policies))
-        states = np.setdiff1d(np.arange(tables[0].legal.num_states), self._tables.terminal)
-        table = Table(
-            state=[tables[0].labels.states[s] if tables[0].labels else s for s in states.tolist()]
-        )
-        for whose, own in zip(
-            [f"_{p}" for p in PLAYERS] if tables[1:] else [""], tables, strict=True
-        ):
-            chooser = chooser_of(own, states, step)
-            ranks, chances = chooser.likeliest()
-            table[f"action{whose}"] = chooser.labels(ranks)
-            if (chances < 1).any():
-                table[f"probability{whose}"] = chances
-                table |= probability_columns(f"p{whose}", chooser)
-        table["value"] = self.values(step)[states]
-        return table
+        step = as_count(step, "step", 0)
+        return self._tables.states.table(self._policies, step, value=self.values(step))
 
     @property
     def _policies(self) -> list[Policy]:
@@ -211,7 +174,7 @@ def evaluate(model: TabularModel, policy: Any, tolerance: float = 1e-3) -> float
     """
     known = KnownModel(model)
     first, second = known.strategies(tables_on(known, policy))
-    with explained("PlayingRollouts the policy on the model."):
+    with explained("Evaluating the policy on the model."):
         return known.solver.value_of(first, second, as_positive(tolerance, "tolerance"))
 
 

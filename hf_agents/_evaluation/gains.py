@@ -6,22 +6,24 @@ from typing import Any
 import numpy as np
 
 from hf_agents._core.notices import explained
+from hf_agents._display.table import Table
+from hf_agents._evaluation.model_states import ModelStates
 from hf_agents._evaluation.tabulation import tables_on
 from hf_agents._planning.exact.average_reward import diameter, gains_and_bias, optimal_gains
 from hf_agents._planning.exact.known_model import KnownModel
-from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
 from hf_agents._policies.strategy import Strategy
 from hf_envs._environments import facts_of_model
-from hf_envs._model_labels import PlayerLabels
+from hf_envs._inputs import as_flag
 from hf_envs._models import TabularMDP
 
 
 class Solution:
     """The optimum of a model. `gains` has each state's long-run reward per step, and `gain` the start's.
 
-    Over the actions that keep the gain, gains(s) + bias(s) = max_a (r + P·bias). The least bias is 0.
+    Over the actions that keep the gain, gains(s) + bias(s) = max_a (r + P·bias), or the minimum with
+    `minimize`. The least bias is 0.
     """
 
     gain: float
@@ -29,19 +31,25 @@ class Solution:
     bias: np.ndarray
     policy: Policy
 
-    def __init__(
-        self,
-        mdp: SparseMDP,
-        num_actions: int,
-        initial: Any = None,
-        labels: PlayerLabels | None = None,
-    ) -> None:
-        self._mdp, (self.gains, self.bias, pairs) = mdp, optimal_gains(mdp)
-        self.gain = float(np.average(self.gains, weights=initial))
-        positions = pairs - mdp.legal.first[:-1]
-        self.policy = Policy(
-            PolicyTable(Strategy.pure(positions), mdp.legal, num_actions, labels=labels)
+    def __init__(self, known: KnownModel, sign: int) -> None:
+        mdp, model = known.mdp, known.model
+        gains, bias, pairs = optimal_gains(mdp)
+        self.gains, self.bias = sign * gains + 0.0, sign * bias - (sign * bias).min()
+        self.gain = float(np.average(self.gains, weights=model.initial))
+        strategy, labels = Strategy.pure(pairs - mdp.legal.first[:-1]), facts_of_model(model).labels
+        table = PolicyTable(
+            strategy, mdp.legal, known.action_shape[0], labels=next(iter(labels), None)
         )
+        self.policy = Policy(table)
+        self._mdp, self._states = mdp, ModelStates(model)
+
+    def action(self, state: Any) -> Any:
+        """The label of the action to play in the state with this label."""
+        return self._states.action([self.policy], state, 0)
+
+    def table(self) -> Table:
+        """A dict of columns, with the label, the action, the gain and the bias of each state."""
+        return self._states.table([self.policy], 0, gain=self.gains, bias=self.bias)
 
     @cached_property
     def diameter(self) -> float:
@@ -53,14 +61,14 @@ class Solution:
 
 
 @explained("Solving the model.")
-def solve(model: TabularMDP) -> Solution:
-    """The exact optimum of a model that never terminates. Any horizon or discount is ignored."""
-    return Solution(
-        _continuing_model(model).mdp,
-        model.num_actions,
-        model.initial,
-        *facts_of_model(model).labels,
-    )
+def solve(model: TabularMDP, *, minimize: bool = False) -> Solution:
+    """The exact optimum of a model that never terminates. Any horizon or discount is ignored.
+
+    Args:
+        minimize: Seek the least gain, as for costs. Results keep the model's sign.
+    """
+    sign = -1 if as_flag(minimize, "minimize") else 1
+    return Solution(_continuing_model(model, negate=sign < 0), sign)
 
 
 def evaluate(model: TabularMDP, policy: Any) -> float:
@@ -75,8 +83,8 @@ def evaluate(model: TabularMDP, policy: Any) -> float:
     return float(model.initial @ gains_and_bias(chain)[0])
 
 
-def _continuing_model(model: TabularMDP) -> KnownModel:
-    known = KnownModel(model)
+def _continuing_model(model: TabularMDP, negate: bool = False) -> KnownModel:
+    known = KnownModel(model, negate)
     if known.is_game or known.table.endings().any():
         raise ValueError(
             "Average reward needs an MDP that never terminates. For an episodic or "

@@ -1,7 +1,9 @@
 """Runs several learners on the same tasks and seeds."""
 
+import io
 import itertools
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,12 @@ from hf_agents._experiments.rows import as_csv, tabulate
 from hf_agents._experiments.runs import Entry, Run, Scenario
 from hf_agents._experiments.scoring import ExactScorer
 from hf_agents._files.paths import PathLike
-from hf_agents._learners.registry import LEARNERS, learner_class, name_of
+from hf_agents._learners.registry import LEARNERS, imported_learner, learner_class, name_of
 from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._training.budget import Budget
 from hf_envs._inputs import Range, as_choice, as_count, as_number, as_positive, as_range
+
+_DPI = 130
 
 
 def compare(
@@ -45,7 +49,8 @@ def compare(
     Args:
         envs: A list of ids, (id, options), models, environments or functions that make one; or a
             dict by name.
-        learners: A list of names, `Learner` subclasses or (learner, options); or a dict by name.
+        learners: A list of names, `Learner` subclasses, Stable-Baselines3's algorithms or (learner,
+            options); or a dict by name.
         episodes, total_timesteps: The budget of each run.
         seeds: How many, counted from 0, or which.
         tolerance: The suboptimality, or duality gap, that counts as near enough.
@@ -81,7 +86,7 @@ def compare(
 
     settings = {
         "envs": tasks,
-        "learners": {e.name: [_entry_name(e.learner), e.options] for e in entries},
+        "learners": {e.name: [_algorithm_of(e), e.options] for e in entries},
         "episodes": budget.episodes,
         "steps": budget.steps,
         "seeds": seeds,
@@ -103,14 +108,16 @@ def compare(
         for name, task in tasks.items()
         if task["horizon"] is None and task["gamma"] == 1 and not task["total"]
     )
-    rows = tabulate(records, endless, optima, tolerance)
-    unwritten: list[str] = []
-    if folder:
-        from hf_agents._experiments import plots  # Matplotlib is slow to import.
-
-        unwritten += folder.try_to_write("results.csv", as_csv(rows).encode())
-        unwritten += folder.try_to_write("curves.png", plots.curves_png(rows, tolerance, endless))
-    return Comparison(rows, tolerance, endless, tuple(unwritten))
+    games = frozenset(name for name, task in tasks.items() if task["players"])
+    comparison = Comparison(
+        tabulate(records, endless, games, optima, tolerance), tolerance, endless
+    )
+    if folder is None:
+        return comparison
+    comparison.plot().savefig(image := io.BytesIO(), format="png", dpi=_DPI)
+    unwritten = folder.try_to_write("results.csv", as_csv(comparison.rows).encode())
+    unwritten += folder.try_to_write("curves.png", image.getvalue())
+    return replace(comparison, unwritten=tuple(unwritten))
 
 
 def _scenarios(envs: Any, **keywords: Any) -> list[Scenario]:
@@ -140,8 +147,8 @@ def _checked_tasks(runs: Iterable[Run]) -> dict[str, dict[str, Any]]:
         name, env = run.scenario.name, run.scenario.make()
         try:
             objective = run.objective(env)
-            if run.entry.learner in sb3.NAMES:
-                sb3.require_suited(run.entry.learner, env, objective)
+            if sb3.is_algorithm(run.entry.learner):
+                sb3.require_suited(run.entry.learner, run.entry.options, env, objective)
             else:
                 run.agent(env).learn(0, episodes=run.budget.episodes and 0)
         except ValueError as error:
@@ -219,14 +226,25 @@ def _env_name(item: Any) -> str:
 def _resolved(item: Any) -> tuple[Any, dict[str, Any]]:
     """Return the `learner` and the `options` of an `Entry`."""
     learner, options = item if _has_options(item) else (item, {})
-    if isinstance(learner, str) and ":" not in learner:
-        learner = as_choice(learner, "learner", [*LEARNERS, *sb3.NAMES])
-    return learner if learner in sb3.NAMES else learner_class(learner), dict(options)
+    if isinstance(learner, str) and ":" in learner:
+        learner = imported_learner(learner)
+    elif isinstance(learner, str):
+        name = as_choice(learner, "learner", [*LEARNERS, *sb3.NAMES])
+        learner = LEARNERS.get(name) or sb3.algorithm_named(name)
+    return learner if sb3.is_algorithm(learner) else learner_class(learner), dict(options)
 
 
 def _entry_name(item: Any) -> str:
+    """A class has its own name, and a name is spelled as the lists of names do."""
     learner, _ = _resolved(item)
-    return learner if learner in sb3.NAMES else name_of(learner)
+    given = item[0] if _has_options(item) else item
+    is_listed = isinstance(given, str) and ":" not in given
+    return name_of(learner).lower() if is_listed else name_of(learner)
+
+
+def _algorithm_of(entry: Entry) -> str:
+    name = name_of(entry.learner)
+    return name.lower() if sb3.is_algorithm(entry.learner) else name
 
 
 def _seed_list(seeds: Any) -> list[int]:

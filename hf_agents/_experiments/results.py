@@ -1,11 +1,11 @@
 """The results of a comparison, as a ranking and a table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from hf_agents._display.text import aligned
 from hf_agents._experiments.rows import (
@@ -13,13 +13,17 @@ from hf_agents._experiments.rows import (
     Row,
     Rows,
     all_runs,
+    confidence,
     regret_column,
     runs_of,
     suboptimality_label,
+    trimmed,
 )
 from hf_envs._inputs import as_choice
 
-_CONFIDENCE = 0.95
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _FORMATS = {
     "to_tolerance": ",.0f",
     "suboptimality": ".4f",
@@ -92,12 +96,28 @@ class Comparison:
         intervals = self._intervals(standing.env, runs)
         return intervals[as_choice(figure, "figure", intervals)]
 
+    def plot(
+        self, y: str | Sequence[str] = ("suboptimality", "regret"), x: str | None = None
+    ) -> "Figure":
+        """Draw the table's medians and intervals as curves. Restyle the figure, and `savefig` it.
+
+        Args:
+            y: A panel for each of `suboptimality`, `regret` and `return` that is named.
+            x: `episodes`, `timesteps` or `seconds`. By default, the table's unit.
+        """
+        from hf_agents._experiments.plots import curves  # Matplotlib is slow to import.
+
+        names = [y] if isinstance(y, str) else y
+        shown = [as_choice(name, "y", ("suboptimality", "regret", "return")) for name in names]
+        clock = x and as_choice(x, "x", ("episodes", "timesteps", "seconds"))
+        return curves(self.rows, self.tolerance, self._endless, shown, clock)
+
     def _intervals(self, env: str, runs: list[Rows]) -> dict[str, tuple[float, float]]:
         lows = self._figures(env, runs, "suboptimality_low")
         highs = self._figures(env, runs, "suboptimality_high")
-        trimmed = _trimmed(len(runs))
+        cut = trimmed(len(runs))
         return {
-            name: (float(sorted(lows[name])[trimmed]), float(sorted(highs[name])[-1 - trimmed]))
+            name: (float(sorted(lows[name])[cut]), float(sorted(highs[name])[-1 - cut]))
             for name in lows
         }
 
@@ -146,7 +166,7 @@ class Comparison:
             lines.append("")
         lines.append("Medians over seeds; `seeds` counts those that reached the tolerance.")
         if (seeds := ranking[0].seeds) > 1:
-            percent = math.floor(100 * _confidence(seeds, _trimmed(seeds)))
+            percent = math.floor(100 * confidence(seeds, trimmed(seeds)))
             lines.append(
                 f"Each interval holds its true median with at least {percent}% confidence."
             )
@@ -192,16 +212,6 @@ class Comparison:
                 "(--eval-episodes)."
             )
         return notes
-
-
-def _confidence(seeds: int, trimmed: int) -> float:
-    """The chance that more than `trimmed` seeds fall on each side of the true median."""
-    return 1 - 2 * float(special.bdtr(trimmed, seeds, 0.5))
-
-
-def _trimmed(seeds: int) -> int:
-    """How many of the lowest values, and of the highest, an interval leaves out."""
-    return max((k for k in range(seeds // 2) if _confidence(seeds, k) >= _CONFIDENCE), default=0)
 
 
 def _cell(figure: str, median: float, low: float, high: float, seeds: int) -> str:

@@ -14,11 +14,12 @@ from scipy import special
 from hf_agents._display.text import spreadsheet_safe
 
 _ERROR_RATE = 0.05  # The chance that noise is taken for a gap, anywhere in a task.
+_CONFIDENCE = 0.95  # Of the interval for a median.
 
 COLUMNS = (
     *("env", "learner", "seed", "episodes", "timesteps", "seconds"),
     *("suboptimality", "regret", "exact", "error", "pseudo_regret"),
-    *("suboptimality_low", "suboptimality_high", "measured_from"),
+    *("suboptimality_low", "suboptimality_high", "measured_from", "return"),
 )
 OPTIMUM, BEST_RUN = "optimum", "best run"
 
@@ -99,6 +100,7 @@ class _SampledTask:
 def tabulate(
     records: Mapping[RunKey, Record],
     endless: frozenset[str],
+    games: frozenset[str],
     optima: Mapping[str, float],
     tolerance: float,
 ) -> list[Row]:
@@ -111,8 +113,9 @@ def tabulate(
         for key, record in own.items():
             blank = dict.fromkeys(COLUMNS) | dict(zip(COLUMNS, key, strict=False))
             blank["exact"] = record["exact"]
-            for number in range(len(record["checkpoints"])):
-                rows.append(blank | _figures(record, number, task, env in endless))
+            for number, (*_, score) in enumerate(record["checkpoints"]):
+                figures = _figures(record, number, task, env in endless)
+                rows.append(blank | figures | {"return": None if env in games else score})
             if record["error"]:
                 rows.append(blank | {"error": record["error"]})
     return rows
@@ -165,6 +168,16 @@ def suboptimality_label(runs: list[Rows]) -> str:
         return "behind the best"
     sampled = any(rows[0]["exact"] is False for rows in runs)
     return "estimated suboptimality" if sampled else "suboptimality"
+
+
+def confidence(seeds: int, left_out: int) -> float:
+    """The chance that more than `left_out` seeds fall on each side of the true median."""
+    return 1 - 2 * float(special.bdtr(left_out, seeds, 0.5))
+
+
+def trimmed(seeds: int) -> int:
+    """How many of the lowest values, and of the highest, an interval leaves out."""
+    return max((k for k in range(seeds // 2) if confidence(seeds, k) >= _CONFIDENCE), default=0)
 
 
 def as_csv(rows: list[Row]) -> str:

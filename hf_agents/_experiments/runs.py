@@ -47,7 +47,7 @@ class Entry:
     """One learner of a comparison."""
 
     name: str
-    learner: Any  # A subclass of `Learner`, or one of `sb3.NAMES`.
+    learner: Any  # A subclass of `Learner`, or an algorithm of Stable-Baselines3.
     options: dict[str, Any]
 
 
@@ -80,7 +80,7 @@ class Run:
         env = self.scenario.make()
         model = known_model(env, objective := self.objective(env))
         if model is None:
-            return SampledScorer(env, objective, self.eval_episodes)
+            return SampledScorer(self.scenario.make, objective, self.eval_episodes)
         return ExactScorer(model, self.tolerance / _PRECISION, not objective.is_episodic)
 
     def is_answered_by(self, record: Record) -> bool:
@@ -117,7 +117,7 @@ def execute(run: Run) -> Record:
             resumed = time.perf_counter()
 
         due, entry = list(_checkpoints(run.budget)), run.entry
-        if entry.learner in sb3.NAMES:
+        if sb3.is_algorithm(entry.learner):
             horizon = run.objective(env).horizon
             sb3.learn(
                 env, entry.learner, entry.options, horizon, run.seed, scorer, due, on_checkpoint

@@ -1,6 +1,9 @@
-"""Stable-Baselines3's own PPO and DQN, as entries in a comparison."""
+"""Stable-Baselines3's algorithms, as entries in a comparison."""
 
+import copy
 import importlib.util
+import inspect
+import sys
 from typing import Any
 
 import gymnasium as gym
@@ -15,27 +18,51 @@ from hf_agents._experiments.scoring import (
     SampledScorer,
 )
 
-NAMES = ("ppo", "dqn")
+NAMES = ("ppo", "a2c", "dqn", "sac", "td3", "ddpg")
+# A checkpoint is skipped while scoring has played this many steps for each step of training.
+_SCORED_PER_TRAINED = 10
 
 
-def require_suited(name: str, env: Any, objective: Objective) -> None:
+def algorithm_named(name: str) -> type:
+    if importlib.util.find_spec("stable_baselines3") is None:
+        raise ValueError(f"{name} needs Stable-Baselines3. Install hf-agents with its [sb3] extra.")
+    return getattr(importlib.import_module("stable_baselines3"), name.upper())
+
+
+def is_algorithm(cls: Any) -> bool:
+    base = sys.modules.get("stable_baselines3.common.base_class")
+    return base is not None and isinstance(cls, type) and issubclass(cls, base.BaseAlgorithm)
+
+
+def require_suited(cls: type, options: dict[str, Any], env: Any, objective: Objective) -> None:
+    name = cls.__name__
     if objective.gamma < 1 or objective.step_dependent:
         raise ValueError(
             f"{name} is scored only with no gamma and no step_dependent. Leave it out."
         )
-    if importlib.util.find_spec("stable_baselines3") is None:
-        raise ValueError(f"{name} needs Stable-Baselines3. Install hf-agents with its [sb3] extra.")
     if not isinstance(env, gym.Env) or objective.horizon is None:
         raise ValueError(f"{name} suits only an episodic Gymnasium environment with a horizon.")
-    if name == "dqn" and not isinstance(env.action_space, gym.spaces.Discrete):
-        raise ValueError("dqn needs a Discrete action space. Use ppo.")
     if isinstance(env.observation_space, gym.spaces.Tuple):
         raise ValueError(f"{name} cannot read Tuple observations. Wrap them in FlattenObservation.")
+    try:
+        _untrained(cls, options, env, None)
+    except (AssertionError, NotImplementedError, TypeError) as error:
+        raise ValueError(
+            f"{name} cannot run: {error}. Change its options, or leave it out."
+        ) from None
+
+
+def _untrained(cls: Any, options: dict[str, Any], env: gym.Env, seed: int | None) -> Any:
+    """A model with the library's defaults, and the algorithm's plain network for these observations."""
+    kind = "MultiInput" if isinstance(env.observation_space, gym.spaces.Dict) else "Mlp"
+    network = next((name for name in cls.policy_aliases if name.startswith(kind)), None)
+    own = copy.deepcopy(options)  # Some algorithms write into their `policy_kwargs`.
+    return cls(**{"policy": network, "device": "cpu", **own}, env=env, seed=seed)
 
 
 def learn(
     env: gym.Env,
-    name: str,
+    cls: type,
     options: dict[str, Any],
     horizon: Any,
     seed: int,
@@ -43,28 +70,19 @@ def learn(
     checkpoints: list[Checkpoint],
     on_checkpoint: OnCheckpoint,
 ) -> None:
-    """Train with the library's defaults, until the last of the checkpoints."""
-    import stable_baselines3
+    """Train until the last of the checkpoints."""
     import torch
 
     torch.set_num_threads(1)  # Results must not depend on the workers.
-    is_dict = isinstance(env.observation_space, gym.spaces.Dict)
-    network = "MultiInputPolicy" if is_dict else "MlpPolicy"
     env = _Metered(env, scorer.pseudo_regret) if scorer.pseudo_regret else env
-    env = gym.wrappers.TimeLimit(env, horizon)
-    model = getattr(stable_baselines3, name.upper())(
-        network, env, seed=seed, device="cpu", **options
-    )
+    model = _untrained(cls, options, gym.wrappers.TimeLimit(env, horizon), seed)
     due = list(checkpoints)
     most_steps, most_episodes = due[-1]
     episodes, reward = 0, 0.0
     schedule: Any = getattr(model, "exploration_schedule", None)
 
     def policies() -> list[Any]:
-        if not scorer.exact:
-            return [model]
-        states, actions = (int(space.n) for space in (model.observation_space, model.action_space))
-        return [np.eye(actions)[model.predict(np.arange(states), deterministic=True)[0]]]
+        return [_as_table(model, scorer.model.legal) if isinstance(scorer, ExactScorer) else model]
 
     def on_step(variables: dict[str, Any], _: Any) -> bool:
         nonlocal episodes, reward
@@ -73,13 +91,24 @@ def learn(
         if schedule and most_episodes:  # DQN explores less as the budget is used up.
             remaining = 1 - (episodes + 1) / most_episodes
             model.exploration_schedule = lambda _: schedule(remaining)
-        steps_due, episodes_due = due[0]
-        if model.num_timesteps == steps_due or episodes == episodes_due:
-            on_checkpoint(episodes, model.num_timesteps, reward, policies)
-            del due[0]
-        return bool(due) and model.num_timesteps != most_steps
+        steps, (steps_due, episodes_due) = model.num_timesteps, due[0]
+        if steps == steps_due or episodes == episodes_due:
+            due[: len(due) if steps == most_steps else 1] = []
+            if not due or scorer.steps_played <= _SCORED_PER_TRAINED * steps:
+                on_checkpoint(episodes, steps, reward, policies)
+        return bool(due)
 
     model.learn(most_steps or (most_episodes or 0) * horizon, callback=on_step)
+
+
+def _as_table(model: Any, legal: Any) -> np.ndarray:
+    """The network's action in each state of a known model, as probabilities."""
+    takes_masks = "action_masks" in inspect.signature(model.predict).parameters
+    masks = {"action_masks": np.array(legal)} if takes_masks else {}
+    actions, memory = model.predict(np.arange(len(legal)), deterministic=True, **masks)
+    if memory is not None:
+        raise ValueError("A recurrent network cannot be scored on a known model. Leave it out.")
+    return np.eye(legal.shape[1])[actions]
 
 
 class _Metered(gym.Wrapper):

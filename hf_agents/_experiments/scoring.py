@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,20 @@ from hf_agents import average_reward
 from hf_agents._core.declarations import Declarations
 from hf_agents._core.layout import ActionSets
 from hf_agents._core.objectives import Objective
+from hf_agents._core.randomness import fresh_seed
 from hf_agents._data.counts import Batch
 from hf_agents._data.states import StateIndex
 from hf_agents._evaluation import gains
-from hf_agents._evaluation.actors import Actor, TableActor
+from hf_agents._evaluation.actors import Actor, BlackBox, TableActor
 from hf_agents._evaluation.episodes import EpisodePlayer, Setup, paired_play
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._evaluation.reader import as_actor, read_policies
 from hf_agents._planning.exact.infinite_horizon import NotFiniteError
 from hf_agents._planning.exact.known_model import KnownModel
+from hf_agents._policies.interpolation import Interpolation
 from hf_agents._policies.policy_table import Binding, PolicyTable
 from hf_agents._policies.strategy import Strategy
+from hf_agents._sources.environments.adapter import Adapter
 from hf_agents._sources.environments.connect import adapter_for
 from hf_envs._models import PLAYERS, TabularGame, TabularMDP, TabularModel
 
@@ -30,6 +34,7 @@ OnCheckpoint = Callable[[int, int, float, Callable[[], list[Any]]], None]
 
 _NEGLIGIBLE = 1e-6  # A discounted rollout is cut where this weight is left.
 _TOTAL_STEPS = 1000  # With no horizon and no discount, a rollout is cut here.
+_AT_ONCE = 50  # The episodes that a network plays side by side.
 _ENDLESS_STEPS = 100  # The length of each rollout of a task that never ends.
 
 # Limits on a table of action gaps for every step: its size, and the multiplications that fill it.
@@ -41,9 +46,10 @@ class ExactScorer:
     """A score is the policy's value or gain; in a game, minus its duality gap."""
 
     exact = True
+    steps_played = 0
 
     def __init__(self, model: TabularMDP | TabularGame, precision: float, endless: bool) -> None:
-        self._model, self._precision, self._endless = model, precision, endless
+        self.model, self._precision, self._endless = model, precision, endless
         if self._endless and isinstance(model, TabularMDP):
             self.optimum = average_reward.solve(model).gain
         else:
@@ -53,12 +59,12 @@ class ExactScorer:
 
     def score(self, policies: list[Any]) -> float:
         try:
-            if isinstance(self._model, TabularGame):
+            if isinstance(self.model, TabularGame):
                 by_player = dict(zip(PLAYERS, policies, strict=True))
-                return -duality_gap(self._model, by_player, self._precision)
+                return -duality_gap(self.model, by_player, self._precision)
             if self._endless:
-                return average_reward.evaluate(self._model, policies[0])
-            return evaluate(self._model, policies[0], self._precision)
+                return average_reward.evaluate(self.model, policies[0])
+            return evaluate(self.model, policies[0], self._precision)
         except NotFiniteError:  # The policy may never end.
             return -math.inf
 
@@ -73,8 +79,10 @@ class SampledScorer:
     pseudo_regret = None
     optimum = best_score = None
 
-    def __init__(self, env: Any, objective: Objective, episodes: int) -> None:
-        self._adapter, self._objective, self._episodes = adapter_for(env), objective, episodes
+    def __init__(self, make_env: Callable[[], Any], objective: Objective, episodes: int) -> None:
+        self._make_env, self._objective, self._episodes = make_env, objective, episodes
+        self._adapter, self.steps_played = adapter_for(make_env()), 0
+        self._latest: tuple[Any, np.ndarray] = None, np.zeros(0)  # A policy, and its returns.
         self._horizon = _TOTAL_STEPS if objective.is_total else objective.horizon
         if objective.is_discounted:
             self._horizon = math.ceil(-math.log(_NEGLIGIBLE) / (1 - objective.gamma))
@@ -105,20 +113,60 @@ class SampledScorer:
         )
         read = read_policies(policy, adapter.observations, adapter.actions, adapter.players)
         actors = list(map(as_actor, read, adapter.actions))
-        if len(actors) == 1:
+        if adapter.players:
+            random = [_uniform(actor) for actor in actors]
+            return self._play([actors[0], random[1]]) - self._play([random[0], actors[1]])
+        if isinstance(actor := actors[0], BlackBox):
+            return self._play_in_batches(actor)
+        fitted = getattr(read[0], "fallback", None)
+        if not isinstance(fitted, Interpolation):
             return self._play(actors) / (1 if self._horizon else _ENDLESS_STEPS)
-        random = [_uniform(actor) for actor in actors]
-        return self._play([actors[0], random[1]]) - self._play([random[0], actors[1]])
+        if fitted is not self._latest[0]:  # It changes only when the model is fitted again.
+            self._latest = fitted, self._play(actors)
+        return self._latest[1]
 
     def _play(self, actors: list[Actor]) -> np.ndarray:
-        # The actors have their own generator, or their draws would shift the episodes' seeds.
-        seeds, choices = np.random.default_rng([0, 1]).spawn(2)
+        seeds, choices = _generators()
         steps = self._horizon or _ENDLESS_STEPS
         player = EpisodePlayer(
             Setup(self._adapter, self._objective, Declarations(), choices), actors, steps
         )
         played = paired_play(self._adapter, [player], self._episodes, seeds)
         return np.array([each.total for (each,) in played])
+
+    @cached_property
+    def _copies(self) -> list[Adapter]:
+        return [adapter_for(self._make_env()) for _ in range(min(self._episodes, _AT_ONCE))]
+
+    def _play_in_batches(self, network: BlackBox) -> np.ndarray:
+        """Play the same episodes as `_play`, but ask the network once for many of them."""
+        seeds, choices = _generators()
+        totals, codec = np.zeros(self._episodes), self._adapter.observations[0]
+        for first in range(0, self._episodes, _AT_ONCE):
+            copies = self._copies[: self._episodes - first]
+            for copy in copies:
+                network.select_masks(copy)
+                copy.seed = fresh_seed(seeds)
+            seen, running = [copy.reset() for copy in copies], dict(enumerate(copies))
+            for step in range(self._horizon or 0):
+                if not running:
+                    break
+                observations, legal = [each[0] for each in seen], [each[2][0] for each in seen]
+                actions = network.act_in_batch(observations, codec, step, choices.random, legal)
+                self.steps_played += len(running)
+                for number, copy in list(running.items()):
+                    observed, reward, truncated = copy.step(actions[number])
+                    totals[first + number] += reward
+                    if observed is None or truncated:
+                        del running[number]
+                    else:
+                        seen[number] = observed
+        return totals
+
+
+def _generators() -> list[np.random.Generator]:
+    """One for the episodes' seeds, and one for the actors, whose draws would shift those."""
+    return np.random.default_rng([0, 1]).spawn(2)
 
 
 def _uniform(actor: Actor) -> Actor:

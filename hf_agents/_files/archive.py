@@ -13,15 +13,17 @@ import warnings
 import zipfile
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from hf_agents._files import paths, version_1
 from hf_agents._files.paths import PathLike
+
+File = PathLike | IO[bytes]
 
 FORMAT, VERSION = "hf-agents", 4
 MAX_UNPACKED_BYTES = 4 * 2**30
@@ -52,9 +54,32 @@ def destination(path: PathLike) -> Path:
     return path if taken else path.with_name(f"{path.name}.zip")
 
 
-def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
+def _is_open(path: File) -> bool:
+    if isinstance(path, io.TextIOBase):
+        raise TypeError(f"{path} is open for text. Open it in binary mode, 'rb' or 'wb'.")
+    return hasattr(path, "read") or hasattr(path, "write")
+
+
+@contextmanager
+def _writing(path: Any) -> Iterator[IO[bytes]]:
+    if _is_open(path):
+        yield (buffer := io.BytesIO())
+        path.write(buffer.getvalue())
+        path.flush()
+    else:
+        with paths.replacing(destination(path)) as file:
+            yield file
+
+
+def _reading(path: Any) -> AbstractContextManager[IO[bytes]]:
+    if _is_open(path):
+        return nullcontext(path)
+    as_named, path = paths.expanded(path), destination(path)
+    return (as_named if as_named.is_file() and not os.path.exists(path) else path).open("rb")
+
+
+def write(path: File, kind: str, content: Mapping[str, Any]) -> None:
     """Save what `read` will return. Anything else is refused, and the old file is left as it was."""
-    path = destination(path)
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(array: np.ndarray) -> str:
@@ -64,7 +89,7 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     manifest = {"format": FORMAT, "version": VERSION, "kind": kind}
     manifest["content"] = _encode(content, set_aside)
     with (
-        paths.replacing(path) as file,
+        _writing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         for name, array in arrays.items():
@@ -98,7 +123,7 @@ def _checksum(manifest: dict[str, Any], archive: zipfile.ZipFile) -> str:
 
 
 @contextmanager
-def refusing_damage(path: PathLike) -> Iterator[None]:
+def refusing_damage(path: File) -> Iterator[None]:
     """Report any error in the block as damage to the file, unless memory ran out."""
     try:
         yield
@@ -126,11 +151,9 @@ class Saved(NamedTuple):
             raise ValueError("it was edited after it was saved")
 
 
-def read(path: PathLike, *kinds: str) -> Saved:
+def read(path: File, *kinds: str) -> Saved:
     """Return what a file holds, which must be of one of these kinds."""
-    as_named, path = paths.expanded(path), destination(path)
-    path = as_named if as_named.is_file() and not os.path.exists(path) else path
-    with path.open("rb") as file:
+    with _reading(path) as file:
         with refusing_damage(path):
             archive = zipfile.ZipFile(file if file.seekable() else io.BytesIO(file.read()))
             excess = _excess(archive)

@@ -80,8 +80,9 @@ class HorizonFree(ModelBased):
 
     @property
     def sharing(self) -> Sharing | None:
-        """None for the plain table, which is also what an agent becomes once it is given a log."""
-        return None if self._problem.data.fingerprints else self._sharing
+        """None for the plain table, which an agent that starts from a log keeps to."""
+        has_begun = self._sharing and self._sharing.has_begun
+        return self._sharing if has_begun or not self._problem.data.fingerprints else None
 
     def plan(self, now: Moment) -> Plan:
         if now.epsilon is not None and self._problem.declared.reward_range is not None:
@@ -101,8 +102,7 @@ class HorizonFree(ModelBased):
             np.maximum(_visit_quota(problem, now) / np.maximum(problem.counts.visits, 1), 1)
         )
         return self._weighted_sets(
-            radius
-            * (variance if problem.is_game else variance + TUNING.recheck * _lag(problem, now)),
+            radius * (variance if problem.is_game else variance + TUNING.recheck * _lag(problem)),
             radius * near * randomness,
             radius * (far * randomness + TUNING.retry * deficit),
             TUNING.negligible / exploring_horizon(problem, now),
@@ -157,7 +157,7 @@ def _reach(problem: Problem, now: Moment) -> float:
     if problem.is_game:
         return math.inf
     earned = max(problem.data.total_reward, 0) / max(now.timesteps, 1) * problem.steps
-    size = max(working_limits(problem, side).reward for side in (0, 1))
+    size = _largest_reward(problem)
     has_undiscovered = problem.num_states < problem.index.declared_states
     return size + TUNING.earnings * earned if has_undiscovered else size
 
@@ -174,12 +174,20 @@ def _visit_quota(problem: Problem, now: Moment) -> float:
     return TUNING.retry_rate * now.episodes / problem.num_pairs * wait / math.sqrt(reach)
 
 
-def _lag(problem: Problem, now: Moment) -> np.ndarray:
-    """From 0 to 1: how far each pair has fallen behind the others, once it has had some moves."""
-    visits = problem.counts.visits
-    behind = now.timesteps / problem.num_pairs / TUNING.lagging / np.maximum(visits, 1)
+def _lag(problem: Problem) -> np.ndarray:
+    """The logarithm of how far each pair's visits fall short of its share of the rewards so far.
+
+    A retry costs about one reward, so a task that has paid many can afford more of them. The lag sets
+    in only once a pair has had some moves, since `retry` serves it until then.
+    """
+    visits, size = problem.counts.visits, _largest_reward(problem)
+    share = abs(problem.data.total_reward) / (size or math.inf) / problem.num_pairs / TUNING.lagging
     settled = np.clip(visits / usual_wait(problem) / TUNING.settling - 0.5, 0, 1)
-    return np.log(behind.clip(1, math.e)) * settled
+    return np.log((share / np.maximum(visits, 1)).clip(1)) * settled
+
+
+def _largest_reward(problem: Problem) -> float:
+    return max(working_limits(problem, side).reward for side in (0, 1))
 
 
 def _randomness(problem: Problem, assumed: int) -> np.ndarray | float:

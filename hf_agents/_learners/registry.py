@@ -42,16 +42,20 @@ LEARNERS: dict[str, type[Learner]] = {
 _TASKS = {"mdp": "an episodic MDP", "game": "a game", "endless": "a task that never ends"}
 
 
+def imported_learner(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"Cannot import the learner {name!r}: {error}. Write module:Class, with the module "
+            "installed or in the current folder."
+        ) from None
+
+
 def learner_class(learner: Any) -> type[Learner]:
     """Resolve a name, "module:Class" or a class. It imports code, so never pass a name from a file."""
     if isinstance(learner, str) and ":" in learner:
-        try:
-            learner = pkgutil.resolve_name(learner)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise ValueError(
-                f"Cannot import the learner {learner!r}: {error}. Write module:Class, with the "
-                "module installed or in the current folder."
-            ) from None
+        learner = imported_learner(learner)
     if isinstance(learner, type) and issubclass(learner, Learner):
         return learner
     if not isinstance(learner, str):
@@ -111,6 +115,10 @@ def build_learner(
         if not learns_continuous(cls, objective):
             codec = index.codecs[0] if index.is_continuous else index.actions[0]
             raise ContinuousSpaceError(codec.space, codec.role)
+        if index.is_continuous and options:
+            raise ValueError(
+                f"With continuous observations there is no {min(options)}. Leave it out."
+            )
         cls = Continuous if index.is_continuous else cls
     signature = inspect.signature(cls)
     try:

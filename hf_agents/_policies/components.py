@@ -78,8 +78,8 @@ def names_of(codec: Codec) -> list[str]:
     for path, part in simple_parts(codec.space):
         root = [] if path and isinstance(path[0], str) else [codec.role]
         for place in np.ndindex(part.shape):
-            first, *rest = *root, *path, *place
-            names.append(first + "".join(f"[{each!r}]" for each in rest))
+            keys = [*root, *path, *place]
+            names.append(str(keys[0]) + "".join(f"[{each!r}]" for each in keys[1:]))
     return names
 
 
@@ -141,5 +141,5 @@ class FactoredQ:
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Any]) -> "FactoredQ":
-        parts = {"components": Components(**state["components"]), "basis": Basis(**state["basis"])}
-        return cls(**state | parts)
+        arrays = (state[name] for name in ("weights", "states", "q_values"))
+        return cls(Components(**state["components"]), Basis(**state["basis"]), *arrays)

@@ -134,12 +134,12 @@ class Policy:
         action = actions.unrank(rank)
         return np.dtype(actions.space.dtype).type(action) if actions.is_scalar else action
 
-    def save(self, path: archive.PathLike) -> None:
+    def save(self, path: archive.File) -> None:
         """Write the policy alone; `.zip` is added to a path without a suffix."""
         archive.write(path, "Policy", self._table.state_dict())
 
     @classmethod
-    def load(cls, path: archive.PathLike) -> Self:
+    def load(cls, path: archive.File) -> Self:
         """Read a file that `Policy.save` wrote. No code in it is run."""
         saved = archive.read(path, "Policy")
         with archive.refusing_damage(path):

@@ -110,23 +110,6 @@ class ProgressBar(Watcher):
         return max(shares)
 
 
-class EveryEpisodes(Watcher):
-    """Does something once at least `interval` more episodes have finished."""
-
-    def __init__(self, state: AgentState, interval: int, action: Callable[[], None]) -> None:
-        self._data, self._interval, self._action = state.data, interval, action
-        self._due = state.data.episodes + interval
-
-    def episodes_allowed(self) -> int:
-        return self._due - self._data.episodes
-
-    def after_batch(self) -> bool:
-        if self._data.episodes >= self._due:
-            self._due = self._data.episodes + self._interval
-            self._action()
-        return True
-
-
 class History(Watcher):
     """Keeps the certificates, and calls `hook` after each batch."""
 

@@ -7,6 +7,7 @@ worked out here, in plain NumPy. `make routes` tries more seeds.
 import math
 import os
 from functools import cached_property
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -20,11 +21,12 @@ from hf_envs import TabularEnv, TabularMDP
 
 OBJECTIVES = [{"horizon": 4}, {"gamma": 0.6}, {"horizon": 3, "gamma": 0.5}, {}]
 STATES, ACTIONS, END = 3, 3, 4  # The labels count from 1, so each is another's index.
-EPISODES, DELTA, MOST_STEPS = 60, 1e-4, 40
+EPISODES, LEARNING_EPISODES, DELTA, MOST_STEPS = 60, 600, 1e-4, 40
 
 
 class Task:
     def __init__(self, seed, folder):
+        self.seed = seed
         rng, self.folder = np.random.default_rng(seed), folder
         self.objective = OBJECTIVES[seed % len(OBJECTIVES)]
         self.horizon, self.gamma = self.objective.get("horizon"), self.objective.get("gamma", 1)
@@ -223,7 +225,7 @@ def test_learning(task, route):
             Agent(task.model, **terms).learn(log=source),
         ]
     else:
-        agent = Agent(source, **terms).learn(episodes=150)
+        agent = Agent(source, **terms).learn(episodes=LEARNING_EPISODES)
         agents = [
             agent,
             Agent.load(task.saved("learned.zip", agent.save), source).learn(episodes=50),
@@ -241,3 +243,65 @@ def test_learning(task, route):
         assert is_near(agent.estimate(), value)
         assert is_near(agent.estimate(against=other), value - its_value)
         assert {*agent.table()["action"]} <= {1, 2, 3} == {*agent.table()["observation"]}
+
+
+class WithCoins(gym.ObservationWrapper):
+    """Shows five coins beside the state. They matter to nothing, so samples can be shared."""
+
+    observation_space = gym.spaces.MultiDiscrete([END, *[2] * 5])
+
+    def observation(self, state):
+        return np.r_[state, self.np_random.integers(2, size=5)]
+
+    @staticmethod
+    def showing(state):
+        return np.array([(state, *coins) for coins in np.ndindex(*[2] * 5)])
+
+
+class AsFraction(gym.ObservationWrapper):
+    observation_space = gym.spaces.Box(0, 1, (1,), np.float64)
+
+    def observation(self, state):
+        return np.array([state / 7])  # The start is a whole number, so the agent changes learner.
+
+    @staticmethod
+    def showing(state):
+        return np.array([[state / 7]])
+
+
+STEPPED = [name for name in ROUTES if not {"model", "log", "processes"} & set(name.split())]
+
+
+@pytest.mark.parametrize("turn", range(2))
+@pytest.mark.parametrize("wrapper", [WithCoins, AsFraction])
+def test_learning_from_similar_states(task, wrapper, turn):
+    """These learners are slower, so the tasks take the routes in turn."""
+    shown = SimpleNamespace(env=lambda: wrapper(task.env()))
+    source = ROUTES[STEPPED[(2 * task.seed + turn) % len(STEPPED)]](shown)
+    terms = {"delta": DELTA, "seed": 0, **task.objective, **task.ranges}
+    agent = Agent(source, **terms).learn(episodes=100)
+    loaded = Agent.load(task.saved("similar.zip", agent.save), source)
+
+    def value_of(policy):
+        def expected(q, step):
+            rows = [
+                policy.probabilities(wrapper.showing(s), step).mean(axis=0) for s in range(STATES)
+            ]
+            return (rows * q).sum(axis=1)
+
+        return task.backed_up(expected)
+
+    assert value_of(loaded) == value_of(agent)
+    for each in (agent, loaded.learn(episodes=50)):
+        value, proved = value_of(each), certify(source, each, episodes=EPISODES, **terms)
+        assert value > task.value(np.full((STATES, ACTIONS), 1 / ACTIONS))
+        assert proved.lower <= value <= proved.upper and not proved.refuted
+        assert is_near(proved.estimate, value) and is_near(each.estimate(), value)
+        if wrapper is AsFraction:
+            with pytest.raises(ValueError, match="certify"):
+                each.certificate()
+        else:
+            assert (
+                each.certificate().lower <= value <= task.optimum + 1e-9 <= each.certificate().upper
+            )
+            assert each.structure()["depends_on"][-2] == ("observation[0]", "action")

@@ -2,6 +2,7 @@ import math
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from scipy import optimize, sparse, special, stats
@@ -243,3 +244,39 @@ def test_agrawal_and_jias_concentration_bounds_fail():
         assert mean == pytest.approx(published)
         assert distances.mean() == pytest.approx(mean, abs=0.005)
         assert distances.min() > 2 * math.sqrt(2 * math.log(odds) / n)
+
+
+def small_shop(sign):
+    """A stock of up to four, with a lead time of two."""
+
+    def outcomes(state, order):
+        return [
+            (
+                1 / 3,
+                (max(state[0] - d, 0) + state[1], order),
+                sign * max(state[0] - d, 4 * (d - state[0])),
+            )
+            for d in range(3)
+        ]
+
+    return TabularMDP.from_rules((0, 0), lambda state: range(5 - sum(state)), outcomes)
+
+
+def test_minimising_costs_is_maximising_their_negatives():
+    costs = small_shop(1)
+    least, most = average_reward.solve(costs, minimize=True), average_reward.solve(small_shop(-1))
+    assert least.gain == pytest.approx(-most.gain) and least.gain < average_reward.solve(costs).gain
+    assert least.gain == pytest.approx(average_reward.evaluate(costs, least.policy))
+    assert least.bias == pytest.approx(most.bias.max() - most.bias)
+    table = least.table()
+    assert [least.action(state) for state in table["state"]] == table["action"]
+    assert least.action([0, 0]) == most.action((0, 0)) > 0
+
+
+def test_tuple_states_export_as_a_column_each_and_read_back(tmp_path):
+    costs = small_shop(1)
+    best = average_reward.solve(costs, minimize=True)
+    best.table().to_csv(path := tmp_path / "orders.csv")
+    assert [*pd.read_csv(path)] == ["state_0", "state_1", "action", "gain", "bias"]
+    for form in (path, best.table(), pd.DataFrame(best.table()), pd.read_csv(path)):
+        assert average_reward.evaluate(costs, form) == pytest.approx(best.gain)

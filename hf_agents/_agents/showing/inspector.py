@@ -36,6 +36,7 @@ class Inspector:
         table = np.zeros((3, len(states)))
         if step != self.problem.horizon:
             known = self._state_values.values(step)
+            table[1] = np.nan if generalises(self.recommendation.fallback) else 0
             table[::2] = np.reshape(unseen_bounds(self.problem, step), (2, 1))
             for row, column in zip(table, known, strict=True):
                 row[states != UNSEEN] = column[states[states != UNSEEN]]

@@ -1,7 +1,6 @@
 """What each component of the observation was found to depend on, as a table and as a sentence."""
 
 from hf_agents._display.table import Table, captioned
-from hf_agents._display.text import counted
 from hf_agents._learners.fitted.network import Parents
 from hf_agents._learners.fitted.sharing import MOST_ACTIONS, Sharing, latest_fit
 from hf_agents._policies.components import MOST_COMPONENTS, MOST_IN_ALL, MOST_VALUES, names_of
@@ -22,13 +21,14 @@ def _parents(state: AgentState, sharing: Sharing) -> list[Parents]:
 def structure_table(state: AgentState) -> Table:
     if (sharing := _sharing_of(state)) is None:
         raise ValueError(
-            "This agent learns a plain table. Structure is sought by the default learner, with no log, "
-            f"cost_limit, step_dependent or share=False, among 2 to {MOST_COMPONENTS} discrete "
-            f"components of up to {MOST_VALUES} values each and {MOST_IN_ALL:,} in all, with up to "
-            f"{MOST_ACTIONS:,} actions."
+            "This agent learns a plain table. Structure is sought by the default learner, with no "
+            f"start from a log, cost_limit, step_dependent or share=False, among 2 to "
+            f"{MOST_COMPONENTS} discrete components of up to {MOST_VALUES} values each and "
+            f"{MOST_IN_ALL:,} in all, with up to {MOST_ACTIONS:,} actions."
         )
     index, found = state.problem.index, _parents(state, sharing)
     everything, parts = names_of(index.codecs[0]), names_of(index.actions[0])
+    parts = parts if index.is_tabular else ["action"]  # A grid of actions is one part.
     names = [everything[column] for column in sharing.components.columns]
     table = Table(
         name=[*names, "reward", "end"] if found else [],
@@ -51,9 +51,9 @@ def structure_lines(state: AgentState) -> list[str]:
     on_itself = sum(number in each.components for number, each in enumerate(own))
     on_action = sum(bool(each.action_parts) for each in own)
     spread = f"{min(others)} to " if min(others) < max(others) else ""
-    also = " and the action" if reward.action_parts else ""
+    causes = f"{len(reward.components)} of them{' and the action' if reward.action_parts else ''}"
     return [
-        f"Estimated structure: each of the {len(own)} components depends on {spread}"
-        f"{counted(max(others), 'other')}. {on_itself} depend on themselves, and {on_action} on the "
-        f"action. The reward depends on {counted(len(reward.components), 'component')}{also}."
+        f"Estimated structure: each of the {len(own)} components depends on {spread}{max(others)} of "
+        f"the others. {on_itself} depend on themselves, and {on_action} on the action. The reward "
+        f"depends on {causes}."
     ]

@@ -15,14 +15,13 @@ from hf_agents._core.compiled import kernel
 from hf_agents._core.layout import START, ActionSets, Arena
 from hf_agents._data.counts import reward_moments
 from hf_agents._data.problem import Problem
-from hf_agents._learners.fitted.finite_model import q_values_of
 from hf_agents._learners.fitted.regression import ridge
 from hf_agents._learners.fitted.trees import fit_tree
 from hf_agents._learners.fitted.trust import Fitted
 from hf_agents._planning.empirical import EmpiricalModel
 from hf_agents._planning.robust.limits import Limits, Timing
 from hf_agents._planning.robust.sets import ConfidenceSets
-from hf_agents._planning.robust.sweep import sweep
+from hf_agents._planning.robust.sweep import STEPWISE, sweep
 from hf_agents._planning.sparse_mdp import SparseMDP
 from hf_agents._policies.components import Basis, Components, FactoredQ, Finder, hashes_of
 from hf_agents._policies.strategy import Strategy
@@ -31,15 +30,14 @@ _MOST_PAIRS, _FEWEST_DRAWS, _MOST_DRAWS = 120_000, 8, 128  # Of the finite MDP.
 _SAMPLED_STATES, _PENALTY = 2000, 0.1  # For fitted value iteration.
 _PAIRS_AT_ONCE = 2048
 _MOST_IN_PAIRS = 400  # Indicators, beside those of single components.
-_STEPWISE_HORIZON, _FARTHEST = 200, 1000  # A longer horizon gets a discount, which looks this far.
-_HASTE = (
-    0.05  # A whole episode's delay loses this share, so that no plan puts off what it could do.
-)
+_SUMMED_STEPS, _STATES_FOR_NOISE = 100, 200  # For fitted value iteration.
+_HASTE = 1e-3  # A whole plan's delay loses this share, so that none puts off what it could do.
 
 
 class Effort(NamedTuple):
     draws: int  # About how many successors to draw in all.
     cells: int  # The most numbers in the table of fitted value iteration.
+    lookahead: int  # The most steps to plan for.
 
 
 class Planned(NamedTuple):
@@ -65,8 +63,11 @@ def plan_on(
     draws = int(np.clip(effort.draws / most, _FEWEST_DRAWS, _MOST_DRAWS))
     if (reached := _reachable(fitted, draws, rng)) is None:
         return _by_sums(fitted, problem, components, effort, rng)
-    mdp, allowed = _mixed_mdp(fitted, problem, components, reached)
-    strategy, q_values = _solved(mdp, problem)
+    steps = min(problem.objective.steps_to_see_return or effort.lookahead, effort.lookahead)
+    mdp, allowed = _mixed_mdp(fitted, problem, components, reached, steps)
+    strategy, q_values = _solved(mdp, steps)
+    if steps != problem.horizon:
+        strategy = strategy.holding(strategy.choices[0])
     q_values, known = _dense(q_values, allowed), problem.num_states
     basis = _basis_of(fitted, components)
     weights = _summands(basis, reached.states, q_values)
@@ -105,7 +106,7 @@ def _reachable(fitted: Fitted, draws: int, rng: np.random.Generator) -> Reached 
 
 
 def _mixed_mdp(
-    fitted: Fitted, problem: Problem, components: Components, reached: Reached
+    fitted: Fitted, problem: Problem, components: Components, reached: Reached, steps: int
 ) -> tuple[SparseMDP, np.ndarray]:
     """The finite MDP, and the mask of its legal actions.
 
@@ -131,11 +132,9 @@ def _mixed_mdp(
     moves = drawn + sparse.csr_array((chances, (rows, columns.astype(np.int32))), drawn.shape)
 
     rewards[:known] = _mixed_rewards(problem, rewards[:known], draws)
-    worst = min(rewards.min(), 0) * min(problem.steps, _FARTHEST)
-    gamma = min(problem.objective.gamma, 1 - 1 / min(problem.steps, _FARTHEST))
-    return SparseMDP(
-        ActionSets.of(allowed), moves, rewards + shares * doubts * worst, gamma
-    ), allowed
+    rewards += shares * doubts * min(rewards.min(), 0) * min(problem.steps, steps)
+    gamma = min(problem.objective.gamma, 1 - _HASTE / steps)
+    return SparseMDP(ActionSets.of(allowed), moves, rewards, gamma), allowed
 
 
 def _mixed_rewards(problem: Problem, predicted: np.ndarray, draws: int) -> np.ndarray:
@@ -164,23 +163,20 @@ def _legality(problem: Problem, components: Components, states: np.ndarray) -> n
     return allowed | ~allowed.any(axis=1, keepdims=True)
 
 
-def _solved(mdp: SparseMDP, problem: Problem) -> tuple[Strategy, np.ndarray]:
+def _solved(mdp: SparseMDP, steps: int) -> tuple[Strategy, np.ndarray]:
     """The best strategy, and each pair's Q-value at the first step."""
-    (pairs, _), size, horizon = mdp.moves.shape, mdp.legal.num_states, problem.horizon
-    if horizon is None or horizon > _STEPWISE_HORIZON:
-        q_values = q_values_of(mdp, np.zeros(size))
-        return Strategy.pure(mdp.legal.best(q_values) - mdp.legal.first[:-1]), q_values
+    (pairs, _), size, gamma = mdp.moves.shape, mdp.legal.num_states, mdp.gamma
     owners = np.repeat(np.arange(pairs), np.diff(mdp.moves.indptr))
-    outcomes = (
-        (owners, START),
-        (mdp.moves.indices, 0),
-        (mdp.moves.data, 1),
-        (mdp.rewards[owners], 0),
+    sets = ConfidenceSets.of(  # The last outcome is a start, which a sweep needs.
+        np.append(owners, START),
+        np.append(mdp.moves.indices, 0),
+        np.append(mdp.moves.data, 1),
+        np.append(mdp.rewards[owners], 0),
+        (size, pairs),
     )
-    sets = ConfidenceSets.of(*(np.append(*each) for each in outcomes), (size, pairs))
-    gamma = min(problem.objective.gamma, 1 - _HASTE / horizon)
     arena = Arena(mdp.legal, ActionSets.full(size, 1), mdp.legal)
-    swept = sweep(sets, arena, Timing(horizon, gamma), Limits(float(mdp.rewards.max())), 0)
+    limits = Limits(float(mdp.rewards.max()))
+    swept = sweep(sets, arena, Timing(steps, gamma), limits, 0, coarseness=STEPWISE)
     return swept.free, mdp.rewards + gamma * (mdp.moves @ np.append(swept.values, 0))
 
 
@@ -244,7 +240,7 @@ def _by_sums(
     successors, ended, rewards = fitted.network.draw(states, fitted.actions, draws, rng)
     here, there = _features(basis, states), _mean_features(basis, successors, ended)
 
-    steps = min(problem.steps, _STEPWISE_HORIZON // 2)
+    steps = min(problem.steps, _SUMMED_STEPS)
     gamma, summands = min(problem.objective.gamma, 1 - 1 / steps), np.zeros(basis.size, np.float32)
     projection = np.linalg.solve(here.T @ here + _PENALTY * np.eye(basis.size), here.T)
     limits = steps * min(rewards.min(), 0), steps * max(rewards.max(), 0)
@@ -255,7 +251,8 @@ def _by_sums(
     weights = _summands(basis, states, q_values)
     elsewhere = FactoredQ(components, basis, weights, states[:0], q_values[:0])
 
-    drawn = summands[basis.indicators(successors[::width])].sum(axis=2) * ~ended[::width]
+    some = slice(0, _STATES_FOR_NOISE * width, width)
+    drawn = summands[basis.indicators(successors[some])].sum(axis=2) * ~ended[some]
     noise, error = drawn.var(axis=1).mean(), (here @ weights - q_values).var(axis=1).mean()
     best = legal.best(elsewhere.preferences(problem.index.vectors())[legal.owners(), legal.actions])
     worth = min(fitted.weight, float(noise) / (error + 1e-300))

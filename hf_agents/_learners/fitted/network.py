@@ -124,19 +124,23 @@ class Network:
 
     def parents(self) -> list[Parents]:
         """What each component depends on, then the reward, and then the end."""
-        size, known, found = len(self._radices), self._known, []
-        for model in [*self._trees, self._reward, self._end]:
-            if (ended := known + 2 * size) in (columns := model.parents):
-                columns = columns - {ended} | self._end.parents
-            parts = {each for each in columns if size <= each < known}
-            components = {
-                each if each < size else (each - known) % size for each in columns - parts
-            }
-            found.append(Parents(sorted(components), sorted(each - size for each in parts)))
-        for component in np.flatnonzero(self._is_relative).tolist():
-            own = found[component]
-            found[component] = own._replace(components=sorted({*own.components, component}))
-        return found
+        size, known, found = len(self._radices), self._known, list[set[int]]()
+
+        def causes(columns: set[int]) -> set[int]:
+            """A component's change or next value stands for that component and for its own causes."""
+            direct = {column for column in columns if column < known}
+            ending = self._end.parents if known + 2 * size in columns else set()
+            moved = {(column - known) % size for column in columns - direct - {known + 2 * size}}
+            return direct.union(ending, moved, *(found[component] for component in moved))
+
+        for component, tree in enumerate(self._trees):
+            found.append(
+                causes(tree.parents) | ({component} if self._is_relative[component] else set())
+            )
+        return [
+            Parents(sorted(c for c in own if c < size), sorted(c - size for c in own if c >= size))
+            for own in [*found, causes(self._reward.parents), self._end.parents]
+        ]
 
 
 @kernel

@@ -28,7 +28,7 @@ _GROWTH, _LATE_GROWTH, _LATE = 1.6, 4, 3000  # Of the steps between fits, before
 _UNGUIDED = 0.25  # After each fit, this share of the steps until the next tries actions at random.
 _TESTS = 8  # A trusted guide's own choice is played until it has this many samples.
 _AMPLE = 200  # The mean visits of a pair from which the counts need no help.
-_EXPLORING, _RECOMMENDING = Effort(100_000, 4_000_000), Effort(1_000_000, 12_000_000)
+_EXPLORING, _RECOMMENDING = Effort(100_000, 4_000_000, 200), Effort(1_000_000, 12_000_000, 1000)
 
 
 def shared_components(problem: Problem) -> Components | None:
@@ -56,6 +56,10 @@ class Sharing:
         self._guide: FactoredQ | None = None
         self._guide_due = self._fit_due = _FIRST_FIT
         self._tests = 0
+
+    @property
+    def has_begun(self) -> bool:
+        return self._fit_due > _FIRST_FIT
 
     def guided(self, problem: Problem, plan: Plan, now: Moment) -> Plan:
         """The table's plan, changed where it plays an untried action or the guide's needs testing."""

@@ -3,6 +3,7 @@
 import random
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,11 @@ from hf_agents._sources.environments.adapter import Adapter
 from hf_envs._spaces import Codec
 
 NO_EPISODE = -1
-ReturnRow = tuple[
-    float, float, float
-]  # An episode's total reward, its tail as in `Returns`, and its cost.
+# An episode's total reward, its tail as in `Returns`, and its cost.
+ReturnRow = tuple[float, float, float]
 TOTAL, TAIL, COST = range(3)  # Its columns.
 BATCH_STEPS = 8192
+RECENT_EPISODES = 100  # A learning curve is a mean over this many.
 BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, however slow a step is.
 
 
@@ -71,6 +72,8 @@ class Driver(ABC):
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
         self.returns_wanted = 0  # How many of the next episodes are to be added to `returns`.
         self.returns: Any = []  # A list of `ReturnRow`, or in the simulator an array of them.
+        # Of each of the latest episodes: its reward with no discount, its length and its last `info`.
+        self.summaries: deque[tuple[float, int, dict[str, Any]]] = deque(maxlen=RECENT_EPISODES)
         self.recording = Recording()  # Of one environment. The collector hands over the dataset's.
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
@@ -139,7 +142,7 @@ class SteppingDriver(Driver):
         self._uniform = random.Random(seed).random  # For single draws, it is quicker than NumPy.
         self._state, self._step, self._totals = NO_EPISODE, 0, (0.0, 0.0)
         self._previous, self._first = START, NO_EPISODE  # The running episode's `HISTORY`.
-        self.episode_reward = 0.0  # The latest episode's sum, with no discount.
+        self._reward = 0.0  # The running episode's sum, with no discount.
 
     def start_or_resume(self) -> tuple[int, int]:
         if self._state == NO_EPISODE:
@@ -150,7 +153,7 @@ class SteppingDriver(Driver):
                 self._trace.start(0, observed[0])
             self._state, self._step = self.adapter.locator.state(observed, 0), 0
             self._starts.append(self._state)
-            self._previous, self._first, self.episode_reward = START, self._state, 0.0
+            self._previous, self._first, self._reward = START, self._state, 0.0
             self.recording.add_reset(seed, self._state)
         return self._state, self._step
 
@@ -197,11 +200,12 @@ class SteppingDriver(Driver):
                 recording.add_step(pair, state, reward, cost)
             if reward:
                 total += reward * gamma**step
-                self.episode_reward += reward
+                self._reward += reward
             step += 1
             played += 1
             if state == END or last:
                 ended += 1
+                self.summaries.append((self._reward, step, self.adapter.last_result[1][4]))
                 self._end_episode(step, state == END, truncated)
                 if self.returns_wanted:
                     self.returns.append(self._return(total, spent, step, state == END))

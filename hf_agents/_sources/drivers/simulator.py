@@ -16,7 +16,7 @@ from hf_agents._data.counts import ROW, Batch, batch_of
 from hf_agents._data.states import StateIndex
 from hf_agents._policies.strategy import Strategy, weight
 from hf_agents._sources.drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
-from hf_agents._sources.drivers.driver import NO_EPISODE, Driver
+from hf_agents._sources.drivers.driver import NO_EPISODE, RECENT_EPISODES, Driver
 from hf_envs._models import TabularModel, model_table
 
 _BUFFER = 1 << 16
@@ -29,8 +29,9 @@ _OUTCOME = np.dtype(
     [("cumulative", "f8"), ("successor", "i8"), ("reward", "f8"), ("spread", "f8"), ("cost", "f8")]
 )
 _COUNTERS = "observation", "step", "known", "rows", "starts", "played", "ended", "exhausted"
+_SUMS = "total", "total_cost", "undiscounted"
 # Carries the running episode between calls to `_simulate`, and says what the last call did.
-_CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), ("total", "f8"), ("total_cost", "f8")])
+_CURSOR = np.dtype([*((name, "i8") for name in _COUNTERS), *((name, "f8") for name in _SUMS)])
 
 
 class _ModelArrays(NamedTuple):
@@ -121,7 +122,8 @@ class Simulator(Driver):
         self._cursor = np.zeros(1, _CURSOR)
         self._cursor["observation"] = NO_EPISODE
         rows = np.zeros(_BUFFER + 2 * self._arrays.widest, ROW)
-        self._buffers = rows, np.zeros(_BUFFER, np.int64), np.zeros((_BUFFER + 1, 3))
+        endings = np.zeros((_BUFFER + 1, 5))  # A `ReturnRow`, the undiscounted sum and the length.
+        self._buffers = rows, np.zeros(_BUFFER, np.int64), endings
 
     def start_or_resume(self) -> tuple[int, int]:
         cursor, bounds = self._cursor[0], self._arrays.start_cumulative
@@ -196,7 +198,10 @@ class Simulator(Driver):
         self._rows = self._buffers[0][:rows]
         self._starts = np.append(self._starts, self._buffers[1][:starts])
         self._episodes += ended
-        wanted = self._buffers[2][: min(ended, self.returns_wanted)]
+        endings = self._buffers[2][:ended]
+        latest = endings[-RECENT_EPISODES:, 3:].tolist()
+        self.summaries.extend((reward, int(length), {}) for reward, length in latest)
+        wanted = endings[: self.returns_wanted, :3]
         self.returns = np.append(self.returns, wanted).reshape(-1, 3)
         self.returns_wanted -= len(wanted)
         assignment.exhausted = bool(exhausted)
@@ -247,7 +252,7 @@ def _simulate(
     cursor: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
-    returns: np.ndarray,
+    endings: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
     """Play `plan` from the cursor, until a limit is reached or one of the three buffers is full."""
@@ -257,6 +262,7 @@ def _simulate(
     at = cursor[0]
     observation, step, known = at.observation, at.step, at.known
     total, total_cost = (at.total, at.total_cost) if step > 0 else (0.0, 0.0)
+    undiscounted = at.undiscounted if step > 0 else 0.0
     used = begun = played = ended = run = run_end = at.exhausted = 0
     weights, loops = np.zeros(widest), np.zeros(widest, np.int64)
 
@@ -266,7 +272,7 @@ def _simulate(
         if known > plan.most_states:
             break
         if observation == NO_EPISODE:
-            total = total_cost = 0.0
+            total = total_cost = undiscounted = 0.0
             observation = _first_above(start_cumulative, rng.random() * start_cumulative[-1])
             if states[observation] < 0:
                 known = _add_state(arrays, observation, known)
@@ -344,20 +350,16 @@ def _simulate(
             tried[pair] += 1
             discount = plan.gamma ** float(step) if plan.gamma < 1 and (reward or cost) else 1.0
             total, total_cost = total + reward * discount, total_cost + cost * discount
-            step, played = step + 1, played + 1
+            undiscounted, step, played = undiscounted + reward, step + 1, played + 1
         if observation == END or step >= plan.last_step:
             cut = plan.infinite and observation != END
-            returns[ended, 0], returns[ended, 2] = total, total_cost
-            returns[ended, 1] = plan.gamma ** float(step) if cut else 0.0
+            endings[ended, 0], endings[ended, 2] = total, total_cost
+            endings[ended, 1] = plan.gamma ** float(step) if cut else 0.0
+            endings[ended, 3], endings[ended, 4] = undiscounted, step
             observation, ended = NO_EPISODE, ended + 1
 
-    at.observation, at.step, at.known, at.total, at.total_cost = (
-        observation,
-        step,
-        known,
-        total,
-        total_cost,
-    )
+    at.observation, at.step, at.known = observation, step, known
+    at.total, at.total_cost, at.undiscounted = total, total_cost, undiscounted
     at.rows, at.starts, at.played, at.ended = used, begun, played, ended
 
 

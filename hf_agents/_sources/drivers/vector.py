@@ -26,6 +26,7 @@ class _Episode:
     sub_env: int
     previous: int = START
     step: int = 0
+    reward: float = 0.0  # With no discount.
     total: float = 0.0
     cost: float = 0.0
     over: bool = False
@@ -157,9 +158,12 @@ class VectorDriver(Driver):
             self._trace.step(episode.sub_env, self.adapter.last_result[1][episode.sub_env][0])
         history = episode.previous, episode.first, episode.sub_env
         self._rows += packed_row(pair, reward, state, 1, episode.step, cost, *history)
+        episode.reward += reward
         episode.total += reward * self.objective.gamma**episode.step
         episode.cost += cost * self.objective.gamma**episode.step
         episode.state, episode.step, episode.previous = state, step, pair
         if state == END or last:
+            info = self.adapter.last_result[1][episode.sub_env][4]
+            self.summaries.append((episode.reward, step, info))
             self._end_episode(step, state == END, truncated)
             episode.over = True

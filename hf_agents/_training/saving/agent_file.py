@@ -11,7 +11,6 @@ from hf_agents._core.split import Split
 from hf_agents._data.problem import Problem
 from hf_agents._estimates.estimate import Estimate, Measurement
 from hf_agents._files import archive
-from hf_agents._files.paths import PathLike
 from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner, Moment, Plan, Task
 from hf_agents._learners.registry import LEARNERS, build_learner, name_of
@@ -87,7 +86,7 @@ def _unpack_estimate(saved: dict[str, Any] | None) -> Any:
     return saved and Estimate(**{**saved, "stateless": _unpack_estimate(saved["stateless"])})
 
 
-def load_state(path: PathLike, *kinds: str, learner: type[Learner] | None = None) -> AgentState:
+def load_state(path: archive.File, *kinds: str, learner: type[Learner] | None = None) -> AgentState:
     saved = archive.read(path, *kinds)
     with archive.refusing_damage(path):
         content = up_to_date(saved.content, saved.version)

@@ -1,3 +1,5 @@
+import io
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
 
 from benchmarks.drop_in import loss_without_state
-from hf_agents import Agent, evaluate
+from hf_agents import Agent, Policy, evaluate
 from tests.support import follows_the_ring, model, ring, successors_seen
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -117,7 +119,25 @@ def test_checkpoints_logs_and_progress(tmp_path, capsys):
     agent.learn(24, callback=callbacks.CallbackList(every), log_interval=2, progress_bar=True)
     assert Agent.load(tmp_path / "rl_model_12_steps.zip").num_timesteps == 12
     assert "rollout/ep_rew_mean" in (tmp_path / "progress.csv").read_text()
-    assert "4 episodes, 24 steps, mean return" in capsys.readouterr().out
+    assert "ep_rew_mean" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1", "Pendulum-v1"])
+def test_file_objects_devices_and_spaces(name, tmp_path):
+    agent, env = Agent(make_vec_env(name, 2), seed=0, device="cpu").learn(40), gym.make(name)
+    agent.save(file := io.BytesIO())
+    loaded = Agent.load(file, device="cpu")
+    assert loaded.num_timesteps == 40 and not file.closed
+    for each in (agent, loaded):
+        assert (each.observation_space, each.action_space) == (
+            env.observation_space,
+            env.action_space,
+        )
+    with (tmp_path / "policy").open("wb") as binary:
+        agent.policy.save(binary)
+    assert repr(Policy.load(tmp_path / "policy")) == repr(agent.policy)
+    with (tmp_path / "policy").open() as text, pytest.raises(TypeError, match="binary mode"):
+        Policy.load(text)
 
 
 def test_monitor_sees_every_episode_even_of_a_known_model():

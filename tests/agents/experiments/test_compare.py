@@ -4,15 +4,20 @@ import os
 import signal
 import threading
 import time
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from stable_baselines3 import A2C, SAC
 
 from hf_agents import Agent, compare, evaluate, solve
 from hf_agents._agents.base import agent_state
+from hf_agents._core.objectives import objective_with
+from hf_agents._evaluation.actors import BlackBox
 from hf_agents._experiments import workers
+from hf_agents._experiments.scoring import SampledScorer
 from hf_agents._learners.baselines.model_free import Uniform
 from tests.support import model, ring
 
@@ -64,7 +69,7 @@ def test_scores_are_exact_and_misses_are_kept(tmp_path):
     assert (
         ",".join(rows[0])
         == "env,learner,seed,episodes,timesteps,seconds,suboptimality,regret,exact,error,pseudo_regret,"
-        "suboptimality_low,suboptimality_high,measured_from"
+        "suboptimality_low,suboptimality_high,measured_from,return"
     )
     assert (len(rows), rows[-1]["timesteps"], rows[-1]["exact"]) == (
         len(comparison.rows),
@@ -100,6 +105,29 @@ def test_sb3s_learners_are_entries():
     assert [
         (row["episodes"], row["suboptimality"]) for row in comparison.rows if row["episodes"] == 300
     ] == [(300, 0)] * 2
+
+
+def test_any_algorithm_of_sb3_is_an_entry():
+    small = {"learning_starts": 30, "batch_size": 8, "policy_kwargs": {"net_arch": [8]}}
+    options = {"total_timesteps": 40, "horizon": 5, "seeds": 1, "eval_episodes": 20}
+    comparison = compare("Pendulum-v1", [A2C, (SAC, small), ("td3", small)], **options)
+    assert {s.learner: s.failed for s in comparison.ranking} == {"A2C": 0, "SAC": 0, "td3": 0}
+    # A score takes 100 steps, so another is due after every 10 steps of training.
+    scored = [row["timesteps"] for row in comparison.rows if row["learner"] == "A2C"]
+    assert scored == [1, 10, 20, 30, 40]
+    with pytest.raises(ValueError, match=r"On CartPole-v1: SAC cannot run: .*Box"):
+        compare("CartPole-v1", SAC, **options | {"horizon": None})
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1"])
+def test_a_network_plays_the_same_episodes_in_batches_as_one_by_one(name):
+    network, scorer = (
+        A2C("MlpPolicy", name, seed=0),
+        partial(SampledScorer, partial(gym.make, name)),
+    )
+    batched, single = (scorer(objective_with(30, 1.0), 53) for _ in range(2))
+    actor = BlackBox(network, single._adapter.actions[0])
+    assert batched.returns([network]) == pytest.approx(single._play([actor]), rel=1e-4)
 
 
 def test_a_failure_is_reported_and_names_stay_text(tmp_path):
@@ -172,7 +200,7 @@ def test_a_cluster_survives_the_death_of_a_worker(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"learners": ["sarsa"]}, "Choose from: horizon-free.*ppo, dqn"),
+        ({"learners": ["sarsa"]}, "Choose from: horizon-free.*ppo, a2c"),
         ({"learners": ["psrl", "nash-vi"]}, "On hf/RiverSwim-v0: nash-vi does not suit"),
         ({"learners": ["psrl", "PSRL"]}, "different name"),
         ({"learners": ["nowhere:Mine"]}, "Cannot import"),

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hf_agents import Comparison, compare
+from hf_agents import Comparison, compare, solve
 from hf_agents._cli.app import main
-from hf_agents._experiments import plots, workers
+from hf_agents._experiments import workers
 from hf_agents._experiments.rows import tabulate
 from hf_envs import TabularMDP
-from tests.support import FIXTURES
+from tests.support import FIXTURES, model
 
 
 def with_regrets(regrets, learner="mine"):
@@ -23,7 +23,7 @@ def with_regrets(regrets, learner="mine"):
         return dict(checkpoints=checkpoints, exact=True, error=error, best_score=0, optimum=0)  # noqa: C408
 
     records = {("task", learner, seed): record(regret) for seed, regret in enumerate(regrets)}
-    return Comparison(tabulate(records, frozenset(), {}, 0.05), 0.05, frozenset())
+    return Comparison(tabulate(records, frozenset(), frozenset(), {}, 0.05), 0.05, frozenset())
 
 
 @pytest.mark.parametrize("seeds", [6, 9, 20, 101])
@@ -40,8 +40,31 @@ def test_few_seeds_are_spanned_and_their_confidence_is_told():
     assert "[" not in str(with_regrets([3]))
 
 
+def test_the_curves_show_the_tables_medians_and_intervals(tmp_path):
+    comparison = with_regrets([3, 1, math.inf, 2, 40, 5, 6, 7, 8])
+    (standing,), figure = comparison.ranking, comparison.plot("regret")
+    assert figure.axes[0].lines[0].get_ydata().tolist() == [standing.regret] == [6]
+    band = figure.axes[0].collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == comparison.interval(standing, "regret") == (2, 40)
+    figure.savefig(tmp_path / "curves.pdf")
+    assert (tmp_path / "curves.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_each_checkpoint_has_its_return_but_a_games():
+    tasks = ["hf/StayAlive-v0", "hf/StayAliveDuel-v0"]
+    comparison = compare(tasks, "uniform", total_timesteps=30, seeds=3)
+    alive, duel = ([row for row in comparison.rows if row["env"] == task] for task in tasks)
+    best = solve(model(tasks[0])).value
+    assert [row["return"] + row["suboptimality"] for row in alive] == [pytest.approx(best)] * len(
+        alive
+    )
+    assert {row["return"] for row in duel} == {None}
+    curve = comparison.plot("return", x="timesteps").axes[0].lines[0]
+    assert curve.get_xydata()[-1].tolist() == [30, alive[-1]["return"]]
+
+
 def test_any_name_is_in_the_legend():
-    figure = plots.curves(with_regrets([1, 2], "_mine").rows, 0.05, frozenset())
+    figure = with_regrets([1, 2], "_mine").plot()
     assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == [
         "_mine",
         "tolerance",

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hf_agents import compare
-from hf_agents._experiments import plots, workers
+from hf_agents._experiments import workers
 from hf_agents._experiments.rows import gap_to_best
 from hf_agents._learners.baselines.model_free import Uniform
 from hf_agents._policies.policy import Policy
@@ -85,7 +85,7 @@ def test_shared_luck_cancels_even_for_a_random_policy():
 def test_the_table_and_the_plot_say_what_was_measured():
     behind, told = (compare([Arms], PULLS, optimum=each, **TERMS) for each in (None, 5))
     assert "behind the best" in str(behind) and "suboptimality" not in str(behind)
-    assert plots.curves(behind.rows, 0.05, frozenset()).axes[0].get_ylabel() == "behind the best"
+    assert behind.plot().axes[0].get_ylabel() == "behind the best"
     assert "estimated suboptimality" in str(told) and "behind" not in str(told)
     assert "raise eval_episodes" in str(told)
     assert told.interval(told.ranking[0]) == (1, math.inf)
