@@ -11,11 +11,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 from hf_envs._spaces import Codec, Key, build_space, describe_space, simple_parts
 
 MOST_DIMENSIONS = 12  # Of a continuous observation.
-_LEVELS = {
-    1: 7,
-    2: 5,
-    3: 3,
-}  # For each number of continuous actions, the values that each may take.
+_LEVELS = {1: 7, 2: 5, 3: 3}  # For each number of continuous actions, the values of each.
 
 
 class Vectors(Codec):

@@ -220,10 +220,12 @@ class ContinuousSpaceError(ValueError):
     def __str__(self) -> str:
         space, role, *element = self.args
         shown = f", as {element[0]!r:.200} shows" if element else ""
+        when = "once it has met a fraction" if role == "observation" else "if they are one Box"
         return (
-            f"The {role} space {space} is continuous{shown}. That needs an Agent with the default "
-            "learner and no cost_limit, step_dependent or log, or for certify a return_range. Otherwise "
-            f"cut it into cells with gymnasium.wrappers.Discretize{role.title()}."
+            f"The {role} space {space} is continuous{shown}. An Agent with the default learner takes "
+            f"such {role}s {when}, and certify does with a return_range. For a table, a game, a "
+            f"cost_limit or step_dependent, cut it into cells with gymnasium.wrappers.Discretize"
+            f"{role.title()}."
         )
 
 

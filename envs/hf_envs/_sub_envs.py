@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from hf_envs._encoders import ContinuousSpaceError
 from hf_envs._hooks import MethodHook
 from hf_envs._masks import BY_METHOD, MASKS_IN_INFO, mask_method
 from hf_envs._spaces import Codec
@@ -105,7 +106,8 @@ class StepGuard:
                 info = {**info, "cost": float(np.asarray(info["cost"]).item())}
         if not terminated:
             if self._codec:
-                self._codec.key(observation)
+                with contextlib.suppress(ContinuousSpaceError):  # The agent will see the fraction.
+                    self._codec.key(observation)
             if self._ask_mask:
                 info = {**info, BY_METHOD: copy.deepcopy(self._ask_mask())}
         if terminated or truncated:

@@ -23,6 +23,7 @@ from hf_agents._sources.environments.identity import Identity, identify, require
 from hf_agents._training.budget import Budget, require_reachable
 from hf_agents._training.loop import train
 from hf_agents._training.state import AgentState
+from hf_envs._encoders import ContinuousSpaceError
 from hf_envs._inputs import as_positive
 
 
@@ -97,6 +98,8 @@ def explore(
         preset: "practical" or "paper". Further keywords override its constants.
     """
     adapter = adapter_for(make_env(env))
+    if not adapter.players and adapter.shows_fractions():
+        raise ContinuousSpaceError(adapter.observations[0].space, "observation")
     problem = problem_on(
         adapter,
         objective_of(adapter, require_horizon(horizon_of(adapter, horizon)), 1),

@@ -16,7 +16,8 @@ from hf_agents._training.budget import Budget
 from hf_agents._training.state import AgentState
 from hf_agents._training.watchers import Watcher
 from hf_envs._masks import BY_METHOD
-from hf_envs._wrapping import time_limit
+from hf_envs._sub_envs import is_a
+from hf_envs._wrapping import time_limit, wrappers
 
 
 class SB3Model(ABC):
@@ -57,9 +58,9 @@ class SB3Model(ABC):
         """Write the progress to the logger."""
         self._curves.dump()
 
-    def get_vec_normalize_env(self) -> None:
-        """None, since a table's observations are never normalised."""
-        return None
+    def get_vec_normalize_env(self) -> Any:
+        """The `VecNormalize` among the environment's wrappers, or None."""
+        return next((each for each in wrappers(self.env) if is_a(each, "VecNormalize")), None)
 
 
 def _as_sb3_would(env: Any, horizon: int | None) -> Any:

@@ -26,6 +26,7 @@ from hf_agents._files.archive import destination
 
 _EPISODES, _STEPS, _ENDLESS_STEPS = 10_000, 1_000_000, 100_000  # The default budgets.
 _CONTINUOUS_STEPS = 5000
+_STEPS_TO_A_FRACTION = 100  # A continuous task may start from whole numbers.
 _FEWEST_EPISODES = 1000  # The default steps are raised to hold this many whole episodes.
 
 
@@ -107,7 +108,16 @@ def command_for(cls: Any) -> Callable[..., None]:
     return command
 
 
+def _has_reals(agent: Any) -> bool:
+    """Whether its observations or its actions may be continuous."""
+    if isinstance(agent, SelfPlay) or agent.env is None:
+        return False
+    return "float" in f"{agent.observation_space}{agent.action_space}"
+
+
 def _default_budget(agent: Any) -> dict[str, Any]:
+    if _has_reals(agent) and not agent.num_timesteps and not agent.learner.staged:
+        agent.learn(_STEPS_TO_A_FRACTION)
     if agent.learner.task.kind == "endless":
         budget, said = {"total_timesteps": _ENDLESS_STEPS}, f"{_ENDLESS_STEPS:,} steps"
     elif agent.learner.task.is_continuous:
@@ -191,14 +201,14 @@ def _require_plottable(agent: Any, path: Path) -> None:
     if agent.learner.task.kind == "endless":
         raise ValueError("An endless task has no bounds to plot. compare plots its regret.")
     declared = agent.reward_range or agent.return_range or agent.cost_limit
-    if declared is None and not agent.learner.task.is_continuous:
+    if declared is None and not _has_reals(agent):
         raise ValueError("--plot draws bounds. Declare reward_range: --reward-range LOW HIGH.")
 
 
 def _draw(agent: Any, report: Report, title: str, path: Path) -> None:
     from hf_agents._display.figure import bounds_picture
 
-    if agent.learner.task.is_continuous:
+    if _has_reals(agent) and not report.history:
         save_picture(agent.plot(), path)
     elif agent.cost_limit is None:
         optimum, is_game = report.figures["optimal_value"], isinstance(agent, SelfPlay)

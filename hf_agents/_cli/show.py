@@ -53,7 +53,12 @@ def show(
         image_format(plot)
     saved = _agent_or_policy(file)
     require_writable(plot, csv, inputs=[file, f"{file}.zip"])
-    table = saved.table(step)
+    try:
+        table = saved.table(step)
+    except ValueError as error:
+        if csv is not None or "have no table of states" not in str(error):
+            raise
+        table = "Continuous observations have no table of states. --plot FILE draws the policy."
     print(saved if isinstance(saved, Policy) else f"{saved}\n{saved.report()}", end="\n\n")
     print(table)
     if csv is not None:

@@ -30,6 +30,7 @@ from hf_agents._sources.environments.defaults import objective_of, with_model_de
 from hf_agents._sources.logs.defaults import objective_for
 from hf_agents._sources.logs.log import as_log, is_log
 from hf_agents._training.budget import Budget
+from hf_envs._continuous_spaces import Vectors
 from hf_envs._inputs import Range, as_flag, as_number
 from hf_envs._signal_wrappers import pays_for_reaching
 
@@ -161,13 +162,18 @@ def _uses_counts(setup: Setup, teams: list[list[Actor]]) -> bool:
     is_chance_of_event = pays_for_reaching(adapter.env) and not declared.has_few_outcomes
     if declared.return_range or objective.has_cost_limit or is_chance_of_event:
         return False
-    # Two policies' returns are paired, which gains more than counts do. And a policy that generalises
-    # over many states seldom comes back to one.
-    actor, has_many_states = teams[0][0], adapter.observations[0].size > _MANY_STATES
-    roams = has_many_states and isinstance(actor, TableActor) and generalises(actor.table.fallback)
-    if teams[1:] or roams:
+    if teams[1:] or _roams(teams[0][0]):  # Two policies' returns are paired, which gains more.
         return needs_counts(adapter, objective)
     return can_count(adapter) and not adapter.shows_fractions()
+
+
+def _roams(actor: Actor) -> bool:
+    """Whether a policy generalises over so many states that it seldom comes back to one."""
+    if not isinstance(actor, TableActor):
+        return False
+    observations, fallback = actor.table.spaces.observations, actor.table.fallback
+    has_many_states = generalises(fallback) and observations.size > _MANY_STATES
+    return has_many_states or isinstance(observations, Vectors)
 
 
 def _with_defaults(setup: Setup) -> Setup:

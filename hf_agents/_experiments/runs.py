@@ -1,9 +1,11 @@
 """One learner on one task with one seed, scored as it goes."""
 
 import copy
+import math
 import time
 import traceback
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,6 +26,7 @@ from hf_agents._sources.environments.connect import adapter_for, is_game, make_e
 from hf_agents._sources.environments.defaults import known_model, objective_of
 from hf_agents._training.budget import Budget
 from hf_agents._training.loop import train
+from hf_envs._encoders import ContinuousSpaceError
 
 _CHECKPOINT_GROWTH = 1.1
 _STEPS_OVER_FIRST = 1000  # A budget of steps is this many times its first checkpoint.
@@ -104,13 +107,14 @@ def execute(run: Run) -> Record:
 
         def on_checkpoint(episodes: int, steps: int, reward: float, policies: Any) -> None:
             nonlocal seconds, resumed
-            seconds += time.perf_counter() - resumed  # The time for scoring is left out.
+            paused = time.perf_counter()  # The time for scoring is left out.
             if isinstance(scorer, ExactScorer):
                 score = scorer.score(policies())
             else:
                 returns = scorer.returns(policies())
                 record.setdefault("returns", []).append(returns.tolist())
                 score = float(returns.mean())
+            seconds += paused - resumed
             record["checkpoints"].append([episodes, steps, reward, seconds, score])
             if scorer.pseudo_regret:
                 record.setdefault("pseudo_regrets", []).append(scorer.pseudo_regret.total)
@@ -144,8 +148,12 @@ def _learn(
         left = Budget(steps and steps - data.timesteps, episodes and episodes - data.episodes, None)
         train(state, left, env_untouched=number > 0)
         reward = data.total_reward if agent.gamma == 1 else state.discounted_reward
-        on_checkpoint(data.episodes, data.timesteps, reward, state.recommendation.stepwise_policies)
-        if most_steps is not None and data.timesteps >= most_steps:
+        is_last = number + 1 == len(checkpoints) or data.timesteps >= (most_steps or math.inf)
+        # A table cannot be scored where play shows a fraction that learning has yet to meet.
+        with nullcontext() if is_last else suppress(ContinuousSpaceError):
+            policies = state.recommendation.stepwise_policies
+            on_checkpoint(data.episodes, data.timesteps, reward, policies)
+        if is_last:
             return
 
 

@@ -10,16 +10,16 @@ samples gets its mean Bellman target r + V' plus a bonus, whose weights are in p
 c = radius/n, the bonus is
 
     sqrt(2·(variance + recheck·lag)·c·Var(r + V'))
-    + near·ρ·c × the distance to the highest target seen from the same state
+    + (near + recheck·lag)·ρ·c × the distance to the highest target seen from the same state
     + (far·ρ + retry·L)·c × the distance to the highest possible target, or the `_reach` if less
 
 The first term allows for the outcomes that the pair has had, the second for those of the state's
 other actions, and the third for all others. ρ is the probability that the pair is stochastic at all.
 L = ln⁺(quota/n), where the quota is a number of visits that grows with the episodes so far. So a
 pair that was abandoned after bad luck is tried again, while those in use have L = 0. That term falls
-like 1/n, so it cannot undo bad luck over dozens of samples. For that the first term grows with the
-pair's `_lag`. A bonus that is tiny beside the pair's Q-value is dropped, or the policy would linger in
-zero-reward loops.
+like 1/n, so it cannot undo bad luck over dozens of samples. For that the first two terms grow with
+the pair's `_lag`. A bonus that is tiny beside the pair's Q-value is dropped, or the policy would linger
+in zero-reward loops.
 
 Departures from the paper:
 
@@ -101,9 +101,10 @@ class HorizonFree(ModelBased):
         deficit = np.log(
             np.maximum(_visit_quota(problem, now) / np.maximum(problem.counts.visits, 1), 1)
         )
+        recheck = TUNING.recheck * _lag(problem)
         return self._weighted_sets(
-            radius * (variance if problem.is_game else variance + TUNING.recheck * _lag(problem)),
-            radius * near * randomness,
+            radius * (variance + recheck),
+            radius * (near + recheck) * randomness,
             radius * (far * randomness + TUNING.retry * deficit),
             TUNING.negligible / exploring_horizon(problem, now),
             _reach(problem, now),
@@ -180,8 +181,11 @@ def _lag(problem: Problem) -> np.ndarray:
     A retry costs about one reward, so a task that has paid many can afford more of them. The lag sets
     in only once a pair has had some moves, since `retry` serves it until then.
     """
-    visits, size = problem.counts.visits, _largest_reward(problem)
-    share = abs(problem.data.total_reward) / (size or math.inf) / problem.num_pairs / TUNING.lagging
+    data, visits = problem.data, problem.counts.visits
+    paid = abs(data.total_reward) / (_largest_reward(problem) or math.inf)
+    share = min(TUNING.recheck_rate * paid, TUNING.retry_rate * data.episodes) / problem.num_pairs
+    if problem.is_game or share <= 1:
+        return np.zeros(len(visits))
     settled = np.clip(visits / usual_wait(problem) / TUNING.settling - 0.5, 0, 1)
     return np.log((share / np.maximum(visits, 1)).clip(1)) * settled
 

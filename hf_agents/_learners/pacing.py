@@ -35,11 +35,9 @@ class Tuning(NamedTuple):
     retry: float = 1.7  # An extra weight, for a pair with fewer visits than its quota.
     # All pairs' quotas together grow by up to this many visits an episode, not counting self-loops.
     retry_rate: float = 2
-    # An extra weight on the variance, for a pair with `lagging` times fewer visits than the mean and
-    # about `settling` moves or more.
-    recheck: float = 2
-    lagging: float = 8
-    settling: float = 12
+    recheck: float = 2  # An extra weight, for a pair that has had `settling` moves and lags behind.
+    settling: float = 4
+    recheck_rate: float = 0.25  # The visits that all pairs together are due for each reward earned.
     # A bonus is dropped if a whole episode of it is below this share of Q.
     negligible: float = 0.03
     stochastic_weight: float = 10  # If one pair in this many has proved stochastic, any may be.
@@ -143,13 +141,20 @@ def optimistic_limits(problem: Problem, side: int, episodes: int) -> Limits:
 
     That target is at most the highest value. While rewards have come only on termination, it is
     about one reward. It then grows with the episodes, so that no larger return stays hidden for
-    ever. The limit on values is dropped in two cases. Where steps cost and one prize is all that can
-    be won, an episode would take the nearest known end under it, and explore little. Where it is over
+    ever. So does an undeclared limit on rewards while some pair is untried, or a policy that earns the
+    most seen at every step would never look further.
+
+    The limit on values is dropped in two cases. Where steps cost and one prize is all that can be
+    won, an episode would take the nearest known end under it, and explore little. Where it is over
     half of what the rewards imply, it hardly guides, and its kink would break up the sweep's blocks.
     """
     limits, entries = working_limits(problem, side), problem.counts.entries
     on_the_way = entries["reward"][(entries["cell"] != 0) & (entries["successor"] != END)]
     steps_cost = len(on_the_way) > 0 and ((1 - 2 * side) * on_the_way < 0).all()
+    growth = math.sqrt(episodes / (TUNING.optimism_episodes * max(problem.num_pairs, 1)))
+    may_pay_more = problem.declared.reward_range is None and not problem.counts.visits.all()
+    if may_pay_more and len(on_the_way) and not problem.is_game:
+        limits = limits._replace(reward=limits.reward * (1 + growth))
     uncapped = limits._replace(value=math.inf)
     one_prize = steps_cost and 0 < limits.value <= limits.reward
     loose = limits.value > max(limits.reward, value_cap(uncapped, problem.steps) / 2) > 0
@@ -157,6 +162,5 @@ def optimistic_limits(problem: Problem, side: int, episodes: int) -> Limits:
         limits = uncapped
     optimism = limits.value
     if not len(on_the_way):
-        growth = math.sqrt(episodes / (TUNING.optimism_episodes * max(problem.num_pairs, 1)))
         optimism = min(optimism, max(limits.reward, 0) * (1 + growth))
     return limits._replace(unseen=optimism)

@@ -202,7 +202,8 @@ def continuous_picture(table: PolicyTable, title: str, coordinates: Any) -> "Fig
             f"coordinates takes two of {kept}, which the policy uses, not {coordinates}."
         )
     actions = table.spaces.actions
-    names = [str(np.round(actions.unrank(rank), 3)) for rank in range(actions.size)]
+    with np.printoptions(precision=3):
+        names = [str(actions.unrank(rank)) for rank in range(actions.size)]
     return points_picture(title, observations[:, shown], shown, q_values, names)
 
 

@@ -13,9 +13,7 @@ from hf_agents._core.declarations import Declarations
 from hf_agents._core.keys import Fingerprints, pack_keys, unpack_keys
 from hf_agents._core.layout import ActionSets, check_action_sets
 from hf_agents._core.objectives import Objective
-from hf_agents._policies.components import FactoredQ
 from hf_agents._policies.fallback import Fallback, pack_fallback, unpack_fallback
-from hf_agents._policies.interpolation import Interpolation
 from hf_agents._policies.strategy import (
     UNSEEN,
     Strategy,
@@ -29,9 +27,8 @@ from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec, Key
 from hf_envs._table import sums_to_one
 
-StateVectors = Callable[
-    [], np.ndarray
-]  # Returns a row for each state, with its observation's numbers.
+# Returns a row for each state, with its observation's numbers.
+StateVectors = Callable[[], np.ndarray]
 
 
 class Binding(NamedTuple):
@@ -87,12 +84,10 @@ class PolicyTable:
 
     def _fallback_on(self, vectors: StateVectors | None) -> np.ndarray | None:
         """The preferences in all states, or a row of them for each."""
-        if isinstance(self.fallback, FactoredQ):
-            assert vectors is not None, "the fallback needs each state's observation"
-            return self.fallback.preferences(vectors())
-        # Continuous observations are all one state, whose choice is never played.
-        is_continuous = isinstance(self.fallback, Interpolation)
-        return np.zeros(self.num_actions) if is_continuous else self.fallback  # type: ignore[return-value]
+        if self.fallback is None or isinstance(self.fallback, np.ndarray):
+            return self.fallback
+        assert vectors is not None, "the fallback needs each state's observation"
+        return self.fallback.preferences(vectors())
 
     def _preferences(self, observation: Any) -> np.ndarray | None:
         if self.fallback is None or isinstance(self.fallback, np.ndarray):

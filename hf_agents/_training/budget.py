@@ -62,10 +62,6 @@ class Allowance:
     def episodes(self) -> int:
         return _left(self._budget.episodes, self._data.episodes - self._first_episode)
 
-    def left(self) -> Budget:
-        steps, episodes, epsilon = self._budget
-        return Budget(steps and self.steps, episodes and self.episodes, epsilon)
-
     def in_episodes(self) -> EpisodeBudget:
         """Steps are converted at the recent length of an episode."""
         data, (steps, episodes) = self._data, self._measured_at

@@ -173,41 +173,39 @@ def train(
         keep_episodes_running: Whether to watch the environment afterwards, so that the next call
             may go on with them.
     """
+    must_step = any(watcher.every_step for watcher in watchers)
+    if not env_untouched:
+        state.collector.begin(must_step)
+        if state.assignment and not state.assignment.serves(budget.epsilon):
+            state.assignment = None
     allowance = Allowance(budget, state.data)
-    try:
-        return _train(state, budget, watchers, check_gap, env_untouched, keep_episodes_running)
-    except ContinuousSpaceError:
-        if state.learner_name != "horizon-free" or state.problem.index.is_continuous:
-            raise
-        if not learns_continuous(HorizonFree, state.problem.objective):
-            raise
-    state.become_continuous()
-    if budget.epsilon is not None:
-        raise nothing_is_proved()
-    return _train(state, allowance.left(), watchers, False, False, keep_episodes_running)
+    with _watched_by(watchers, state, budget, keep_episodes_running):
+        try:
+            return _train(state, budget, allowance, watchers, check_gap)
+        except ContinuousSpaceError:
+            if state.learner_name != "horizon-free" or state.problem.index.is_continuous:
+                raise
+            if not learns_continuous(HorizonFree, state.problem.objective):
+                raise
+        state.become_continuous()
+        if budget.epsilon is not None:
+            raise nothing_is_proved()
+        state.collector.begin(must_step)
+        return _train(state, budget, allowance, watchers, check_gap=False)
 
 
 def _train(
     state: AgentState,
     budget: Budget,
+    allowance: Allowance,
     watchers: Sequence[Watcher],
     check_gap: bool,
-    env_untouched: bool,
-    keep_episodes_running: bool,
 ) -> str:
     collector = state.collector
-    if not env_untouched:
-        collector.begin(must_step=any(watcher.every_step for watcher in watchers))
-        if state.assignment and not state.assignment.serves(budget.epsilon):
-            state.assignment = None
-    allowance = Allowance(budget, state.data)
     target_gap = None if state.learner.staged else budget.epsilon
     schedule = state.mode.schedule(state.problem, target_gap)
     checks = check_gap and (target_gap or any(watcher.wants_bounds for watcher in watchers))
-    with (
-        _deferring_interrupt(collector.driver),
-        _watched_by(watchers, collector, budget, keep_episodes_running),
-    ):
+    with _deferring_interrupt(collector.driver):
         while True:
             certificate = _check(state, watchers) if checks else None
             if certificate and _is_enough(certificate, target_gap):
@@ -267,16 +265,16 @@ def _play(
 
 @contextmanager
 def _watched_by(
-    watchers: Sequence[Watcher], collector: Collector, budget: Budget, keep_episodes_running: bool
+    watchers: Sequence[Watcher], state: AgentState, budget: Budget, keep_episodes_running: bool
 ) -> Iterator[None]:
     """A watcher may use the environment as it starts or finishes, too."""
     try:
-        with collector.outside_use.watching(collector.reclaim_env):
+        with state.collector.outside_use.watching(state.collector.reclaim_env):
             for watcher in watchers:
                 watcher.started(budget)
         yield
         if keep_episodes_running:
-            collector.pause()
+            state.collector.pause()
     finally:
         for watcher in watchers:
             watcher.finished()

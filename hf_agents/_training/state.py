@@ -17,6 +17,7 @@ from hf_agents._data.counts import ROW, Batch, Counts, Samples, batch_of
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._data.states import StateIndex
+from hf_agents._learners.fitted.continuous import require_few_actions
 from hf_agents._learners.horizon_free import HorizonFree
 from hf_agents._learners.learner import Learner, problem_of, revise
 from hf_agents._learners.registry import build_learner
@@ -144,6 +145,7 @@ class AgentState:
     def become_continuous(self) -> None:
         """Change to the learner for continuous observations, and show it the samples so far."""
         adapter, old = self.collector.adapter, self.data.index
+        require_few_actions(self.problem.num_actions)
         adapter.use(Vectors(adapter.observations[0].space), adapter.actions[0])
         samples = _as_vectors(self.data.counts, old)
         index = StateIndex(adapter.observations, adapter.actions, old.max_states)

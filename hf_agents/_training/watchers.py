@@ -155,16 +155,14 @@ class TerminationCheck(Watcher):
 
     def _check(self, evidence: int) -> None:
         data = self._data
-        explored = self._is_fixed_policy or data.counts.visits.all()
+        has_states = not data.index.is_continuous  # Those observations are all counted as one.
+        explored = self._is_fixed_policy or (has_states and data.counts.visits.all())
         # Self-loops alone show that nothing ends only once they outlast any horizon.
         steps = data.timesteps if data.timesteps > 10 * MAX_HORIZON else steps_taken(self._state)
         if not data.longest and steps >= (evidence if explored else _STEPS_UNEXPLORED):
             raise NeverEndsError(f"No episode has ended in {data.timesteps:,} steps.")
-        if (
-            self._state.problem.objective.kind == "mdp"
-            and not self._is_fixed_policy
-            and self._gains(evidence // 100)
-        ):
+        may_loop = self._state.problem.objective.kind == "mdp" and not self._is_fixed_policy
+        if may_loop and has_states and self._gains(evidence // 100):
             raise NeverEndsError("Some loop seems to gain without limit, and need never end.")
 
     def _gains(self, least_visits: int) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 
 from hf_agents._core.layout import END, ActionSets
 from hf_agents._data.counts import Batch
-from hf_agents._learners.fitted.dynamics import Dynamics, Transitions, scaling_of
+from hf_agents._learners.fitted.dynamics import Dynamics, Transitions
 from hf_agents._learners.fitted.finite_model import FiniteModel, actions_at, reachable_points
 from hf_agents._learners.learner import BuiltInLearner, Moment, Plan, Task
 from hf_agents._policies.interpolation import Interpolation
@@ -26,14 +26,12 @@ from hf_agents._policies.strategy import Strategy
 from hf_envs._continuous_spaces import ActionGrid
 
 _FIRST_FIT, _GROWTH, _MOST_NEW = 60, 1.35, 10_000  # A refit is due once the samples have grown so.
-_MOST_KEPT, _MOST_STARTS = 12_000, 200
+_MOST_KEPT, _MOST_STARTS, _MOST_ACTIONS = 12_000, 200, 50
 # At most this share of the steps explore, and in the long run at most this many times their root.
 _EXPLORING_SHARE, _EXPLORING_PER_ROOT = 0.6, 40
 _KEEP_EXPLORING, _RANDOM_ACTIONS = 0.7, 0.05  # Chances: for the next episode, and for each step.
-_REFRESH, _SOONEST_REFRESH = (
-    0.025,
-    25,
-)  # The explorer is planned anew after this share, or these steps.
+# The explorer is planned anew after this share of the steps so far, but no sooner than so many steps.
+_REFRESH, _SOONEST_REFRESH = 0.025, 25
 _FIRST_HOLDS = 2.5  # Before the first fit, a random action is held for about this many steps.
 _SIMULATED_EPISODES, _SIMULATED_STEPS = 32, 500
 
@@ -43,6 +41,7 @@ class Continuous(BuiltInLearner):
 
     def __init__(self, task: Task, rng: np.random.Generator) -> None:
         super().__init__(task, rng)
+        require_few_actions(task.num_actions)
         self._parts: list[Transitions] = []
         self._starts: list[np.ndarray] = []
         self._policy: Interpolation | None = None
@@ -58,10 +57,8 @@ class Continuous(BuiltInLearner):
             self._episodes, self._is_exploring = now.episodes, self._should_explore()
         if self._finite and self._is_exploring and self._steps >= self._refresh_due:
             visited = np.concatenate([part.successors for part in self._parts])[self._fitted :]
-            self._explorer, self._refresh_due = (
-                self._finite.exploring_policy(visited),
-                self._next_refresh(),
-            )
+            self._explorer = self._finite.exploring_policy(visited)
+            self._refresh_due = self._next_refresh()
         if self._explorer is None:
             return self._random_plan(self.rng.geometric(1 / _FIRST_HOLDS))
         self._is_random = not self._is_random
@@ -105,9 +102,8 @@ class Continuous(BuiltInLearner):
 
     def _refit(self) -> None:
         samples = self._samples()
-        if len(samples.actions) > _MOST_KEPT:
-            samples = samples.thinned(scaling_of(samples), _MOST_KEPT)
-        self._parts, starts = [samples], np.array(self._starts or samples.observations)
+        is_full = len(samples.actions) > _MOST_KEPT
+        starts = np.array(self._starts or samples.observations)
         index: Any = self._problem.index
         model = Dynamics(samples, _features_of(index.actions[0]), index.codecs[0].bounds)
         horizon, gamma = self._problem.objective.steps, self.task.gamma
@@ -119,11 +115,9 @@ class Continuous(BuiltInLearner):
         returns = _simulated_returns(model, policies, starts, steps, gamma, self.rng)
         self._policy, self._explorer = policies[returns.argmax()], finite.exploring_policy()
         self._fit_due = self._steps + int(np.clip((_GROWTH - 1) * self._steps, 40, _MOST_NEW))
-        self._finite, self._fitted, self._refresh_due = (
-            finite,
-            len(samples.actions),
-            self._next_refresh(),
-        )
+        self._parts = [samples.thinned(model.scaling, _MOST_KEPT) if is_full else samples]
+        self._finite, self._fitted = finite, len(self._parts[0].actions)
+        self._refresh_due = self._next_refresh()
 
     def _next_refresh(self) -> int:
         return self._steps + max(int(_REFRESH * self._steps), _SOONEST_REFRESH)
@@ -144,6 +138,14 @@ class Continuous(BuiltInLearner):
             each and Interpolation.from_state_dict(each) for each in state["policies"]
         )
         self._steps, self._exploring_steps, self._episodes, self._fit_due = state["counters"]
+
+
+def require_few_actions(count: int) -> None:
+    if count > _MOST_ACTIONS:
+        raise ValueError(
+            f"With continuous observations there may be {_MOST_ACTIONS} actions, not {count:,}. Offer "
+            "fewer, or a Box of them."
+        )
 
 
 def _features_of(actions: Any) -> np.ndarray:

@@ -18,6 +18,7 @@ _INFLUENCE_ON_MOVES, _INFLUENCE_ON_OUTCOMES = 0.2, 0.005
 _FRESH, _INFLUENCE_IF_FRESH = 1.7, 0.06
 _MOST_FITTED, _FEWEST_THINNED = 6000, 50
 _FINEST_CELL, _IN_A_CELL = 0.05, 3  # The width of a cell in spreads, and its samples of one action.
+_ULPS = 16  # A coordinate that varies by less is constant, but for rounding.
 _FOLDS, _SAMPLES_PER_WEIGHT = 4, 5
 
 
@@ -39,13 +40,15 @@ class Transitions(NamedTuple):
         That bounds their number, and keeps a place where play was stuck from crowding out the rest.
         """
         points, width = scaling.scaled(self.observations), _FINEST_CELL
+        points -= points.min(axis=0)  # So that a wide enough cell holds them all.
         while True:
             cells = np.c_[np.floor(points / width), self.actions]
             cells = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
             order = cells.argsort(kind="stable")
             from_last = cells[order].searchsorted(cells[order], "right") - np.arange(len(order))
-            if len(kept := order[from_last <= _IN_A_CELL]) <= most:
-                return self.where(np.sort(kept) if len(kept) >= _FEWEST_THINNED else order[:most])
+            if (count := np.count_nonzero(from_last <= _IN_A_CELL)) <= most:
+                count = max(count, _FEWEST_THINNED) if width == _FINEST_CELL else most
+                return self.where(np.sort(order[np.lexsort((-order, from_last))[:count]]))
             width *= 1.2
 
 
@@ -74,9 +77,7 @@ class Dynamics:
     def __init__(
         self, samples: Transitions, action_features: np.ndarray, bounds: np.ndarray
     ) -> None:
-        self.scaling = _without_noise(
-            scaling_of(samples), samples, action_features[samples.actions]
-        )
+        self.scaling = _scaling_without_noise(samples, action_features[samples.actions])
         samples = samples.thinned(self.scaling, _MOST_FITTED)
         self._action_features, inputs = action_features, action_features[samples.actions]
         self.points = points = self.scaling.scaled(samples.observations)
@@ -142,16 +143,13 @@ class Dynamics:
         return Step(successors, np.clip(rewards, *self.reward_range), end_chances, distances)
 
 
-def scaling_of(samples: Transitions) -> Scaling:
-    """Scale each coordinate by its spread. Of those that never vary, none is kept unless all are so."""
+def _scaling_without_noise(samples: Transitions, inputs: np.ndarray) -> Scaling:
+    """Scale each coordinate that matters by its spread. If none varies at all, the first is kept."""
     seen = np.r_[samples.observations, samples.successors]
     mean, spread = seen.mean(axis=0), seen.std(axis=0)
-    if not len(varying := np.flatnonzero(spread > 1e-9 * np.abs(mean))):
+    if not len(varying := np.flatnonzero(np.ptp(seen, axis=0) > _ULPS * np.spacing(np.abs(mean)))):
         return Scaling(np.zeros(1, np.int64), mean[:1], np.ones(1))
-    return Scaling(varying, mean[varying], spread[varying])
-
-
-def _without_noise(scaling: Scaling, samples: Transitions, inputs: np.ndarray) -> Scaling:
+    scaling = Scaling(varying, mean[varying], spread[varying])
     kept = _mattering(samples, inputs, scaling)
     return Scaling(*(each[kept] for each in scaling))
 

@@ -16,19 +16,10 @@ from hf_agents._policies.interpolation import Interpolation, nearest, tree_of
 
 _MOST_POINTS, _MOST_PAIRS, _POINTS_PER_SAMPLE = 4000, 40_000, 30
 _SPREAD_OVER, _DRAWS = 6, 2  # The points that share a successor, and the successors of each pair.
-_SHARE_ON_POLICY, _DETOURS = (
-    0.35,
-    0.25,
-)  # The points where the policy goes, with this much random play.
+_SHARE_ON_POLICY, _DETOURS = 0.35, 0.25  # The points where the policy goes, and its random play.
 _GENERATIONS, _OUTWARD = 6, 0.4  # Rounds of new points, and the share that grow from far-off ones.
-_STRIDE, _FRONTIER = (
-    0.8,
-    1.5,
-)  # In spreads: the length of such a growth, and how far off it may end.
-_LEAST_LOOKAHEAD, _DECISIONS_AHEAD = (
-    100,
-    25,
-)  # Planning looks this many steps, or held actions, ahead.
+_STRIDE, _FRONTIER = 0.8, 1.5  # In spreads: the length of such a growth, and how far off it ends.
+_LEAST_LOOKAHEAD, _DECISIONS_AHEAD = 100, 25  # Planning looks this many steps, or holds, ahead.
 _SMOOTHINGS = 8, 24  # The neighbours that a recommended policy may average.
 _ROUNDS, _PRECISION = 25, 1e-3
 

@@ -7,7 +7,7 @@ from hf_agents._policies.interpolation import closeness
 
 # The local fits to choose from: a share of the neighbours, and the penalty on the slopes.
 _LOCAL_FITS = (1 / 3, 0.01), (1, 0.1), (1, 10)
-_VALIDATED_SAMPLES = 400
+_AT_ONCE = 400  # The samples whose local fits are made together, or serve to choose among fits.
 _EXTRAPOLATION = 1.5  # A local slope is followed this many times as far as its samples reach.
 _LOGISTIC_PENALTY, _NEWTON_STEPS = 0.03, 25
 _LEAST_EXPLAINED = 0.75  # The share of the ends that limits on single coordinates must explain.
@@ -53,7 +53,7 @@ class LocalRegression:
         self._global = ridge(features, targets, 1e-4)
         rest, everything = targets - features @ self._global, np.arange(len(points))
 
-        tested = everything[:: max(len(points) // _VALIDATED_SAMPLES, 1)]
+        tested = everything[:: max(len(points) // _AT_ONCE, 1)]
         at_centre = _local_features(np.zeros_like(points[tested]), inputs[tested])
         errors = [rest[tested]] + [
             rest[tested] - np.einsum("np,npt->nt", at_centre, self._fit(tested, rest, *each))
@@ -63,7 +63,10 @@ class LocalRegression:
         self._local = np.zeros((len(points), at_centre.shape[1], targets.shape[1]))
         for number, each in enumerate(_LOCAL_FITS, 1):
             if (chosen := best == number).any():
-                self._local[:, :, chosen] = self._fit(everything, rest[:, chosen], *each)
+                for rows in np.array_split(everything, len(points) // _AT_ONCE + 1):
+                    self._local[rows[0] : rows[-1] + 1, :, chosen] = self._fit(
+                        rows, rest[:, chosen], *each
+                    )
         self.residuals = targets - self.predict(points, inputs, everything)
 
     def _fit(
@@ -112,11 +115,8 @@ class EndClassifier:
             return
         limits, unexplained = _limits_between(points, ended)
         if unexplained.sum() <= (1 - _LEAST_EXPLAINED) * ended.sum():
-            self._limits, points, ended = (
-                limits,
-                points[unexplained | ~ended],
-                unexplained[unexplained | ~ended],
-            )
+            inside = unexplained | ~ended
+            self._limits, points, ended = limits, points[inside], unexplained[inside]
         if ended.any():
             self._weights = _logistic(quadratic(points), ended * 1.0)
 

@@ -4,6 +4,7 @@ import random
 import time
 from abc import ABC, abstractmethod
 from collections import deque
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,11 @@ class Trace:
     def start(self, sub_env: int, observation: Any) -> None:
         self._present[sub_env] = self._vector(observation)
 
-    def step(self, sub_env: int, observation: Any) -> None:
-        """An episode's last observation may be None, and is then taken to be the one before."""
+    def step(self, sub_env: int, observation: Any, terminated: bool) -> None:
+        """A terminal observation that is None, or not finite, is taken to be the one before."""
         before = self._present[sub_env]
-        self._present[sub_env] = before if observation is None else self._vector(observation)
+        with suppress(ValueError) if terminated else nullcontext():
+            self._present[sub_env] = self._vector(observation)
         self._rows.append((before, self._present[sub_env]))
 
     def choose(self, fallback: Fallback, sub_env: int = 0) -> int:
@@ -193,7 +195,7 @@ class SteppingDriver(Driver):
             last = truncated or step + 1 >= last_step
             state = END if observed is None else locate(observed, step + 1, last)
             if trace:
-                trace.step(0, self.adapter.last_result[1][0])
+                trace.step(0, self.adapter.last_result[1][0], observed is None)
             record(packed_row(pair, reward, state, 1, step, cost, self._previous, self._first, 0))
             self._previous = pair
             if recording.has_room:

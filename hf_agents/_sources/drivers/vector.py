@@ -155,7 +155,8 @@ class VectorDriver(Driver):
         last = truncated or step >= last_step
         state = END if observed is None else self.adapter.locator.state(observed, step, last)
         if self._trace:
-            self._trace.step(episode.sub_env, self.adapter.last_result[1][episode.sub_env][0])
+            shown = self.adapter.last_result[1][episode.sub_env][0]
+            self._trace.step(episode.sub_env, shown, observed is None)
         history = episode.previous, episode.first, episode.sub_env
         self._rows += packed_row(pair, reward, state, 1, episode.step, cost, *history)
         episode.reward += reward

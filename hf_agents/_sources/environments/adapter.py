@@ -82,6 +82,7 @@ class Adapter:
             return isinstance(codec.error, ContinuousSpaceError)
         try:
             if codec.has_floats:
+                self.seed = 0
                 codec.check(self.reset()[0])
         except ContinuousSpaceError:
             return True
@@ -106,8 +107,8 @@ class Adapter:
     def attach(self, index: StateIndex, horizon: int | None) -> None:
         """Prepare to learn from the environment, whose states go into `index`."""
         self.index, self.horizon, self.locator = index, horizon, Locator(index)
-        # Floats must be whole numbers, which only an actual observation can show.
-        if any(codec.has_floats for codec in self.observations):
+        # A game's floats must be whole numbers, which only an actual observation can show.
+        if self.players and any(codec.has_floats for codec in self.observations):
             observation, view, _ = self.reset()
             self.observations[view].check(observation)
 

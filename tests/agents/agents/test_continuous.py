@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import zipfile
+from functools import partial
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +15,7 @@ from gymnasium.wrappers import TimeLimit
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecNormalize
 
 from benchmarks.control_tasks import Heater, limited
 from hf_agents import Agent, Policy, certify, compare, estimate, explore
@@ -125,7 +128,8 @@ def test_a_vector_environment_teaches_the_same(make):
 
 @pytest.mark.parametrize("objective", [{"gamma": 0.8}, {"horizon": 5}])
 def test_other_objectives_are_learned(objective):
-    assert value_of(Agent(line(), seed=0, **objective).learn(400)) > value_of(nearer) - 0.3
+    values = [value_of(Agent(line(), seed=seed, **objective).learn(400)) for seed in range(3)]
+    assert np.median(values) > value_of(nearer) - 0.1
 
 
 def test_a_box_of_actions_works_with_callbacks_play_and_sb3():
@@ -202,6 +206,59 @@ def test_it_is_drawn_and_compared(agent, tmp_path):
     assert "horizon-free" in str(result) and "Error" not in str(result)
 
 
+def test_whole_observations_are_certified_with_the_policy_that_is_played():
+    learned, whole = Agent(line(start=2.0), seed=0).learn(150), line(start=2.0, stride=1)
+    for env in (whole, line(start=2.0)):
+        found = certify(env, learned, reward_range=(-3, 0), episodes=100, seed=0)
+        assert found.lower <= value_of(learned, env) <= found.upper
+
+
+@pytest.mark.parametrize("vectorised", [False, True])
+def test_a_change_of_learner_goes_unnoticed_by_callbacks_and_workers(vectorised):
+    make, batches = partial(line, start=2.0, stride=0.3, observations=spaces.Box(-3, 3, (1,))), []
+    env, callback = AsyncVectorEnv([make] * 2) if vectorised else make(), Mock()
+    learned = Agent(env, seed=0).learn(50, callback, after_batch=lambda: batches.append(1))
+    assert learned.learner.task.is_continuous and len(batches) >= 25
+    assert callback.on_training_start.call_count == callback.on_training_end.call_count == 1
+    env.close()
+
+
+def test_compare_waits_for_the_first_fraction():
+    found = compare({"": partial(line, start=2.0)}, "horizon-free", total_timesteps=20, seeds=4)
+    assert not found.ranking[0].failed
+
+
+def test_evaluation_gets_the_scaling_of_vec_normalize():
+    envs = [VecNormalize(make_vec_env(line, seed=0), training=own) for own in (True, False)]
+    Agent(envs[0], seed=0).learn(50, EvalCallback(envs[1], eval_freq=50, verbose=0))
+    assert envs[1].obs_rms.mean == envs[0].obs_rms.mean != 0
+
+
+def test_a_finite_stock_with_no_time_limit_and_a_last_observation_of_nan():
+    class Harvest(Line):
+        def step(self, action):
+            self.x *= 0.7
+            return np.array([self.x if action else np.nan]), self.x * action, not action, False, {}
+
+    learned = Agent(Harvest(spaces.Discrete(2), start=0.5), seed=0).learn(5000)
+    assert learned.predict([0.5])[0] == 1
+
+
+def test_the_plain_call_plays_a_box_of_actions_as_values():
+    class Invest(Dial):
+        def step(self, action):
+            paid, self.lamp = (
+                3.0 * self.lamp or float(action[0] < 2),
+                int(action[0] > 2 > 2 * self.lamp),
+            )
+            return self.lamp, paid, False, False, {}
+
+    learned = Agent(TimeLimit(Invest(), 3), reward_range=(0, 3), seed=0).learn(1500)
+    found = learned.estimate(episodes=200)
+    assert found.value == pytest.approx(5, abs=0.3)
+    assert found.stateless.value == pytest.approx(4.5, abs=0.4)
+
+
 def masked():
     env = line()
     env.unwrapped.action_masks = lambda: [True, True, False]
@@ -218,6 +275,7 @@ WIDE = spaces.Box(0.1, 0.9, (13,))
         (lambda: Agent(line(), "q-learning"), "default learner"),
         (lambda: Agent(line(start=2.0), "q-learning").learn(50), "default learner"),
         (lambda: Agent(line(), step_dependent=True), "step_dependent"),
+        (lambda: Agent(line(spaces.Discrete(51))), "may be 50 actions"),
         (lambda: Agent(AddCost(line(), lambda *_: 0), cost_limit=1), "cost_limit"),
         (lambda: Agent(line()).learn(log=LOG), "log needs discrete"),
         (lambda: explore(line(), epsilon=0.5), "continuous"),
@@ -228,7 +286,7 @@ WIDE = spaces.Box(0.1, 0.9, (13,))
         (lambda: Agent(line()).table(), "no table of states"),
         (lambda: Agent(line()).values([0.5]), "no table of states"),
         (lambda: Agent(line()).plot(), "no policy to draw yet"),
-        (lambda: Agent(line(), learner_kwargs={"radius": 2}), "options are: none"),
+        (lambda: Agent(line(), learner_kwargs={"radius": 2}), "there is no radius"),
     ],
 )
 def test_what_cannot_work_is_refused_in_a_line(call, message):

@@ -80,3 +80,24 @@ def test_a_task_that_pays_at_every_step_is_not_explored_out_of_proportion():
         for name in ("horizon-free", "psrl")
     )
     assert ours < theirs
+
+
+def test_a_good_action_is_not_given_up_after_bad_luck():
+    def outcomes(state, action):
+        return [(0.7, action, state * action % 5), (0.3, state, 0)]
+
+    known = TabularMDP.from_rules(2, lambda _: [2, 1, 3], outcomes, 12, gamma=0.8)
+    for seed in (188, 213, 246):  # Each is unlucky for its first 8 to 34 tries.
+        agent = Agent(undeclared(known), seed=seed).learn(episodes=600)
+        assert evaluate(known, agent) > solve(known).value - 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_highest_reward_seen_is_not_taken_for_the_highest(seed):
+    def outcomes(state, action):
+        if state == "rich":
+            return [(1, "poor", 3 * (action == 0))]
+        return [(1, "rich", 0)] if action == 6 else [(1, "poor", 1 - action / 6)]
+
+    known = TabularMDP.from_rules("poor", lambda _: range(7), outcomes, 5)
+    assert evaluate(known, Agent(undeclared(known), seed=seed).learn(episodes=1000)) == 7

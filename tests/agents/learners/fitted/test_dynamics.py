@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from hf_agents._learners.fitted.dynamics import Dynamics, Transitions, scaling_of
+from hf_agents._learners.fitted.dynamics import Dynamics, Transitions
 from hf_agents._learners.fitted.regression import EndClassifier
+from hf_agents._policies.interpolation import Scaling
 from tests.support import rngs
 
 PUSHES = np.array([[-1.0], [1.0]])
@@ -67,7 +68,17 @@ def test_thinning_keeps_rare_places_and_looks_at_no_outcome():
     samples = Transitions(
         states, np.zeros(5060, int), rng.random(5060), states, np.zeros(5060, bool)
     )
-    kept = samples.thinned(scaling_of(samples), 100)
+    scaling = Scaling(np.arange(1), states.mean(axis=0), states.std(axis=0))
+    kept = samples.thinned(scaling, 100)
     assert (kept.observations > 1).sum() == 60 and len(kept.rewards) < 70
-    others = samples._replace(rewards=-samples.rewards).thinned(scaling_of(samples), 100)
+    others = samples._replace(rewards=-samples.rewards).thinned(scaling, 100)
     assert np.array_equal(others.observations, kept.observations)
+
+
+def test_thinning_in_many_dimensions_keeps_as_many_as_are_allowed():
+    points = (rng := np.random.default_rng(0)).normal(size=(900, 12))
+    samples = Transitions(
+        points, rng.integers(25, size=900), points[:, 0], points, np.zeros(900, bool)
+    )
+    thinned = samples.thinned(Scaling(np.arange(12), np.zeros(12), np.ones(12)), 600)
+    assert len(thinned.actions) == 600 and len({*thinned.actions}) == 25

@@ -36,11 +36,8 @@ def test_nothing_is_proved_from_the_fitted_model(on_ring):
 
 
 def test_a_state_that_was_never_seen_has_an_action_and_no_estimate(on_ring):
-    unseen = [
-        state
-        for state in exact(RING).states
-        if state.sum() == 9 - 5 and not on_ring.visits(state).any()
-    ]
+    states = exact(RING).states
+    unseen = states[(states.sum(axis=1) == 4) & ~on_ring.visits(states).any(axis=1)]
     assert np.isnan(on_ring.values(np.array(unseen)).estimate).all()
     actions, _ = on_ring.predict(np.array(unseen))
     assert (
@@ -64,7 +61,7 @@ def test_a_cause_that_shows_through_another_component_is_listed():
 
 
 def test_a_billion_states_are_not_listed():
-    agent = Agent(env := machines(30), seed=0).learn(episodes=40)
+    agent = Agent(env := machines(30), seed=0).learn(episodes=100)
     rule = estimate(env, lambda up: np.append(up, 0).argmin(), episodes=30, seed=0).value
     proved = certify(env, agent, episodes=30, reward_range=(-0.5, 30), seed=0)
     assert proved.estimate.value > 0.9 * rule and proved.lower > 0.5 * rule
