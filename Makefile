@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test package lowest routes sabotage reference benchmarks
 
 demo: .venv/installed
-	$(BIN)/hf-agents learn FrozenLake-v1 --reward-range 0 1 --value-range 0 1 --epsilon 0.1
+	$(BIN)/hf-agents learn FrozenLake-v1 --epsilon 0.1 --seed 0
 
 test: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -26,6 +26,8 @@ PUBLISHED = [
     "speed",
     "planning",
     "solving",
+    "lost_sales",
+    "networks",
     "logs",
     "estimates",
     "no_horizon",

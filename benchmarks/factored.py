@@ -5,7 +5,6 @@ import math
 from functools import cache, partial
 
 import gymnasium as gym
-import minigrid.wrappers
 import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation
@@ -83,12 +82,17 @@ def blackjack_value(policy):
 
 def blackjack_episodes(share, seed):
     agent = agent_for("Blackjack-v1", share, seed)
-    return episodes_until(agent, lambda policy: blackjack_value(policy) >= -0.08)
+    return episodes_until(agent, lambda policy: blackjack_value(policy) >= -0.06)
+
+
+class OneLayout(gym.Wrapper):
+    def reset(self, **_):
+        return self.env.reset(seed=0)
 
 
 def mini_grid():
     """A door and a key, seen as the agent's place, its heading, the key and the door."""
-    env = minigrid.wrappers.ReseedWrapper(gym.make("MiniGrid-DoorKey-6x6-v0"), seeds=(0,))
+    env = OneLayout(gym.make("minigrid:MiniGrid-DoorKey-6x6-v0"))
     core = env.unwrapped
 
     def shown(_):
@@ -109,7 +113,7 @@ def unstructured_table():
     runs = {name: partial(episodes_needed, name) for name in UNSTRUCTURED}
     runs |= {
         "MiniGrid, to reach the goal": mini_grid_episodes,
-        "Blackjack, to −0.08": blackjack_episodes,
+        "Blackjack, to −0.06": blackjack_episodes,
     }
     medians = {name: both_ways(function) for name, function in runs.items()}
     rows = [[name, shared, plain, shared / plain] for name, (shared, plain) in medians.items()]
@@ -117,11 +121,11 @@ def unstructured_table():
 
 
 def thirty_machines(seed):
-    """The gain over random play, as a share of what rebooting a machine that is down gains."""
+    """The gain over random play, as a share of what rebooting the first machine that is down gains."""
     env, rng = gym.make("hf/SysAdmin-v0", size=30), np.random.default_rng(0)
     policies = (
         Agent(env, seed=seed).learn(episodes=200),
-        lambda up: rng.choice(np.flatnonzero(up == 0)) if not up.all() else 30,
+        lambda up: np.append(up, 0).argmin(),
         lambda _: rng.integers(31),
     )
     ours, rule, random = (estimate(env, each, episodes=300, seed=0).value for each in policies)
@@ -160,12 +164,11 @@ def episodes_to_prove(share, seed):
 
 
 def other_table():
-    shares, peaks = zip(
-        *over_seeds(partial(in_new_process, "factored", "thirty_machines"), SEEDS), strict=True
-    )
+    runs = over_seeds(partial(in_new_process, "factored", "thirty_machines"), SEEDS)
+    shares, peaks = np.transpose(runs)
     rows = [
         (
-            "30 machines, 200 episodes: gain over that of rebooting one that is down",
+            "30 machines, 200 episodes: gain over that of rebooting the first that is down",
             np.median(shares),
         ),
         ("… at worst", min(shares)),

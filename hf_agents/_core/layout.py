@@ -48,7 +48,9 @@ class ActionSets(NamedTuple):
 
     def best(self, scores: np.ndarray) -> np.ndarray:
         """For each state, the index in `actions` of its highest score. Ties go to the first."""
-        return np.lexsort((-scores, self.owners()))[self.first[:-1]]
+        scores, firsts = np.where(np.isnan(scores), -np.inf, scores), self.first[:-1]
+        highest = np.flatnonzero(scores == np.maximum.reduceat(scores, firsts).repeat(self.widths))
+        return highest[highest.searchsorted(firsts)]
 
     def head(self, num_states: int) -> "ActionSets":
         if num_states == self.num_states:

@@ -108,9 +108,8 @@ class StateIndex:
     def vectors(self) -> np.ndarray:
         """A row for each state, with the numbers of its observation."""
         known, size, codec = self._num_vectors, self.layout.num_states, self.codecs[0]
-        if isinstance(
-            codec, Vectors
-        ):  # Any row will do, since this state's choice is never played.
+        # Any row will do, since this state's choice is never played.
+        if isinstance(codec, Vectors):
             return np.zeros((size, codec.bounds.shape[1]))
         if size >= len(self._vectors):
             self._vectors = np.resize(self._vectors, (2 * size + 1, len(codec.radices)))

@@ -171,9 +171,8 @@ class Measurer:
 
     def _from_counts(self, team: Team) -> Estimate:
         adapter = self.setup.adapter
-        if isinstance(team[0], BlackBox) and is_tabular_env(
-            adapter.env
-        ):  # A table can be simulated.
+        # A table can be simulated.
+        if isinstance(team[0], BlackBox) and is_tabular_env(adapter.env):
             with contextlib.suppress(ValueError):  # The policy is random, or has a state.
                 table = table_on_model(KnownModel(adapter.env.unwrapped.model), team[0])
                 team = [TableActor(table, team[0].actions)]

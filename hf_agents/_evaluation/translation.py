@@ -141,9 +141,8 @@ def _renumbered(
     is_new, falls_back = rows == UNSEEN, table.binding is not None
     states: dict[Key, int] = {s: s for s in range(size) if not (falls_back and is_new[s])}
     fallback = None
-    if isinstance(
-        table.fallback, np.ndarray
-    ):  # The order of the actions is kept, and so are its ties.
+    # The order of the actions is kept, and so are its ties.
+    if isinstance(table.fallback, np.ndarray):
         fallback = np.full(width + 1, -float(len(ranks)))
         fallback[ranks[np.argsort(-table.fallback, kind="stable")]] = -np.arange(len(ranks))
     return replace(

@@ -22,9 +22,8 @@ from hf_agents._experiments.rows import Record
 from hf_agents._experiments.runs import Run, execute, failure
 
 Finished = Iterator[tuple[Run, Record]]
-Specs = list[
-    tuple[int, bytes]
-]  # Pickled environment specs, each with the position of its registry.
+# Pickled environment specs, each with the position of its registry.
+Specs = list[tuple[int, bytes]]
 
 _DIED = "Its worker died: it was killed, crashed, or ran out of memory."
 

@@ -1,7 +1,16 @@
 """Writes and reads the saved file: a zip of one JSON manifest and NumPy arrays.
 
-A value that JSON lacks is written as an object with one key, a *marker*, that starts with `$`.
-docs/saving.md describes the format.
+`manifest.json` is strict JSON, with `format`, `version`, `kind` ("Agent", "SelfPlay" or "Policy"),
+`content` and `checksum`. A value that JSON lacks is written as an object with one key, a *marker*:
+
+    {"$array": "arrays/3.npy"}    that NumPy member
+    {"$tuple": [0, 1]}            a tuple
+    {"$float": "nan"}             a float that is not finite
+    {"$scalar": ["f4", 0.5]}      a NumPy scalar
+    {"$dict": [[0, 1.5]]}         a dict with a key that is not a string, or that starts with `$`
+
+`$OrderedDict`, `$Counter` and `$defaultdict(float)` have the form of `$dict`. Version 1 has no marker
+but `$array`, and no checksum, so such a file is refused only if its parts disagree.
 """
 
 import hashlib

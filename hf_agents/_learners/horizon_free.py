@@ -121,9 +121,8 @@ class HorizonFree(ModelBased):
         problem, evidence = self._problem, Evidence(self._problem)
         sets, horizon, cutoff = [evidence.for_side(side) for side in problem.sides], None, None
         coarseness = TUNING.coarser * coarseness_for(2 * epsilon, self._value_size)
-        if (
-            problem.objective.is_total
-        ):  # Any slack would make a free loop look better than its exits.
+        # Any slack would make a free loop look better than its exits.
+        if problem.objective.is_total:
             horizon = cutoff = exploring_horizon(problem, now)
             coarseness = STEPWISE
             if (wait := longest_wait(problem)) > 2:  # Waiting changes no total, so plan it shorter.

@@ -33,10 +33,8 @@ class Decision(NamedTuple):
 
     episodes: int
     rollouts: Rollouts | None = None
-    stakes: tuple[float, float] = (
-        0.0,
-        0.0,
-    )  # On each of their returns, and on each of their costs.
+    # On each of their returns, and on each of their costs.
+    stakes: tuple[float, float] = (0.0, 0.0)
 
 
 class Schedule:

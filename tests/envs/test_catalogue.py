@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -36,3 +37,19 @@ def test_each_pair_of_a_garnet_has_twenty_successors_and_one_reward():
 def test_an_absurd_size_is_refused(name, options):
     with pytest.raises(ValueError, match="past the limit"):
         model(f"hf/{name}-v0", **options)
+
+
+def test_machines_fail_with_their_neighbours_and_a_reboot_is_sure():
+    ring, star = (
+        gym.make("hf/SysAdmin-v0", size=5, topology=t).unwrapped for t in ("ring", "star")
+    )
+    up = np.array([1, 0, 1, 1, 0])
+    assert ring.chances(up, 4) == pytest.approx([0.72, 0.05, 0.845, 0.845, 1])
+    assert star.chances(up, 5) == pytest.approx([0.845, 0.05, 0.97, 0.97, 0.05])
+
+
+def test_a_job_moves_on_to_the_next_queue_and_one_too_many_is_turned_away():
+    network = gym.make("hf/QueueNetwork-v0", capacity=2).unwrapped
+    events = np.array([1, 0, 0, 0, 0, 1])  # A service at queue 0, and an arrival at queue 2.
+    queues, reward = network.outcome(np.array([1, 0, 2, 0]), [0, 1], events)
+    assert (queues.tolist(), reward) == ([0, 1, 2, 0], -13)

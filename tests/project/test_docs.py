@@ -58,3 +58,10 @@ def test_an_example_learns(script, capsys):
     pattern, low, high = EXAMPLES[script.stem]
     runpy.run_path(str(script), run_name="__main__")
     assert low <= float(re.search(pattern, capsys.readouterr().out)[1]) <= high
+
+
+def test_make_demo_runs_the_readmes_command():
+    readme, makefile = ((ROOT / name).read_text("utf-8") for name in ("README.md", "Makefile"))
+    assert re.findall(r"^hf-agents .*", readme, re.MULTILINE) == re.findall(
+        r"hf-agents .*", makefile
+    )

@@ -89,9 +89,8 @@ class StateValues:
         sets = EmpiricalModel.of(problem.counts).with_hidden_imputed(problem.data.hidden).sets()
         limits = limits._replace(reward=max(limits.reward, 0.0), value=math.inf, unseen=0.0)
         is_known = problem.counts.visits > 0
-        if (
-            self._generalises
-        ):  # With 1 for an untried pair and no other reward, this is their chance.
+        # With 1 for an untried pair and no other reward, this is their chance.
+        if self._generalises:
             unpaid = sets._replace(rewards=0 * sets.rewards)
             is_known &= self._evaluated(unpaid, Limits(1.0, 1.0, 1.0), step) <= _RARELY_UNTRIED
         return np.where(is_known, self._evaluated(sets, limits, step), np.nan)

@@ -73,9 +73,8 @@ def _check_return_range(problem: Problem) -> None:
         if problem.data.given_start is not None:
             most[np.flatnonzero(problem.data.given_start)] = 0
         allowed = max(sign * end, 0) * (1 + 1e-6) + 1e-6 * size
-        for _ in range(
-            problem.num_states + 50
-        ):  # Enough for any path, and for some laps of a loop.
+        # Enough for any path, and for some laps of a loop.
+        for _ in range(problem.num_states + 50):
             sums, before = most[sources] + sign * entries["reward"], most.copy()
             np.maximum.at(most, entries["successor"][shown], sums[shown])
             if (worst := sums.max(initial=0)) > allowed or (most <= before + 1e-9 * size).all():

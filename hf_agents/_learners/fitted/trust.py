@@ -75,6 +75,7 @@ def fit(problem: Problem, components: Components, rng: np.random.Generator) -> F
     logs = trial.log_chances(held)
     if _gain(training, held, logs, trial.rewards(held)) < _LEAST_GAIN:
         return None
+    held = held._replace(pairs=np.unique(held.pairs, return_inverse=True)[1])  # Spares empty bins.
     likelihoods = np.array([_log_likelihoods(held, logs, each).sum() for each in _WEIGHTS])
     weight = _WEIGHTS[likelihoods >= likelihoods.max() - _TOLERANCE].max()
     if _seems_deterministic(steps):  # One sample then says all, however well the network predicts.

@@ -57,10 +57,8 @@ _CHEAP_SOLVE = 1000  # Beyond this many states, a longer horizon is needed for b
 _EXACT_BELOW = 2e-3  # At a finer coarseness, uniform blocks may add only rounding errors.
 _NEAR_ONE = 0.995  # Under a higher discount, the values are first guessed by implicit steps.
 _GUESSING_BACKUPS = 150
-_GUESS_EVERY, _FINAL_BACKUPS = (
-    3,
-    10,
-)  # An implicit step follows every third backup, but the last few.
+# An implicit step follows every third backup, but the last few.
+_GUESS_EVERY, _FINAL_BACKUPS = (3, 10)
 _TIE = 1e-9  # The most that keeping a nearly best choice may lose in all, relative to the values.
 _FEW_PAIRS = 2000  # A smaller model is not worth pruning.
 _THREADED_OUTCOMES = 20_000  # With fewer, starting a thread takes about as long as it saves.

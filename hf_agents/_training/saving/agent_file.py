@@ -1,4 +1,18 @@
-"""An agent's state as the content of a saved file, and back."""
+"""An agent's state as the content of a saved file, and back.
+
+    environment   the players, the spaces, any known model's fingerprint, and the id with its options
+    task          the objective, the declarations, the split of delta, and the most lanes run at once
+    learner       its name, its options and its `state_dict()`, with any raw samples or fitted guide
+    policies      each side's `Strategy`, the `timeless` row for an unknown step, and the `fallback`
+    labels        a model's labels of its states and actions
+    estimate      the policy's estimate, if one was made
+    refuted       any refutation that the samples have shown
+    target_gap    the gap that a proof was aiming for
+    random        the states of the random streams
+
+A fallback is an order of the actions, or the fields of an `Interpolation` or a `FactoredQ`. The other
+keys hold the samples, and dataset_file.py describes them.
+"""
 
 from dataclasses import asdict, fields, replace
 from typing import Any

@@ -1,7 +1,17 @@
-"""A dataset as part of a saved file, and back. The keys are those of docs/saving.md.
+"""A dataset as part of a saved file, and back.
 
-They cannot change, so some differ from the fields' names: "trials" holds the rollouts, and "lanes"
-the most sub-environments that have run at once.
+The keys cannot change, so some differ from the fields' names.
+
+    states      each observation as an integer or as bytes, with its step if that counts, and its masks
+    counts      for each pair, successor and cell of rewards: the count, and the rewards' mean and
+                scatter; pair -1 is the start, and successor -1 the end
+    costs       under a limit on cost, the least, mean and greatest reward and cost of each of those
+    by_context  outcomes hashed by step and by history, which test the Markov property
+    returns     the latest returns, which are tested against the bounds
+    recording   the first resets and steps of one environment, with their seeds
+    trials      the frozen policies, with the returns and costs of their rollouts and the stakes
+    logged      how each log was read, a hash of each episode, and an offline agent's held-out samples
+    progress    counters, and the longest episode that ended
 """
 
 from typing import Any

@@ -190,7 +190,7 @@ MOVED_BOUNDS = {
 }
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
 def test_files_of_every_format_still_open(version):
     """The fixtures are never regenerated: they stand for what users have saved."""
     expected = json.loads((FIXTURES / version / "expected.json").read_text())
@@ -223,6 +223,12 @@ def test_an_earlier_agent_spends_its_delta_only_once(file, unspent, tmp_path):
     Agent.load(FIXTURES / f"{file}.zip").save(tmp_path / "agent")
     split = problem_of(Agent.load(tmp_path / "agent").learner.task).split
     assert getattr(split, unspent) == 0 and sum(split) == pytest.approx(1)
+
+
+def test_an_agent_from_before_shared_samples_resumes_with_the_plain_table():
+    agent = Agent.load(FIXTURES / "blackjack-v3.zip", "Blackjack-v1").learn(300)
+    with pytest.raises(ValueError, match="plain table"):
+        agent.structure()
 
 
 def test_rollouts_without_stakes_get_no_second_bet():
