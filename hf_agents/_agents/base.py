@@ -72,6 +72,7 @@ class BaseAgent(SB3Model):
             with `math.inf`, and no discount, the objective is the total reward until the end.
         gamma: The discount. Below 1 and with no `horizon`, the sum is infinite, and truncation
             resets the environment but is not terminal. By default a known model's, or else 1.
+            Values, returns and their ranges are then all discounted.
         step_dependent: Whether what happens depends on the step as well as the observation.
         reward_range: Bounds (low, high) on one reward. A certificate needs them.
         value_range: Bounds on the expected sum of the remaining rewards, from any reachable state
@@ -247,7 +248,7 @@ class BaseAgent(SB3Model):
         callback: Any = None,
         log_interval: int | None = 4,
         tb_log_name: str = "run",
-        reset_num_timesteps: bool = False,
+        reset_num_timesteps: bool | None = None,
         progress_bar: bool = False,
         *,
         episodes: int | None = None,
@@ -267,6 +268,7 @@ class BaseAgent(SB3Model):
             tb_log_name: Names the run's folder in `tensorboard_log`, as in `run_1`.
             reset_num_timesteps: Restart `num_timesteps` from 0, in a new episode. Nothing is
                 forgotten. Otherwise the episode goes on, unless the environment was used meanwhile.
+                False also makes a loaded agent go on in the latest folder of `tensorboard_log`.
             after_batch: Called at least once a second or so. Unlike a callback, it costs no speed.
             log: A `Log` of this environment, or its source, to learn from first. No budget is
                 needed with a log, or for an agent that was made from one.
@@ -286,14 +288,15 @@ class BaseAgent(SB3Model):
             add_log(state, log)
         watchers = self._watchers(callback, progress_bar)
         interval = 0 if log_interval is None else as_count(log_interval, "log_interval")
-        is_new_run = reset_num_timesteps or not self.num_timesteps
-        self._curves.prepare(self.verbose, self.tensorboard_log, tb_log_name, interval, is_new_run)
+        outputs = self.verbose, self.tensorboard_log, tb_log_name
+        self._curves.prepare(*outputs, interval, reset_num_timesteps)
         if reset_num_timesteps:
             state.uncounted_steps = state.data.timesteps
             state.collector.drop_episodes()
         self._announce_budget(budget, is_watched=bool(watchers or self.verbose))
         self._history = History(after_batch)
         self._train(budget, watchers)
+        self._curves.dump_last_bounds()
         return self
 
     def _watchers(self, callback: Any, progress_bar: bool) -> list[Watcher]:
@@ -415,6 +418,9 @@ class BaseAgent(SB3Model):
         check_env: bool = True,
         verbose: int = 0,
         tensorboard_log: PathLike | None = None,
+        custom_objects: Any = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
     ) -> Self:
         """Read a saved agent from a path or a binary file object. No code in the file is run.
 
@@ -423,6 +429,7 @@ class BaseAgent(SB3Model):
             learner: If the learner was your own class, that class, to go on learning.
             check_env: Whether to play in `env` to recognise it, as in `set_env`.
             device, verbose, tensorboard_log: As for a new agent. They are not saved.
+            custom_objects, print_system_info, force_reset: Ignored. They serve a pickled network.
         """
         kind = "SelfPlay" if cls._plays_games else "Agent"
         agent: Self = cls.__new__(cls)

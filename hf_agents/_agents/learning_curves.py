@@ -5,12 +5,15 @@ import os
 import sys
 import time
 from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hf_agents._bounds.certificate import Certificate
+from hf_agents._bounds.checks.declarations import check_declarations
 from hf_agents._files.paths import PathLike, expanded
 from hf_agents._sources.drivers.assignment import UNLIMITED
 from hf_agents._sources.drivers.driver import RECENT_EPISODES
@@ -27,9 +30,10 @@ class LearningCurves(Watcher):
     def __init__(self, state: AgentState) -> None:
         self._state = state
         self.episodes: deque[dict[str, Any]] = deque(maxlen=RECENT_EPISODES)
+        self._are_cut: deque[bool] = deque(maxlen=RECENT_EPISODES)
         self._successes: deque[Any] = deque(maxlen=RECENT_EPISODES)
         self._outputs: tuple[bool, PathLike | None, str] = False, None, ""
-        self._has_given_logger, self._interval, self._due = False, 0, 0
+        self._has_given_logger, self._interval, self._due, self._uncounted = False, 0, 0, 0
         self._began, self._first_step = time.perf_counter(), state.data.timesteps
         self._certificate: Certificate | None = None  # Until it is dumped.
 
@@ -43,18 +47,23 @@ class LearningCurves(Watcher):
         self.logger, self._has_given_logger = logger, True
 
     def prepare(
-        self, verbose: int, folder: PathLike | None, name: str, interval: int, is_new_run: bool
+        self, verbose: int, folder: PathLike | None, name: str, interval: int, reset: bool | None
     ) -> None:
-        """Choose the outputs of one call to `learn`. With an `interval` of 0, nothing is dumped."""
+        """Choose the outputs of one call to `learn`. With an `interval` of 0, nothing is dumped.
+
+        Args:
+            reset: `reset_num_timesteps`. Only False lets another agent's latest folder go on.
+        """
         outputs = verbose > 0, folder, name
-        if is_new_run:
-            self.episodes.clear()
-            self._successes.clear()
-        if not self._has_given_logger and (is_new_run or outputs != self._outputs):
+        if reset:
+            self._uncounted = self._state.data.episodes
+            for recent in (self.episodes, self._are_cut, self._successes):
+                recent.clear()
+        if not self._has_given_logger and (reset or outputs != self._outputs):
             if earlier := vars(self).pop("logger", None):
                 earlier.close()
             if folder is not None:
-                self.logger = _tensorboard_logger(verbose, folder, name, is_new_run)
+                self.logger = _tensorboard_logger(verbose, folder, name, reset is not False)
             self._outputs = outputs
         has_output = self._has_given_logger or verbose > 0 or folder is not None
         self._interval = interval if has_output else 0
@@ -65,8 +74,10 @@ class LearningCurves(Watcher):
         self._due = self._next_due()
 
     def _next_due(self) -> int:
-        episodes = self._state.data.episodes
-        return (episodes // self._interval + 1) * self._interval if self._interval else UNLIMITED
+        episodes, interval = self._state.data.episodes, self._interval
+        return (
+            episodes + interval - (episodes - self._uncounted) % interval if interval else UNLIMITED
+        )
 
     def episodes_allowed(self) -> int:
         return max(self._due - self._state.data.episodes, 1)
@@ -74,10 +85,13 @@ class LearningCurves(Watcher):
     def read_batch(self) -> None:
         """A `Monitor`'s figures come first, since it may be inside a wrapper that changes rewards."""
         summaries, seconds = self._state.collector.driver.summaries, self._seconds()
-        for reward, length, info in summaries:
-            self.episodes.append(info.get("episode") or {"r": reward, "l": length, "t": seconds})
-            if "is_success" in info:
-                self._successes.append(info["is_success"])
+        for reward, length, has_ended, monitored, is_success in summaries:
+            is_monitored = isinstance(monitored, Mapping) and {"r", "l"} <= monitored.keys()
+            own = {"r": reward, "l": length, "t": seconds}
+            self.episodes.append(monitored if is_monitored and has_ended else own)
+            self._are_cut.append(not has_ended and length != self._state.problem.horizon)
+            if is_success is not None:
+                self._successes.append(is_success)
         summaries.clear()
 
     def after_batch(self) -> bool:
@@ -87,10 +101,15 @@ class LearningCurves(Watcher):
         return True
 
     def certified(self, certificate: Certificate) -> None:
-        self._certificate = None if certificate.refuted else certificate
+        self._certificate = None
+        if self._interval and not certificate.refuted:
+            with suppress(ValueError):  # The data contradict a declaration, as `learn` will say.
+                check_declarations(self._state.problem)
+                self._certificate = certificate
 
-    def finished(self) -> None:
-        if self._interval and self._certificate:
+    def dump_last_bounds(self) -> None:
+        if self._interval and self._state.can_certify:
+            self.certified(self._state.certificate())
             self.dump()
 
     def dump(self) -> None:
@@ -105,14 +124,16 @@ class LearningCurves(Watcher):
     def _figures(self) -> dict[str, Any]:
         data, seconds = self._state.data, self._seconds()
         figures: dict[str, Any] = {
-            "time/episodes": data.episodes,
+            "time/episodes": data.episodes - self._uncounted,
             "time/total_timesteps": data.timesteps - self._state.uncounted_steps,
             "time/time_elapsed": int(seconds),
             "time/fps": int((data.timesteps - self._first_step) / seconds),
         }
         if self.episodes:
-            figures["rollout/ep_rew_mean"] = np.mean([each["r"] for each in self.episodes])
-            figures["rollout/ep_len_mean"] = np.mean([each["l"] for each in self.episodes])
+            # An episode that the agent has cut short must not pass for one of another library's.
+            prefix = "rollout/cut_ep" if any(self._are_cut) else "rollout/ep"
+            figures[f"{prefix}_rew_mean"] = np.mean([each["r"] for each in self.episodes])
+            figures[f"{prefix}_len_mean"] = np.mean([each["l"] for each in self.episodes])
         if self._successes:
             figures["rollout/success_rate"] = np.mean(self._successes)
         for name in ("lower", "upper", "gap") if self._certificate else ():

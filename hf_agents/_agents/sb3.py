@@ -21,6 +21,7 @@ from hf_envs._wrapping import time_limit, wrappers
 
 
 class SB3Model(ABC):
+    device = "cpu"
     verbose: int
     tensorboard_log: PathLike | None
     _curves: LearningCurves

@@ -74,6 +74,7 @@ class Sheet(NamedTuple):
     q_values: ByAction | None = None  # Given only if there is one policy.
     delta: float = 0.0
     refuted: str | None = None
+    parts: Sequence[str] = ()  # The columns that a log had the observations in.
     widest: float = math.inf  # The gap between bounds that follow from the declarations alone.
 
     @property

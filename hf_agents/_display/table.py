@@ -14,7 +14,7 @@ import numpy as np
 from hf_agents._display.sheet import Sheet, ShownPolicy
 from hf_agents._display.text import aligned, label, rounded, spreadsheet_safe
 from hf_agents._files.paths import expanded, replacing
-from hf_envs._labels import is_missing
+from hf_envs._labels import name_stem, parse_cell
 
 _MOST_ACTIONS = 32  # Beyond this many, not every action gets a column of its own.
 _PRINTED_ROWS, _NOTEBOOK_ROWS = 100, 20
@@ -73,27 +73,28 @@ def captioned(table: Table, claim: str) -> Table:
     return table
 
 
-def table_by(name: str, states: Sequence[Any]) -> Table:
-    """A table whose first column holds the states."""
+def table_by(name: str, states: Sequence[Any], parts: Sequence[str] = ()) -> Table:
+    """A table whose first column holds the states. `parts` are a log's names for their components."""
     table = Table({name: list(states)})
     widths = {len(state) if isinstance(state, tuple) else 0 for state in states}
-    if len(widths) == 1 and min(widths) > 1 and not any(map(_has_odd_part, states)):
-        columns = {f"{name}_{n}": list(part) for n, part in enumerate(zip(*states, strict=True))}
-        table |= columns
-        table._components = tuple(columns)  # noqa: SLF001
+    if len(widths) != 1 or (width := min(widths)) < 2:
+        return table
+    columns = list(map(list, zip(*states, strict=True)))
+    if all(_fits_a_cell(part) for column in columns for part in set(column)):
+        stems = list(map(name_stem, parts))
+        names = [f"{name}_{each}" for each in (stems if len({*stems}) == width else range(width))]
+        table |= dict(zip(names, columns, strict=True))
+        table._components = tuple(names)  # noqa: SLF001
     return table
 
 
-def _has_odd_part(state: tuple[Any, ...]) -> bool:
-    """Whether some component would not come back from a cell of its own."""
-    return not all(
-        type(part) is int or (isinstance(part, Real | str) and not is_missing(part))
-        for part in state
-    )
+def _fits_a_cell(part: Any) -> bool:
+    """Whether a component would come back as it is from a cell of its own."""
+    return part is not None and parse_cell(str(part)) == part and not isinstance(part, tuple)
 
 
 def table_of(sheet: Sheet) -> Table:
-    table = captioned(table_by("observation", sheet.observations), sheet.claim)
+    table = captioned(table_by("observation", sheet.observations, sheet.parts), sheet.claim)
     if sheet.movers is not None:
         table["player"] = list(sheet.movers)
     for policy in sheet.policies:

@@ -130,7 +130,7 @@ def _scenarios(envs: Any, **keywords: Any) -> list[Scenario]:
         own["step_dependent"] = own["step_dependent"] or False
         for keyword in ("reward_range", "value_range"):
             own[keyword] = as_range(own[keyword], f"{keyword} of {name}", keyword == "value_range")
-        scenarios.append(Scenario(name, _with_options(env), own))
+        scenarios.append(Scenario(name, _unshared(_with_options(env)), own))
     return scenarios
 
 
@@ -183,6 +183,13 @@ def _checked_optima(optimum: Any, runs: dict[str, Run]) -> dict[str, float]:
             )
         scorer.require_comparable_with_optimum(name)
     return optima
+
+
+def _unshared(source: Any) -> Any:
+    """A function that returns one environment every time stands for it, and that is then copied."""
+    if callable(source) and hasattr(env := source(), "unwrapped"):
+        return env if env.unwrapped is source().unwrapped else source
+    return source
 
 
 def _with_options(item: Any) -> Any:

@@ -1,6 +1,7 @@
 """The folder of a comparison, which lets it continue after being killed."""
 
 import hashlib
+import inspect
 import json
 import warnings
 from pathlib import Path
@@ -26,7 +27,7 @@ class Folder:
         """Make the folder, or refuse one that holds anything but a comparison with these settings."""
         self.path = expanded(path)
         file = self.path / "settings.json"
-        settings = json.loads(json.dumps({"version": _VERSION, **settings}, default=repr))
+        settings = json.loads(json.dumps({"version": _VERSION, **settings}, default=_described))
         if file.exists():
             saved = _migrated(_read(file), scenarios)
             if different := [name for name in settings if saved.get(name) != settings[name]]:
@@ -60,6 +61,14 @@ class Folder:
 
     def store(self, key: RunKey, record: Record) -> None:
         self.try_to_write(_run_file(key), json.dumps({"run": key, **record}).encode())
+
+
+def _described(option: Any) -> str:
+    """A function, such as a schedule, goes by its name and its numbers, since its address changes."""
+    if not inspect.isfunction(option):
+        return repr(option)
+    values = *option.__code__.co_consts, *inspect.getclosurevars(option).nonlocals.values()
+    return f"{option.__qualname__}{[each for each in values if isinstance(each, int | float)]}"
 
 
 def description_of(env: Any) -> dict[str, Any]:

@@ -37,7 +37,8 @@ def curves(
             for number, (learner, own) in enumerate(learners.items()):
                 _band(axes, own, x, column, _plain(learner), f"C{number}")
             axes.set(title=_plain(env), xlabel=x.removeprefix("time"), ylabel=_label(column, runs))
-            axes.set_xscale("linear" if name == "regret" else "log")
+            if name != "regret" and any(rows[-1][x] for rows in runs):
+                axes.set_xscale("log")
             if name == "suboptimality":
                 axes.axhline(tolerance, color="black", linestyle=":", label="tolerance")
                 axes.set_ylim(bottom=0)

@@ -41,7 +41,11 @@ def require_suited(cls: type, options: dict[str, Any], env: Any, objective: Obje
             f"{name} is scored only with no gamma and no step_dependent. Leave it out."
         )
     if not isinstance(env, gym.Env) or objective.horizon is None:
-        raise ValueError(f"{name} suits only an episodic Gymnasium environment with a horizon.")
+        raise ValueError(
+            f"{name} suits only a Gymnasium environment with a horizon. Pass horizon=N."
+        )
+    if not hasattr(cls, "collect_rollouts"):
+        raise ValueError(f"{name} does not learn step by step, so it has no curve. Leave it out.")
     if isinstance(env.observation_space, gym.spaces.Tuple):
         raise ValueError(f"{name} cannot read Tuple observations. Wrap them in FlattenObservation.")
     try:
@@ -72,6 +76,7 @@ def learn(
 ) -> None:
     """Train until the last of the checkpoints."""
     import torch
+    from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
     torch.set_num_threads(1)  # Results must not depend on the workers.
     env = _Metered(env, scorer.pseudo_regret) if scorer.pseudo_regret else env
@@ -91,14 +96,23 @@ def learn(
         if schedule and most_episodes:  # DQN explores less as the budget is used up.
             remaining = 1 - (episodes + 1) / most_episodes
             model.exploration_schedule = lambda _: schedule(remaining)
-        steps, (steps_due, episodes_due) = model.num_timesteps, due[0]
-        if steps == steps_due or episodes == episodes_due:
-            due[: len(due) if steps == most_steps else 1] = []
-            if not due or scorer.steps_played <= _SCORED_PER_TRAINED * steps:
+        steps = model.num_timesteps
+        if steps == most_steps or episodes == most_episodes:
+            # A rollout that the budget completes is learned from, as it would be outside `compare`.
+            return (
+                steps == total
+                and isinstance(model, OnPolicyAlgorithm)
+                and steps % model.n_steps == 0
+            )
+        if steps == due[0][0] or episodes == due[0][1]:
+            del due[0]
+            if scorer.steps_played <= _SCORED_PER_TRAINED * steps:
                 on_checkpoint(episodes, steps, reward, policies)
-        return bool(due)
+        return True
 
-    model.learn(most_steps or (most_episodes or 0) * horizon, callback=on_step)
+    total = most_steps or (most_episodes or 0) * horizon
+    model.learn(total, callback=on_step)
+    on_checkpoint(episodes, model.num_timesteps, reward, policies)
 
 
 def _as_table(model: Any, legal: Any) -> np.ndarray:

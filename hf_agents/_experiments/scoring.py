@@ -82,7 +82,7 @@ class SampledScorer:
     def __init__(self, make_env: Callable[[], Any], objective: Objective, episodes: int) -> None:
         self._make_env, self._objective, self._episodes = make_env, objective, episodes
         self._adapter, self.steps_played = adapter_for(make_env()), 0
-        self._latest: tuple[Any, np.ndarray] = None, np.zeros(0)  # A policy, and its returns.
+        self._latest: tuple[Any, np.ndarray] = None, np.zeros(0)  # A version, and its returns.
         self._horizon = _TOTAL_STEPS if objective.is_total else objective.horizon
         if objective.is_discounted:
             self._horizon = math.ceil(-math.log(_NEGLIGIBLE) / (1 - objective.gamma))
@@ -116,13 +116,14 @@ class SampledScorer:
         if adapter.players:
             random = [_uniform(actor) for actor in actors]
             return self._play([actors[0], random[1]]) - self._play([random[0], actors[1]])
-        if isinstance(actor := actors[0], BlackBox):
-            return self._play_in_batches(actor)
-        fitted = getattr(read[0], "fallback", None)
-        if not isinstance(fitted, Interpolation):
+        if (version := _version_of(actor := actors[0])) is None:
             return self._play(actors) / (1 if self._horizon else _ENDLESS_STEPS)
-        if fitted is not self._latest[0]:  # It changes only when the model is fitted again.
-            self._latest = fitted, self._play(actors)
+        if version != self._latest[0]:
+            is_network = isinstance(actor, BlackBox)
+            self._latest = (
+                version,
+                self._play_in_batches(actor) if is_network else self._play(actors),
+            )
         return self._latest[1]
 
     def _play(self, actors: list[Actor]) -> np.ndarray:
@@ -138,7 +139,7 @@ class SampledScorer:
     def _copies(self) -> list[Adapter]:
         return [adapter_for(self._make_env()) for _ in range(min(self._episodes, _AT_ONCE))]
 
-    def _play_in_batches(self, network: BlackBox) -> np.ndarray:
+    def _play_in_batches(self, network: Actor) -> np.ndarray:
         """Play the same episodes as `_play`, but ask the network once for many of them."""
         seeds, choices = _generators()
         totals, codec = np.zeros(self._episodes), self._adapter.observations[0]
@@ -162,6 +163,13 @@ class SampledScorer:
                     else:
                         seen[number] = observed
         return totals
+
+
+def _version_of(actor: Any) -> Any:
+    """What changes whenever a network or a continuous policy does, which is seldom. None for a table."""
+    if isinstance(actor, BlackBox):
+        return actor.source._n_updates  # noqa: SLF001
+    return actor.table.fallback if isinstance(actor.table.fallback, Interpolation) else None
 
 
 def _generators() -> list[np.random.Generator]:

@@ -229,7 +229,7 @@ def _sheet_of(policy: PolicyTable, step: int) -> Sheet:
     states, observations = sorted_by_observation(list(known), list(known.values()))
     chooser = chooser_of(policy, states, step)
     title = f"The policy at step {step:,}" if len(policy.strategy.starts) > 1 else "The policy"
-    return Sheet(title, observations, [chooser])
+    return Sheet(title, observations, [chooser], parts=getattr(codec.space, "names", ()))
 
 
 def chooser_of(policy: PolicyTable, states: np.ndarray, step: int) -> ShownPolicy:

@@ -77,7 +77,8 @@ class Inspector:
         if problem.objective.gamma < 1:
             title += f", gamma {problem.objective.gamma:.10g}"
         visits = data.state_visits
-        sheet = Sheet(title, observations, self._choosers(states, step))
+        parts = getattr(index.codecs[0].space, "names", ())
+        sheet = Sheet(title, observations, self._choosers(states, step), parts=parts)
         sheet = sheet._replace(visits=visits[states].astype(np.int64))
         if self._turn_based:
             sheet = sheet._replace(movers=[self._players[side] for side in self._movers[states]])

@@ -46,7 +46,7 @@ class Transitions(NamedTuple):
             cells = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
             order = cells.argsort(kind="stable")
             from_last = cells[order].searchsorted(cells[order], "right") - np.arange(len(order))
-            if (count := np.count_nonzero(from_last <= _IN_A_CELL)) <= most:
+            if (count := int((from_last <= _IN_A_CELL).sum())) <= most:
                 count = max(count, _FEWEST_THINNED) if width == _FINEST_CELL else most
                 return self.where(np.sort(order[np.lexsort((-order, from_last))[:count]]))
             width *= 1.2

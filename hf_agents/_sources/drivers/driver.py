@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import nullcontext, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,16 @@ TOTAL, TAIL, COST = range(3)  # Its columns.
 BATCH_STEPS = 8192
 RECENT_EPISODES = 100  # A learning curve is a mean over this many.
 BATCH_SECONDS = 1  # Checkpoints and progress wait for the end of a batch, however slow a step is.
+
+
+class Summary(NamedTuple):
+    """An episode, as a learning curve needs it."""
+
+    reward: float  # With no discount.
+    length: int
+    has_ended: bool  # Whether the environment ended it.
+    monitored: Any = None  # What its last `info` had under "episode" and "is_success".
+    is_success: Any = None
 
 
 class Trace:
@@ -74,8 +84,7 @@ class Driver(ABC):
         self.interrupted = False  # Set from a signal handler, to end `play` soon.
         self.returns_wanted = 0  # How many of the next episodes are to be added to `returns`.
         self.returns: Any = []  # A list of `ReturnRow`, or in the simulator an array of them.
-        # Of each of the latest episodes: its reward with no discount, its length and its last `info`.
-        self.summaries: deque[tuple[float, int, dict[str, Any]]] = deque(maxlen=RECENT_EPISODES)
+        self.summaries: deque[Summary] = deque(maxlen=RECENT_EPISODES)
         self.recording = Recording()  # Of one environment. The collector hands over the dataset's.
         self._rows: Any = bytearray()  # Any buffer of type `ROW`.
         self._starts: Any = []
@@ -114,6 +123,10 @@ class Driver(ABC):
 
     def _return(self, total: float, cost: float, steps: int, terminated: bool) -> ReturnRow:
         return total, 0.0 if terminated else self.objective.tail_after(steps), cost
+
+    def _summarise(self, reward: float, length: int, has_ended: bool, info: Any) -> None:
+        shown = info.get("episode"), info.get("is_success")
+        self.summaries.append(Summary(reward, length, has_ended, *shown))
 
     def _end_episode(self, steps: int, terminated: bool, truncated: bool) -> None:
         """Count an episode. If it neither terminated nor was truncated, the plan cut it short."""
@@ -207,7 +220,8 @@ class SteppingDriver(Driver):
             played += 1
             if state == END or last:
                 ended += 1
-                self.summaries.append((self._reward, step, self.adapter.last_result[1][4]))
+                info = self.adapter.last_result[1][4]
+                self._summarise(self._reward, step, state == END or truncated, info)
                 self._end_episode(step, state == END, truncated)
                 if self.returns_wanted:
                     self.returns.append(self._return(total, spent, step, state == END))

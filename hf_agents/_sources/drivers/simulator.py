@@ -16,7 +16,7 @@ from hf_agents._data.counts import ROW, Batch, batch_of
 from hf_agents._data.states import StateIndex
 from hf_agents._policies.strategy import Strategy, weight
 from hf_agents._sources.drivers.assignment import NO_PAIR, UNLIMITED, Assignment, draw, substitute
-from hf_agents._sources.drivers.driver import NO_EPISODE, RECENT_EPISODES, Driver
+from hf_agents._sources.drivers.driver import NO_EPISODE, RECENT_EPISODES, Driver, Summary
 from hf_envs._models import TabularModel, model_table
 
 _BUFFER = 1 << 16
@@ -122,7 +122,7 @@ class Simulator(Driver):
         self._cursor = np.zeros(1, _CURSOR)
         self._cursor["observation"] = NO_EPISODE
         rows = np.zeros(_BUFFER + 2 * self._arrays.widest, ROW)
-        endings = np.zeros((_BUFFER + 1, 5))  # A `ReturnRow`, the undiscounted sum and the length.
+        endings = np.zeros((_BUFFER + 1, 6))  # A `ReturnRow`, and the start of a `Summary`.
         self._buffers = rows, np.zeros(_BUFFER, np.int64), endings
 
     def start_or_resume(self) -> tuple[int, int]:
@@ -200,7 +200,9 @@ class Simulator(Driver):
         self._episodes += ended
         endings = self._buffers[2][:ended]
         latest = endings[-RECENT_EPISODES:, 3:].tolist()
-        self.summaries.extend((reward, int(length), {}) for reward, length in latest)
+        self.summaries.extend(
+            Summary(reward, int(length), end > 0) for reward, length, end in latest
+        )
         wanted = endings[: self.returns_wanted, :3]
         self.returns = np.append(self.returns, wanted).reshape(-1, 3)
         self.returns_wanted -= len(wanted)
@@ -356,6 +358,7 @@ def _simulate(
             endings[ended, 0], endings[ended, 2] = total, total_cost
             endings[ended, 1] = plan.gamma ** float(step) if cut else 0.0
             endings[ended, 3], endings[ended, 4] = undiscounted, step
+            endings[ended, 5] = observation == END
             observation, ended = NO_EPISODE, ended + 1
 
     at.observation, at.step, at.known = observation, step, known

@@ -165,6 +165,6 @@ class VectorDriver(Driver):
         episode.state, episode.step, episode.previous = state, step, pair
         if state == END or last:
             info = self.adapter.last_result[1][episode.sub_env][4]
-            self.summaries.append((episode.reward, step, info))
+            self._summarise(episode.reward, step, state == END or truncated, info)
             self._end_episode(step, state == END, truncated)
             episode.over = True

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,12 +33,16 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def spellings_in(
-    table: Table, columns: Sequence[Column], names: Sequence[Any], used: np.ndarray | None = None
+    table: Table,
+    columns: Sequence[Column],
+    names: Sequence[Any],
+    used: np.ndarray | None = None,
+    is_gap: Callable[[Any], bool] = is_missing,
 ) -> Column:
     """Return what these columns spell together, which is None if a part is missing or not `used`."""
     if used is not None:
         columns = [Column([*v, None], np.where(used, codes, len(v))) for v, codes in columns]
-    parts = [_spelled(table, column, name) for column, name in zip(columns, names, strict=True)]
+    parts = [_spelled(table, *each, is_gap) for each in zip(columns, names, strict=True)]
     if len(parts) == 1:
         return parts[0]
     parts, codes = combinations(parts)
@@ -46,13 +50,13 @@ def spellings_in(
     return Column([None if any(part is None for part in row) else row for row in rows], codes)
 
 
-def _spelled(table: Table, column: Column, name: Any) -> Column:
+def _spelled(table: Table, column: Column, name: Any, is_gap: Callable[[Any], bool]) -> Column:
     spellings: list[Any] = [None] * len(column.values)
     vocabulary, cells = Vocabulary(), dict[Any, Any]()
     for code in np.flatnonzero(np.bincount(column.codes)).tolist():
         cell = column.values[code]
         spelling = as_spelling(cell) if table.typed else parse_cell(cell)
-        if is_missing(spelling):
+        if is_gap(spelling):
             continue
         if table.decimal_commas:
             if "." in cell and _THOUSANDS.fullmatch(cell.strip()):

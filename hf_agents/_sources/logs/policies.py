@@ -12,7 +12,7 @@ from hf_agents._display.text import spreadsheet_safe
 from hf_agents._sources.logs.cells import numbers_in, spellings_in
 from hf_agents._sources.logs.headers import find_roles, names_a, open_table
 from hf_agents._sources.logs.tables import Column
-from hf_envs._labels import as_spelling, is_missing, parse_cell, plain_name
+from hf_envs._labels import as_label, as_spelling, is_missing, parse_cell, plain_name
 
 Chances = dict[Any, float]  # Of each action, by its spelling.
 
@@ -47,7 +47,11 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     table = open_table(source, ["action", "a", "act", f"action_{player}"])
     table.gap_words = frozenset()  # `to_csv` writes a label such as NA without quotes.
     as_in_log = names and set(map(plain_name, names)) <= set(map(plain_name, table.columns))
-    named: dict[str, Any] = {"state": names} if as_in_log else {}
+    leading = str(
+        table.columns[0]
+    )  # In one of ours, a log's name may be that of a column of figures.
+    is_ours = leading.partition("_")[0] == "observation" and leading not in names
+    named: dict[str, Any] = {"state": names} if as_in_log and not is_ours else {}
     suffix = f"_{player}" if f"action_{player}" in table.columns else ""
     if suffix:
         named |= {"action": f"action{suffix}", "probability": None}
@@ -63,7 +67,7 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
         Column(list(map(_without_apostrophe, values)), codes) for values, codes in cells.labels
     ]
     first, last = len(movers), len(movers) + len(roles["state"])
-    states = spellings_in(table, columns[first:last], roles["state"])
+    states = spellings_in(table, columns[first:last], roles["state"], is_gap=_is_empty)
     actions = spellings_in(table, columns[last:], roles["action"])
     # In a game, the player who is not to move has the action None.
     used = ~actions.where(is_missing)[cells.codes] | bool(suffix)
@@ -91,6 +95,11 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
                 "a policy that depends on the step, pass an array; in a game, a table for each player.",
             )
     return Choices(choices, *([*map(str, roles[role])] for role in ("state", "action")))
+
+
+def _is_empty(state: Any) -> bool:
+    """In a model's label, unlike in a log, None may be a part."""
+    return as_label(state) is None
 
 
 def _without_apostrophe(cell: Any) -> Any:

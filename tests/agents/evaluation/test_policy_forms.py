@@ -14,13 +14,16 @@ from hypothesis import given, settings
 from hf_agents import (
     Agent,
     FixedOpponent,
+    Log,
     Policy,
     SelfPlay,
     average_reward,
     best_response,
     certify,
     duality_gap,
+    estimate,
     evaluate,
+    solve,
 )
 from hf_agents._cli.app import main
 from hf_envs import TabularEnv, TabularGame, TabularMDP
@@ -180,3 +183,25 @@ def test_look_alikes_of_other_forms_are_read_as_what_they_are():
 
     for policy in (Own(), pd.Series([1]), pd.DataFrame([[0.0, 1.0]])):
         assert evaluate(coin, policy) == 1
+
+
+@pytest.mark.parametrize(
+    "names", [["state_2", "state_1", "state_0"], ["visits", "b", "c"], ["visits"]]
+)
+def test_a_logs_exported_table_reads_back_whatever_its_columns_are_called(names, tmp_path):
+    *parts, actions = np.random.default_rng(0).integers(3, size=(len(names) + 1, 900))
+    columns = {"action": actions, "reward": 1.0 * (actions == parts[0]), "terminated": [True] * 900}
+    columns |= {"episode": range(900), **dict(zip(names, parts, strict=True))}
+    log = Log(columns, columns={"state": names})
+    Agent(log).table().to_csv(tmp_path / "policy.csv")
+    assert estimate(log, tmp_path / "policy.csv").value == pytest.approx(1)
+
+
+@pytest.mark.parametrize("parts", [(None, 1), ("X ", " X"), ("1.1", "1.10"), (1, "1"), (True, 2.5)])
+def test_odd_components_of_a_state_read_back(parts, tmp_path):
+    def outcomes(state, action):
+        return [(1, (parts[state[1] == 0], state[1] + 1), state[1] == action)]
+
+    known = TabularMDP.from_rules((parts[0], 0), lambda s: [0, 1] * (s[1] < 2), outcomes)
+    (table := solve(known).table()).to_csv(tmp_path / "policy.csv")
+    assert evaluate(known, table) == evaluate(known, tmp_path / "policy.csv") == pytest.approx(2)

@@ -214,3 +214,21 @@ def test_nothing_runs_if_anything_is_wrong(options, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         compare(**{**SMALL, **options}, out=tmp_path / "results")
     assert not (tmp_path / "results").exists()
+
+
+def test_a_function_that_returns_one_environment_scores_as_one_that_makes_them():
+    env, options = gym.make("CartPole-v1"), {"total_timesteps": 5, "seeds": 1, "eval_episodes": 5}
+    rows = compare({"same": lambda: env, "made": "CartPole-v1"}, A2C, **options).rows
+    assert len({row["return"] for row in rows if row["timesteps"] == 5}) == 1
+
+
+def test_a_network_learns_from_its_last_rollout_and_a_schedule_can_be_continued(tmp_path):
+    class Counted(A2C):
+        def train(self):
+            updates.append(self.num_timesteps)
+
+    updates = []
+    for _ in range(2):
+        learner = Counted, {"learning_rate": lambda remaining: 0.1 * remaining}
+        compare("FrozenLake-v1", [learner], total_timesteps=10, seeds=1, out=tmp_path)
+    assert updates == [5, 10]
