@@ -308,4 +308,4 @@ def _labels_outside(wrapper: Any, labels: PlayerLabels) -> PlayerLabels:
 def _resizes(wrapper: Any, role: str, labels: Sequence[Any]) -> bool:
     single = "single_" if isinstance(wrapper, gym.vector.VectorEnv) else ""
     space = getattr(wrapper, f"{single}{role}_space")  # In a game, this is a method.
-    return not (callable(space) or space == gym.spaces.Discrete(len(labels)))
+    return len(labels) > 0 and not (callable(space) or space == gym.spaces.Discrete(len(labels)))

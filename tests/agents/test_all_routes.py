@@ -304,4 +304,4 @@ def test_learning_from_similar_states(task, wrapper, turn):
             assert (
                 each.certificate().lower <= value <= task.optimum + 1e-9 <= each.certificate().upper
             )
-            assert each.structure()["depends_on"][-2] == ("observation[0]", "action")
+            assert {"observation[0]", "action"} <= {*each.structure()["depends_on"][-2]}

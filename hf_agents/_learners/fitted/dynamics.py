@@ -72,6 +72,7 @@ class Dynamics:
         points: The samples' states.
         reach: The distance from a sample beyond which the model is a guess.
         speed: The usual length of one step.
+        jumps: Whether one step goes about as far as two samples are apart.
     """
 
     def __init__(
@@ -105,6 +106,7 @@ class Dynamics:
         self.reward_range = samples.rewards.min(), samples.rewards.max()
         self.reach = max(_REACH * float(np.quantile(self._moves.radii, 0.7)), 1e-3)
         self.speed = float(np.median(np.linalg.norm(successors - points, axis=1))) + 1e-9
+        self.jumps = bool(np.mean((successors - points) ** 2) > 1)
 
     @property
     def num_actions(self) -> int:

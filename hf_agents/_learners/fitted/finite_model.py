@@ -112,7 +112,7 @@ class FiniteModel:
         self._model, self._points, tree = model, points, tree_of(points)
         spacing = np.median(nearest(tree, points[::10], _SPREAD_OVER)[0][:, -1])
         held = int(np.clip(np.ceil(spacing / model.speed), 2, 10))
-        held = max(min(held, horizon // 10), 1)
+        held = 1 if model.jumps else max(min(held, horizon // 10), 1)
         self._lookahead = min(horizon, max(_LEAST_LOOKAHEAD, _DECISIONS_AHEAD * held))
         gamma = min(gamma, 1 - 1 / self._lookahead)
 

@@ -15,7 +15,8 @@ from hf_agents._core.compiled import inner_kernel
 Factor = tuple[int, int, int]  # A column, with the low and the high end of a range.
 Term = tuple[Factor, ...]
 ITSELF = -1  # In place of both ends, for the digit itself.
-_MOST_FACTORS, _MOST_TERMS, _NEW_PRODUCTS = 5, 150, 40
+_ROUNDS, _MOST_TERMS, _NEW_PRODUCTS = 6, 150, 40
+_MOST_WORK = 1e9  # In multiplications, for a search of all pairs of factors.
 _MOST_CELLS = 4_000_000  # Of the table of all factors on the samples.
 _EXACT = 1e-9  # A share of the squared error that counts as none.
 
@@ -59,16 +60,23 @@ def fit_sum(inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, scatte
     mean = weights @ targets / weights.sum()
     scaled, columns = roots[:, 0] * (targets - mean), roots * singles
     floor = scatter + _EXACT * scaled @ scaled + 1e-300
-    for _ in range(_MOST_FACTORS):
+    stems: list[Term] = [()]
+    may_pair = len(factors) ** 2 * max(len(inputs), 1000) <= _MOST_WORK
+    for _ in range(_ROUNDS):
         # A term's squared z-score must be more than the best of so many would have by chance.
-        needed = 2 * math.log(len(factors) * len(terms) + 1)
+        needed = 2 * math.log(len(factors) * len(stems) + 1)
         own = roots * _columns(inputs, terms)
         chosen, residuals = _forward(own, columns, scaled, floor, needed)
         terms += [candidates[each] for each in chosen]
-        if not chosen:
+        if chosen:
+            stems = terms
+        elif may_pair and residuals @ residuals > floor - scatter:
+            # Two factors may matter only together, as when the action must match a component.
+            stems, may_pair = [(), *((each,) for each in factors)], False
+        else:
             break
-        products = _best_products(_columns(inputs, terms[1:]), singles, roots[:, 0], residuals)
-        candidates = [(*terms[1 + term], factors[factor]) for term, factor in products]
+        products = _best_products(_columns(inputs, stems[1:]), singles, roots[:, 0], residuals)
+        candidates = [(*stems[1 + stem], factors[factor]) for stem, factor in products]
         columns = roots * _columns(inputs, candidates)
     kept, coefficients = _backward(roots * _columns(inputs, terms), scaled, floor, needed)
     coefficients[0] += mean
@@ -134,8 +142,10 @@ def _best_products(
     terms = roots[:, None] * terms
     squares = terms**2
     lengths = squares.T @ factors**2
-    unspanned = lengths - (squares.T @ factors) ** 2 / squares.sum(axis=0)[:, None]
-    gains = ((terms.T * residuals) @ factors) ** 2 / (unspanned + 1e-6 * lengths + 1e-300)
+    overlaps, sizes = squares.T @ factors, squares.sum(axis=0)[:, None]
+    unspanned = lengths - overlaps**2 / sizes
+    moments = (terms.T * residuals) @ factors - (residuals @ terms)[:, None] * overlaps / sizes
+    gains = moments**2 / (unspanned + 1e-6 * lengths + 1e-300)
     best = np.argsort(-gains, axis=None, kind="stable")[:_NEW_PRODUCTS]
     return np.transpose(np.unravel_index(best, gains.shape))
 

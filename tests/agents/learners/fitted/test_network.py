@@ -90,3 +90,11 @@ def test_draws_follow_the_networks_own_chances():
         )
         assert np.bincount(drawn, minlength=25) / 4000 == pytest.approx(chances, abs=0.03)
         assert draws.mean_rewards[pair] == pytest.approx(chances @ steps.rewards, abs=0.05)
+
+
+def test_a_sum_finds_two_digits_that_matter_only_together():
+    inputs = np.random.default_rng(0).integers(4, size=(300, 6)).astype(np.int16)
+    matches = 1.0 * (inputs[:, 1] == inputs[:, 4])
+    assert fit_sum(inputs, matches, np.ones(300), 0).predict(inputs) == pytest.approx(
+        matches, abs=1e-6
+    )
