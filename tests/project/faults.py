@@ -221,8 +221,8 @@ FAULTS = {
         "keeps_the_fallback",
     ),
     "lend the bound of rollouts with another fallback": (
-        "axis=0)) > 1:",
-        "axis=0)) > 9:",
+        "if not all(are_same(each, fallbacks[0]) for each in fallbacks):",
+        "if False:",
         "keeps_the_fallback",
     ),
     "explore during rollouts": (

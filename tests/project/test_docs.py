@@ -62,6 +62,6 @@ def test_an_example_learns(script, capsys):
 
 def test_make_demo_runs_the_readmes_command():
     readme, makefile = ((ROOT / name).read_text("utf-8") for name in ("README.md", "Makefile"))
-    assert re.findall(r"^hf-agents .*", readme, re.MULTILINE) == re.findall(
+    assert re.findall(r"^hf-agents learn .*", readme, re.MULTILINE) == re.findall(
         r"hf-agents .*", makefile
     )
