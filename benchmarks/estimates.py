@@ -13,7 +13,7 @@ from benchmarks.hard_estimates import LOGGED, ONLINE, finds_a_real_effect
 from benchmarks.log_families import HELD_OUT, TUNED
 from hf_agents import Agent
 from hf_agents._agents.base import agent_state
-from hf_agents._estimates.estimate import NoEstimateError
+from hf_agents._estimates.result import NoEstimateError
 from hf_agents._learners.shrinkage import CAUTIOUS, PLAIN, Shrinkage
 
 RUNS, BEHAVIOURS = 102, ("good", "random", "poor")

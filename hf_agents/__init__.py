@@ -11,7 +11,7 @@ from hf_agents._bounds.certificate import Certificate
 from hf_agents._bounds.checks.markov import NotMarkovWarning
 from hf_agents._data.counts import Batch
 from hf_agents._data.states import StateLimitError
-from hf_agents._estimates.estimate import Estimate
+from hf_agents._estimates.result import Estimate
 from hf_agents._evaluation.certify import certify
 from hf_agents._evaluation.estimate import estimate
 from hf_agents._evaluation.exact import best_response, duality_gap, evaluate, solve

@@ -1,6 +1,7 @@
 """Turns arguments, as users write them, into clean values or into errors that say what to change."""
 
 import math
+import pkgutil
 from collections.abc import Iterable
 from typing import Any
 
@@ -111,3 +112,14 @@ def as_flag(value: Any, name: str) -> bool:
     if value not in (True, False):
         raise ValueError(f"{name} must be true or false, not {value!r}.")
     return bool(value)
+
+
+def imported(name: str, what: str) -> Any:
+    """Return what `module:name` names. That runs code, so never pass a name from a file."""
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"Cannot import the {what} {name!r}: {error}. Write module:name, with the module "
+            "installed or in the current folder."
+        ) from None

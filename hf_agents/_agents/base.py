@@ -27,7 +27,7 @@ from hf_agents._core.declarations import Declarations
 from hf_agents._core.randomness import fresh_seed, random_stream
 from hf_agents._data.problem import Problem
 from hf_agents._data.states import MAX_STATES, StateLimitError
-from hf_agents._estimates.estimate import Estimate
+from hf_agents._estimates.result import Estimate
 from hf_agents._evaluation.actors import TableActor
 from hf_agents._evaluation.episodes import play_episode
 from hf_agents._files import archive

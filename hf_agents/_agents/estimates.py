@@ -7,9 +7,9 @@ from typing import Any
 from hf_agents._bounds.certificate import Certificate, stateless_note
 from hf_agents._core.declarations import Declarations
 from hf_agents._core.randomness import detached_stream
-from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
 from hf_agents._estimates.from_counts import game_value
 from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._estimates.result import Estimate, Measurement, NoEstimateError
 from hf_agents._evaluation.episodes import Setup
 from hf_agents._evaluation.estimate import STEP_BUDGET, Learned, Measurer
 from hf_agents._evaluation.off_policy import LogEstimator, LoggedPolicy, is_behaviour

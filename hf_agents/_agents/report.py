@@ -19,7 +19,7 @@ from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._data.dataset import Dataset
 from hf_agents._data.problem import Problem
 from hf_agents._display.text import counted, estimate_figures, outward, verdict_on_safety
-from hf_agents._estimates.estimate import Estimate, NoEstimateError
+from hf_agents._estimates.result import Estimate, NoEstimateError
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._planning.exact.infinite_horizon import NotFiniteError

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field, fields, replace
 
 from hf_agents._display.text import rounded
-from hf_agents._estimates.estimate import Estimate, stateless_gap_in_words
+from hf_agents._estimates.result import Estimate, stateless_gap_in_words
 from hf_envs._inputs import Range
 
 

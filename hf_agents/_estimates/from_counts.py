@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_agents._core.objectives import NEGLIGIBLE_TAIL
-from hf_agents._estimates.estimate import Estimate, Z, around, clipped, never_ending
 from hf_agents._estimates.folds import CrossValidation, Refit
 from hf_agents._estimates.imputed_model import ImputedModel
 from hf_agents._estimates.missing_data import allowance_for_missing_data
 from hf_agents._estimates.policy_evaluation import PolicyEvaluation, rough_evaluation
+from hf_agents._estimates.result import Estimate, Z, around, clipped, never_ending
 from hf_agents._planning.empirical import empirical
 from hf_agents._planning.on_counts import plan_for
 from hf_agents._planning.robust.limits import value_limits, working_limits

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from hf_agents._core.declarations import Declarations
 from hf_agents._core.objectives import NEGLIGIBLE_TAIL, Objective
 from hf_agents._data.candidates import Returns
-from hf_agents._estimates.estimate import Estimate, Z, around, clipped, difference
+from hf_agents._estimates.result import Estimate, Z, around, clipped, difference
 from hf_agents._planning.robust.limits import rest_limits, return_limits
 from hf_envs._inputs import Range
 

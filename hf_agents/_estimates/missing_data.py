@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from hf_agents._estimates.estimate import Estimate, NoEstimateError, around
 from hf_agents._estimates.policy_evaluation import PolicyEvaluation
+from hf_agents._estimates.result import Estimate, NoEstimateError, around
 from hf_agents._planning.robust.limits import value_limits
 from hf_envs._labels import as_spelling
 

@@ -19,10 +19,10 @@ from hf_agents._bounds.union_bound import UnionBound
 from hf_agents._core.objectives import NEGLIGIBLE_TAIL, Objective
 from hf_agents._core.split import split_for_fixed_policy
 from hf_agents._data.candidates import Returns
-from hf_agents._estimates.estimate import Estimate, NoEstimateError, difference
 from hf_agents._estimates.from_counts import CountsEstimator, Subject
 from hf_agents._estimates.from_returns import ReturnsEstimator
 from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._estimates.result import Estimate, NoEstimateError, difference
 from hf_agents._evaluation.actors import Actor, BlackBox, Lookup
 from hf_agents._evaluation.certification import Certification, StoppingRule, no_bounds
 from hf_agents._evaluation.episodes import Setup

@@ -14,10 +14,10 @@ from hf_agents._core.objectives import NeverEndsError, Objective
 from hf_agents._core.randomness import random_stream
 from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_declarations
-from hf_agents._estimates.estimate import Estimate, Measurement, difference, never_ending
 from hf_agents._estimates.from_returns import ReturnsEstimator
 from hf_agents._estimates.imputed_model import ImputedModel
 from hf_agents._estimates.policy_evaluation import rough_evaluation
+from hf_agents._estimates.result import Estimate, Measurement, difference, never_ending
 from hf_agents._evaluation.actors import Actor, BlackBox, TableActor
 from hf_agents._evaluation.by_counts import (
     CertificationByCounts,

@@ -19,9 +19,9 @@ from hf_agents._core.objectives import Objective
 from hf_agents._core.split import CHOSEN_OFFLINE, Split, with_cost
 from hf_agents._data.problem import Problem
 from hf_agents._data.signals import cost_problem
-from hf_agents._estimates.estimate import Estimate, Measurement, NoEstimateError
 from hf_agents._estimates.from_counts import CountsEstimator, Subject
 from hf_agents._estimates.imputed_model import ImputedModel
+from hf_agents._estimates.result import Estimate, Measurement, NoEstimateError
 from hf_agents._evaluation.reader import AnyPolicy, needs_numbers, read_policy, resolve_policy
 from hf_agents._evaluation.tabulation import agree_elsewhere, stateless_on_log, strategy_on_log
 from hf_agents._learners.cautious import Selection

@@ -2,7 +2,6 @@
 
 import numbers
 import os
-import pkgutil
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -38,6 +37,7 @@ from hf_agents._sources.logs.headers import names_a
 from hf_agents._sources.logs.log import is_log
 from hf_agents._sources.logs.policies import is_policy_table, read_policy_table
 from hf_agents._training.saving.agent_file import load_state
+from hf_envs._inputs import imported
 from hf_envs._labels import Labels, Vocabulary, as_spelling
 from hf_envs._model_labels import PlayerLabels
 from hf_envs._spaces import Codec
@@ -153,7 +153,7 @@ def resolve_policy(source: Any) -> Any:
     if isinstance(source, str | os.PathLike):
         path = expanded(source)
         if re.fullmatch(r"[\w.]{2,}:[\w.]+", str(source)) and not path.exists():
-            return resolve_policy(_imported(str(source)))
+            return resolve_policy(imported(str(source), "policy"))
         if not (path.suffix or path.exists() or (path := archive.destination(path)).exists()):
             raise TypeError(f"There is no file {source} or {path}. {_FORMS}.")
         if path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):
@@ -169,16 +169,6 @@ def is_ours(policy: Any) -> bool:
     """Whether it is a `Policy`, or a dict with one for each player."""
     policies = policy.values() if isinstance(policy, dict) and policy else [policy]
     return all(isinstance(each, Policy) for each in policies)
-
-
-def _imported(name: str) -> Any:
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(
-            f"Cannot import the policy {name!r}: {error}. Write module:name, with the module "
-            "installed or in the current folder."
-        ) from None
 
 
 def _from_dict(choices: Mapping[Any, Any], actions: Codec, labels: PlayerLabels | None) -> Lookup:

@@ -17,10 +17,10 @@ from hf_agents._experiments.rows import as_csv, tabulate
 from hf_agents._experiments.runs import Entry, Run, Scenario
 from hf_agents._experiments.scoring import ExactScorer
 from hf_agents._files.paths import PathLike
-from hf_agents._learners.registry import LEARNERS, imported_learner, learner_class, name_of
+from hf_agents._learners.registry import LEARNERS, learner_class, name_of
 from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._training.budget import Budget
-from hf_envs._inputs import Range, as_choice, as_count, as_number, as_positive, as_range
+from hf_envs._inputs import Range, as_choice, as_count, as_number, as_positive, as_range, imported
 
 _DPI = 130
 
@@ -234,7 +234,7 @@ def _resolved(item: Any) -> tuple[Any, dict[str, Any]]:
     """Return the `learner` and the `options` of an `Entry`."""
     learner, options = item if _has_options(item) else (item, {})
     if isinstance(learner, str) and ":" in learner:
-        learner = imported_learner(learner)
+        learner = imported(learner, "learner")
     elif isinstance(learner, str):
         name = as_choice(learner, "learner", [*LEARNERS, *sb3.NAMES])
         learner = LEARNERS.get(name) or sb3.algorithm_named(name)

@@ -1,7 +1,6 @@
 """The built-in learners by name, and the construction of any learner."""
 
 import inspect
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +19,7 @@ from hf_agents._learners.learner import Learner, Task, problem_of
 from hf_agents._learners.paper.staged import RBUCBI, MDPFull, MGFull
 from hf_agents._learners.within_limit import WithinLimit
 from hf_envs._encoders import ContinuousSpaceError
-from hf_envs._inputs import as_choice
+from hf_envs._inputs import as_choice, imported
 
 LEARNERS: dict[str, type[Learner]] = {
     "horizon-free": HorizonFree,
@@ -42,20 +41,10 @@ LEARNERS: dict[str, type[Learner]] = {
 _TASKS = {"mdp": "an episodic MDP", "game": "a game", "endless": "a task that never ends"}
 
 
-def imported_learner(name: str) -> Any:
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(
-            f"Cannot import the learner {name!r}: {error}. Write module:Class, with the module "
-            "installed or in the current folder."
-        ) from None
-
-
 def learner_class(learner: Any) -> type[Learner]:
     """Resolve a name, "module:Class" or a class. It imports code, so never pass a name from a file."""
     if isinstance(learner, str) and ":" in learner:
-        learner = imported_learner(learner)
+        learner = imported(learner, "learner")
     if isinstance(learner, type) and issubclass(learner, Learner):
         return learner
     if not isinstance(learner, str):

@@ -14,7 +14,7 @@ from hf_agents._core.layout import ActionSets
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.dataset import PLACEHOLDER
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.estimate import Measurement
+from hf_agents._estimates.result import Measurement
 from hf_agents._learners.learner import Learner
 from hf_agents._planning.on_counts import action_preference, stationary_row
 from hf_agents._policies.fallback import Fallback, generalises

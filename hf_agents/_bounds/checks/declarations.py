@@ -18,7 +18,7 @@ from hf_agents._core.layout import END
 from hf_agents._data.candidates import Rollouts
 from hf_agents._data.counts import Samples
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.estimate import Measurement
+from hf_agents._estimates.result import Measurement
 from hf_agents._planning.empirical import earliest_steps
 from hf_agents._planning.on_counts import made_proper
 from hf_agents._planning.robust.limits import (

@@ -23,7 +23,7 @@ from hf_agents._core.declarations import Declarations
 from hf_agents._core.objectives import objective_with
 from hf_agents._core.split import Split
 from hf_agents._data.problem import Problem
-from hf_agents._estimates.estimate import Estimate, Measurement
+from hf_agents._estimates.result import Estimate, Measurement
 from hf_agents._files import archive
 from hf_agents._learners.cautious import Cautious
 from hf_agents._learners.learner import Learner, Moment, Plan, Task
