@@ -26,6 +26,7 @@ from hf_agents._policies.strategy import Strategy
 from hf_envs._continuous_spaces import ActionGrid
 
 _FIRST_FIT, _GROWTH, _MOST_NEW = 60, 1.35, 10_000  # A refit is due once the samples have grown so.
+_STALE = 1.15  # A recommendation is fitted anew once they have grown so.
 _MOST_KEPT, _MOST_STARTS, _MOST_ACTIONS = 12_000, 200, 50
 # At most this share of the steps explore, and in the long run at most this many times their root.
 _EXPLORING_SHARE, _EXPLORING_PER_ROOT = 0.6, 40
@@ -46,6 +47,7 @@ class Continuous(BuiltInLearner):
         self._starts: list[np.ndarray] = []
         self._policy: Interpolation | None = None
         self._explorer: Interpolation | None = None
+        self._recommended: tuple[int, Interpolation | None] = 0, None  # With its steps.
         self._finite: FiniteModel | None = None  # It is not saved, and the next fit replaces it.
         self._steps = self._exploring_steps = self._episodes = self._fitted = self._refresh_due = 0
         self._fit_due, self._is_exploring, self._is_random = _FIRST_FIT, True, False
@@ -94,30 +96,37 @@ class Continuous(BuiltInLearner):
         self._exploring_steps += len(batch.actions) if self._is_exploring else 0
 
     def recommend(self) -> Policy:
-        return self._playing(self._policy)
+        """If many samples have come since the last fit, one more is made, which changes no run."""
+        if self._policy and self._steps > _STALE * self._recommended[0]:
+            self._recommended = self._steps, self._fit(np.random.default_rng(self._steps))[0]
+        return self._playing(self._recommended[1])
 
     def _samples(self) -> Transitions:
         self._parts = [Transitions(*map(np.concatenate, zip(*self._parts, strict=True)))]
         return self._parts[0]
 
-    def _refit(self) -> None:
-        samples = self._samples()
-        is_full = len(samples.actions) > _MOST_KEPT
+    def _fit(self, rng: np.random.Generator) -> tuple[Interpolation, FiniteModel]:
+        """The best policy of a model of all the samples, and that model's finite MDP."""
+        samples, objective = self._samples(), self._problem.objective
         starts = np.array(self._starts or samples.observations)
         index: Any = self._problem.index
         model = Dynamics(samples, _features_of(index.actions[0]), index.codecs[0].bounds)
-        horizon, gamma = self._problem.objective.steps, self.task.gamma
-        horizon = 10 * horizon if self._problem.objective.is_discounted else horizon
-        points = reachable_points(model, starts, self._policy, horizon, self.rng)
-        finite = FiniteModel(model, points, horizon, gamma, self.rng)
+        horizon = 10 * objective.steps if objective.is_discounted else objective.steps
+        points = reachable_points(model, starts, self._policy, horizon, rng)
+        finite = FiniteModel(model, points, horizon, objective.gamma, rng)
         policies = finite.cautious_policies() + ([self._policy] if self._policy else [])
         steps = min(horizon, _SIMULATED_STEPS, self._steps // 2)  # An early model merits less time.
-        returns = _simulated_returns(model, policies, starts, steps, gamma, self.rng)
-        self._policy, self._explorer = policies[returns.argmax()], finite.exploring_policy()
+        returns = _simulated_returns(model, policies, starts, steps, objective.gamma, rng)
+        return policies[returns.argmax()], finite
+
+    def _refit(self) -> None:
+        self._policy, self._finite = self._fit(self.rng)
+        self._explorer = self._finite.exploring_policy()
+        self._recommended = self._steps, self._policy
+        if len(self._samples().actions) > _MOST_KEPT:
+            self._parts = [self._samples().thinned(self._policy.scaling, _MOST_KEPT)]
+        self._fitted, self._refresh_due = len(self._samples().actions), self._next_refresh()
         self._fit_due = self._steps + int(np.clip((_GROWTH - 1) * self._steps, 40, _MOST_NEW))
-        self._parts = [samples.thinned(model.scaling, _MOST_KEPT) if is_full else samples]
-        self._finite, self._fitted = finite, len(self._parts[0].actions)
-        self._refresh_due = self._next_refresh()
 
     def _next_refresh(self) -> int:
         return self._steps + max(int(_REFRESH * self._steps), _SOONEST_REFRESH)
@@ -138,6 +147,7 @@ class Continuous(BuiltInLearner):
             each and Interpolation.from_state_dict(each) for each in state["policies"]
         )
         self._steps, self._exploring_steps, self._episodes, self._fit_due = state["counters"]
+        self._recommended = 0, self._policy
 
 
 def require_few_actions(count: int) -> None:
