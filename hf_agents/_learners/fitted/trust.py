@@ -119,17 +119,20 @@ def _log_likelihoods(steps: Steps, log_chances: np.ndarray, weight: float) -> np
 
 
 def _gain(training: Steps, held: Steps, log_chances: np.ndarray, rewards: np.ndarray) -> float:
-    """How much likelier the held-out steps are than by the mere frequency of each digit and the mean."""
+    """How much likelier the held-out steps are than by each digit's frequency and the median reward.
+
+    Errors in rewards are taken to be Laplacian, so that a few large ones do not hide all the rest.
+    """
     weights, own = _discounted(held, 0), _discounted(training, 0)
     plain = _log_frequencies(training.ended, own, held.ended)
     for seen, shown in zip(training.successors.T, held.successors.T, strict=True):
         plain += ~held.ended * _log_frequencies(seen, own * ~training.ended, shown)
     errors = [
-        weights @ ((held.rewards - each) ** 2 + held.scatters / held.counts)
-        for each in (np.average(training.rewards, weights=own), rewards)
+        weights @ np.sqrt((held.rewards - each) ** 2 + held.scatters / held.counts)
+        for each in (np.median(training.rewards), rewards)
     ]
-    floor = 1e-6 * errors[0] + 1e-20
-    by_rewards = weights.sum() / 2 * np.log((errors[0] + floor) / (errors[1] + floor))
+    floor = 1e-3 * errors[0] + 1e-20
+    by_rewards = weights.sum() * max(np.log((errors[0] + floor) / (errors[1] + floor)), 0)
     return float(weights @ (log_chances - plain) + by_rewards)
 
 
