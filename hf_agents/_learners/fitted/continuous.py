@@ -124,7 +124,9 @@ class Continuous(BuiltInLearner):
         self._explorer = self._finite.exploring_policy()
         self._recommended = self._steps, self._policy
         if len(self._samples().actions) > _MOST_KEPT:
-            self._parts = [self._samples().thinned(self._policy.scaling, _MOST_KEPT)]
+            self._parts = [
+                self._samples().thinned(self._policy.scaling, _MOST_KEPT, _MOST_KEPT // 2)
+            ]
         self._fitted, self._refresh_due = len(self._samples().actions), self._next_refresh()
         self._fit_due = self._steps + int(np.clip((_GROWTH - 1) * self._steps, 40, _MOST_NEW))
 

@@ -34,7 +34,7 @@ class Transitions(NamedTuple):
     def where(self, rows: np.ndarray) -> "Transitions":
         return Transitions(*(column[rows] for column in self))
 
-    def thinned(self, scaling: Scaling, most: int) -> "Transitions":
+    def thinned(self, scaling: Scaling, most: int, fewest: int = _FEWEST_THINNED) -> "Transitions":
         """Keep the latest few samples of each action in each cell of a grid. Outcomes play no part.
 
         That bounds their number, and keeps a place where play was stuck from crowding out the rest.
@@ -47,7 +47,7 @@ class Transitions(NamedTuple):
             order = cells.argsort(kind="stable")
             from_last = cells[order].searchsorted(cells[order], "right") - np.arange(len(order))
             if (count := int((from_last <= _IN_A_CELL).sum())) <= most:
-                count = max(count, _FEWEST_THINNED) if width == _FINEST_CELL else most
+                count = max(count, fewest) if width == _FINEST_CELL else most
                 return self.where(np.sort(order[np.lexsort((-order, from_last))[:count]]))
             width *= 1.2
 
@@ -79,7 +79,11 @@ class Dynamics:
         self, samples: Transitions, action_features: np.ndarray, bounds: np.ndarray
     ) -> None:
         self.scaling = _scaling_without_noise(samples, action_features[samples.actions])
-        samples = samples.thinned(self.scaling, _MOST_FITTED)
+        steps = self.scaling.scaled(samples.successors) - self.scaling.scaled(samples.observations)
+        self.jumps = bool(np.mean(steps**2) > 1)
+        # Such steps are likely to be random, and then every sample of a place tells something new.
+        fewest = _MOST_FITTED if self.jumps else _FEWEST_THINNED
+        samples = samples.thinned(self.scaling, _MOST_FITTED, fewest)
         self._action_features, inputs = action_features, action_features[samples.actions]
         self.points = points = self.scaling.scaled(samples.observations)
         successors, self._tree = self.scaling.scaled(samples.successors), tree_of(points)
@@ -106,7 +110,6 @@ class Dynamics:
         self.reward_range = samples.rewards.min(), samples.rewards.max()
         self.reach = max(_REACH * float(np.quantile(self._moves.radii, 0.7)), 1e-3)
         self.speed = float(np.median(np.linalg.norm(successors - points, axis=1))) + 1e-9
-        self.jumps = bool(np.mean((successors - points) ** 2) > 1)
 
     @property
     def num_actions(self) -> int:
