@@ -10,7 +10,7 @@ from hf_envs import TabularMDP
 
 PENALTY, DEMAND, MOST_ORDERED = 4, stats.poisson(5), 10
 # For each lead time: the most stock on hand and on order, and the published cost where it was checked.
-INSTANCES = {1: (20, ""), 2: (25, 4.40), 3: (28, ""), 4: (32, 4.73), 5: (36, "")}
+INSTANCES = {1: (20, ""), 2: (25, 4.40), 3: (28, ""), 4: (45, 4.73), 5: (47, "")}
 
 
 def inventory(lead_time, capacity):
@@ -50,6 +50,6 @@ def row(lead_time):
 
 
 def run():
-    row(3)  # Compiles.
+    row(1), row(3)  # These compile.
     header = ["Lead time", "States", "Least cost", "Published", "Difference from iteration"]
     return table(map(row, INSTANCES), [*header, "`solve`, s", "Iteration, s"])

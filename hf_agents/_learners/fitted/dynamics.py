@@ -8,6 +8,7 @@ from hf_agents._learners.fitted.regression import EndClassifier, LocalRegression
 from hf_agents._policies.interpolation import Scaling, nearest, tree_of
 
 _NEIGHBOURS_PER_WEIGHT = 7.5  # For the widest of the local fits.
+_WIDER_IF_JUMPING = 3  # Random jumps need this many times the neighbours.
 _REACH = 1.5  # The model is trusted this many times as far from a sample as a local fit reaches.
 _MARGIN = 0.25  # A prediction may leave the range that was seen by this share of it.
 # A coordinate influences a target if leaving it out raises the held-out error by this share. Rewards
@@ -88,6 +89,7 @@ class Dynamics:
         self.points = points = self.scaling.scaled(samples.observations)
         successors, self._tree = self.scaling.scaled(samples.successors), tree_of(points)
         count = int(_NEIGHBOURS_PER_WEIGHT * (1 + points.shape[1] + inputs.shape[1]))
+        count *= _WIDER_IF_JUMPING if self.jumps else 1
         distances, neighbours = (each[:, 1:] for each in nearest(self._tree, points, count + 1))
         self._close_neighbours = neighbours[:, : neighbours.shape[1] // 3]
 

@@ -16,6 +16,7 @@ from hf_agents._policies.interpolation import Interpolation, nearest, tree_of
 
 _MOST_POINTS, _MOST_PAIRS, _POINTS_PER_SAMPLE = 4000, 40_000, 30
 _SPREAD_OVER, _DRAWS = 6, 2  # The points that share a successor, and the successors of each pair.
+_DRAWS_IF_JUMPING = 12  # Neighbours do not then share their noise, so each pair needs more.
 _SHARE_ON_POLICY, _DETOURS = 0.35, 0.25  # The points where the policy goes, and its random play.
 _GENERATIONS, _OUTWARD = 6, 0.4  # Rounds of new points, and the share that grow from far-off ones.
 _STRIDE, _FRONTIER = 0.8, 1.5  # In spreads: the length of such a growth, and how far off it ends.
@@ -116,13 +117,14 @@ class FiniteModel:
         self._lookahead = min(horizon, max(_LEAST_LOOKAHEAD, _DECISIONS_AHEAD * held))
         gamma = min(gamma, 1 - 1 / self._lookahead)
 
-        successors = points.repeat(model.num_actions * _DRAWS, axis=0)
-        actions = np.arange(len(successors)) // _DRAWS % model.num_actions
+        self._draws = draws = _DRAWS_IF_JUMPING if model.jumps else _DRAWS
+        successors = points.repeat(model.num_actions * draws, axis=0)
+        actions = np.arange(len(successors)) // draws % model.num_actions
         self._going_on, self._rewards = np.ones(len(actions)), np.zeros(len(actions))
         for steps in range(held):
             # All the actions at a point meet the same noise, or that would decide between them.
-            noise = model.noise(points.repeat(_DRAWS, axis=0), rng).reshape(
-                len(points), 1, _DRAWS, -1
+            noise = model.noise(points.repeat(draws, axis=0), rng).reshape(
+                len(points), 1, draws, -1
             )
             shared = noise.repeat(model.num_actions, axis=1).reshape(successors.shape)
             successors, rewards, end_chances, _ = model.step(successors, actions, shared)
@@ -160,8 +162,8 @@ class FiniteModel:
 
     def _solved(self, doubts: np.ndarray, value: float, guess: np.ndarray) -> np.ndarray:
         """The Q-values, if with the probability of its doubt each draw ends with this value."""
-        size, pairs = len(self._points), len(doubts) // _DRAWS
-        chances = (self._weights * (self._going_on * (1 - doubts) / _DRAWS)[:, None]).reshape(
+        size, pairs = len(self._points), len(doubts) // self._draws
+        chances = (self._weights * (self._going_on * (1 - doubts) / self._draws)[:, None]).reshape(
             pairs, -1
         )
         chances = np.c_[chances, (1 - chances.sum(axis=1)).clip(0)]
