@@ -20,6 +20,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from benchmarks.control_tasks import Heater, limited
 from hf_agents import Agent, Policy, certify, compare, estimate, explore
 from hf_envs import AddCost
+from tests.support import exit_code
 
 REALS, SHIFTS = spaces.Box(-np.inf, np.inf, (1,), np.float64), spaces.Box(-1, 1, (1,))
 
@@ -301,3 +302,14 @@ def test_a_table_imports_nothing_for_continuous_spaces():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert "scipy.sparse" in loaded.stdout.split() and "scipy.spatial" not in loaded.stdout.split()
+
+
+def test_the_commands_take_a_task_that_starts_from_a_whole_number(tmp_path, monkeypatch, capsys):
+    spec = gym.envs.registration.EnvSpec("Whole-v0", lambda: line(start=2.0))
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    monkeypatch.setattr("hf_agents._cli.learn._CONTINUOUS_STEPS", 50)
+    monkeypatch.chdir(tmp_path)
+    assert exit_code(["learn", spec.id, "--save", "line.zip", "--plot", "learned.png"]) == 0
+    assert "The default budget is 50 steps" in capsys.readouterr().err
+    assert exit_code(["show", "line.zip", "--plot", "shown.png"]) == 0
+    assert {path.name for path in tmp_path.glob("*.png")} == {"learned.png", "shown.png"}
