@@ -8,12 +8,12 @@ from hf_agents import average_reward
 from hf_agents._planning.exact.known_model import KnownModel
 from hf_envs import TabularMDP
 
-PENALTY, DEMAND, MOST_ORDERED = 4, stats.poisson(5), 10
-# For each lead time: the most stock on hand and on order, and the published cost where it was checked.
-INSTANCES = {1: (20, ""), 2: (25, 4.40), 3: (28, ""), 4: (45, 4.73), 5: (47, "")}
+PENALTY, DEMAND = 4, stats.poisson(5)
+# For each lead time: the most stock on hand and on order, the largest order, and any published cost.
+INSTANCES = {1: (20, 10, ""), 2: (25, 10, 4.4), 3: (28, 10, ""), 4: (45, 10, 4.73), 6: (30, 7, "")}
 
 
-def inventory(lead_time, capacity):
+def inventory(lead_time, capacity, most_ordered):
     """A state is the stock and the orders on their way. Each step is charged its expected cost."""
     demands = np.arange(100)
     costs = [
@@ -26,7 +26,7 @@ def inventory(lead_time, capacity):
         return [(p, (n + arriving, *later), costs[stock]) for n, p in enumerate(left[stock])]
 
     def orders(state):
-        return range(min(capacity - sum(state), MOST_ORDERED) + 1)
+        return range(min(capacity - sum(state), most_ordered) + 1)
 
     return TabularMDP.from_rules((0,) * lead_time, orders, outcomes)
 
@@ -41,8 +41,8 @@ def relative_value_iteration(mdp, precision=1e-6):
 
 
 def row(lead_time):
-    capacity, published = INSTANCES[lead_time]
-    model, gains = inventory(lead_time, capacity), []
+    *limits, published = INSTANCES[lead_time]
+    model, gains = inventory(lead_time, *limits), []
     mdp = KnownModel(model).mdp
     ours = seconds(lambda: gains.append(average_reward.solve(model, minimize=True).gain))
     plain = seconds(lambda: gains.append(relative_value_iteration(mdp)))

@@ -324,8 +324,8 @@ def require_size(outcomes: int, advice: str = "Use a smaller size, or fewer acti
     """Refuse a model with too many outcomes. Call it before building the table."""
     if outcomes > _MOST_OUTCOMES:
         raise ValueError(
-            f"That model would have about 1e{round(math.log10(outcomes))} transitions, past the "
-            f"limit of {_MOST_OUTCOMES:,} that a table in memory can serve. {advice}."
+            f"That model would be past the limit of {_MOST_OUTCOMES:,} transitions, which is what a "
+            f"table in memory can serve. {advice}."
         )
 
 
