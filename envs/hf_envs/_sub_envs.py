@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from hf_envs._encoders import ContinuousSpaceError
 from hf_envs._hooks import MethodHook
@@ -96,6 +97,18 @@ class StepGuard:
         self.hooks = [MethodHook(sub_env, name, self._guarded_call) for name in ("step", "reset")]
         self.hooks += self._raw_rewards.hooks
 
+    def _require_exact_cast(self, codec: Codec, observation: Any) -> None:
+        """A fraction that survives the cast reaches the agent, which then has no table to guard."""
+        try:
+            codec.key(observation)
+        except ContinuousSpaceError:
+            space = codec.space
+            batch: Any = create_empty_array(space, 1)
+            batch = concatenate(space, [observation], batch)
+            if not (codec.vector(next(iterate(batch_space(space), batch))) % 1).any():
+                raise
+            self._codec = None
+
     def _guarded_call(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         observation, *outcome, info = method(*arguments, **options)
         terminated, truncated = outcome[1:] or (False, False)  # A reset has no outcome.
@@ -106,8 +119,7 @@ class StepGuard:
                 info = {**info, "cost": float(np.asarray(info["cost"]).item())}
         if not terminated:
             if self._codec:
-                with contextlib.suppress(ContinuousSpaceError):  # The agent will see the fraction.
-                    self._codec.key(observation)
+                self._require_exact_cast(self._codec, observation)
             if self._ask_mask:
                 info = {**info, BY_METHOD: copy.deepcopy(self._ask_mask())}
         if terminated or truncated:

@@ -313,3 +313,9 @@ def test_the_commands_take_a_task_that_starts_from_a_whole_number(tmp_path, monk
     assert "The default budget is 50 steps" in capsys.readouterr().err
     assert exit_code(["show", "line.zip", "--plot", "shown.png"]) == 0
     assert {path.name for path in tmp_path.glob("*.png")} == {"learned.png", "shown.png"}
+
+
+def test_a_fraction_that_a_vector_rounds_away_is_not_merged_into_a_table():
+    make = partial(line, start=2.0, stride=1e-9, observations=spaces.Box(-3, 3, (1,)))
+    learned = Agent(SyncVectorEnv([make] * 2), reward_range=(-3, 0), seed=0).learn(20)
+    assert learned.learner.task.is_continuous
