@@ -22,8 +22,6 @@ from hf_agents._sources.environments.connect import EnvRecipe
 from hf_agents._training.budget import Budget
 from hf_envs._inputs import Range, as_choice, as_count, as_number, as_positive, as_range, imported
 
-_DPI = 130
-
 
 def compare(
     envs: Any,
@@ -114,7 +112,9 @@ def compare(
     )
     if folder is None:
         return comparison
-    comparison.plot().savefig(image := io.BytesIO(), format="png", dpi=_DPI)
+    from hf_agents._display.figure import FILE_DPI  # Matplotlib is slow to import.
+
+    comparison.plot().savefig(image := io.BytesIO(), format="png", dpi=FILE_DPI)
     unwritten = folder.try_to_write("results.csv", as_csv(comparison.rows).encode())
     unwritten += folder.try_to_write("curves.png", image.getvalue())
     return replace(comparison, unwritten=tuple(unwritten))

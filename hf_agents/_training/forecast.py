@@ -16,7 +16,7 @@ from hf_agents._data.problem import Problem
 from hf_agents._planning.empirical import empirical
 from hf_agents._planning.on_counts import worst_case_value
 from hf_agents._planning.robust.limits import return_limits
-from hf_agents._policies.fallback import Fallback, generalises
+from hf_agents._policies.fallback import Fallback
 from hf_agents._policies.strategy import Strategy
 from hf_agents._training.recommendation import Recommendation
 
@@ -154,7 +154,7 @@ class Forecaster:
         """A policy that generalises plays untried pairs, and is taken to earn what play has of late."""
         value = worst_case_value(self._problem, self._empirical, strategy)
         recent = self._problem.data.recent_returns[-_MIN_RETURNS:]
-        if generalises(self.fallback) and np.isfinite(recent).any():
+        if self._recommendation.learner_generalises and np.isfinite(recent).any():
             value = max(value, recent[np.isfinite(recent)].mean())
         return min(value, self.upper)
 

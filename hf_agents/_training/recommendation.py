@@ -83,6 +83,10 @@ class Recommendation:
             )
         return tables
 
+    @property
+    def learner_generalises(self) -> bool:
+        return any(generalises(table.fallback) for table in self._learners_tables)
+
     @cached_property
     def learners_fallback(self) -> Fallback:
         """The learner's own if that generalises, and otherwise the actions that do best on the whole."""
