@@ -225,6 +225,11 @@ FAULTS = {
         "if False:",
         "keeps_the_fallback",
     ),
+    "play the rollouts of a shared policy as in another state": (
+        "index.vectors()[state, None]",
+        "index.vectors()[0, None]",
+        "rollouts_of_a_shared_policy",
+    ),
     "explore during rollouts": (
         "Assignment(plan, problem, frozen=True)",
         "Assignment(Plan(plan.policy, patience=10**9), problem)",

@@ -7,6 +7,9 @@ from gymnasium.wrappers import TimeLimit, TransformAction
 
 from benchmarks.factored_tasks import exact, make
 from hf_agents import Agent, Policy, certify, estimate
+from hf_agents._agents.base import agent_state
+from hf_agents._training.loop import PlayingRollouts
+from hf_agents._training.schedule import freeze
 
 RING, PLAIN = "SysAdmin, a ring of 10", {"share": False}
 
@@ -89,6 +92,22 @@ def test_rollouts_prove_the_policy_that_predict_plays():
     agent = Agent(env, seed=0, reward_range=(-0.5, 10)).learn(epsilon=1, episodes=250)
     proved = agent.certificate()
     assert exact(RING).random < proved.lower <= exact(RING).value(agent.policy) <= proved.upper
+
+
+def test_the_rollouts_of_a_shared_policy_play_as_predict_does_in_new_states():
+    agent = Agent(machines(14), seed=0, reward_range=(-0.5, 14)).learn(episodes=10)
+    state, policy, batches = agent_state(agent), agent.policy, []
+    recommended, known = state.recommendation, state.problem.num_states
+    rollouts = freeze(state.problem, recommended.strategies[0], recommended.fallback)
+    state.collector.begin()
+    state.on_batch, phase = batches.append, PlayingRollouts(state, rollouts, 10, stake=0.1)
+    while not phase.finished:
+        phase.play(1000, 1000)
+    states = np.concatenate([batch.states for batch in batches])
+    actions = np.concatenate([batch.actions for batch in batches])[states >= known]
+    observations = np.array(state.problem.index.observations())[states[states >= known]]
+    assert len(set(actions)) > 5
+    assert actions.tolist() == policy.predict(observations)[0].tolist()
 
 
 def test_masks_are_heeded_in_unseen_states():
