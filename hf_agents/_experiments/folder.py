@@ -14,10 +14,12 @@ from hf_agents._experiments.runs import Scenario
 from hf_agents._files.paths import PathLike, expanded, replacing
 from hf_agents._sources.environments.connect import adapter_for
 from hf_agents._sources.environments.identity import identify
+from hf_agents._sources.environments.replay import random_play
 from hf_envs._environments import model_of
 from hf_envs._models import model_table
 
 _VERSION = 2
+_PROBING_STEPS = 10_000
 
 
 class Folder:
@@ -28,6 +30,8 @@ class Folder:
         self.path = expanded(path)
         file = self.path / "settings.json"
         settings = json.loads(json.dumps({"version": _VERSION, **settings}, default=_described))
+        unknown = [each for each in scenarios if not settings["envs"][each.name]["fingerprint"]]
+        behaviours = {each.name: digest for each in unknown if (digest := _behaviour_of(each))}
         if file.exists():
             saved = _migrated(_read(file), scenarios)
             if different := [name for name in settings if saved.get(name) != settings[name]]:
@@ -35,9 +39,17 @@ class Folder:
                     f"{self.path} holds a comparison with other settings: {', '.join(different)}. "
                     "Repeat the settings in its settings.json to continue it, or choose another folder."
                 )
+            for name, digest in saved.get("behaviours", {}).items():
+                if behaviours.get(name, digest) != digest:
+                    raise ValueError(
+                        f"{self.path} holds results of another environment, since {name} now answers "
+                        "the same seeds and actions differently. Make it as it was, or choose "
+                        "another folder."
+                    )
         elif (self.path / "results.csv").exists() or (self.path / "runs").exists():
             raise ValueError(f"{self.path} already holds other results. Choose another folder.")
         else:
+            settings["behaviours"] = behaviours
             self._write("settings.json", json.dumps(settings, indent=1).encode())
 
     def _write(self, name: str, content: bytes) -> None:
@@ -82,6 +94,24 @@ def description_of(env: Any) -> dict[str, Any]:
         "recipe": identity.recipe,
         "fingerprint": [f"{each:.9g}" for each in fingerprint],  # Machines round differently.
     }
+
+
+def _behaviour_of(scenario: Scenario) -> str | None:
+    """A digest of seeded random play, or None if the environment does not repeat itself."""
+
+    def digest() -> str:
+        hashed = hashlib.sha256()
+        for event in random_play(_PROBING_STEPS, scenario.make()):
+            text = json.dumps(event.result, default=float)
+            # Machines round differently.
+            rounded = json.loads(text, parse_float=lambda each: f"{float(each):.6g}")
+            hashed.update(repr(rounded).encode())
+        return hashed.hexdigest()[:16]
+
+    try:
+        return first if (first := digest()) == digest() else None
+    except Exception:  # If it is the environment's fault, the runs will report it.
+        return None
 
 
 def _migrated(saved: dict[str, Any], scenarios: list[Scenario]) -> dict[str, Any]:

@@ -81,24 +81,30 @@ def script_of(problem: Problem) -> Script:
     return Script(events, problem.objective.has_cost_limit, index.steps)
 
 
-def random_script(steps: int, env: Any) -> Script:
-    """Record random play in a Gymnasium environment."""
+def random_play(steps: int, env: Any) -> Iterator[Event]:
+    """Play legal actions at random. The seeds are the same at every call."""
     adapter, rng = adapter_for(without_loggers(env)), random.Random(0)
-    space = copy.deepcopy(env.action_space)
-    space.seed(0)
-    events: list[Event] = []
+    if is_opaque := isinstance(adapter.actions[0], Opaque):
+        space = copy.deepcopy(env.action_space)
+        space.seed(0)
     observed = None
-    for _ in range(steps):
+    for step in range(steps):
         if observed is None:
-            seed = adapter.seed = None if events else 0
+            seed = adapter.seed = None if step else 0
             observed = adapter.reset()
-            events.append(Event(seed, None, _result(adapter, observed)))
-        legal = observed[2][0] or (0,)
-        action = space.sample() if isinstance(adapter.actions[0], Opaque) else rng.choice(legal)
+            yield Event(seed, None, _result(adapter, observed))
+        action: Any = 0
+        for codec, legal in zip(adapter.actions, observed[2], strict=False):
+            action = (
+                space.sample() if is_opaque else action * codec.size + rng.choice(legal or (0,))
+            )
         observed, reward, truncated = adapter.step(action)
-        events.append(Event(None, action, _result(adapter, observed, reward, _cost(adapter))))
+        yield Event(None, action, _result(adapter, observed, reward, _cost(adapter)))
         observed = None if truncated else observed
-    return Script(events, has_costs=True)
+
+
+def random_script(steps: int, env: Any) -> Script:
+    return Script(list(random_play(steps, env)), has_costs=True)
 
 
 def without_loggers(env: Any) -> Any:

@@ -4,7 +4,9 @@ import shlex
 import shutil
 import sys
 
+import gymnasium as gym
 import numpy as np
+import pettingzoo
 import pytest
 from scipy import stats
 
@@ -13,7 +15,7 @@ from hf_agents._cli.app import main
 from hf_agents._experiments import workers
 from hf_agents._experiments.rows import tabulate
 from hf_envs import TabularMDP
-from tests.support import FIXTURES, model
+from tests.support import FIXTURES, model, ring
 
 
 def with_regrets(regrets, learner="mine"):
@@ -129,3 +131,45 @@ def test_a_folder_notices_a_change_to_a_rare_outcome(tmp_path):
     assert run(1e-15).rows == run(1e-15).rows
     with pytest.raises(ValueError, match="other settings: envs"):
         run(2e-15)
+
+
+def paying(name, scale):
+    return gym.wrappers.TransformReward(gym.make(name), lambda reward: scale * reward)
+
+
+class Stakes(pettingzoo.utils.BaseParallelWrapper):
+    def __init__(self, scale):
+        super().__init__(pettingzoo.make("parallel", "classic/rps-v2"))
+        self.scale = scale
+
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, {name: self.scale * paid for name, paid in rewards.items()}, *rest
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda scale: paying("CliffWalking-v1", scale),
+        lambda scale: paying("Pendulum-v1", scale),
+        lambda scale: ring(reward=lambda state, action: scale * action),
+        Stakes,
+    ],
+)
+def test_a_folder_notices_a_change_to_an_environment_with_no_model(make, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_agents._experiments.folder._PROBING_STEPS", 300)
+
+    def run(scale):
+        options = {"total_timesteps": 1, "seeds": 1, "eval_episodes": 2, "horizon": 5}
+        return compare({"task": lambda: make(scale)}, "horizon-free", out=tmp_path, **options)
+
+    assert run(1).rows == run(1).rows
+    with pytest.raises(ValueError, match="task now answers the same seeds"):
+        run(2)
+
+
+def test_a_folder_continues_with_an_environment_that_ignores_its_seed(tmp_path):
+    noise = np.random.default_rng(0)
+    task = {"task": lambda: ring(reward=lambda state, action: noise.random())}
+    first, second = (compare(task, "uniform", episodes=1, seeds=1, out=tmp_path) for _ in range(2))
+    assert first.rows == second.rows
