@@ -2,7 +2,8 @@
 
 A large model is first tried by relative value iteration, in its modified-policy-iteration form, since
 factorising its chains can take hundreds of times as long. That proves a gain only if all states share
-it. Multichain policy iteration solves the rest: several gains, slow mixing, and small models.
+it. Multichain policy iteration solves the rest: several gains, slow mixing, and small models. Where
+one of its policies has a bias that overflows, iteration is tried again with more patience.
 """
 
 import numpy as np
@@ -29,20 +30,31 @@ _FEW_STATES = 500  # Up to here, linear solves are quick whatever the chain.
 # reward, which a huge penalty does not inflate.
 _AIM, _ACCEPTED = 1e-11, 1e-9
 _SLOW = 0.99  # Iteration gives up if a round leaves this much of the residual.
-_ROUGH_WORK, _ROUGH_ROUNDS = 2e7, (10, 10_000)  # Limits on transitions × rounds, and on rounds.
+_PATIENT_WORK, _PATIENT_ROUNDS = 2e7, (10, 10_000)  # Limits on transitions × rounds, and on rounds.
 
 
 def optimal_gains(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each state's optimal gain, its bias and an optimal pair.
-
-    In multichain policy iteration, a state first changes to a pair that leads to a higher gain. Where
-    none does, it changes to the best for r + P·bias among the pairs that keep the gain (Howard, 1960;
-    Puterman, 1994, section 9.2).
-    """
+    """Each state's optimal gain, its bias and an optimal pair."""
     mdp = mdp._replace(gamma=1.0)
     gain, bias, pairs = _by_iteration(mdp)
-    if gain is not None:
-        return np.full(len(bias), gain), bias - bias.min(), pairs
+    if gain is None:
+        try:
+            return _by_policy_iteration(mdp, pairs)
+        except ArithmeticError:
+            gain, bias, pairs = _by_iteration(mdp, patient=True)
+            if gain is None:
+                raise
+    return np.full(len(bias), gain), bias - bias.min(), pairs
+
+
+def _by_policy_iteration(
+    mdp: SparseMDP, pairs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Multichain policy iteration from `pairs` (Howard, 1960; Puterman, 1994, section 9.2).
+
+    A state first changes to a pair that leads to a higher gain. Where none does, it changes to the best
+    for r + P·bias among the pairs that keep the gain.
+    """
     tried, leaving = set[bytes](), np.maximum(mdp.leaving(), 1e-300)
     without_rewards = mdp._replace(rewards=np.zeros(len(mdp.rewards)))
     while True:
@@ -66,19 +78,22 @@ def optimal_gains(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         pairs = proposed
 
 
-def _by_iteration(mdp: SparseMDP) -> tuple[float | None, np.ndarray, np.ndarray]:
+def _by_iteration(
+    mdp: SparseMDP, patient: bool = False
+) -> tuple[float | None, np.ndarray, np.ndarray]:
     """The gain that all states share, or None if none was proved; then a bias, and its greedy pairs.
 
     For any h, every state's optimal gain and that of the greedy policy lie between the least and the
     greatest of T·h - h, however many classes there are (Puterman, 1994, section 8.5).
     """
     size = mdp.legal.num_states
-    if size <= _FEW_STATES:
+    if size <= _FEW_STATES and not patient:
         return None, np.zeros(size), mdp.legal.best(mdp.rewards)
     paid = np.abs(np.maximum.reduceat(mdp.rewards, mdp.legal.first[:-1]))
     scale = float(np.median(paid[paid > 0])) if paid.any() else 0.0
-    iterate = modified_policy_iteration(mdp, _AIM * scale, _SLOW)
-    bias, pairs, _ = iterate(np.zeros(size), 100 + size // 100)
+    iterate = modified_policy_iteration(mdp, _AIM * scale, np.inf if patient else _SLOW)
+    rounds = _patient_rounds(mdp) if patient else 100 + size // 100
+    bias, pairs, _ = iterate(np.zeros(size), rounds)
     residuals, sizes = mdp.advantages(bias)
     low, high = (residuals - 4 * ULP * sizes)[pairs].min(), (residuals + 4 * ULP * sizes).max()
     return (low + high) / 2 if high - low <= _ACCEPTED * scale else None, bias, pairs
@@ -89,8 +104,11 @@ def rough_policy(mdp: SparseMDP, tolerance: float) -> np.ndarray:
     if not mdp.legal.num_states:
         return np.zeros(0, np.int64)
     iterate = modified_policy_iteration(mdp._replace(gamma=1.0), tolerance, slow=np.inf)
-    rounds = int(np.clip(_ROUGH_WORK / mdp.moves.nnz, *_ROUGH_ROUNDS))
-    return iterate(np.zeros(mdp.legal.num_states), rounds)[1] - mdp.legal.first[:-1]
+    return iterate(np.zeros(mdp.legal.num_states), _patient_rounds(mdp))[1] - mdp.legal.first[:-1]
+
+
+def _patient_rounds(mdp: SparseMDP) -> int:
+    return int(np.clip(_PATIENT_WORK / mdp.moves.nnz, *_PATIENT_ROUNDS))
 
 
 def _improved(
