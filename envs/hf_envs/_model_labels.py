@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_envs._labels import as_label, hashable
+from hf_envs._labels import as_label, as_printed, hashable
 
 
 class LabelIndex:
@@ -20,7 +20,7 @@ class LabelIndex:
 
     def get(self, label: Any) -> int | None:
         """Return the index of the label as it is, or else as a cell, or else as text."""
-        for spell in (_as_is, _as_cell, str):
+        for spell in (_as_is, _as_cell, _as_printed_cell, str):
             with contextlib.suppress(KeyError, TypeError):
                 return self._table(spell)[spell(label)]
         return None
@@ -84,6 +84,10 @@ def are_other_numbers(labels: Sequence[Any]) -> bool:
 def _are_indices(cells: Iterable[Any], labels: Sequence[Any]) -> bool:
     numbers = map(as_label, cells)
     return all(isinstance(number, int) and 0 <= number < len(labels) for number in numbers)
+
+
+def _as_printed_cell(label: Any) -> Any:
+    return as_printed(_as_cell(label))
 
 
 def _as_is(label: Any) -> Any:

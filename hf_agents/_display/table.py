@@ -31,13 +31,13 @@ class Table(dict[str, Any]):
     _components: tuple[str, ...] = ()
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write every row. Text stays text in a spreadsheet, and what is not finite is left blank.
+        """Write every row. Text stays text in a spreadsheet.
 
-        A tuple state is written as its components.
+        A tuple state is written as its components, and a figure that is not finite is left blank.
         """
         names = [*self][1:] if self._components else [*self]
-        rows = names, *zip(*(self[name] for name in names), strict=True)
-        csv.writer(text := io.StringIO()).writerows(map(_csv_cell, row) for row in rows)
+        columns = ([spreadsheet_safe(name), *_csv_cells(self[name])] for name in names)
+        csv.writer(text := io.StringIO()).writerows(zip(*columns, strict=True))
         with replacing(expanded(path)) as file:
             file.write(text.getvalue().encode())
 
@@ -142,7 +142,11 @@ def _text_cell(column: str, cell: Any) -> str:
     )
 
 
-def _csv_cell(cell: Any) -> Any:
-    if isinstance(cell, Real):
-        return cell if math.isfinite(cell) else ""
-    return spreadsheet_safe(str(cell))
+def _csv_cells(column: Any) -> list[Any]:
+    """An array holds figures, and a list holds labels."""
+    if isinstance(column, np.ndarray) and column.dtype == float:
+        return [cell if math.isfinite(cell) else "" for cell in column]
+    return [
+        cell if isinstance(cell, Real) and math.isfinite(cell) else spreadsheet_safe(str(cell))
+        for cell in column
+    ]

@@ -280,3 +280,29 @@ def test_tuple_states_export_as_a_column_each_and_read_back(tmp_path):
     assert [*pd.read_csv(path)] == ["state_0", "state_1", "action", "gain", "bias"]
     for form in (path, best.table(), pd.DataFrame(best.table()), pd.read_csv(path)):
         assert average_reward.evaluate(costs, form) == pytest.approx(best.gain)
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        [(0, np.float32(part)) for part in (0.1, 0.5, 0.3)],
+        [(0, -math.inf), (0, 1), (0, math.inf)],
+        [-math.inf, 0.5, math.inf],
+    ],
+)
+def test_states_of_odd_floats_read_back(states, tmp_path):
+    def outcomes(state, action):
+        place = states.index(state)
+        return [(1, states[place - 1], action == "abc"[place])]
+
+    cycle = TabularMDP.from_rules(states[0], lambda _: [*"abc"], outcomes)
+    average_reward.solve(cycle).table().to_csv(path := tmp_path / "policy.csv")
+    assert average_reward.evaluate(cycle, path) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("size", [400, 2000])
+def test_a_river_so_long_that_a_poor_policys_bias_overflows(size):
+    # Swimming on, the chain is seven times as often in each state as in the one before.
+    assert average_reward.solve(model("hf/EndlessRiverSwim-v0", size=size)).gain == pytest.approx(
+        6 / 7, abs=1e-9
+    )
