@@ -6,6 +6,8 @@ it. Multichain policy iteration solves the rest: several gains, slow mixing, and
 one of its policies has a bias that overflows, iteration is tried again with more patience.
 """
 
+import warnings
+
 import numpy as np
 from scipy import sparse
 
@@ -24,7 +26,7 @@ from hf_agents._planning.sparse_mdp import SparseMDP
 
 _MARGIN = 1e-11  # A smaller advantage, relative to the terms of its sum, changes no action.
 _NOISE = 1e-14  # The rounding error of a gain or a bias, relative to the largest.
-_PROVED = 1e-8  # The error allowed in a gain, relative to the largest reward.
+_PROVED = 1e-8  # The error allowed in a gain, relative to the largest reward that recurs.
 _FEW_STATES = 500  # Up to here, linear solves are quick whatever the chain.
 # Iteration aims at the first error in the gain, and accepts the second. Both are relative to a typical
 # reward, which a huge penalty does not inflate.
@@ -43,7 +45,10 @@ def optimal_gains(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         except ArithmeticError:
             gain, bias, pairs = _by_iteration(mdp, patient=True)
             if gain is None:
-                raise
+                raise ArithmeticError(
+                    "Rounding hides this model's gain, since it mixes too slowly or has a huge penalty. "
+                    "Forbid an action with a reward of -inf, or pass a gamma and use hf_agents.solve."
+                ) from None
     return np.full(len(bias), gain), bias - bias.min(), pairs
 
 
@@ -59,21 +64,22 @@ def _by_policy_iteration(
     without_rewards = mdp._replace(rewards=np.zeros(len(mdp.rewards)))
     while True:
         tried.add(pairs.tobytes())
-        gains, bias = gains_and_bias(mdp.playing(pairs))
+        gains, bias = gains_and_bias(chain := mdp.playing(pairs))
+        # A huge penalty that is never paid, or only once, adds no error to a gain.
+        scale = np.abs(chain.rewards[np.concatenate(recurrent_classes(chain.moves[:, :-1]))]).max()
         rises, sizes = without_rewards.advantages(gains)
-        noise = _MARGIN * sizes + _NOISE * leaving * np.abs(mdp.rewards).max()
-        proposed = _improved(mdp, pairs, rises, noise)
+        noise = _MARGIN * sizes + _NOISE * leaving * scale
+        proposed, keeping = _improved(mdp, pairs, rises, noise), rises >= -noise
         if np.array_equal(proposed, pairs):
             advantages, sizes = mdp.advantages(bias)
-            noise, keeping = (
-                _MARGIN * sizes + _NOISE * leaving * np.abs(bias).max(),
-                rises >= -noise,
-            )
+            noise = _MARGIN * sizes + _NOISE * leaving * np.abs(bias).max()
             proposed = _improved(mdp, pairs, np.where(keeping, advantages, -np.inf), noise)
         if proposed.tobytes() in tried:  # Only rounding leads back to an earlier policy.
-            proposed = _towards_higher_gains(mdp, pairs, gains)
+            rivals = np.delete(rises, pairs) >= -_PROVED * scale
+            may_rise = rivals.any() and np.ptp(gains) > _MARGIN * scale
+            proposed = _towards_higher_gains(mdp, pairs, gains) if may_rise else pairs
         if proposed.tobytes() in tried:
-            _require_no_better_loop(mdp, pairs, gains, bias)
+            _require_no_better_loop(mdp, pairs, gains, bias, scale)
             return gains, bias - bias.min(), pairs
         pairs = proposed
 
@@ -124,9 +130,7 @@ def _towards_higher_gains(mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray) 
 
     That is an optimal-stopping problem, in which stopping pays the state's present gain.
     """
-    if (spread := np.ptp(gains)) <= _MARGIN * np.abs(mdp.rewards).max():
-        return pairs
-    size, count = len(gains), len(mdp.rewards)
+    size, count, spread = len(gains), len(mdp.rewards), np.ptp(gains)
     stops = sparse.csr_array(
         (np.ones(size), (np.arange(size), np.full(size, size))), (size, size + 1)
     )
@@ -140,15 +144,16 @@ def _towards_higher_gains(mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray) 
 
 
 def _require_no_better_loop(
-    mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray, bias: np.ndarray
+    mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray, bias: np.ndarray, scale: float
 ) -> None:
     """Raise if rounding may hide an end component with a higher gain.
 
     No gain within one exceeds its highest reward, or its highest r + P·bias - bias.
     """
     looping, components = Graph(mdp).end_components(np.ones(len(mdp.rewards), bool))
-    owners, allowed = mdp.legal.owners(), 100 * _PROVED * np.abs(mdp.rewards).max()
+    owners, allowed = mdp.legal.owners(), 100 * _PROVED * scale
     advantages, sizes = mdp.advantages(bias)
+    sizes += mdp.leaving() * np.abs(bias[owners])
     doubtful = looping & (advantages + 4 * ULP * sizes > gains[owners] + allowed)
     doubtful[pairs] = False
     paying = looping & (mdp.rewards > gains[owners] + allowed)
@@ -181,7 +186,8 @@ def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[
     gain, bias, _ = _by_iteration(chain)
     if gain is not None:
         return gain, bias - bias[0]
-    gain, bias = gain_and_bias(square, rewards)
+    with warnings.catch_warnings(action="ignore"):  # A singular system fails the next check.
+        gain, bias = gain_and_bias(square, rewards)
     steps, sizes = chain.advantages(bias)
     if (np.abs(steps - gain) + 4 * ULP * sizes).max() <= _PROVED * np.abs(rewards).max():
         return gain, bias
