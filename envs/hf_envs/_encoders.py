@@ -241,4 +241,8 @@ def build_simple_space(description: Any) -> spaces.Space:
     low, high, dtype = description["low"], description["high"], description["dtype"]
     if description["type"] == "Discrete":
         return spaces.Discrete(high - low + 1, start=low, dtype=description.get("spelling", dtype))
+    if description.get("spelling") == "MultiBinary":
+        return spaces.MultiBinary(np.shape(low) if np.ndim(low) > 1 else len(low))
+    if description.get("spelling") == "MultiDiscrete":
+        return spaces.MultiDiscrete(np.subtract(high, low) + 1, dtype, start=np.array(low))
     return spaces.Box(np.array(low, dtype), np.array(high, dtype), np.shape(low), dtype)

@@ -239,7 +239,10 @@ def describe_space(space: spaces.Space, exactly: bool = False) -> dict[str, Any]
     if exactly and isinstance(space, spaces.Box):
         bounds = {"low": space.low.tolist(), "high": space.high.tolist()}
         return {"type": "Array", "dtype": space.low.dtype.name, **bounds}
-    return encoder_for(space, "observation").describe()
+    description = encoder_for(space, "observation").describe()
+    for kind in (spaces.MultiBinary, spaces.MultiDiscrete):
+        description |= {"spelling": kind.__name__} if isinstance(space, kind) else {}
+    return description
 
 
 def build_space(description: Mapping[str, Any]) -> spaces.Space:

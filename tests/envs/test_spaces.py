@@ -57,3 +57,16 @@ def test_masks_of_components_multiply():
 def test_the_size_of_a_space_of_images_is_exact():
     image = spaces.Box(0, 255, (280, 480, 3), np.uint8)
     assert Codec(spaces.Tuple([image, spaces.Discrete(3)])).size == 3 << (8 * 280 * 480 * 3)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.MultiBinary(3),
+        spaces.MultiBinary((2, 3)),
+        spaces.MultiDiscrete([2, 3], np.int16, start=[-1, 4]),
+        spaces.Dict(board=spaces.MultiDiscrete([[2, 3], [4, 5]]), turn=spaces.Discrete(2)),
+    ],
+)
+def test_a_described_space_comes_back_equal(space):
+    assert build_space(json.loads(json.dumps(describe_space(space)))) == space
