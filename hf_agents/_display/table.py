@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import json
 import math
 import os
 from collections.abc import Sequence
@@ -130,7 +131,7 @@ def probability_columns(prefix: str, policy: ShownPolicy) -> dict[str, Any]:
 
 
 def _by_action(prefix: str, policy: ShownPolicy, numbers: np.ndarray, ranks: Any) -> dict[str, Any]:
-    names = [f"{prefix}_{action}" for action in policy.labels(ranks)]
+    names = [f"{prefix}_{quoted_if_padded(action)}" for action in policy.labels(ranks)]
     return dict(zip(names, numbers.T, strict=True))
 
 
@@ -142,11 +143,17 @@ def _text_cell(column: str, cell: Any) -> str:
     )
 
 
+def quoted_if_padded(label: Any) -> Any:
+    """A reader strips a cell, so text such as the board "X  " goes in quotes."""
+    is_padded = isinstance(label, str) and (not label or label != label.strip())
+    return json.dumps(label, ensure_ascii=False) if is_padded else label
+
+
 def _csv_cells(column: Any) -> list[Any]:
     """An array holds figures, and a list holds labels."""
     if isinstance(column, np.ndarray) and column.dtype == float:
         return [cell if math.isfinite(cell) else "" for cell in column]
     return [
         cell if isinstance(cell, Real) and math.isfinite(cell) else spreadsheet_safe(str(cell))
-        for cell in column
+        for cell in map(quoted_if_padded, column)
     ]

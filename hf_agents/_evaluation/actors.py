@@ -266,19 +266,23 @@ class Lookup(BlackBox):
     def __init__(
         self, chances: Mapping[Any, Chances], actions: Codec, names: Sequence[str] = ()
     ) -> None:
-        self._states = Vocabulary(names)
-        super().__init__({self._states.add(state): own for state, own in chances.items()}, actions)
+        self._states, self._by_spelling = Vocabulary(names), chances
+        labelled = [(self._states.add(state), own) for state, own in chances.items()]
+        # Two states that are spelled nearly alike, as "X " and " X" are, must be spelled exactly.
+        by_label = dict(labelled)
+        shared = {label for label, own in labelled if own != by_label[label]}
+        super().__init__({label: own for label, own in labelled if label not in shared}, actions)
 
     def _chances(self, observation: Any, step: int, legal: Legal | None) -> Chances:
         if isinstance(observation, Mapping):  # Both players may see the one state.
             view, *others = set(map(as_spelling, observation.values()))
             if not others and (label := self._states.label(view)) in self.source:
                 return self.source[label]
-        if (label := self._states.label(observation)) not in self.source:
-            raise NoActionError(
-                f"The policy has no action in the state {as_spelling(observation)!r}. Give it one."
-            )
-        return self.source[label]
+        if (label := self._states.label(observation)) in self.source:
+            return self.source[label]
+        if (spelling := as_spelling(observation)) in self._by_spelling:
+            return self._by_spelling[spelling]
+        raise NoActionError(f"The policy has no action in the state {spelling!r}. Give it one.")
 
     def sure_chances(
         self, observation: Any, step: int, legal: Legal | None, queries: int

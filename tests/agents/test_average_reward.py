@@ -288,16 +288,17 @@ def test_tuple_states_export_as_a_column_each_and_read_back(tmp_path):
         [(0, np.float32(part)) for part in (0.1, 0.5, 0.3)],
         [(0, -math.inf), (0, 1), (0, math.inf)],
         [-math.inf, 0.5, math.inf],
+        ["  ", "X ", " X"],
     ],
 )
-def test_states_of_odd_floats_read_back(states, tmp_path):
+def test_odd_floats_and_padded_text_read_back(states, tmp_path):
     def outcomes(state, action):
         place = states.index(state)
         return [(1, states[place - 1], action == "abc"[place])]
 
     cycle = TabularMDP.from_rules(states[0], lambda _: [*"abc"], outcomes)
-    average_reward.solve(cycle).table().to_csv(path := tmp_path / "policy.csv")
-    assert average_reward.evaluate(cycle, path) == pytest.approx(1)
+    (table := average_reward.solve(cycle).table()).to_csv(path := tmp_path / "policy.csv")
+    assert [average_reward.evaluate(cycle, form) for form in (table, path)] == pytest.approx([1, 1])
 
 
 @pytest.mark.parametrize("size", [400, 2000])
@@ -306,3 +307,20 @@ def test_a_river_so_long_that_a_poor_policys_bias_overflows(size):
     assert average_reward.solve(model("hf/EndlessRiverSwim-v0", size=size)).gain == pytest.approx(
         6 / 7, abs=1e-9
     )
+
+
+@pytest.mark.parametrize("penalty", [1e9, 1e15, 1e20])
+def test_a_huge_penalty_that_is_never_paid_hides_no_gain(penalty):
+    moves = np.eye(3)[[[1, 2, 0], [1, 1, 1], [2, 2, 2]]]
+    fork = TabularMDP(moves, [[1, 0, -penalty], [1, 1, 1], [1.00001] * 3])
+    assert average_reward.solve(fork).gain == pytest.approx(1.00001, abs=1e-12)
+
+
+def test_a_long_fair_game_of_ruin():
+    def outcomes(purse, action):
+        if purse in (0, 1000):
+            return [(1, purse, purse / 1000)]
+        return [(0.5, purse + 1, 0), (0.5, purse - 1, 0)] if action == "bet" else [(1, 0, 0)]
+
+    ruin = TabularMDP.from_rules(300, lambda s: ["bet", "quit"][: 1 + (0 < s < 1000)], outcomes)
+    assert average_reward.solve(ruin).gain == pytest.approx(0.3, abs=1e-9)

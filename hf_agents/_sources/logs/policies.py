@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_agents._display.table import Table
+from hf_agents._display.table import Table, quoted_if_padded
 from hf_agents._display.text import spreadsheet_safe
 from hf_agents._sources.logs.cells import numbers_in, spellings_in
 from hf_agents._sources.logs.headers import find_roles, names_a, open_table
@@ -44,6 +44,11 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     column `p_` for each action of a random policy. In a game its columns end in the `player`'s name,
     or a column `player` says whose each row is.
     """
+    if isinstance(source, Table):
+        source = {
+            name: list(map(quoted_if_padded, cells)) if isinstance(cells, list) else cells
+            for name, cells in source.items()
+        }
     table = open_table(source, ["action", "a", "act", f"action_{player}"])
     table.gap_words = frozenset()  # `to_csv` writes a label such as NA without quotes.
     as_in_log = names and set(map(plain_name, names)) <= set(map(plain_name, table.columns))
@@ -74,15 +79,13 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     if movers:
         used &= columns[0].where(lambda mover: str(mover) == str(player))[cells.codes]
     numbers = [numbers_in(table, *each, used) for each in zip(numeric, cells.numbers, strict=True)]
-    column_actions = [
-        _with_dict_parsed(parse_cell(name.removeprefix(f"p{suffix}_"))) for name in by_action
-    ]
+    column_actions = [_parsed(parse_cell(name.removeprefix(f"p{suffix}_"))) for name in by_action]
     choices: dict[Any, Chances] = {}
     for row in np.flatnonzero(used):
         if (state := states.at(cells.codes[row])) is None:
             table.refuse(row, "the state is missing, or a part of it. Fill it in.")
-        own = choices.setdefault(_with_dict_parsed(state), {})
-        action = _with_dict_parsed(actions.at(cells.codes[row]))
+        own = choices.setdefault(_parsed(state), {})
+        action = _parsed(actions.at(cells.codes[row]))
         chances = {action: numbers[0][row] if numbers and not by_action else 1.0}
         if by_action and not any(column[row] == 1 for column in numbers):
             chances = {
@@ -108,10 +111,12 @@ def _without_apostrophe(cell: Any) -> Any:
     return cell[1:] if guarded else cell
 
 
-def _with_dict_parsed(spelling: Any) -> Any:
-    """Return the dict that a cell's text spells, or else the cell as it is."""
-    if isinstance(spelling, str) and spelling.startswith("{"):
+def _parsed(spelling: Any) -> Any:
+    """Return the dict or the padded text that a cell spells, or else the cell as it is."""
+    if isinstance(spelling, str) and spelling.startswith(("{", '"')):
         with contextlib.suppress(ValueError, SyntaxError):
-            if isinstance(parts := ast.literal_eval(spelling), dict):
-                return as_spelling(parts)
+            if isinstance(literal := ast.literal_eval(spelling), dict):
+                return as_spelling(literal)
+            if quoted_if_padded(literal) == spelling:
+                return literal
     return spelling

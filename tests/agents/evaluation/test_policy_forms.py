@@ -205,3 +205,21 @@ def test_odd_components_of_a_state_read_back(parts, tmp_path):
     known = TabularMDP.from_rules((parts[0], 0), lambda s: [0, 1] * (s[1] < 2), outcomes)
     (table := solve(known).table()).to_csv(tmp_path / "policy.csv")
     assert evaluate(known, table) == evaluate(known, tmp_path / "policy.csv") == pytest.approx(2)
+
+
+def test_states_that_differ_only_in_their_outer_spaces_are_kept_apart(tmp_path):
+    class FindTheCross(gym.Env):
+        observation_space, action_space = gym.spaces.Text(2, charset="X "), gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.board = ["X ", " X"][self.np_random.integers(2)]
+            return self.board, {}
+
+        def step(self, action):
+            return self.board, float(self.board[action] == "X"), True, False, {}
+
+    table = Agent(FindTheCross(), horizon=1, seed=0).learn(40).table()
+    table.to_csv(tmp_path / "policy.csv")
+    for form in ({"X ": 0, " X": 1}, table, tmp_path / "policy.csv"):
+        assert estimate(FindTheCross(), form, horizon=1, episodes=30, seed=0).value == 1
