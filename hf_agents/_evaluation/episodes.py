@@ -39,6 +39,7 @@ class Move(NamedTuple):
     reward: float  # In a game, the first player's.
     terminated: bool
     truncated: bool
+    rank: Any = None  # The action as `Adapter.step` takes it.
 
 
 def play_episode(
@@ -72,6 +73,7 @@ def play_episode(
             reward,
             observed is None,
             truncated,
+            joint,
         )
         if observed is None or truncated:
             return

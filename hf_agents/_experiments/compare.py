@@ -91,7 +91,7 @@ def compare(
         "tolerance": tolerance,
     }
     folder = None if out is None else Folder(out, settings, scenarios)
-    records = {run.key: folder.load(run.key) if folder else {} for run in runs}
+    records = {run.key: folder.load(run) if folder else {} for run in runs}
     pending = [run for run in runs if not run.is_answered_by(records[run.key])]
     finished = workers.on_cluster(pending, cluster) if cluster else workers.locally(pending, jobs)
     if (console := Console(stderr=True)).is_terminal:
@@ -99,7 +99,7 @@ def compare(
     for run, record in finished:
         records[run.key] = record
         if folder and not record["error"]:
-            folder.store(run.key, record)
+            folder.store(run, record)
 
     endless = frozenset(
         name

@@ -4,22 +4,23 @@ import hashlib
 import inspect
 import json
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hf_agents._experiments.behaviour import digest_of_random_play, digest_of_replay
 from hf_agents._experiments.rows import Record, RunKey
-from hf_agents._experiments.runs import Scenario
+from hf_agents._experiments.runs import Run, Scenario
 from hf_agents._files.paths import PathLike, expanded, replacing
 from hf_agents._sources.environments.connect import adapter_for
-from hf_agents._sources.environments.identity import identify
-from hf_agents._sources.environments.replay import random_play
+from hf_agents._sources.environments.identity import identify, without_spelling
 from hf_envs._environments import model_of
 from hf_envs._models import model_table
 
 _VERSION = 2
-_PROBING_STEPS = 10_000
+_PROGRESS = np.linspace(0.05, 1, 20).tolist()  # Where a schedule is asked for its values.
 
 
 class Folder:
@@ -31,26 +32,28 @@ class Folder:
         file = self.path / "settings.json"
         settings = json.loads(json.dumps({"version": _VERSION, **settings}, default=_described))
         unknown = [each for each in scenarios if not settings["envs"][each.name]["fingerprint"]]
-        behaviours = {each.name: digest for each in unknown if (digest := _behaviour_of(each))}
+        behaviours = {each.name: digest_of_random_play(each) for each in unknown}
         if file.exists():
-            saved = _migrated(_read(file), scenarios)
+            saved, settings = map(without_spelling, (_migrated(_read(file), scenarios), settings))
             if different := [name for name in settings if saved.get(name) != settings[name]]:
                 raise ValueError(
                     f"{self.path} holds a comparison with other settings: {', '.join(different)}. "
                     "Repeat the settings in its settings.json to continue it, or choose another folder."
                 )
             for name, digest in saved.get("behaviours", {}).items():
-                if behaviours.get(name, digest) != digest:
-                    raise ValueError(
-                        f"{self.path} holds results of another environment, since {name} now answers "
-                        "the same seeds and actions differently. Make it as it was, or choose "
-                        "another folder."
-                    )
+                self._require_unchanged(name, digest, behaviours.get(name))
         elif (self.path / "results.csv").exists() or (self.path / "runs").exists():
             raise ValueError(f"{self.path} already holds other results. Choose another folder.")
         else:
             settings["behaviours"] = behaviours
             self._write("settings.json", json.dumps(settings, indent=1).encode())
+
+    def _require_unchanged(self, name: str, saved: str | None, present: str | None) -> None:
+        if saved and present and saved != present:
+            raise ValueError(
+                f"{self.path} holds results of another environment, since {name} now answers the "
+                "same seeds and actions differently. Make it as it was, or choose another folder."
+            )
 
     def _write(self, name: str, content: bytes) -> None:
         with replacing(self.path / name) as file:
@@ -66,21 +69,31 @@ class Folder:
             return [message]
         return []
 
-    def load(self, key: RunKey) -> Record:
+    def load(self, run: Run) -> Record:
         """Return the run's record, which is empty if it has not finished."""
-        file = self.path / _run_file(key)
-        return _read(file) if file.exists() else {}
+        file = self.path / _run_file(run.key)
+        record = _read(file) if file.exists() else {}
+        if saved := record.get("behaviour"):
+            present = digest_of_replay(run.scenario, record["episodes"])
+            self._require_unchanged(run.scenario.name, saved, present)
+        return record
 
-    def store(self, key: RunKey, record: Record) -> None:
-        self.try_to_write(_run_file(key), json.dumps({"run": key, **record}).encode())
+    def store(self, run: Run, record: Record) -> None:
+        stored = {"run": run.key, **record}
+        if "episodes" in record:
+            stored["behaviour"] = digest_of_replay(run.scenario, record["episodes"])
+        self.try_to_write(_run_file(run.key), json.dumps(stored).encode())
 
 
 def _described(option: Any) -> str:
-    """A function, such as a schedule, goes by its name and its numbers, since its address changes."""
-    if not inspect.isfunction(option):
-        return repr(option)
-    values = *option.__code__.co_consts, *inspect.getclosurevars(option).nonlocals.values()
-    return f"{option.__qualname__}{[each for each in values if isinstance(each, int | float)]}"
+    """A schedule goes by its values and its code's numbers, since its address changes."""
+    numbers: list[Any] = []
+    if inspect.isfunction(option):
+        numbers += *option.__code__.co_consts, *inspect.getclosurevars(option).nonlocals.values()
+    if callable(option) and " at 0x" in repr(option):
+        with suppress(Exception):  # It need not be a schedule.
+            numbers += [float(option(progress)) for progress in _PROGRESS]
+    return repr([f"{each:.9g}" for each in numbers if isinstance(each, int | float)] or option)
 
 
 def description_of(env: Any) -> dict[str, Any]:
@@ -94,24 +107,6 @@ def description_of(env: Any) -> dict[str, Any]:
         "recipe": identity.recipe,
         "fingerprint": [f"{each:.9g}" for each in fingerprint],  # Machines round differently.
     }
-
-
-def _behaviour_of(scenario: Scenario) -> str | None:
-    """A digest of seeded random play, or None if the environment does not repeat itself."""
-
-    def digest() -> str:
-        hashed = hashlib.sha256()
-        for event in random_play(_PROBING_STEPS, scenario.make()):
-            text = json.dumps(event.result, default=float)
-            # Machines round differently.
-            rounded = json.loads(text, parse_float=lambda each: f"{float(each):.6g}")
-            hashed.update(repr(rounded).encode())
-        return hashed.hexdigest()[:16]
-
-    try:
-        return first if (first := digest()) == digest() else None
-    except Exception:  # If it is the environment's fault, the runs will report it.
-        return None
 
 
 def _migrated(saved: dict[str, Any], scenarios: list[Scenario]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """One learner on one task with one seed, scored as it goes."""
 
-import copy
 import math
 import time
 import traceback
@@ -10,9 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
 from hf_agents._core.objectives import Objective
+from hf_agents._core.randomness import reseeded_copy
 from hf_agents._experiments import sb3
 from hf_agents._experiments.rows import Record, RunKey
 from hf_agents._experiments.scoring import (
@@ -41,8 +43,8 @@ class Scenario:
     source: Any  # An id, a model, an environment, or a function that makes one.
     keywords: dict[str, Any]  # For `Agent`: `horizon`, `gamma`, `step_dependent` and the ranges.
 
-    def make(self) -> Any:
-        return make_env(self.source() if callable(self.source) else copy.deepcopy(self.source))
+    def make(self, rng: np.random.Generator | None = None) -> Any:
+        return make_env(self.source() if callable(self.source) else reseeded_copy(self.source, rng))
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ class Run:
         env = self.scenario.make()
         model = known_model(env, objective := self.objective(env))
         if model is None:
-            return SampledScorer(self.scenario.make, objective, self.eval_episodes)
+            make = partial(self.scenario.make, np.random.default_rng(0))
+            return SampledScorer(make, objective, self.eval_episodes)
         return ExactScorer(model, self.tolerance / _PRECISION, not objective.is_episodic)
 
     def is_answered_by(self, record: Record) -> bool:
@@ -101,17 +104,18 @@ def execute(run: Run) -> Record:
     """Return the run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
     record: Record = {"checkpoints": [], "exact": None, "error": None}
     try:
-        scorer, env, seconds = run.scorer(), run.scenario.make(), 0.0
+        scorer, env = run.scorer(), run.scenario.make(np.random.default_rng([run.seed, 1]))
+        seconds, latest = 0.0, []
         record.update(exact=scorer.exact, optimum=scorer.optimum, best_score=scorer.best_score)
         resumed = time.perf_counter()
 
         def on_checkpoint(episodes: int, steps: int, reward: float, policies: Any) -> None:
-            nonlocal seconds, resumed
+            nonlocal seconds, resumed, latest
             paused = time.perf_counter()  # The time for scoring is left out.
             if isinstance(scorer, ExactScorer):
                 score = scorer.score(policies())
             else:
-                returns = scorer.returns(policies())
+                returns = scorer.returns(latest := policies())
                 record.setdefault("returns", []).append(returns.tolist())
                 score = float(returns.mean())
             seconds += paused - resumed
@@ -128,6 +132,8 @@ def execute(run: Run) -> Record:
             )
         else:
             _learn(run.agent(env), scorer.pseudo_regret, due, on_checkpoint)
+        if isinstance(scorer, SampledScorer):
+            record["episodes"] = scorer.first_episodes(latest)
     except (Exception, SystemExit) as error:
         record["error"] = traceback.format_exception_only(error)[-1].strip()
     return record

@@ -16,7 +16,7 @@ from hf_agents._data.counts import Batch
 from hf_agents._data.states import StateIndex
 from hf_agents._evaluation import gains
 from hf_agents._evaluation.actors import Actor, BlackBox, TableActor
-from hf_agents._evaluation.episodes import EpisodePlayer, Setup, paired_play
+from hf_agents._evaluation.episodes import EpisodePlayer, Setup, paired_play, play_episode
 from hf_agents._evaluation.exact import duality_gap, evaluate, solve
 from hf_agents._evaluation.reader import as_actor, read_policies
 from hf_agents._planning.exact.infinite_horizon import NotFiniteError
@@ -35,6 +35,7 @@ OnCheckpoint = Callable[[int, int, float, Callable[[], list[Any]]], None]
 _NEGLIGIBLE = 1e-6  # A discounted rollout is cut where this weight is left.
 _TOTAL_STEPS = 1000  # With no horizon and no discount, a rollout is cut here.
 _AT_ONCE = 50  # The episodes that a network plays side by side.
+_KEPT_EPISODES = 3
 _ENDLESS_STEPS = 100  # The length of each rollout of a task that never ends.
 
 # Limits on a table of action gaps for every step: its size, and the multiplications that fill it.
@@ -107,13 +108,8 @@ class SampledScorer:
 
     def returns(self, policies: list[Any]) -> np.ndarray:
         """Play the policies, and return a figure for each episode. The score is their mean."""
-        adapter = self._adapter
-        policy = (
-            dict(zip(adapter.players, policies, strict=True)) if adapter.players else policies[0]
-        )
-        read = read_policies(policy, adapter.observations, adapter.actions, adapter.players)
-        actors = list(map(as_actor, read, adapter.actions))
-        if adapter.players:
+        actors = self._actors(policies)
+        if self._adapter.players:
             random = [_uniform(actor) for actor in actors]
             return self._play([actors[0], random[1]]) - self._play([random[0], actors[1]])
         if (version := _version_of(actor := actors[0])) is None:
@@ -125,6 +121,23 @@ class SampledScorer:
                 self._play_in_batches(actor) if is_network else self._play(actors),
             )
         return self._latest[1]
+
+    def first_episodes(self, policies: list[Any]) -> list[tuple[int, list[Any]]]:
+        """The seed and the actions of a few episodes, as JSON data."""
+        (seeds, choices), actors, episodes = _generators(), self._actors(policies), []
+        for _ in range(min(self._episodes, _KEPT_EPISODES)):
+            steps, seed = self._horizon or _ENDLESS_STEPS, fresh_seed(seeds)
+            moves = play_episode(self._adapter, actors, steps, choices, seed)
+            episodes.append((seed, [np.asarray(move.rank).tolist() for move in moves if move]))
+        return episodes
+
+    def _actors(self, policies: list[Any]) -> list[Actor]:
+        adapter = self._adapter
+        policy = (
+            dict(zip(adapter.players, policies, strict=True)) if adapter.players else policies[0]
+        )
+        read = read_policies(policy, adapter.observations, adapter.actions, adapter.players)
+        return list(map(as_actor, read, adapter.actions))
 
     def _play(self, actors: list[Actor]) -> np.ndarray:
         seeds, choices = _generators()

@@ -96,7 +96,7 @@ def require_same(saved: Identity, offered: Identity) -> None:
     """Raise if the spaces, the known models, the ids or the options differ."""
     for part in ("players", "observation_spaces", "action_spaces"):
         old, new = getattr(saved, part), getattr(offered, part)
-        if _without_dtypes(old) != _without_dtypes(new):
+        if without_spelling(old) != without_spelling(new):
             raise ValueError(MISMATCH.format(f"its {part.replace('_', ' ')} are {new}, not {old}"))
     if difference := _difference(saved, offered):
         raise ValueError(MISMATCH.format(difference))
@@ -202,11 +202,13 @@ def _without_rendering(options: Mapping[str, Any]) -> Data:
     return {name: value for name, value in options.items() if name != "render_mode"}
 
 
-def _without_dtypes(space: Any) -> Any:
-    """A space's description without the dtypes of `Discrete` spaces, which affect no sample."""
+def without_spelling(space: Any) -> Any:
+    """A space's description without what affects no sample, such as the dtype of a `Discrete`."""
     if isinstance(space, dict):
-        return {name: _without_dtypes(part) for name, part in space.items() if name != "spelling"}
-    return [_without_dtypes(part) for part in space] if space and isinstance(space, list) else space
+        return {name: without_spelling(part) for name, part in space.items() if name != "spelling"}
+    return (
+        [without_spelling(part) for part in space] if space and isinstance(space, list) else space
+    )
 
 
 def _as_json(recipe: Data) -> Data | None:

@@ -107,6 +107,16 @@ def random_script(steps: int, env: Any) -> Script:
     return Script(list(random_play(steps, env)), has_costs=True)
 
 
+def replay_of(episodes: Sequence[tuple[int, list[Any]]], env: Any) -> Iterator[Result]:
+    """What follows from each episode's seed and actions, of which an array may have become a list."""
+    adapter, events = adapter_for(without_loggers(env)), []
+    dtype, blank = adapter.actions[0].space.dtype, Result(None)
+    for seed, actions in episodes:
+        events.append(Event(seed, None, blank))
+        events += [Event(None, np.array(a, dtype) if np.ndim(a) else a, blank) for a in actions]
+    return _results(Script(events, has_costs=True), adapter)
+
+
 def without_loggers(env: Any) -> Any:
     """Leave out the outer wrappers that would log a check's episodes among the user's own."""
     while is_a(env, *_LOGGERS) and not hasattr(env, "num_envs"):

@@ -1,8 +1,10 @@
 import json
 import math
+import random
 import shlex
 import shutil
 import sys
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -147,6 +149,21 @@ class Stakes(pettingzoo.utils.BaseParallelWrapper):
         return observations, {name: self.scale * paid for name, paid in rewards.items()}, *rest
 
 
+class Noisy(gym.Env):
+    """It ignores its seed, and draws from `generator` or else from Python's global one."""
+
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def __init__(self, scale, generator=None):
+        self.scale, self.generator = scale, generator
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.scale * (self.generator or random).random(), True, False, {}
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -154,10 +171,12 @@ class Stakes(pettingzoo.utils.BaseParallelWrapper):
         lambda scale: paying("Pendulum-v1", scale),
         lambda scale: ring(reward=lambda state, action: scale * action),
         Stakes,
+        Noisy,
+        lambda scale: Noisy(scale, np.random.default_rng()),
     ],
 )
 def test_a_folder_notices_a_change_to_an_environment_with_no_model(make, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_agents._experiments.folder._PROBING_STEPS", 300)
+    monkeypatch.setattr("hf_agents._experiments.behaviour._RANDOM_STEPS", 300)
 
     def run(scale):
         options = {"total_timesteps": 1, "seeds": 1, "eval_episodes": 2, "horizon": 5}
@@ -168,8 +187,42 @@ def test_a_folder_notices_a_change_to_an_environment_with_no_model(make, tmp_pat
         run(2)
 
 
-def test_a_folder_continues_with_an_environment_that_ignores_its_seed(tmp_path):
+def test_a_folder_notices_a_changed_reward_that_random_play_misses(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_agents._experiments.behaviour._RANDOM_STEPS", 50)
+
+    def run(prize):
+        task = {"sea": lambda: gym.wrappers.TransformReward(gym.make("hf/DeepSea-v0"), prize)}
+        return compare(task, "horizon-free", episodes=60, seeds=1, eval_episodes=2, out=tmp_path)
+
+    assert run(lambda reward: reward).rows[-1]["return"] > 0.9
+    with pytest.raises(ValueError, match="sea now answers the same seeds"):
+        run(lambda reward: 100 * reward if reward > 0.5 else reward)
+
+
+def test_a_folder_continues_with_an_environment_that_no_seed_controls(tmp_path):
     noise = np.random.default_rng(0)
     task = {"task": lambda: ring(reward=lambda state, action: noise.random())}
     first, second = (compare(task, "uniform", episodes=1, seeds=1, out=tmp_path) for _ in range(2))
     assert first.rows == second.rows
+
+
+def test_a_folder_knows_a_schedule_by_its_values(tmp_path):
+    def run(rate):
+        held.append(schedule := partial(lambda first, left: first * left, rate))
+        entry = "a2c", {"learning_rate": schedule}
+        return compare("hf/StayAlive-v0", entry, total_timesteps=2, seeds=1, out=tmp_path)
+
+    held = []  # So that no address is used again.
+    assert run(0.01).rows == run(0.01).rows
+    with pytest.raises(ValueError, match="other settings: learners"):
+        run(0.02)
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_each_run_gets_its_own_random_numbers_from_one_instance(generator):
+    def regrets():
+        options = {"episodes": 1, "seeds": 4, "eval_episodes": 2, "horizon": 1}
+        return [row["regret"] for row in compare(Noisy(1, generator()), "uniform", **options).rows]
+
+    first = regrets()
+    assert len(set(first)) == 4 and regrets() == first
