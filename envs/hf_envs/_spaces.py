@@ -241,7 +241,8 @@ def describe_space(space: spaces.Space, exactly: bool = False) -> dict[str, Any]
         return {"type": "Array", "dtype": space.low.dtype.name, **bounds}
     description = encoder_for(space, "observation").describe()
     for kind in (spaces.MultiBinary, spaces.MultiDiscrete):
-        description |= {"spelling": kind.__name__} if isinstance(space, kind) else {}
+        if isinstance(space, kind):
+            description["spelling"] = kind.__name__
     return description
 
 

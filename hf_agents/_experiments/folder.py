@@ -34,7 +34,7 @@ class Folder:
         unknown = [each for each in scenarios if not settings["envs"][each.name]["fingerprint"]]
         behaviours = {each.name: digest_of_random_play(each) for each in unknown}
         if file.exists():
-            saved, settings = map(without_spelling, (_migrated(_read(file), scenarios), settings))
+            saved = _migrated(_read(file), scenarios)
             if different := [name for name in settings if saved.get(name) != settings[name]]:
                 raise ValueError(
                     f"{self.path} holds a comparison with other settings: {', '.join(different)}. "
@@ -102,8 +102,8 @@ def description_of(env: Any) -> dict[str, Any]:
     fingerprint = [] if identity.altered else identity.fingerprint or []
     return {
         "players": identity.players,
-        "observation_spaces": identity.observation_spaces,
-        "action_spaces": identity.action_spaces,
+        "observation_spaces": without_spelling(identity.observation_spaces),
+        "action_spaces": without_spelling(identity.action_spaces),
         "recipe": identity.recipe,
         "fingerprint": [f"{each:.9g}" for each in fingerprint],  # Machines round differently.
     }
@@ -132,6 +132,8 @@ def _migrated(saved: dict[str, Any], scenarios: list[Scenario]) -> dict[str, Any
         task |= {name: task.get(name, False) for name in ("step_dependent", "total")}
         task["gamma"] = float(task.get("gamma", 1))
         task.pop("spec", None)
+        for name in ("observation_spaces", "action_spaces"):
+            task[name] = without_spelling(task.get(name))
     return {**saved, "version": _VERSION}
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
 from hf_agents._core.objectives import Objective
-from hf_agents._core.randomness import reseeded_copy
+from hf_agents._core.randomness import random_stream, reseeded_copy
 from hf_agents._experiments import sb3
 from hf_agents._experiments.rows import Record, RunKey
 from hf_agents._experiments.scoring import (
@@ -85,7 +85,7 @@ class Run:
         env = self.scenario.make()
         model = known_model(env, objective := self.objective(env))
         if model is None:
-            make = partial(self.scenario.make, np.random.default_rng(0))
+            make = partial(self.scenario.make, random_stream(0, "scoring"))
             return SampledScorer(make, objective, self.eval_episodes)
         return ExactScorer(model, self.tolerance / _PRECISION, not objective.is_episodic)
 
@@ -104,7 +104,7 @@ def execute(run: Run) -> Record:
     """Return the run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
     record: Record = {"checkpoints": [], "exact": None, "error": None}
     try:
-        scorer, env = run.scorer(), run.scenario.make(np.random.default_rng([run.seed, 1]))
+        scorer, env = run.scorer(), run.scenario.make(random_stream(run.seed, "environment"))
         seconds, latest = 0.0, []
         record.update(exact=scorer.exact, optimum=scorer.optimum, best_score=scorer.best_score)
         resumed = time.perf_counter()

@@ -35,7 +35,7 @@ OnCheckpoint = Callable[[int, int, float, Callable[[], list[Any]]], None]
 _NEGLIGIBLE = 1e-6  # A discounted rollout is cut where this weight is left.
 _TOTAL_STEPS = 1000  # With no horizon and no discount, a rollout is cut here.
 _AT_ONCE = 50  # The episodes that a network plays side by side.
-_KEPT_EPISODES = 3
+_KEPT_EPISODES = 3  # Of the final policy, for a folder to replay.
 _ENDLESS_STEPS = 100  # The length of each rollout of a task that never ends.
 
 # Limits on a table of action gaps for every step: its size, and the multiplications that fill it.

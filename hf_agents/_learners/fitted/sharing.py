@@ -85,12 +85,10 @@ class Sharing:
         return replace(plan, policy=Policy(replace(table, strategy=strategy, fallback=self._guide)))
 
     def _refit(self, problem: Problem, steps: int) -> None:
-        has_aim = any(
-            problem.counts.reward_span or ()
-        )  # With no reward yet, a guide only distracts.
-        fitted = (
-            None if _is_ample(problem) or not has_aim else fit(problem, self.components, self._rng)
-        )
+        fitted = None
+        # With no reward yet, a guide only distracts.
+        if any(problem.counts.reward_span or ()) and not _is_ample(problem):
+            fitted = fit(problem, self.components, self._rng)
         arguments = problem, self.components, _EXPLORING, self._rng
         self._guide = fitted and plan_on(fitted, *arguments).elsewhere
         self._tests = int(min(fitted.weight, _TESTS)) if fitted else 0
