@@ -9,7 +9,7 @@ from hf_agents._core.notices import explained
 from hf_agents._display.table import Table
 from hf_agents._evaluation.model_states import ModelStates
 from hf_agents._evaluation.tabulation import tables_on
-from hf_agents._planning.exact.average_reward import diameter, gains_and_bias, optimal_gains
+from hf_agents._planning.exact.average_reward import diameter, optimal_gains
 from hf_agents._planning.exact.known_model import KnownModel
 from hf_agents._policies.policy import Policy
 from hf_agents._policies.policy_table import PolicyTable
@@ -80,7 +80,7 @@ def evaluate(model: TabularMDP, policy: Any) -> float:
             "A gain needs a stationary policy. Give a table of shape (states, actions)."
         )
     chain = known.mdp.under(known.arena, *map(Strategy.weights, sides, known.arena))
-    return float(model.initial @ gains_and_bias(chain)[0])
+    return float(model.initial @ optimal_gains(chain)[0])
 
 
 def _continuing_model(model: TabularMDP, negate: bool = False) -> KnownModel:

@@ -245,7 +245,17 @@ def recurrent_classes(chain: sparse.csr_array) -> list[np.ndarray]:
 
 def gain_and_bias(chain: sparse.csr_array, rewards: np.ndarray) -> tuple[float, np.ndarray]:
     """Solve g + h = r + P·h for one recurrent class, with g in the place of h(0) = 0."""
-    system = (sparse.eye_array(len(rewards)) - chain).tocsc()
-    system = sparse.hstack([sparse.csc_array(np.ones((len(rewards), 1))), system[:, 1:]], "csc")
-    solution = np.atleast_1d(spsolve(system, rewards))
+    solution = np.atleast_1d(spsolve(_gain_system(chain), rewards))
     return float(solution[0]), np.append(0, solution[1:])
+
+
+def likeliest_state(chain: sparse.csr_array) -> int:
+    """The state of one recurrent class that is visited most, as far as a linear solve can tell."""
+    first = np.eye(1, chain.shape[0])[0]
+    return int(np.nan_to_num(spsolve(_gain_system(chain).T, first)).argmax())
+
+
+def _gain_system(chain: sparse.csr_array) -> sparse.csc_array:
+    """I - P with ones in its first column. Its inverse's first row is the stationary distribution."""
+    system = (sparse.eye_array(size := chain.shape[0]) - chain).tocsc()
+    return sparse.hstack([sparse.csc_array(np.ones((size, 1))), system[:, 1:]], "csc")

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import gymnasium as gym
@@ -324,3 +325,63 @@ def test_a_long_fair_game_of_ruin():
 
     ruin = TabularMDP.from_rules(300, lambda s: ["bet", "quit"][: 1 + (0 < s < 1000)], outcomes)
     assert average_reward.solve(ruin).gain == pytest.approx(0.3, abs=1e-9)
+
+
+@pytest.mark.parametrize("penalty", [1e2, 1e9, 1e11])
+def test_avoidable_pits_change_no_gain_where_rewards_are_sparse(penalty):
+    def outcomes(cell, move):
+        if cell in [(5, 5), (10, 12), (17, 8), (24, 24)]:
+            return [(1, (0, 0), 1 if cell == (24, 24) else -penalty)]
+        ahead = tuple(min(max(x + step, 0), 24) for x, step in zip(cell, move, strict=True))
+        return [(0.8, ahead, 0), (0.2, cell, 0)]
+
+    grid = TabularMDP.from_rules((0, 0), lambda _: [(0, 1), (1, 0), (0, -1), (-1, 0)], outcomes)
+    best = average_reward.solve(grid)
+    earned = average_reward.evaluate(grid, best.policy)
+    assert [best.gain, earned] == pytest.approx([1 / (48 / 0.8 + 1)] * 2, rel=1e-8)
+
+
+def exact_gains(moves, rewards):
+    """The best gains of any deterministic policy, from repeated squares of its lazy chain."""
+    states, best = np.arange(len(moves)), -np.inf
+    for actions in itertools.product(range(moves.shape[1]), repeat=len(moves)):
+        limit = (moves[states, actions] + np.eye(len(moves))) / 2
+        for _ in range(30):
+            limit = limit @ limit
+            limit /= limit.sum(axis=1, keepdims=True)
+        best = np.maximum(best, limit @ rewards[states, actions])
+    return best
+
+
+@pytest.mark.parametrize("few_states", [0, 500])
+@given(rng=rngs)
+def test_states_with_a_huge_penalty_blur_no_other_gain(few_states, rng):
+    moves = rng.multinomial(2, np.full(5, 0.2), (5, 2)) / 2
+    rewards = rng.integers(-2, 9, (5, 2)) * rng.integers(2, size=(5, 2)) / 1000
+    rewards[rng.random(5) < 0.3] = -1e9
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(solvers, "_FEW_STATES", few_states)
+        gains = average_reward.solve(TabularMDP(moves, rewards)).gains
+    assert gains == pytest.approx(exact_gains(moves, rewards), rel=1e-8, abs=1e-10)
+
+
+@pytest.mark.parametrize("absorbing", [False, True])
+def test_a_gain_of_zero_needs_no_factorisation(absorbing, monkeypatch):
+    moves, rewards = random_arrays(np.random.default_rng(0), 40, 2)
+    if absorbing:
+        moves[0], rewards = np.eye(40)[0], -np.abs(rewards) * np.arange(40)[:, None]
+    else:
+        rewards = rewards - average_reward.solve(TabularMDP(moves, rewards)).gain
+    monkeypatch.setattr(solvers, "_FEW_STATES", 10)
+    monkeypatch.delattr(solvers, "_gains_and_bias")
+    best = average_reward.solve(mdp := TabularMDP(moves, rewards))
+    assert best.gain == average_reward.evaluate(mdp, best.policy) == pytest.approx(0, abs=1e-12)
+
+
+def test_a_rare_loss_is_exact_to_its_own_size():
+    """The queue is at each length nine times as often as at the next, and loses a job when full."""
+    moves = 0.9 * np.eye(30, k=-1) + 0.1 * np.eye(30, k=1)
+    moves[0, 0], moves[-1, -1] = 0.9, 0.1
+    for order in (slice(None), slice(None, None, -1)):
+        queue = TabularMDP(moves[order, order][:, None], np.eye(30)[-1, order, None])
+        assert average_reward.solve(queue).gain == pytest.approx(8 / 9**30, rel=1e-8, abs=0)

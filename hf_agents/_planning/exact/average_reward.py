@@ -7,6 +7,7 @@ one of its policies has a bias that overflows, iteration is tried again with mor
 """
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,7 @@ from hf_agents._planning.chains import (
     evaluate_chain,
     gain_and_bias,
     hidden_by_rounding,
+    likeliest_state,
     recurrent_classes,
 )
 from hf_agents._planning.exact.policy_iteration import modified_policy_iteration
@@ -25,14 +27,23 @@ from hf_agents._planning.graph import Graph
 from hf_agents._planning.sparse_mdp import SparseMDP
 
 _MARGIN = 1e-11  # A smaller advantage, relative to the terms of its sum, changes no action.
-_NOISE = 1e-14  # The rounding error of a gain or a bias, relative to the largest.
-_PROVED = 1e-8  # The error allowed in a gain, relative to the largest reward that recurs.
+_NOISE = 1e-14  # The rounding error of a gain or a bias, relative to its magnitude.
+_PROVED = 1e-8  # The error allowed in a gain, relative to its magnitude.
 _FEW_STATES = 500  # Up to here, linear solves are quick whatever the chain.
-# Iteration aims at the first error in the gain, and accepts the second. Both are relative to a typical
-# reward, which a huge penalty does not inflate.
-_AIM, _ACCEPTED = 1e-11, 1e-9
+_AIM, _ACCEPTED = 1e-11, 1e-9  # Iteration aims at the first relative error, and accepts the second.
+_ATTEMPTS = 3  # To aim, since the size of the gain is at first a guess.
 _SLOW = 0.99  # Iteration gives up if a round leaves this much of the residual.
 _PATIENT_WORK, _PATIENT_ROUNDS = 2e7, (10, 10_000)  # Limits on transitions × rounds, and on rounds.
+
+
+class Totals(NamedTuple):
+    """A figure for each state, and the magnitude of the rewards that went into it.
+
+    Rounding errors follow the magnitudes, so a huge penalty blurs only the states that lead to it.
+    """
+
+    values: np.ndarray
+    magnitudes: np.ndarray
 
 
 def optimal_gains(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -60,28 +71,34 @@ def _by_policy_iteration(
     A state first changes to a pair that leads to a higher gain. Where none does, it changes to the best
     for r + P·bias among the pairs that keep the gain.
     """
-    tried, leaving = set[bytes](), np.maximum(mdp.leaving(), 1e-300)
+    tried = set[bytes]()
     without_rewards = mdp._replace(rewards=np.zeros(len(mdp.rewards)))
     while True:
         tried.add(pairs.tobytes())
-        gains, bias = gains_and_bias(chain := mdp.playing(pairs))
-        # A huge penalty that is never paid, or only once, adds no error to a gain.
-        scale = np.abs(chain.rewards[np.concatenate(recurrent_classes(chain.moves[:, :-1]))]).max()
-        rises, sizes = without_rewards.advantages(gains)
-        noise = _MARGIN * sizes + _NOISE * leaving * scale
+        gains, bias = _gains_and_bias(mdp.playing(pairs))
+        rises, noise = _advantages_and_noise(without_rewards, gains)
         proposed, keeping = _improved(mdp, pairs, rises, noise), rises >= -noise
         if np.array_equal(proposed, pairs):
-            advantages, sizes = mdp.advantages(bias)
-            noise = _MARGIN * sizes + _NOISE * leaving * np.abs(bias).max()
+            advantages, noise = _advantages_and_noise(mdp, bias)
             proposed = _improved(mdp, pairs, np.where(keeping, advantages, -np.inf), noise)
         if proposed.tobytes() in tried:  # Only rounding leads back to an earlier policy.
+            scale = gains.magnitudes.max()
             rivals = np.delete(rises, pairs) >= -_PROVED * scale
-            may_rise = rivals.any() and np.ptp(gains) > _MARGIN * scale
-            proposed = _towards_higher_gains(mdp, pairs, gains) if may_rise else pairs
+            may_rise = rivals.any() and np.ptp(gains.values) > _MARGIN * scale
+            proposed = _towards_higher_gains(mdp, pairs, gains.values) if may_rise else pairs
         if proposed.tobytes() in tried:
-            _require_no_better_loop(mdp, pairs, gains, bias, scale)
-            return gains, bias - bias.min(), pairs
+            _require_no_better_loop(mdp, pairs, gains, bias.values)
+            return gains.values, bias.values - bias.values.min(), pairs
         pairs = proposed
+
+
+def _advantages_and_noise(mdp: SparseMDP, totals: Totals) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's advantage, and how much of it may be rounding. A self-loop adds none."""
+    advantages, sizes = mdp.advantages(totals.values)
+    errors = _NOISE * totals.magnitudes
+    growth = mdp._replace(rewards=np.zeros(len(sizes))).advantages(errors)[0]
+    at_both_ends = 2 * mdp.leaving() * errors[mdp.legal.owners()] + growth
+    return advantages, _MARGIN * sizes + at_both_ends
 
 
 def _by_iteration(
@@ -90,19 +107,40 @@ def _by_iteration(
     """The gain that all states share, or None if none was proved; then a bias, and its greedy pairs.
 
     For any h, every state's optimal gain and that of the greedy policy lie between the least and the
-    greatest of T·h - h, however many classes there are (Puterman, 1994, section 8.5).
+    greatest of T·h - h, however many classes there are (Puterman, 1994, section 8.5). Those must agree
+    to a small share of the gain itself, since any one reward may be huge and never paid.
     """
     size = mdp.legal.num_states
+    bias, pairs = np.zeros(size), mdp.legal.best(mdp.rewards)
     if size <= _FEW_STATES and not patient:
-        return None, np.zeros(size), mdp.legal.best(mdp.rewards)
-    paid = np.abs(np.maximum.reduceat(mdp.rewards, mdp.legal.first[:-1]))
-    scale = float(np.median(paid[paid > 0])) if paid.any() else 0.0
-    iterate = modified_policy_iteration(mdp, _AIM * scale, np.inf if patient else _SLOW)
+        return None, bias, pairs
+    scale = np.abs(mdp.rewards[pairs]).mean()
     rounds = _patient_rounds(mdp) if patient else 100 + size // 100
-    bias, pairs, _ = iterate(np.zeros(size), rounds)
-    residuals, sizes = mdp.advantages(bias)
-    low, high = (residuals - 4 * ULP * sizes)[pairs].min(), (residuals + 4 * ULP * sizes).max()
-    return (low + high) / 2 if high - low <= _ACCEPTED * scale else None, bias, pairs
+    for _ in range(_ATTEMPTS):
+        iterate = modified_policy_iteration(mdp, _AIM * scale, np.inf if patient else _SLOW)
+        bias, pairs, converged = iterate(bias, rounds)
+        residuals, sizes = mdp.advantages(bias)
+        low, high = (residuals - 4 * ULP * sizes)[pairs].min(), (residuals + 4 * ULP * sizes).max()
+        scale = max(-low, high)
+        if high - low > _ACCEPTED * scale:
+            scale = max(scale, _scale_near_zero(mdp, pairs, patient))
+        if high - low <= _ACCEPTED * scale:
+            return 0.0 if low <= 0 <= high else (low + high) / 2, bias, pairs
+        if not converged:
+            break
+    return None, bias, pairs
+
+
+def _scale_near_zero(mdp: SparseMDP, pairs: np.ndarray, patient: bool) -> float:
+    """What to measure a gain's error against, if the policy ends up earning nothing or both signs."""
+    chain = mdp.playing(pairs)
+    recurring = chain.rewards[np.concatenate(recurrent_classes(chain.moves[:, :-1]))]
+    if recurring.min() < 0 < recurring.max():
+        return _by_iteration(chain._replace(rewards=np.abs(chain.rewards)), patient)[0] or 0.0
+    if recurring.any():
+        return 0.0
+    # Only a positive reward could do better than nothing.
+    return float(mdp.rewards[mdp.rewards > 0].min(initial=np.abs(chain.rewards).mean()))
 
 
 def rough_policy(mdp: SparseMDP, tolerance: float) -> np.ndarray:
@@ -144,41 +182,56 @@ def _towards_higher_gains(mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray) 
 
 
 def _require_no_better_loop(
-    mdp: SparseMDP, pairs: np.ndarray, gains: np.ndarray, bias: np.ndarray, scale: float
+    mdp: SparseMDP, pairs: np.ndarray, gains: Totals, bias: np.ndarray
 ) -> None:
     """Raise if rounding may hide an end component with a higher gain.
 
-    No gain within one exceeds its highest reward, or its highest r + P·bias - bias.
+    No gain within one exceeds its highest reward, or its highest r + P·h - h, whatever h is. Where the
+    bias is too blurred to serve as h, value iteration on the excess adds what no loop can keep earning.
     """
     looping, components = Graph(mdp).end_components(np.ones(len(mdp.rewards), bool))
-    owners, allowed = mdp.legal.owners(), 100 * _PROVED * scale
+    owners = mdp.legal.owners()
+    least_paid = np.abs(mdp.rewards[mdp.rewards != 0]).min(initial=np.inf)
+    allowed = 50 * _PROVED * np.maximum(gains.magnitudes, least_paid)[owners]
+    mark = gains.values[owners] + allowed
+    paying = looping & (mdp.rewards > mark)
+    suspect = looping & np.isin(components[owners], components[owners[paying]])
     advantages, sizes = mdp.advantages(bias)
     sizes += mdp.leaving() * np.abs(bias[owners])
-    doubtful = looping & (advantages + 4 * ULP * sizes > gains[owners] + allowed)
-    doubtful[pairs] = False
-    paying = looping & (mdp.rewards > gains[owners] + allowed)
-    if np.isin(components[owners[doubtful]], components[owners[paying]]).any():
-        raise hidden_by_rounding()
+    excess = advantages + 4 * ULP * sizes - mark
+    excess[pairs] = -allowed[pairs]
+    excess, added = np.where(suspect, excess, -np.inf), np.zeros(len(bias) + 1)
+    for _ in range(_patient_rounds(mdp)):
+        totals = excess + mdp.moves @ added
+        if (totals - added[owners] <= allowed).all():
+            return
+        added[:-1] = np.maximum(added[:-1], np.maximum.reduceat(totals, mdp.legal.first[:-1]))
+    raise hidden_by_rounding()
 
 
-def gains_and_bias(chain: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
+def _gains_and_bias(chain: SparseMDP) -> tuple[Totals, Totals]:
     """Each state's gain and bias in a Markov chain. The bias is 0 in each class's first state."""
     square, size = chain.moves[:, :-1], len(chain.rewards)
-    gains, bias, recurrent = np.zeros(size), np.zeros(size), np.zeros(size, bool)
+    gains, bias = Totals(*np.zeros((2, size))), Totals(*np.zeros((2, size)))
+    recurrent = np.zeros(size, bool)
     for states in recurrent_classes(square):
-        recurrent[states], gains[states] = True, chain.rewards[states]
-        if len(states) > 1:
-            inside = square[states][:, states]
-            gains[states], bias[states] = _of_recurrent_class(inside, chain.rewards[states])
+        rewards = chain.rewards[states]
+        gain, own = (
+            _of_recurrent_class(square[states][:, states], rewards)
+            if len(states) > 1
+            else (rewards[0], np.zeros(1))
+        )
+        recurrent[states], gains.values[states], bias.values[states] = True, gain, own
+        gains.magnitudes[states], bias.magnitudes[states] = np.abs(rewards).max(), np.abs(own).max()
     gains = _totals_until(chain, np.zeros(size), recurrent, gains)
-    return gains, _totals_until(chain, chain.rewards - gains, recurrent, bias)
+    return gains, _totals_until(chain, chain.rewards - gains.values, recurrent, bias)
 
 
 def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[float, np.ndarray]:
     """The gain and the bias of an irreducible chain.
 
     The gain is an average of r + P·bias - bias, which proves it if that hardly varies. Otherwise it is
-    the reward of a round trip from the first state, over that trip's length.
+    the reward of a round trip from the likeliest state, over that trip's length.
     """
     size = len(rewards)
     moves = sparse.csr_array((square.data, square.indices, square.indptr), (size, size + 1))
@@ -188,27 +241,29 @@ def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[
         return gain, bias - bias[0]
     with warnings.catch_warnings(action="ignore"):  # A singular system fails the next check.
         gain, bias = gain_and_bias(square, rewards)
-    steps, sizes = chain.advantages(bias)
-    if (np.abs(steps - gain) + 4 * ULP * sizes).max() <= _PROVED * np.abs(rewards).max():
-        return gain, bias
-    first, nothing = np.arange(size) == 0, np.zeros(size)
+        steps, sizes = chain.advantages(bias)
+        if (np.abs(steps - gain) + 4 * ULP * sizes).max() <= _PROVED * abs(gain):
+            return gain, bias
+        home = np.arange(size) == likeliest_state(square)
+
+    def until_home(paid: np.ndarray) -> np.ndarray:
+        return _totals_until(chain, paid, home, Totals(*np.zeros((2, size)))).values
+
     paid, length = (
-        each[0] + (square @ _totals_until(chain, each, first, nothing))[0]
-        for each in (rewards, np.ones(size))
+        (each + square @ until_home(each))[home][0] for each in (rewards, np.ones(size))
     )
-    return paid / length, _totals_until(chain, rewards - paid / length, first, nothing)
+    bias = until_home(rewards - paid / length)
+    return paid / length, bias - bias[0]
 
 
-def _totals_until(
-    chain: SparseMDP, rewards: np.ndarray, ends: np.ndarray, final: np.ndarray
-) -> np.ndarray:
+def _totals_until(chain: SparseMDP, rewards: np.ndarray, ends: np.ndarray, final: Totals) -> Totals:
     """The expected total of the rewards until one of the `ends`, plus the `final` value there."""
-    totals = np.append(np.c_[final, np.abs(final)], [[0, 0]], axis=0)
+    totals = np.append(np.column_stack(final), [[0, 0]], axis=0)
     pairs = np.where(ends, -1, np.arange(len(ends)))
     evaluate_chain(chain._replace(rewards=rewards), pairs, Graph(chain).components(~ends), totals)
     if not np.isfinite(totals).all():
         raise hidden_by_rounding()
-    return totals[:-1, 0]
+    return Totals(*totals[:-1].T.copy())
 
 
 def diameter(mdp: SparseMDP) -> float:
