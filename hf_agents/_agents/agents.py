@@ -30,12 +30,20 @@ class Agent(BaseAgent, ShowsValues):
     @property
     def observation_space(self) -> Space:
         """The observations of one environment, also after loading."""
-        return self._problem.index.codecs[0].space
+        return self._spaces[0]
 
     @property
     def action_space(self) -> Space:
         """The actions of one environment, also after loading."""
-        return self._problem.index.actions[0].space
+        return self._spaces[1]
+
+    @property
+    def _spaces(self) -> tuple[Space, Space]:
+        """The environment's own, if there is one. A file may hold others with the same elements."""
+        if self.env is None:
+            return self._problem.index.codecs[0].space, self._problem.index.actions[0].space
+        adapter = self._state.collector.adapter
+        return adapter.observations[0].space, adapter.actions[0].space
 
     @property
     def policy(self) -> Policy:

@@ -122,6 +122,15 @@ def test_checkpoints_logs_and_progress(tmp_path, capsys):
     assert "ep_rew_mean" not in capsys.readouterr().out
 
 
+def test_a_loaded_agent_has_its_environments_own_spaces():
+    bits = gym.spaces.MultiBinary([4])  # Gymnasium tells it from MultiBinary(4).
+    env = gym.wrappers.TransformObservation(
+        gym.make("FrozenLake-v1"), lambda cell: np.int8(cell >> np.arange(4) & 1), bits
+    )
+    Agent(env, seed=0).learn(10).save(file := io.BytesIO())
+    assert Agent.load(file, env=env).observation_space == bits
+
+
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1", "Pendulum-v1"])
 def test_file_objects_devices_and_spaces(name, tmp_path):
     agent, env = Agent(make_vec_env(name, 2), seed=0, device="cpu").learn(40), gym.make(name)
