@@ -385,3 +385,12 @@ def test_a_rare_loss_is_exact_to_its_own_size():
     for order in (slice(None), slice(None, None, -1)):
         queue = TabularMDP(moves[order, order][:, None], np.eye(30)[-1, order, None])
         assert average_reward.solve(queue).gain == pytest.approx(8 / 9**30, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("best", [("wait", None), (), ("", 0)])
+def test_an_action_with_an_empty_part_reads_back(best, tmp_path):
+    shop = TabularMDP.from_rules(
+        "s", lambda _: [best, ("ship", 3)], lambda _, a: [(1, "s", a == best)]
+    )
+    (table := average_reward.solve(shop).table()).to_csv(path := tmp_path / "policy.csv")
+    assert [average_reward.evaluate(shop, form) for form in (table, path)] == [1, 1]

@@ -12,7 +12,7 @@ from hf_agents._display.text import spreadsheet_safe
 from hf_agents._sources.logs.cells import numbers_in, spellings_in
 from hf_agents._sources.logs.headers import find_roles, names_a, open_table
 from hf_agents._sources.logs.tables import Column
-from hf_envs._labels import as_label, as_spelling, is_missing, parse_cell, plain_name
+from hf_envs._labels import as_label, as_spelling, parse_cell, plain_name
 
 Chances = dict[Any, float]  # Of each action, by its spelling.
 
@@ -73,9 +73,9 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     ]
     first, last = len(movers), len(movers) + len(roles["state"])
     states = spellings_in(table, columns[first:last], roles["state"], is_gap=_is_empty)
-    actions = spellings_in(table, columns[last:], roles["action"])
+    actions = spellings_in(table, columns[last:], roles["action"], is_gap=_is_empty)
     # In a game, the player who is not to move has the action None.
-    used = ~actions.where(is_missing)[cells.codes] | bool(suffix)
+    used = ~actions.where(_is_empty)[cells.codes] | bool(suffix)
     if movers:
         used &= columns[0].where(lambda mover: str(mover) == str(player))[cells.codes]
     numbers = [numbers_in(table, *each, used) for each in zip(numeric, cells.numbers, strict=True)]
@@ -100,9 +100,9 @@ def read_policy_table(source: Any, names: list[str], player: Any = None) -> Choi
     return Choices(choices, *([*map(str, roles[role])] for role in ("state", "action")))
 
 
-def _is_empty(state: Any) -> bool:
+def _is_empty(spelling: Any) -> bool:
     """In a model's label, unlike in a log, None may be a part."""
-    return as_label(state) is None
+    return as_label(spelling) is None
 
 
 def _without_apostrophe(cell: Any) -> Any:
