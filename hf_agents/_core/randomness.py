@@ -1,7 +1,5 @@
 """Streams of random numbers from a user's seed."""
 
-import copy
-import random
 from typing import Any
 
 import numpy as np
@@ -24,15 +22,3 @@ def detached_stream(rng: np.random.Generator) -> np.random.Generator:
 
 def fresh_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))  # Some environments seed a generator that takes only 32 bits.
-
-
-def reseeded_copy(original: Any, rng: np.random.Generator | None) -> Any:
-    """A deep copy with new seeds in all its generators, which would otherwise repeat the original's."""
-    rng, parts = np.random.default_rng(rng), dict[int, Any]()
-    copied = copy.deepcopy(original, parts)
-    for part in parts.values():
-        if isinstance(part, np.random.Generator):
-            part.bit_generator.state = type(part.bit_generator)(fresh_seed(rng)).state
-        elif isinstance(part, np.random.RandomState | random.Random):
-            part.seed(fresh_seed(rng))
-    return copied

@@ -4,13 +4,13 @@ import hashlib
 import json
 import random
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hf_agents._core.randomness import reseeded_copy
+from hf_agents._experiments.reseeding import reseeded
 from hf_agents._experiments.runs import Scenario
 from hf_agents._sources.environments.replay import Result, random_play, replay_of
 
@@ -32,10 +32,7 @@ def _digest(scenario: Scenario, play: Callable[[Any], Iterable[Result]]) -> str 
     def once() -> str:
         hashed = hashlib.sha256()
         with _global_generators_seeded():
-            env = scenario.make()
-            with suppress(Exception):  # Not every environment can be copied.
-                env = reseeded_copy(env, np.random.default_rng(0))
-            for result in play(env):
+            for result in play(reseeded(scenario.make, np.random.default_rng(0))):
                 text = json.dumps(result, default=float)
                 # Machines round differently.
                 rounded = json.loads(text, parse_float=lambda each: f"{float(each):.6g}")

@@ -1,5 +1,6 @@
 """One learner on one task with one seed, scored as it goes."""
 
+import copy
 import math
 import time
 import traceback
@@ -9,13 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
 from hf_agents._core.objectives import Objective
-from hf_agents._core.randomness import random_stream, reseeded_copy
+from hf_agents._core.randomness import random_stream
 from hf_agents._experiments import sb3
+from hf_agents._experiments.reseeding import reseeded
 from hf_agents._experiments.rows import Record, RunKey
 from hf_agents._experiments.scoring import (
     Checkpoint,
@@ -43,8 +43,8 @@ class Scenario:
     source: Any  # An id, a model, an environment, or a function that makes one.
     keywords: dict[str, Any]  # For `Agent`: `horizon`, `gamma`, `step_dependent` and the ranges.
 
-    def make(self, rng: np.random.Generator | None = None) -> Any:
-        return make_env(self.source() if callable(self.source) else reseeded_copy(self.source, rng))
+    def make(self) -> Any:
+        return make_env(self.source() if callable(self.source) else copy.deepcopy(self.source))
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Run:
         env = self.scenario.make()
         model = known_model(env, objective := self.objective(env))
         if model is None:
-            make = partial(self.scenario.make, random_stream(0, "scoring"))
+            make = partial(reseeded, self.scenario.make, random_stream(0, "scoring"))
             return SampledScorer(make, objective, self.eval_episodes)
         return ExactScorer(model, self.tolerance / _PRECISION, not objective.is_episodic)
 
@@ -104,7 +104,10 @@ def execute(run: Run) -> Record:
     """Return the run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
     record: Record = {"checkpoints": [], "exact": None, "error": None}
     try:
-        scorer, env = run.scorer(), run.scenario.make(random_stream(run.seed, "environment"))
+        scorer, env = (
+            run.scorer(),
+            reseeded(run.scenario.make, random_stream(run.seed, "environment")),
+        )
         seconds, latest = 0.0, []
         record.update(exact=scorer.exact, optimum=scorer.optimum, best_score=scorer.best_score)
         resumed = time.perf_counter()

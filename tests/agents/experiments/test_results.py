@@ -219,10 +219,61 @@ def test_a_folder_knows_a_schedule_by_its_values(tmp_path):
 
 
 @pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
-def test_each_run_gets_its_own_random_numbers_from_one_instance(generator):
+@pytest.mark.parametrize("is_instance", [True, False])
+def test_each_run_gets_its_own_random_numbers_despite_a_fixed_seed(generator, is_instance):
     def regrets():
         options = {"episodes": 1, "seeds": 4, "eval_episodes": 2, "horizon": 1}
-        return [row["regret"] for row in compare(Noisy(1, generator()), "uniform", **options).rows]
+        task = Noisy(1, generator(0)) if is_instance else lambda: Noisy(1, generator(0))
+        return [row["regret"] for row in compare({"task": task}, "uniform", **options).rows]
 
     first = regrets()
     assert len(set(first)) == 4 and regrets() == first
+
+
+def test_a_generator_that_all_copies_share_is_never_reseeded():
+    shared = np.random.default_rng(0)
+    compare({"task": lambda: Noisy(1, shared)}, "uniform", episodes=1, seeds=1, horizon=1)
+    assert shared.random() in np.random.default_rng(0).random(10_000)
+
+
+def test_using_an_instances_space_changes_no_result(tmp_path):
+    def regret(out):
+        return compare(env, "uniform", episodes=3, seeds=1, horizon=1, out=out).rows[-1]["regret"]
+
+    env = Noisy(1)
+    vars(env).clear()  # So that the space comes before the generator.
+    env.action_space, env.scale, env.generator = gym.spaces.Discrete(1), 1, np.random.default_rng(0)
+    first = regret(tmp_path)
+    env.action_space.sample()
+    assert regret(tmp_path) == regret(None) == first
+
+
+class Doors(gym.Env):
+    """Its prizes are drawn once, at the first reset."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(4)
+
+    def __init__(self, layout):
+        self.generator, self.prizes = np.random.default_rng(layout), None
+
+    def reset(self, *, seed=None, options=None):
+        if self.prizes is None:
+            self.prizes = self.generator.integers(100, size=4)
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(self.prizes[action]), True, False, {}
+
+
+@pytest.mark.parametrize("source", [Doors, lambda layout: partial(Doors, layout)])
+def test_a_layout_from_the_first_reset_is_that_of_every_run(source, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_agents._experiments.behaviour._RANDOM_STEPS", 50)
+
+    def final_returns(layout):
+        options = {"episodes": 30, "seeds": 3, "horizon": 1, "eval_episodes": 2, "out": tmp_path}
+        rows = compare({"doors": source(layout)}, "horizon-free", **options).rows
+        return [row["return"] for row in rows if row["episodes"] == 30]
+
+    assert final_returns(1) == [np.random.default_rng(1).integers(100, size=4).max()] * 3
+    with pytest.raises(ValueError, match="doors now answers the same seeds"):
+        final_returns(2)
