@@ -327,18 +327,26 @@ def test_a_long_fair_game_of_ruin():
     assert average_reward.solve(ruin).gain == pytest.approx(0.3, abs=1e-9)
 
 
-@pytest.mark.parametrize("penalty", [1e2, 1e9, 1e11])
-def test_avoidable_pits_change_no_gain_where_rewards_are_sparse(penalty):
+def grid_with_pits(penalty):
     def outcomes(cell, move):
         if cell in [(5, 5), (10, 12), (17, 8), (24, 24)]:
             return [(1, (0, 0), 1 if cell == (24, 24) else -penalty)]
         ahead = tuple(min(max(x + step, 0), 24) for x, step in zip(cell, move, strict=True))
         return [(0.8, ahead, 0), (0.2, cell, 0)]
 
-    grid = TabularMDP.from_rules((0, 0), lambda _: [(0, 1), (1, 0), (0, -1), (-1, 0)], outcomes)
-    best = average_reward.solve(grid)
+    return TabularMDP.from_rules((0, 0), lambda _: [(0, 1), (1, 0), (0, -1), (-1, 0)], outcomes)
+
+
+@pytest.mark.parametrize("penalty", [1e2, 1e9, 1e300])
+def test_avoidable_pits_change_no_gain_where_rewards_are_sparse(penalty):
+    best = average_reward.solve(grid := grid_with_pits(penalty))
     earned = average_reward.evaluate(grid, best.policy)
     assert [best.gain, earned] == pytest.approx([1 / (48 / 0.8 + 1)] * 2, rel=1e-8)
+
+
+def test_a_penalty_that_overflows_is_refused():
+    with pytest.raises(ArithmeticError, match="huge penalty"):
+        average_reward.solve(grid_with_pits(np.finfo(float).max))
 
 
 def exact_gains(moves, rewards):

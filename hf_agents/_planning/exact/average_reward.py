@@ -46,6 +46,7 @@ class Totals(NamedTuple):
     magnitudes: np.ndarray
 
 
+@np.errstate(over="ignore", invalid="ignore")  # What overflows fails a later check.
 def optimal_gains(mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each state's optimal gain, its bias and an optimal pair."""
     mdp = mdp._replace(gamma=1.0)
@@ -124,7 +125,7 @@ def _by_iteration(
         scale = max(-low, high)
         if high - low > _ACCEPTED * scale:
             scale = max(scale, _scale_near_zero(mdp, pairs, patient))
-        if high - low <= _ACCEPTED * scale:
+        if high - low <= _ACCEPTED * scale < np.inf:
             return 0.0 if low <= 0 <= high else (low + high) / 2, bias, pairs
         if not converged:
             break
