@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from hf_agents._experiments.reseeding import reseeded
 from hf_agents._experiments.runs import Scenario
 from hf_agents._sources.environments.replay import Result, random_play, replay_of
 
@@ -30,9 +29,9 @@ def _digest(scenario: Scenario, play: Callable[[Any], Iterable[Result]]) -> str 
     """Return None if the environment does not repeat itself, even with all its generators seeded."""
 
     def once() -> str:
-        hashed = hashlib.sha256()
+        hashed, make = hashlib.sha256(), scenario.seeded_maker(np.random.default_rng(0))
         with _global_generators_seeded():
-            for result in play(reseeded(scenario.make, np.random.default_rng(0))):
+            for result in play(make()):
                 text = json.dumps(result, default=float)
                 # Machines round differently.
                 rounded = json.loads(text, parse_float=lambda each: f"{float(each):.6g}")

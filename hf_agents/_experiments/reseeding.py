@@ -1,61 +1,63 @@
-"""Gives each copy of an environment its own random numbers, even if it ignores the seed of `reset`."""
+"""Gives each copy of an environment its own random numbers, even if it ignores the seed of `reset`.
 
+Only a generator that play keeps drawing from is seeded anew, and only after some play. So a layout
+that the environment draws once, when it is first needed, is the same in every copy.
+"""
+
+import gc
+import pickle
 import random
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from hf_agents._core.randomness import fresh_seed, random_stream
-from hf_agents._sources.environments.connect import adapter_for
-from hf_agents._sources.environments.replay import without_loggers
+from hf_agents._core.randomness import fresh_seed
+from hf_agents._sources.environments.replay import random_script
 
 AnyGenerator = np.random.Generator | np.random.RandomState | random.Random
 
-_LONGEST_SEARCHED = 1000  # A longer list or dict is a table of data.
+_PROBING_STEPS = 200
+
+
+def needs_reseeding(make: Callable[[], Any]) -> bool:
+    try:
+        return bool(_unseeded_generators(make(), make))
+    except Exception:  # If it is the environment's fault, the run reports it.
+        return False
 
 
 def reseeded(make: Callable[[], Any], rng: np.random.Generator) -> Any:
-    """Make an environment, and give new seeds to the generators that are its alone.
-
-    Each seed follows from where the generator is held, so that one more generator shifts no other.
-    """
-    env, seed = make(), fresh_seed(rng)
-    if not _generators_in(env):
-        return env
-    # The first reset may draw a layout for good, which must be the same in every copy.
-    adapter = adapter_for(without_loggers(env))
-    adapter.seed = 0
-    adapter.reset()
-    of_another_copy = _generators_in(make()).values()
-    for path, generator in _generators_in(env).items():
-        if generator not in of_another_copy:
-            _seed(generator, fresh_seed(random_stream(seed, path)))
+    for generator in _unseeded_generators(env := make(), make):
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = type(generator.bit_generator)(fresh_seed(rng)).state
+        else:
+            generator.seed(fresh_seed(rng))
     return env
 
 
-def _generators_in(env: Any) -> dict[str, AnyGenerator]:
-    """The generators that an environment holds, by the path of attributes that leads to each."""
-    found, seen, waiting = {}, set[int](), [("env", env)]
+def _unseeded_generators(env: Any, make: Callable[[], Any]) -> list[AnyGenerator]:
+    """The generators that move on when the same seed is played again, and that no other copy shares."""
+    states = {each: pickle.dumps(each) for each in _generators_after_play(env)}
+    random_script(_PROBING_STEPS, env)
+    moved = [each for each, state in states.items() if pickle.dumps(each) != state]
+    shared = _generators_after_play(make()) if moved else []
+    return [each for each in moved if each not in shared]
+
+
+def _generators_after_play(env: Any) -> list[AnyGenerator]:
+    """Play at random, and then find all the generators that the environment's objects lead to."""
+    random_script(_PROBING_STEPS, env)
+    found, seen, waiting = [], set[int](), [env]
     while waiting:
-        path, part = waiting.pop()
-        if id(part) in seen or isinstance(part, type | ModuleType):
+        if id(part := waiting.pop()) in seen or isinstance(part, type | ModuleType):
             continue
         seen.add(id(part))
         if isinstance(part, AnyGenerator):
-            found[path] = part
-        elif not isinstance(part, list | tuple | dict):
-            attributes = getattr(part, "__dict__", {}).items()
-            waiting += [(f"{path}.{name}", each) for name, each in attributes]
-        elif len(part) <= _LONGEST_SEARCHED:
-            members = enumerate(part.values() if isinstance(part, dict) else part)
-            waiting += [(f"{path}.{place}", each) for place, each in members]
+            found.append(part)
+        elif isinstance(part, FunctionType):  # Its globals would lead to everything.
+            waiting += part.__closure__ or ()
+        else:
+            waiting += gc.get_referents(part)
     return found
-
-
-def _seed(generator: AnyGenerator, seed: int) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = type(generator.bit_generator)(seed).state
-    else:
-        generator.seed(seed)

@@ -4,18 +4,20 @@ import copy
 import math
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from hf_agents._agents.agents import Agent, SelfPlay
 from hf_agents._agents.base import BaseAgent, agent_state
 from hf_agents._core.objectives import Objective
 from hf_agents._core.randomness import random_stream
 from hf_agents._experiments import sb3
-from hf_agents._experiments.reseeding import reseeded
+from hf_agents._experiments.reseeding import needs_reseeding, reseeded
 from hf_agents._experiments.rows import Record, RunKey
 from hf_agents._experiments.scoring import (
     Checkpoint,
@@ -45,6 +47,14 @@ class Scenario:
 
     def make(self) -> Any:
         return make_env(self.source() if callable(self.source) else copy.deepcopy(self.source))
+
+    def seeded_maker(self, rng: np.random.Generator) -> Callable[[], Any]:
+        """Return a function like `make`, whose environments draw other random numbers for each `rng`."""
+        return partial(reseeded, self.make, rng) if self._needs_reseeding else self.make
+
+    @cached_property
+    def _needs_reseeding(self) -> bool:
+        return needs_reseeding(self.make)
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,7 @@ class Run:
         env = self.scenario.make()
         model = known_model(env, objective := self.objective(env))
         if model is None:
-            make = partial(reseeded, self.scenario.make, random_stream(0, "scoring"))
+            make = self.scenario.seeded_maker(random_stream(0, "scoring"))
             return SampledScorer(make, objective, self.eval_episodes)
         return ExactScorer(model, self.tolerance / _PRECISION, not objective.is_episodic)
 
@@ -104,10 +114,8 @@ def execute(run: Run) -> Record:
     """Return the run's record, as JSON data. An error ends the run, but keeps its checkpoints."""
     record: Record = {"checkpoints": [], "exact": None, "error": None}
     try:
-        scorer, env = (
-            run.scorer(),
-            reseeded(run.scenario.make, random_stream(run.seed, "environment")),
-        )
+        scorer = run.scorer()
+        env = run.scenario.seeded_maker(random_stream(run.seed, "environment"))()
         seconds, latest = 0.0, []
         record.update(exact=scorer.exact, optimum=scorer.optimum, best_score=scorer.best_score)
         resumed = time.perf_counter()

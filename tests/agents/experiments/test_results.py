@@ -4,7 +4,7 @@ import random
 import shlex
 import shutil
 import sys
-from functools import partial
+from functools import cached_property, partial
 
 import gymnasium as gym
 import numpy as np
@@ -249,31 +249,37 @@ def test_using_an_instances_space_changes_no_result(tmp_path):
 
 
 class Doors(gym.Env):
-    """Its prizes are drawn once, at the first reset."""
+    """Its prizes are drawn once, at the first step, and then perhaps noise from the same generator."""
 
     observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(4)
 
-    def __init__(self, layout):
-        self.generator, self.prizes = np.random.default_rng(layout), None
+    def __init__(self, layout, noise):
+        self.draw, self.noise = np.random.default_rng(layout).integers, noise
+
+    @cached_property
+    def prizes(self):
+        return self.draw(100, size=4)
 
     def reset(self, *, seed=None, options=None):
-        if self.prizes is None:
-            self.prizes = self.generator.integers(100, size=4)
         return 0, {}
 
     def step(self, action):
-        return 0, float(self.prizes[action]), True, False, {}
+        prize = self.prizes[action]
+        return 0, prize + (self.noise and self.noise * self.draw(1000) / 1000), True, False, {}
 
 
-@pytest.mark.parametrize("source", [Doors, lambda layout: partial(Doors, layout)])
-def test_a_layout_from_the_first_reset_is_that_of_every_run(source, tmp_path, monkeypatch):
+@pytest.mark.parametrize("source", [Doors, lambda *options: partial(Doors, *options)])
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_layout_that_is_drawn_once_is_that_of_every_run(source, noise, tmp_path, monkeypatch):
     monkeypatch.setattr("hf_agents._experiments.behaviour._RANDOM_STEPS", 50)
 
-    def final_returns(layout):
+    def final_rows(layout):
         options = {"episodes": 30, "seeds": 3, "horizon": 1, "eval_episodes": 2, "out": tmp_path}
-        rows = compare({"doors": source(layout)}, "horizon-free", **options).rows
-        return [row["return"] for row in rows if row["episodes"] == 30]
+        rows = compare({"doors": source(layout, noise)}, "horizon-free", **options).rows
+        return [row for row in rows if row["episodes"] == 30]
 
-    assert final_returns(1) == [np.random.default_rng(1).integers(100, size=4).max()] * 3
+    rows, best = final_rows(1), np.random.default_rng(1).integers(100, size=4).max()
+    assert [row["return"] for row in rows] == pytest.approx([best] * 3, abs=noise)
+    assert not noise or len({round(row["regret"] % 1, 6) for row in rows}) == 3
     with pytest.raises(ValueError, match="doors now answers the same seeds"):
-        final_returns(2)
+        final_rows(2)
