@@ -402,3 +402,43 @@ def test_an_action_with_an_empty_part_reads_back(best, tmp_path):
     )
     (table := average_reward.solve(shop).table()).to_csv(path := tmp_path / "policy.csv")
     assert [average_reward.evaluate(shop, form) for form in (table, path)] == [1, 1]
+
+
+def test_a_long_game_of_ruin_with_a_worse_bet():
+    def outcomes(purse, chance):
+        if purse in (0, 600):
+            return [(1, purse, purse / 600)]
+        return [(chance, purse + 1, 0), (1 - chance, purse - 1, 0)]
+
+    ruin = TabularMDP.from_rules(300, lambda _: [0.49, 0.5], outcomes)
+    assert average_reward.solve(ruin).gain == pytest.approx(0.5, abs=1e-9)
+
+
+def test_a_huge_penalty_that_is_seldom_paid_hides_no_small_saving():
+    """Service costs energy, and only a full queue costs more. The best speed rises at a threshold."""
+    lengths = np.arange(520)
+
+    def cost(length, speed):
+        return 0.01 * speed**2 + 1e9 * (length == 519)
+
+    def outcomes(length, speed):
+        moves = (0.3, min(length + 1, 519)), (speed, max(length - 1, 0)), (0.7 - speed, length)
+        return [(*move, cost(length, speed)) for move in moves]
+
+    def mean_cost(speeds):
+        weights = special.softmax(np.log(np.append(1, 0.3 / speeds[1:])).cumsum())
+        return weights @ cost(lengths, speeds)
+
+    queue = TabularMDP.from_rules(0, lambda _: [0.15, 0.25, 0.35], outcomes)
+    least = min(mean_cost(np.where(lengths < threshold, 0.25, 0.35)) for threshold in lengths)
+    assert average_reward.solve(queue, minimize=True).gain == pytest.approx(least, rel=1e-6)
+
+
+def test_a_huge_penalty_that_is_seldom_paid_needs_no_factorisation(monkeypatch):
+    moves = 0.7 * np.eye(30, k=-1) + 0.3 * np.eye(30, k=1)
+    moves[0, 0], moves[-1, -1] = 0.7, 0.3
+    costs = np.append(np.arange(29), 1e9)
+    monkeypatch.setattr(solvers, "_FEW_STATES", 10)
+    monkeypatch.delattr(solvers, "_gains_and_bias")
+    gain = average_reward.solve(TabularMDP(moves[:, None], costs[:, None])).gain
+    assert gain == pytest.approx(np.average(costs, weights=(3 / 7) ** np.arange(30)), rel=1e-9)

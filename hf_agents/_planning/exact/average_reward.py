@@ -31,7 +31,7 @@ _NOISE = 1e-14  # The rounding error of a gain or a bias, relative to its magnit
 _PROVED = 1e-8  # The error allowed in a gain, relative to its magnitude.
 _FEW_STATES = 500  # Up to here, linear solves are quick whatever the chain.
 _AIM, _ACCEPTED = 1e-11, 1e-9  # Iteration aims at the first relative error, and accepts the second.
-_ATTEMPTS = 3  # To aim, since the size of the gain is at first a guess.
+_FURTHER_ROUNDS = 10  # Iteration goes on for as long as this many rounds halve the error.
 _SLOW = 0.99  # Iteration gives up if a round leaves this much of the residual.
 _PATIENT_WORK, _PATIENT_ROUNDS = 2e7, (10, 10_000)  # Limits on transitions × rounds, and on rounds.
 
@@ -84,7 +84,7 @@ def _by_policy_iteration(
             proposed = _improved(mdp, pairs, np.where(keeping, advantages, -np.inf), noise)
         if proposed.tobytes() in tried:  # Only rounding leads back to an earlier policy.
             scale = gains.magnitudes.max()
-            rivals = np.delete(rises, pairs) >= -_PROVED * scale
+            rivals = np.delete((rises >= -_PROVED * scale) & (mdp.leaving() > 0), pairs)
             may_rise = rivals.any() and np.ptp(gains.values) > _MARGIN * scale
             proposed = _towards_higher_gains(mdp, pairs, gains.values) if may_rise else pairs
         if proposed.tobytes() in tried:
@@ -109,27 +109,28 @@ def _by_iteration(
 
     For any h, every state's optimal gain and that of the greedy policy lie between the least and the
     greatest of T·h - h, however many classes there are (Puterman, 1994, section 8.5). Those must agree
-    to a small share of the gain itself, since any one reward may be huge and never paid.
+    to a small share of the gain itself, since any one reward may be huge and never paid. A pair may
+    stray by its own rounding, which counts in a gain only as often as the pair is played.
     """
     size = mdp.legal.num_states
     bias, pairs = np.zeros(size), mdp.legal.best(mdp.rewards)
     if size <= _FEW_STATES and not patient:
         return None, bias, pairs
-    scale = np.abs(mdp.rewards[pairs]).mean()
+    aim, error = _AIM * np.abs(mdp.rewards[pairs]).mean(), np.inf
     rounds = _patient_rounds(mdp) if patient else 100 + size // 100
-    for _ in range(_ATTEMPTS):
-        iterate = modified_policy_iteration(mdp, _AIM * scale, np.inf if patient else _SLOW)
-        bias, pairs, converged = iterate(bias, rounds)
+    bias, pairs, _ = modified_policy_iteration(mdp, aim, np.inf if patient else _SLOW)(bias, rounds)
+    while True:
         residuals, sizes = mdp.advantages(bias)
-        low, high = (residuals - 4 * ULP * sizes)[pairs].min(), (residuals + 4 * ULP * sizes).max()
-        scale = max(-low, high)
+        low, high = (residuals + 4 * ULP * sizes)[pairs].min(), (residuals - 4 * ULP * sizes).max()
+        scale = max(abs(low), abs(high))
         if high - low > _ACCEPTED * scale:
             scale = max(scale, _scale_near_zero(mdp, pairs, patient))
         if high - low <= _ACCEPTED * scale < np.inf:
-            return 0.0 if low <= 0 <= high else (low + high) / 2, bias, pairs
-        if not converged:
-            break
-    return None, bias, pairs
+            return 0.0 if np.sign(low) != np.sign(high) else (low + high) / 2, bias, pairs
+        if not 0 < high - low < error / 2:
+            return None, bias, pairs
+        error, iterate = high - low, modified_policy_iteration(mdp, _AIM * scale, np.inf)
+        bias, pairs, _ = iterate(bias, _FURTHER_ROUNDS)
 
 
 def _scale_near_zero(mdp: SparseMDP, pairs: np.ndarray, patient: bool) -> float:
@@ -211,24 +212,23 @@ def _require_no_better_loop(
 
 
 def _gains_and_bias(chain: SparseMDP) -> tuple[Totals, Totals]:
-    """Each state's gain and bias in a Markov chain. The bias is 0 in each class's first state."""
+    """Each state's gain and bias in a Markov chain. The bias is 0 in one state of each class."""
     square, size = chain.moves[:, :-1], len(chain.rewards)
     gains, bias = Totals(*np.zeros((2, size))), Totals(*np.zeros((2, size)))
     recurrent = np.zeros(size, bool)
     for states in recurrent_classes(square):
-        rewards = chain.rewards[states]
         gain, own = (
-            _of_recurrent_class(square[states][:, states], rewards)
+            _of_recurrent_class(square[states][:, states], chain.rewards[states])
             if len(states) > 1
-            else (rewards[0], np.zeros(1))
+            else (chain.rewards[states[0]], Totals(np.zeros(1), np.zeros(1)))
         )
-        recurrent[states], gains.values[states], bias.values[states] = True, gain, own
-        gains.magnitudes[states], bias.magnitudes[states] = np.abs(rewards).max(), np.abs(own).max()
+        recurrent[states], gains.values[states], gains.magnitudes[states] = True, gain, abs(gain)
+        bias.values[states], bias.magnitudes[states] = own
     gains = _totals_until(chain, np.zeros(size), recurrent, gains)
     return gains, _totals_until(chain, chain.rewards - gains.values, recurrent, bias)
 
 
-def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[float, np.ndarray]:
+def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[float, Totals]:
     """The gain and the bias of an irreducible chain.
 
     The gain is an average of r + P·bias - bias, which proves it if that hardly varies. Otherwise it is
@@ -239,22 +239,21 @@ def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[
     chain = SparseMDP(ActionSets.full(size, 1), moves, rewards, 1.0)
     gain, bias, _ = _by_iteration(chain)
     if gain is not None:
-        return gain, bias - bias[0]
+        return gain, Totals(bias, np.abs(bias))
     with warnings.catch_warnings(action="ignore"):  # A singular system fails the next check.
         gain, bias = gain_and_bias(square, rewards)
         steps, sizes = chain.advantages(bias)
         if (np.abs(steps - gain) + 4 * ULP * sizes).max() <= _PROVED * abs(gain):
-            return gain, bias
+            return gain, Totals(bias, np.abs(bias))
         home = np.arange(size) == likeliest_state(square)
 
-    def until_home(paid: np.ndarray) -> np.ndarray:
-        return _totals_until(chain, paid, home, Totals(*np.zeros((2, size)))).values
+    def until_home(paid: np.ndarray) -> Totals:
+        return _totals_until(chain, paid, home, Totals(*np.zeros((2, size))))
 
     paid, length = (
-        (each + square @ until_home(each))[home][0] for each in (rewards, np.ones(size))
+        (each + square @ until_home(each).values)[home][0] for each in (rewards, np.ones(size))
     )
-    bias = until_home(rewards - paid / length)
-    return paid / length, bias - bias[0]
+    return paid / length, until_home(rewards - paid / length)
 
 
 def _totals_until(chain: SparseMDP, rewards: np.ndarray, ends: np.ndarray, final: Totals) -> Totals:
