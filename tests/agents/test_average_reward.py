@@ -442,3 +442,11 @@ def test_a_huge_penalty_that_is_seldom_paid_needs_no_factorisation(monkeypatch):
     monkeypatch.delattr(solvers, "_gains_and_bias")
     gain = average_reward.solve(TabularMDP(moves[:, None], costs[:, None])).gain
     assert gain == pytest.approx(np.average(costs, weights=(3 / 7) ** np.arange(30)), rel=1e-9)
+
+
+def test_a_better_loop_that_a_vast_penalty_hides_is_not_passed_over():
+    """Staying in state 1 pays 6, but the bias there is too large to show that this beats 5."""
+    moves = {0: [(0, 5), (1, 1)], 1: [(3, 7), (1, 6), (2, 4)], 2: [(3, 3)], 3: [(0, -1e100)]}
+    mdp = TabularMDP.from_rules(0, moves.get, lambda _, move: [(1, *move)])
+    with pytest.raises(ArithmeticError, match="huge penalty"):
+        average_reward.solve(mdp)

@@ -202,12 +202,13 @@ def _require_no_better_loop(
     sizes += mdp.leaving() * np.abs(bias[owners])
     excess = advantages + 4 * ULP * sizes - mark
     excess[pairs] = -allowed[pairs]
-    excess, added = np.where(suspect, excess, -np.inf), np.zeros(len(bias) + 1)
+    added = np.zeros(len(bias))
     for _ in range(_patient_rounds(mdp)):
-        totals = excess + mdp.moves @ added
-        if (totals - added[owners] <= allowed).all():
+        rises, sizes = mdp._replace(rewards=excess).advantages(added)
+        if (rises + 4 * ULP * sizes <= allowed)[suspect].all():
             return
-        added[:-1] = np.maximum(added[:-1], np.maximum.reduceat(totals, mdp.legal.first[:-1]))
+        ample = np.where(suspect, rises + 16 * ULP * sizes, 0)  # To outgrow its own rounding.
+        added += np.maximum.reduceat(ample, mdp.legal.first[:-1]).clip(0)
     raise hidden_by_rounding()
 
 
