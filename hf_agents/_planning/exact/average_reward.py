@@ -215,21 +215,17 @@ def _require_no_better_loop(
 def _gains_and_bias(chain: SparseMDP) -> tuple[Totals, Totals]:
     """Each state's gain and bias in a Markov chain. The bias is 0 in one state of each class."""
     square, size = chain.moves[:, :-1], len(chain.rewards)
-    gains, bias = Totals(*np.zeros((2, size))), Totals(*np.zeros((2, size)))
-    recurrent = np.zeros(size, bool)
+    gains, bias, recurrent = np.zeros(size), np.zeros(size), np.zeros(size, bool)
     for states in recurrent_classes(square):
-        gain, own = (
-            _of_recurrent_class(square[states][:, states], chain.rewards[states])
-            if len(states) > 1
-            else (chain.rewards[states[0]], Totals(np.zeros(1), np.zeros(1)))
-        )
-        recurrent[states], gains.values[states], gains.magnitudes[states] = True, gain, abs(gain)
-        bias.values[states], bias.magnitudes[states] = own
-    gains = _totals_until(chain, np.zeros(size), recurrent, gains)
-    return gains, _totals_until(chain, chain.rewards - gains.values, recurrent, bias)
+        recurrent[states], gains[states] = True, chain.rewards[states]
+        if len(states) > 1:
+            inside = square[states][:, states]
+            gains[states], bias[states] = _of_recurrent_class(inside, chain.rewards[states])
+    all_gains = _totals_until(chain, np.zeros(size), recurrent, gains)
+    return all_gains, _totals_until(chain, chain.rewards - all_gains.values, recurrent, bias)
 
 
-def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[float, Totals]:
+def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[float, np.ndarray]:
     """The gain and the bias of an irreducible chain.
 
     The gain is an average of r + P·bias - bias, which proves it if that hardly varies. Otherwise it is
@@ -240,26 +236,28 @@ def _of_recurrent_class(square: sparse.csr_array, rewards: np.ndarray) -> tuple[
     chain = SparseMDP(ActionSets.full(size, 1), moves, rewards, 1.0)
     gain, bias, _ = _by_iteration(chain)
     if gain is not None:
-        return gain, Totals(bias, np.abs(bias))
+        return gain, bias
     with warnings.catch_warnings(action="ignore"):  # A singular system fails the next check.
         gain, bias = gain_and_bias(square, rewards)
         steps, sizes = chain.advantages(bias)
         if (np.abs(steps - gain) + 4 * ULP * sizes).max() <= _PROVED * abs(gain):
-            return gain, Totals(bias, np.abs(bias))
+            return gain, bias
         home = np.arange(size) == likeliest_state(square)
 
-    def until_home(paid: np.ndarray) -> Totals:
-        return _totals_until(chain, paid, home, Totals(*np.zeros((2, size))))
+    def until_home(paid: np.ndarray) -> np.ndarray:
+        return _totals_until(chain, paid, home, np.zeros(size)).values
 
     paid, length = (
-        (each + square @ until_home(each).values)[home][0] for each in (rewards, np.ones(size))
+        (each + square @ until_home(each))[home][0] for each in (rewards, np.ones(size))
     )
     return paid / length, until_home(rewards - paid / length)
 
 
-def _totals_until(chain: SparseMDP, rewards: np.ndarray, ends: np.ndarray, final: Totals) -> Totals:
+def _totals_until(
+    chain: SparseMDP, rewards: np.ndarray, ends: np.ndarray, final: np.ndarray
+) -> Totals:
     """The expected total of the rewards until one of the `ends`, plus the `final` value there."""
-    totals = np.append(np.column_stack(final), [[0, 0]], axis=0)
+    totals = np.append(np.c_[final, np.abs(final)], [[0, 0]], axis=0)
     pairs = np.where(ends, -1, np.arange(len(ends)))
     evaluate_chain(chain._replace(rewards=rewards), pairs, Graph(chain).components(~ends), totals)
     if not np.isfinite(totals).all():
