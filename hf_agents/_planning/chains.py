@@ -58,8 +58,7 @@ class ChainValues(NamedTuple):
 
     def advantages(self, mdp: SparseMDP) -> tuple[np.ndarray, np.ndarray]:
         advantages, sizes = mdp.advantages(self.rough)
-        without_rewards = mdp._replace(rewards=np.zeros(len(advantages)))
-        return advantages + without_rewards.advantages(self.correction)[0], sizes
+        return advantages + mdp.without_rewards().advantages(self.correction)[0], sizes
 
 
 def chain_values(chain: SparseMDP) -> ChainValues:

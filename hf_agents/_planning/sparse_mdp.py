@@ -40,6 +40,9 @@ class SparseMDP(NamedTuple):
         """Each pair's Q-value minus its state's value, and the total magnitude of the terms summed."""
         return _advantages(self.rows(), self.gamma, np.append(values, 0.0))
 
+    def without_rewards(self) -> "SparseMDP":
+        return self._replace(rewards=np.zeros(len(self.rewards)))
+
     def playing(self, pairs: np.ndarray) -> "SparseMDP":
         """The Markov chain of the deterministic policy that plays `pairs`."""
         forced = ActionSets.full(len(pairs), 1)

@@ -73,11 +73,10 @@ def _by_policy_iteration(
     for r + P·bias among the pairs that keep the gain.
     """
     tried = set[bytes]()
-    without_rewards = mdp._replace(rewards=np.zeros(len(mdp.rewards)))
     while True:
         tried.add(pairs.tobytes())
         gains, bias = _gains_and_bias(mdp.playing(pairs))
-        rises, noise = _advantages_and_noise(without_rewards, gains)
+        rises, noise = _advantages_and_noise(mdp.without_rewards(), gains)
         proposed, keeping = _improved(mdp, pairs, rises, noise), rises >= -noise
         if np.array_equal(proposed, pairs):
             advantages, noise = _advantages_and_noise(mdp, bias)
@@ -97,7 +96,7 @@ def _advantages_and_noise(mdp: SparseMDP, totals: Totals) -> tuple[np.ndarray, n
     """Each pair's advantage, and how much of it may be rounding. A self-loop adds none."""
     advantages, sizes = mdp.advantages(totals.values)
     errors = _NOISE * totals.magnitudes
-    growth = mdp._replace(rewards=np.zeros(len(sizes))).advantages(errors)[0]
+    growth = mdp.without_rewards().advantages(errors)[0]
     at_both_ends = 2 * mdp.leaving() * errors[mdp.legal.owners()] + growth
     return advantages, _MARGIN * sizes + at_both_ends
 
