@@ -220,10 +220,11 @@ def test_a_folder_knows_a_schedule_by_its_values(tmp_path):
 
 @pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
 @pytest.mark.parametrize("is_instance", [True, False])
-def test_each_run_gets_its_own_random_numbers_despite_a_fixed_seed(generator, is_instance):
+@pytest.mark.parametrize("seed", [None, 0])
+def test_each_run_gets_its_own_random_numbers_from_a_held_generator(generator, is_instance, seed):
     def regrets():
         options = {"episodes": 1, "seeds": 4, "eval_episodes": 2, "horizon": 1}
-        task = Noisy(1, generator(0)) if is_instance else lambda: Noisy(1, generator(0))
+        task = Noisy(1, generator(seed)) if is_instance else lambda: Noisy(1, generator(seed))
         return [row["regret"] for row in compare({"task": task}, "uniform", **options).rows]
 
     first = regrets()
