@@ -114,7 +114,8 @@ def test_the_commands(tmp_path, capsys):
         output = capsys.readouterr()
         return json.loads(output.out), output.err
 
-    figures, said = printed("learn", "hf/StayAlive-v0", "--save", saved := tmp_path / "a.zip")
+    saved = tmp_path / "a.zip"
+    figures, said = printed("learn", "hf/StayAlive-v0", "--save", saved, "--seed", 0)
     assert "10,000 episodes" in said
     assert figures["estimate_low"] <= figures["policy_value"] + 1e-9
     found, _ = printed("estimate", saved, "hf/StayAlive-v0", "--episodes", 200, "--seed", 0)
